@@ -1,0 +1,31 @@
+"""Writing a file so that it appears whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fitline.errors import FitlineError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which becomes `path` if the block succeeds."""
+    target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():
+        raise FitlineError(f"Cannot write {path}: it is not an ordinary file. Choose another name.")
+    scratch = target.with_name(f".fitline-{os.urandom(6).hex()}{Path(path).suffix}")
+    try:
+        try:
+            scratch.touch(exist_ok=False)
+            if target.exists():
+                shutil.copymode(target, scratch)
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise FitlineError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from None

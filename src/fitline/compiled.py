@@ -1,0 +1,34 @@
+"""When compiled kernels are worth loading, and how they are compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+# Importing Numba and loading cached kernels takes about as long as plain NumPy loses on this much work.
+_LOADING_SECONDS = 0.4
+# A process that has lost this much on earlier calls is likely to go on calling.
+_PATIENCE_SECONDS = 0.01
+
+_seconds_lost = 0.0
+
+
+def worth_compiling(seconds_saved: float) -> bool:
+    """Whether to run a job compiled, given roughly what that saves once the kernels are loaded.
+
+    A single modest job never pays for Numba; a large job, or the next of several, does.
+    """
+    global _seconds_lost
+    answer = seconds_saved >= _LOADING_SECONDS or _seconds_lost >= _PATIENCE_SECONDS
+    _seconds_lost += seconds_saved
+    return answer
+
+
+def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Decorator: compile with Numba, free of the GIL, cached on disk where some folder is writable."""
+    if function is None:
+        return lambda function: kernel(function, **options)
+    import numba
+
+    try:
+        return numba.njit(function, nogil=True, cache=True, error_model="numpy", **options)
+    except RuntimeError:  # Numba found nowhere to keep its cache.
+        return numba.njit(function, nogil=True, error_model="numpy", **options)

@@ -1,0 +1,83 @@
+"""A run of rows, as named columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    TEXT = "text"
+    """Booleans too, as the labels "False" and "True"."""
+    DATE = "date"
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    """A text column: signed integer codes into distinct `labels`, with -1 for missing.
+
+    Labels may be unused, and may differ from one batch to the next.
+    """
+
+    codes: Array
+    labels: Sequence[str]
+
+    def __getitem__(self, rows: slice | Array) -> "Coded":
+        return Coded(self.codes[rows], self.labels)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def texts(self) -> Array:
+        """An object array of the labels row by row, with None for missing."""
+        return np.array([*self.labels, None], dtype=object)[self.codes]
+
+
+Column: TypeAlias = Array | Coded
+"""Numbers of any real dtype with NaN for missing, datetime64 with NaT, or coded text."""
+
+
+def is_missing(column: Column) -> Array:
+    return column.codes < 0 if isinstance(column, Coded) else np.isnan(column)
+
+
+class Batch:
+    """`size` consecutive rows of a table, of which the first is at position `start`."""
+
+    __slots__ = ("_columns", "size", "start")
+
+    def __init__(self, start: int, size: int, columns: dict[str, Column]) -> None:
+        self.start = start
+        self.size = size
+        self._columns = columns
+
+    def column(self, name: str) -> Column:
+        return self._columns[name]
+
+    def numbers(self, name: str) -> Array:
+        column = self.column(name)
+        assert not isinstance(column, Coded)
+        return column
+
+    def coded(self, name: str) -> Coded:
+        column = self.column(name)
+        assert isinstance(column, Coded)
+        return column
+
+    def strips(self, names: Sequence[str]) -> list[Array]:
+        """These number columns as 2-D views (columns x rows), neighbours in memory sharing one."""
+        return [self.numbers(name)[None] for name in names]
+
+    def cut(self, start: int, stop: int) -> "Batch":
+        stop = min(stop, self.size)
+        columns = {name: column[start:stop] for name, column in self._columns.items()}
+        return Batch(self.start + start, stop - start, columns)
+
+    def renamed(self, sources: dict[str, str]) -> "Batch":
+        return Batch(self.start, self.size, {name: self.column(source) for name, source in sources.items()})

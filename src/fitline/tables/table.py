@@ -1,0 +1,145 @@
+"""What every source of rows offers, and the one piece of code that runs a pass over it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from fitline.errors import FitlineError, RowError
+from fitline.tables.batch import Array, Batch, Kind
+from fitline.tables.names import match_name
+from fitline.tables.threads import map_in_order
+
+Result = TypeVar("Result")
+Wanted: TypeAlias = Mapping[str, Kind]
+"""The columns to read, each with the kind to read it as. Any column can be read as text."""
+
+BATCH_CELLS = 1 << 20
+
+
+class Table(ABC):
+    """Named columns that can be read in batches. Subclasses say how; `map` and `reduce` run the passes."""
+
+    names: Sequence[str]
+    rows: int | None = None
+    """The number of rows, where it is known without a pass."""
+    in_memory: bool = False
+    """Whether another pass is cheap."""
+    rereadable: bool = True
+    """Whether another pass is possible."""
+    paths: Sequence[Path] = ()
+    """The files behind the table, which no output may overwrite."""
+    source: str = ""
+    """What a user would type to name this data, where it has a name."""
+    captions: Mapping[str, str] = {}
+    """Axis labels by column name."""
+    row_name_columns: Sequence[str] = ()
+    """Columns that only name the rows, and so are never predictors by default."""
+    pandas_index: Any = None
+
+    @abstractmethod
+    def kind(self, name: str) -> Kind:
+        """What a column mostly holds. A stray cell raises only once it is read as that kind."""
+
+    @abstractmethod
+    def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
+        """The rows in order, in non-empty batches of at most `size`. Names are exact here."""
+
+    def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
+        """About `size` rows, from all over the table where that is cheap. Names are exact here."""
+        return next(self.batches(wanted, size), None)
+
+    def notes(self, names: Sequence[str]) -> list[str]:
+        """What was skipped or assumed in reading the table and these columns of it."""
+        return []
+
+    def declared_levels(self, name: str) -> Sequence[str] | None:
+        """The order that a categorical column declares for its levels."""
+        return None
+
+    def row_labels(self, positions: Array) -> Array:
+        """Rows as the user knows them: index labels, line numbers or spreadsheet rows."""
+        return positions
+
+    def describe_row(self, position: int) -> str:
+        return f"row {position} (counting from 0)"
+
+    def check_unchanged(self) -> None:
+        """Raise if the source is known to have changed since it was opened."""
+        return
+
+    @cached_property
+    def _known_names(self) -> frozenset[str]:
+        return frozenset(self.names)
+
+    def resolve(self, name: str) -> str:
+        """The one column that `name` can mean."""
+        return name if name in self._known_names else match_name(name, self.names)
+
+    def sample(self, wanted: Wanted, size: int) -> Batch | None:
+        """A few rows to plan a pass with, or None if there are none."""
+        exact, adapt = self._resolved(wanted)
+        with self._naming_rows():
+            batch = self.scattered_rows(exact, size)
+        return batch and adapt(batch)
+
+    def map(self, wanted: Wanted, work: Callable[[Batch], Result], size: int | None = None) -> Iterator[Result]:
+        """`work` of each batch, in row order. `work` runs on any thread or process, so it must be pure."""
+        exact, adapt = self._resolved(wanted)
+        self.check_unchanged()
+        size = size or max(1024, BATCH_CELLS // max(4, len(wanted)))
+        results: Any = self.spread(exact, lambda batch: work(adapt(batch)), size)
+        with self._naming_rows(), closing(results):
+            yield from results
+
+    def reduce(
+        self,
+        wanted: Wanted,
+        work: Callable[[Batch], Result],
+        merge: Callable[[Result, Result], Result],
+        size: int | None = None,
+    ) -> Result:
+        """One pass: `work` of each batch, merged in row order. `merge` must be associative."""
+        results: Any = self.map(wanted, work, size)
+        with closing(results):
+            for first in results:
+                return reduce(merge, results, first)
+        raise FitlineError("The data has no rows. Check the file, or the filter that made the table.")
+
+    def spread(self, wanted: Wanted, work: Callable[[Batch], Result], size: int) -> Iterator[Result]:
+        """Where the work runs: on this machine's threads, unless a subclass has a cluster."""
+        return map_in_order(work, self.batches(wanted, size))
+
+    def _resolved(self, wanted: Wanted) -> tuple[Wanted, Callable[[Batch], Batch]]:
+        if self._known_names.issuperset(wanted):
+            return wanted, lambda batch: batch
+        sources = {name: self.resolve(name) for name in wanted}
+        exact = {sources[name]: kind for name, kind in wanted.items()}
+        return exact, lambda batch: batch.renamed(sources)
+
+    @contextmanager
+    def _naming_rows(self) -> Iterator[None]:
+        try:
+            yield
+        except RowError as error:
+            raise FitlineError(error.template.replace("{row}", self.describe_row(error.position))) from None
+
+
+def result_frame(columns: Mapping[str, Any], pandas: bool, index: Any = None) -> Any:
+    """A table for the user: pandas if their data was, else polars."""
+    if pandas:
+        import pandas as pd
+
+        return pd.DataFrame(dict(columns), index=index, copy=False)
+    import polars as pl
+
+    return pl.DataFrame(
+        {
+            name: values.tolist() if isinstance(values, np.ndarray) and values.dtype == object else values
+            for name, values in columns.items()
+        }
+    )

@@ -1,0 +1,83 @@
+"""Running a function over batches on as many threads as the user allows."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLoan:
+    """Borrows BLAS's threads for our own. The limit is process-wide, so overlapping passes share one loan."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._borrowers = 0
+        self._limit: Any = None
+        self._threads = 1
+
+    @contextmanager
+    def threads(self) -> Iterator[int]:
+        with self._lock:
+            if not self._borrowers:
+                allowed = [library.num_threads for library in _blas().lib_controllers]
+                allowed += [int(text) for name in _LIMITS if (text := os.environ.get(name, "")).isdecimal()]
+                self._threads = max(1, min([os.cpu_count() or 1, *allowed]))
+                self._limit = _blas().limit(limits=1)
+            self._borrowers += 1
+        try:
+            yield self._threads
+        finally:
+            with self._lock:
+                self._borrowers -= 1
+                if not self._borrowers:
+                    self._limit.restore_original_limits()
+
+
+_loan = _BlasLoan()
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit a lock that another thread of its parent held.
+    os.register_at_fork(after_in_child=lambda: _BlasLoan.__init__(_loan))
+
+
+def map_in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`work` of each item, in order, with only a few items in flight."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    if len(first) < 2:
+        yield from map(work, first)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    items = chain(iter(first), items)
+    del first
+    with _loan.threads() as count:
+        if count == 1:
+            yield from map(work, items)
+            return
+        pool = ThreadPoolExecutor(count, thread_name_prefix="fitline")
+        try:
+            pending: deque[Future[Result]] = deque()
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > 2 * count:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
