@@ -1,0 +1,35 @@
+"""The options that every command with a DATA argument takes."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from fitline.tables.options import DATE_ORDERS, ReadKeywords
+
+_OPTIONS = (
+    click.option("--sep", metavar="CHAR", help="What separates the cells: a character, 'tab' or 'space'."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1250 or shift-jis."),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
+    click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines or rows above the table."),
+    click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
+    click.option("--missing", multiple=True, metavar="VALUE", help="A cell that means missing. Repeatable."),
+    click.option("--date-order", type=click.Choice(DATE_ORDERS), help="How to read dates like 01/02/2024."),
+)
+
+
+def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the reading options, and pass those that were given as one argument, `reading`."""
+
+    @wraps(command)
+    def gathered(*arguments: Any, **options: Any) -> Any:
+        values = {name: options.pop(name) for name in ReadKeywords.__annotations__}
+        reading = {name: value for name, value in values.items() if value not in (None, ())}
+        return command(*arguments, reading=reading, **options)
+
+    decorated: Callable[..., Any] = gathered
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

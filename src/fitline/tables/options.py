@@ -1,0 +1,94 @@
+"""What a user can say about how a file is written."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypedDict
+
+from fitline.errors import FitlineError, check_choice, suggestion
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " ", "comma": ",", "semicolon": ";"}
+
+
+class ReadKeywords(TypedDict, total=False):
+    """The reading options as keyword arguments. `ReadOptions` says what each means."""
+
+    sep: str | None
+    decimal: str | None
+    encoding: str | None
+    sheet: str | int | None
+    skip_rows: int | None
+    header: bool | None
+    missing: str | float | Iterable[str | float] | None
+    date_order: str | None
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Checked reading options. None leaves a choice to the data."""
+
+    sep: str | None = None
+    """One character; a space stands for any run of spaces and tabs."""
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | int | None = None
+    """A sheet's name, or its number counting from 1."""
+    skip_rows: int | None = None
+    """How many lines or spreadsheet rows lie above the table."""
+    header: bool | None = None
+    missing: tuple[str, ...] = ()
+    """Further cells that mean a missing value."""
+    date_order: str | None = None
+
+
+DEFAULTS = ReadOptions()
+
+
+def read_options(given: ReadKeywords) -> ReadOptions:
+    if not given:
+        return DEFAULTS
+    known = ReadKeywords.__annotations__
+    for name in given:
+        if name not in known:
+            raise FitlineError(f"There is no option {name!r}. {suggestion(name, known)}")
+    check_choice("decimal", given.get("decimal"), (".", ",", None))
+    check_choice("header", given.get("header"), (True, False, None))
+    check_choice("date_order", given.get("date_order"), (*DATE_ORDERS, None))
+    skip_rows = given.get("skip_rows")
+    if skip_rows is not None and not (hasattr(skip_rows, "__index__") and skip_rows >= 0):
+        raise FitlineError(f"skip_rows cannot be {skip_rows!r}. Give the number of lines above the table.")
+    return ReadOptions(
+        sep=_separator(given.get("sep")),
+        decimal=given.get("decimal"),
+        encoding=_encoding(given.get("encoding")),
+        sheet=given.get("sheet"),
+        skip_rows=skip_rows,
+        header=given.get("header"),
+        missing=_markers(given.get("missing")),
+        date_order=given.get("date_order"),
+    )
+
+
+def _separator(sep: str | None) -> str | None:
+    if sep is None:
+        return None
+    sep = _SEPARATOR_NAMES.get(str(sep).lower(), str(sep))
+    if len(sep) != 1 or not sep.isascii() or sep in '"\r\n':
+        raise FitlineError(f"sep cannot be {sep!r}. Give one ASCII character, 'tab' or 'space'.")
+    return sep
+
+
+def _encoding(encoding: str | None) -> str | None:
+    try:
+        if encoding is not None:
+            "".encode(encoding)
+    except (LookupError, TypeError, ValueError):
+        raise FitlineError(f"There is no encoding {encoding!r}. Try utf-8, cp1250 or shift-jis.") from None
+    return encoding
+
+
+def _markers(missing: object) -> tuple[str, ...]:
+    if missing is None:
+        return ()
+    several = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
+    return tuple(str(marker).strip() for marker in several)

@@ -1,0 +1,156 @@
+"""The part that tables in memory and in files share: applying the rules of reading to columns."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from fitline.errors import FitlineError, listing
+from fitline.tables.batch import Array, Coded, Column, Kind
+from fitline.tables.convert import Converter
+from fitline.tables.options import ReadOptions
+from fitline.tables.origin import Origin
+from fitline.tables.spelling import Spelling, Tally, learn_spelling, plain_cell
+from fitline.tables.stored import Stored
+from fitline.tables.table import Table
+
+SAMPLE_CELLS = 400
+_MOST_LEVELS_COMPARED = 2000
+
+
+class RuledTable(Table):
+    """Subclasses supply the stored columns; this decides what each holds and converts it."""
+
+    def __init__(self, names: Sequence[str], options: ReadOptions, origin: Origin) -> None:
+        self.names = names
+        self.options = options
+        self.origin = origin
+        self.paths = origin.paths
+        self.source = origin.source
+        self.row_name_columns = origin.row_name_columns
+        self._converters: dict[str, Converter] = {}
+        self._tallies: dict[str, Tally] = {}
+        self._level_notes: dict[str, dict[str, None]] = {}
+        self._spellings_seen: dict[str, dict[str, str]] = {}
+
+    @abstractmethod
+    def stored(self, name: str) -> Stored:
+        """A column, or at least its first rows."""
+
+    @abstractmethod
+    def evidence(self, name: str) -> Iterator[Sequence[Any]]:
+        """Cells of an untyped column: first a sample, then all the rest in case that settles nothing."""
+
+    def kind(self, name: str) -> Kind:
+        return self._usable(name).kind or self.converter(name).spelling.kind
+
+    def declared_levels(self, name: str) -> Sequence[str] | None:
+        levels = self._usable(name).levels
+        if levels is None:
+            return None
+        return [
+            label for label in dict.fromkeys(map(self.converter(name).label, levels)) if label is not None
+        ]
+
+    def row_labels(self, positions: Array) -> Array:
+        return self.origin.row_numbers(positions)
+
+    def describe_row(self, position: int) -> str:
+        return self.origin.describe_row(position)
+
+    def notes(self, names: Sequence[str]) -> list[str]:
+        notes = list(self.origin.notes)
+        commas = []
+        for name in map(self.resolve, names if self._converters else ()):
+            if name in self._converters:
+                spelling = self._converters[name].spelling
+                notes += [*spelling.notes, *self._level_notes.get(name, ())]
+                if spelling.kind is Kind.NUMBER and name in self._tallies and self._tallies[name].marks[","]:
+                    commas.append(name)
+        if commas and not self.options.decimal:
+            notes.append(f"Commas were read as decimal marks in {listing(commas)}.")
+        return notes
+
+    def converter(self, name: str) -> Converter:
+        if name not in self._converters:
+            column = self.stored(name)
+            if column.kind:
+                spelling = Spelling(column.kind, notes=(f"{name} is in days.",) * column.is_duration)
+            else:
+                tally = self._tallies[name] = Tally(self.options)
+                for cells in self.evidence(name):
+                    tally.add(cells)
+                    if tally.is_settled:
+                        break
+                spelling = learn_spelling(name, tally, self.options, self._decimal_marks, self.origin.sep)
+            self._converters[name] = Converter(name, spelling, self.options.missing, self.origin.typed)
+        return self._converters[name]
+
+    def is_ready(self, name: str, column: Stored, kind: Kind) -> bool:
+        """Whether a column's values can be used as they are stored."""
+        if column.is_duration:
+            self.converter(name)
+        return (
+            column.kind is kind
+            and kind is not Kind.TEXT
+            and not (self.options.missing and kind is Kind.NUMBER)
+        )
+
+    def convert(self, name: str, column: Stored, kind: Kind, positions: Sequence[int] | Array) -> Column:
+        if self.is_ready(name, column, kind):
+            return column[:]
+        converter = self.converter(name)
+        if kind is Kind.DATE:
+            return converter.dates(column.distinct, positions)
+        if kind is Kind.NUMBER:
+            if column.kind is kind:
+                return converter.blanked(column[:])
+            return converter.numbers(column.distinct, positions)
+        coded = converter.levels(column.distinct)
+        if column.kind in (None, Kind.TEXT) and len(coded.labels) <= _MOST_LEVELS_COMPARED:
+            self._note_levels(name, column.distinct.cells, coded)
+        return coded
+
+    def _note_levels(self, name: str, cells: Iterable[Any], coded: Coded) -> None:
+        notes = self._level_notes.setdefault(name, {})
+        seen = self._spellings_seen.setdefault(name, {})
+        for label in sorted(coded.labels) if len(seen) <= _MOST_LEVELS_COMPARED else ():
+            first = seen.setdefault(label.casefold(), label)
+            if first != label and len(notes) < 5:
+                notes[f"{name} has levels that differ only in case, kept apart: {first!r} and {label!r}."] = (
+                    None
+                )
+        for cell in () if self.origin.typed else map(plain_cell, cells):
+            if cell and cell not in self.options.missing and self._converters[name].label(cell) is None:
+                notes[f"In {name}, {cell!r} was read as missing, not as a level."] = None
+
+    def _usable(self, name: str) -> Stored:
+        if name in self._repeated_names:
+            raise FitlineError(f"More than one column is named {name!r}. Give each its own name.")
+        column = self.stored(name)
+        if column.fault:
+            raise FitlineError(
+                f"Column {name!r} holds {column.fault}. Convert it, or leave it out of the model."
+            )
+        return column
+
+    @cached_property
+    def _repeated_names(self) -> set[str]:
+        if len(self._known_names) == len(self.names):
+            return set()
+        return {name for name, count in Counter(self.names).items() if count > 1}
+
+    def _decimal_marks(self) -> set[str]:
+        return set(self._marks_in_use)
+
+    @cached_property
+    def _marks_in_use(self) -> set[str]:
+        marks = set()
+        for name in self.names[:200]:
+            if self.stored(name).kind is None and not self.stored(name).fault:
+                tally = Tally(self.options)
+                tally.add(next(self.evidence(name), ()))
+                if tally.kind is Kind.NUMBER and tally.marks:
+                    marks.add(tally.marks.most_common(1)[0][0])
+        return marks

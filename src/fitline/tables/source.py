@@ -1,0 +1,72 @@
+"""From whatever a user calls data to a table."""
+
+import os
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.tables.arrays import Arrays, open_arrays, with_columns
+from fitline.tables.batch import Coded, Column
+from fitline.tables.frames import library, open_frame
+from fitline.tables.options import ReadKeywords, read_options
+from fitline.tables.table import Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+__all__ = ["Arrays", "example", "open_arrays", "open_table", "read", "with_columns"]
+
+
+def open_table(data: Any, **reading: Unpack[ReadKeywords]) -> Table:
+    """The table behind a path, a glob, a list of paths, a frame, a dict of columns or a list of rows."""
+    options = read_options(reading)
+    if isinstance(data, Table):
+        return data
+    several = data if isinstance(data, list | tuple) else [data]
+    if several and all(isinstance(item, str | os.PathLike) for item in several):
+        from fitline.tables.files import open_paths
+
+        return open_paths([os.fspath(item) for item in several], options)
+    if (table := open_frame(data, options)) is not None:
+        return table
+    if library(data) == "numpy" or isinstance(data, list | tuple):
+        return open_arrays(data).table
+    raise FitlineError(
+        f"The data cannot be {type(data).__name__}. Pass a path, a data frame or a dict of columns."
+    )
+
+
+def read(data: Any, **reading: Unpack[ReadKeywords]) -> "pl.DataFrame":
+    """A file or frame as fitline understands it: numbers, dates and trimmed text, with nulls for gaps.
+
+    >>> import fitline
+    >>> fitline.read({"price": ["$1,200.50", "n/a"], "city": [" Oslo", "Bern "]}).rows()
+    [(1200.5, 'Oslo'), (None, 'Bern')]
+    """
+    import polars as pl
+
+    table = open_table(data, **reading)
+    wanted = {name: table.kind(name) for name in table.names}
+    parts = table.map(
+        wanted, lambda batch: pl.DataFrame({name: _series(batch.column(name)) for name in wanted})
+    )
+    return pl.concat(list(parts) or [pl.DataFrame(schema=list(wanted))], how="vertical_relaxed")
+
+
+def _series(column: Column) -> "pl.Series":
+    import polars as pl
+
+    if isinstance(column, Coded):
+        return pl.Series([*column.labels, None], dtype=pl.String).gather(column.codes.astype(np.int64))
+    return pl.Series(column.astype("M8[us]") if column.dtype.kind == "M" else column, nan_to_null=True)
+
+
+def example(name: str) -> "pl.DataFrame":
+    """One of the bundled tables, which `fitline examples` lists.
+
+    >>> import fitline
+    >>> fitline.example("auto_insurance").shape
+    (63, 2)
+    """
+    return read(f"example:{name}")
