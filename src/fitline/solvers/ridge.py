@@ -1,0 +1,183 @@
+"""Paths of ridge regression, which minimises RSS + alpha * sum(shares * b²).
+
+At alpha = 0 this is least squares, and where that has many solutions, the one of least norm.
+"""
+
+import warnings
+
+import numpy as np
+
+from fitline.errors import FitlineWarning
+from fitline.solvers.products import EPSILON, Products, RowProducts
+from fitline.tables.batch import Array
+
+_WELL_CONDITIONED = 1e-7
+"""The least ratio of eigenvalues at which one decomposition serves every alpha to nine digits."""
+_LARGEST_SPARSE_FACTOR = 2_000
+
+
+def ridge_path(products: Products, shares: Array, alphas: Array) -> Array:
+    """Coefficients as columns x alphas, or columns x responses x alphas."""
+    xy = products.xy.reshape(products.width, -1)
+    coefs = np.zeros((*xy.shape, len(alphas)))
+    used = np.flatnonzero(products.squares)
+    if not len(used):
+        pass
+    elif not isinstance(products, RowProducts):
+        coefs[used] = _by_columns(products.block(used, used), xy[used], shares[used], alphas)
+    elif products.sparse and min(len(used), len(products.y)) > _LARGEST_SPARSE_FACTOR:
+        coefs[:] = _by_iteration(products, shares, alphas)
+    elif len(used) < len(products.y):
+        coefs[used] = _by_columns(products.block(used, used), xy[used], shares[used], alphas)
+    else:
+        coefs[:] = _by_rows(products, shares, alphas)
+    return coefs.reshape(*products.xy.shape, len(alphas))
+
+
+def ridge_degrees(products: Products, shares: Array, alphas: Array) -> Array:
+    """The effective number of slopes at each alpha: the trace of the hat matrix, less the intercept's 1."""
+    values, free = ridge_spectrum(products, shares)
+    return free + (values[:, None] / (values[:, None] + alphas)).sum(axis=0)
+
+
+def ridge_spectrum(products: Products, shares: Array) -> tuple[Array, int]:
+    """The positive eigenvalues against which alpha is measured, and the rank of the unpenalised columns."""
+    varying = products.squares > 0
+    free, held = np.flatnonzero(varying & (shares == 0)), np.flatnonzero(varying & (shares > 0))
+    if isinstance(products, RowProducts):
+        matrix, basis = row_kernel(products, shares)
+        rank = basis.shape[1]
+    else:
+        link = products.correlations(free, held)
+        explained, _, rank, _ = np.linalg.lstsq(products.correlations(free, free), link)
+        scale = products.lengths[held] / np.sqrt(shares[held])
+        matrix = (products.correlations(held, held) - link.T @ explained) * np.outer(scale, scale)
+    values = np.linalg.eigvalsh(matrix)
+    return values[_above_rounding(values)], int(rank)
+
+
+def row_kernel(products: RowProducts, shares: Array) -> tuple[Array, Array]:
+    """X diag(1 / shares) X' with the unpenalised columns projected out, and an orthonormal basis of those."""
+    varying = products.squares > 0
+    inverse = np.divide(1.0, shares, out=np.zeros(len(shares)), where=varying & (shares > 0))
+    if products.sparse:
+        kernel = (products.columns.T @ products.columns.multiply(inverse[:, None])).toarray()
+        link = products.columns.T @ (inverse * products.offsets)
+        link -= products.roots * (products.offsets**2 @ inverse) / 2
+        kernel -= np.outer(link, products.roots) + np.outer(products.roots, link)
+    else:
+        scaled = products.columns * np.sqrt(inverse)[:, None]
+        kernel = scaled.T @ scaled
+    free = np.flatnonzero(varying & (shares == 0))
+    basis, values, _ = np.linalg.svd(products.dense(free).T / products.lengths[free], full_matrices=False)
+    basis = basis[:, _above_rounding(values)]
+    if len(free):
+        kernel -= basis @ (basis.T @ kernel)
+        kernel -= (kernel @ basis) @ basis.T
+    return kernel, basis
+
+
+def _above_rounding(values: Array) -> Array:
+    return values > values.max(initial=0.0) * EPSILON * max(len(values), 32)
+
+
+def _by_columns(xx: Array, xy: Array, shares: Array, alphas: Array) -> Array:
+    if len(alphas) > 4 and shares.all():
+        scale = 1 / np.sqrt(shares)[:, None]
+        values, vectors = np.linalg.eigh(xx * scale * scale.T)
+        if values[0] + alphas.min() > _WELL_CONDITIONED * values[-1]:
+            rotated = (vectors.T @ (xy * scale))[:, :, None] / (values[:, None, None] + alphas)
+            return np.tensordot(vectors * scale, rotated, 1)
+    return np.stack([solve_penalised(xx, xy, shares, alpha) for alpha in alphas], axis=-1)
+
+
+def solve_penalised(xx: Array, right: Array, shares: Array, alpha: float) -> Array:
+    """Solve (xx + alpha diag(shares)) b = right, as accurately whatever the units of the columns."""
+    matrix = xx + np.diag(alpha * shares)
+    lengths = np.sqrt(matrix.diagonal())[:, None]
+    matrix = matrix / lengths / lengths.T
+    if (alpha * shares / lengths[:, 0] ** 2).min() > 1e-10 or _clearly_definite(matrix):
+        return np.linalg.solve(matrix, right / lengths) / lengths
+    values, vectors = np.linalg.eigh(matrix)
+    kept = _above_rounding(values)
+    coef = vectors[:, kept] / values[kept] @ (vectors[:, kept].T @ (right / lengths)) / lengths
+    return shortest(coef, vectors[:, ~kept] / lengths, shares) if shares.all() else coef
+
+
+def _clearly_definite(matrix: Array) -> bool:
+    try:
+        np.linalg.cholesky(matrix - 1e-10 * np.eye(len(matrix)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def shortest(coef: Array, null_space: Array, shares: Array) -> Array:
+    """Of the solutions `coef + null_space @ anything`, the one with the least sum(shares * b²)."""
+    roots = np.sqrt(shares)[:, None]
+    null_space = null_space / np.linalg.norm(null_space, axis=0)
+    return coef - null_space @ np.linalg.lstsq(null_space * roots, coef * roots)[0]
+
+
+def _by_rows(products: RowProducts, shares: Array, alphas: Array) -> Array:
+    y = products.y.reshape(len(products.y), -1)
+    varying = products.squares > 0
+    free = np.flatnonzero(varying & (shares == 0))
+    inverse = np.divide(1.0, shares, out=np.zeros(len(shares)), where=varying & (shares > 0))
+    kernel, basis = row_kernel(products, shares)
+    left = y - basis @ (basis.T @ y)
+    if len(alphas) == 1 and alphas[0] > _WELL_CONDITIONED * kernel.trace():
+        duals = np.linalg.solve(kernel + alphas[0] * np.eye(len(y)), left)[:, :, None]
+    else:
+        values, vectors = np.linalg.eigh(kernel)
+        kept = _above_rounding(values)
+        values, vectors = values[kept], vectors[:, kept]
+        unsettled = len(values) and values[0] + alphas.min() < _WELL_CONDITIONED * values[-1]
+        lost = len(values) < len(y) - 1 - len(free) and alphas.min() < _WELL_CONDITIONED * kernel.trace()
+        if (unsettled or lost) and not products.sparse and not len(free):
+            return _by_singular_values(products.columns, y, inverse, alphas)
+        duals = np.tensordot(vectors, (vectors.T @ left)[:, :, None] / (values[:, None, None] + alphas), 1)
+    duals = duals.reshape(len(y), -1)
+    coefs = products.against(duals - basis @ (basis.T @ duals)) * inverse[:, None]
+    if len(free):
+        rest = np.repeat(y, len(alphas), axis=1) - products.fitted(coefs)
+        lengths = products.lengths[free, None]
+        coefs[free] = np.linalg.lstsq((products.dense(free) / lengths).T, rest)[0] / lengths
+    return coefs.reshape(products.width, y.shape[1], len(alphas))
+
+
+def _by_singular_values(columns: Array, y: Array, inverse: Array, alphas: Array) -> Array:
+    """Slower than the kernel, but keeps twice the digits."""
+    scale = np.sqrt(inverse)[:, None]
+    right, values, left = np.linalg.svd(columns * scale, full_matrices=False)
+    kept = _above_rounding(values)
+    values = values[kept, None, None]
+    return np.tensordot(
+        right[:, kept] * scale, (left[kept] @ y)[:, :, None] * values / (values**2 + alphas), 1
+    )
+
+
+def _by_iteration(products: RowProducts, shares: Array, alphas: Array) -> Array:
+    """LSMR on the sparse rows. Every share must be positive."""
+    from scipy.sparse.linalg import LinearOperator, lsmr
+
+    y = products.y.reshape(len(products.y), -1)
+    scale = (products.squares > 0) / np.sqrt(shares)
+    design = LinearOperator(
+        (len(y), products.width),
+        matvec=lambda coef: products.fitted(coef * scale),
+        rmatvec=lambda residual: products.against(residual) * scale,
+        dtype=np.float64,
+    )
+    coefs = np.zeros((products.width, y.shape[1], len(alphas)))
+    most = 10 * min(design.shape)
+    for response, index in np.ndindex(coefs.shape[1:]):
+        damp = np.sqrt(alphas[index])
+        coef, _, steps = lsmr(design, y[:, response], damp, atol=1e-13, btol=1e-13, conlim=0, maxiter=most)[
+            :3
+        ]
+        coefs[:, response, index] = coef * scale
+        if steps >= most:
+            message = "The sparse fit stopped before it converged. Scale the columns alike, or raise alpha."
+            warnings.warn(message, FitlineWarning, stacklevel=2)
+    return coefs
