@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,3 +29,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise FitlineError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from None
+
+
+def refuse_inputs(outputs: Iterable[str | os.PathLike[str] | None], inputs: Collection[Path]) -> None:
+    """Raise if writing any of `outputs` would destroy one of `inputs`, under whatever name."""
+    for output in outputs:
+        target = output and Path(output).expanduser()
+        if (
+            target
+            and os.path.exists(target)
+            and any(path.exists() and target.samefile(path) for path in inputs)
+        ):
+            raise FitlineError(f"{output} is an input, and would be overwritten. Choose another name.")

@@ -87,7 +87,9 @@ class Table(ABC):
             batch = self.scattered_rows(exact, size)
         return batch and adapt(batch)
 
-    def map(self, wanted: Wanted, work: Callable[[Batch], Result], size: int | None = None) -> Iterator[Result]:
+    def map(
+        self, wanted: Wanted, work: Callable[[Batch], Result], size: int | None = None
+    ) -> Iterator[Result]:
         """`work` of each batch, in row order. `work` runs on any thread or process, so it must be pure."""
         exact, adapt = self._resolved(wanted)
         self.check_unchanged()

@@ -1,0 +1,42 @@
+"""The `fitline` command. Each subcommand is the `command` of the module of its name, loaded on use."""
+
+import warnings
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from fitline import __version__
+from fitline.errors import FitlineError, FitlineWarning
+from fitline.present.document import printable
+
+_COMMANDS = ("report", "fit", "compare", "select", "predict", "update", "describe", "examples")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in _COMMANDS if find_spec(f"fitline.cli.{name}")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"fitline.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            # Whatever the library warns of is also among the notes, which every command prints.
+            warnings.simplefilter("ignore", FitlineWarning)
+            try:
+                return super().invoke(ctx)
+            except FitlineError as error:
+                raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from None
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="fitline")
+def main() -> None:
+    """Linear regression that is exact, fast and explains itself.
+
+    DATA is a file, a glob, - for standard input, or example:NAME. Try: fitline fit example:auto_insurance
+    """

@@ -1,0 +1,21 @@
+"""`fitline examples`."""
+
+import click
+
+from fitline.cli.output import show
+from fitline.present.document import Facts, Heading, Part, as_text
+from fitline.tables.examples import EXAMPLES
+
+
+@click.command("examples")
+def command() -> None:
+    """List the bundled tables."""
+    parts: list[Part] = []
+    for example in EXAMPLES:
+        parts.append(Heading(f"example:{example.name} ({example.rows} rows): {example.title}"))
+        parts.append(
+            Facts(
+                [(f"  {name}", text) for name, text in (*example.captions.items(), ("from", example.credit))]
+            )
+        )
+    show(as_text(parts))

@@ -1,0 +1,66 @@
+"""`fitline fit`."""
+
+from typing import Any
+
+import click
+
+from fitline.atomic import refuse_inputs
+from fitline.cli.model import ModelArguments, holdout_options, model_arguments, se_option
+from fitline.cli.output import json_option, plot_option, save_option, show
+from fitline.inference.covariance import parse_errors
+from fitline.models.ols import ols
+
+
+@click.command("fit")
+@model_arguments
+@se_option
+@click.option("--by", metavar="COL", multiple=True, help="Make one fit for each value of this column.")
+@click.option("--solver", type=click.Choice(["exact", "gd"]), default="exact", help="gd is gradient descent.")
+@click.option(
+    "--learning-rate", type=float, help="The step of gradient descent, which otherwise picks its own."
+)
+@click.option("--max-steps", type=int, help="The most steps that gradient descent may take.")
+@holdout_options(None)
+@click.option("--check", is_flag=True, help="Check the assumptions, and say what to do about them.")
+@json_option
+@plot_option
+@save_option
+def command(
+    model: ModelArguments,
+    se: str,
+    by: tuple[str, ...],
+    check: bool,
+    as_json: bool,
+    plot: str | None,
+    save: str | None,
+    **options: Any,
+) -> None:
+    """Fit a linear model and print its summary.
+
+    \b
+    fitline fit example:auto_insurance
+    fitline fit example:diabetes "y ~ bmi * sex + log(s5) + bp"
+    """
+    if by and (check or save):
+        raise click.UsageError("--check and --save work on one model, so not with --by.")
+    refuse_inputs([plot, save], model.table.paths)
+    fit: Any = ols(
+        model.formula([*by, *parse_errors(se).required]),
+        model.table,
+        weights=model.weights,
+        frequency_weights=model.frequency_weights,
+        se=se,
+        by=by or None,
+        **options,
+    )
+    checks = fit.check() if check else None
+    if save:
+        fit.save(save)
+    if plot:
+        from fitline.present.plots.canvas import save_figure
+
+        save_figure(fit.plot(), plot)
+    if as_json:
+        show(fit.to_dict() | ({} if checks is None else {"checks": checks.to_dict()}))
+    else:
+        show(fit if checks is None else f"{fit}\n\n{checks}")

@@ -1,0 +1,95 @@
+"""The arguments that say which model to fit, shared by the commands that fit one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import click
+
+from fitline.cli.reading import reading_options
+from fitline.formula.terms import default_formula
+from fitline.tables.options import ReadKeywords
+from fitline.tables.source import open_table
+from fitline.tables.table import Table
+
+Command = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class ModelArguments:
+    table: Table
+    written: str | None
+    y: str | None
+    x: Sequence[str]
+    weights: str | None
+    frequency_weights: str | None
+
+    def formula(self, reserved: Sequence[str] = ()) -> str:
+        """The formula given, or else the default, in which weights and `reserved` columns take no part."""
+        if self.written is not None:
+            return self.written
+        weights = [name for name in (self.weights, self.frequency_weights) if name is not None]
+        return default_formula(self.table, [*weights, *reserved], self.y, self.x)
+
+
+def model_arguments(command: Command) -> Command:
+    """Adds DATA, FORMULA, --y, --x, the weights and the reading options, and passes them as `model`."""
+
+    @click.argument("data")
+    @click.argument("formula", required=False)
+    @click.option("--y", metavar="COL", help="The response. Default: the column named y, else the last.")
+    @click.option(
+        "--x", metavar="COL", multiple=True, help="A predictor; repeatable. Default: all numeric columns."
+    )
+    @click.option("--weights", metavar="COL", help="Precision weights: 1 / variance.")
+    @click.option("--frequency-weights", metavar="COL", help="How many times each row was observed.")
+    @reading_options
+    @wraps(command)
+    def with_model(
+        data: str,
+        formula: str | None,
+        y: str | None,
+        x: Sequence[str],
+        weights: str | None,
+        frequency_weights: str | None,
+        reading: ReadKeywords,
+        **rest: Any,
+    ) -> Any:
+        if formula is not None and (y is not None or x):
+            raise click.UsageError("Give a formula, or --y and --x, but not both.")
+        return command(
+            model=ModelArguments(open_table(data, **reading), formula, y, x, weights, frequency_weights),
+            **rest,
+        )
+
+    return with_model
+
+
+se_option = click.option(
+    "--se",
+    metavar="KIND",
+    default="classical",
+    help="Standard errors: classical (default), hc0 to hc3, cluster:COL, cluster:COL1,COL2 or hac:LAGS.",
+)
+
+
+def holdout_options(default: float | None) -> Callable[[Command], Command]:
+    """Adds --test-size, --seed and --no-shuffle, passed as `test_size`, `seed` and `shuffle`."""
+    share = click.FloatRange(0, 1, min_open=True, max_open=True)
+    options = [
+        click.option(
+            "--test-size",
+            type=share,
+            default=default,
+            show_default=True,
+            help="The share of rows held out for testing.",
+        ),
+        click.option(
+            "--seed", type=click.IntRange(0), metavar="N", default=0, help="Chooses the rows held out."
+        ),
+        click.option(
+            "--no-shuffle", "shuffle", flag_value=False, default=True, help="Hold out the last rows."
+        ),
+    ]
+    return lambda command: options[0](options[1](options[2](command)))

@@ -1,0 +1,127 @@
+"""The design on one batch, with factors as codes and never as dummy columns."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fitline import wide
+from fitline.tables.batch import Array
+from fitline.wide import Wide
+
+
+@dataclass(frozen=True, slots=True)
+class Cells:
+    """`width` design columns, from slot `offset`, of which each row fills one."""
+
+    offset: int
+    width: int
+    codes: Array
+    values: Array | None = None
+    """What the row puts there; None for 1."""
+    low: Array | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Columns are numbered by slot: the constant is 0, then come the dense columns, then the cells.
+
+    Arrays span the whole batch, and `rows` says which of their rows count.
+    """
+
+    strips: list[Array]
+    """The dense columns as 2-D views (columns x rows) of any real dtype, the response last if present."""
+    length: int
+    rows: Array | None = None
+    cells: list[Cells] = field(default_factory=list)
+    lows: dict[int, Array] = field(default_factory=dict)
+    """The low words of dense columns, by slot."""
+    weights: Array | None = None
+
+    @property
+    def size(self) -> int:
+        return self.length if self.rows is None else len(self.rows)
+
+    @property
+    def dense_slots(self) -> int:
+        return 1 + sum(map(len, self.strips))
+
+    @property
+    def places(self) -> Array:
+        return np.arange(self.length) if self.rows is None else self.rows
+
+    def pick(self, values: Array) -> Array:
+        """The counted rows of an array whose last axis spans the batch."""
+        return values if self.rows is None else values[..., self.rows]
+
+    def only(self, rows: Array) -> "Block":
+        return replace(self, rows=rows)
+
+    def part(self, start: int, stop: int) -> "Block":
+        """The counted rows from `start` to `stop`."""
+        if start == 0 and stop >= self.size:
+            return self
+        if self.rows is not None:
+            return self.only(self.rows[start:stop])
+        span = slice(start, stop)
+
+        def of(values: Array | None) -> Array | None:
+            return None if values is None else values[span]
+
+        return Block(
+            [strip[:, span] for strip in self.strips],
+            min(stop, self.length) - start,
+            None,
+            [Cells(c.offset, c.width, c.codes[span], of(c.values), of(c.low)) for c in self.cells],
+            {slot: low[span] for slot, low in self.lows.items()},
+            of(self.weights),
+        )
+
+    def dense(self) -> Array:
+        """A new float64 array (slots x rows) of the constant and the dense columns."""
+        slots = self.dense_slots
+        # Transposing a wide row-major input would cost more than all that follows.
+        by_rows = (
+            slots > 32 and len(self.strips[0]) > 1 and self.strips[0].strides[0] < self.strips[0].strides[1]
+        )
+        values = np.empty((slots, self.size), order="F" if by_rows else "C")
+        values[0] = 1.0
+        slot = 1
+        for strip in self.strips:
+            values[slot : slot + len(strip)] = self.pick(strip)
+            slot += len(strip)
+        return values
+
+    def shifted(self, shift: Array, precise: bool = False, values: Array | None = None) -> Wide:
+        """The dense slots less `shift`, in two words if `precise`. `values`, from `dense`, is used up."""
+        values = self.dense() if values is None else values
+        shift = shift[: len(values), None]
+        if not precise:
+            values -= shift
+            return values[None]
+        high, low = wide.two_sum(values, -shift)
+        for slot, rest in self.lows.items():
+            high[slot], low[slot] = wide.two_sum(high[slot], low[slot] + self.pick(rest))
+        return np.array([high, low])
+
+    def expanded(self, shift: Array, slots: int, precise: bool = False) -> Wide:
+        """Every slot as a dense column (words x slots x rows)."""
+        dense = self.shifted(shift, precise)
+        if dense.shape[1] == slots:
+            return dense
+        full = np.zeros((len(dense), slots, self.size))
+        full[:, : dense.shape[1]] = dense
+        for cells in self.cells:
+            where = (cells.offset + self.pick(cells.codes), np.arange(self.size))
+            full[0][where] = 1.0 if cells.values is None else self.pick(cells.values)
+            if precise and cells.low is not None:
+                full[1][where] = self.pick(cells.low)
+        return full
+
+    def times(self, shift: Array, matrix: Array) -> Array:
+        """The shifted design times a matrix, or vector, with a row for each slot."""
+        dense = self.shifted(shift)[0]
+        result = dense.T @ matrix[: len(dense)]
+        for cells in self.cells:
+            taken = matrix[cells.offset : cells.offset + cells.width].take(self.pick(cells.codes), axis=0)
+            result += taken if cells.values is None else (taken.T * self.pick(cells.values)).T
+        return result

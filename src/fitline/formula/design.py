@@ -1,0 +1,222 @@
+"""Terms, with what they learned from the data, as design columns."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial, reduce
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.errors import RowError, listing
+from fitline.formula.block import Block, Cells
+from fitline.formula.evaluate import Evaluator, Spread
+from fitline.formula.terms import Term, Terms
+from fitline.formula.variables import Factor, Numeric
+from fitline.tables.batch import Array, Batch, Coded, Kind
+from fitline.tables.numerals import number_label
+from fitline.wide import Pair
+
+
+class Panel(NamedTuple):
+    """The part of a term that has one numeric value a row: a dense column, or one set of cells."""
+
+    term: int
+    powers: tuple[tuple[Numeric, int], ...]
+    """Each numeric variable, with which of its columns is meant."""
+    factors: tuple[Factor, ...]
+
+
+class DesignColumn(NamedTuple):
+    label: str
+    slot: int
+    term: int | None
+    """Its place in `Terms.terms`; None for the intercept."""
+    levels: tuple[str, ...] = ()
+    """The level of each factor in the term."""
+
+
+def _panels(index: int, term: Term) -> Iterator[Panel]:
+    numerics = [variable for variable in term.variables if isinstance(variable, Numeric)]
+    factors = tuple(variable for variable in term.variables if isinstance(variable, Factor))
+    for powers in product(*(range(variable.degree or 1) for variable in numerics)):
+        yield Panel(index, tuple(zip(numerics, powers, strict=True)), factors)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Every level has a slot, so that a baseline is only a slot that the model's `columns` leave out."""
+
+    terms: Terms
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By column name, in sorted or declared order."""
+    spreads: Mapping[str, Spread] = field(default_factory=dict)
+
+    def baseline(self, factor: Factor) -> str:
+        return self.levels[factor.column][0] if factor.reference is None else factor.reference
+
+    def width(self, panel: Panel) -> int:
+        return math.prod(len(self.levels[factor.column]) for factor in panel.factors)
+
+    @cached_property
+    def dense_panels(self) -> tuple[Panel, ...]:
+        return tuple(
+            p for index, term in enumerate(self.terms.terms) for p in _panels(index, term) if not p.factors
+        )
+
+    @cached_property
+    def cell_panels(self) -> dict[Panel, int]:
+        """The first slot of each. The widest comes last, where moments store its block as a diagonal."""
+        panels = [p for index, term in enumerate(self.terms.terms) for p in _panels(index, term) if p.factors]
+        offsets, offset = {}, self.response_slot + 1
+        for panel in sorted(panels, key=lambda panel: (self.width(panel), not panel.powers)):
+            offsets[panel] = offset
+            offset += self.width(panel)
+        return offsets
+
+    @cached_property
+    def response_slot(self) -> int:
+        return 1 + len(self.dense_panels)
+
+    @cached_property
+    def slot_count(self) -> int:
+        return self.response_slot + 1 + sum(map(self.width, self.cell_panels))
+
+    @cached_property
+    def columns(self) -> tuple[DesignColumn, ...]:
+        """The model's columns, in R's order: within a term, the first variable varies fastest."""
+        offsets = {panel: 1 + place for place, panel in enumerate(self.dense_panels)} | self.cell_panels
+        columns = [DesignColumn("Intercept", 0, None)] if self.terms.intercept else []
+        for index, term in enumerate(self.terms.terms):
+            by_powers = {tuple(power for _, power in p.powers): offsets[p] for p in _panels(index, term)}
+            choices = [self._choices(*coded) for coded in zip(term.variables, term.contrasted, strict=True)]
+            for backwards in product(*reversed(choices)):
+                code, powers, levels = 0, [], []
+                for variable, (place, _) in zip(term.variables, reversed(backwards), strict=True):
+                    if isinstance(variable, Factor):
+                        code = code * len(self.levels[variable.column]) + place
+                        levels.append(self.levels[variable.column][place])
+                    else:
+                        powers.append(place)
+                label = ":".join([label for _, label in reversed(backwards)])
+                columns.append(DesignColumn(label, by_powers[tuple(powers)] + code, index, tuple(levels)))
+        return tuple(columns)
+
+    def _choices(self, variable: Factor | Numeric, contrasted: bool) -> list[tuple[int, str]]:
+        if isinstance(variable, Numeric):
+            if variable.degree is None:
+                return [(0, variable.label)]
+            return [(power, f"{variable.label}[{power + 1}]") for power in range(variable.degree)]
+        levels = self.levels[variable.column]
+        # A lone level keeps its column, to be reported as aliased.
+        left_out = self.baseline(variable) if contrasted and len(levels) > 1 else None
+        return [
+            (code, f"{variable.label}[{level}]") for code, level in enumerate(levels) if level != left_out
+        ]
+
+    @cached_property
+    def slots(self) -> Array:
+        """The slot of each of the model's columns."""
+        return np.array([column.slot for column in self.columns], dtype=np.intp)
+
+    @cached_property
+    def plain_slots(self) -> dict[str, int]:
+        """The dense slots, the response's too, that are just a number column of the table."""
+        variables = [panel.powers[0][0] if len(panel.powers) == 1 else None for panel in self.dense_panels]
+        return {
+            name: slot
+            for slot, variable in enumerate([*variables, self.terms.response], 1)
+            if variable and (name := variable.plain) is not None and self.terms.kinds[name] is Kind.NUMBER
+        }
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the slots are the table's columns as they stand."""
+        return len(self.plain_slots) == self.slot_count - 1
+
+    @cached_property
+    def measured(self) -> tuple[str, ...]:
+        """The number and date columns whose ranges are kept: the plain ones first."""
+        computed = (name for variable in self.terms.numerics for name in variable.columns)
+        names = dict.fromkeys([*self.plain_slots, *computed])
+        return tuple(name for name in names if self.terms.kinds[name] is not Kind.TEXT)
+
+    @cached_property
+    def _codes(self) -> dict[str, dict[str, int]]:
+        return {
+            name: {level: code for code, level in enumerate(levels)} for name, levels in self.levels.items()
+        }
+
+    def block(self, batch: Batch, rows: Array | None, precise: bool = False, response: bool = True) -> Block:
+        """The design on `rows` of a batch, which must have no missing values."""
+        if self.is_plain:
+            return Block(batch.strips(self.measured if response else self.measured[:-1]), batch.size, rows)
+        evaluator = Evaluator(batch, self.spreads, precise)
+        known: dict[Numeric, list[Pair]] = {}
+
+        def value(powers: tuple[tuple[Numeric, int], ...]) -> Pair:
+            for variable, _ in powers:
+                if variable not in known:
+                    known[variable] = evaluator.columns(variable)
+            result = reduce(partial(evaluator.combine, "*"), [known[variable][k] for variable, k in powers])
+            check_finite(":".join(variable.label for variable, _ in powers), result[0], batch, rows)
+            return result
+
+        dense = [panel.powers for panel in self.dense_panels] + [((self.terms.response, 0),)] * response
+        plain = {slot: name for name, slot in self.plain_slots.items()}
+        codes = {name: self._level_codes(name, batch, rows) for name in self.levels}
+        strips, lows, cells = [], {}, []
+        with np.errstate(all="ignore"):
+            for slot, powers in enumerate(dense, 1):
+                high, low = (batch.numbers(plain[slot]), None) if slot in plain else value(powers)
+                strips.append(high[None])
+                if low is not None:
+                    lows[slot] = low
+            for panel, offset in self.cell_panels.items():
+                joint = codes[panel.factors[0].column]
+                for factor in panel.factors[1:]:
+                    joint = joint * len(self.levels[factor.column]) + codes[factor.column]
+                cells.append(
+                    Cells(offset, self.width(panel), joint, *(value(panel.powers) if panel.powers else ()))
+                )
+        return Block(strips, batch.size, rows, cells, lows)
+
+    def _level_codes(self, name: str, batch: Batch, rows: Array | None) -> Array:
+        column = as_coded(batch, name)
+        lookup = np.array([*(self._codes[name].get(label, -1) for label in column.labels), -1], dtype=np.intp)
+        codes = lookup.take(column.codes)
+        if (row := _first(codes < 0, rows)) is not None:
+            raise RowError(
+                f"Column {name!r} has the level {column.texts()[row]!r} in {{row}}, which the model was not "
+                f"fitted on. It knows: {listing(self.levels[name])}. Correct the row, or refit with that level.",
+                batch.start + row,
+            )
+        return codes
+
+
+def as_coded(batch: Batch, name: str) -> Coded:
+    """A column as text, even where it was read as numbers because the model also computes with it."""
+    column = batch.column(name)
+    if isinstance(column, Coded):
+        return column
+    distinct, codes = np.unique(column, return_inverse=True)
+    present = distinct[~np.isnan(distinct)]
+    labels = [str(value) if column.dtype.kind == "M" else number_label(value) for value in present]
+    return Coded(np.where(codes < len(present), codes, -1), labels)
+
+
+def _first(mask: Array, rows: Array | None) -> int | None:
+    if not mask.any():
+        return None
+    places = np.flatnonzero(mask) if rows is None else rows[mask[rows]]
+    return int(places[0]) if len(places) else None
+
+
+def check_finite(label: str, values: Array, batch: Batch, rows: Array | None) -> None:
+    if (row := _first(~np.isfinite(values), rows)) is not None:
+        state = "undefined" if np.isnan(values[row]) else "infinite"
+        raise RowError(
+            f"{label} is {state} in {{row}}. Leave out such rows, or use a function that suits their values.",
+            batch.start + row,
+        )

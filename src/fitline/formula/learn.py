@@ -1,0 +1,211 @@
+"""The passes in which a formula learns its levels, centres and polynomials from the rows it will fit."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from fitline.errors import FitlineError, listing, suggestion
+from fitline.formula.design import Design, as_coded, check_finite
+from fitline.formula.evaluate import Evaluator, Spread
+from fitline.formula.selection import Selection
+from fitline.formula.syntax import Node, quote
+from fitline.formula.terms import Terms
+from fitline.formula.variables import Factor, canonical, walk
+from fitline.tables.batch import Array, Batch
+from fitline.tables.table import Table
+
+MAX_COLUMNS = 10_000
+MAX_LEVELS = 100_000
+"""The widest factor does not count towards MAX_COLUMNS, since its block of the moments is diagonal."""
+
+
+@dataclass(frozen=True)
+class _Seen:
+    count: float
+    levels: dict[str, set[str]]
+    spreads: dict[str, tuple[float, float]]
+    """Mean, and sum of squares about it."""
+    triangles: dict[str, Array]
+    """R of the QR factorisation of the standardised powers."""
+
+    def __add__(self, other: "_Seen") -> "_Seen":
+        if not self.count or not other.count:
+            return self if self.count else other
+        count = self.count + other.count
+        spreads = {}
+        for key, (mean, squares) in self.spreads.items():
+            step = other.spreads[key][0] - mean
+            between = step * step * self.count * other.count / count
+            spreads[key] = (mean + step * other.count / count, squares + other.spreads[key][1] + between)
+        levels = {name: _limited(name, seen | other.levels[name]) for name, seen in self.levels.items()}
+        triangles = {
+            key: _triangle(np.vstack([r, other.triangles[key]])) for key, r in self.triangles.items()
+        }
+        return _Seen(count, levels, spreads, triangles)
+
+
+def _triangle(rows: Array) -> Array:
+    return np.linalg.qr(rows, mode="r")
+
+
+def _limited(name: str, levels: set[str]) -> set[str]:
+    if len(levels) > MAX_LEVELS:
+        raise FitlineError(
+            f"Column {name!r} has more than {MAX_LEVELS:,} levels, the limit for a factor. "
+            f"If it is an ID, leave it out: write - {quote(name)}."
+        )
+    return levels
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """What one pass is to learn."""
+
+    terms: Terms
+    selection: Selection
+    known: Mapping[str, Spread]
+    factors: Sequence[str]
+    spreads: Mapping[str, Node]
+    polynomials: Mapping[str, tuple[Node, int]]
+
+    def __call__(self, batch: Batch) -> _Seen:
+        rows = self.selection.choose(batch, self.terms.kinds).rows
+        picked = slice(None) if rows is None else rows
+        repeats = None
+        if self.selection.frequency and self.selection.weights is not None:
+            repeats = batch.numbers(self.selection.weights)[picked].astype(np.float64)
+        count = float((batch.size if rows is None else len(rows)) if repeats is None else repeats.sum())
+        seen = _Seen(count, {}, {}, {})
+        if not count:
+            return seen
+
+        def values(node: Node) -> Array:
+            result = np.broadcast_to(Evaluator(batch, self.known).value(node)[0], batch.size)
+            check_finite(node.text, result, batch, rows)
+            return result[picked]
+
+        for name in self.factors:
+            column = as_coded(batch, name)
+            used = np.flatnonzero(np.bincount(column.codes[picked])).tolist()
+            seen.levels[name] = _limited(name, {column.labels[code] for code in used})
+        with np.errstate(all="ignore"):
+            for key, node in self.spreads.items():
+                x = values(node)
+                mean = float(x[0] + np.average(x - x[0], weights=repeats))
+                seen.spreads[key] = (mean, count * float(np.average((x - mean) ** 2, weights=repeats)))
+            for key, (node, degree) in self.polynomials.items():
+                powers = np.vander(
+                    (values(node) - self.known[key].mean) / self.known[key].sd, degree + 1, True
+                )
+                seen.triangles[key] = _triangle(
+                    powers if repeats is None else powers * np.sqrt(repeats)[:, None]
+                )
+        return seen
+
+
+def _recurrence(spread: Spread, triangle: Array, node: Node) -> Spread:
+    lengths = np.abs(np.diag(triangle))
+    degree = triangle.shape[1] - 1
+    if len(lengths) <= degree or (lengths < 1e-13 * np.linalg.norm(triangle, axis=0)).any():
+        raise FitlineError(f"{node.text} has too few distinct values for degree {degree}. Lower the degree.")
+    centres = np.diff(np.diag(triangle, 1) / np.diag(triangle)[:-1], prepend=0.0)
+    norms = [float(lengths[0]), *(lengths[1:] / lengths[:-1]).tolist()]
+    return replace(spread, centres=tuple(centres.tolist()), norms=tuple(norms))
+
+
+def ordered_levels(levels: Iterable[str], declared: Sequence[str] | None = None) -> tuple[str, ...]:
+    """In the declared order; else by value if all are numbers; else sorted."""
+    ordered = sorted(levels)
+    if declared is not None:
+        places = {level: place for place, level in enumerate(declared)}
+        return tuple(sorted(ordered, key=lambda level: places.get(level, len(places))))
+    try:
+        return tuple(sorted(ordered, key=float))
+    except ValueError:
+        return tuple(ordered)
+
+
+def _learners(node: Node) -> list[Node]:
+    return [inner for inner in walk(node) if inner.op == "call" and inner.value in ("center", "scale")]
+
+
+@lru_cache(maxsize=32)
+def _unlearned(terms: Terms) -> Design | None:
+    """The design, if there is nothing to learn."""
+    if terms.factors or any(_learners(v.node) or (v.degree and not v.raw) for v in terms.numerics):
+        return None
+    return checked_design(terms, {}, {})
+
+
+def learn(terms: Terms, table: Table, selection: Selection) -> Design:
+    """The design of `terms` on the selected rows. It takes no pass if they are plain numbers."""
+    if design := _unlearned(terms):
+        return design
+    calls = [call for variable in terms.numerics for call in _learners(variable.node)]
+    orthogonal = sorted((v for v in terms.numerics if v.degree and not v.raw), key=lambda v: v.degree or 0)
+    polynomials = {canonical(v.node): (v.node, v.degree or 0) for v in orthogonal}
+    pending = {canonical(node): node for node in [*(c.args[0] for c in calls), *(v.node for v in orthogonal)]}
+    divided = {canonical(call.args[0]) for call in calls if call.value == "scale"} | set(polynomials)
+    factors = list(dict.fromkeys(factor.column for factor in terms.factors))
+    spreads: dict[str, Spread] = {}
+    levels: dict[str, tuple[str, ...]] = {}
+    # Each pass learns whatever depends only on what is known, so nested calls take a pass a level.
+    while factors or pending or polynomials:
+        ready = {
+            key: node
+            for key, node in pending.items()
+            if all(canonical(call.args[0]) in spreads for call in _learners(node))
+        }
+        lesson = _Lesson(terms, selection, dict(spreads), factors, ready, {} if pending else polynomials)
+        seen = table.reduce(selection.wanted(terms.kinds), lesson, _Seen.__add__)
+        if not seen.count:
+            raise FitlineError("No row has all the model's columns filled in. Leave out the emptiest column.")
+        for name, found in seen.levels.items():
+            levels[name] = ordered_levels(found, table.declared_levels(table.resolve(name)))
+            if len(found) > 5 and len(found) > 0.9 * seen.count and not selection.frequency:
+                raise FitlineError(
+                    f"Column {name!r} has {len(found):,} different values in {seen.count:,.0f} rows "
+                    f"({listing(levels[name], 3)}), so it names the rows and cannot be a factor. "
+                    f"Leave it out: write - {quote(name)}."
+                )
+        for key, (mean, squares) in seen.spreads.items():
+            spreads[key] = Spread(mean, math.sqrt(squares / max(seen.count - 1, 1)))
+            node = pending.pop(key)
+            if key in divided and not 0 < squares < math.inf:
+                raise FitlineError(f"{node.text} has no spread for scale() or poly() to use. Leave it out.")
+        for key, triangle in seen.triangles.items():
+            spreads[key] = _recurrence(spreads[key], triangle, polynomials.pop(key)[0])
+        factors = []
+    return checked_design(terms, levels, spreads)
+
+
+def checked_design(
+    terms: Terms, levels: Mapping[str, tuple[str, ...]], spreads: Mapping[str, Spread]
+) -> Design:
+    for factor in terms.factors:
+        if factor.reference is not None and factor.reference not in levels[factor.column]:
+            raise FitlineError(
+                f"Column {factor.column!r} has no level {factor.reference!r} in the rows used. "
+                + suggestion(factor.reference, levels[factor.column])
+            )
+    widths = {
+        term: math.prod(
+            len(levels[v.column]) if isinstance(v, Factor) else v.degree or 1 for v in term.variables
+        )
+        for term in terms.terms
+    }
+    main_effects = [
+        n for term, n in widths.items() if len(term.variables) == 1 and term.variables[0] in terms.factors
+    ]
+    columns, spared = sum(widths.values()), max(main_effects, default=0)
+    if columns - spared > MAX_COLUMNS or columns * (columns - spared) > MAX_COLUMNS**2:
+        widest = max(widths, key=widths.__getitem__)
+        cause = f" {widest.label} alone has {widths[widest]:,}." if widths[widest] > 1 else ""
+        raise FitlineError(
+            f"The model has {columns:,} design columns; the limit is {MAX_COLUMNS:,}.{cause} "
+            "Use fewer terms, or merge rare levels."
+        )
+    return Design(terms, levels, spreads)

@@ -1,0 +1,253 @@
+"""The algebra of formulas: from a tree and a table's columns to an ordered list of terms."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from fitline.errors import FitlineError
+from fitline.formula.syntax import Formula, Node, fail, parse, quote
+from fitline.formula.variables import (
+    Factor,
+    Numeric,
+    Variable,
+    as_factor,
+    as_numeric,
+    as_polynomial,
+    constant,
+)
+from fitline.tables.batch import Kind
+from fitline.tables.table import Table
+
+MAX_TERMS = 10_000
+_MAX_PRODUCTS = 2_000_000
+
+_Set = dict[frozenset[int], None]
+"""An ordered set of terms, each a set of variable numbers."""
+
+
+@dataclass(frozen=True)
+class Term:
+    variables: tuple[Variable, ...]
+    contrasted: tuple[bool, ...]
+    """For each variable, whether it is a factor that leaves out its baseline."""
+
+    @property
+    def label(self) -> str:
+        return ":".join(variable.label for variable in self.variables)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A formula bound to the kinds of its columns. `expanded` is the formula with `.` written out."""
+
+    formula: str
+    expanded: str
+    response: Numeric
+    intercept: bool
+    terms: tuple[Term, ...]
+    kinds: dict[str, Kind]
+    """How to read each column that the formula uses."""
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        return tuple(variable for variable in self.variables if isinstance(variable, Factor))
+
+    @cached_property
+    def numerics(self) -> tuple[Numeric, ...]:
+        """The numeric variables, the response last."""
+        return (*(variable for variable in self.variables if isinstance(variable, Numeric)), self.response)
+
+    @cached_property
+    def predictor_kinds(self) -> dict[str, Kind]:
+        return {name: self.kinds[name] for variable in self.variables for name in variable.columns}
+
+
+class _Expansion:
+    def __init__(
+        self, formula: Formula, kind: Callable[[str], Kind], others: Callable[[], list[str]]
+    ) -> None:
+        self.text = formula.text
+        self.kind = kind
+        self.others = others
+        self.numbers: dict[Variable, int] = {}
+        self.intercept = True
+        self.dots: list[int] = []
+        self.products = 0
+
+    def single(self, variable: Variable) -> _Set:
+        for name in variable.columns:
+            self.kind(name)  # A misspelt name is an error even in a term that is then removed.
+        return {frozenset([self.numbers.setdefault(variable, len(self.numbers))]): None}
+
+    def column(self, name: str) -> _Set:
+        is_text = self.kind(name) is Kind.TEXT
+        return self.single(
+            Factor(name, name) if is_text else Numeric(name, Node("name", name, text=quote(name)))
+        )
+
+    def limited(self, terms: _Set) -> _Set:
+        if len(terms) > MAX_TERMS or self.products > _MAX_PRODUCTS:
+            raise FitlineError(
+                f"The formula expands to more than {MAX_TERMS:,} terms. Use fewer interactions."
+            )
+        return terms
+
+    def crossed(self, left: Iterable[frozenset[int]], right: _Set) -> _Set:
+        terms: _Set = {}
+        for first in left:
+            self.products += len(right)
+            self.limited(terms).update(dict.fromkeys(first | second for second in right))
+        return self.limited(terms)
+
+    def sum(self, signs: str, operands: Sequence[Node], adding: bool) -> _Set:
+        terms: _Set = {}
+        for sign, operand in zip(signs, operands, strict=True):
+            positive = sign == "+"
+            while operand.op == "negate":
+                positive, operand = not positive, operand.args[0]
+            if constant(operand) in (0, 1):
+                self.intercept = (constant(operand) == 1) == (positive == adding)
+            elif positive:
+                self.limited(terms).update(self.expand(operand, adding))
+            else:
+                for term in self.expand(operand, not adding):
+                    terms.pop(term, None)
+        return self.limited(terms)
+
+    def power(self, node: Node) -> _Set:
+        base, order = node.args[0], constant(node.args[1])
+        is_set = base.op in ("chain", "dot") or (base.op == "call" and base.value == "C")
+        if not is_set and not (base.op == "name" and self.kind(base.value) is Kind.TEXT):
+            return self.single(as_numeric(self.text, node))
+        if order is None or order < 1 or not order.is_integer():
+            remedy = f"For arithmetic, write I({node.text[:60]})."
+            fail(self.text, node.args[1].start, "The order of interactions must be a whole number.", remedy)
+        terms = factors = self.expand(base)
+        for _ in range(min(int(order), len(factors)) - 1):
+            terms = self.crossed(factors, terms)
+        return terms
+
+    def expand(self, node: Node, adding: bool = True) -> _Set:
+        if node.op == "name":
+            return self.column(node.value)
+        if node.op == "dot":
+            self.dots.append(node.start)
+            return self.limited({term: None for name in self.others() for term in self.column(name)})
+        if node.op == "power":
+            return self.power(node)
+        if node.op == "call":
+            reader = {"C": as_factor, "poly": as_polynomial}.get(node.value, as_numeric)
+            return self.single(reader(self.text, node))
+        if node.op == "negate":
+            return self.sum("+", [node], adding)
+        if node.op != "chain":
+            remedy = (
+                "Put arithmetic inside I(), as in I(2 * x), and a column's name in backticks, as in `2010`."
+            )
+            fail(self.text, node.start, f"{node.text[:40]} is not a term.", remedy)
+        if node.value[0] == "+":
+            return self.sum(node.value, node.args, adding)
+        terms = self.expand(node.args[0])
+        for sign, operand in zip(node.value[1:], node.args[1:], strict=True):
+            right = self.expand(operand)
+            if sign == ":":
+                terms = self.crossed(terms, right)
+            elif sign == "*":
+                terms = terms | right | self.crossed(terms, right)
+            else:
+                terms = terms | self.crossed([frozenset().union(*terms)], right)
+        return self.limited(terms)
+
+
+def _coded(sets: list[frozenset[int]], variables: list[Variable], intercept: bool) -> tuple[Term, ...]:
+    """R's rule: a factor drops its baseline if the rest of its term lies within an earlier term."""
+    terms = []
+    holders: dict[int, set[int]] = {}
+    has_constant = intercept
+    for index, members in enumerate(sets):
+        contrasted = []
+        for number in sorted(members):
+            drops = False
+            if isinstance(variables[number], Factor):
+                rest = [holders.get(other, set()) for other in members - {number}]
+                drops = has_constant and (not rest or bool(set.intersection(*rest)))
+                has_constant = True
+            contrasted.append(drops)
+        for number in members:
+            holders.setdefault(number, set()).add(index)
+        terms.append(Term(tuple(variables[number] for number in sorted(members)), tuple(contrasted)))
+    return tuple(terms)
+
+
+def expand(text: str, kind: Callable[[str], Kind], others: Callable[[Collection[str]], list[str]]) -> Terms:
+    """The terms of a formula, given each column's kind, and what `.` means beside the response's columns."""
+    formula = parse(text.strip())
+    response = as_numeric(formula.text, formula.response)
+    expansion = _Expansion(formula, kind, lambda: others(response.columns))
+    sets = sorted(expansion.sum("+", [formula.predictors], adding=True), key=len)
+    terms = _coded(sets, list(expansion.numbers), expansion.intercept)
+    if any(term.variables == (response,) for term in terms):
+        raise FitlineError(f"{response.label} is on both sides of the formula. Remove it from the right.")
+    if not terms and not expansion.intercept:
+        raise FitlineError("The formula has no terms and no intercept. Add a predictor.")
+    variables = dict.fromkeys([*(variable for term in terms for variable in term.variables), response])
+    kinds = {v.column: Kind.TEXT for v in variables if isinstance(v, Factor)}
+    kinds |= {name: kind(name) for v in variables if isinstance(v, Numeric) for name in v.columns}
+    expanded = formula.text
+    for at in sorted(expansion.dots, reverse=True):
+        written = " + ".join(map(quote, others(response.columns))) or "1"
+        # A lone column is written twice so that (x + x)^2 still means interactions, not a square.
+        expanded = f"{expanded[:at]}({written if ' + ' in written else f'{written} + {written}'}){expanded[at + 1 :]}"
+    return Terms(formula.text, expanded, response, expansion.intercept, terms, kinds)
+
+
+def terms_for(text: str, table: Table, reserved: Collection[str] = ()) -> Terms:
+    """The terms of a formula on a table. `reserved` columns, such as weights, are not part of `.`."""
+
+    def others(response: Collection[str]) -> list[str]:
+        taken = {*map(table.resolve, [*response, *reserved]), *table.row_name_columns}
+        return [name for name in table.names if name not in taken]
+
+    return expand(text, lambda name: table.kind(table.resolve(name)), others)
+
+
+def terms_with_kinds(text: str, kinds: dict[str, Kind]) -> Terms:
+    """The terms of a formula with no `.`, away from its table. Columns it only removes count as numbers."""
+    return expand(text, lambda name: kinds.get(name, Kind.NUMBER), lambda _: [])
+
+
+def additive_formula(response: str, predictors: Sequence[str], intercept: bool = True) -> str:
+    right = " + ".join(map(quote, predictors)) or "1"
+    return f"{quote(response)} ~ {right}{'' if intercept else ' - 1'}"
+
+
+@lru_cache(maxsize=32)
+def additive_terms(
+    response: str, predictors: tuple[str, ...], kinds: tuple[Kind, ...], intercept: bool
+) -> Terms:
+    """The terms of `ols(X, y)`, remembered because small fits come in their thousands."""
+    by_name = dict(zip((*predictors, response), kinds, strict=True))
+    return terms_with_kinds(additive_formula(response, predictors, intercept), by_name)
+
+
+def default_formula(
+    table: Table, reserved: Collection[str] = (), response: str | None = None, predictors: Sequence[str] = ()
+) -> str:
+    """The column named y, else the last, on the other numeric columns."""
+    taken = {*map(table.resolve, [*reserved, *predictors]), *table.row_name_columns}
+    free = [name for name in table.names if name not in taken]
+    if response is None:
+        if not free:
+            raise FitlineError("The data has no column left to be the response. Give a formula.")
+        response = "y" if "y" in free else next((name for name in free if name.lower() == "y"), free[-1])
+    response = table.resolve(response)
+    predictors = predictors or [name for name in free if name != response and table.kind(name) is Kind.NUMBER]
+    if not predictors:
+        raise FitlineError(
+            f"There is no numeric column to predict {response!r} from. Give a formula, or check the separator."
+        )
+    return additive_formula(response, predictors)

@@ -1,0 +1,227 @@
+"""The cross-products of a design: all that least squares needs to know about the rows."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fitline import wide
+from fitline.tables.batch import Array
+from fitline.wide import Wide
+
+# Beyond this many entries, plain moments come in few enough pieces to be added in one word.
+_MANY_ENTRIES = 1 << 16
+
+
+def relative_error(depth: int) -> float:
+    """The error of a cross-product summed with `depth` slices, relative to its two columns' lengths."""
+    return 2.0 ** -(49 + 20 * depth)
+
+
+def summing_words(depth: int, entries: int) -> int:
+    return 1 if depth == 0 and entries > _MANY_ENTRIES else max(2, wide.words_for(depth))
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """What is taken off the dense columns before they are multiplied, so that little cancels later.
+
+    Each column loses its `shift`; the response also loses `anchor` times the shifted columns, a rough
+    first fit. Both arrays have an entry for each dense slot, 0 for the constant.
+    """
+
+    shift: Array
+    anchor: Array
+
+    def matches(self, other: "Origin") -> bool:
+        return self is other or bool(
+            (self.shift == other.shift).all() and (self.anchor == other.anchor).all()
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """What is counted beside the products."""
+
+    rows: int
+    observations: int
+    """The rows, or the total of their frequency weights."""
+    log_weights: float
+    """The sum of the logarithms of the precision weights."""
+    dropped: Counter[str]
+    lowest: Array
+    highest: Array
+    """The range of each of `Design.measured`."""
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.rows + other.rows,
+            self.observations + other.observations,
+            self.log_weights + other.log_weights,
+            self.dropped + other.dropped,
+            np.minimum(self.lowest, other.lowest),
+            np.maximum(self.highest, other.highest),
+        )
+
+
+@dataclass(frozen=True)
+class Centred:
+    """Plain weighted means, and cross-products about them, by slot and with the response as it was given."""
+
+    weight: float
+    means: Array
+    products: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Weighted cross-products of every pair of a design's slots, taken about `origin`. They add with `+`.
+
+    The last `diagonal.shape[1]` slots are the cells of one factor. No row is in two of them, so only
+    the diagonal of their block is stored.
+    """
+
+    products: Wide
+    """words x core slots x all slots"""
+    diagonal: Wide
+    origin: Origin
+    depth: int
+    noise: Array
+    """By slot: the error of product (i, j) is about noise[i] * noise[j]."""
+    jitter: Array
+    """By slot: the length of the rounding errors made in computing the column."""
+    rounding: Array
+    """By slot: the relative precision in which the inputs were stored."""
+    tally: Tally
+
+    @property
+    def response(self) -> int:
+        return len(self.origin.shift) - 1
+
+    @property
+    def core(self) -> int:
+        return self.products.shape[1]
+
+    @property
+    def size(self) -> int:
+        return self.products.shape[2]
+
+    @property
+    def weight(self) -> float:
+        return float(self.products[0, 0, 0])
+
+    @cached_property
+    def lengths(self) -> Array:
+        """The length of each slot's column, about the origin."""
+        return np.sqrt(np.abs(np.concatenate([self.products[0].diagonal(), self.diagonal[0]])))
+
+    def among(self, slots: Array) -> Wide:
+        """The square matrix of these slots' products."""
+        if self.core == self.size or slots.max() < self.core:
+            return self.products.take(slots, axis=1).take(slots, axis=2)
+        inner, outer = np.flatnonzero(slots < self.core), np.flatnonzero(slots >= self.core)
+        matrix = np.zeros((len(self.products), len(slots), len(slots)))
+        matrix[:, inner] = self.products.take(slots[inner], axis=1).take(slots, axis=2)
+        matrix[:, :, inner] = matrix[:, inner].swapaxes(1, 2)
+        matrix[:, outer, outer] = self.diagonal[:, slots[outer] - self.core]
+        return matrix
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not self.tally.rows or not other.tally.rows:
+            return replace(self if self.tally.rows else other, tally=self.tally + other.tally)
+        if other.weight > self.weight and not self.origin.matches(other.origin):
+            return other + self
+        other = other.about(self.origin)
+        words = summing_words(max(self.depth, other.depth), self.products[0].size)
+        return Moments(
+            wide.total([*self.products, *other.products], words),
+            wide.total([*self.diagonal, *other.diagonal], words),
+            self.origin,
+            min(self.depth, other.depth),
+            np.hypot(self.noise, other.noise),
+            np.hypot(self.jitter, other.jitter),
+            np.maximum(self.rounding, other.rounding),
+            self.tally + other.tally,
+        )
+
+    def about(self, origin: Origin) -> "Moments":
+        """The same moments about another origin."""
+        if origin.matches(self.origin):
+            return self
+        dense = self.response + 1
+        change = np.zeros((3, dense, dense))
+        change[0] = np.eye(dense)
+        steps = np.array(wide.two_sum(self.origin.shift, -origin.shift))
+        change[:2, 0, 1:] = steps[:, 1:]
+        change[:2, 1:-1, -1] = wide.two_sum(self.origin.anchor[1:-1], -origin.anchor[1:-1])
+        change[:, 0, -1] = wide.dot(steps, np.append(-origin.anchor[:-1], 1.0))
+        return replace(self.combined(change), origin=origin)
+
+    def combined(self, change: Wide) -> "Moments":
+        """The moments of new leading slots, each a column of `change` times the present leading slots."""
+        count = change.shape[1]
+        depth = self.depth + 1
+        scale = wide.power_of_two(self.lengths[:count])
+        scaled = change * np.where(self.lengths[:count] > 0, scale, 0.0)[:, None]
+        left = wide.matmul(scaled.swapaxes(1, 2), self.products[:, :count] / scale[:, None], depth)
+        products = np.zeros((len(left), self.core, self.size))
+        products[: len(self.products)] = self.products[: len(left)]
+        products[:, :count] = left
+        products[:, count:, :count] = left[:, :, count : self.core].swapaxes(1, 2)
+        products[:, :count, :count] = wide.matmul(left[:, :, :count] / scale, scaled, depth)
+        diagonal = np.zeros((len(left), self.size - self.core))
+        diagonal[: len(self.diagonal)] = self.diagonal[: len(left)]
+
+        def carried(errors: Array) -> Array:
+            return np.concatenate([np.hypot.reduce(errors[:count, None] * change[0]), errors[count:]])
+
+        return replace(
+            self, products=products, diagonal=diagonal, noise=carried(self.noise), jitter=carried(self.jitter)
+        )
+
+    def means(self) -> Array:
+        """The weighted mean of each slot, with the response as it was given."""
+        means = self.products[0, 0] / self.weight
+        dense = self.response + 1
+        means[self.response] += self.origin.anchor @ means[:dense]
+        means[:dense] += self.origin.shift
+        return means
+
+    def centred(self, slots: Array) -> Centred:
+        """For the methods that work in plain float64. Slot 0 must not be among `slots`."""
+        means = self.means()
+        dense = self.response + 1
+        moments = self
+        offsets = self.products[0, 0, 1:dense] ** 2 / self.weight
+        if (offsets > 0.99 * self.lengths[1:dense] ** 2).any() or self._anchor_cancels():
+            moments = self.about(Origin(np.append(0.0, means[1:dense]), np.zeros(dense)))
+        everything = np.concatenate([np.arange(dense), slots[slots >= dense]])
+        products = moments.among(everything)[0]
+        products[self.response] += moments.origin.anchor @ products[:dense]
+        products[:, self.response] += products[:, :dense] @ moments.origin.anchor
+        places = np.where(slots < dense, slots, dense - 1 + np.cumsum(slots >= dense))
+        sums = products[0, places]
+        about_means = products.take(places, axis=0).take(places, axis=1) - np.outer(sums, sums / self.weight)
+        return Centred(self.weight, means[slots], about_means)
+
+    def _response_sums(self) -> tuple[float, float, float]:
+        """The shifted response's sum and sum of squares, and the size of the terms that made the latter."""
+        dense = self.response + 1
+        response = np.append(self.origin.anchor[:-1], 1.0)
+        products = self.products[0, :dense, :dense] @ response
+        sizes = response * self.lengths[:dense]
+        return float(products[0]), float(response @ products), float(sizes @ sizes)
+
+    def _anchor_cancels(self) -> bool:
+        total, squares, size = self._response_sums()
+        return size > 100 * (squares - total * total / self.weight)
+
+    def total_squares(self, centred: bool) -> float:
+        """The weighted sum of squares of the response, about its mean or about zero."""
+        if self._anchor_cancels():
+            about_mean = max(float(self.centred(np.array([self.response])).products[0, 0]), 0.0)
+        else:
+            total, squares, _ = self._response_sums()
+            about_mean = squares - total * total / self.weight
+        return about_mean if centred else about_mean + self.weight * float(self.means()[self.response]) ** 2

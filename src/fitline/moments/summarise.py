@@ -1,0 +1,266 @@
+"""The pass that turns a table into moments."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline import wide
+from fitline.compiled import worth_compiling
+from fitline.errors import FitlineError
+from fitline.formula.block import Block
+from fitline.formula.design import Design
+from fitline.formula.evaluate import Evaluator
+from fitline.formula.selection import Selection
+from fitline.formula.syntax import Node
+from fitline.moments.cells import CELL_ERROR, with_cells
+from fitline.moments.dense import dense_sums
+from fitline.moments.moments import Moments, Origin, Tally, relative_error
+from fitline.tables.batch import Array, Batch
+from fitline.tables.table import Table, Wanted
+
+LARGEST, SMALLEST = 1e120, 1e-120
+"""Columns beyond these sizes have squares too near the ends of float64's range."""
+
+_SMALL_CELLS = 1 << 15
+# Slots times (depth + 1). A taller tile falls out of the cache, and BLAS does better.
+_MAX_COMPILED_PLANES = 320
+# Spreadsheets and R write 15 digits, a little short of float64.
+_STORED_ROUNDING = {2: 2.0**-11, 4: 2.0**-24}
+_WRITTEN_ROUNDING = 2.0**-49
+
+
+@dataclass(frozen=True)
+class Summariser:
+    """Batch -> Moments. With no `origin`, each block takes its own."""
+
+    design: Design
+    selection: Selection
+    depth: int = 0
+    origin: Origin | None = None
+    compiled: bool = False
+    expect_gaps: bool = False
+
+    @property
+    def wanted(self) -> Wanted:
+        return self.selection.wanted(self.design.terms.kinds)
+
+    @property
+    def batch_rows(self) -> int:
+        """Enough that a batch's moments are small beside it, and few enough to bound what it allocates."""
+        slots = self.design.response_slot + 1
+        cells = (1 << 22 if self.design.is_plain else 1 << 20) // max(slots + len(self.design.cell_panels), 4)
+        return max(cells, 4 * slots)
+
+    def __call__(self, batch: Batch) -> Moments:
+        if self.design.is_plain and self.selection == _EVERY_ROW and not self.expect_gaps:
+            # A gap anywhere shows in the sums, so clean data needs no scan.
+            moments = self.of_block(batch, self.design.block(batch, None), Counter())
+            if math.isfinite(moments.noise.sum()):
+                return moments
+        return self.of_block(batch, *self.block(batch))
+
+    def block(self, batch: Batch) -> tuple[Block, Counter[str]]:
+        """A batch's observations, and the count of its dropped rows."""
+        chosen = self.selection.choose(batch, self.design.terms.kinds)
+        block = self.design.block(batch, chosen.rows, self.depth > 0)
+        if self.selection.weights is not None:
+            block = replace(block, weights=batch.numbers(self.selection.weights))
+        return block, chosen.dropped
+
+    def of_block(self, batch: Batch, block: Block, dropped: Counter[str]) -> Moments:
+        if not block.size:
+            return self._empty(dropped)
+        with np.errstate(all="ignore"):
+            if self.compiled and self.origin is not None:
+                from fitline.moments.kernel import compiled_sums
+
+                sums = compiled_sums(block, self.origin, self.depth)
+            else:
+                sums = dense_sums(block, self.origin, self.depth, self.design.terms.intercept)
+            products, diagonal, error = sums.products, sums.products[:, 0, :0], relative_error(self.depth)
+            squares = products[0].diagonal()
+            if block.cells:
+                products, diagonal = with_cells(products, block, sums.origin, self.depth)
+                squares, error = np.append(products[0].diagonal(), diagonal[0]), max(error, CELL_ERROR)
+            lengths = np.sqrt(squares)
+            return Moments(
+                products,
+                diagonal,
+                sums.origin,
+                self.depth,
+                math.sqrt(error) * lengths,
+                self._jitter(block, sums.origin, lengths),
+                self._rounding(block),
+                self._tally(batch, block, dropped, sums.lowest, sums.highest),
+            )
+
+    def _jitter(self, block: Block, origin: Origin, lengths: Array) -> Array:
+        dense = len(origin.shift)
+        sizes = lengths.copy()
+        if not self.design.is_plain:
+            computed = np.ones(dense)
+            computed[list(self.design.plain_slots.values())] = 0.0
+            sizes[:dense] += computed * np.abs(origin.shift) * lengths[0]
+        if origin.anchor.any():
+            sizes[dense - 1] += 2 * np.linalg.norm(origin.anchor * sizes[:dense])
+        return sizes * (wide.PAIR_ROUNDING if self.depth else wide.ROUNDING / 4)
+
+    def _rounding(self, block: Block) -> Array:
+        rounding = np.full(self.design.slot_count, _WRITTEN_ROUNDING)
+        slot = 1
+        for strip in block.strips:
+            place = rounding[slot : slot + len(strip)]
+            slot += len(strip)
+            if strip.dtype.kind != "f":
+                place[:] = wide.ROUNDING
+                continue
+            stored = _STORED_ROUNDING.get(strip.itemsize)
+            if stored:
+                place[:] = stored
+            if self.depth:
+                head = strip[:, block.places[:256]]
+                whole = (head == np.round(head)) & (np.abs(head) <= 1 / (stored or wide.ROUNDING))
+                place[whole.all(axis=1)] = wide.ROUNDING
+        if not self.design.is_plain:
+            # A column and its own powers are rounded together, which cannot make them collinear.
+            for variable in self.design.terms.numerics:
+                for name in () if variable.plain else variable.columns:
+                    if slot := self.design.plain_slots.get(name, 0):
+                        rounding[slot] = min(rounding[slot], _WRITTEN_ROUNDING)
+        return rounding
+
+    def _tally(
+        self, batch: Batch, block: Block, dropped: Counter[str], lowest: Array, highest: Array
+    ) -> Tally:
+        observations, log_weights = block.size, 0.0
+        if block.weights is not None:
+            weights = block.pick(block.weights).astype(np.float64, copy=False)
+            if self.selection.frequency:
+                observations = round(weights.sum())
+            else:
+                log_weights = float(np.log(weights).sum())
+        if self.design.is_plain:
+            return Tally(block.size, observations, log_weights, dropped, lowest[1:], highest[1:])
+        ranges = [(lowest[slot], highest[slot]) for slot in self.design.plain_slots.values()]
+        for name in self.design.measured[len(ranges) :]:
+            values = block.pick(Evaluator(batch, {}).value(Node("name", name))[0])
+            ranges.append((values.min(), values.max()))
+        return Tally(block.size, observations, log_weights, dropped, *np.reshape(ranges, (-1, 2)).T)
+
+    def _empty(self, dropped: Counter[str]) -> Moments:
+        size, dense = self.design.slot_count, self.design.response_slot + 1
+        core = max(self.design.cell_panels.values(), default=size)
+        nothing, far = np.zeros(size), np.full(len(self.design.measured), np.inf)
+        origin = self.origin or Origin(np.zeros(dense), np.zeros(dense))
+        tally = Tally(0, 0, 0.0, dropped, far, -far)
+        products, diagonal = np.zeros((1, core, size)), np.zeros((1, size - core))
+        return Moments(products, diagonal, origin, self.depth, nothing, nothing, nothing, tally)
+
+
+_EVERY_ROW = Selection()
+
+
+def best_origin(moments: Moments, centre: bool, anchored: bool = True) -> Origin:
+    """The means, and the least squares slopes of the dense columns, as far as plain arithmetic finds them."""
+    dense = moments.response + 1
+    shift, anchor = np.zeros(dense), np.zeros(dense)
+    if centre:
+        shift[1:] = moments.means()[1:dense]
+    if anchored and dense > 2:
+        first = 0 if centre else 1
+        scale = wide.power_of_two(moments.lengths[first : dense - 1])
+        products = moments.products[0, first : dense - 1, first:dense] / scale[:, None]
+        square = products[:, :-1] / scale
+        square[np.diag_indices(len(scale))] += 2.0**-40 if moments.depth == 0 else 2.0**-48
+        anchor[first:-1] = np.linalg.solve(square, products[:, -1]) / scale
+        anchor[0] = 0.0
+        anchor += moments.origin.anchor
+    return Origin(shift, anchor)
+
+
+def plan(
+    design: Design, table: Table, selection: Selection, depth: int, origin: Origin | None = None
+) -> Summariser:
+    """How to summarise a table: its origin comes from a sample, unless the table is small."""
+    slots = design.response_slot + 1
+    if table.rows is not None and table.rows * slots <= _SMALL_CELLS:
+        return Summariser(design, selection, depth, origin)
+    # A file of unknown length is read no faster than NumPy can summarise it.
+    cells = (table.rows or 0) * slots if table.in_memory else 0
+    compiled = slots * (depth + 1) <= _MAX_COMPILED_PLANES and worth_compiling(cells * (1 + 3 * depth) * 1e-9)
+    sampler = Summariser(design, replace(selection, subset=None))
+    gaps = False
+    if origin is None and (sample := table.sample(sampler.wanted, 1024 + slots)) is not None:
+        try:
+            pilot = sampler(sample)
+        except FitlineError:  # The pass will meet the first faulty row, and name it.
+            return Summariser(design, selection, depth)
+        if pilot.tally.rows and math.isfinite(pilot.noise.sum()):
+            anchored = depth == 0 and pilot.tally.rows > slots + 16
+            origin = best_origin(pilot, design.terms.intercept, anchored)
+        gaps = bool(pilot.tally.dropped)
+    return Summariser(design, selection, depth, origin, compiled, gaps)
+
+
+def first_depth(table: Table) -> int:
+    """The dearer another pass would be, the more bits the first one takes."""
+    return 0 if table.in_memory else 1 if table.rereadable else 3
+
+
+def summarise(
+    design: Design, table: Table, selection: Selection, depth: int, origin: Origin | None = None
+) -> Moments:
+    summariser = plan(design, table, selection, depth, origin)
+    return checked(
+        design, table.reduce(summariser.wanted, summariser, Moments.__add__, summariser.batch_rows)
+    )
+
+
+def summarise_groups(
+    design: Design,
+    table: Table,
+    selection: Selection,
+    depth: int,
+    group_of: Callable[[Batch], Array],
+    count: int,
+    origin: Origin | None = None,
+) -> list[Moments]:
+    """The moments of a few groups, such as folds, in one pass. The first carries all the dropped rows."""
+    summariser = plan(design, table, selection, depth, origin)
+
+    def work(batch: Batch) -> list[Moments]:
+        block, dropped = summariser.block(batch)
+        groups = block.pick(group_of(batch))
+        parts = [np.flatnonzero(groups == group) for group in range(count)]
+        blocks = [block.only(part if block.rows is None else block.rows[part]) for part in parts]
+        return [summariser.of_block(batch, one, Counter() if i else dropped) for i, one in enumerate(blocks)]
+
+    def merge(first: list[Moments], second: list[Moments]) -> list[Moments]:
+        return [a + b for a, b in zip(first, second, strict=True)]
+
+    groups = table.reduce(summariser.wanted, work, merge, summariser.batch_rows)
+    return [checked(design, moments) if moments.tally.rows else moments for moments in groups]
+
+
+def checked(design: Design, moments: Moments) -> Moments:
+    tally = moments.tally
+    if not tally.rows:
+        reasons = ", ".join(f"{reason} in {count:,}" for reason, count in tally.dropped.most_common(3))
+        raise FitlineError(
+            f"No row can be used ({reasons or 'none selected'}). Leave out the emptiest column."
+        )
+    sizes = np.maximum(tally.highest, -tally.lowest)
+    if not moments.lengths.max() < LARGEST * 1e20 or (len(sizes) and sizes.min() < SMALLEST):
+        labels = {column.slot: column.label for column in design.columns}
+        labels[moments.response] = design.terms.response.label
+        faulty = [name for name, size in zip(design.measured, sizes, strict=True) if 0 < size < SMALLEST]
+        faulty += [label for slot, label in labels.items() if not moments.lengths[slot] < LARGEST * 1e20]
+        if faulty:
+            raise FitlineError(
+                f"The values of {faulty[0]} are outside the sizes that can be fitted, {SMALLEST:g} to {LARGEST:g}. "
+                "Express it in other units."
+            )
+    return moments

@@ -1,0 +1,59 @@
+"""Numbers as people read them, and as strict JSON holds them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+UNDEFINED = "n/a"
+
+
+def number(value: float, digits: int = 6) -> str:
+    return UNDEFINED if math.isnan(value) else f"{value + 0.0:.{digits}g}"
+
+
+def decimals(value: float, places: int = 2) -> str:
+    return number(value, 4) if not abs(value) < 1e6 else f"{value:z.{places}f}"
+
+
+def p_value(value: float) -> str:
+    if math.isnan(value):
+        return UNDEFINED
+    return f"{value:.4f}" if value >= 1e-4 else f"{value:.1e}" if value >= 1e-300 else "<1e-300"
+
+
+def share(value: float) -> str:
+    """An R², with digits enough that a near-perfect one does not read as 1."""
+    return decimals(value, min(15, 2 - math.floor(math.log10(1 - value))) if 0.999 < value < 1 else 4)
+
+
+def count(value: int, noun: str) -> str:
+    return f"{value:,} {noun}{'' if value == 1 else 's'}"
+
+
+def equation(
+    response: str, terms: Sequence[str], coef: Any, intercept: bool, digits: int = 6, most: int = 12
+) -> str:
+    """Such as "Y = 19.9945 + 3.41382 X". With `intercept`, the first term is the constant."""
+    present = [place for place in range(len(terms)) if not math.isnan(coef[place])]
+    text = ""
+    for place in present[:most]:
+        negative = coef[place] < 0
+        sign = (" - " if negative else " + ") if text else "-" * int(negative)
+        text += (
+            sign + number(abs(coef[place]), digits) + ("" if intercept and place == 0 else f" {terms[place]}")
+        )
+    rest = f" + {count(len(present) - most, 'more term')}" if len(present) > most else ""
+    return f"{response} = {text or 0}{rest}"
+
+
+def plain(value: Any) -> Any:
+    """Nested data as Python's own types, with None for what is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,53 @@
+"""Taking a wide factor out of the moments by its level means, so that it costs O(levels) and not O(levels³)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline import wide
+from fitline.moments.moments import Moments
+from fitline.tables.batch import Array
+from fitline.wide import Wide
+
+_FEWEST_LEVELS = 64
+
+
+def absorbable(moments: Moments, slots: Array) -> bool:
+    """Whether the last slots are many plain indicators, and the model spans them all."""
+    levels = moments.size - moments.core
+    return (
+        levels >= _FEWEST_LEVELS
+        and int((slots >= moments.core).sum()) + int((slots == 0).sum()) == levels
+        and (slots[1:] != 0).all()
+        and bool((moments.diagonal[0] > 0).all())
+        and np.array_equal(moments.products[0, 0, moments.core :], moments.diagonal[0])
+    )
+
+
+@dataclass(frozen=True)
+class Within:
+    """Scaled products of some slots about their level means."""
+
+    products: Wide
+    means: Wide
+    """words x levels x slots"""
+    depth: int
+
+    def level_rows(self, combinations: Wide) -> Wide:
+        """What each level must add to these combinations of the leading slots to centre them within it."""
+        means = -self.means[:, :, : combinations.shape[1]]
+        if len(combinations) == 1 or not combinations.size:
+            return (means[0] @ combinations[0])[None]
+        return wide.matmul(means, combinations, self.depth)
+
+
+def within_levels(moments: Moments, slots: Array, scale: Array) -> Within:
+    products = moments.among(slots) / np.outer(scale, scale)
+    sums = moments.products[:, slots, moments.core :] / scale[:, None]
+    if moments.depth == 0:
+        means = sums[0] / moments.diagonal[0]
+        return Within(products[:1] - means @ sums[0].T, means.T[None], 0)
+    means = np.array(wide.pair_quotient((sums[0], sums[1]), (moments.diagonal[0], moments.diagonal[1])))
+    balance = wide.power_of_two(np.sqrt(moments.diagonal[0]))
+    between = wide.matmul(means * balance, (sums / balance).swapaxes(1, 2), moments.depth)
+    return Within(wide.total([*products, *-between], len(between)), means.swapaxes(1, 2), moments.depth)

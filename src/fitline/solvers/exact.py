@@ -1,0 +1,203 @@
+"""Least squares from moments, with an estimate of how many of its digits are right."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fitline import wide
+from fitline.formula.learn import MAX_COLUMNS
+from fitline.moments.moments import Moments, Origin
+from fitline.solvers.absorb import absorbable, within_levels
+from fitline.solvers.orthonormal import (
+    Aliased,
+    Orthonormal,
+    TooFewBits,
+    plain_orthonormal,
+    refined_orthonormal,
+)
+from fitline.solvers.solution import Absorbed, Line, Solution
+from fitline.tables.batch import Array
+from fitline.wide import Wide
+
+# Even exactly stored columns are aliased once they agree this closely, which makes the test decidable.
+_CLOSEST = 2.0**-48
+# Float64 data cannot leave a residual smaller than this, relative to the response, other than zero.
+_PERFECT = 2.0**-68
+
+
+def solve(moments: Moments, slots: Array, final: bool = True) -> Solution:
+    """The response on these slots, of which the constant, if present, is first. Earlier slots win.
+
+    Unless `final`, raises TooFewBits where deeper moments are needed to settle the rank.
+    """
+    kept = np.ones(len(slots), bool)
+    may_absorb = True
+    while True:
+        about = _fitted_origin(moments, slots[kept])
+        if not (nonzero := about.lengths[slots[kept]] > 0).all():
+            kept[np.flatnonzero(kept)[~nonzero]] = False
+            continue
+        places = np.flatnonzero(kept)
+        absorbing = may_absorb and absorbable(about, slots[kept])
+        if absorbing:
+            places = places[(slots[places] > 0) & (slots[places] < about.core)]
+        try:
+            return _solve_kept(about, slots, kept, slots[places], absorbing, final)
+        except Aliased as aliased:
+            # Absorbing lets the factor win over columns written before it, which only its size can excuse.
+            precedes = absorbing and places[aliased.places[0]] < np.argmax(slots >= about.core)
+            if precedes and len(slots) <= MAX_COLUMNS:
+                may_absorb = False
+            else:
+                kept[places[aliased.places]] = False
+
+
+def _fitted_origin(moments: Moments, slots: Array) -> Moments:
+    """The moments about an origin that the model can undo: shifts need its constant, anchors its columns."""
+    shift, anchor = moments.origin.shift, moments.origin.anchor
+    if (not len(slots) or slots[0] != 0) and shift.any():
+        shift = np.zeros(len(shift))
+    elif not anchor.any():
+        return moments
+    used = slots[slots < len(anchor)]
+    anchor = np.zeros(len(anchor))
+    anchor[used] = moments.origin.anchor[used]
+    return moments.about(Origin(shift, anchor))
+
+
+def _slack(moments: Moments) -> Array:
+    """By slot, the length of the errors that storing the inputs may have left in the column."""
+    given = moments.lengths.copy()
+    given[: moments.response + 1] += np.abs(moments.origin.shift) * given[0]
+    return np.maximum(moments.rounding * given, _CLOSEST * moments.lengths)
+
+
+def _orthonormal(moments: Moments, products: Wide, noise: Array, slack: Array, final: bool) -> Orthonormal:
+    if moments.depth == 0:
+        try:
+            return plain_orthonormal(products[0], slack)
+        except TooFewBits:
+            if not final:
+                raise
+    return refined_orthonormal(products, noise, slack, max(moments.depth, 1), final)
+
+
+def _solve_kept(
+    moments: Moments, slots: Array, kept: Array, inner: Array, absorbing: bool, final: bool
+) -> Solution:
+    scales = wide.power_of_two(moments.lengths)
+    used = np.append(inner, moments.response)
+    scale = scales[used]
+    noise, jitter = moments.noise[used] / scale, moments.jitter[used] / scale
+    if absorbing:
+        within = within_levels(moments, used, scale)
+        products = within.products
+    else:
+        products = moments.among(used)[: None if moments.depth else 1]
+        products /= scale
+        products /= scale[:, None]
+    found = _orthonormal(moments, products, noise, _slack(moments)[used] / scale, final)
+    directions = found.directions / scale[:-1, None]
+    slopes = found.coefficients * (scale[-1] / scale[:-1])
+    absorbed = None
+    if absorbing:
+        residual = np.concatenate([found.coefficients, np.zeros((len(found.coefficients), 1))], axis=1)
+        residual[0, -1] = -1.0
+        absorbed = _absorbed(moments, slots[kept])
+        directions = _with_levels(directions, within.level_rows(found.directions), absorbed)
+        effects = within.level_rows(residual[:, :, None]) * scale[-1]
+        slopes = _with_levels(slopes[:, :, None], effects, absorbed)[:, :, 0]
+    line = _line(moments, slots[kept], slopes, scales)
+    coef = line.weights[0, slots[kept]]
+    root = directions[0]
+    if len(coef) and slots[kept][0] == 0:
+        coef[0] = line.intercept
+        root = root.copy()
+        root[0] = _intercept_row(moments, slots[kept], directions, scales)
+    residual_squares = found.residual_squares * float(scale[-1]) ** 2
+    solution = Solution(slots, kept, coef, residual_squares, 0.0, line, directions, root, scales, absorbed)
+    error = _error(moments, found, noise, jitter, float(scale[-1]), solution)
+    return replace(solution, coef=solution.padded(coef), error=error)
+
+
+def _absorbed(moments: Moments, slots: Array) -> Absorbed:
+    columns = np.zeros(moments.size - moments.core, np.intp)
+    outer = np.flatnonzero(slots >= moments.core)
+    columns[slots[outer] - moments.core] = outer
+    return Absorbed(moments.diagonal[0], columns, int(columns.argmin()) if slots[0] == 0 else None)
+
+
+def _with_levels(inner: Wide, levels: Wide, absorbed: Absorbed) -> Wide:
+    """Rows for all the kept columns, with the levels' rows as contrasts if there is a baseline."""
+    if absorbed.baseline is not None:
+        baseline = levels[:, absorbed.baseline].copy()
+        levels = wide.total([*levels, *np.broadcast_to(-baseline[:, None], levels.shape)], len(levels))
+        levels[:, absorbed.baseline] = baseline
+    rows = np.zeros((max(len(inner), len(levels)), inner.shape[1] + levels.shape[1], inner.shape[2]))
+    rows[: len(levels), absorbed.columns] = levels
+    rows[: len(inner), np.delete(np.arange(rows.shape[1]), absorbed.columns)] = inner
+    return rows
+
+
+def _line(moments: Moments, slots: Array, slopes: Wide, scales: Array) -> Line:
+    weights = np.zeros((2, moments.size))
+    weights[: len(slopes), slots] = slopes[:2]
+    anchor = moments.origin.anchor
+    if anchor.any():
+        dense = weights[:, : len(anchor)]
+        dense[:] = wide.pair_sum(tuple(dense), (anchor, 0.0))
+    sizes = weights[0] * scales
+    cancels = moments.depth > 0 and sizes @ sizes > 1e6 * moments.total_squares(centred=True) > 0
+    return Line(moments.origin.shift, weights, scales if cancels else None)
+
+
+def _intercept_row(moments: Moments, slots: Array, directions: Wide, scales: Array) -> Array:
+    offsets = np.zeros(moments.size)
+    offsets[: moments.response + 1] = -moments.origin.shift
+    offsets[0] = 1.0
+    if len(directions) == 1:
+        return offsets[slots] @ directions[0]
+    scale = scales[slots]
+    return wide.matmul((offsets[slots] / scale)[None, None], directions * scale[:, None], 3)[0, 0]
+
+
+def _largest_stretch(matrix: Array) -> float:
+    """About the 2-norm of a matrix."""
+    if len(matrix) <= 16:
+        return math.sqrt(np.vdot(matrix, matrix))
+    vector = matrix[np.einsum("ij,ij->i", matrix, matrix).argmax()]
+    for _ in range(3):
+        vector = matrix @ (vector / (np.linalg.norm(vector) or 1.0)) @ matrix
+    return 1.2 * math.sqrt(np.linalg.norm(vector))
+
+
+def _error(
+    moments: Moments, found: Orthonormal, noise: Array, jitter: Array, unit: float, solution: Solution
+) -> float:
+    """First-order effect of the moments' errors, all in the solver's scaled units."""
+    directions, slopes = found.directions[0], found.coefficients[0]
+    stretch = _largest_stretch(noise[:-1, None] * directions)
+    if solution.absorbed:
+        stretch = 2 * stretch + moments.noise[0] / moments.lengths[0]
+    shaken = float(
+        np.hypot.reduce(jitter[:-1] * np.sqrt(np.einsum("ij,ij->i", directions, directions)), initial=0.0)
+    )
+    from_slopes = math.sqrt((noise[:-1] * slopes) @ (noise[:-1] * slopes))
+    moved = math.hypot(math.sqrt((jitter[:-1] * slopes) @ (jitter[:-1] * slopes)), jitter[-1])
+    error = stretch**2 + 4 * shaken + wide.ROUNDING * (8 + 4 * found.amplification)
+    if found.residual_squares == 0:
+        doubt = (math.hypot(from_slopes, noise[-1]) + moved) * unit
+        return (
+            error if doubt <= _PERFECT * math.sqrt(moments.total_squares(centred=False)) else max(error, 1e-9)
+        )
+    length = math.sqrt(found.residual_squares)
+    error += (from_slopes**2 + noise[-1] ** 2) / found.residual_squares + moved / length
+    # A coefficient's error counts against its standard error, or its own size where that is larger.
+    sigma = length / math.sqrt(max(moments.tally.observations - solution.rank, 1))
+    t_values = np.abs(solution.coef) / np.sqrt(solution.unit_variances[solution.kept]) / (sigma * unit)
+    # The residual's products with the columns are sums of mixed signs, whose rounding stays small.
+    from_response = noise[-1] * (1 - 0.875 * length * unit / moments.lengths[moments.response])
+    return error + (stretch * (from_slopes + abs(from_response)) + moved) / sigma / max(
+        t_values.min(initial=np.inf), 1
+    )

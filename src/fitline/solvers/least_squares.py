@@ -1,0 +1,69 @@
+"""From a table to a least squares solution: the fast pass first, and more bits only if they are needed."""
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.formula.design import Design
+from fitline.formula.selection import Selection
+from fitline.moments.moments import Moments
+from fitline.moments.summarise import best_origin, first_depth, summarise
+from fitline.solvers.exact import solve
+from fitline.solvers.orthonormal import TooFewBits
+from fitline.solvers.solution import Solution
+from fitline.tables.table import Table
+
+DEEPEST = 5
+ALLOWED_ERROR = 1e-11
+# More bits cost next to nothing on a textbook-sized table, so it is held to a higher standard.
+_FEW_ROWS, _ALLOWED_ON_FEW_ROWS = 100, 1e-13
+
+
+def least_squares(design: Design, table: Table, selection: Selection) -> tuple[Moments, Solution]:
+    _check_rows(design, table.rows)
+    depth, origin = first_depth(table), None
+    while True:
+        moments = summarise(design, table, selection, depth, origin)
+        _check_rows(design, moments.tally.observations, moments)
+        final = depth == DEEPEST or not table.rereadable
+        allowed = _ALLOWED_ON_FEW_ROWS if moments.tally.rows <= _FEW_ROWS else ALLOWED_ERROR
+        try:
+            solution = solve(moments, design.slots, final)
+            if final or solution.error <= allowed:
+                spans_constant(design, moments, solution, final)
+                return moments, solution
+        except TooFewBits:
+            pass
+        depth = 1 if depth == 0 else depth + 2
+        origin = best_origin(moments, design.terms.intercept, anchored=depth < DEEPEST)
+
+
+def _check_rows(design: Design, rows: int | None, moments: Moments | None = None) -> None:
+    if moments is None:
+        # Known before the pass only for a wide numeric design, whose moments would be dear to compute.
+        needed = len(design.dense_panels) if len(design.dense_panels) > 1000 else 0
+    else:
+        needed = len(design.slots)
+        if rows is not None and rows < needed:
+            needed -= int((moments.lengths[design.slots[design.slots > moments.response]] == 0).sum())
+    if rows is not None and 0 < rows < needed:
+        dropped = f" ({total:,} dropped)" if moments and (total := moments.tally.dropped.total()) else ""
+        raise FitlineError(
+            f"The model has {len(design.slots):,} coefficients but only {rows:,} usable "
+            f"row{'s' * (rows != 1)}{dropped}. Use more rows or fewer terms, or fitline.ridge or fitline.lasso."
+        )
+
+
+def spans_constant(design: Design, moments: Moments, solution: Solution, final: bool = True) -> bool:
+    """Whether some combination of the columns is constant, as an intercept or a full set of dummies is."""
+    if design.terms.intercept or any(
+        term.variables[0] in design.terms.factors for term in design.terms.terms if len(term.variables) == 1
+    ):
+        return True
+    slots = solution.slots[solution.kept]
+    sums = moments.products[0, 0, slots]
+    if ((sums == moments.weight) & (moments.lengths[slots] == moments.lengths[0])).any():
+        return True
+    projection = sums @ solution.root
+    if projection @ projection < 0.999 * moments.weight and not solution.precise:
+        return False
+    return not solve(moments, np.append(slots, 0), final).kept[-1]

@@ -1,0 +1,170 @@
+"""From cross-products to orthonormal combinations of the columns, in order, however ill-conditioned.
+
+A plain Cholesky factor serves for most columns. One that the earlier columns nearly explain is replaced
+by what they leave of it, whose products are recomputed in wide arithmetic, and the factor is taken
+again. Each round gains about 13 digits, and only the troublesome columns pay for it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline import wide
+from fitline.tables.batch import Array
+from fitline.wide import Wide
+
+_MAX_ROUNDS = 12
+
+
+class TooFewBits(Exception):
+    """The moments are too coarse to tell whether a column is aliased."""
+
+
+class Aliased(Exception):
+    def __init__(self, places: Array) -> None:
+        self.places = places
+
+
+@dataclass(frozen=True, slots=True)
+class Orthonormal:
+    directions: Wide
+    """Upper triangular; the predictors times it are orthonormal."""
+    coefficients: Wide
+    """The response's regression on the predictors."""
+    residual_squares: float
+    amplification: float
+    """How much the last, plain round magnified its own rounding."""
+
+
+def _invert_upper(upper: Array) -> Array:
+    if len(upper) <= 64:
+        return np.linalg.inv(upper)
+    half = len(upper) // 2
+    inverse = np.zeros(upper.shape)
+    first = inverse[:half, :half] = _invert_upper(upper[:half, :half])
+    second = inverse[half:, half:] = _invert_upper(upper[half:, half:])
+    inverse[:half, half:] = -(first @ upper[:half, half:]) @ second
+    return inverse
+
+
+def _inverse_factor(products: Array, ridge: float = 0.0) -> Array:
+    if ridge:
+        products = products + ridge * np.eye(len(products))
+    return _invert_upper(np.linalg.cholesky(products).T)
+
+
+def _damped_inverse_factor(products: Array) -> Array:
+    """Where rounding has made the matrix indefinite, a small ridge still yields useful combinations."""
+    for ridge in (0.0, 2.0**-44, 2.0**-36, 2.0**-24, 2.0**-8):
+        try:
+            return _inverse_factor(products, ridge)
+        except np.linalg.LinAlgError:
+            continue
+    raise TooFewBits
+
+
+def plain_orthonormal(products: Array, slack: Array) -> Orthonormal:
+    """One plain round, on products scaled to a diagonal near 1, with the response last."""
+    try:
+        inverse = _inverse_factor(products)
+    except np.linalg.LinAlgError:
+        raise TooFewBits from None
+    directions, last = inverse[:-1, :-1], float(inverse[-1, -1])
+    if (slack[:-1] @ np.abs(directions) >= 1).any():
+        raise TooFewBits
+    return Orthonormal(directions[None], inverse[None, :-1, -1] / -last, last**-2, 0.0)
+
+
+class _Basis:
+    """The identity, but for some columns that hold wide combinations."""
+
+    def __init__(self, size: int, depth: int) -> None:
+        self.depth = depth
+        self.places = np.empty(0, np.intp)
+        self.columns = np.zeros((wide.words_for(depth), size, 0))
+
+    def times(self, matrix: Array, precise: bool = True) -> Wide:
+        untouched = matrix.copy()
+        untouched[self.places] = 0.0
+        if not precise or not len(self.places):
+            return (untouched + self.columns[0] @ matrix[self.places])[None]
+        touched = wide.matmul(self.columns, matrix[None, self.places], self.depth)
+        return wide.total([*touched, untouched], len(touched))
+
+    def transposed_times(self, matrix: Wide) -> Array:
+        result = matrix[0].copy()
+        result[self.places] = wide.matmul(self.columns.swapaxes(1, 2), matrix, self.depth)[0]
+        return result
+
+    def replace(self, places: Array, columns: Wide) -> None:
+        stay = ~np.isin(self.places, places)
+        padded = np.zeros((len(self.columns), *columns.shape[1:]))
+        padded[: len(columns)] = columns
+        self.places = np.append(self.places[stay], places)
+        self.columns = np.concatenate([self.columns[:, :, stay], padded], axis=2)
+
+
+def _raise_if_aliased(combinations: Array, squares: Array, noise: Array, slack: Array, final: bool) -> None:
+    """A column is aliased if what is left of it could be the rounding of the columns that explain it."""
+    sizes = np.abs(combinations)
+    tolerances = slack @ sizes
+    doubts = 4 * noise**2 @ sizes**2
+    aliased = np.abs(squares) + doubts <= tolerances**2
+    unresolved = ~aliased & (squares <= 2 * doubts)
+    if final:
+        aliased |= unresolved
+    suspects = aliased | unresolved
+    if not suspects.any():
+        return
+    # A later column may only look explained because it leans on an earlier suspect's rounding.
+    own = slack * sizes.diagonal()
+    borrowed = (slack * suspects) @ sizes - own * suspects
+    sure = aliased & ((borrowed <= 1000 * own) | (np.arange(len(own)) == suspects.argmax()))
+    if not sure.any():
+        raise TooFewBits
+    raise Aliased(np.flatnonzero(sure))
+
+
+def refined_orthonormal(products: Wide, noise: Array, slack: Array, depth: int, final: bool) -> Orthonormal:
+    """As `plain_orthonormal`, to the accuracy of wide products. If `final`, there are no more bits to get."""
+    size = products.shape[1]
+    roughest = 16.0 if size <= 64 else 1000.0
+    basis = _Basis(size, depth)
+    current = products[0].copy()
+    perfect = False
+    for attempt in range(_MAX_ROUNDS):
+        if perfect or current[-1, -1] <= 0:
+            current[-1], current[:, -1], current[-1, -1] = 0.0, 0.0, 1.0
+        inverse = _damped_inverse_factor(current)
+        amplifications = np.einsum("ij,ij->j", inverse, inverse)
+        rough = amplifications > roughest
+        # The response is refined until its residual has no part left that the predictors explain.
+        leftover = inverse[:-1, -1] @ inverse[:-1, -1] > 2.0**-40 * inverse[-1, -1] ** 2
+        rough[-1] = not perfect and (attempt == 0 or leftover)
+        places = np.flatnonzero(rough)
+        squares = np.ones(size)
+        combinations = basis.times(inverse, precise=False)[0]
+        if len(places):
+            columns = basis.times(inverse[:, places])
+            basis.replace(places, columns)
+            crossed = basis.transposed_times(wide.matmul(products, columns, depth))
+            current[:, places], current[places] = crossed, crossed.T
+            squares[places], combinations[:, places] = current[places, places], columns[0]
+        _raise_if_aliased(combinations[:-1, :-1], squares[:-1], noise[:-1], slack[:-1], final)
+        if not len(places):
+            break
+        if rough[-1]:
+            perfect = squares[-1] <= 8 * noise**2 @ combinations[:, -1] ** 2
+        scale = np.ones(size)
+        scale[places] = wide.power_of_two(np.sqrt(np.abs(squares[places])))
+        current /= np.outer(scale, scale)
+        basis.columns /= scale[basis.places]
+    else:
+        raise TooFewBits
+    residual = basis.times(inverse[:, -1:])[:, :, 0]
+    own = (residual[0, -1], residual[1, -1])
+    coefficients = np.array(wide.pair_quotient((-residual[0, :-1], -residual[1, :-1]), own))
+    cancels = np.abs(combinations[:, :-1]).max(initial=0.0) > 100
+    directions = basis.times(inverse[:, :-1], precise=bool(cancels))[:, :-1]
+    squares_left = 0.0 if perfect else float(own[0]) ** -2
+    return Orthonormal(directions, coefficients, squares_left, float(amplifications.max()))

@@ -1,0 +1,178 @@
+"""What a solver returns, and how it is applied to rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fitline import wide
+from fitline.formula.block import Block
+from fitline.moments.moments import Moments
+from fitline.tables.batch import Array
+from fitline.wide import Wide
+
+# A plain sum whose terms are this many times its result still has 12 digits.
+_TOLERABLE_CANCELLATION = 4096.0
+
+
+def _times(block: Block, shift: Array, matrix: Wide, scale: Array | None) -> Array:
+    """The shifted design times a matrix; in wide arithmetic if the slots' `scale` is given."""
+    slots = matrix.shape[1]
+    step = max(256, (1 << 16) // (block.dense_slots if scale is None else slots))
+    result = np.empty((block.size, matrix.shape[2]))
+    for start in range(0, block.size, step):
+        part = block.part(start, start + step)
+        if scale is None:
+            result[start : start + step] = part.times(shift, matrix[0])
+        else:
+            rows = (part.expanded(shift, slots, precise=True) / scale[:, None]).swapaxes(1, 2)
+            result[start : start + step] = wide.matmul(rows, matrix * scale[:, None], 3)[0]
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A fitted equation by slot: the response is shift[-1] + weights . (columns - shift)."""
+
+    shift: Array
+    weights: Wide
+    scale: Array | None = None
+    """The slots' sizes, kept only where the terms cancel so much that predictions need wide arithmetic."""
+
+    @classmethod
+    def through_means(cls, moments: Moments, slots: Array, slopes: Array, intercept: bool = True) -> "Line":
+        """The line with these slopes, on slots other than 0, that passes through the means or through zero."""
+        dense = moments.response + 1
+        weights, shift = np.zeros(moments.size), np.zeros(dense)
+        weights[slots] = slopes
+        if intercept:
+            means = moments.means()
+            shift[1:] = means[1:dense]
+            weights[0] = -weights[dense:] @ means[dense:]
+        return cls(shift, weights[None])
+
+    @property
+    def precise(self) -> bool:
+        return self.scale is not None
+
+    @cached_property
+    def intercept(self) -> float:
+        """The value where every column is zero."""
+        offsets = np.concatenate([[1.0], -self.shift[1:-1], [1.0]])
+        weights = self.weights[:, : len(offsets)].copy()
+        weights[0, -1] = self.shift[-1]
+        return float(wide.dot(weights, offsets, 1)[0])
+
+    def predict(self, block: Block) -> Array:
+        return _times(block, self.shift, self.weights[:, :, None], self.scale)[:, 0] + self.shift[-1]
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """A wide factor whose levels were solved for by their means. Each adds one plain direction."""
+
+    weights: Array
+    """The total weight of each level."""
+    columns: Array
+    """For each level, its place among the kept columns; the baseline's is the intercept's, 0."""
+    baseline: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Least squares on some slots of the moments. Arrays follow `slots`, with NaN where not `kept`."""
+
+    slots: Array
+    kept: Array
+    coef: Array
+    residual_squares: float
+    error: float
+    """An upper estimate of the relative error in the coefficients and their standard errors."""
+    line: Line
+    directions: Wide
+    """Kept columns x directions: the shifted columns times it are orthonormal under the weights."""
+    direction_root: Array
+    """`directions` for the columns as they were given."""
+    scale: Array
+    """The size of every slot, as a power of two."""
+    absorbed: Absorbed | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.direction_root)
+
+    @cached_property
+    def unit_variances(self) -> Array:
+        """The diagonal of the inverse of X'WX."""
+        variances = np.einsum("ij,ij->i", self.direction_root, self.direction_root)
+        if absorbed := self.absorbed:
+            variances[absorbed.columns] += 1 / absorbed.weights
+            if absorbed.baseline is not None:
+                variances[np.delete(absorbed.columns, absorbed.baseline)] += (
+                    1 / absorbed.weights[absorbed.baseline]
+                )
+        return self.padded(variances)
+
+    def padded(self, values: Array) -> Array:
+        """Values of the kept columns, in their places among all."""
+        if len(values) == len(self.kept):
+            return values
+        result = np.full(len(self.kept), np.nan)
+        result[self.kept] = values
+        return result
+
+    @cached_property
+    def root(self) -> Array:
+        """R, square on the kept columns, with R R' the inverse of X'WX and X R equal to `whiten`."""
+        if not (absorbed := self.absorbed):
+            return self.direction_root
+        levels = np.zeros((self.rank, len(absorbed.weights)))
+        if absorbed.baseline is not None:
+            levels[absorbed.columns, absorbed.baseline] = -1.0
+        levels[absorbed.columns, np.arange(len(absorbed.weights))] = 1.0
+        return np.hstack([self.direction_root, levels / np.sqrt(absorbed.weights)])
+
+    @cached_property
+    def _slot_directions(self) -> tuple[Wide, Array | None]:
+        matrix = np.zeros((len(self.directions), len(self.scale), self.directions.shape[2]))
+        matrix[:, self.slots[self.kept]] = self.directions
+        cancels = np.abs(matrix[0] * self.scale[:, None]).max(initial=0.0) > _TOLERABLE_CANCELLATION
+        return matrix, self.scale if cancels else None
+
+    @cached_property
+    def _residual_weights(self) -> tuple[Wide, Array | None]:
+        weights = -self.line.weights
+        weights[0, len(self.line.shift) - 1] = 1.0
+        size = np.linalg.norm(weights[0] * self.scale)
+        cancels = size * size > _TOLERABLE_CANCELLATION**2 * self.residual_squares
+        return weights[:, :, None], self.scale if cancels else None
+
+    @property
+    def precise(self) -> bool:
+        """Whether blocks passed to the methods below should be built with their low words."""
+        return self._residual_weights[1] is not None or self._slot_directions[1] is not None
+
+    def residuals(self, block: Block) -> Array:
+        return _times(block, self.line.shift, *self._residual_weights)[:, 0]
+
+    def whiten(self, block: Block) -> Array:
+        """X R (rows x rank), unweighted, and accurate however ill-conditioned X is."""
+        within = _times(block, self.line.shift, *self._slot_directions)
+        if not self.absorbed:
+            return within
+        codes = block.pick(block.cells[-1].codes)
+        result = np.zeros((block.size, self.rank))
+        result[:, : within.shape[1]] = within
+        result[np.arange(block.size), within.shape[1] + codes] = self.absorbed.weights[codes] ** -0.5
+        return result
+
+    def unit_leverages(self, block: Block) -> Array:
+        """x' (X'WX)^-1 x for each row: its leverage if its weight is 1."""
+        result = np.empty(block.size)
+        step = max(256, (1 << 17) // max(self.directions.shape[2], 1))
+        for start in range(0, block.size, step):
+            within = _times(block.part(start, start + step), self.line.shift, *self._slot_directions)
+            result[start : start + step] = np.einsum("ij,ij->i", within, within)
+        if self.absorbed:
+            result += 1 / self.absorbed.weights[block.pick(block.cells[-1].codes)]
+        return result
