@@ -1,6 +1,7 @@
 """Turning a column's cells into numbers, dates or levels, or naming the cell that will not turn."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from fitline.tables.stored import Distinct
 
 _MISSING_WORDS = frozenset(MISSING_WORDS)
 _TRUTHS = {"true": "True", "false": "False"}
+_PLAIN_LABELS = re.compile(r"[\w-]++(?:[ \n][\w-]++)*+", re.ASCII)
 _OR_MISSING = "Correct it, or declare it missing with --missing (missing= in Python)"
 
 
@@ -49,7 +51,7 @@ class Converter:
         return np.where(np.isin(numbers, markers), np.nan, numbers)
 
     def numbers(self, column: Distinct, positions: Sequence[int] | Array) -> Array:
-        values = self._plain_numbers(column.cells)
+        values = self.plain_numbers(column.cells)
         if values is None:
             values = np.array(self._each(self._number, column, positions), float)
         return self.blanked(np.append(values, np.nan))[column.codes]
@@ -58,6 +60,8 @@ class Converter:
         return np.array([*self._each(self._date, column, positions), None], "M8[us]")[column.codes]
 
     def levels(self, column: Distinct) -> Coded:
+        if self._are_labels(column.cells):
+            return Coded(column.codes, column.cells)
         labels = [self.label(cell) for cell in column.cells]
         distinct = [label for label in dict.fromkeys(labels) if label is not None]
         if len(distinct) == len(labels):
@@ -65,6 +69,13 @@ class Converter:
         places: dict[str | None, int] = {label: place for place, label in enumerate(distinct)}
         recode = np.array([*(places.get(label, -1) for label in labels), -1], column.codes.dtype)
         return Coded(recode[column.codes], distinct)
+
+    def _are_labels(self, cells: Sequence[Any]) -> bool:
+        """A short cut for many distinct cells that no rule would change, such as IDs."""
+        if set(map(type, cells)) != {str} or not _PLAIN_LABELS.fullmatch("\n".join(cells)):
+            return False
+        special = {*_MISSING_WORDS, *self.missing, *_TRUTHS, "TRUE", "FALSE"}
+        return special.isdisjoint(cells) and not any("\n" in cell for cell in cells)
 
     def label(self, cell: Any) -> str | None:
         if type(cell) is int and not self.missing:
@@ -91,13 +102,15 @@ class Converter:
             text = _TRUTHS.get(text.lower(), text)
         return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
-    def _plain_numbers(self, cells: Sequence[Any]) -> Array | None:
+    def plain_numbers(self, cells: Sequence[Any]) -> Array | None:
         """A short cut for cells that Python reads just as the rules would."""
         if self.spelling.decimal != "." or self.spelling.unit:
             return None
         with suppress(TypeError, ValueError, OverflowError):
-            if set(map(type, cells)) <= {float, int} or "_" not in "".join(cells):
-                return np.array([math.nan if cell == "" else float(cell) for cell in cells])
+            if set(map(type, cells)) <= {float, int, str} and "_" not in "".join(
+                filter(str.__instancecheck__, cells)
+            ):
+                return np.array([math.nan if cell in ("", "NA") else float(cell) for cell in cells])
         return None
 
     def _each(
@@ -173,10 +186,10 @@ class Converter:
             raise _StrayCellError(f"which is not a date. {_OR_MISSING}")
         if order:
             raise _StrayCellError(f"but its dates are read in the order {order}. {_OR_MISSING}")
-        meanings = {readings.get("dmy"), readings.get("mdy")} - {None}
+        meanings = set(readings.values())
         if len(meanings) != 1:
             raise _StrayCellError(
-                "where either the day or the month could come first. "
-                "Say which with --date-order dmy or mdy (date_order= in Python)"
+                "where the order of day, month and year cannot be told. "
+                "Give it with --date-order dmy, mdy or ymd (date_order= in Python)"
             )
         return meanings.pop()

@@ -54,7 +54,8 @@ def _arrangements(first: str, second: str, third: str) -> dict[str, tuple[str, s
     if len(first) == 4:
         return {"": (first, second, third)}
     if second in _MONTHS:
-        return {"dmy": (third, second, first), "mdy": (third, second, first), "ymd": (first, second, third)}
+        day_first = (third, second, first)
+        return {"": day_first} if len(third) == 4 else {"dmy": day_first, "ymd": (first, second, third)}
     return {"dmy": (third, second, first), "mdy": (third, first, second), "ymd": (first, second, third)}
 
 

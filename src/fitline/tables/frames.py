@@ -1,6 +1,5 @@
 """Opening the tables and vectors that programs hold: pandas, polars, Arrow, dicts and records."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -13,9 +12,6 @@ from fitline.tables.memory import MemoryTable
 from fitline.tables.options import DEFAULTS, ReadOptions
 from fitline.tables.origin import IN_MEMORY, Origin
 from fitline.tables.stored import NumpyColumn, PandasColumn, PolarsColumn, Stored
-
-ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|rownames|row\.names|")
-"""What pandas and R call a column that was once an index."""
 
 
 def library(data: object) -> str:
@@ -49,7 +45,6 @@ def open_frame(data: Any, options: ReadOptions = DEFAULTS, origin: Origin = IN_M
         table = from_columns({key: [row.get(key) for row in data] for key in keys}, options, origin)
     else:
         return None
-    table.row_name_columns = [name for name in table.names[:2] if ROW_NAMES.fullmatch(name)]
     return table
 
 

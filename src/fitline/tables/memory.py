@@ -83,5 +83,5 @@ class MemoryTable(RuledTable):
                 name, kind = key
                 column = self._usable(name)
                 ready = self.is_ready(name, column, kind)
-                prepared[key] = column if ready else self.convert(name, column, kind, range(self.rows))
+                prepared[key] = column if ready else self.convert(name, column, kind)
         return {key[0]: prepared[key] for key in wanted.items()}

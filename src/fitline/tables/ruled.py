@@ -1,10 +1,13 @@
 """The part that tables in memory and in files share: applying the rules of reading to columns."""
 
+import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from fitline.errors import FitlineError, listing
 from fitline.tables.batch import Array, Coded, Column, Kind
@@ -12,10 +15,13 @@ from fitline.tables.convert import Converter
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
 from fitline.tables.spelling import Spelling, Tally, learn_spelling, plain_cell
-from fitline.tables.stored import Stored
+from fitline.tables.stored import NumpyColumn, PolarsColumn, Stored
 from fitline.tables.table import Table
 
+ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|rownames|row\.names|")
+"""What pandas and R call a column that was once an index."""
 SAMPLE_CELLS = 400
+_BULK_CELLS = 2000
 _MOST_LEVELS_COMPARED = 2000
 
 
@@ -28,7 +34,9 @@ class RuledTable(Table):
         self.origin = origin
         self.paths = origin.paths
         self.source = origin.source
-        self.row_name_columns = origin.row_name_columns
+        self.row_name_columns = origin.row_name_columns or [
+            name for name in names[:2] if ROW_NAMES.fullmatch(name)
+        ]
         self._converters: dict[str, Converter] = {}
         self._tallies: dict[str, Tally] = {}
         self._level_notes: dict[str, dict[str, None]] = {}
@@ -57,12 +65,15 @@ class RuledTable(Table):
         return self.origin.row_numbers(positions)
 
     def describe_row(self, position: int) -> str:
-        return self.origin.describe_row(position)
+        if not self.source:
+            return super().describe_row(position)
+        return f"{self.origin.row_word} {self.row_labels(np.array([position]))[0]} of {self.source}"
 
     def notes(self, names: Sequence[str]) -> list[str]:
         notes = list(self.origin.notes)
         commas = []
-        for name in map(self.resolve, names if self._converters else ()):
+        for name in map(self.resolve, names if self._converters or self.origin.remarks else ()):
+            notes += filter(None, [self.origin.remarks.get(name)])
             if name in self._converters:
                 spelling = self._converters[name].spelling
                 notes += [*spelling.notes, *self._level_notes.get(name, ())]
@@ -78,14 +89,24 @@ class RuledTable(Table):
             if column.kind:
                 spelling = Spelling(column.kind, notes=(f"{name} is in days.",) * column.is_duration)
             else:
-                tally = self._tallies[name] = Tally(self.options)
-                for cells in self.evidence(name):
-                    tally.add(cells)
-                    if tally.is_settled:
-                        break
-                spelling = learn_spelling(name, tally, self.options, self._decimal_marks, self.origin.sep)
+                spelling = self._learn(name)
             self._converters[name] = Converter(name, spelling, self.options.missing, self.origin.typed)
         return self._converters[name]
+
+    def _learn(self, name: str) -> Spelling:
+        tally = self._tallies[name] = Tally(self.options)
+        for cells in self.evidence(name):
+            tally.add(cells)
+            spelling = learn_spelling(name, tally, self.options, self._decimal_marks, self.origin.sep)
+            if tally.kind is Kind.DATE:
+                settled = bool(spelling.date_order) or not tally.orders.keys() - {""}
+            elif tally.kind is Kind.TEXT or tally.marks or self.options.decimal:
+                settled = True
+            else:
+                settled = not self.in_memory and bool(spelling.decimal or not tally.two_way_number)
+            if settled and not tally.is_empty:
+                break
+        return spelling
 
     def is_ready(self, name: str, column: Stored, kind: Kind) -> bool:
         """Whether a column's values can be used as they are stored."""
@@ -97,16 +118,30 @@ class RuledTable(Table):
             and not (self.options.missing and kind is Kind.NUMBER)
         )
 
-    def convert(self, name: str, column: Stored, kind: Kind, positions: Sequence[int] | Array) -> Column:
+    def convert(self, name: str, column: Stored, kind: Kind) -> Column:
         if self.is_ready(name, column, kind):
             return column[:]
         converter = self.converter(name)
+        if kind is Kind.NUMBER and column.kind is kind:
+            return converter.blanked(column[:])
+        if (
+            kind is not Kind.TEXT
+            and isinstance(column, PolarsColumn)
+            and column.is_text
+            and len(column) > _BULK_CELLS
+        ):
+            from fitline.tables.bulk import read_in_bulk
+
+            return read_in_bulk(converter, column.series, kind)
         if kind is Kind.DATE:
-            return converter.dates(column.distinct, positions)
+            return converter.dates(column.distinct, range(len(column)))
         if kind is Kind.NUMBER:
-            if column.kind is kind:
-                return converter.blanked(column[:])
-            return converter.numbers(column.distinct, positions)
+            plain = converter.plain_numbers(column[:].tolist()) if isinstance(column, NumpyColumn) else None
+            return (
+                converter.numbers(column.distinct, range(len(column)))
+                if plain is None
+                else converter.blanked(plain)
+            )
         coded = converter.levels(column.distinct)
         if column.kind in (None, Kind.TEXT) and len(coded.labels) <= _MOST_LEVELS_COMPARED:
             self._note_levels(name, column.distinct.cells, coded)

@@ -1,5 +1,6 @@
 """From whatever a user calls data to a table."""
 
+import io
 import os
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -10,6 +11,7 @@ from fitline.tables.arrays import Arrays, open_arrays, with_columns
 from fitline.tables.batch import Coded, Column
 from fitline.tables.frames import library, open_frame
 from fitline.tables.options import ReadKeywords, read_options
+from fitline.tables.origin import IN_MEMORY
 from fitline.tables.table import Table
 
 if TYPE_CHECKING:
@@ -28,6 +30,14 @@ def open_table(data: Any, **reading: Unpack[ReadKeywords]) -> Table:
         from fitline.tables.files import open_paths
 
         return open_paths([os.fspath(item) for item in several], options)
+    if library(data) == "polars" and hasattr(data, "collect"):
+        from fitline.tables.streamed import LazyTable
+
+        return LazyTable(data, options, IN_MEMORY)
+    if isinstance(data, io.IOBase):
+        from fitline.tables.files import open_spooled
+
+        return open_spooled(data, str(getattr(data, "name", "the stream")), options)
     if (table := open_frame(data, options)) is not None:
         return table
     if library(data) == "numpy" or isinstance(data, list | tuple):

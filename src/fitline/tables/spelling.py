@@ -15,8 +15,8 @@ from fitline.tables.dates import date_readings, moment
 from fitline.tables.numerals import infinity, is_missing_number, take_apart
 from fitline.tables.options import DATE_ORDERS, ReadOptions
 
-_PLAIN_NUMBERS = re.compile(r"(?:(?>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)?\n)*+", re.ASCII)
-_SURELY_A_POINT = re.compile(r"\.(?!\d{3}(?!\d))|(?<!\d)0?\.|\d{4}\.")
+_PLAIN_NUMBERS = re.compile(r"(?:(?>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|NA)?\n)*+", re.ASCII)
+_SURELY_A_POINT = re.compile(r"\.(?:(?!\d{3}\n)|(?<!\d\.)|(?<=\d{4}\.)|(?<=(?<!\d)0\.))")
 
 
 def plain_cell(cell: Any) -> str | float | bool | datetime | None:
@@ -52,8 +52,10 @@ class Tally:
         self.units: Counter[str] = Counter()
         self.currencies: Counter[str] = Counter()
         self.orders: Counter[str] = Counter()
-        self.two_way_number = self.two_way_date = self.grouped = ""
+        self.two_way_number = ""
         self.short_years = False
+        self._first: dict[str, datetime] = {}
+        self._last: dict[str, datetime] = {}
 
     def add(self, cells: Sequence[Any]) -> None:
         if not self._add_plain(cells):
@@ -66,12 +68,12 @@ class Tally:
             text = "\n".join(cells) + "\n"
         except TypeError:
             return False
-        if not text.strip() or not _PLAIN_NUMBERS.fullmatch(text):
+        if not text.strip("NA\n") or not _PLAIN_NUMBERS.fullmatch(text):
             return False
-        if "." in text:
-            if not _SURELY_A_POINT.search(text):
-                return False
+        if _SURELY_A_POINT.search(text):
             self.marks["."] += len(cells)
+        elif "." in text:
+            self.two_way_number = self.two_way_number or next(cell for cell in cells if "." in cell)
         self._numbers += len(cells)
         self.units[""] += len(cells)
         return True
@@ -113,8 +115,9 @@ class Tally:
             self._dates += count
             self.orders.update(dict.fromkeys(readings, count))
             self.short_years |= not re.search(r"\d{4}", text)
-            if "dmy" in readings and readings.get("mdy", readings["dmy"]) != readings["dmy"]:
-                self.two_way_date = self.two_way_date or text
+            for order, reading in readings.items():
+                self._first[order] = min(reading, self._first.get(order, reading))
+                self._last[order] = max(reading, self._last.get(order, reading))
         return bool(readings)
 
     @property
@@ -125,7 +128,7 @@ class Tally:
     def kind(self) -> Kind:
         # "10mg" and "20mg" are amounts, but "1st" and "2nd", or "4a" and "4b", are names.
         glued = self._glued.total()
-        is_unit = glued == sum(self._glued[unit] for unit in {self.unit})
+        is_unit = glued == self._glued[self.unit]
         numbers, words = self._numbers + glued * is_unit, self._words + glued * (not is_unit)
         if self._dates > numbers and self._dates >= words:
             return Kind.DATE
@@ -138,16 +141,14 @@ class Tally:
 
     @property
     def date_order(self) -> str | None:
-        """The order that fits most dates, or None if two fit equally and disagree."""
+        """The order that fits most dates, or None if the dates cannot settle it."""
         best = max(DATE_ORDERS, key=self.orders.__getitem__)
-        tied = best == "dmy" and self.orders["mdy"] == self.orders["dmy"]
-        return None if tied and self.two_way_date else best
-
-    @property
-    def is_settled(self) -> bool:
-        if self.kind is Kind.DATE:
-            return bool(self._options.date_order or self.date_order)
-        return not self.is_empty
+        tied = [order for order in DATE_ORDERS if self.orders[order] == self.orders[best]]
+        if not self.orders[best] or {"dmy", "mdy"} <= set(tied):
+            return None
+        # 31/01/24 may be a day of 2031, but only a fair rival if it draws the dates closer together.
+        spans = {order: self._last[order] - self._first[order] for order in tied}
+        return best if spans[best] == min(spans.values()) else None
 
 
 def _counted(cells: Sequence[Any]) -> Iterable[tuple[Any, int]]:
@@ -189,19 +190,17 @@ def learn_spelling(
                 "If that is wrong, give the decimal mark with --decimal (decimal= in Python)."
             )
     elif decimal is None:
-        marks = marks_elsewhere() if sep == ";" else set()
+        marks = marks_elsewhere() if sep != "," and tally.kind is Kind.NUMBER else set()
         decimal = marks.pop() if len(marks) == 1 else None if sep == ";" else "."
     currency = _commonest(tally.currencies)
     order = options.date_order or tally.date_order
     if tally.kind is Kind.NUMBER and (sign := tally.unit or currency):
         notes.append(f"{name} is in units of {sign}: the {sign} beside its numbers was dropped.")
-    if tally.kind is Kind.DATE and tally.two_way_date and order and not options.date_order:
+    if tally.kind is Kind.DATE and order and not options.date_order:
         first = {"d": "day", "m": "month", "y": "year"}[order[0]]
         notes.append(f"The dates in {name} were read {first} first, the order that fits them all.")
     if tally.kind is Kind.DATE and tally.short_years:
         notes.append(f"The two-digit years in {name} were read as 1969 to 2068.")
-    if not options.date_order and not tally.orders.keys() - {""}:
-        order = None
     return Spelling(tally.kind, decimal, tally.unit, currency, order, tuple(notes))
 
 

@@ -162,6 +162,7 @@ class PolarsColumn(Stored):
         elif dtype.is_nested():
             self.fault = "lists or records"
         self._type = name
+        self.is_text = name == "String"
 
     def __len__(self) -> int:
         return len(self.series)

@@ -1,0 +1,226 @@
+"""Delimited text files: small ones are read whole, large ones a chunk at a time."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.tables.batch import Array, Kind
+from fitline.tables.dialect import declared_separator, guess_separator, single_spaced, split_rows
+from fitline.tables.grid import Grid, Plan, grid_table, plan_table
+from fitline.tables.layout import HEAD_ROWS, footer_start
+from fitline.tables.limits import MOST_COLUMNS, check_columns
+from fitline.tables.options import ReadOptions
+from fitline.tables.origin import Origin
+from fitline.tables.stored import NumpyColumn, Stored
+from fitline.tables.streamed import Load, Piece, StreamedTable
+from fitline.tables.table import Table, Wanted
+from fitline.tables.text import TextFile, count_byte
+
+_LINE_END = re.compile(rb"\r\n?|\n")
+_TAIL_BYTES = 1 << 14
+_HIDDEN_POINT = "\x1f"
+
+
+def open_delimited(file: TextFile, head: bytes, whole: bool, options: ReadOptions, origin: Origin) -> Table:
+    """`head` is the file's first chunk, and `whole` says that it is to be read as all there is."""
+    if 20 * head.count(b"\0", 0, 4096) > len(head[:4096]) or re.search(
+        rb"[\1-\7].*[\1-\7]", head[:512], re.S
+    ):
+        raise FitlineError(
+            f"{origin.source} is neither text nor a format that fitline reads. "
+            "Save it as CSV, or if it is UTF-16 text, set --encoding utf-16-le."
+        )
+    declared = declared_separator(head)
+    skipped = max(options.skip_rows or 0, 1 if declared else 0)
+    if declared or skipped:
+        origin = replace(origin, notes=[f"Skipped the first {skipped} line{'s' * (skipped > 1)}."])
+        head = next((chunk for chunk, _ in _after_lines(file, skipped)), b"")
+    sep = options.sep or declared or guess_separator(head)
+    if head.count(sep.encode()) > MOST_COLUMNS and sep != " " and b'"' not in head:
+        check_columns(origin.source, max(line.count(sep.encode()) for line in head.splitlines()))
+    grid = split_rows(head, sep, skipped + 1, origin.source, None if whole else HEAD_ROWS)
+    quoted = head.count(b'\n"', 0, 1 << 14) > head.count(b"\n", 0, 1 << 14) / 2
+    plan = plan_table(grid, options, replace(origin, typed=False, sep=sep, row_word="line"), quoted)
+    if whole or plan.start >= len(grid.rows):
+        if not whole:
+            raise FitlineError(f"No data was found near the top of {origin.source}. Set --skip-rows.")
+        return grid_table(grid, plan, options)
+    return DelimitedTable(file, grid[plan.start :], plan, options)
+
+
+def _after_lines(file: TextFile, count: int) -> Iterator[tuple[bytes, bool]]:
+    for chunk, last in file.chunks():
+        start = 0
+        while count and (end := _LINE_END.search(chunk, start)):
+            start, count = end.end(), count - 1
+        if not count and (start < len(chunk) or last):
+            yield chunk[start:], last
+
+
+class DelimitedTable(StreamedTable):
+    """polars parses the chunks. One that it cannot is split as a small file would be."""
+
+    def __init__(self, file: TextFile, head: Grid, plan: Plan, options: ReadOptions) -> None:
+        super().__init__(plan.names, options, replace(plan.origin, first_row=head.lines[0]))
+        self._file = file
+        self._plan = plan
+        self._head = head.rows
+        self._sep = plan.origin.sep or ","
+        self._places = dict(zip(plan.names, plan.places, strict=True))
+        self._untidy: set[str] = set()
+
+    def stored(self, name: str) -> Stored:
+        place = self._places[name]
+        return NumpyColumn(np.array([row[place] for row in self._head if place < len(row)], object))
+
+    def loads(self, wanted: Wanted) -> Iterator[Load]:
+        for chunk, last in _after_lines(self._file, self.origin.first_row - 1):
+            yield partial(self._load, wanted, chunk, last)
+
+    def _load(self, wanted: Wanted, chunk: bytes, last: bool) -> Piece:
+        import polars as pl
+
+        footer = None
+        if last:
+            chunk, footer = self._cut_footer(chunk)
+        if self._sep == " ":
+            chunk = single_spaced(chunk)
+        plain = {name for name, kind in wanted.items() if kind is Kind.NUMBER and self._is_plain(name)}
+        for typed in (plain, set()) if plain else (plain,):
+            try:
+                piece = self._parse(wanted, chunk, typed)
+            except pl.exceptions.PolarsError:
+                continue
+            if piece:
+                self._untidy |= {name for name in plain - typed if self._needs_rules(piece.frame[name])}
+                return replace(piece, footer=footer)
+            break
+        return replace(self._split(wanted, chunk), footer=footer)
+
+    def _is_plain(self, name: str) -> bool:
+        spelling = self.converter(name).spelling
+        return (
+            not (spelling.unit or spelling.currency or name in self._untidy) and spelling.kind is Kind.NUMBER
+        )
+
+    def _needs_rules(self, cells: Any) -> bool:
+        digits = (
+            cells.str.replace(",", ".", literal=True)
+            if self.converter(cells.name).spelling.decimal == ","
+            else cells
+        )
+        return digits.cast(float, strict=False).null_count() > cells.null_count()
+
+    def _parse(self, wanted: Wanted, chunk: bytes, typed: set[str]) -> Piece | None:
+        """The chunk by polars, with the `typed` columns as numbers; None if it needs a closer look."""
+        import polars as pl
+
+        quoted = b'"' in chunk
+        if quoted and self._sep != " " and b" " in chunk and f'{self._sep} "'.encode() in chunk:
+            chunk = chunk.replace(f'{self._sep} "'.encode(), f'{self._sep}"'.encode())
+        marks = {name: self.converter(name).spelling.decimal for name in typed}
+        comma = "," in marks.values()
+        # Told of decimal commas, polars still takes 1.234 for a fraction, so points are hidden from it.
+        hidden = comma and b"." in chunk
+        width = self._plan.width
+        # Two spare columns catch rows that are too long, which polars overlooks unless it reads them all.
+        schema: dict[str, Any] = {str(place): pl.String for place in range(width + 2)}
+        for name, mark in marks.items():
+            if mark != "." or not comma:
+                schema[str(self._places[name])] = pl.Float64 if mark else pl.Int64
+        header = self._sep.join(schema).encode() + b"\n"
+        columns = [pl.col(str(self._places[name])) for name in wanted]
+        if hidden:
+            columns = [
+                column.str.replace_all(_HIDDEN_POINT, ".", literal=True)
+                if schema[column.meta.output_name()] == pl.String
+                else column
+                for column in columns
+            ]
+        checks = [pl.col(str(place)) for place in (width, width + 1)]
+        checks += [pl.col(str(width - 1)).is_null().alias("short")] * (self._sep == " ")
+        source = header + (chunk.replace(b".", _HIDDEN_POINT.encode()) if hidden else chunk)
+        frame = (
+            pl.scan_csv(source, separator=self._sep, schema=schema, decimal_comma=comma)
+            .select(*columns, *checks)
+            .collect()
+        )
+        if any(
+            (frame[str(place)].drop_nulls().str.strip_chars() != "").any() for place in (width, width + 1)
+        ):
+            return None
+        rows = pl.DataFrame([frame.to_series(index).alias(name) for index, name in enumerate(wanted)])
+        lines = (
+            count_byte(chunk, "\n") + (not chunk.endswith(b"\n") and bool(chunk)) if quoted else frame.height
+        )
+        if b"\r" in chunk and count_byte(chunk, "\r") > lines:
+            chunk_ends = chunk.replace(b"\r\r\n", b"\n\n")
+            return self._parse(wanted, chunk_ends, typed) if len(chunk_ends) < len(chunk) else None
+        if lines == frame.height and not _may_have_blank_rows(rows):
+            return None if self._sep == " " and frame["short"].any() else Piece(rows, lines)
+        offsets, filled = _records(chunk, self._sep)
+        if len(offsets) != frame.height or (self._sep == " " and frame["short"].filter(filled).any()):
+            return None
+        return Piece(rows.filter(filled), lines, offsets[filled])
+
+    def _split(self, wanted: Wanted, chunk: bytes) -> Piece:
+        import polars as pl
+
+        def piece(first_line: int) -> Piece:
+            grid = split_rows(chunk, self._sep, first_line, self.source)
+            self._plan.check_widths(grid)
+            places = {name: self._places[name] for name in wanted}
+            columns = {
+                name: [row[p] if p < len(row) else None for row in grid.rows] for name, p in places.items()
+            }
+            frame = pl.DataFrame(columns, schema=dict.fromkeys(wanted, pl.String))
+            return Piece(frame, len(chunk.splitlines()), np.array(grid.lines, int) - first_line)
+
+        try:
+            return piece(0)
+        except FitlineError:
+            return Piece(pl.DataFrame(), 0, fail=piece)
+
+    def _cut_footer(self, chunk: bytes) -> tuple[bytes, Grid | None]:
+        start = chunk.rfind(b"\n", 0, max(0, len(chunk) - max(_TAIL_BYTES, 200 * self._plan.width))) + 1
+        lines = chunk[start:].splitlines(keepends=True)
+        while lines and b"".join(lines).count(b'"') % 2:
+            start += len(lines.pop(0))
+        try:
+            tail = split_rows(b"".join(lines), self._sep, 0, self.source)
+        except FitlineError:
+            return chunk, None
+        end = footer_start(tail.rows, tail.lines, self._plan.pattern, whole=False)
+        if end == len(tail.rows):
+            return chunk, None
+        cut = tail.lines[end]
+        footer = Grid(tail.rows[end:], [line - cut for line in tail.lines[end:]])
+        return chunk[: start + sum(map(len, lines[:cut]))], footer
+
+
+def _may_have_blank_rows(frame: Any) -> bool:
+    columns: Sequence[Any] = sorted(frame.get_columns(), key=lambda column: not column.dtype.is_numeric())
+    blank = None
+    for column in columns:
+        if column.dtype.is_numeric() and not column.has_nulls():
+            return False
+        empty = column.is_null() if column.dtype.is_numeric() else (column < "!").fill_null(True)
+        blank = empty if blank is None else blank & empty
+        if not blank.any():
+            return False
+    return True
+
+
+def _records(chunk: bytes, sep: str) -> tuple[Array, Array]:
+    """The line on which each record starts, and whether it holds anything."""
+    codes = np.frombuffer(chunk if chunk.endswith(b"\n") else chunk + b"\n", np.uint8)
+    ends = np.flatnonzero(codes == ord("\n"))
+    closing = np.flatnonzero(np.searchsorted(np.flatnonzero(codes == ord('"')), ends) % 2 == 0)
+    starts = np.append(0, ends[closing] + 1)[:-1]
+    content = (codes > ord(" ")) & (codes != ord(sep)) & (codes != ord('"'))
+    return np.append(0, closing + 1)[:-1], np.logical_or.reduceat(content, starts)

@@ -1,0 +1,80 @@
+"""Several files as one table, their columns matched by name."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fitline.errors import FitlineError, RowError
+from fitline.tables.batch import Array, Batch, Kind
+from fitline.tables.origin import Stamp
+from fitline.tables.table import Table, Wanted
+
+_MOST_NOTES = 12
+
+
+class PartsTable(Table):
+    """Only the first part stays open, so that memory does not grow with the number of parts."""
+
+    def __init__(self, paths: Sequence[Path], open_part: Callable[[Path], Table], source: str) -> None:
+        self.paths = paths
+        self.source = source
+        self.open_part = open_part
+        """Opens one of `paths` as a table of its own. It can be pickled."""
+        self._stamps = [Stamp.of(path) for path in paths]
+        self._first = open_part(paths[0])
+        self.names = self._first.names
+        self.row_name_columns = self._first.row_name_columns
+        self._starts = {0: 0}
+        self._notes: dict[str, Path] = {}
+
+    def kind(self, name: str) -> Kind:
+        return self._first.kind(name)
+
+    def declared_levels(self, name: str) -> Sequence[str] | None:
+        return self._first.declared_levels(name)
+
+    def check_unchanged(self) -> None:
+        for stamp in self._stamps:
+            stamp.check()
+
+    def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
+        start = 0
+        for index, path in enumerate(self.paths):
+            part = self.open_part(path)
+            self._starts[index] = first = start
+            sources = {name: name_in_part(part, name) for name in wanted}
+            try:
+                for batch in part.batches({sources[name]: kind for name, kind in wanted.items()}, size):
+                    batch = batch.renamed(sources)
+                    batch.start, start = start, start + batch.size
+                    yield batch
+            except RowError as error:
+                raise RowError(error.template, first + error.position) from None
+            for note in part.notes(list(sources.values())):
+                self._notes.setdefault(note, path)
+        self.rows = start
+
+    def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
+        return self._first.scattered_rows(wanted, size) or super().scattered_rows(wanted, size)
+
+    def notes(self, names: Sequence[str]) -> list[str]:
+        notes = [f"{path.name}: {note}" for note, path in self._notes.items()]
+        more = [f"There are {len(notes) - _MOST_NOTES} more such notes."] * (len(notes) > _MOST_NOTES)
+        return [f"Read {len(self.paths)} files as one table.", *notes[:_MOST_NOTES], *more]
+
+    def row_labels(self, positions: Array) -> Array:
+        """Rows counted from 1 through all the parts, since their line numbers repeat."""
+        return np.asarray(positions) + 1
+
+    def describe_row(self, position: int) -> str:
+        index = bisect_right(list(self._starts.values()), position) - 1
+        return self.open_part(self.paths[index]).describe_row(position - self._starts[index])
+
+
+def name_in_part(part: Table, name: str) -> str:
+    try:
+        return part.resolve(name)
+    except FitlineError as error:
+        raise FitlineError(f"{part.source} differs from the first file. {error}") from None

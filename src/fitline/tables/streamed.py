@@ -1,0 +1,191 @@
+"""Tables too large to hold, which are read again for each pass."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fitline.errors import RowError
+from fitline.tables.batch import Array, Batch, Column, Kind
+from fitline.tables.grid import Grid
+from fitline.tables.options import ReadOptions
+from fitline.tables.origin import Origin
+from fitline.tables.ruled import SAMPLE_CELLS, RuledTable
+from fitline.tables.stored import PolarsColumn, Stored
+from fitline.tables.table import Wanted
+from fitline.tables.text import reading_errors
+from fitline.tables.threads import map_in_order
+
+_FRAME_CELLS = 1 << 20
+_MOST_CELLS_KEPT = 1 << 23
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows as they were parsed. It does not know where in the file it lies."""
+
+    frame: Any
+    lines: int
+    offsets: Array | None = None
+    """Each row's line within the piece, unless there is a row a line."""
+    footer: Grid | None = None
+    fail: Callable[[int], object] | None = None
+    """Raises what is wrong with the piece, once told its first line."""
+
+
+Load: TypeAlias = Callable[[], Piece]
+
+
+class StreamedTable(RuledTable):
+    """Subclasses cut the source into loads. This parses them on threads and keeps count of rows and lines."""
+
+    def __init__(self, names: Sequence[str], options: ReadOptions, origin: Origin) -> None:
+        super().__init__(names, options, origin)
+        self._reached = 0
+        self._jumps: dict[int, Array] = {0: np.array([[0], [origin.first_row]])}
+        """By piece, the rows at which a row's line stops following from the last, and those lines."""
+        self._footer_notes: list[str] = []
+        self._kept: dict[tuple[str, Kind], list[Column]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_kept": {}}
+
+    @abstractmethod
+    def loads(self, wanted: Wanted) -> Iterator[Load]:
+        """Functions that each parse the next rows of these columns, in any order and on any thread."""
+
+    def evidence(self, name: str) -> Iterator[Sequence[Any]]:
+        yield self.stored(name)[:SAMPLE_CELLS].tolist()
+        for load in self.loads({name: Kind.TEXT}):
+            if (frame := load().frame).height:
+                yield frame.to_series().unique().to_list()
+
+    def check_unchanged(self) -> None:
+        for stamp in self.origin.stamps:
+            stamp.check()
+
+    def notes(self, names: Sequence[str]) -> list[str]:
+        return [*super().notes(names), *self._footer_notes]
+
+    def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
+        for batch in self._whole_batches(wanted or {self.names[0]: Kind.TEXT}):
+            count = -(-batch.size // size)
+            step = -(-batch.size // count)
+            for start in range(0, batch.size, step):
+                yield batch.cut(start, start + step)
+
+    def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
+        batch = next(self._read(wanted or {self.names[0]: Kind.TEXT}, map), None)
+        return batch and batch.cut(0, size)
+
+    def row_labels(self, positions: Array) -> Array:
+        if len(positions) and self.rows is None and positions.max() >= self._reached:
+            any(
+                batch.start > positions.max()
+                for batch in self._read({self.names[0]: Kind.TEXT}, map_in_order)
+            )
+        rows, lines = np.hstack([jumps for _, jumps in sorted(self._jumps.items())])
+        last = np.searchsorted(rows, positions, "right") - 1
+        return lines[last] + positions - rows[last]
+
+    def _whole_batches(self, wanted: Wanted) -> Iterator[Batch]:
+        """The rows from the source, or from the last pass if that was small enough to keep."""
+        keys = list(wanted.items())
+        if all(key in self._kept for key in keys):
+            start = 0
+            for columns in zip(*(self._kept[key] for key in keys), strict=True):
+                yield Batch(start, len(columns[0]), dict(zip(wanted, columns, strict=True)))
+                start += len(columns[0])
+            return
+        kept: list[Batch] | None = [] if self.paths else None
+        for batch in self._read(wanted, map_in_order):
+            if kept is not None:
+                kept = [*kept, batch] if (batch.start + batch.size) * len(keys) <= _MOST_CELLS_KEPT else None
+            yield batch
+        self._kept = {key: [batch.column(key[0]) for batch in kept] for key in keys} if kept else {}
+
+    def _read(self, wanted: Wanted, run: Callable[..., Iterator[Any]]) -> Iterator[Batch]:
+        for name in wanted:
+            self.kind(name)
+        start, line = 0, self.origin.first_row
+        loads: Any = self.loads(wanted)
+        with closing(loads):
+            for piece, columns in run(partial(self._converted, wanted), loads):
+                if piece.fail:
+                    piece.fail(line)
+                rows = piece.frame.height
+                self._record(piece, start, line)
+                if isinstance(columns, RowError):
+                    raise RowError(columns.template, start + columns.position)
+                if rows:
+                    yield Batch(start, rows, columns)
+                start, line = start + rows, line + piece.lines
+        self.rows = start
+
+    def _converted(self, wanted: Wanted, load: Load) -> tuple[Piece, dict[str, Column] | RowError]:
+        piece = load()
+        try:
+            stored = zip(wanted.items(), map(PolarsColumn, piece.frame.get_columns()), strict=False)
+            return piece, {name: self.convert(name, column, kind) for (name, kind), column in stored}
+        except RowError as error:
+            return piece, error
+
+    def _record(self, piece: Piece, start: int, line: int) -> None:
+        offsets = np.zeros(1, int) if piece.offsets is None else piece.offsets
+        jumps = np.flatnonzero(np.diff(offsets, prepend=-2) != 1)
+        if piece.frame.height:
+            self._jumps[start] = np.array([start + jumps, line + offsets[jumps]])
+        self._reached = max(self._reached, start + piece.frame.height)
+        if piece.footer:
+            footer = replace(
+                piece.footer, lines=[line + piece.lines + offset for offset in piece.footer.lines]
+            )
+            self._footer_notes = footer.skipped_note(self.origin, "totals or notes below the data")
+
+
+class LazyTable(StreamedTable):
+    """A polars LazyFrame, which is also how large Parquet and Arrow files are read."""
+
+    def __init__(self, frame: Any, options: ReadOptions, origin: Origin) -> None:
+        self.frame = frame
+        with reading_errors(origin.source or "the LazyFrame"):
+            self._empty = frame.collect_schema().to_frame()
+        super().__init__(self._empty.columns, options, origin)
+        self._places = {name: place for place, name in enumerate(self.names)}
+
+    def stored(self, name: str) -> Stored:
+        return PolarsColumn(self._empty.get_column(name))
+
+    def evidence(self, name: str) -> Iterator[Sequence[Any]]:
+        yield self._first_rows([name], SAMPLE_CELLS).to_series().to_list()
+        yield from super().evidence(name)
+
+    def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
+        wanted = wanted or {self.names[0]: Kind.TEXT}
+        piece, columns = self._converted(wanted, lambda: Piece(self._first_rows(list(wanted), size), 0))
+        if isinstance(columns, RowError):
+            raise columns
+        return Batch(0, piece.frame.height, columns) if piece.frame.height else None
+
+    def row_labels(self, positions: Array) -> Array:
+        return self.origin.row_numbers(positions)
+
+    def loads(self, wanted: Wanted) -> Iterator[Load]:
+        rows = max(1024, _FRAME_CELLS // max(4, len(wanted)))
+        with reading_errors(self.source or "the LazyFrame"):
+            for frame in self._select(list(wanted)).collect_batches(chunk_size=rows):
+                yield partial(Piece, frame, frame.height)
+
+    def _first_rows(self, names: Sequence[str], count: int) -> Any:
+        with reading_errors(self.source or "the LazyFrame"):
+            return self._select(names).head(count).collect()
+
+    def _select(self, names: Sequence[str]) -> Any:
+        import polars as pl
+
+        # By place, since polars takes a name such as * or ^a$ for a pattern.
+        return self.frame.select(pl.nth([self._places[name] for name in names]))
