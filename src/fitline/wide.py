@@ -73,6 +73,24 @@ def total(parts: Iterable[Any], words: int) -> Wide:
     return np.array(sums + [np.zeros_like(sums[0])] * (words - len(sums)))
 
 
+def product(a: Wide, b: Wide, words: int) -> Wide:
+    """a * b, entry by entry."""
+    if words == 1:
+        return a[:1] * b[0]
+    exact = [two_product(x, y) for i, x in enumerate(a) for y in b[: max(words - 1 - i, 0)]]
+    smallest = [x * b[words - 1 - i] for i, x in enumerate(a) if 0 <= words - 1 - i < len(b)]
+    return total([*(word for pair in exact for word in pair), *smallest], words)
+
+
+def quotient(a: Wide, b: Wide, words: int) -> Wide:
+    """a / b, entry by entry, by long division."""
+    digits = [a[0] / b[0]]
+    while len(digits) < words:
+        a = total([*a, *-product(digits[-1][None], b, words)], words)
+        digits.append(a[0] / b[0])
+    return total(digits, words)
+
+
 def dot(a: Wide, b: NDArray[np.float64], words: int = 3) -> Wide:
     """The inner product of a wide vector and a plain one, whatever their scales."""
     parts = np.ravel(two_product(a, b)).tolist()

@@ -15,7 +15,7 @@ from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
-from fitline.moments.cells import CELL_ERROR, with_cells
+from fitline.moments.cells import with_cells
 from fitline.moments.dense import dense_sums
 from fitline.moments.moments import Moments, Origin, Tally, relative_error
 from fitline.tables.batch import Array, Batch
@@ -80,18 +80,16 @@ class Summariser:
                 sums = compiled_sums(block, self.origin, self.depth)
             else:
                 sums = dense_sums(block, self.origin, self.depth, self.design.terms.intercept)
-            products, diagonal, error = sums.products, sums.products[:, 0, :0], relative_error(self.depth)
-            squares = products[0].diagonal()
+            products, diagonal = sums.products, sums.products[:, 0, :0]
             if block.cells:
                 products, diagonal = with_cells(products, block, sums.origin, self.depth)
-                squares, error = np.append(products[0].diagonal(), diagonal[0]), max(error, CELL_ERROR)
-            lengths = np.sqrt(squares)
+            lengths = np.sqrt(np.concatenate([products[0].diagonal(), diagonal[0]]))
             return Moments(
                 products,
                 diagonal,
                 sums.origin,
                 self.depth,
-                math.sqrt(error) * lengths,
+                math.sqrt(relative_error(self.depth)) * lengths,
                 self._jitter(block, sums.origin, lengths),
                 self._rounding(block),
                 self._tally(batch, block, dropped, sums.lowest, sums.highest),

@@ -47,7 +47,7 @@ def within_levels(moments: Moments, slots: Array, scale: Array) -> Within:
     if moments.depth == 0:
         means = sums[0] / moments.diagonal[0]
         return Within(products[:1] - means @ sums[0].T, means.T[None], 0)
-    means = np.array(wide.pair_quotient((sums[0], sums[1]), (moments.diagonal[0], moments.diagonal[1])))
+    means = wide.quotient(sums, moments.diagonal, wide.words_for(moments.depth))
     balance = wide.power_of_two(np.sqrt(moments.diagonal[0]))
     between = wide.matmul(means * balance, (sums / balance).swapaxes(1, 2), moments.depth)
     return Within(wide.total([*products, *-between], len(between)), means.swapaxes(1, 2), moments.depth)
