@@ -1,0 +1,89 @@
+"""Terms as a reader would write them: "area × city: Oslo" for `area:city[Oslo]`."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+from fitline.formula.design import Design
+from fitline.formula.syntax import Node
+from fitline.formula.variables import Factor, Numeric, constant
+
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_SIGNS = {"+": " + ", "-": " - ", "*": " × ", "/": " / "}
+
+
+@dataclass(frozen=True)
+class Label:
+    term: str
+    """As in `fit.terms`."""
+    text: str
+    key: Hashable
+    """Equal for the same column of two models, however each formula spells it."""
+    aliases: frozenset[str]
+    """The names of its whole term, its variables and their columns."""
+
+
+def expression(node: Node, names: Mapping[str, str] = {}) -> str:
+    """Arithmetic on columns, without backticks, and with the columns renamed by `names`."""
+
+    def operand(inner: Node) -> str:
+        loose = inner.op == "chain" or (node.op == "power" and inner.op in ("negate", "power"))
+        needless = node.op == "chain" and node.value[0] == "+" and inner.value[:1] == "*"
+        return f"({expression(inner, names)})" if loose and not needless else expression(inner, names)
+
+    match node.op:
+        case "name":
+            return names.get(node.value, node.value)
+        case "number":
+            return node.value.removesuffix(".0")
+        case "negate":
+            return f"-{operand(node.args[0])}"
+        case "power":
+            order = constant(node.args[1])
+            if order is not None and order.is_integer() and 0 < order < 10:
+                return operand(node.args[0]) + str(int(order)).translate(_SUPERSCRIPTS)
+            return "^".join(map(operand, node.args))
+        case "chain":
+            rest = (
+                _SIGNS[sign] + operand(arg) for sign, arg in zip(node.value[1:], node.args[1:], strict=True)
+            )
+            return operand(node.args[0]) + "".join(rest)
+    return f"{node.value}({expression(node.args[0], names)})"
+
+
+def _numeric(variable: Numeric, power: int, alone: bool, names: Mapping[str, str]) -> tuple[Hashable, str]:
+    node = variable.node
+    if variable.degree is not None and not variable.raw:
+        return (node, power), f"{names.get(variable.label) or expression(node, names)} (degree {power + 1})"
+    if variable.degree is None and variable.label in names:
+        return node, names[variable.label]
+    if power:
+        node = Node("power", "", (node, Node("number", repr(power + 1.0))))
+    text = expression(node, names)
+    return node, f"({text})" if node.op == "chain" and not alone else text
+
+
+def column_labels(design: Design, names: Mapping[str, str] = {}) -> list[Label]:
+    """A label for each coefficient. `names` renames coefficients, variables and columns."""
+    panels = dict(enumerate(design.dense_panels, 1))
+    for panel, offset in design.cell_panels.items():
+        panels |= dict.fromkeys(range(offset, offset + design.width(panel)), panel)
+    labels = []
+    for column in design.columns:
+        if column.term is None:
+            labels.append(Label(column.label, names.get(column.label, column.label), None, frozenset()))
+            continue
+        term = design.terms.terms[column.term]
+        powers, levels = dict(panels[column.slot].powers), iter(column.levels)
+        parts: dict[Hashable, str] = {}
+        for variable in term.variables:
+            if isinstance(variable, Factor):
+                level = next(levels)
+                name = names.get(variable.label) or names.get(variable.column, variable.column)
+                parts[variable.column, level] = names.get(f"{variable.label}[{level}]", f"{name}: {level}")
+            else:
+                key, text = _numeric(variable, powers[variable], len(term.variables) == 1, names)
+                parts[(key, len(parts)) if key in parts else key] = text
+        aliases = {term.label, *(name for v in term.variables for name in (v.label, *v.columns))}
+        text = names.get(column.label, " × ".join(parts.values()))
+        labels.append(Label(column.label, text, frozenset(parts), frozenset(aliases)))
+    return labels
