@@ -12,6 +12,8 @@ from fitline.tables.batch import Array, Column
 from fitline.tables.frames import as_array, check_length, has_index, library, open_frame, vector
 from fitline.tables.matrix import MatrixTable, array_names
 from fitline.tables.memory import MemoryTable
+from fitline.tables.options import DEFAULTS
+from fitline.tables.origin import IN_MEMORY
 from fitline.tables.stored import NumpyColumn, Stored
 from fitline.tables.table import Table
 
@@ -27,9 +29,17 @@ def open_arrays(X: Any, y: Any = None, extras: Mapping[str, Any] = {}) -> Arrays
     """`X`, `y` and further named vectors such as weights as one table, with nothing copied."""
     if _is_plain(X, 2) and (y is None or _is_plain(y, 1)) and all(_is_plain(v, 1) for v in extras.values()):
         return _numeric_arrays(X, y, extras)
+    table: Table | None
     if library(X) == "polars" and hasattr(X, "collect"):
-        X = X.collect()
-    table = X if isinstance(X, MemoryTable) else open_frame(X)
+        from fitline.tables.streamed import LazyTable
+
+        table = LazyTable(X, DEFAULTS, IN_MEMORY)
+    elif "dask" in map(library, (X, y, *extras.values())):
+        from fitline.tables.cluster import open_dask
+
+        table = open_dask(X)
+    else:
+        table = X if isinstance(X, Table) else open_frame(X)
     if table is None:
         matrix = _matrix(X)
         if _is_plain(matrix, 2) and not any(map(has_index, (y, *extras.values()))):
@@ -48,6 +58,8 @@ def with_columns(table: Table, extras: Mapping[str, Any]) -> Table:
     if not extras:
         return table
     if not isinstance(table, MemoryTable):
+        if hasattr(table, "extended"):
+            return table.extended(extras)
         from fitline.tables.joined import JoinedTable
 
         return JoinedTable(table, extras)
@@ -92,7 +104,8 @@ def _matrix_column(matrix: Array, place: int) -> Stored:
 def _response_name(y: Any, taken: Sequence[str]) -> str:
     columns = getattr(y, "column_names", getattr(y, "columns", ()))
     own = columns[0] if len(columns) == 1 else getattr(y, "name", None)
-    name = own if isinstance(own, str) and own and own not in taken else "y"
+    # A Dask array's name is a hash.
+    name = own if isinstance(own, str) and own and own not in taken and not hasattr(y, "chunks") else "y"
     while name in taken:
         name += "_"
     return name

@@ -1,7 +1,6 @@
 """Reading long columns of text at polars' speed. Cells that it leaves are for the rules in `convert`."""
 
-import re
-from typing import Any
+from contextlib import suppress
 
 import polars as pl
 
@@ -41,36 +40,46 @@ def read_in_bulk(converter: Converter, cells: pl.Series, kind: Kind) -> Array:
 
 def _numbers(converter: Converter, cells: pl.Series) -> pl.Series:
     spelling = converter.spelling
-    if spelling.decimal is None:
+    decimal, currency, unit = spelling.decimal, spelling.currency, spelling.unit
+    cells = cells.str.strip_chars(" ")
+    if unit:
+        cells = _only(cells.str.ends_with(unit), cells).str.strip_suffix(unit).str.strip_chars(" \xa0")
+    if currency:
+        cells = cells.str.replace(f"-{currency}", f"{currency}-", literal=True)
+        cells = cells.str.strip_prefix(currency).str.strip_suffix(currency).str.strip_chars(" \xa0")
+    if decimal is None:
         return cells.cast(pl.Int64, strict=False).cast(pl.Float64)
-    if spelling.decimal == "." and not spelling.unit and not spelling.currency:
-        plain = cells.cast(pl.Float64, strict=False)
-        if 5 * (plain.null_count() - cells.null_count()) < len(cells):
-            return plain
-    currency, unit = re.escape(spelling.currency), re.escape(spelling.unit)
-    digits = digits_pattern(spelling.decimal).replace(r"\d", "[0-9]")
-    regular = cells.str.contains(rf"^ *-?(?:{currency})?-?{digits} ?{unit}(?:{currency})? *$")
-    noise = [sign for sign in (spelling.unit, spelling.currency, *GROUP_MARKS[spelling.decimal]) if sign]
-    old, new = [*noise, spelling.decimal], [*[""] * len(noise), "."]
-    bare = cells.str.replace_many(old, new).cast(pl.Float64, strict=False)
-    return bare if regular.all() else pl.select(pl.when(regular).then(bare)).to_series()
+    # A mark that this sample lacks fails the cast, unless it is a point.
+    sample = "".join(cells.gather_every(len(cells) // 200 + 1).drop_nulls())
+    if decimal == "," and cells.str.contains(".", literal=True).any():
+        sample += "."
+    for space in set(sample) & {"\xa0", "\u202f"}:
+        cells, sample = cells.str.replace_all(space, " ", literal=True), sample + " "
+    if marks := set(sample) & set(GROUP_MARKS[decimal]):
+        cells = _only(cells.str.contains(f"^-?{digits_pattern(decimal)}$".replace(r"\d", "[0-9]")), cells)
+    for mark in marks:
+        cells = cells.str.replace_all(mark, "", literal=True)
+    plain = cells if decimal == "." else cells.str.replace(",", ".", literal=True)
+    return plain.cast(pl.Float64, strict=False)
+
+
+def _only(kept: pl.Series, cells: pl.Series) -> pl.Series:
+    return cells if kept.all() else pl.select(pl.when(kept).then(cells)).to_series()
 
 
 def _dates(converter: Converter, cells: pl.Series) -> pl.Series:
     """By the first format that reads a few cells just as the rules do."""
     few = cells.drop_nulls().head(20)
-    try:
-        expected = pl.Series(converter.dates(PolarsColumn(few).distinct, range(len(few))))
-    except RowError:
-        expected = None
     days = [*_DAYS[None], *_DAYS.get(converter.spelling.date_order, ()), "%d %b %Y", "%d-%b-%Y"]
-    for form in (day + time for time in _TIMES for day in days) if expected is not None else ():
-        if _by_format(few, form).equals(expected):
-            # polars takes a two-digit year literally.
-            read = _by_format(cells, form)
-            return pl.select(pl.when(read.dt.year() > 999).then(read)).to_series()
+    with suppress(RowError):
+        expected = pl.Series(converter.dates(PolarsColumn(few).distinct, range(len(few))))
+        for form in (day + time for time in _TIMES for day in days):
+            if _by_format(few, form).equals(expected):
+                read = _by_format(cells, form)
+                # polars takes a two-digit year literally.
+                return _only(read.dt.year() > 999, read)
     return pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(cells))
 
 
-def _by_format(cells: Any, form: str) -> pl.Series:
+def _by_format(cells: pl.Series, form: str) -> pl.Series:
     return cells.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.replace_time_zone(None)

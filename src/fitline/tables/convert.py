@@ -100,6 +100,7 @@ class Converter:
                 with suppress(_StrayCellError):
                     return self.label(self._number(text))
             text = _TRUTHS.get(text.lower(), text)
+        text = text.replace("\r\n", "\n")
         return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
     def plain_numbers(self, cells: Sequence[Any]) -> Array | None:

@@ -11,9 +11,11 @@ import numpy as np
 from fitline.errors import FitlineError
 from fitline.tables.batch import Array, Kind
 from fitline.tables.dialect import declared_separator, guess_separator, single_spaced, split_rows
+from fitline.tables.footer import footer_start
 from fitline.tables.grid import Grid, Plan, grid_table, plan_table
-from fitline.tables.layout import HEAD_ROWS, footer_start
+from fitline.tables.layout import HEAD_ROWS
 from fitline.tables.limits import MOST_COLUMNS, check_columns
+from fitline.tables.numerals import is_missing_number
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
 from fitline.tables.stored import NumpyColumn, Stored
@@ -73,14 +75,31 @@ class DelimitedTable(StreamedTable):
         self._sep = plan.origin.sep or ","
         self._places = dict(zip(plan.names, plan.places, strict=True))
         self._untidy: set[str] = set()
+        self._markers: dict[str, str] = {}
 
     def stored(self, name: str) -> Stored:
         place = self._places[name]
         return NumpyColumn(np.array([row[place] for row in self._head if place < len(row)], object))
 
     def loads(self, wanted: Wanted) -> Iterator[Load]:
-        for chunk, last in _after_lines(self._file, self.origin.first_row - 1):
-            yield partial(self._load, wanted, chunk, last)
+        span = self._file.span
+        for chunk, last in _after_lines(self._file, 0 if span else self.origin.first_row - 1):
+            if span and count_byte(chunk, '"') % 2:
+                raise FitlineError(f"{self.source} cannot be cut into pieces between its quotes.")
+            yield partial(self._load, wanted, chunk, last and not (span and span.more_follow))
+
+    def share_read(self, rows: int) -> float | None:
+        return self._file.share_read
+
+    def piece_count(self, size: int) -> int:
+        return self._file.piece_count(size)
+
+    def piece(self, index: int, count: int) -> Table:
+        if count == 1:
+            return self
+        piece = self.afresh()
+        piece._file = self._file.piece(index, count, self.origin.first_row - 1)
+        return piece
 
     def _load(self, wanted: Wanted, chunk: bytes, last: bool) -> Piece:
         import polars as pl
@@ -97,7 +116,8 @@ class DelimitedTable(StreamedTable):
             except pl.exceptions.PolarsError:
                 continue
             if piece:
-                self._untidy |= {name for name in plain - typed if self._needs_rules(piece.frame[name])}
+                for name in plain - typed:
+                    self._learn_from(name, piece.frame)
                 return replace(piece, footer=footer)
             break
         return replace(self._split(wanted, chunk), footer=footer)
@@ -108,13 +128,24 @@ class DelimitedTable(StreamedTable):
             not (spelling.unit or spelling.currency or name in self._untidy) and spelling.kind is Kind.NUMBER
         )
 
-    def _needs_rules(self, cells: Any) -> bool:
-        digits = (
-            cells.str.replace(",", ".", literal=True)
-            if self.converter(cells.name).spelling.decimal == ","
-            else cells
-        )
-        return digits.cast(float, strict=False).null_count() > cells.null_count()
+    def _learn_from(self, name: str, frame: Any) -> None:
+        """Spare later chunks a failed try at a column that polars could not read as numbers."""
+        place = str(self._places[name])
+        cells = frame[place].drop_nulls()
+        comma = self.converter(name).spelling.decimal == ","
+        digits = cells.str.replace(",", ".", literal=True) if comma else cells
+        unread = cells.filter(digits.cast(float, strict=False).is_null())
+        if not len(unread):
+            return
+        marker = self._markers.get(place, unread[0])
+        if (
+            (unread == marker).all()
+            and (is_missing_number(marker) or marker in self.options.missing)
+            and marker != "."
+        ):
+            self._markers = {**self._markers, place: marker}
+        else:
+            self._untidy.add(name)
 
     def _parse(self, wanted: Wanted, chunk: bytes, typed: set[str]) -> Piece | None:
         """The chunk by polars, with the `typed` columns as numbers; None if it needs a closer look."""
@@ -133,6 +164,7 @@ class DelimitedTable(StreamedTable):
         for name, mark in marks.items():
             if mark != "." or not comma:
                 schema[str(self._places[name])] = pl.Float64 if mark else pl.Int64
+        markers = {place: marker for place, marker in self._markers.items() if schema[place] != pl.String}
         header = self._sep.join(schema).encode() + b"\n"
         columns = [pl.col(str(self._places[name])) for name in wanted]
         if hidden:
@@ -146,7 +178,9 @@ class DelimitedTable(StreamedTable):
         checks += [pl.col(str(width - 1)).is_null().alias("short")] * (self._sep == " ")
         source = header + (chunk.replace(b".", _HIDDEN_POINT.encode()) if hidden else chunk)
         frame = (
-            pl.scan_csv(source, separator=self._sep, schema=schema, decimal_comma=comma)
+            pl.scan_csv(
+                source, separator=self._sep, schema=schema, decimal_comma=comma, null_values=markers or None
+            )
             .select(*columns, *checks)
             .collect()
         )
@@ -154,7 +188,7 @@ class DelimitedTable(StreamedTable):
             (frame[str(place)].drop_nulls().str.strip_chars() != "").any() for place in (width, width + 1)
         ):
             return None
-        rows = pl.DataFrame([frame.to_series(index).alias(name) for index, name in enumerate(wanted)])
+        rows = pl.DataFrame(frame.get_columns()[: len(wanted)])
         lines = (
             count_byte(chunk, "\n") + (not chunk.endswith(b"\n") and bool(chunk)) if quoted else frame.height
         )

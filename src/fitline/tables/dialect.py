@@ -19,9 +19,12 @@ _SEPARATORS = "\t;,| "
 
 def single_spaced(chunk: bytes) -> bytes:
     """Text whose cells are lined up by runs of spaces and tabs, with one space between cells."""
-    codes = np.frombuffer(b"\n" + chunk.replace(b"\t", b" ") + b"\n", np.uint8)
-    codes = codes[np.append((codes[:-1] != ord(" ")) | (codes[1:] > ord(" ")), True)]
-    return codes[1:-1][(codes[1:-1] != ord(" ")) | (codes[:-2] > ord(" "))].tobytes()
+    codes = np.frombuffer(chunk.replace(b"\t", b" ") + b"\n", np.uint8)
+    spare = (codes[:-1] == ord(" ")) & (codes[1:] <= ord(" "))
+    text = (codes[:-1][~spare] if spare.any() else codes[:-1]).tobytes()
+    for end in (b"\n", b"\r") if b"\r" in text else (b"\n",):
+        text = text.replace(end + b" ", end)
+    return text.removeprefix(b" ")
 
 
 def _reader(text: str, sep: str, strict: bool = False) -> "csv.Reader":  # type: ignore[name-defined]
@@ -67,14 +70,21 @@ def guess_separator(chunk: bytes) -> str:
     """The separator that gives rows of even length and the most numbers and dates."""
     end = chunk.find(b"\n", 1 << 15)
     head = chunk[:end] if end > 0 and chunk.count(b"\n", 0, end) > 4 else chunk[: 1 << 20]
-    present = [sep for sep in _SEPARATORS if sep.encode() in head]
-    if present in ([], [","], [";"], ["\t"]):
-        return "".join(present) or ","
+    aligned = head.replace(b"\t\t", b"\t ")
+    present = [sep for sep in _SEPARATORS if sep.encode() in aligned]
+    if len(present) == 1 and present != [" "] and present[0].encode() in head.partition(b"\n")[0]:
+        return present[0]
     scores = {sep: _score(head, sep) for sep in present}
-    if scores.get(" ", 0) <= max(1, _score(head, "\x1f", fewest=1)):
+    # A single column may hold spaces and decimal commas of its own.
+    one_column = _score(head, "\x1f", fewest=1)
+    scores = {
+        sep: score
+        for sep, score in scores.items()
+        if score >= (one_column if sep in " ," and one_column > 1.7 else 0.01)
+    }
+    if scores.get(" ", 0) <= 1:
         scores.pop(" ", None)
-    best = max(scores, key=scores.__getitem__, default=",")
-    return best if scores.get(best) else ","
+    return max(scores, key=scores.__getitem__, default=";" if "," in present else ",")
 
 
 def _score(head: bytes, sep: str, fewest: int = 2) -> float:

@@ -8,24 +8,16 @@ from itertools import zip_longest
 import numpy as np
 
 from fitline.errors import FitlineError, listing
-from fitline.tables.layout import (
-    HEAD_ROWS,
-    Pattern,
-    Row,
-    cell_text,
-    filled,
-    find_top,
-    footer_start,
-    is_blank,
-    is_sum,
-    total_label,
-)
+from fitline.tables.footer import footer_start, is_sum, total_label
+from fitline.tables.layout import HEAD_ROWS, Pattern, Row, cell_text, filled, find_top, is_blank
 from fitline.tables.limits import check_columns
 from fitline.tables.memory import MemoryTable
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
 from fitline.tables.ruled import ROW_NAMES
 from fitline.tables.stored import NumpyColumn
+
+BELOW = "totals or notes below the data"
 
 
 @dataclass(frozen=True)
@@ -55,7 +47,9 @@ class Grid:
         plural = "s" * (len(self.rows) > 1)
         start = ", ".join(filled(self.rows[0]))
         start = start if len(start) < 45 else start[:40] + "..."
-        return [f"Skipped {origin.row_word}{plural} {listing(self.lines, 5)}, {what}: {start!r}."]
+        return [
+            f"Skipped {origin.row_word}{plural} {listing(self.lines, 5) or 'at the end'}, {what}: {start!r}."
+        ]
 
 
 @dataclass(frozen=True)
@@ -181,7 +175,7 @@ def grid_table(grid: Grid, plan: Plan, options: ReadOptions) -> MemoryTable:
     )
     body = body.without(intruders)
     end = footer_start(body.rows, body.lines, pattern, whole=True)
-    notes += body[end:].skipped_note(origin, "totals or notes below the data")
+    notes += body[end:].skipped_note(origin, BELOW)
     body = body[:end]
     plan.check_widths(body)
     short = [line for row, line in zip(body.rows, body.lines, strict=True) if len(row) <= plan.places[-1]]

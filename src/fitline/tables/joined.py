@@ -54,6 +54,9 @@ class JoinedTable(Table):
     def describe_row(self, position: int) -> str:
         return self._table.describe_row(position)
 
+    def share_read(self, rows: int) -> float | None:
+        return self._table.share_read(rows)
+
     def check_unchanged(self) -> None:
         self._table.check_unchanged()
 

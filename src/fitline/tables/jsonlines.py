@@ -21,6 +21,7 @@ from fitline.tables.table import Table, Wanted
 from fitline.tables.text import TextFile, count_byte, reading_errors
 
 _LARGEST_DOCUMENT = 1 << 28
+_TRUTHS = {"true": "True", "false": "False"}
 
 
 def open_json(file: TextFile, head: bytes, whole: bool, options: ReadOptions, origin: Origin) -> Table:
@@ -76,6 +77,9 @@ class JsonLinesTable(StreamedTable):
         for chunk, _ in self._file.chunks(quotes=False):
             yield partial(self._load, wanted, chunk)
 
+    def share_read(self, rows: int) -> float | None:
+        return self._file.share_read
+
     def _load(self, wanted: Wanted, chunk: bytes) -> Piece:
         import polars as pl
 
@@ -83,14 +87,10 @@ class JsonLinesTable(StreamedTable):
         typed = {name: pl.Float64 if kind is Kind.NUMBER else pl.String for name, kind in wanted.items()}
         try:
             frame = pl.read_ndjson(b" " + chunk, schema=typed)
-            # Booleans are the one type that polars spells otherwise than the rules do.
-            texts = (
-                column.replace({"true": "True", "false": "False"})
-                for column in frame
-                if column.dtype == pl.String
-            )
             if frame.height == lines:
-                return Piece(frame.with_columns(texts), lines)
+                frame.columns = [str(place) for place in range(frame.width)]
+                # Booleans are the one type that polars spells otherwise than the rules do.
+                return Piece(frame.with_columns(pl.col(pl.String).replace(_TRUTHS)), lines)
         except pl.exceptions.PolarsError:
             pass
         try:

@@ -27,6 +27,7 @@ class PartsTable(Table):
         self.names = self._first.names
         self.row_name_columns = self._first.row_name_columns
         self._starts = {0: 0}
+        self._open = (0, self._first)
         self._notes: dict[str, Path] = {}
 
     def kind(self, name: str) -> Kind:
@@ -34,6 +35,10 @@ class PartsTable(Table):
 
     def declared_levels(self, name: str) -> Sequence[str] | None:
         return self._first.declared_levels(name)
+
+    def share_read(self, rows: int) -> float | None:
+        index, part = self._open
+        return (index + (part.share_read(rows - self._starts[index]) or 0)) / len(self.paths)
 
     def check_unchanged(self) -> None:
         for stamp in self._stamps:
@@ -44,6 +49,7 @@ class PartsTable(Table):
         for index, path in enumerate(self.paths):
             part = self.open_part(path)
             self._starts[index] = first = start
+            self._open = (index, part)
             sources = {name: name_in_part(part, name) for name in wanted}
             try:
                 for batch in part.batches({sources[name]: kind for name, kind in wanted.items()}, size):

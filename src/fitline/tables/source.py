@@ -34,12 +34,20 @@ def open_table(data: Any, **reading: Unpack[ReadKeywords]) -> Table:
         from fitline.tables.streamed import LazyTable
 
         return LazyTable(data, options, IN_MEMORY)
+    if library(data) == "dask":
+        from fitline.tables.cluster import open_dask
+
+        return open_dask(data, options)
     if isinstance(data, io.IOBase):
         from fitline.tables.files import open_spooled
 
         return open_spooled(data, str(getattr(data, "name", "the stream")), options)
     if (table := open_frame(data, options)) is not None:
         return table
+    from fitline.tables.stream import is_stream, open_stream
+
+    if is_stream(data):
+        return open_stream(data, options)
     if library(data) == "numpy" or isinstance(data, list | tuple):
         return open_arrays(data).table
     raise FitlineError(

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +27,7 @@ class Stored(ABC):
     is_duration = False
     fault = ""
     """What it holds, if that can be no part of a model."""
+    _distinct: Distinct | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -39,10 +39,12 @@ class Stored(ABC):
     @abstractmethod
     def _factorise(self) -> Distinct: ...
 
-    @cached_property
+    @property
     def distinct(self) -> Distinct:
-        codes, cells = self._factorise()
-        return Distinct(codes.astype(code_type(len(cells)), copy=False), cells)
+        if self._distinct is None:
+            codes, cells = self._factorise()
+            self._distinct = Distinct(codes.astype(code_type(len(cells)), copy=False), cells)
+        return self._distinct
 
     def _take_kind(self, dtype: Any) -> None:
         self.kind = _KINDS.get(dtype.kind)
@@ -147,7 +149,8 @@ class PandasColumn(Stored):
 
 class PolarsColumn(Stored):
     def __init__(self, series: Any) -> None:
-        self.series = series
+        # polars' own methods take a name such as * or ^a$ for a pattern.
+        self.series = series = series.alias("") if series.name.startswith(("*", "^")) else series
         dtype = series.dtype
         name = type(dtype).__name__
         if dtype.is_numeric() or name == "Duration":
@@ -163,15 +166,13 @@ class PolarsColumn(Stored):
             self.fault = "lists or records"
         self._type = name
         self.is_text = name == "String"
+        plain = (
+            name.startswith(("Float", "Int", "UInt")) and series.n_chunks() == 1 and not series.has_nulls()
+        )
+        self._view: Array | None = self.series.to_numpy() if plain else None
 
     def __len__(self) -> int:
         return len(self.series)
-
-    @cached_property
-    def _view(self) -> Array | None:
-        series = self.series
-        plain = self._type.startswith(("Float", "Int", "UInt"))
-        return series.to_numpy() if plain and series.n_chunks() == 1 and not series.has_nulls() else None
 
     def __getitem__(self, rows: slice | Array) -> Array:
         if self._view is not None:

@@ -3,20 +3,21 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from fitline.errors import RowError
 from fitline.tables.batch import Array, Batch, Column, Kind
-from fitline.tables.grid import Grid
+from fitline.tables.grid import BELOW, Grid
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
 from fitline.tables.ruled import SAMPLE_CELLS, RuledTable
 from fitline.tables.stored import PolarsColumn, Stored
-from fitline.tables.table import Wanted
+from fitline.tables.table import Table, Wanted
 from fitline.tables.text import reading_errors
 from fitline.tables.threads import map_in_order
 
@@ -29,6 +30,7 @@ class Piece:
     """Some rows as they were parsed. It does not know where in the file it lies."""
 
     frame: Any
+    """The wanted columns in order, under any names."""
     lines: int
     offsets: Array | None = None
     """Each row's line within the piece, unless there is a row a line."""
@@ -46,6 +48,7 @@ class StreamedTable(RuledTable):
     def __init__(self, names: Sequence[str], options: ReadOptions, origin: Origin) -> None:
         super().__init__(names, options, origin)
         self._reached = 0
+        self._is_piece = False
         self._jumps: dict[int, Array] = {0: np.array([[0], [origin.first_row]])}
         """By piece, the rows at which a row's line stops following from the last, and those lines."""
         self._footer_notes: list[str] = []
@@ -53,6 +56,12 @@ class StreamedTable(RuledTable):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_kept": {}}
+
+    def afresh(self) -> Self:
+        """A copy that keeps what was learned of the columns, to read only some of the rows with."""
+        table = copy(self)
+        table.rows, table._jumps, table._footer_notes, table._is_piece = None, {}, [], True
+        return table
 
     @abstractmethod
     def loads(self, wanted: Wanted) -> Iterator[Load]:
@@ -62,7 +71,7 @@ class StreamedTable(RuledTable):
         yield self.stored(name)[:SAMPLE_CELLS].tolist()
         for load in self.loads({name: Kind.TEXT}):
             if (frame := load().frame).height:
-                yield frame.to_series().unique().to_list()
+                yield frame.to_series().alias("").unique().to_list()
 
     def check_unchanged(self) -> None:
         for stamp in self.origin.stamps:
@@ -101,7 +110,7 @@ class StreamedTable(RuledTable):
                 yield Batch(start, len(columns[0]), dict(zip(wanted, columns, strict=True)))
                 start += len(columns[0])
             return
-        kept: list[Batch] | None = [] if self.paths else None
+        kept: list[Batch] | None = [] if self.paths and not self._is_piece else None
         for batch in self._read(wanted, map_in_order):
             if kept is not None:
                 kept = [*kept, batch] if (batch.start + batch.size) * len(keys) <= _MOST_CELLS_KEPT else None
@@ -141,10 +150,8 @@ class StreamedTable(RuledTable):
             self._jumps[start] = np.array([start + jumps, line + offsets[jumps]])
         self._reached = max(self._reached, start + piece.frame.height)
         if piece.footer:
-            footer = replace(
-                piece.footer, lines=[line + piece.lines + offset for offset in piece.footer.lines]
-            )
-            self._footer_notes = footer.skipped_note(self.origin, "totals or notes below the data")
+            lines = [] if self._is_piece else [line + piece.lines + offset for offset in piece.footer.lines]
+            self._footer_notes = Grid(piece.footer.rows, lines).skipped_note(self.origin, BELOW)
 
 
 class LazyTable(StreamedTable):
@@ -161,7 +168,7 @@ class LazyTable(StreamedTable):
         return PolarsColumn(self._empty.get_column(name))
 
     def evidence(self, name: str) -> Iterator[Sequence[Any]]:
-        yield self._first_rows([name], SAMPLE_CELLS).to_series().to_list()
+        yield self._first_rows([name], SAMPLE_CELLS).get_columns()[0].to_list()
         yield from super().evidence(name)
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
@@ -179,6 +186,17 @@ class LazyTable(StreamedTable):
         with reading_errors(self.source or "the LazyFrame"):
             for frame in self._select(list(wanted)).collect_batches(chunk_size=rows):
                 yield partial(Piece, frame, frame.height)
+
+    def piece_count(self, size: int) -> int:
+        return -(-sum(path.stat().st_size for path in self.paths) // size) if self.rows else 1
+
+    def piece(self, index: int, count: int) -> Table:
+        if count == 1 or not self.rows:
+            return self
+        start, stop = index * self.rows // count, (index + 1) * self.rows // count
+        piece = self.afresh()
+        piece.frame = self.frame.slice(start, stop - start)
+        return piece
 
     def _first_rows(self, names: Sequence[str], count: int) -> Any:
         with reading_errors(self.source or "the LazyFrame"):

@@ -4,10 +4,10 @@ import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fitline.tables.limits import LONGEST_LINE, check_limit
 
 SMALL_FILE = 1 << 20
 """Below this, Python reads a file in less time than polars takes to import."""
-CHUNK = 4 << 20
+CHUNK = 8 << 20
 _PACKERS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ": "lzma"}
 
 
@@ -50,29 +50,60 @@ def _as_utf8(chunk: bytes) -> bytes:
         return guess_bytes(chunk + b"\n")[0][:-1].encode(errors="replace")
 
 
-@dataclass(frozen=True)
+class Span(NamedTuple):
+    start: int
+    stop: int
+    more_follow: bool
+
+
+@dataclass
 class TextFile:
     path: Path
     source: str
     encoding: str | None
+    span: Span | None = None
+    """The bytes to read, if not all."""
+    share_read: float = 0
+
+    def piece_count(self, size: int) -> int:
+        """Only a file whose bytes need no unpacking or recoding can be entered in the middle."""
+        with self._open() as (stream, file):
+            plain = stream is file and b"\r" not in file.read(1 << 16).replace(b"\r\n", b"")[:-1]
+        return -(-self.path.stat().st_size // size) if plain else 1
+
+    def piece(self, index: int, count: int, skipped_lines: int) -> "TextFile":
+        with self._open() as (_, file):
+            top = sum(len(file.readline()) for _ in range(skipped_lines))
+            size = self.path.stat().st_size - top
+            start, stop = (
+                file.seek(top + size * share // count) + len(file.readline(LONGEST_LINE * bool(share)))
+                for share in (index, index + 1)
+            )
+        return replace(self, span=Span(start, stop, stop < top + size))
 
     @contextmanager
-    def _open(self) -> Iterator[IO[Any]]:
-        with reading_errors(self.source), self.path.open("rb") as file:
+    def _open(self) -> Iterator[tuple[IO[Any], IO[bytes]]]:
+        """The stream to read, and the file beneath it."""
+        with reading_errors(self.source), self.path.open("rb", 1 << 16) as file:
+            if self.span:
+                file.seek(self.span.start)
+                yield io.BytesIO(file.read(self.span.stop - self.span.start)), file
+                return
             packer = next((name for mark, name in _PACKERS.items() if file.peek().startswith(mark)), None)
             stream = io.BufferedReader(import_module(packer).open(file)) if packer else file
             start = stream.peek()
             wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             encoding = self.encoding or ("utf-16" if wide else None)
-            if encoding is None and b"\n" not in start:
+            if encoding or b"\n" not in start:
                 # Latin-1 keeps every byte as it is, while old Mac line ends are turned into new ones.
-                yield io.TextIOWrapper(stream, "latin-1")
+                yield io.TextIOWrapper(stream, encoding or "latin-1"), file
             else:
-                yield io.TextIOWrapper(stream, encoding) if encoding else stream
+                yield stream, file
 
     def chunks(self, quotes: bool = True) -> Iterator[tuple[bytes, bool]]:
         """Runs of lines that do not end inside quotes, each with whether it is the last."""
-        with self._open() as stream:
+        with self._open() as (stream, file):
+            size = self.path.stat().st_size
             held = self._read(stream, SMALL_FILE, quotes).removeprefix(codecs.BOM_UTF8)
             while following := self._read(stream, CHUNK, quotes):
                 if len(following) < SMALL_FILE // 16:
@@ -80,7 +111,7 @@ class TextFile:
                     held += following
                 else:
                     yield held, False
-                    held = following
+                    held, self.share_read = following, file.tell() / max(size, 1)
             yield held, True
 
     def _read(self, stream: IO[Any], size: int, quotes: bool) -> bytes:
