@@ -29,13 +29,10 @@ FIRST_CALLS = {
 }
 
 
-def against_polars_ds(job, X, y, goal=2, weights=None, **options):
-    frame = as_polars(X, y)
-    if weights is not None:
-        frame, options = frame.with_columns(w=weights), {"weights": "w"}
-    frame = frame.fill_nan(None)
+def against_polars_ds(job, X, y, goal=2, **options):
+    frame = as_polars(X, y).fill_nan(None)
     peer = {"polars-ds `lin_reg_report`": (lambda: polars_ds_report(frame, **options), goal)}
-    return Race(job, lambda: slopes(X, y, weights=weights), peer)
+    return Race(job, lambda: slopes(X, y), peer)
 
 
 def numeric():
@@ -46,7 +43,9 @@ def numeric():
     yield against_polars_ds("2,000,000 x 10, float32", X.astype(np.float32), y)
     yield against_polars_ds("2,000,000 x 10, integers", (10 * X).astype(np.int64), y)
     yield against_polars_ds("1,000,000 x 5, strided", X[::2, ::2], y[::2])
-    yield against_polars_ds("2,000,000 x 10, weights", X, y, weights=rng.random(len(y)))
+    weights = rng.random(len(y))
+    weighted = {"scikit-learn": (lambda: LinearRegression().fit(X, y, weights).coef_, 2)}
+    yield Race("2,000,000 x 10, weights", lambda: slopes(X, y, weights=weights), weighted)
     gaps = np.where(rng.random(X.shape) < 0.005, np.nan, X)
     yield against_polars_ds("2,000,000 x 10, 5% of rows with a gap", gaps, y, null_policy="skip")
     yield against_polars_ds("2,000,000 x 10, no noise", X, X @ rng.normal(size=10), goal=1)

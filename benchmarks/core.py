@@ -40,8 +40,9 @@ def slopes(*arguments, **options):
     return fit.coef[1:]
 
 
-def polars_ds_slopes(frame, **options):
-    found = frame.select(pds.lin_reg(*frame.columns[:-1], target="y", add_bias=True, **options))
+def polars_ds_slopes(frame):
+    # With its default rank test, polars-ds returns null for uncentred columns.
+    found = frame.select(pds.lin_reg(*frame.columns[:-1], target="y", add_bias=True, singular_x_tol=0.0))
     return found.to_series()[0].to_numpy()[:-1]
 
 

@@ -144,6 +144,8 @@ def matmul(a: Wide, b: Wide, depth: int) -> Wide:
 
 def gram(a: Wide, depth: int) -> Wide:
     """a @ a.T, at about half the cost of `matmul`."""
+    if not depth:
+        return a[0].dot(a[0].T)[None]
     slices, rests = cut(a, depth, slice_bits(a.shape[-1]))
     half = (depth + 1) // 2
 
@@ -155,7 +157,7 @@ def gram(a: Wide, depth: int) -> Wide:
                 yield product.T
         yield rests[half] @ rests[half].T
 
-    return total(products(), words_for(depth)) if depth else (a[0] @ a[0].T)[None]
+    return total(products(), words_for(depth))
 
 
 def power_of_two(values: NDArray[np.float64]) -> NDArray[np.float64]:

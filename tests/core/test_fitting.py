@@ -80,7 +80,7 @@ LAYOUTS = {
 def test_any_layout_and_type(layout, compiled, monkeypatch):
     monkeypatch.setattr(summarise, "worth_compiling", lambda _: compiled)
     rng = np.random.default_rng(0)
-    X = rng.integers(-50, 50, (9001, 3)) + 50.0
+    X = rng.integers(-50, 50, (15_001, 3)) + 50.0
     y = X.sum(axis=1) + 9 * rng.normal(size=len(X))
     y[[5, 8000]] = np.nan
     X.flags.writeable = y.flags.writeable = False

@@ -87,7 +87,7 @@ def test_thousands_of_terms():
         ("y ~ poly(I(0 * x), 2)", "no spread"),
         ("y ~ poly(I(z / abs(z)), 2)", "too few distinct"),
         ("y ~ " + "(" * 500 + "x" + ")" * 500, "nests"),
-        ("y ~ " + " * ".join(f"I(x + {k})" for k in range(40)), "more than 10,000 terms"),
+        ("y ~ " + " * ".join(f"I(x + {k})" for k in range(40)), "more than 100,000 terms"),
         ("y ~ print(1)", "no function"),
         ("y ~ I(__import__('os').getcwd())", "unexpected"),
     ],

@@ -23,7 +23,7 @@ MAX_LEVELS = 100_000
 
 
 @dataclass(frozen=True)
-class _Seen:
+class Seen:
     count: float
     levels: dict[str, set[str]]
     spreads: dict[str, tuple[float, float]]
@@ -31,7 +31,7 @@ class _Seen:
     triangles: dict[str, Array]
     """R of the QR factorisation of the standardised powers."""
 
-    def __add__(self, other: "_Seen") -> "_Seen":
+    def __add__(self, other: "Seen") -> "Seen":
         if not self.count or not other.count:
             return self if self.count else other
         count = self.count + other.count
@@ -44,7 +44,7 @@ class _Seen:
         triangles = {
             key: _triangle(np.vstack([r, other.triangles[key]])) for key, r in self.triangles.items()
         }
-        return _Seen(count, levels, spreads, triangles)
+        return Seen(count, levels, spreads, triangles)
 
 
 def _triangle(rows: Array) -> Array:
@@ -61,7 +61,7 @@ def _limited(name: str, levels: set[str]) -> set[str]:
 
 
 @dataclass(frozen=True)
-class _Lesson:
+class Lesson:
     """What one pass is to learn."""
 
     terms: Terms
@@ -71,14 +71,14 @@ class _Lesson:
     spreads: Mapping[str, Node]
     polynomials: Mapping[str, tuple[Node, int]]
 
-    def __call__(self, batch: Batch) -> _Seen:
+    def __call__(self, batch: Batch) -> Seen:
         rows = self.selection.choose(batch, self.terms.kinds).rows
         picked = slice(None) if rows is None else rows
         repeats = None
         if self.selection.frequency and self.selection.weights is not None:
             repeats = batch.numbers(self.selection.weights)[picked].astype(np.float64)
         count = float((batch.size if rows is None else len(rows)) if repeats is None else repeats.sum())
-        seen = _Seen(count, {}, {}, {})
+        seen = Seen(count, {}, {}, {})
         if not count:
             return seen
 
@@ -159,8 +159,8 @@ def learn(terms: Terms, table: Table, selection: Selection) -> Design:
             for key, node in pending.items()
             if all(canonical(call.args[0]) in spreads for call in _learners(node))
         }
-        lesson = _Lesson(terms, selection, dict(spreads), factors, ready, {} if pending else polynomials)
-        seen = table.reduce(selection.wanted(terms.kinds), lesson, _Seen.__add__)
+        lesson = Lesson(terms, selection, dict(spreads), factors, ready, {} if pending else polynomials)
+        seen = table.reduce(selection.wanted(terms.kinds), lesson, Seen.__add__)
         if not seen.count:
             raise FitlineError("No row has all the model's columns filled in. Leave out the emptiest column.")
         for name, found in seen.levels.items():
@@ -191,21 +191,26 @@ def checked_design(
                 f"Column {factor.column!r} has no level {factor.reference!r} in the rows used. "
                 + suggestion(factor.reference, levels[factor.column])
             )
-    widths = {
-        term: math.prod(
-            len(levels[v.column]) if isinstance(v, Factor) else v.degree or 1 for v in term.variables
-        )
-        for term in terms.terms
-    }
-    main_effects = [
-        n for term, n in widths.items() if len(term.variables) == 1 and term.variables[0] in terms.factors
-    ]
-    columns, spared = sum(widths.values()), max(main_effects, default=0)
-    if columns - spared > MAX_COLUMNS or columns * (columns - spared) > MAX_COLUMNS**2:
-        widest = max(widths, key=widths.__getitem__)
-        cause = f" {widest.label} alone has {widths[widest]:,}." if widths[widest] > 1 else ""
+    _check_width(terms, levels, 10 * MAX_LEVELS)
+    return Design(terms, levels, spreads)
+
+
+def check_moments_fit(design: Design) -> None:
+    """Raise if the design's cross-products would be too many."""
+    if design.slot_count > MAX_COLUMNS:
+        _check_width(design.terms, design.levels, MAX_COLUMNS)
+
+
+def _check_width(terms: Terms, levels: Mapping[str, tuple[str, ...]], limit: int) -> None:
+    columns, spared, widest = 0, 0, (1, "")
+    for term in terms.terms:
+        sizes = [len(levels[v.column]) if isinstance(v, Factor) else v.degree or 1 for v in term.variables]
+        columns, widest = columns + math.prod(sizes), max(widest, (math.prod(sizes), term.label))
+        if len(sizes) == 1 and isinstance(term.variables[0], Factor):
+            spared = max(spared, sizes[0])
+    if columns * (columns - spared) > limit**2:
+        cause = f" {widest[1]} alone has {widest[0]:,}." if widest[0] > 1 else ""
         raise FitlineError(
-            f"The model has {columns:,} design columns; the limit is {MAX_COLUMNS:,}.{cause} "
+            f"The model has {columns:,} design columns; the limit is {limit:,}.{cause} "
             "Use fewer terms, or merge rare levels."
         )
-    return Design(terms, levels, spreads)

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from fitline.errors import FitlineError
 
-MAX_LENGTH = 1_000_000
+MAX_LENGTH = 5_000_000
 MAX_NESTING = 40
 
 _NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e]*"

@@ -18,7 +18,7 @@ from fitline.formula.variables import (
 from fitline.tables.batch import Kind
 from fitline.tables.table import Table
 
-MAX_TERMS = 10_000
+MAX_TERMS = 100_000
 _MAX_PRODUCTS = 2_000_000
 
 _Set = dict[frozenset[int], None]

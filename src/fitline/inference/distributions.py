@@ -27,3 +27,9 @@ def f_p_value(statistic: Any, df_tested: Any, df_residual: Any) -> Any:
     from scipy.special import fdtrc
 
     return fdtrc(df_tested, df_residual, statistic)
+
+
+def chi_squared_p_value(statistic: Any, df: Any) -> Any:
+    from scipy.special import chdtrc
+
+    return chdtrc(df, statistic)

@@ -16,6 +16,7 @@ from fitline.inference.goodness import Goodness
 from fitline.inference.rows import FittedRows
 from fitline.models.model import Model
 from fitline.models.problem import GIVEN_WEIGHTS
+from fitline.moments.moments import Moments, Tally
 from fitline.present import numbers
 from fitline.present.document import Facts, Part
 from fitline.present.summary import Coefficient, coefficient_grid, goodness_facts
@@ -37,9 +38,18 @@ class Addendum(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Estimated(Model):
+    moments: Moments
     solution: Solution
     goodness: Goodness
     covariance: Covariance
+
+    @property
+    def tally(self) -> Tally:
+        return self.moments.tally
+
+    @property
+    def response_spread(self) -> float:
+        return math.sqrt(self.moments.total_squares(centred=True) / self.moments.weight)
 
     @cached_property
     def se(self) -> Array:

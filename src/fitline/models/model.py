@@ -16,7 +16,7 @@ from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
 from fitline.formula.variables import Factor
 from fitline.models.new_data import open_new_data
-from fitline.moments.moments import Moments
+from fitline.moments.moments import Tally
 from fitline.present import numbers
 from fitline.present.document import Bullets, Facts, Heading, Part, Printable
 from fitline.solvers.solution import Line
@@ -32,7 +32,6 @@ Result = TypeVar("Result")
 class Model(Printable):
     design: Design
     selection: Selection
-    moments: Moments
     line: Line
     coef: Array
     """The coefficients, in the order of `terms`; NaN for an aliased term."""
@@ -46,6 +45,16 @@ class Model(Printable):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: None if name == "table" else getattr(self, name) for name in self.__dataclass_fields__}
+
+    @property
+    def tally(self) -> Tally:
+        """The rows used and dropped, and the range of each column."""
+        raise NotImplementedError
+
+    @property
+    def response_spread(self) -> float:
+        """The response's standard deviation."""
+        raise NotImplementedError
 
     @property
     def formula(self) -> str:
@@ -63,11 +72,11 @@ class Model(Printable):
     @property
     def n(self) -> int:
         """The number of observations."""
-        return self.moments.tally.observations
+        return self.tally.observations
 
     @property
     def n_dropped(self) -> int:
-        return self.moments.tally.dropped.total()
+        return self.tally.dropped.total()
 
     @property
     def equation(self) -> str:
@@ -86,7 +95,7 @@ class Model(Printable):
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
         """The least and greatest fitted value of each number column; dates are days since 1970."""
-        tally = self.moments.tally
+        tally = self.tally
         return dict(
             zip(
                 self.design.measured,
@@ -99,7 +108,7 @@ class Model(Printable):
     def notes(self) -> list[str]:
         """Whatever changes the meaning of the fit: how the data was read, rows dropped, terms aliased."""
         terms, notes = self.design.terms, list(self.remarks)
-        if dropped := self.moments.tally.dropped:
+        if dropped := self.tally.dropped:
             reasons = listing(f"{reason} in {count:,}" for reason, count in dropped.most_common())
             notes.append(f"Dropped {numbers.count(self.n_dropped, 'row')}: {reasons}.")
         notes += [
@@ -195,9 +204,9 @@ class Model(Printable):
         if not self.design.is_plain or self.line.precise:
             return None
         slopes = self.line.weights[0, 1:-1]
-        spread = (self.moments.total_squares(centred=True) / self.moments.weight) ** 0.5
+        spread = self.response_spread
         cancels = np.abs(slopes) @ np.abs(self.line.shift[1:-1]) > 1000 * (spread + abs(self.line.shift[-1]))
-        return None if cancels or not slopes.all() else (slopes, self.line.intercept)
+        return None if cancels else (slopes, self.line.intercept)
 
     def _quick_prediction(self, new: Any) -> Array | None:
         """For a clean array, or one row as a dict, as a service would pass them."""
@@ -242,7 +251,7 @@ class Model(Printable):
         return [Heading(f"{method}: {self.formula}"), self.equation]
 
     def _data_facts(self) -> Facts:
-        tally, weights = self.moments.tally, self.selection.weights
+        tally, weights = self.tally, self.selection.weights
         rows = f"{tally.rows:,} used" + (f", {self.n_dropped:,} dropped" if self.n_dropped else "")
         pairs = [
             ("Rows", rows + (f", standing for {self.n:,} observations" if self.selection.frequency else ""))

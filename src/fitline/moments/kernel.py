@@ -1,273 +1,275 @@
 """Cross-products of a block's dense columns, compiled: for tall data, where BLAS is weak.
 
 Columns are passed by address and stride, so that one compilation serves every layout and any number of
-separate arrays. A few hundred rows at a time are copied into a tile that stays in cache.
+separate arrays. A few hundred rows at a time are copied into a tile that stays in cache, one line a
+column, and the next rows are prefetched while the tile is multiplied.
 """
 
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from fitline import wide
 from fitline.compiled import kernel
 from fitline.formula.block import Block
+from fitline.moments import lanes
 from fitline.moments.dense import DenseSums
+from fitline.moments.lanes import greater, lesser, load, multiply_add, splat, store, total
 from fitline.moments.moments import Origin
 from fitline.tables.batch import Array
 
 _ROWS = 256
-_PITCH = _ROWS + 8  # Keeps the tile's lines from all mapping to the same cache sets.
 _BITS = wide.slice_bits(_ROWS)
+# Sizes in bytes. The padding keeps the tile's lines from all mapping to the same cache sets.
+_STEP = 8 * lanes.WIDTH
+_LINE = 8 * _ROWS
+_PITCH = _LINE + _STEP
+_SCRATCH_LINES = 4
+
+# The fields of a source. A zero address means that there is none.
+_ADDRESS, _STRIDE, _DTYPE, _PREFETCH = range(4)
 _DTYPES = {np.dtype(dtype): code for code, dtype in enumerate((np.float64, np.float32, np.int64, np.int32))}
-_NO_ROWS = np.empty(0, np.int64)
 
 _two_sum = kernel(wide.two_sum, inline="always")
 _two_product = kernel(wide.two_product, inline="always")
 
 
-@intrinsic
-def _load(_: Any, address: Any, dtype: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        stored = context.get_value_type(dtype.instance_type)
-        value = builder.load(builder.inttoptr(args[0], stored.as_pointer()), align=1)
-        return context.cast(builder, value, dtype.instance_type, types.float64)
-
-    return types.float64(address, dtype), generate
-
-
-@intrinsic
-def _load_nth(_: Any, address: Any, index: Any, dtype: Any) -> Any:
-    """As `_load`, for neighbouring values, in a form that the compiler can vectorise."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        stored = context.get_value_type(dtype.instance_type)
-        value = builder.load(builder.gep(builder.inttoptr(args[0], stored.as_pointer()), [args[1]]), align=1)
-        return context.cast(builder, value, dtype.instance_type, types.float64)
-
-    return types.float64(address, index, dtype), generate
+@kernel
+def _copy(line: int, address: int, stride: int, dtype: int, rows: int, start: int, count: int) -> None:
+    """Rows from `start` into a line, which is filled up with its first value. `rows` may address an index."""
+    for i in range(count):
+        row = int(lanes.load_one(rows + 8 * (start + i), np.int64)) if rows else start + i
+        place = address + stride * row
+        if dtype == 0:
+            value = lanes.load_one(place, np.float64)
+        elif dtype == 1:
+            value = lanes.load_one(place, np.float32)
+        elif dtype == 2:
+            value = lanes.load_one(place, np.int64)
+        else:
+            value = lanes.load_one(place, np.int32)
+        lanes.store_one(line + 8 * i, value)
+    for i in range(count, _ROWS):
+        lanes.store_one(line + 8 * i, lanes.load_one(line, np.float64))
 
 
 @kernel(inline="always")
-def _copy(
-    line: Array, address: int, stride: int, dtype: Any, size: int, rows: Array, start: int, count: int
-) -> None:
-    if len(rows):
-        for i in range(count):
-            line[i] = _load(address + stride * rows[np.uint64(start + i)], dtype)
-    elif stride == size:
-        for i in range(count):
-            line[i] = _load_nth(address, start + i, dtype)
-    else:
-        for i in range(count):
-            line[i] = _load(address + stride * (start + i), dtype)
+def _locate(line: int, sources: Array, index: int, rows: int, start: int, count: int) -> tuple[int, int]:
+    """Address and stride of a full tile of a column in float64: where it lies, or else copied to `line`."""
+    address, stride, dtype = sources[index, _ADDRESS], sources[index, _STRIDE], sources[index, _DTYPE]
+    if dtype == 0 and rows == 0 and count == _ROWS:
+        return address + stride * start, stride
+    _copy(line, address, stride, dtype, rows, start, count)
+    return line, 8
+
+
+@kernel(inline="always")
+def _read(address: int, stride: int, at: int) -> Any:
+    return load(address + at) if stride == 8 else lanes.gather(address + stride * (at >> 3), stride)
+
+
+@kernel(inline="always")
+def _fill_roots(line: int, sources: Array, rows: int, start: int, count: int) -> bool:
+    """The roots of the weights, 0 past the last row. Returns whether any of them differs from 1."""
+    if sources[0, _ADDRESS]:
+        address, stride = _locate(line, sources, 0, rows, start, count)
+        for at in range(0, _LINE, _STEP):
+            store(line + at, lanes.root(_read(address, stride, at)))
+    elif start == 0:
+        for at in range(0, _LINE, _STEP):
+            store(line + at, splat(1.0))
+    for i in range(count, _ROWS):
+        lanes.store_one(line + 8 * i, 0.0)
+    return sources[0, _ADDRESS] != 0 or count < _ROWS
+
+
+@kernel(inline="always")
+def _multiply_four(tile: int, j: int, k: int, first: int, second: int, part: Array) -> None:
+    """Four lines by four, so that each load feeds four products. Two lines' worth of memory is prefetched."""
+    s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = splat(0.0)
+    s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = splat(0.0)
+    left, right = tile + j * _PITCH, tile + k * _PITCH
+    for at in range(0, _LINE, _STEP):
+        lanes.prefetch(first + at)
+        lanes.prefetch(second + at)
+        a, b = left + at, right + at
+        a0, a1, a2, a3 = load(a), load(a + _PITCH), load(a + 2 * _PITCH), load(a + 3 * _PITCH)
+        b0, b1, b2, b3 = load(b), load(b + _PITCH), load(b + 2 * _PITCH), load(b + 3 * _PITCH)
+        s00, s01 = multiply_add(a0, b0, s00), multiply_add(a0, b1, s01)
+        s02, s03 = multiply_add(a0, b2, s02), multiply_add(a0, b3, s03)
+        s10, s11 = multiply_add(a1, b0, s10), multiply_add(a1, b1, s11)
+        s12, s13 = multiply_add(a1, b2, s12), multiply_add(a1, b3, s13)
+        s20, s21 = multiply_add(a2, b0, s20), multiply_add(a2, b1, s21)
+        s22, s23 = multiply_add(a2, b2, s22), multiply_add(a2, b3, s23)
+        s30, s31 = multiply_add(a3, b0, s30), multiply_add(a3, b1, s31)
+        s32, s33 = multiply_add(a3, b2, s32), multiply_add(a3, b3, s33)
+    _put(part, j, k, s00, s01, s02, s03)
+    _put(part, j + 1, k, s10, s11, s12, s13)
+    _put(part, j + 2, k, s20, s21, s22, s23)
+    _put(part, j + 3, k, s30, s31, s32, s33)
 
 
 @kernel
-def _fetch(line: Array, source: Array, rows: Array, start: int, count: int) -> None:
-    address, stride, code = source[0], source[1], source[2]
-    if code == 0:
-        _copy(line, address, stride, np.float64, 8, rows, start, count)
-    elif code == 1:
-        _copy(line, address, stride, np.float32, 4, rows, start, count)
-    elif code == 2:
-        _copy(line, address, stride, np.int64, 8, rows, start, count)
-    else:
-        _copy(line, address, stride, np.int32, 4, rows, start, count)
-
-
-@intrinsic
-def _ordered(_: Any, value: Any) -> Any:
-    """A float as an integer that sorts the same way, or back. Integer extremes vectorise; float ones don't."""
-    result = types.int64 if value == types.float64 else types.float64
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        integer = context.get_value_type(types.int64)
-        bits = builder.bitcast(args[0], integer)
-        flipped = builder.xor(bits, builder.lshr(builder.ashr(bits, integer(63)), integer(1)))
-        return builder.bitcast(flipped, context.get_value_type(result))
-
-    return result(value), generate
-
-
-@kernel
-def _extremes(line: Array, count: int, shift: float) -> tuple[float, float]:
-    """The least and greatest of a line, which is then shifted."""
-    least = greatest = _ordered(line[0])
-    for i in range(count):
-        least, greatest = min(least, _ordered(line[i])), max(greatest, _ordered(line[i]))
-        line[i] -= shift
-    return _ordered(least), _ordered(greatest)
-
-
-@kernel(fastmath={"reassoc", "contract"})
-def _multiply(tile: Array, planes: int, count: int, out: Array) -> None:
-    """The upper triangle of tile @ tile.T, four lines by four so that each load feeds four products."""
+def _multiply(tile: int, planes: int, sources: Array, slots: int, ahead: int, part: Array) -> None:
+    """The upper triangle of tile @ tile.T. `ahead` is the first row to prefetch, or 0."""
+    slot = 1
     for j in range(0, planes, 4):
-        a0, a1, a2, a3 = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
         for k in range(j, planes, 4):
-            b0, b1, b2, b3 = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
-            s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = (
-                0.0
-            )
-            for i in range(count):
-                p, q, r, s = b0[i], b1[i], b2[i], b3[i]
-                s00, s01, s02, s03 = s00 + a0[i] * p, s01 + a0[i] * q, s02 + a0[i] * r, s03 + a0[i] * s
-                s10, s11, s12, s13 = s10 + a1[i] * p, s11 + a1[i] * q, s12 + a1[i] * r, s13 + a1[i] * s
-                s20, s21, s22, s23 = s20 + a2[i] * p, s21 + a2[i] * q, s22 + a2[i] * r, s23 + a2[i] * s
-                s30, s31, s32, s33 = s30 + a3[i] * p, s31 + a3[i] * q, s32 + a3[i] * r, s33 + a3[i] * s
-            for row, sums in enumerate(
-                ((s00, s01, s02, s03), (s10, s11, s12, s13), (s20, s21, s22, s23), (s30, s31, s32, s33))
-            ):
-                out[j + row, k], out[j + row, k + 1], out[j + row, k + 2], out[j + row, k + 3] = sums
+            first = second = tile
+            if ahead and slot < slots:
+                other = min(slot + 1, slots - 1)
+                first = sources[slot, _PREFETCH] + sources[slot, _STRIDE] * ahead
+                second = sources[other, _PREFETCH] + sources[other, _STRIDE] * ahead
+                slot += 2
+            _multiply_four(tile, j, k, first, second, part)
+
+
+@kernel(inline="always")
+def _put(part: Array, j: int, k: int, a: Any, b: Any, c: Any, d: Any) -> None:
+    address = np.int64(part.ctypes.data) + j * part.strides[0] + 8 * k
+    lanes.store_one(address, total(a))
+    lanes.store_one(address + 8, total(b))
+    lanes.store_one(address + 16, total(c))
+    lanes.store_one(address + 24, total(d))
 
 
 @kernel
-def _carry(sums: Array, part: Array, planes: int) -> None:
-    """Add the upper triangle of `part`, which is used up, to wide sums."""
+def _carry(sums: Array, planes: int) -> None:
+    """Add the upper triangle of the last matrix, a tile's products, to the wide sum in the others."""
+    word_size, last = sums.strides[0], len(sums) - 1
     for j in range(planes):
-        carried = part[j, j & ~3 :]
-        for word in range(len(sums) - 1):
-            line = sums[word, j, j & ~3 :]
-            for k in range(len(line)):
-                line[k], carried[k] = _two_sum(line[k], carried[k])
-        line = sums[-1, j, j & ~3 :]
-        for k in range(len(line)):
-            line[k] += carried[k]
+        for k in range(j - j % lanes.WIDTH, planes, lanes.WIDTH):
+            address = np.int64(sums.ctypes.data) + j * sums.strides[1] + 8 * k
+            carried = load(address + last * word_size)
+            for _ in range(last - 1):
+                kept, carried = _two_sum(load(address), carried)
+                store(address, kept)
+                address += word_size
+            store(address, load(address) + carried)
 
 
-@kernel(fastmath={"contract"})
+@kernel
 def _plain_sums(
-    sources: Array,
-    rows: Array,
-    size: int,
-    shift: Array,
-    anchor: Array,
-    tile: Array,
-    sums: Array,
-    ranges: Array,
+    sources: Array, rows: int, size: int, shift: Array, anchor: Array, tile: int, sums: Array, ranges: int
 ) -> None:
-    slots = len(shift)
-    part = np.zeros(sums.shape[1:])
-    roots, response = tile[0], tile[slots - 1]
-    roots[:] = 1.0
+    slots, part = len(shift), sums[-1]
+    response = tile + (slots - 1) * _PITCH
     for start in range(0, size, _ROWS):
         count = min(_ROWS, size - start)
-        for slot in range(1, slots):
-            _fetch(tile[slot], sources[0, slot], rows, start, count)
-            least, greatest = _extremes(tile[slot], count, shift[slot])
-            ranges[0, slot], ranges[1, slot] = min(ranges[0, slot], least), max(ranges[1, slot], greatest)
-        for slot in range(1, slots - 1):
-            line, slope = tile[slot], anchor[slot]
-            for i in range(count):
-                response[i] -= slope * line[i]
-        if sources[0, 0, 0]:
-            _fetch(roots, sources[0, 0], rows, start, count)
-            for i in range(count):
-                roots[i] = np.sqrt(roots[i])
-            for slot in range(1, slots):
-                line = tile[slot]
-                for i in range(count):
-                    line[i] *= roots[i]
-        _multiply(tile, slots, count, part)
-        _carry(sums, part, slots)
+        weighted = _fill_roots(tile, sources, rows, start, count)
+        for slot in range(slots - 1, 0, -1):  # The response first, since the others subtract from it.
+            line, extremes = tile + slot * _PITCH, ranges + 2 * _STEP * slot
+            address, stride = _locate(line, sources, slot, rows, start, count)
+            least, greatest = load(extremes), load(extremes + _STEP)
+            offset, slope = splat(shift[slot]), splat(-anchor[slot])
+            for at in range(0, _LINE, _STEP):
+                values = _read(address, stride, at)
+                least, greatest = lesser(least, values), greater(greatest, values)
+                values = (values - offset) * load(tile + at) if weighted else values - offset
+                store(line + at, values)
+                if line != response:
+                    store(response + at, multiply_add(slope, values, load(response + at)))
+            store(extremes, least)
+            store(extremes + _STEP, greatest)
+        _multiply(tile, slots, sources, slots, 0 if rows else start + _ROWS, part)
+        _carry(sums, slots)
 
 
 @kernel
 def _sliced_sums(
-    sources: Array, rows: Array, size: int, shift: Array, anchor: Array, tile: Array, sums: Array, ranges: Array,
+    sources: Array, rows: int, size: int, shift: Array, anchor: Array, tile: int, sums: Array, ranges: int,
     depth: int,
 ) -> None:  # fmt: skip
     """Line `plane * slots + slot` of the tile holds a column's slice; the last plane holds what is left."""
-    slots = len(shift)
-    part = np.zeros(sums.shape[1:])
-    roots, low = np.ones(_ROWS), np.zeros(_ROWS)
-    fitted, fitted_low = np.zeros(_ROWS), np.zeros(_ROWS)
+    slots, part = len(shift), sums[-1]
+    roots, lows, fitted, fitted_lows = tile - _PITCH, tile - 2 * _PITCH, tile - 3 * _PITCH, tile - 4 * _PITCH
     for start in range(0, size, _ROWS):
         count = min(_ROWS, size - start)
-        if sources[0, 0, 0]:
-            _fetch(roots, sources[0, 0], rows, start, count)
-            for i in range(count):
-                roots[i] = np.sqrt(roots[i])
-        fitted[:], fitted_low[:] = 0.0, 0.0
+        weighted = _fill_roots(roots, sources, rows, start, count)
         for slot in range(slots):
-            high, offset, slope = tile[depth * slots + slot], -shift[slot], anchor[slot]
-            low[:] = 0.0
-            if slot:
-                _fetch(high, sources[0, slot], rows, start, count)
-                least, greatest = _extremes(high, count, 0.0)
-                ranges[0, slot], ranges[1, slot] = min(ranges[0, slot], least), max(ranges[1, slot], greatest)
-                if sources[1, slot, 0]:
-                    _fetch(low, sources[1, slot], rows, start, count)
-                for i in range(count):
-                    value, lost = _two_sum(high[i], offset)
-                    high[i], low[i] = _two_sum(value, lost + low[i])
-            else:
-                high[:] = 1.0
-            if slope:
-                for i in range(count):
-                    term, rest = _two_product(high[i], slope)
-                    fitted[i], lost = _two_sum(fitted[i], term)
-                    fitted_low[i] += lost + rest + slope * low[i]
-            if slot == slots - 1:
-                for i in range(count):
-                    value, lost = _two_sum(high[i], -fitted[i])
-                    high[i], low[i] = _two_sum(value, lost + (low[i] - fitted_low[i]))
-            if sources[0, 0, 0]:
-                for i in range(count):
-                    high[i], lost = _two_product(high[i], roots[i])
-                    low[i] = lost + low[i] * roots[i]
-            least, greatest = _extremes(high, count, 0.0)
-            # 1.5 times the power of two above the largest value, moved up to where it rounds to _BITS bits.
-            rounder = _ordered((_ordered(max(abs(least), abs(greatest))) >> 52) << 52) * (
-                3.0 * 2.0 ** (52 - _BITS)
-            )
+            line, extremes = tile + (depth * slots + slot) * _PITCH, ranges + 2 * _STEP * slot
+            address, stride = _locate(line, sources, slot, rows, start, count) if slot else (0, 0)
+            low_address, low_stride = 0, 0
+            if sources[slots + slot, _ADDRESS]:
+                low_address, low_stride = _locate(lows, sources, slots + slot, rows, start, count)
+            least, greatest, largest = load(extremes), load(extremes + _STEP), splat(0.0)
+            offset, slope = splat(-shift[slot]), -anchor[slot]
+            for at in range(0, _LINE, _STEP):
+                high = _read(address, stride, at) if slot else splat(1.0)
+                least, greatest = lesser(least, high), greater(greatest, high)
+                high, low = _two_sum(high, offset)
+                if low_address:
+                    high, low = _two_sum(high, low + _read(low_address, low_stride, at))
+                if slot == 0:
+                    store(fitted + at, splat(0.0))
+                    store(fitted_lows + at, splat(0.0))
+                elif slot == slots - 1:
+                    high, lost = _two_sum(high, load(fitted + at))
+                    high, low = _two_sum(high, lost + low + load(fitted_lows + at))
+                elif slope:
+                    term, rest = _two_product(high, splat(slope))
+                    term, lost = _two_sum(load(fitted + at), term)
+                    store(fitted + at, term)
+                    store(fitted_lows + at, load(fitted_lows + at) + (lost + rest + low * slope))
+                if weighted:
+                    high, lost = _two_product(high, load(roots + at))
+                    low = lost + low * load(roots + at)
+                largest = greater(largest, greater(high, high * -1.0))
+                store(line + at, high)
+                store(lows + at, low)
+            store(extremes, least)
+            store(extremes + _STEP, greatest)
+            rounder = splat(lanes.leading_power(largest) * 3.0 * 2.0 ** (52 - _BITS))
             for plane in range(depth):
-                piece = tile[plane * slots + slot]
-                for i in range(count):
-                    piece[i] = (high[i] + rounder) - rounder
-                    high[i], low[i] = _two_sum(high[i] - piece[i], low[i])
-                rounder *= 2.0**-_BITS
-        _multiply(tile, (depth + 1) * slots, count, part)
-        _carry(sums, part, (depth + 1) * slots)
+                for at in range(0, _LINE, _STEP):
+                    piece = (load(line + at) + rounder) - rounder
+                    high, low = _two_sum(load(line + at) - piece, load(lows + at))
+                    store(tile + (plane * slots + slot) * _PITCH + at, piece)
+                    store(line + at, high)
+                    store(lows + at, low)
+                rounder = rounder * 2.0**-_BITS
+        _multiply(tile, (depth + 1) * slots, sources, slots, 0 if rows else start + _ROWS, part)
+        _carry(sums, (depth + 1) * slots)
 
 
 def _sources(block: Block) -> tuple[Array, list[Array]]:
-    """Address, stride and type of each slot's high and low word (the weights in slot 0), and their owners."""
+    """A source for each slot (the weights in slot 0) and then for its low word, and the arrays they are in."""
     owners: list[Array] = []
 
-    def described(strip: Array) -> list[tuple[int, int, int]]:
+    def described(strip: Array) -> list[tuple[int, int, int, int]]:
         owners.append(strip := strip if strip.dtype in _DTYPES else strip.astype(np.float64))
-        address, (across, along), code = strip.ctypes.data, strip.strides, _DTYPES[strip.dtype]
-        return [(address + across * line, along, code) for line in range(len(strip))]
+        address, (across, along), dtype = strip.ctypes.data, strip.strides, _DTYPES[strip.dtype]
+        # Columns that share their rows' memory each prefetch a share of it.
+        share = across if abs(across) > abs(along) else _ROWS * along // len(strip)
+        return [(address + across * line, along, dtype, address + share * line) for line in range(len(strip))]
 
-    sources = np.zeros((2, block.dense_slots, 3), np.int64)
-    sources[0, 1:] = [source for strip in block.strips for source in described(strip)]
+    slots = block.dense_slots
+    sources = np.zeros((2 * slots, 4), np.int64)
+    sources[1:slots] = [source for strip in block.strips for source in described(strip)]
     if block.weights is not None:
-        sources[0, :1] = described(block.weights[None])
+        sources[:1] = described(block.weights[None])
     for slot, low in block.lows.items():
-        sources[1, slot : slot + 1] = described(low[None])
+        sources[slots + slot] = described(low[None])[0]
     return sources, owners
 
 
 def compiled_sums(block: Block, origin: Origin, depth: int) -> DenseSums:
     slots = block.dense_slots
     planes = slots * (depth + 1)
-    padded = -(-planes // 4) * 4
-    memory = np.zeros(padded * _PITCH + 8)
-    aligned = -memory.ctypes.data % 64 // 8
-    tile = memory[aligned : aligned + padded * _PITCH].reshape(padded, _PITCH)
-    sums = np.zeros((max(2, wide.words_for(depth)), padded, padded))
-    ranges = np.full((2, slots), np.inf)
-    ranges[1] = -np.inf
+    padded = -(-planes // lanes.WIDTH) * lanes.WIDTH
+    memory = np.zeros((_SCRATCH_LINES + padded) * _PITCH + _STEP, np.uint8)
+    tile = -(-memory.ctypes.data // _STEP) * _STEP + _SCRATCH_LINES * _PITCH
+    sums = np.zeros((max(2, wide.words_for(depth)) + 1, padded, padded))
+    ranges = np.empty((slots, 2, lanes.WIDTH))
+    ranges[:, 0], ranges[:, 1] = np.inf, -np.inf
     sources, _owners = _sources(block)
-    rows = _NO_ROWS if block.rows is None else np.ascontiguousarray(block.rows, np.int64)
-    arguments = (sources, rows, block.size, origin.shift, origin.anchor, tile, sums, ranges)
+    rows = None if block.rows is None else np.ascontiguousarray(block.rows, np.int64)
+    index = 0 if rows is None else rows.ctypes.data
+    arguments = (sources, index, block.size, origin.shift, origin.anchor, tile, sums, ranges.ctypes.data)
     _sliced_sums(*arguments, depth) if depth else _plain_sums(*arguments)
-    sums = sums[:, :planes, :planes]
+    sums = sums[:-1, :planes, :planes]
     products = np.where(np.tri(planes, dtype=bool), sums.swapaxes(1, 2), sums)
     if depth:
         pairs = products.reshape(-1, depth + 1, slots, depth + 1, slots).swapaxes(2, 3)
         products = wide.total(pairs.reshape(-1, slots, slots), len(sums))
-    return DenseSums(products, ranges[0], ranges[1], origin)
+    return DenseSums(products, ranges[:, 0].min(axis=1), ranges[:, 1].max(axis=1), origin)

@@ -194,7 +194,7 @@ class Moments:
         dense = self.response + 1
         moments = self
         offsets = self.products[0, 0, 1:dense] ** 2 / self.weight
-        if (offsets > 0.99 * self.lengths[1:dense] ** 2).any() or self._anchor_cancels():
+        if (offsets > 0.99 * self.lengths[1:dense] ** 2).any() or self._plain_response_spread is None:
             moments = self.about(Origin(np.append(0.0, means[1:dense]), np.zeros(dense)))
         everything = np.concatenate([np.arange(dense), slots[slots >= dense]])
         products = moments.among(everything)[0]
@@ -205,23 +205,26 @@ class Moments:
         about_means = products.take(places, axis=0).take(places, axis=1) - np.outer(sums, sums / self.weight)
         return Centred(self.weight, means[slots], about_means)
 
-    def _response_sums(self) -> tuple[float, float, float]:
-        """The shifted response's sum and sum of squares, and the size of the terms that made the latter."""
+    @cached_property
+    def _plain_response_spread(self) -> tuple[float, float] | None:
+        """The response's mean and centred sum of squares, unless plain arithmetic would lose their digits."""
         dense = self.response + 1
-        response = np.append(self.origin.anchor[:-1], 1.0)
-        products = self.products[0, :dense, :dense] @ response
+        response = self.origin.anchor.copy()
+        response[-1] = 1.0
+        products = self.products[0, :dense, :dense].dot(response)
         sizes = response * self.lengths[:dense]
-        return float(products[0]), float(response @ products), float(sizes @ sizes)
+        offset = float(products[0]) / self.weight
+        squares = float(response.dot(products)) - offset * offset * self.weight
+        return None if sizes.dot(sizes) > 100 * squares else (float(self.origin.shift[-1]) + offset, squares)
 
-    def _anchor_cancels(self) -> bool:
-        total, squares, size = self._response_sums()
-        return size > 100 * (squares - total * total / self.weight)
+    @cached_property
+    def _response_spread(self) -> tuple[float, float]:
+        if spread := self._plain_response_spread:
+            return spread
+        centred = self.centred(np.array([self.response]))
+        return float(centred.means[0]), max(float(centred.products[0, 0]), 0.0)
 
     def total_squares(self, centred: bool) -> float:
         """The weighted sum of squares of the response, about its mean or about zero."""
-        if self._anchor_cancels():
-            about_mean = max(float(self.centred(np.array([self.response])).products[0, 0]), 0.0)
-        else:
-            total, squares, _ = self._response_sums()
-            about_mean = squares - total * total / self.weight
-        return about_mean if centred else about_mean + self.weight * float(self.means()[self.response]) ** 2
+        mean, squares = self._response_spread
+        return squares if centred else squares + self.weight * mean * mean

@@ -13,6 +13,7 @@ from fitline.errors import FitlineError
 from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
+from fitline.formula.learn import check_moments_fit
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
 from fitline.moments.cells import with_cells
@@ -24,7 +25,7 @@ from fitline.tables.table import Table, Wanted
 LARGEST, SMALLEST = 1e120, 1e-120
 """Columns beyond these sizes have squares too near the ends of float64's range."""
 
-_SMALL_CELLS = 1 << 15
+_SMALL_CELLS = 1 << 16
 # Slots times (depth + 1). A taller tile falls out of the cache, and BLAS does better.
 _MAX_COMPILED_PLANES = 320
 # Spreadsheets and R write 15 digits, a little short of float64.
@@ -183,6 +184,7 @@ def plan(
     design: Design, table: Table, selection: Selection, depth: int, origin: Origin | None = None
 ) -> Summariser:
     """How to summarise a table: its origin comes from a sample, unless the table is small."""
+    check_moments_fit(design)
     slots = design.response_slot + 1
     if table.rows is not None and table.rows * slots <= _SMALL_CELLS:
         return Summariser(design, selection, depth, origin)

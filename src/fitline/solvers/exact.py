@@ -1,7 +1,6 @@
 """Least squares from moments, with an estimate of how many of its digits are right."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from fitline.solvers.orthonormal import (
     plain_orthonormal,
     refined_orthonormal,
 )
-from fitline.solvers.solution import Absorbed, Line, Solution
+from fitline.solvers.solution import Absorbed, Line, Solution, padded
 from fitline.tables.batch import Array
 from fitline.wide import Wide
 
@@ -86,8 +85,9 @@ def _orthonormal(moments: Moments, products: Wide, noise: Array, slack: Array, f
 def _solve_kept(
     moments: Moments, slots: Array, kept: Array, inner: Array, absorbing: bool, final: bool
 ) -> Solution:
+    present = slots[kept]
     scales = wide.power_of_two(moments.lengths)
-    used = np.append(inner, moments.response)
+    used = np.concatenate((inner, (moments.response,)))
     scale = scales[used]
     noise, jitter = moments.noise[used] / scale, moments.jitter[used] / scale
     if absorbing:
@@ -104,21 +104,24 @@ def _solve_kept(
     if absorbing:
         residual = np.concatenate([found.coefficients, np.zeros((len(found.coefficients), 1))], axis=1)
         residual[0, -1] = -1.0
-        absorbed = _absorbed(moments, slots[kept])
+        absorbed = _absorbed(moments, present)
         directions = _with_levels(directions, within.level_rows(found.directions), absorbed)
         effects = within.level_rows(residual[:, :, None]) * scale[-1]
         slopes = _with_levels(slopes[:, :, None], effects, absorbed)[:, :, 0]
-    line = _line(moments, slots[kept], slopes, scales)
-    coef = line.weights[0, slots[kept]]
+    line = _line(moments, present, slopes, scales)
+    coef = line.weights[0, present]
     root = directions[0]
-    if len(coef) and slots[kept][0] == 0:
+    if len(coef) and present[0] == 0:
         coef[0] = line.intercept
         root = root.copy()
-        root[0] = _intercept_row(moments, slots[kept], directions, scales)
-    residual_squares = found.residual_squares * float(scale[-1]) ** 2
-    solution = Solution(slots, kept, coef, residual_squares, 0.0, line, directions, root, scales, absorbed)
-    error = _error(moments, found, noise, jitter, float(scale[-1]), solution)
-    return replace(solution, coef=solution.padded(coef), error=error)
+        root[0] = _intercept_row(moments, present, directions, scales)
+    squares = found.residual_squares * float(scale[-1]) ** 2
+    solution = Solution(
+        slots, kept, padded(coef, kept), squares, 0.0, line, directions, root, scales, absorbed
+    )
+    # The estimate needs the finished solution, and a copy would lose what that has already worked out.
+    object.__setattr__(solution, "error", _error(moments, found, noise, jitter, float(scale[-1]), solution))
+    return solution
 
 
 def _absorbed(moments: Moments, slots: Array) -> Absorbed:
@@ -147,8 +150,7 @@ def _line(moments: Moments, slots: Array, slopes: Wide, scales: Array) -> Line:
     if anchor.any():
         dense = weights[:, : len(anchor)]
         dense[:] = wide.pair_sum(tuple(dense), (anchor, 0.0))
-    sizes = weights[0] * scales
-    cancels = moments.depth > 0 and sizes @ sizes > 1e6 * moments.total_squares(centred=True) > 0
+    cancels = moments.depth > 0 and _length(weights[0] * scales) ** 2 > 1e6 * moments.total_squares(True) > 0
     return Line(moments.origin.shift, weights, scales if cancels else None)
 
 
@@ -162,10 +164,14 @@ def _intercept_row(moments: Moments, slots: Array, directions: Wide, scales: Arr
     return wide.matmul((offsets[slots] / scale)[None, None], directions * scale[:, None], 3)[0, 0]
 
 
+def _length(values: Array) -> float:
+    return math.sqrt(np.vdot(values, values))
+
+
 def _largest_stretch(matrix: Array) -> float:
     """About the 2-norm of a matrix."""
     if len(matrix) <= 16:
-        return math.sqrt(np.vdot(matrix, matrix))
+        return _length(matrix)
     vector = matrix[np.einsum("ij,ij->i", matrix, matrix).argmax()]
     for _ in range(3):
         vector = matrix @ (vector / (np.linalg.norm(vector) or 1.0)) @ matrix
@@ -180,11 +186,9 @@ def _error(
     stretch = _largest_stretch(noise[:-1, None] * directions)
     if solution.absorbed:
         stretch = 2 * stretch + moments.noise[0] / moments.lengths[0]
-    shaken = float(
-        np.hypot.reduce(jitter[:-1] * np.sqrt(np.einsum("ij,ij->i", directions, directions)), initial=0.0)
-    )
-    from_slopes = math.sqrt((noise[:-1] * slopes) @ (noise[:-1] * slopes))
-    moved = math.hypot(math.sqrt((jitter[:-1] * slopes) @ (jitter[:-1] * slopes)), jitter[-1])
+    shaken = _length(jitter[:-1, None] * directions)
+    from_slopes = _length(noise[:-1] * slopes)
+    moved = math.hypot(_length(jitter[:-1] * slopes), jitter[-1])
     error = stretch**2 + 4 * shaken + wide.ROUNDING * (8 + 4 * found.amplification)
     if found.residual_squares == 0:
         doubt = (math.hypot(from_slopes, noise[-1]) + moved) * unit
@@ -195,9 +199,10 @@ def _error(
     error += (from_slopes**2 + noise[-1] ** 2) / found.residual_squares + moved / length
     # A coefficient's error counts against its standard error, or its own size where that is larger.
     sigma = length / math.sqrt(max(moments.tally.observations - solution.rank, 1))
-    t_values = np.abs(solution.coef) / np.sqrt(solution.unit_variances[solution.kept]) / (sigma * unit)
     # The residual's products with the columns are sums of mixed signs, whose rounding stays small.
-    from_response = noise[-1] * (1 - 0.875 * length * unit / moments.lengths[moments.response])
-    return error + (stretch * (from_slopes + abs(from_response)) + moved) / sigma / max(
-        t_values.min(initial=np.inf), 1
-    )
+    from_response = noise[-1] * abs(1 - 0.875 * length * unit / moments.lengths[moments.response])
+    in_standard_errors = (stretch * (from_slopes + from_response) + moved) / sigma
+    if in_standard_errors > error:
+        t_values = np.abs(solution.coef / np.sqrt(solution.unit_variances))[solution.kept] / (sigma * unit)
+        in_standard_errors /= max(t_values.min(initial=np.inf), 1)
+    return float(error + in_standard_errors)

@@ -15,6 +15,15 @@ from fitline.wide import Wide
 _TOLERABLE_CANCELLATION = 4096.0
 
 
+def padded(values: Array, kept: Array) -> Array:
+    """Values of the kept columns in their places among all, with NaN in the others."""
+    if len(values) == len(kept):
+        return values
+    result = np.full(len(kept), np.nan)
+    result[kept] = values
+    return result
+
+
 def _times(block: Block, shift: Array, matrix: Wide, scale: Array | None) -> Array:
     """The shifted design times a matrix; in wide arithmetic if the slots' `scale` is given."""
     slots = matrix.shape[1]
@@ -58,6 +67,10 @@ class Line:
     @cached_property
     def intercept(self) -> float:
         """The value where every column is zero."""
+        slopes, shift = self.weights[0, 1 : len(self.shift) - 1], self.shift[1:-1]
+        plain = float(self.shift[-1] + self.weights[0, 0] - slopes.dot(shift))
+        if np.abs(slopes).dot(np.abs(shift)) <= 8 * abs(plain):
+            return plain
         offsets = np.concatenate([[1.0], -self.shift[1:-1], [1.0]])
         weights = self.weights[:, : len(offsets)].copy()
         weights[0, -1] = self.shift[-1]
@@ -114,12 +127,7 @@ class Solution:
         return self.padded(variances)
 
     def padded(self, values: Array) -> Array:
-        """Values of the kept columns, in their places among all."""
-        if len(values) == len(self.kept):
-            return values
-        result = np.full(len(self.kept), np.nan)
-        result[self.kept] = values
-        return result
+        return padded(values, self.kept)
 
     @cached_property
     def root(self) -> Array:

@@ -1,0 +1,149 @@
+"""Eight float64 values as one Numba value, and memory by address.
+
+The compiler's own vectoriser gives up on minima and on compensated sums, and cannot prefetch. With these
+few operations the kernel states what it wants; LLVM maps them onto whatever registers the machine has.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+WIDTH = 8
+_DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
+_VECTOR = ir.VectorType(_DOUBLE, WIDTH)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_LANES = _LanesType("lanes")
+register_model(_LanesType)(lambda manager, numba_type: models.PrimitiveModel(manager, numba_type, _VECTOR))
+
+
+def _operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Turns a function of an IR builder and up to three IR values into one that compiled code can call."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        typed = signature, lambda context, builder, _, args: emit(builder, *args)
+        by_arity = [lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed]
+        return intrinsic(by_arity[len(signature.args) - 1])
+
+    return define
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args, **flags)
+
+
+def _from_values(builder: Any, values: list[Any]) -> Any:
+    vector = _VECTOR(ir.Undefined)
+    for lane, value in enumerate(values):
+        vector = builder.insert_element(vector, value, _INDEX(lane))
+    return vector
+
+
+@_operation(_LANES(types.float64))
+def splat(builder: Any, value: Any) -> Any:
+    return _from_values(builder, [value] * WIDTH)
+
+
+@_operation(_LANES(types.int64))
+def load(builder: Any, address: Any) -> Any:
+    return builder.load(builder.inttoptr(address, _VECTOR.as_pointer()), align=1)
+
+
+@_operation(_LANES(types.int64, types.int64))
+def gather(builder: Any, address: Any, stride: Any) -> Any:
+    places = [builder.add(address, builder.mul(stride, stride.type(lane))) for lane in range(WIDTH)]
+    pointers = [builder.inttoptr(place, _DOUBLE.as_pointer()) for place in places]
+    return _from_values(builder, [builder.load(pointer, align=1) for pointer in pointers])
+
+
+@_operation(types.void(types.int64, _LANES))
+def store(builder: Any, address: Any, values: Any) -> None:
+    builder.store(values, builder.inttoptr(address, _VECTOR.as_pointer()), align=1)
+
+
+@_operation(types.void(types.int64))
+def prefetch(builder: Any, address: Any) -> None:
+    """A hint only, so any address is safe."""
+    pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INDEX(0), _INDEX(2), _INDEX(1))
+
+
+@_operation(_LANES(_LANES, _LANES, _LANES))
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _call(builder, "llvm.fmuladd.v8f64", _VECTOR, a, b, c)
+
+
+@_operation(_LANES(_LANES))
+def root(builder: Any, values: Any) -> Any:
+    return _call(builder, "llvm.sqrt.v8f64", _VECTOR, values)
+
+
+@_operation(_LANES(_LANES, _LANES))
+def lesser(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_operation(_LANES(_LANES, _LANES))
+def greater(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_operation(types.float64(_LANES))
+def total(builder: Any, values: Any) -> Any:
+    return _call(
+        builder, "llvm.vector.reduce.fadd.v8f64", _DOUBLE, _DOUBLE(-0.0), values, fastmath=("reassoc",)
+    )
+
+
+@_operation(types.float64(_LANES))
+def leading_power(builder: Any, values: Any) -> Any:
+    """The greatest power of two that is no greater than the largest magnitude."""
+    integer = ir.IntType(64)
+    bits = builder.bitcast(values, ir.VectorType(integer, WIDTH))
+    exponents = builder.and_(bits, bits.type([0x7FF << 52] * WIDTH))
+    return builder.bitcast(_call(builder, "llvm.vector.reduce.umax.v8i64", integer, exponents), _DOUBLE)
+
+
+@intrinsic
+def load_one(_: Any, address: Any, dtype: Any) -> Any:
+    """One value of any real dtype, as a float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.inttoptr(args[0], context.get_value_type(dtype.instance_type).as_pointer())
+        return context.cast(builder, builder.load(pointer, align=1), dtype.instance_type, types.float64)
+
+    return types.float64(types.int64, dtype), generate
+
+
+@_operation(types.void(types.int64, types.float64))
+def store_one(builder: Any, address: Any, value: Any) -> None:
+    builder.store(value, builder.inttoptr(address, _DOUBLE.as_pointer()))
+
+
+def _overload_operator(sign: Any, instruction: str) -> None:
+    apply = _operation(_LANES(_LANES, _LANES))(lambda builder, a, b: getattr(builder, instruction)(a, b))
+
+    def choose(a: Any, b: Any) -> Any:
+        implementations = {
+            (_LANES, _LANES): lambda a, b: apply(a, b),
+            (_LANES, types.float64): lambda a, b: apply(a, splat(b)),
+        }
+        return implementations.get((a, b))
+
+    choose.__annotations__ = {}
+    overload(sign)(choose)
+
+
+_overload_operator(operator.add, "fadd")
+_overload_operator(operator.sub, "fsub")
+_overload_operator(operator.mul, "fmul")
