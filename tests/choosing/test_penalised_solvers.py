@@ -10,8 +10,8 @@ from sklearn import linear_model
 from fitline.solvers import elastic_net, ridge
 from fitline.solvers.elastic_net import Penalty, elastic_net_path, largest_alpha, non_negative
 from fitline.solvers.lars import lars_path
-from fitline.solvers.products import MatrixProducts, row_products
-from fitline.solvers.ridge import ridge_degrees, ridge_path
+from fitline.solvers.products import row_products
+from fitline.solvers.ridge import ridge_path
 
 LAYOUTS = ["matrix", "rows", "sparse"]
 seeds = st.integers(0, 10**6)
@@ -19,10 +19,7 @@ seeds = st.integers(0, 10**6)
 
 def products_of(x, y, layout, weights=None, intercept=True):
     rows = row_products(sparse.csr_array(x) if layout == "sparse" else x, y, weights, intercept)
-    if layout != "matrix":
-        return rows
-    xx = rows.columns @ rows.columns.T
-    return MatrixProducts(rows.weight, rows.x_mean, rows.y_mean, rows.squares, rows.xy, rows.yy, xx)
+    return rows.as_matrix() if layout == "matrix" else rows
 
 
 def awkward(seed):
@@ -108,7 +105,7 @@ def test_non_negative_least_squares_matches_scipy(seed, layout):
 
 @given(seeds, st.sampled_from(LAYOUTS), st.sampled_from([1, 9]), st.booleans())
 def test_ridge_is_optimal(seed, layout, count, some_free):
-    rng, x, y, weights = awkward(seed)
+    _, x, y, weights = awkward(seed)
     products = products_of(x, y, layout, weights)
     shares = products.lengths**2 * ((np.arange(x.shape[1]) > 1) | (not some_free))
     alphas = np.geomspace(1e-3, 1e3, count)
@@ -133,17 +130,6 @@ def test_large_sparse_ridge_iterates_to_the_same_answer(monkeypatch):
     monkeypatch.setattr(ridge, "_LARGEST_SPARSE_FACTOR", 5)
     coef = ridge_path(products_of(x, y, "sparse"), np.ones(70), np.array([0.3]))[:, 0]
     np.testing.assert_allclose(coef, linear_model.Ridge(0.3).fit(x, y).coef_, atol=1e-9)
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_ridge_degrees_are_the_trace_of_the_hat_matrix(layout):
-    rng = np.random.default_rng(6)
-    x, shares = rng.normal(size=(20, 5)), np.array([0, 1, 2, 1, 0.5])
-    centred = x - x.mean(0)
-    hat = centred @ np.linalg.solve(centred.T @ centred + 7 * np.diag(shares), centred.T)
-    assert ridge_degrees(products_of(x, x[:, 0], layout), shares, np.array([7.0])) == pytest.approx(
-        hat.trace()
-    )
 
 
 @settings(max_examples=100)

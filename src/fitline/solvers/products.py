@@ -114,13 +114,20 @@ class RowProducts(Products):
         return self.columns[columns].toarray() - np.outer(self.offsets[columns], self.roots)
 
     def block(self, left: Array, right: Array) -> Array:
-        product = self.columns[left] @ self.columns[right].T
+        part = self.columns[left]
+        product = part @ (part if left is right else self.columns[right]).T
         if not self.sparse:
             return product
         return product.toarray() - self.weight * np.outer(self.offsets[left], self.offsets[right])
 
     def times(self, columns: Array, coefs: Array) -> Array:
         return self.against(self.fitted(coefs, columns))
+
+    def as_matrix(self) -> MatrixProducts:
+        everything, live = np.arange(self.width), self.squares > 0
+        xx = self.block(everything, everything) * np.outer(live, live)
+        xx[everything, everything] = self.squares
+        return MatrixProducts(self.weight, self.x_mean, self.y_mean, self.squares, self.xy, self.yy, xx)
 
     def scatter(self, coefs: Array) -> Array:
         used = np.flatnonzero(coefs.any(axis=1))

@@ -11,7 +11,7 @@ from fitline.errors import FitlineWarning
 from fitline.solvers.products import EPSILON, Products, RowProducts
 from fitline.tables.batch import Array
 
-_WELL_CONDITIONED = 1e-7
+WELL_CONDITIONED = 1e-7
 """The least ratio of eigenvalues at which one decomposition serves every alpha to nine digits."""
 _LARGEST_SPARSE_FACTOR = 2_000
 
@@ -32,12 +32,6 @@ def ridge_path(products: Products, shares: Array, alphas: Array) -> Array:
     else:
         coefs[:] = _by_rows(products, shares, alphas)
     return coefs.reshape(*products.xy.shape, len(alphas))
-
-
-def ridge_degrees(products: Products, shares: Array, alphas: Array) -> Array:
-    """The effective number of slopes at each alpha: the trace of the hat matrix, less the intercept's 1."""
-    values, free = ridge_spectrum(products, shares)
-    return free + (values[:, None] / (values[:, None] + alphas)).sum(axis=0)
 
 
 def ridge_spectrum(products: Products, shares: Array) -> tuple[Array, int]:
@@ -82,13 +76,28 @@ def _above_rounding(values: Array) -> Array:
 
 
 def _by_columns(xx: Array, xy: Array, shares: Array, alphas: Array) -> Array:
-    if len(alphas) > 4 and shares.all():
-        scale = 1 / np.sqrt(shares)[:, None]
-        values, vectors = np.linalg.eigh(xx * scale * scale.T)
-        if values[0] + alphas.min() > _WELL_CONDITIONED * values[-1]:
-            rotated = (vectors.T @ (xy * scale))[:, :, None] / (values[:, None, None] + alphas)
-            return np.tensordot(vectors * scale, rotated, 1)
-    return np.stack([solve_penalised(xx, xy, shares, alpha) for alpha in alphas], axis=-1)
+    coefs, done = np.empty((*xy.shape, len(alphas))), np.zeros(len(alphas), bool)
+    free, held = np.flatnonzero(shares == 0), np.flatnonzero(shares)
+    if len(alphas) > 4 and len(held):
+        # What the unpenalised columns leave of the others is a plain ridge problem.
+        left, pull = xx[held[:, None], held], xy[held]
+        if len(free):
+            link = xx[free[:, None], held]
+            fits = solve_penalised(xx[free[:, None], free], np.hstack([link, xy[free]]), shares[free], 0.0)
+            recipes, alone = np.split(fits, [len(held)], axis=1)
+            left, pull = left - link.T @ recipes, pull - link.T @ alone
+        scale = 1 / np.sqrt(shares[held])[:, None]
+        values, vectors = np.linalg.eigh(left * scale * scale.T)
+        done = values[0] + alphas > WELL_CONDITIONED * (xx.diagonal()[held] / shares[held]).max()
+        rotated = (vectors.T @ (pull * scale))[:, :, None] / np.where(
+            done, values[:, None, None] + alphas, 1.0
+        )
+        coefs[held] = np.tensordot(vectors * scale, rotated, 1)
+        if len(free):
+            coefs[free] = alone[:, :, None] - np.tensordot(recipes, coefs[held], 1)
+    for index in np.flatnonzero(~done):
+        coefs[:, :, index] = solve_penalised(xx, xy, shares, alphas[index])
+    return coefs
 
 
 def solve_penalised(xx: Array, right: Array, shares: Array, alpha: float) -> Array:
@@ -126,14 +135,14 @@ def _by_rows(products: RowProducts, shares: Array, alphas: Array) -> Array:
     inverse = np.divide(1.0, shares, out=np.zeros(len(shares)), where=varying & (shares > 0))
     kernel, basis = row_kernel(products, shares)
     left = y - basis @ (basis.T @ y)
-    if len(alphas) == 1 and alphas[0] > _WELL_CONDITIONED * kernel.trace():
+    if len(alphas) == 1 and alphas[0] > WELL_CONDITIONED * kernel.trace():
         duals = np.linalg.solve(kernel + alphas[0] * np.eye(len(y)), left)[:, :, None]
     else:
         values, vectors = np.linalg.eigh(kernel)
         kept = _above_rounding(values)
         values, vectors = values[kept], vectors[:, kept]
-        unsettled = len(values) and values[0] + alphas.min() < _WELL_CONDITIONED * values[-1]
-        lost = len(values) < len(y) - 1 - len(free) and alphas.min() < _WELL_CONDITIONED * kernel.trace()
+        unsettled = len(values) and values[0] + alphas.min() < WELL_CONDITIONED * values[-1]
+        lost = len(values) < len(y) - 1 - len(free) and alphas.min() < WELL_CONDITIONED * kernel.trace()
         if (unsettled or lost) and not products.sparse and not len(free):
             return _by_singular_values(products.columns, y, inverse, alphas)
         duals = np.tensordot(vectors, (vectors.T @ left)[:, :, None] / (values[:, None, None] + alphas), 1)

@@ -1,0 +1,101 @@
+"""`fitline select`."""
+
+from typing import Any
+
+import click
+
+import fitline
+from fitline.atomic import refuse_inputs
+from fitline.cli.model import ModelArguments, model_arguments
+from fitline.cli.output import json_option, plot_option, save_option, show
+
+_PENALISED = ("alpha", "rule", "standardize")
+# Each method's function, and the options that it takes besides those of the folds.
+_METHODS = {
+    "lasso": ("lasso", _PENALISED),
+    "ridge": ("ridge", _PENALISED),
+    "elastic-net": ("elastic_net", (*_PENALISED, "l1_ratio")),
+    "lars": ("lars", ("criterion", "standardize", "variant")),
+    "subset": ("best_subset", ("criterion", "rule", "search", "max_size")),
+    "ols": ("cross_validate", ()),
+}
+
+
+def _folds(context: click.Context, option: click.Parameter, text: str | None) -> int | str | None:
+    return click.IntRange(2).convert(text, option, context) if text and text.lstrip("-").isdecimal() else text
+
+
+@click.command("select")
+@model_arguments
+@click.option(
+    "--method",
+    type=click.Choice(list(_METHODS)),
+    default="lasso",
+    show_default=True,
+    help="ols only cross-validates the formula as it stands.",
+)
+@click.option("--alpha", type=click.FloatRange(0), help="The penalty. Default: by cross-validation.")
+@click.option(
+    "--l1-ratio", type=click.FloatRange(0, 1), help="The lasso's share of the elastic net. Default: 0.5."
+)
+@click.option(
+    "--rule",
+    type=click.Choice(["min", "1se"]),
+    help="1se: the simplest model within a standard error of the best.",
+)
+@click.option(
+    "--no-standardize", "standardize", is_flag=True, help="Penalise coefficients in their own units."
+)
+@click.option(
+    "--criterion", type=click.Choice(["bic", "aic", "cp", "cv"]), help="Default: bic for subset, cp for lars."
+)
+@click.option("--search", type=click.Choice(["exact", "forward", "backward"]), help="How subset searches.")
+@click.option("--variant", type=click.Choice(["lar", "lasso"]), help="Which path lars follows. Default: lar.")
+@click.option("--keep", metavar="TERM", multiple=True, help="A term to keep, unpenalised. Repeatable.")
+@click.option("--max-size", type=click.IntRange(1), metavar="N", help="The most slopes in a subset.")
+@click.option(
+    "--folds", metavar="N|loo|COL", callback=_folds, help="How many, one a row, or by a column. Default: 10."
+)
+@click.option("--groups", metavar="COL", help="Keep rows with the same value in one fold.")
+@click.option("--time", metavar="COL", help="Predict each fold from earlier rows only.")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Chooses the folds.")
+@json_option
+@plot_option
+@save_option
+def command(
+    model: ModelArguments,
+    method: str,
+    keep: tuple[str, ...],
+    as_json: bool,
+    plot: str | None,
+    save: str | None,
+    **options: Any,
+) -> None:
+    """Choose which terms to keep, or how far to shrink them.
+
+    \b
+    fitline select example:diabetes
+    fitline select example:diabetes "y ~ (bmi + bp + s5 + sex)^2" --method subset
+    """
+    function, own = _METHODS[method]
+    options["standardize"] = False if options["standardize"] else None
+    given = {name: value for name, value in options.items() if value is not None}
+    foreign = [name for name in given if name not in (*own, "folds", "groups", "time", "seed")]
+    if foreign := foreign + ["keep"] * bool(keep and "rule" not in own):
+        flag = "no-standardize" if foreign[0] == "standardize" else foreign[0].replace("_", "-")
+        raise click.UsageError(f"--{flag} does not apply to --method {method}.")
+    given = {"method" if name in ("search", "variant") else name: value for name, value in given.items()}
+    if keep:
+        given |= {"keep": keep} if method == "subset" else {"penalty_factors": dict.fromkeys(keep, 0)}
+    refuse_inputs([plot, save], model.table.paths)
+    columns = [given.get(name) for name in ("folds", "groups", "time")]
+    formula = model.formula([name for name in columns if isinstance(name, str) and name != "loo"])
+    weights = {"weights": model.weights, "frequency_weights": model.frequency_weights}
+    result = getattr(fitline, function)(formula, model.table, **weights, **given)
+    if save:
+        result.save(save)
+    if plot:
+        from fitline.present.plots.canvas import save_figure
+
+        save_figure(result.plot(), plot)
+    show(result.to_dict() if as_json else result)

@@ -1,0 +1,104 @@
+"""What the estimators share: scikit-learn's conventions for input, parameters and prediction."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fitline.errors import FitlineError, check_choice
+from fitline.estimators.training import Training
+from fitline.tables.batch import Array
+
+_SWITCHES = ("fit_intercept", "copy_X", "positive", "warm_start", "store_cv_results", "alpha_per_target")
+_RANGES = {"tol": (0, np.inf), "max_iter": (1, np.inf), "l1_ratio": (0, 1)}
+_CHOICES = {
+    "selection": ("cyclic", "random"),
+    "solver": ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
+    "gcv_mode": (None, "auto", "svd", "eigen"),
+}
+
+
+class LinearEstimator(RegressorMixin, BaseEstimator):
+    _several_targets = True
+    fit_intercept: bool
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._several_targets
+        return tags
+
+    def predict(self, X: Any) -> Array:
+        """The prediction for each row of X."""
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
+        return X @ self.coef_.T + self.intercept_
+
+    def _training(self, X: Any, y: Any, sample_weight: Any, reset: bool = True) -> Training:
+        self._check_parameters()
+        X, y = validate_data(
+            self,
+            X,
+            y,
+            reset=reset,
+            accept_sparse=["csr", "csc"],
+            dtype=[np.float64, np.float32],
+            # The pass over the rows finds gaps at no cost.
+            ensure_all_finite=False,
+            multi_output=self._several_targets,
+            y_numeric=True,
+        )
+        y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        weights = _weights(sample_weight, len(y))
+        return Training(X, y.reshape(len(y), -1), weights, bool(self.fit_intercept), y.ndim == 1)
+
+    def _check_parameters(self) -> None:
+        for name, value in vars(self).items():
+            if name in _SWITCHES or name in _CHOICES:
+                check_choice(name, value, _CHOICES.get(name, (True, False)))
+            elif name in _RANGES and not (name == "max_iter" and value is None):
+                check_number(name, value, *_RANGES[name])
+
+    def _keep(self, data: Training, coefs: Array, intercepts: Any, flat: bool) -> None:
+        """Set the attributes from coefficients as features x targets. `flat` drops the axis of a lone target."""
+        coefs = np.ascontiguousarray(coefs.T, dtype=data.x.dtype)
+        intercepts = np.asarray(intercepts, dtype=data.x.dtype).reshape(-1)
+        self.coef_ = coefs[0] if flat else coefs
+        self.intercept_ = 0.0 if not data.intercept else intercepts[0] if data.flat else intercepts
+
+
+def check_number(name: str, value: Any, least: float, most: float = np.inf) -> None:
+    if not isinstance(value, Real) or not least <= float(value) <= most or value == np.inf:
+        reach = f"from {least:g} " + ("up" if most == np.inf else f"to {most:g}")
+        raise FitlineError(f"{name} must be a number {reach}, not {value!r}.")
+
+
+def penalties(name: str, values: Any) -> Array:
+    array = np.atleast_1d(values)
+    if (
+        array.ndim != 1
+        or not len(array)
+        or array.dtype.kind not in "fiu"
+        or not ((array >= 0) & (array < np.inf)).all()
+    ):
+        raise FitlineError(f"{name} must be finite and from 0 up, not {values!r}.")
+    return array.astype(np.float64)
+
+
+def _weights(given: Any, rows: int) -> Array | None:
+    if given is None:
+        return None
+    given = np.full(rows, given) if isinstance(given, Real) else given
+    weights = check_array(given, dtype=np.float64, ensure_2d=False, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise FitlineError(
+            f"sample_weight has shape {weights.shape}, and must have one value for each of {rows:,} rows."
+        )
+    if (weights < 0).any():
+        raise FitlineError(f"sample_weight is negative in row {np.argmax(weights < 0)}. Use 0 or more.")
+    if not weights.any():
+        raise FitlineError("Every sample_weight is zero. At least one weight must be non-zero.")
+    return weights

@@ -1,0 +1,203 @@
+"""ElasticNet, Lasso and LassoCV."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from fitline.errors import FitlineError
+from fitline.estimators.base import LinearEstimator, check_number, penalties
+from fitline.inference.sample import each_split
+from fitline.solvers.active_set import solver_for
+from fitline.solvers.elastic_net import Penalty, duality_gap, elastic_net_path, largest_alpha
+from fitline.solvers.products import Products
+from fitline.solvers.ridge import ridge_path
+from fitline.tables.batch import Array
+
+_MATRIX_COLUMNS = 500
+"""For one alpha and more columns than this, most of X'X would go unused."""
+
+
+def _penalty(width: int, l1_ratio: float, positive: bool) -> Penalty:
+    return Penalty(np.full(width, float(l1_ratio)), np.full(width, 1.0 - l1_ratio), positive)
+
+
+class ElasticNet(LinearEstimator):
+    """Minimises MSE / 2 + alpha * (l1_ratio * sum(|b|) + (1 - l1_ratio) * sum(b²) / 2).
+
+    The solution is exact, so `tol`, `max_iter`, `precompute`, `selection` and `random_state` change nothing.
+
+    >>> from fitline.estimators import ElasticNet
+    >>> ElasticNet(alpha=0.1).fit([[0, 1], [1, 0], [2, 1]], [1, 3, 5]).coef_.round(4)
+    array([1.7907, 0.    ])
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        max_iter: int = 1000,
+        copy_X: bool = True,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.tol = tol
+        self.warm_start = warm_start
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit each target on X. The input is checked whatever `check_input` says."""
+        check_number("alpha", self.alpha, 0)
+        data = self._training(X, y, sample_weight)
+        products = data.products(_MATRIX_COLUMNS)
+        penalty = _penalty(products.width, self.l1_ratio, self.positive)
+        starts = np.zeros((data.targets, products.width))
+        if self.warm_start and np.size(getattr(self, "coef_", ())) == starts.size:
+            starts[:] = self.coef_
+        coefs, steps, gaps = np.zeros(starts.T.shape), [], []
+        for target, start in enumerate(starts):
+            own, alphas = products.response(target), np.array([float(self.alpha)])
+            if self.positive or self.alpha * self.l1_ratio > 0:
+                path = elastic_net_path(own, penalty, alphas, start)
+                coefs[:, target] = path.coefs[:, 0]
+                steps.append(max(path.steps, 1))
+            else:
+                coefs[:, target] = ridge_path(own, np.ones(own.width), alphas * own.weight)[:, 0]
+                steps.append(1)
+            gaps.append(duality_gap(own, penalty, self.alpha, coefs[:, target]))
+        alone = data.targets == 1
+        self._keep(data, coefs, products.intercepts(coefs), flat=alone)
+        self.n_iter_ = steps[0] if alone else steps
+        self.dual_gap_ = gaps[0] if alone else np.array(gaps)
+        return self
+
+    @property
+    def sparse_coef_(self) -> Any:
+        return sparse.csr_matrix(np.atleast_2d(self.coef_))
+
+
+class Lasso(ElasticNet):
+    """Minimises MSE / 2 + alpha * sum(|b|), exactly.
+
+    >>> from fitline.estimators import Lasso
+    >>> Lasso(alpha=0.1).fit([[0, 1], [1, 0], [2, 1]], [1, 3, 5]).coef_.round(4)
+    array([1.85, 0.  ])
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            precompute=precompute,
+            max_iter=max_iter,
+            copy_X=copy_X,
+            tol=tol,
+            warm_start=warm_start,
+            positive=positive,
+            random_state=random_state,
+            selection=selection,
+        )
+
+
+class LassoCV(LinearEstimator):
+    """The lasso with alpha chosen by cross-validation, in one pass over the rows if the splits are folds.
+
+    >>> import fitline
+    >>> from fitline.estimators import LassoCV
+    >>> data = fitline.example("diabetes")
+    >>> LassoCV(cv=10).fit(data.drop("y"), data["y"]).mse_path_.shape
+    (100, 10)
+    """
+
+    _several_targets = False
+
+    def __init__(
+        self,
+        *,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        fit_intercept: bool = True,
+        precompute: Any = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        copy_X: bool = True,
+        cv: Any = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        self.eps = eps
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.tol = tol
+        self.copy_X = copy_X
+        self.cv = cv
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose alpha and fit with it. `groups` goes to a splitter such as GroupKFold."""
+        data = self._training(X, y, sample_weight)
+        whole, count, splits = data.splits(self.cv, groups)
+        whole, penalty = whole.response(0), _penalty(whole.width, 1.0, self.positive)
+        alphas = self._grid(whole, penalty)
+        solver = solver_for(whole.width, len(alphas), count + 1)
+
+        def errors(train: Products, test: Products) -> Array:
+            train = train.response(0)
+            coefs = elastic_net_path(train, penalty, alphas, solver=solver).coefs
+            return test.response(0).squared_error(coefs, train) / test.weight
+
+        self.alphas_, self.mse_path_ = alphas, np.column_stack(each_split(errors, splits, whole.width))
+        best = int(self.mse_path_.mean(axis=1).argmin())
+        path = elastic_net_path(whole, penalty, alphas[: best + 1], solver=solver)
+        coef = path.coefs[:, -1:]
+        self.alpha_, self.n_iter_ = alphas[best], max(path.steps, 1)
+        self.dual_gap_ = duality_gap(whole, penalty, self.alpha_, coef[:, 0])
+        self._keep(data, coef, whole.intercepts(coef), flat=True)
+        return self
+
+    def _grid(self, products: Products, penalty: Penalty) -> Array:
+        if not isinstance(self.alphas, Integral):
+            return np.sort(penalties("alphas", self.alphas))[::-1]
+        check_number("alphas", self.alphas, 1)
+        check_number("eps", self.eps, 0)
+        if not self.eps:
+            raise FitlineError("eps must be above 0: it is the smallest alpha as a share of the largest.")
+        return (largest_alpha(products, penalty) or 1e-15) * np.geomspace(1, self.eps, int(self.alphas))

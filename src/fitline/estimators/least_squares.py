@@ -1,0 +1,250 @@
+"""LinearRegression."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fitline.errors import FitlineError
+from fitline.estimators.base import LinearEstimator
+from fitline.estimators.training import MATRIX_COLUMNS, Training
+from fitline.formula.learn import checked_design
+from fitline.formula.selection import Selection
+from fitline.formula.terms import additive_terms
+from fitline.inference.covariance import Covariance, parse_errors
+from fitline.inference.goodness import goodness
+from fitline.models.fit import Fit
+from fitline.models.problem import GIVEN_WEIGHTS
+from fitline.moments.moments import Moments, Origin
+from fitline.moments.summarise import summarise
+from fitline.solvers.elastic_net import non_negative
+from fitline.solvers.exact import solve
+from fitline.solvers.from_moments import exact_root, matrix_products, minimum_norm
+from fitline.solvers.least_squares import ALLOWED_ERROR, least_squares, spans_constant
+from fitline.solvers.products import EPSILON
+from fitline.solvers.ridge import ridge_path
+from fitline.solvers.solution import Solution
+from fitline.tables.batch import Array, Kind
+from fitline.tables.matrix import array_names
+
+_WIDE_MOMENT_COLUMNS = 200
+_DENSIFIED_CELLS = 1 << 22
+_DENSIFIED_WORK = 1 << 30
+_DEPTH_FOR_ONE_PASS = 3
+
+
+class LinearRegression(LinearEstimator):
+    """Least squares, with the minimum-norm answer where columns are collinear or outnumber the rows.
+
+    Beyond scikit-learn's, it has `summary()`, `coef_se_`, `intercept_se_` and an exact `partial_fit`.
+    Rank is judged column by column, whatever their units, so `tol` changes nothing; nor does `n_jobs`.
+
+    >>> from fitline.estimators import LinearRegression
+    >>> model = LinearRegression().fit([[1], [2], [3], [4]], [3.1, 4.9, 7.1, 8.9])
+    >>> model.coef_.round(2), model.coef_se_.round(4)
+    (array([1.96]), array([0.0566]))
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit each target on X, forgetting any earlier rows."""
+        data = self._training(X, y, sample_weight)
+        rows, columns = data.x.shape
+        used = rows if data.weights is None else np.count_nonzero(data.weights)
+        cheap = data.dense or (rows * columns <= _DENSIFIED_CELLS and rows * columns**2 <= _DENSIFIED_WORK)
+        if not cheap or columns > (MATRIX_COLUMNS if used > columns else _WIDE_MOMENT_COLUMNS):
+            return self._fit_rows(data)
+        data = data if data.dense else replace(data, x=data.x.toarray())
+        with data.naming_gaps():
+            if used <= columns:
+                return self._adopt(data, _by_target(data, _DEPTH_FOR_ONE_PASS))
+            if data.targets == 1:
+                return self._adopt(data, *zip(_refined(data, 0), strict=True))
+            moments = _by_target(data, 1)
+            solutions = [solve(one, self._slots(columns)) for one in moments]
+            for target in np.flatnonzero([solution.error > ALLOWED_ERROR for solution in solutions]):
+                moments[target], solutions[target] = _refined(data, int(target))
+        return self._adopt(data, moments, solutions)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The result is that of fitting all the rows so far at once.
+
+        >>> from fitline.estimators import LinearRegression
+        >>> model = LinearRegression().partial_fit([[1], [2]], [3.1, 4.9])
+        >>> model.partial_fit([[3], [4]], [7.1, 8.9]).coef_.round(2)
+        array([1.96])
+        """
+        earlier = self._held_moments("partial_fit") if hasattr(self, "coef_") else None
+        data = self._training(X, y, sample_weight, reset=earlier is None)
+        if earlier is not None and len(earlier) != data.targets:
+            raise FitlineError(f"y has {data.targets} targets, and the earlier rows had {len(earlier)}.")
+        data = data if data.dense else replace(data, x=data.x.toarray())
+        with data.naming_gaps():
+            moments = _by_target(data, _DEPTH_FOR_ONE_PASS)
+        if earlier is None:
+            return self._adopt(data, moments)
+        weighted = self._weighted
+        self._adopt(data, [old + new for old, new in zip(earlier, moments, strict=True)])
+        self._weighted |= weighted
+        return self
+
+    def summary(self, target: int | None = None) -> Fit:
+        """The fit as `fitline.ols` gives it, which prints with errors, t, p and intervals.
+
+        Weights count as precisions. Of collinear columns, the later are shown as aliased.
+
+        >>> from fitline.estimators import LinearRegression
+        >>> round(LinearRegression().fit([[1], [2], [3], [4]], [3.1, 4.9, 7.1, 8.9]).summary().r_squared, 4)
+        0.9983
+        """
+        held = self._held_moments("A summary")
+        if self.positive:
+            raise FitlineError("Standard errors do not hold under positive=True. Fit without it.")
+        if (0 if target is None and len(held) == 1 else target) not in range(len(held)):
+            raise FitlineError(f"Say which target to summarise: summary(0) to summary({len(held) - 1}).")
+        moments, solution = held[target or 0], self._solutions[target or 0]
+        names = tuple(getattr(self, "feature_names_in_", array_names(self.n_features_in_)))
+        response = "y"
+        while response in names:
+            response += "_"
+        terms = additive_terms(
+            response, names, (Kind.NUMBER,) * (len(names) + 1), bool(solution.slots[0] == 0)
+        )
+        design = checked_design(terms, {}, {})
+        quality = goodness(moments, solution, spans_constant(design, moments, solution))
+        return Fit(
+            design=design,
+            selection=Selection(GIVEN_WEIGHTS if self._weighted else None),
+            moments=moments,
+            line=solution.line,
+            coef=solution.coef.copy(),
+            table=None,
+            positional=True,
+            solution=solution,
+            goodness=quality,
+            covariance=Covariance(parse_errors("classical"), solution, quality),
+        )
+
+    @property
+    def coef_se_(self) -> Array:
+        """The classical standard errors of `coef_`: NaN for a slope that the data does not determine."""
+        return self._errors()[:, -self.n_features_in_ :].reshape(self.coef_.shape)
+
+    @property
+    def intercept_se_(self) -> Any:
+        errors = self._errors()
+        return (
+            errors[:, 0].reshape(np.shape(self.intercept_))[()]
+            if errors.shape[1] > self.n_features_in_
+            else 0.0
+        )
+
+    @property
+    def singular_(self) -> Array:
+        """The singular values of the centred, weighted X."""
+        check_is_fitted(self)
+        if self._moments is None:
+            if self._singular is None:
+                raise AttributeError("singular_ is not computed for large sparse X.")
+            return self._singular
+        values = np.linalg.svd(exact_root(self._moments[0], self._solutions[0])[:, :-1], compute_uv=False)
+        count = min(self._moments[0].tally.rows, self.n_features_in_)
+        return np.pad(values, (0, count))[:count]
+
+    def _errors(self) -> Array:
+        check_is_fitted(self)
+        if self._moments is None or self.positive:
+            # As an AttributeError, so that hasattr and dir work on every fitted estimator.
+            raise AttributeError(
+                "There are no standard errors with positive=True, or for wide or large sparse X."
+            )
+        errors = np.array([self.summary(target).se for target in range(len(self._moments))])
+        return np.where(self._determined, errors, np.nan)
+
+    def _held_moments(self, purpose: str) -> list[Moments]:
+        check_is_fitted(self)
+        if self._moments is None:
+            raise FitlineError(
+                f"{purpose} needs X'X, which fit does not form for wide or large sparse X. "
+                "Give the rows to partial_fit from the start."
+            )
+        return self._moments
+
+    def _slots(self, columns: int) -> Array:
+        return np.arange(0 if self.fit_intercept else 1, columns + 1)
+
+    def _adopt(self, data: Training, moments: Any, solutions: Any = None) -> Self:
+        data.refuse_gaps(moments[0])
+        columns = data.x.shape[1]
+        solutions = solutions or [solve(one, self._slots(columns)) for one in moments]
+        coefs, intercepts = np.empty((columns, data.targets)), np.empty(data.targets)
+        for target, (one, solution) in enumerate(zip(moments, solutions, strict=True)):
+            if self.positive:
+                products = matrix_products(one, np.arange(1, columns + 1), data.intercept)
+                coefs[:, target] = non_negative(products)
+                intercepts[target] = products.intercepts(coefs[:, target])
+            else:
+                coef, self._determined = minimum_norm(one, solution)
+                coefs[:, target], intercepts[target] = coef[-columns:], coef[0]
+        self._keep(data, coefs, intercepts, data.flat)
+        self._moments: list[Moments] | None = list(moments)
+        self._solutions: list[Solution] = list(solutions)
+        self._weighted = data.weights is not None
+        self.rank_ = solutions[0].rank - data.intercept
+        return self
+
+    def _fit_rows(self, data: Training) -> Self:
+        products = data.row_products()
+        self._moments, self._solutions, self._singular = None, [], None
+        vars(self).pop("rank_", None)
+        if self.positive:
+            coefs = np.column_stack([non_negative(products.response(t)) for t in range(data.targets)])
+        elif data.dense:
+            cutoff = EPSILON * max(data.x.shape)
+            coefs, _, rank, self._singular = np.linalg.lstsq(products.columns.T, products.y, cutoff)
+            self.rank_ = int(rank)
+        else:
+            coefs = ridge_path(products, np.ones(products.width), np.zeros(1))[..., 0]
+        self._keep(data, coefs, products.intercepts(coefs), data.flat)
+        return self
+
+
+def _refined(data: Training, target: int) -> tuple[Moments, Solution]:
+    alone = data if data.targets == 1 else replace(data, y=data.y[:, [target]])
+    return least_squares(alone.design, alone.table, alone.selection)
+
+
+def _by_target(data: Training, depth: int) -> list[Moments]:
+    """The moments of X with each target, from one pass."""
+    joint, columns = summarise(data.design, data.table, data.selection, depth), data.x.shape[1]
+    data.refuse_gaps(joint)
+    return [_among(joint, np.append(np.arange(columns + 1), columns + 1 + t)) for t in range(data.targets)]
+
+
+def _among(moments: Moments, slots: Array) -> Moments:
+    """The moments of some dense slots, the last as the response. Deep moments have no anchor to undo."""
+    tally = moments.tally
+    return replace(
+        moments,
+        products=moments.among(slots),
+        origin=Origin(moments.origin.shift[slots], np.zeros(len(slots))),
+        noise=moments.noise[slots],
+        jitter=moments.jitter[slots],
+        rounding=moments.rounding[slots],
+        tally=replace(tally, lowest=tally.lowest[slots[1:] - 1], highest=tally.highest[slots[1:] - 1]),
+    )

@@ -1,0 +1,160 @@
+"""An estimator's checked arrays, and their products by whichever route is quickest."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+from sklearn.utils import assert_all_finite
+
+from fitline.errors import FitlineError
+from fitline.formula.design import Design
+from fitline.formula.learn import learn
+from fitline.formula.selection import Selection
+from fitline.formula.terms import additive_terms
+from fitline.inference.folds import MAX_FOLDS, Listed
+from fitline.inference.splits import fold_moments
+from fitline.models.problem import GIVEN_WEIGHTS
+from fitline.moments.moments import Moments
+from fitline.moments.summarise import summarise
+from fitline.solvers.from_moments import matrix_products
+from fitline.solvers.products import Products, RowProducts, row_products
+from fitline.tables.batch import Array, Column, Kind
+from fitline.tables.matrix import MatrixTable, array_names
+
+_SMALL_CELLS = 1 << 16
+_SPARSE_MATRIX_COLUMNS = 1_000
+MATRIX_COLUMNS = 5_000
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Every `Products` made here has an axis of targets, even for one target."""
+
+    x: Any
+    y: Array
+    """Rows x targets."""
+    weights: Array | None
+    intercept: bool
+    flat: bool
+    """Whether y came as a vector."""
+
+    @property
+    def dense(self) -> bool:
+        return isinstance(self.x, np.ndarray)
+
+    @property
+    def targets(self) -> int:
+        return self.y.shape[1]
+
+    @cached_property
+    def table(self) -> MatrixTable:
+        """X, the targets as y1, y2 ... with the last as y, and the weights."""
+        others: dict[str, Column] = dict(zip(self._target_names, self.y.T, strict=True))
+        if self.weights is not None:
+            others[GIVEN_WEIGHTS] = self.weights
+        return MatrixTable(self.x, array_names(self.x.shape[1]), others)
+
+    @property
+    def _target_names(self) -> list[str]:
+        return [*(f"y{number}" for number in range(1, self.targets)), "y"]
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(None if self.weights is None else GIVEN_WEIGHTS)
+
+    @cached_property
+    def design(self) -> Design:
+        """The last target on X and the other targets, whose moments so hold those of every target."""
+        names = (*array_names(self.x.shape[1]), *self._target_names[:-1])
+        terms = additive_terms("y", names, (Kind.NUMBER,) * (len(names) + 1), self.intercept)
+        return learn(terms, self.table, self.selection)
+
+    def rows(self, picked: Array) -> "Training":
+        weights = None if self.weights is None else self.weights[picked]
+        return replace(self, x=self.x[picked], y=self.y[picked], weights=weights)
+
+    @contextmanager
+    def naming_gaps(self) -> Iterator[None]:
+        """Gives scikit-learn's own message if a pass fails on a value that is not finite."""
+        try:
+            yield
+        except FitlineError:
+            self.refuse_gaps()
+            raise
+
+    def refuse_gaps(self, moments: Moments | None = None) -> None:
+        if moments is None or moments.tally.dropped:
+            assert_all_finite(self.x, input_name="X")
+
+    def _by_moments(self, widest: int) -> bool:
+        rows, columns = self.x.shape
+        return self.dense and self.targets <= columns <= min(rows, widest) and rows * columns > _SMALL_CELLS
+
+    def _of_moments(self, moments: Moments, intercept: bool) -> Products:
+        both = matrix_products(moments, np.arange(1, moments.response), intercept)
+        x, y = slice(self.x.shape[1]), slice(self.x.shape[1], None)
+        return replace(
+            both,
+            x_mean=both.x_mean[x],
+            y_mean=np.append(both.x_mean[y], both.y_mean),
+            squares=both.squares[x],
+            xy=np.column_stack([both.xx[x, y], both.xy[x]]),
+            yy=np.append(both.squares[y], both.yy),
+            xx=both.xx[x, x],
+        )
+
+    def row_products(self) -> RowProducts:
+        self.refuse_gaps()
+        return row_products(self.x.astype(np.float64, copy=False), self.y, self.weights, self.intercept)
+
+    def products(self, widest: int = MATRIX_COLUMNS) -> Products:
+        """A matrix of products if there are no more columns than rows or `widest`, else the rows."""
+        if self._by_moments(widest):
+            with self.naming_gaps():
+                moments = summarise(self.design, self.table, self.selection, 0)
+            self.refuse_gaps(moments)
+            return self._of_moments(moments, self.intercept)
+        products = self.row_products()
+        narrow = self.x.shape[1] <= min(len(self.y), widest if self.dense else _SPARSE_MATRIX_COLUMNS)
+        return products.as_matrix() if narrow else products
+
+    def splits(self, cv: Any, groups: Any) -> tuple[Products, int, Iterator[tuple[Products, Products]]]:
+        """The products of all rows, the number of splits, and each one's training and centred test products."""
+        pairs = [
+            (np.asarray(a), np.asarray(b))
+            for a, b in check_cv(cv).split(self.x, self.y[:, 0] if self.flat else self.y, groups)
+        ]
+        if self.weights is not None and not all(self.weights[side].any() for pair in pairs for side in pair):
+            raise FitlineError(
+                "One side of a split has no weight. Leave out the rows whose sample_weight is zero."
+            )
+        if not self._by_moments(MATRIX_COLUMNS) or (labels := _partition(pairs, len(self.y))) is None:
+            centred = replace(self, intercept=True)
+            each = ((self.rows(train).products(), centred.rows(test).row_products()) for train, test in pairs)
+            return self.products(), len(pairs), each
+        with self.naming_gaps():
+            moments = fold_moments(self.design, self.table, self.selection, Listed(len(pairs), "", labels), 0)
+            self.refuse_gaps(moments.total)
+        summed = (
+            (self._of_moments(split.train, self.intercept), self._of_moments(split.test, True))
+            for split in moments.splits(relearn=False)
+        )
+        return self._of_moments(moments.total, self.intercept), len(pairs), summed
+
+
+def _partition(pairs: list[tuple[Array, Array]], rows: int) -> Array | None:
+    """Each row's fold, if the splits test every row once and train on all the others."""
+    if len(pairs) > MAX_FOLDS or sum(len(test) for _, test in pairs) != rows:
+        return None
+    labels = np.full(rows, -1, np.int16)
+    for fold, (train, test) in enumerate(pairs):
+        seen = np.zeros(rows, bool)
+        seen[train] = seen[test] = True
+        if len(train) + len(test) != rows or not len(test) or not seen.all():
+            return None
+        labels[test] = fold
+    return labels if labels.min() >= 0 else None

@@ -1,0 +1,239 @@
+"""Ways to deal a table's rows into folds. Each is a function of a batch, so it works on any table."""
+
+import heapq
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.formula.design import as_coded
+from fitline.formula.evaluate import Evaluator
+from fitline.formula.learn import ordered_levels
+from fitline.formula.selection import Selection
+from fitline.formula.syntax import Node
+from fitline.tables.batch import Array, Batch, Kind
+from fitline.tables.table import Table
+
+MAX_FOLDS = 1_000
+_DEALS = 6_553
+"""The shuffle repeats after this many deals of one row to each fold: a prime, to match no cycle in the data."""
+_TIMES_KEPT = 1 << 18
+
+
+@dataclass(frozen=True)
+class Folds(ABC):
+    parts: int
+    """How many sets the rows are dealt into."""
+    description: str
+
+    @abstractmethod
+    def labels(self, batch: Batch) -> Array:
+        """The part of each row. It means nothing for a row that is dropped."""
+
+    @property
+    def tested(self) -> range:
+        """The parts that are held out, each in its turn."""
+        return range(self.parts)
+
+    @property
+    def period(self) -> int:
+        """Batches are dealt fastest if their length is a multiple of this."""
+        return 1
+
+    def trains(self, labels: Array, fold: int) -> Array:
+        return labels != fold
+
+    def deal(self, batch: Batch, rows: Array | None) -> list[Array]:
+        """The places in the batch of each part's rows, out of `rows`."""
+        labels = self.labels(batch)
+        return _places(labels if rows is None else labels[rows], self.parts, rows)
+
+
+def _places(labels: Array, parts: int, rows: Array | None = None) -> list[Array]:
+    order = np.argsort(labels.astype(np.int16, copy=False), kind="stable")
+    order = order if rows is None else rows[order]
+    ends = np.cumsum(np.bincount(labels, minlength=parts)).tolist()
+    return [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+@dataclass(frozen=True)
+class Shuffled(Folds):
+    """Each run of `parts` rows is dealt one to a fold at random: even sizes, without knowing the length."""
+
+    seed: int
+
+    @property
+    def period(self) -> int:
+        return self.parts * _DEALS
+
+    def labels(self, batch: Batch) -> Array:
+        return _shuffled_labels(self.parts, self.seed, batch.start % self.period, batch.size)
+
+    def deal(self, batch: Batch, rows: Array | None) -> list[Array]:
+        if rows is None:
+            return _shuffled_places(self.parts, self.seed, batch.start % self.period, batch.size)
+        return super().deal(batch, rows)
+
+
+@lru_cache(maxsize=4)
+def _shuffle(parts: int, seed: int, deals: int) -> Array:
+    return np.random.default_rng(seed).random((deals, parts)).argsort(axis=1).astype(np.int16).ravel()
+
+
+def _shuffled_labels(parts: int, seed: int, start: int, size: int) -> Array:
+    deals = min(-(-(start + size) // parts), _DEALS)
+    return np.resize(_shuffle(parts, seed, deals), start + size)[start:]
+
+
+@lru_cache(maxsize=2)
+def _shuffled_places(parts: int, seed: int, start: int, size: int) -> list[Array]:
+    return _places(_shuffled_labels(parts, seed, start, size), parts)
+
+
+@dataclass(frozen=True)
+class ByValue(Folds):
+    column: str
+    assigned: Mapping[str, int]
+
+    def labels(self, batch: Batch) -> Array:
+        coded = as_coded(batch, self.column)
+        return np.array([*(self.assigned.get(label, 0) for label in coded.labels), 0]).take(coded.codes)
+
+
+@dataclass(frozen=True, eq=False)
+class Listed(Folds):
+    """The part of every row, given outright."""
+
+    assigned: Array
+
+    def labels(self, batch: Batch) -> Array:
+        return self.assigned[batch.start : batch.start + batch.size]
+
+
+@dataclass(frozen=True, eq=False)
+class SingleRows(Folds):
+    """One fold for each of some rows. The last part has all other rows, and only trains."""
+
+    positions: Array
+
+    @property
+    def tested(self) -> range:
+        return range(self.parts - 1)
+
+    def labels(self, batch: Batch) -> Array:
+        labels = np.full(batch.size, self.parts - 1)
+        inside = np.flatnonzero((self.positions >= batch.start) & (self.positions < batch.start + batch.size))
+        labels[self.positions[inside] - batch.start] = inside
+        return labels
+
+
+@dataclass(frozen=True, eq=False)
+class InTimeOrder(Folds):
+    """Consecutive periods, each but the first predicted from all before it."""
+
+    column: str | None
+    starts: Array
+
+    @property
+    def tested(self) -> range:
+        return range(1, self.parts)
+
+    def trains(self, labels: Array, fold: int) -> Array:
+        return labels < fold
+
+    def labels(self, batch: Batch) -> Array:
+        return np.searchsorted(self.starts, _times(batch, self.column), side="right")
+
+
+def _times(batch: Batch, column: str | None) -> Array:
+    if column is None:
+        return np.arange(batch.start, batch.start + batch.size)
+    return Evaluator(batch, {}).value(Node("name", column))[0]
+
+
+@dataclass(frozen=True)
+class UsableRows:
+    """The rows that a model will use, for the schemes that must look at them before dealing."""
+
+    table: Table
+    selection: Selection
+    kinds: Mapping[str, Kind]
+
+    def counts(self, column: str) -> Counter[str]:
+        selection, kinds = self.selection, self.kinds
+
+        def count(batch: Batch) -> Counter[str]:
+            coded, rows = as_coded(batch, column), selection.choose(batch, kinds).rows
+            counts = np.bincount(coded.codes if rows is None else coded.codes[rows]).tolist()
+            return Counter({label: n for label, n in zip(coded.labels, counts, strict=False) if n})
+
+        return self.table.reduce(selection.wanted(kinds), count, Counter.__iadd__)
+
+    def times(self, column: str | None) -> tuple[Array, Array]:
+        """The distinct times or positions, ascending, with their counts. Very many are thinned out."""
+        selection, kinds = self.selection, self.kinds
+
+        def count(batch: Batch) -> tuple[Array, Array]:
+            times, rows = _times(batch, column), selection.choose(batch, kinds).rows
+            return np.unique(times if rows is None else times[rows], return_counts=True)
+
+        return self.table.reduce(selection.wanted(kinds), count, _merged_times)
+
+
+def _merged_times(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+    times, counts = map(np.concatenate, zip(first, second, strict=True))
+    order = times.argsort(kind="stable")
+    times, before = times[order], np.append(0, counts[order].cumsum())
+    kept = np.flatnonzero(np.diff(times, prepend=-np.inf))
+    if len(kept) > 2 * _TIMES_KEPT:
+        kept = kept[np.flatnonzero(np.diff(before[kept] * _TIMES_KEPT // before[-1], prepend=-1))]
+    return times[kept], np.diff(before[kept], append=before[-1])
+
+
+def by_group(rows: UsableRows, column: str, count: int | None, seed: int) -> Folds:
+    """Whole groups, dealt to keep `count` folds even in size; with no count, one fold a group."""
+    sizes = rows.counts(column)
+    groups = ordered_levels(sizes)
+    if len(groups) < 2:
+        raise FitlineError(
+            f"Folds need at least two values of {column} in the rows used. Use another column."
+        )
+    if count is None or count >= len(groups):
+        _check_count(len(groups), f"{column} has {len(groups):,} values", "Use groups= with fewer folds")
+        assigned = {group: fold for fold, group in enumerate(groups)}
+        return ByValue(len(groups), f"one for each value of {column}", column, assigned)
+    shuffled = [groups[place] for place in np.random.default_rng(seed).permutation(len(groups))]
+    assigned, filled = {}, [(0, fold) for fold in range(count)]
+    for group in sorted(shuffled, key=lambda group: -sizes[group]):
+        size, assigned[group] = filled[0]
+        heapq.heapreplace(filled, (size + sizes[group], assigned[group]))
+    return ByValue(count, f"of whole groups of {column}, seed {seed}", column, assigned)
+
+
+def in_time_order(rows: UsableRows, column: str | None, count: int) -> Folds:
+    """`count` equal periods after a first one that takes what is over. Rows of one time stay together."""
+    times, counts = rows.times(column)
+    total, before = int(counts.sum()), np.cumsum(counts) - counts
+    if len(times) <= count:
+        raise FitlineError(
+            f"{count} folds in time order need {count + 1} different times, and there are {len(times)}. "
+            "Use fewer folds."
+        )
+    wanted = total - total // (count + 1) * np.arange(count, 0, -1)
+    starts = times[np.unique(np.clip(np.searchsorted(before, wanted), 1, len(times) - 1))]
+    order = "row order" if column is None else f"order of {column}"
+    return InTimeOrder(len(starts) + 1, f"in {order}, each predicted from all before it", column, starts)
+
+
+def single_rows(positions: Array, cause: str) -> Folds:
+    _check_count(len(positions), f"{cause} would take {len(positions):,} refits", "Use folds=10")
+    return SingleRows(len(positions) + 1, "of one row each", positions)
+
+
+def _check_count(count: int, cause: str, remedy: str) -> None:
+    if count > MAX_FOLDS:
+        raise FitlineError(f"{cause}, and the limit is {MAX_FOLDS:,} folds. {remedy}.")

@@ -1,0 +1,86 @@
+"""Moments in the forms that the penalised solvers and the subset search take."""
+
+import numpy as np
+
+from fitline import wide
+from fitline.moments.moments import Moments, Origin
+from fitline.solvers.products import EPSILON, MatrixProducts, Products, RowProducts, varies
+from fitline.solvers.ridge import shortest
+from fitline.solvers.solution import Solution
+from fitline.tables.batch import Array
+
+_NOT_IN_RECIPE = 1e-12
+
+
+def matrix_products(moments: Moments, slots: Array, intercept: bool) -> MatrixProducts:
+    """The products of these slots, which leave out the constant, and the response."""
+    centred = moments.centred(np.append(slots, moments.response))
+    matrix, means = centred.products, centred.means
+    if not intercept:
+        matrix, means = matrix + centred.weight * np.outer(means, means), np.zeros(len(means))
+    squares = matrix.diagonal()
+    live = varies(squares, means, centred.weight)
+    live[:-1] &= squares[:-1] > 16 * moments.noise[slots] ** 2
+    if not live.all():
+        matrix = matrix * np.outer(live, live)
+    xx = matrix[:-1, :-1]
+    return MatrixProducts(
+        centred.weight, means[:-1], means[-1], xx.diagonal(), matrix[:-1, -1], matrix[-1, -1], xx
+    )
+
+
+def plain_root(products: Products) -> Array:
+    """A matrix with the same cross-products as the centred [X y]."""
+    everything = np.arange(products.width)
+    if isinstance(products, RowProducts):
+        return np.column_stack([products.dense(everything).T, products.y])
+    xy, lengths = products.xy[:, None], np.append(products.lengths, np.sqrt(products.yy) or 1.0)
+    matrix = np.block([[products.block(everything, everything), xy], [xy.T, np.array([[products.yy]])]])
+    values, vectors = np.linalg.eigh(matrix / lengths / lengths[:, None])
+    values[values < 32 * EPSILON * values[-1]] = 0.0
+    return (vectors * np.sqrt(values)).T * lengths * (matrix.diagonal() > 0)
+
+
+def exact_root(moments: Moments, solution: Solution) -> Array:
+    """As `plain_root`, but as accurate as a QR factorisation of the rows. No factor may have been absorbed."""
+    slots, intercept = solution.slots, bool(len(solution.slots)) and solution.slots[0] == 0
+    anchor = np.zeros(moments.response + 1)
+    moments = moments.about(Origin(solution.line.shift, anchor))
+    scale = wide.power_of_two(moments.lengths)[slots[solution.kept], None]
+    products = moments.among(np.append(slots, moments.response))[:, np.flatnonzero(solution.kept)]
+    root = np.zeros((solution.rank + 1, len(slots) + 1))
+    if solution.rank:
+        root[:-1] = wide.matmul((solution.directions * scale).swapaxes(1, 2), products / scale, 3)[0]
+    root[-1, -1] = np.sqrt(solution.residual_squares)
+    if not intercept:
+        return root
+    constant = root[:, :1] / np.linalg.norm(root[:, 0])
+    centred = root[:, 1:] - constant @ (constant.T @ root[:, 1:])
+    return centred * (np.linalg.norm(centred, axis=0) > 1e-13 * np.linalg.norm(root[:, 1:], axis=0))
+
+
+def minimum_norm(moments: Moments, solution: Solution) -> tuple[Array, Array]:
+    """Of all least squares solutions, the one with the shortest slopes; and which coefficients all share."""
+    slots, kept = solution.slots, solution.kept
+    if kept.all():
+        return solution.coef, kept
+    moments = moments.about(Origin(solution.line.shift, np.zeros(moments.response + 1)))
+    scale = wide.power_of_two(moments.lengths)[slots]
+    # Each aliased column, less its recipe in the kept ones, is a direction in which the fit does not change.
+    null_space = np.zeros((len(slots), len(slots) - solution.rank))
+    null_space[~kept] = np.eye(null_space.shape[1])
+    if solution.rank:
+        directions = solution.directions * scale[kept, None]
+        links = (moments.among(slots) / scale / scale[:, None])[:, kept][:, :, ~kept]
+        null_space[kept] = -wide.matmul(directions, wide.matmul(directions.swapaxes(1, 2), links, 3), 3)[0]
+    null_space[np.abs(null_space) < _NOT_IN_RECIPE * np.abs(null_space).max(axis=0)] = 0.0
+    null_space /= scale[:, None]
+    if slots[0] == 0:
+        offsets = moments.origin.shift[slots, None] * null_space
+        moved = null_space[0] - offsets.sum(axis=0)
+        rounding = _NOT_IN_RECIPE * (
+            np.abs(offsets).sum(axis=0) + 1 / scale[0] * np.abs(null_space * scale[:, None]).max(axis=0)
+        )
+        null_space[0] = np.where(np.abs(moved) > rounding, moved, 0.0)
+    coef = shortest(np.nan_to_num(solution.coef)[:, None], null_space, (slots > 0).astype(float))
+    return coef[:, 0], ~null_space.any(axis=1)
