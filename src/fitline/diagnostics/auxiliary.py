@@ -1,0 +1,38 @@
+"""The small regressions that tests run on sums which a pass has gathered."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.inference.meat import Meat
+from fitline.tables.batch import Array
+
+
+def inverse_root(products: Array, floor: float) -> Array:
+    """Orthonormal combinations of some columns, without those whose sum of squares is below `floor`."""
+    values, vectors = np.linalg.eigh(products)
+    return vectors[:, values > floor] / np.sqrt(values[values > floor])
+
+
+def explained(products: Array, with_response: Array, floor: float) -> tuple[float, int]:
+    """The sum of squares that some columns explain, and their rank."""
+    effects = with_response @ inverse_root(products, floor)
+    return float(effects @ effects), len(effects)
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    slopes: Array
+    """rank x responses"""
+    rank: int
+
+
+def project(gram: Meat, sums: Array) -> Projection:
+    """Regress on a whitened design under other weights, or on some rows. `sums` is responses x rank."""
+    width, present = len(gram.within), gram.diagonal > 0
+    inverse = np.divide(1, gram.diagonal, out=np.zeros(len(present)), where=present)[:, None]
+    inner, levels = sums[:, :width].T, sums[:, width:].T * inverse
+    means = gram.cross * inverse
+    root = inverse_root(gram.within - gram.cross.T @ means, 1e-13 * gram.within.diagonal().max(initial=0.0))
+    slopes = root @ (root.T @ (inner - gram.cross.T @ levels))
+    return Projection(np.vstack([slopes, levels - means @ slopes]), root.shape[1] + int(present.sum()))

@@ -1,0 +1,339 @@
+"""Verdicts on a fit's assumptions. A fault must be both unlikely by chance and large enough to matter.
+
+docs/statistics.md gives the thresholds, and benchmarks/rates/checks.py measures how often they are met.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fitline.diagnostics import serial
+from fitline.diagnostics.collinearity import Inflation
+from fitline.diagnostics.curvature import Bend, bends, written
+from fitline.diagnostics.spread import STANDARD_SQUARES
+from fitline.diagnostics.survey import MOST_NOTABLE, Survey
+from fitline.errors import listing
+from fitline.formula.design import Design
+from fitline.formula.syntax import quote
+from fitline.formula.terms import Term
+from fitline.formula.variables import Numeric
+from fitline.inference.covariance import MAX_LAGS, Errors
+from fitline.inference.distributions import chi_squared_p_value
+from fitline.tables.batch import Array, Kind
+
+VERDICTS = ("problem", "warning", "unclear", "ok")
+PLOTS = {
+    "linearity": "residuals",
+    "constant variance": "scale-location",
+    "normality": "qq",
+    "influence": "leverage",
+    "outliers": None,
+    "independence": None,
+    "collinearity": None,
+}
+_ALPHA = 0.01
+_ENOUGH_DF = 30
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    verdict: str
+    """One of "problem", "warning", "unclear" and "ok"."""
+    summary: str
+    evidence: str = ""
+    remedy: str = ""
+    size: float = 0.0
+    """How much it matters, on a scale that all checks share: 1 or more makes a finding a problem."""
+    plot: str | None = None
+    """The kind of plot that shows it."""
+
+
+def _finding(name: str, size: float, summary: str, evidence: str, remedy: str) -> Check:
+    return Check(name, "problem" if size >= 1 else "warning", summary, evidence, remedy, size)
+
+
+def _after(check: Check, outlier: Check) -> Check:
+    """One wild row can mimic a curve, an uneven spread or a skew, so it is the thing to look at first."""
+    if not check.size:
+        return check
+    summary = f"{check.summary} The outlier may be the only cause."
+    return replace(check, summary=summary, size=min(check.size, 0.99 * outlier.size))
+
+
+def _p(value: float) -> str:
+    return "p < 0.0001" if value < 1e-4 else f"p = {value:.2g}"
+
+
+def _nested(term: Term, terms: Sequence[Term]) -> bool:
+    """Whether another term is built from one of this term's columns, as x^2 and x:z are from x."""
+    own = {name for variable in term.variables for name in variable.columns}
+    return any(
+        other is not term and any(own.intersection(variable.columns) for variable in other.variables)
+        for other in terms
+    )
+
+
+def collinearity(design: Design, inflations: Sequence[Inflation], aliased: Sequence[str]) -> Check:
+    name, terms = "collinearity", design.terms.terms
+    if aliased:
+        summary = f"{listing(aliased)} cannot be told apart from earlier terms, and got no estimate."
+        whole = [term for term, found in zip(terms, inflations, strict=True) if not found.df]
+        remedy = f"Leave out {listing(term.label for term in whole)}." if whole else "Merge the rare levels."
+        return _finding(name, 0.9, summary, "The design is not of full rank.", remedy)
+    if len(inflations) < 2:
+        return Check(name, "ok", "With fewer than two terms, none can overlap another.")
+    ranked = sorted(zip(inflations, terms, strict=True), key=lambda pair: -pair[0].se_inflation)
+    high = [(found, term) for found, term in ranked if found.se_inflation**2 >= 10]
+
+    def shown(found: Inflation) -> str:
+        return f"{found.term} {found.se_inflation**2:,.{0 if found.se_inflation**2 >= 10 else 1}f}"
+
+    measure = "VIF" if all(found.df == 1 for found, _ in high or ranked[:1]) else "VIF for each df"
+    if not high:
+        return Check(
+            name,
+            "ok",
+            "No term is mostly explained by the others.",
+            f"Largest {measure}: {shown(ranked[0][0])}.",
+        )
+    evidence = f"{measure}: {listing([shown(found) for found, _ in high], 6)}."
+    separate = [found for found, term in high if not _nested(term, terms)]
+    if not separate:
+        columns = [v for _, term in high for v in term.variables if isinstance(v, Numeric) and v.plain]
+        remedy = (
+            f"For main effects that are easier to read, use center({written(columns[0])})." if columns else ""
+        )
+        summary = "Only terms built from the same columns overlap, which changes no prediction."
+        return Check(name, "ok", summary, evidence, remedy)
+    worst = separate[0]
+    summary = (
+        f"The other terms nearly explain {listing([found.term for found in separate], 4)}: the error of "
+        f"{worst.term} is {worst.se_inflation:,.1f} times what it would be alone. Predictions are unharmed, "
+        "but these coefficients cannot be read one by one."
+    )
+    label = quote(worst.term) if worst.term in design.terms.kinds else worst.term
+    remedy = f'Drop one of them, by adding "- {label}" to the formula, or use fitline.ridge.'
+    return _finding(name, min(math.log10(worst.se_inflation), 1.5), summary, evidence, remedy)
+
+
+@dataclass(frozen=True, eq=False)
+class Examiner:
+    """The checks that read the residuals."""
+
+    design: Design
+    survey: Survey
+    errors: Errors
+    weighted: bool
+    """Whether there are precision weights."""
+    lowest: dict[str, float]
+    """The least value of each number column."""
+    name_row: Callable[[int], str]
+
+    def checks(self) -> list[Check]:
+        outliers, shapes = self.outliers(), [self.linearity(), self.constant_variance(), self.normality()]
+        if outliers.verdict == "problem" and (self.survey.notable.outlier_p_values < _ALPHA).sum() == 1:
+            shapes = [_after(check, outliers) for check in shapes]
+        return [*shapes, self.influence(), outliers, self.independence()]
+
+    def _passed(self, name: str, summary: str, evidence: str) -> Check:
+        """With few rows, finding nothing is not finding that there is nothing."""
+        if (df := self.survey.scale.df) >= _ENOUGH_DF:
+            return Check(name, "ok", summary, evidence)
+        summary = f"Too few rows to tell: with {df} residual df, only a gross fault would show."
+        return Check(name, "unclear", summary, evidence)
+
+    @cached_property
+    def _logged(self) -> str:
+        """The response's logarithm, if it has one."""
+        name = self.design.terms.response.plain
+        positive = name and self.design.terms.kinds[name] is Kind.NUMBER and self.lowest[name] > 0
+        return f"log({quote(name)})" if name and positive else ""
+
+    def linearity(self) -> Check:
+        name, found = "linearity", bends(self.design, self.survey.sample)
+        if not found:
+            verdict = "unclear" if self.survey.scale.df < 2 else "ok"
+            return Check(
+                name, verdict, "There is no curve that the model could be missing, or no row to show it."
+            )
+        real = [
+            bend
+            for bend in found
+            if bend.p_value < _ALPHA and bend.robust_p_value < 0.05 and bend.share >= 0.01
+        ]
+        if not real:
+            best = found[0]
+            evidence = f"The best further power or product would explain {best.share:.1%} of what is left"
+            evidence += f" ({_p(best.p_value)})."
+            if best.p_value < _ALPHA and best.share >= 0.01:
+                summary = f"The residuals may bend with {best.subject}, but only a few noisy rows say so."
+                return Check(name, "unclear", summary, evidence)
+            return self._passed(name, "The residuals show no curve that matters.", evidence)
+        best = next((bend for bend in real if bend.additions and bend.share >= 0.8 * real[0].share), real[0])
+        evidence = (
+            f"One more term would explain {best.share:.1%} of the residual variance ({_p(best.p_value)})."
+        )
+        summary = (
+            f"The residuals bend with {best.subject}, so the model's shape is wrong and its estimates biased."
+        )
+        return _finding(name, best.share / 0.1, summary, evidence, self._straightener(best, real))
+
+    def _straightener(self, best: Bend, real: Sequence[Bend]) -> str:
+        terms, named = self.design.terms, next((bend for bend in real if bend.additions), None)
+        if not best.additions:
+            if self._logged and self.survey.spread.rises_with_fitted > 0:
+                return f"Try {self._logged} as the response."
+            if named is None:
+                return 'Add powers or interactions; fit.plot("added-variable") shows where.'
+            best = named
+        if best.replaces:
+            return f"Write {best.additions[0]} in place of {best.replaces}."
+        addition = " + ".join(best.additions)
+        return f'Fit "{terms.formula} + {addition}".' if len(terms.formula) <= 70 else f'Add "+ {addition}".'
+
+    def constant_variance(self) -> Check:
+        name, spread = "constant variance", self.survey.spread
+        tried = [spread.on_design(STANDARD_SQUARES), spread.on_fitted(STANDARD_SQUARES, self.weighted)]
+        tried = [one for one in tried if not math.isnan(one.statistic)]
+        if not tried:
+            return self._passed(name, "There is nothing that the spread of the residuals could follow.", "")
+        best = min(tried, key=lambda one: (one.p_value, -one.variation))
+        p_value = min(1.0, len(tried) * best.p_value)
+        evidence = (
+            f"The variance differs from row to row by about {best.variation:.0%} of its mean ({_p(p_value)})."
+        )
+        if p_value >= _ALPHA or best.variation < 0.2:
+            return self._passed(name, "The residuals' spread is even enough.", evidence)
+        rise = spread.rises_with_fitted / best.variation
+        trend = f"{'grows' if rise > 0 else 'shrinks'} with the fitted values"
+        summary = f"The residuals' spread {trend if abs(rise) > 0.6 else 'is uneven'}"
+        if self.errors.kind != "classical":
+            return Check(
+                name, "ok", f"{summary}. The errors allow for that; prediction intervals do not.", evidence
+            )
+        remedy = 'Use se="hc3"' + (
+            f", or try {self._logged} as the response." if self._logged and rise > 0.6 else "."
+        )
+        summary += ", so the errors, p-values and intervals are off."
+        return _finding(name, best.variation / 0.75, summary, evidence, remedy)
+
+    def normality(self) -> Check:
+        name, shape = "normality", self.survey.shape
+        if shape.n < 8 or math.isnan(shape.skew):
+            return Check(name, "unclear", "There are too few distinct residuals to judge their shape.")
+        p_value, excess = float(chi_squared_p_value(shape.omnibus, 2)), shape.kurtosis - 3
+        evidence = (
+            f"Skew {shape.skew:z.2f} and kurtosis {shape.kurtosis:.2f}, against 0 and 3 ({_p(p_value)})."
+        )
+        departure = max(abs(shape.skew) / 0.5, excess / 1.5, -excess / 1.0)
+        if p_value >= _ALPHA or departure < 1:
+            return self._passed(name, "The residuals are close enough to normal.", evidence)
+        skewed = abs(shape.skew) >= 0.5 and shape.skew**2 >= excess / 6
+        tails = "have heavy tails" if excess > 0 else "have short tails or two peaks"
+        form = f"are skewed to the {'right' if shape.skew > 0 else 'left'}" if skewed else tails
+        few = self.survey.scale.df < 100
+        harm = (
+            "p-values and intervals are only rough"
+            if few
+            else "prediction intervals are off; p-values still hold"
+        )
+        remedy = 'See fit.plot("qq"), and check the extreme rows in fit.worst_rows().'
+        if skewed and shape.skew > 0 and self._logged:
+            remedy = f"Try {self._logged} as the response."
+        # It never biases an estimate, so it stays a warning, and ranks lower once averaging has set in.
+        size = (0.6 if few else 0.25) * departure / (1 + departure)
+        return _finding(name, size, f"The residuals {form}, so {harm}.", evidence, remedy)
+
+    def _named(self, positions: Array) -> str:
+        names = [self.name_row(int(position)) for position in positions[:3]]
+        rest = len(positions) - len(names)
+        more = f" and {'at least ' * (len(positions) >= MOST_NOTABLE)}{rest:,} more" if rest else ""
+        return ", ".join(names) + more
+
+    def influence(self) -> Check:
+        name, lone = "influence", self.survey.lone_rows
+        worst = self.survey.worst(MOST_NOTABLE)
+        if self.survey.scale.df < 2 or math.isnan(largest := float(worst.cooks[0])):
+            return Check(name, "unclear", "There are too few rows to leave one out.")
+        evidence = f"The largest Cook's distance is {largest:.3g}, at {self._named(worst.positions[:1])}"
+        evidence += f", whose leverage is {worst.leverages[0]:.3g}."
+        if lone:
+            evidence += f" {lone:,} row{' has' if lone == 1 else 's have'} leverage 1, and cannot be checked."
+        strong = (worst.cooks >= 1) | ((worst.cooks >= 0.5) & (np.abs(worst.student) >= 3))
+        if not strong.any():
+            return Check(name, "ok", "No single row decides the fit.", evidence)
+        rows = self._named(worst.positions[strong])
+        summary = f"The fit leans on {rows}: without one such row, it moves by about its error or more."
+        remedy = (
+            "Check the values in fit.worst_rows(). If they are right, report the fit with and without them."
+        )
+        return _finding(name, 0.6 * largest**0.75, summary, evidence, remedy)
+
+    def outliers(self) -> Check:
+        name, points = "outliers", self.survey.notable
+        points = points.take(np.lexsort((points.positions, -np.abs(points.standard))))
+        p_values = points.outlier_p_values
+        if math.isnan(p_values[0]):
+            return Check(name, "unclear", "There are too few rows to leave one out.")
+        evidence = f"The largest studentised residual is {points.student[0]:.3g}, "
+        evidence += f"at {self._named(points.positions[:1])} (Bonferroni {_p(p_values[0])})."
+        far = p_values < _ALPHA
+        share = float(points.counts[far] @ points.standard[far] ** 2) / self.survey.scale.df
+        if share < 0.01:
+            summary = (
+                "A few rows lie far out, but too few to move the fit."
+                if far.any()
+                else "No row lies too far from the fit."
+            )
+            return Check(name, "ok", summary, evidence)
+        one = far.sum() == 1
+        summary = (
+            f"The response at {self._named(points.positions[far])} is too far from the fit to be chance, and "
+            f"{'makes' if one else 'together they make'} up {min(share, 1):.0%} of the residual variance."
+        )
+        remedy = f"Check {'that row' if one else 'those rows'} for a slip in typing or in units."
+        return _finding(name, share / 0.25, summary, evidence, remedy)
+
+    def independence(self) -> Check:
+        name, scale = "independence", self.survey.scale
+        if scale.frequency:
+            return Check(
+                name, "unclear", "Rows with frequency weights are in no order that could show dependence."
+            )
+        if scale.df < 2:
+            return Check(name, "unclear", "There are too few rows to tell.")
+        rho = serial.autocorrelation(self.survey.serial)
+        p_value = float(chi_squared_p_value(serial.breusch_godfrey(self.survey.serial, scale.n), 1))
+        evidence = f"Neighbouring residuals have correlation {rho:z.2f} (Breusch-Godfrey {_p(p_value)})."
+        if p_value >= _ALPHA or abs(rho) < 0.1:
+            return self._passed(name, "Neighbouring rows' residuals are unrelated.", evidence)
+        summary = f"Each residual {'resembles' if rho > 0 else 'opposes'} the one before it"
+        if self.errors.kind in ("cluster", "hac"):
+            return Check(
+                name,
+                "ok",
+                f"{summary}, which the {self.errors.kind} errors are meant to allow for.",
+                evidence,
+            )
+        # Andrews's bandwidth for Bartlett's kernel under a first-order autoregression.
+        bandwidth = 1.1447 * (scale.n * (2 * rho / (1 - min(rho**2, 0.94))) ** 2) ** (1 / 3)
+        lags = max(1, min(round(bandwidth), scale.n // 4, MAX_LAGS))
+        remedy = (
+            f'For rows in time order, use se="hac:{lags}"; for rows in groups, se="cluster:COLUMN". '
+            "If they are only sorted, a term may be missing."
+        )
+        summary += f", so the errors are probably too {'small' if rho > 0 else 'large'}."
+        return _finding(name, abs(rho) / 0.4, summary, evidence, remedy)
+
+
+def unexamined(reason: str) -> list[Check]:
+    return [Check(name, "unclear", reason) for name in PLOTS if name != "collinearity"]
+
+
+def ranked(checks: Sequence[Check]) -> tuple[Check, ...]:
+    order = sorted(checks, key=lambda check: (VERDICTS.index(check.verdict), -check.size))
+    return tuple(replace(check, plot=PLOTS[check.name]) for check in order)

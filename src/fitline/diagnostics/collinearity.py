@@ -1,0 +1,83 @@
+"""How far the predictors explain one another. It needs only the moments."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.formula.design import Design
+from fitline.inference.anova import kept_among, term_slots
+from fitline.inference.meat import whitened_contrasts
+from fitline.inference.wald import selecting
+from fitline.moments.moments import Moments, Origin
+from fitline.solvers.exact import solve
+from fitline.solvers.solution import Solution
+from fitline.tables.batch import Array
+
+MAX_CONDITIONED = 2000
+
+
+@dataclass(frozen=True)
+class Inflation:
+    term: str
+    df: int
+    vif: float
+    """Generalised, as by Fox and Monette, where df is above 1. Infinite for a wholly aliased term."""
+    se_inflation: float
+    """vif ** (1 / (2 df)): how many times wider the other terms make this one's errors."""
+
+
+def column_squares(moments: Moments, centred: bool) -> Array:
+    """By slot, the weighted sum of squares about the mean, or about zero."""
+    dense = moments.response + 1
+    means, squares = moments.means(), moments.lengths**2
+    squares[0] = 0.0
+    squares[1:dense] = moments.centred(np.arange(1, dense)).products.diagonal()
+    squares[dense:] -= moments.weight * means[dense:] ** 2
+    squares = np.maximum(squares, 0.0)
+    return squares if centred else squares + moments.weight * means**2
+
+
+def _log_volume(solution: Solution, slots: Array) -> float:
+    """The log determinant of these slots' block of the inverse of X'WX."""
+    triangle = np.linalg.qr(whitened_contrasts(solution, selecting(solution, slots)).T, mode="r")
+    return 2 * float(np.log(np.abs(triangle.diagonal())).sum())
+
+
+def inflations(design: Design, moments: Moments, solution: Solution, centred: bool) -> list[Inflation]:
+    constant = np.zeros(int(centred), np.intp)
+    if centred and not design.terms.intercept:
+        solution = solve(moments, np.append(constant, design.slots))
+    kept = solution.slots[solution.kept]
+    variances = dict(zip(solution.slots.tolist(), solution.unit_variances.tolist(), strict=True))
+    squares, results = column_squares(moments, centred), []
+    for term, slots in zip(design.terms.terms, term_slots(design), strict=True):
+        own = kept_among(solution, slots)
+        if not len(own):
+            results.append(Inflation(term.label, 0, math.inf, math.inf))
+            continue
+        # The factor is the same for a term and for all the others together, so take the narrower.
+        side = own if 2 * len(own) <= len(kept) - centred else kept[(kept > 0) & ~np.isin(kept, own)]
+        if len(side) <= 1:
+            logarithm = sum(math.log(variances[slot] * squares[slot]) for slot in side.tolist())
+        else:
+            logarithm = _log_volume(solution, side) - _log_volume(
+                solve(moments, np.append(constant, side)), side
+            )
+        logarithm = max(logarithm, 0.0)
+        vif = math.exp(logarithm) if logarithm < 709 else math.inf
+        results.append(Inflation(term.label, len(own), vif, math.exp(logarithm / (2 * len(own)))))
+    return results
+
+
+def condition_number(moments: Moments, solution: Solution) -> float:
+    """Of the weighted design with its columns scaled to length 1 and not centred, as Belsley has it."""
+    if not 0 < solution.rank <= MAX_CONDITIONED:
+        return math.nan
+    slots, nothing = solution.slots[solution.kept], np.zeros(moments.response + 1)
+    products = moments.about(Origin(nothing, nothing)).among(slots)[0]
+    lengths = np.sqrt(products.diagonal())
+    inverse = solution.root * lengths[:, None]
+    # Both ends come from a largest eigenvalue, which keeps its digits where a smallest would not.
+    largest = np.linalg.eigvalsh(products / np.outer(lengths, lengths))[-1]
+    return math.sqrt(largest * np.linalg.eigvalsh(inverse @ inverse.T)[-1])

@@ -1,0 +1,104 @@
+"""A search for the one missing term that would best straighten the residuals. It runs on the sample."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from fitline.diagnostics.auxiliary import project
+from fitline.diagnostics.survey import Sample
+from fitline.formula.design import Design
+from fitline.formula.evaluate import Evaluator
+from fitline.formula.syntax import quote
+from fitline.formula.variables import MAX_DEGREE, Numeric
+from fitline.inference.distributions import t_p_value
+from fitline.tables.batch import Array
+
+_MOST_PAIRED = 12
+
+
+@dataclass(frozen=True)
+class Bend:
+    """What adding one term to the model would do."""
+
+    subject: str
+    """What the residuals bend with."""
+    additions: tuple[str, ...] = ()
+    """As a formula writes them; none for a power of the fitted values."""
+    replaces: str = ""
+    share: float = 0.0
+    """Of the residual sum of squares, less what chance gives."""
+    p_value: float = math.nan
+    """Multiplied by the number of terms tried."""
+    robust_p_value: float = math.nan
+    """With HC3 errors, and not multiplied: uneven variance alone can make the other one small."""
+
+
+def written(variable: Numeric) -> str:
+    return variable.label if variable.plain is None else quote(variable.plain)
+
+
+def _standardised(values: Array) -> Array:
+    centred = values - values.mean()
+    return centred / (np.abs(centred).max() or 1.0)
+
+
+def _candidates(design: Design, sample: Sample) -> Iterator[tuple[Bend, Array]]:
+    fitted = _standardised(sample.points.fitted)
+    if design.terms.terms:
+        yield from ((Bend("the fitted values"), fitted**power) for power in (2, 3))
+    evaluator, simple = Evaluator(sample.batch, design.spreads), {}
+    present = {"".join(term.label.replace("**", "^").split()) for term in design.terms.terms}
+    for variable in design.terms.numerics[:-1]:
+        values, name = _standardised(evaluator.value(variable.node)[0]), written(variable)
+        if variable.degree is None and variable.node.op in ("name", "call"):
+            simple[variable] = values
+            square, cube = f"I({name}^2)", f"I({name}^3)"
+            has_square = {f"{variable.label}^2", f"I({variable.label}^2)"} & present
+            yield Bend(variable.label, (square,)), values**2
+            yield Bend(variable.label, (cube,) if has_square else (square, cube)), values**2 * values
+        elif variable.degree is not None:
+            inner = quote(variable.node.value) if variable.node.op == "name" else variable.node.text
+            for degree in range(variable.degree + 1, min(variable.degree + 2, MAX_DEGREE) + 1):
+                higher = f"poly({inner}, {degree}{', raw=True' * variable.raw})"
+                yield Bend(inner, (higher,), variable.label), values**degree
+    if len(simple) <= _MOST_PAIRED:
+        for first, second in combinations(simple, 2):
+            bend = Bend(
+                f"{first.label} and {second.label} together", (f"{written(first)}:{written(second)}",)
+            )
+            yield bend, simple[first] * simple[second]
+
+
+def bends(design: Design, sample: Sample) -> list[Bend]:
+    """Squares, cubes and products that the model lacks, the most promising first."""
+    found = list(_candidates(design, sample))
+    if not found:
+        return []
+    points, weights = sample.points, sample.points.weights
+    columns = np.array([*(values for _, values in found), points.residuals / points.scale.sigma])
+    projection = project(sample.design.scaled(np.sqrt(weights)).gram(), sample.design.sums(columns * weights))
+    left = columns - sample.design.times(projection.slopes).T
+    squares, df = left**2 @ weights, points.counts.sum() - projection.rank - 1
+    new = np.flatnonzero(squares[:-1] > 1e-12 * (columns[:-1] ** 2 @ weights))
+    if df < 1 or not squares[-1] > 0:
+        return []
+    results, residuals = [], left[-1]
+    for place in new:
+        column = left[place] / math.sqrt(squares[place])
+        effect = float(column @ (weights * residuals))
+        share = min(effect**2 / squares[-1], 1 - 1e-15)
+        pull = column * weights / points.counts
+        freedom = np.maximum(1 - points.leverages - pull * column, 1e-6)
+        spread = math.sqrt(points.counts @ (pull * (residuals - effect * column) / freedom) ** 2)
+        results.append(
+            replace(
+                found[place][0],
+                share=max(1 - (1 - share) * (df + 1) / df, 0.0),
+                p_value=min(1.0, len(new) * float(t_p_value(math.sqrt(df * share / (1 - share)), df))),
+                robust_p_value=float(t_p_value(effect / spread, df)) if spread else 0.0,
+            )
+        )
+    return sorted(results, key=lambda bend: -bend.share)

@@ -1,0 +1,68 @@
+"""Pure error: the scatter among rows whose predictors are all equal."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitline.formula.design import as_coded
+from fitline.inference.rows import FittedRows, Rows
+from fitline.inference.totals import Grouped, Totals, grouped
+from fitline.tables.batch import Array, Kind
+
+MAX_GROUPS = 100_000
+
+
+@dataclass(frozen=True)
+class Replicates:
+    groups: int
+    between: float
+    """The part of the residual sum of squares that lies between the groups: the lack of fit."""
+
+
+def scrambled(bits: Array) -> Array:
+    """The SplitMix64 finaliser: a fixed one-to-one map of 64-bit integers that looks random."""
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> 31)
+
+
+def _fingerprints(rows: Rows, kinds: Mapping[str, Kind], codes: Mapping[str, Mapping[str, int]]) -> Array:
+    """62 bits for each row's predictors. Two of MAX_GROUPS collide about once in a billion runs."""
+    prints = np.zeros(rows.block.size, np.uint64)
+    for name, kind in kinds.items():
+        if kind is Kind.TEXT:
+            column = as_coded(rows.batch, name)
+            known = codes.get(name, {"true": 1})
+            lookup = [known.get(label if name in codes else label.lower(), 0) for label in column.labels]
+            values = np.array([*lookup, 0], np.float64)[rows.block.pick(column.codes)]
+        else:
+            values = rows.block.pick(rows.batch.numbers(name))
+            values = values.astype("datetime64[us]") if kind is Kind.DATE else values.astype(np.float64) + 0.0
+        prints = scrambled((prints + np.uint64(0x9E3779B97F4A7C15)) ^ values.view(np.uint64))
+    return (prints >> 2).astype(np.int64)
+
+
+def replicates(fitted: FittedRows) -> Replicates | None:
+    """None if the predictors take more than MAX_GROUPS combinations of values."""
+    design = fitted.design
+    kinds = design.terms.predictor_kinds
+    codes = {
+        name: dict(zip(levels, range(len(levels)), strict=True)) for name, levels in design.levels.items()
+    }
+
+    def work(rows: Rows) -> Grouped:
+        sums = np.array([rows.weights, rows.weights * rows.residuals])
+        return grouped(_fingerprints(rows, kinds, codes)[None], sums.T)
+
+    totals = Totals()
+    parts: Any = fitted.map(work)
+    with closing(parts):
+        for part in parts:
+            totals.add(part)
+            if totals.known_groups > MAX_GROUPS:
+                return None
+    weights, sums = totals.merged().sums.T
+    return Replicates(len(sums), float(sums @ (sums / weights))) if len(sums) <= MAX_GROUPS else None

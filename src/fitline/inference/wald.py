@@ -1,0 +1,46 @@
+"""Wald tests of linear restrictions on the coefficients, under any kind of errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.inference.covariance import Covariance
+from fitline.inference.meat import MAX_JOINT, whitened_contrasts
+from fitline.solvers.solution import Solution
+from fitline.tables.batch import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """Restrictions made orthonormal in turn. A squared effect is the sum of squares that one of them adds."""
+
+    directions: Array
+    effects: Array
+
+    def statistic(self, covariance: Covariance, given: int = 0) -> float:
+        """F for the restrictions after the first `given`, which are taken to hold."""
+        return float(np.mean(covariance.standardised(self.directions, self.effects)[given:] ** 2))
+
+
+def effects(solution: Solution, contrasts: Array, targets: Array | float = 0.0) -> Effects:
+    """For independent restrictions `contrasts` @ coef = `targets`, with a column for each kept one."""
+    from scipy.linalg import solve_triangular
+
+    directions, triangle = np.linalg.qr(whitened_contrasts(solution, contrasts).T)
+    gaps = contrasts @ solution.coef[solution.kept] - targets
+    return Effects(directions.T, solve_triangular(triangle, gaps, trans="T"))
+
+
+def selecting(solution: Solution, slots: Array) -> Array:
+    """The contrasts that pick out the coefficients of these slots, which must be kept."""
+    check_joint(len(slots))
+    return np.equal.outer(slots, solution.slots[solution.kept]).astype(np.float64)
+
+
+def check_joint(count: int) -> None:
+    if count > MAX_JOINT:
+        raise FitlineError(
+            f"This would test {count:,} coefficients at once, and the limit is {MAX_JOINT:,}. "
+            "Test the other terms with fit.test, or use fit.anova() with classical errors."
+        )

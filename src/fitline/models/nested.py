@@ -1,0 +1,191 @@
+"""`fitline.anova`: does a larger model fit better than a smaller one within it?"""
+
+import math
+import warnings
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fitline.errors import FitlineError, FitlineWarning
+from fitline.inference.distributions import f_p_value
+from fitline.inference.meat import Whitener
+from fitline.inference.rows import Rows
+from fitline.inference.wald import Effects, check_joint
+from fitline.models.fit import Fit, fit_problem
+from fitline.models.problem import Problem
+from fitline.tables.batch import Array
+
+_PURPOSE = "Comparing these models"
+
+
+def anova(*fits: Fit) -> Any:
+    """A table that tests each of several nested models against the one before it, smallest first.
+
+    F follows the errors of the largest model. If that model dropped rows that a smaller one used, the
+    smaller one is refitted without them, with a warning.
+
+    >>> import fitline
+    >>> small = fitline.ols("y ~ bmi", "example:diabetes")
+    >>> large = fitline.ols("y ~ bmi + bp + s5", "example:diabetes")
+    >>> fitline.anova(small, large)["df"].to_list()
+    [None, 2]
+    """
+    models = list(fits[0]) if len(fits) == 1 and isinstance(fits[0], list | tuple) else list(fits)
+    if len(models) < 2 or not all(isinstance(model, Fit) for model in models):
+        raise FitlineError(
+            "fitline.anova compares two or more results of fitline.ols. For one, use fit.anova()."
+        )
+    models.sort(key=lambda model: model.solution.rank)
+    largest = models[-1]
+    for place, model in enumerate(models[:-1]):
+        models[place] = _on_rows_of(largest, model)
+    steps = [_step(small, large, largest) for small, large in pairwise(models)]
+    df, squares, statistics = map(list, zip(*steps, strict=True))
+    return largest.frame(
+        {
+            "model": [model.formula for model in models],
+            "df_residual": [model.df_residual for model in models],
+            "residual_sum_sq": [model.solution.residual_squares for model in models],
+            "df": [None, *df],
+            "sum_sq": [math.nan, *squares],
+            "statistic": [math.nan, *statistics],
+            "p_value": [math.nan, *f_p_value(statistics, df, largest.covariance.df).tolist()],
+        }
+    )
+
+
+def _same_rows(first: Fit, second: Fit) -> bool:
+    """Whether the rows agree in number, weight and response, and in every column that both models have."""
+    ours, theirs = first.moments, second.moments
+    if (ours.tally.rows, first.n) != (theirs.tally.rows, second.n):
+        return False
+    slots = [{column.label: column.slot for column in fit.design.columns} for fit in (first, second)]
+    shared = [
+        column.label
+        for column in first.design.columns
+        if column.label in slots[1] and 0 < column.slot < ours.response and not first.positional
+    ]
+    one, other = (
+        fit.moments.centred(np.array([*(own[label] for label in shared), fit.moments.response]))
+        for fit, own in zip((first, second), slots, strict=True)
+    )
+    lengths = np.sqrt(np.abs(one.products.diagonal()))
+    return bool(
+        math.isclose(one.weight, other.weight, rel_tol=1e-11)
+        and np.allclose(one.means, other.means, 1e-13, 1e-10 * lengths / math.sqrt(one.weight))
+        and (np.abs(one.products - other.products) <= 1e-10 * np.outer(lengths, lengths)).all()
+    )
+
+
+def _on_rows_of(largest: Fit, model: Fit) -> Fit:
+    named = not (model.positional or largest.positional)
+    if named and model.design.terms.response != largest.design.terms.response:
+        raise FitlineError(
+            f"The models have different responses, {model.response} and {largest.response}. Use the same one."
+        )
+    if _same_rows(model, largest):
+        return model
+    refusal = FitlineError(
+        f"{model.formula!r} and {largest.formula!r} were not fitted on the same rows with the same weights "
+        f"({model.n:,} and {largest.n:,} observations). Fit both on the rows that are complete for both."
+    )
+    table, chosen, kinds = largest.table, largest.selection, largest.design.terms.kinds
+    comparable = replace(model.selection, required={}) == replace(chosen, required={})
+    if table is None or model.table is None or model.n <= largest.n or not comparable:
+        raise refusal
+    try:
+        # This pass succeeds only if the smaller model was fitted on the very same data.
+        replace(model.fitted_rows(_PURPOSE), table=table).reduce(lambda _: 0, max)
+    except FitlineError:
+        raise refusal from None
+    selection = replace(chosen, required={**chosen.required, **kinds})
+    refitted = fit_problem(Problem(table, model.design.terms, selection), largest.covariance.errors)
+    if refitted.n != largest.n:
+        raise refusal
+    message = (
+        f"{model.formula!r} was refitted on the {largest.n:,} rows, of {model.n:,}, that all models use."
+    )
+    warnings.warn(message, FitlineWarning, stacklevel=3)
+    return refitted
+
+
+def _further_slots(small: Fit, large: Fit, owner: Fit) -> Array | None:
+    """The slots, in `owner`, of the columns that `large` adds; None if the models spell them differently."""
+    ours, theirs = set(small.terms), set(large.terms)
+    if not ours <= theirs <= set(owner.terms) or "Intercept" in theirs - ours:
+        return None
+    if small is not large and (small.positional or large.positional):
+        return None
+    return np.array([c.slot for c in owner.design.columns if c.label in theirs - ours], np.intp)
+
+
+def _step(small: Fit, large: Fit, largest: Fit) -> tuple[int, float, float]:
+    """The df, the sum of squares and the F of what `large` adds to `small`."""
+    tested, absent = _further_slots(small, large, largest), _further_slots(large, largest, largest)
+    df = large.solution.rank - small.solution.rank
+    if not df:
+        raise FitlineError(
+            f"{small.formula!r} and {large.formula!r} have the same number of coefficients, so neither is "
+            "within the other. Compare them by aic or with fitline.cross_validate."
+        )
+    if tested is not None and absent is not None:
+        found = largest.term_tester.conditional("", tested, absent)
+        return found.df, found.sum_sq, found.statistic
+    inner, outer, response = _spans(largest, small, large)
+    lost = inner - outer @ (outer.T @ inner)
+    if (
+        max(
+            inner.shape[1] - np.vdot(inner, inner),
+            outer.shape[1] - np.vdot(outer, outer),
+            np.vdot(lost, lost),
+        )
+        > 1e-8
+    ):
+        raise FitlineError(
+            f"{small.formula!r} is not within {large.formula!r} on the same data, so F cannot compare them. "
+            "Compare them by aic or with fitline.cross_validate."
+        )
+    beyond = np.linalg.qr(outer, mode="complete")[0][:, outer.shape[1] :]
+    added = outer @ np.linalg.qr(outer.T @ inner, mode="complete")[0][:, inner.shape[1] :]
+    directions = np.hstack([beyond, added]).T
+    effects = Effects(directions, directions @ response)
+    squares = float(np.sum(effects.effects[-df:] ** 2))
+    return df, squares, effects.statistic(largest.covariance, beyond.shape[1])
+
+
+def _spans(largest: Fit, small: Fit, large: Fit) -> tuple[Array, Array, Array]:
+    """Two models' orthonormal columns, and the first one's residuals, in the largest model's coordinates."""
+    check_joint(largest.solution.rank)
+    whiten, parts = Whitener(largest.solution), [(fit.design, fit.solution) for fit in (small, large)]
+    fitted = largest.fitted_rows(_PURPOSE)
+    if small.positional or large.positional:
+        return _spans_side_by_side(largest, small, large)
+
+    def work(rows: Rows) -> Array:
+        blocks = [design.block(rows.batch, rows.block.rows, solution.precise) for design, solution in parts]
+        columns = [solution.whiten(block).T for (_, solution), block in zip(parts, blocks, strict=True)]
+        return whiten(rows.block).sums(np.vstack([*columns, parts[0][1].residuals(blocks[0])]) * rows.weights)
+
+    also = {**small.design.terms.kinds, **large.design.terms.kinds}
+    return _split(fitted.reduce(work, np.add, also), small)
+
+
+def _spans_side_by_side(largest: Fit, small: Fit, large: Fit) -> tuple[Array, Array, Array]:
+    """For fits of X and y, where x1 of one need not be x1 of another. Those are in memory anyway."""
+
+    def whole(fit: Fit) -> Array:
+        def work(rows: Rows) -> Array:
+            return np.column_stack([rows.whitened, rows.residuals]) * np.sqrt(rows.weights)[:, None]
+
+        return np.vstack(list(fit.fitted_rows(_PURPOSE).map(work)))
+
+    first = whole(small)
+    return _split(
+        np.hstack([first[:, :-1], whole(large)[:, :-1], first[:, -1:]]).T @ whole(largest)[:, :-1], small
+    )
+
+
+def _split(sums: Array, small: Fit) -> tuple[Array, Array, Array]:
+    return sums[: small.solution.rank].T, sums[small.solution.rank : -1].T, sums[-1]
