@@ -1,0 +1,66 @@
+"""`fitline report`."""
+
+import shlex
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from fitline.cli.model import ModelArguments, holdout_options, model_arguments, se_option
+from fitline.cli.output import show
+from fitline.inference.covariance import parse_errors
+from fitline.models.ols import ols
+from fitline.present.document import printable
+
+
+def _command_line(context: click.Context) -> str:
+    """The command as it was given, less the cluster's address, which is nothing to a reader."""
+    words = ["fitline", "report"]
+    for parameter in sorted(context.command.params, key=lambda one: isinstance(one, click.Option)):
+        name = str(parameter.name)
+        if context.get_parameter_source(name) is not ParameterSource.COMMANDLINE or name == "scheduler":
+            continue
+        value = context.params[name]
+        if not isinstance(parameter, click.Option):
+            words.append(value)
+        elif parameter.is_flag:
+            words.append((parameter.opts if value else parameter.secondary_opts or parameter.opts)[0])
+        else:
+            for one in value if parameter.multiple else [value]:
+                words += [parameter.opts[0], str(one)]
+    return shlex.join(words)
+
+
+@click.command("report")
+@model_arguments
+@se_option
+@holdout_options(None)
+@click.option("--title", help="The report's heading.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    default="report.html",
+    show_default=True,
+    help="An .html, .xlsx or .md file.",
+)
+def command(model: ModelArguments, se: str, title: str | None, output: str, **holdout: Any) -> None:
+    """Write the whole analysis as a report to send to someone.
+
+    \b
+    fitline report example:diabetes -o report.html
+    fitline report sales.xlsx "log(price) ~ area * city" --se hc3 -o report.xlsx
+    """
+    from fitline.models.reporting import check_destination, write_report
+
+    check_destination(output, list(model.table.paths))
+    fit = ols(
+        model.formula(list(parse_errors(se).required)),
+        model.table,
+        weights=model.weights,
+        frequency_weights=model.frequency_weights,
+        se=se,
+        **holdout,
+    )
+    write_report(fit, output, title, _command_line(click.get_current_context()))
+    show(printable(f"Wrote {output}: {fit.formula}"))

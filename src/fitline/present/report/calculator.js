@@ -1,0 +1,164 @@
+// Predicts as Estimated.predict_interval does, from the JSON that models/reporting/calculator.py writes.
+// Values are [high, low] pairs of doubles, because the columns of a raw polynomial cancel almost entirely.
+(() => {
+  "use strict";
+  const byId = (id) => document.getElementById(id);
+  const model = JSON.parse(byId("model").textContent);
+  const fields = model.inputs.map((_, place) => byId(`input-${place}`));
+
+  function twoSum(a, b) {
+    const high = a + b, part = high - a;
+    return Number.isFinite(high) ? [high, a - (high - part) + (b - part)] : [high, 0];
+  }
+  function halves(a) {
+    const scaled = a * 134217729, high = scaled - (scaled - a);
+    return [high, a - high];
+  }
+  function plus(a, b) {
+    const [high, low] = twoSum(a[0], b[0]);
+    return twoSum(high, low + (a[1] + b[1]));
+  }
+  function times(a, b) {
+    const high = a[0] * b[0], [ah, al] = halves(a[0]), [bh, bl] = halves(b[0]);
+    const low = ah * bh - high + ah * bl + al * bh + al * bl + (a[0] * b[1] + a[1] * b[0]);
+    return twoSum(high, Number.isFinite(low) ? low : 0);
+  }
+  function over(a, b) {
+    const first = a[0] / b[0], rest = plus(a, times([-first, 0], b))[0] / b[0];
+    return twoSum(first, Number.isFinite(rest) ? rest : 0);
+  }
+  const negated = (a) => [-a[0], -a[1]];
+  const minus = (a, b) => plus(a, negated(b));
+  const ONE = [1, 0];
+  const SIGNS = { "+": plus, "-": minus, "*": times, "/": over };
+
+  function evaluate([op, detail, ...args], values) {
+    const [first, ...rest] = args.map((arg) => evaluate(arg, values));
+    switch (op) {
+      case "name": return values[detail];
+      case "number": return [Number(detail), 0];
+      case "negate": return negated(first);
+      case "chain": return rest.reduce((sum, next, place) => SIGNS[detail[place + 1]](sum, next), first);
+      case "standardise": return over(minus(first, [detail[0], 0]), [detail[1], 0]);
+      case "call": return [Math[detail](first[0]), 0];
+    }
+    const order = rest[0][0];
+    if (!Number.isInteger(order) || Math.abs(order) > 64) return [first[0] ** order, 0];
+    const raised = Array(Math.abs(order)).fill(first).reduce(times, ONE);
+    return order < 0 ? over(ONE, raised) : raised;
+  }
+
+  function variableColumns({ node, degree, spread }, values) {
+    const value = evaluate(node, values);
+    if (!spread) {
+      const powers = [value];
+      while (powers.length < degree) powers.push(times(powers.at(-1), value));
+      return powers;
+    }
+    const standard = (value[0] - spread.mean) / spread.sd, basis = [0, 1 / spread.norms[0]];
+    for (let order = 0; order < degree; order++) {
+      const raised = (standard - spread.centres[order]) * basis.at(-1) - spread.norms[order] * basis.at(-2);
+      basis.push(raised / spread.norms[order + 1]);
+    }
+    return basis.slice(2).map((column) => [column, 0]);
+  }
+
+  // The slots that a row fills, as [slot, value], and the level it has in the last panel.
+  function designRow(values) {
+    const columns = model.variables.map((variable) => variableColumns(variable, values));
+    let code = 0;
+    const row = model.panels.map(({ slot, powers, factors }) => {
+      code = factors.reduce((sum, place) => sum * fields[place].length + fields[place].selectedIndex, 0);
+      return [slot + code, powers.map(([variable, power]) => columns[variable][power]).reduce(times, ONE)];
+    });
+    return { row, code };
+  }
+
+  // The shifted row times a matrix of words x slots x columns.
+  function applied(row, { shift, matrix }) {
+    const shifted = row.map(([slot, value]) => [slot, minus(value, [shift[slot] ?? 0, 0])]);
+    return matrix[0][0].map((_, column) => {
+      const entry = (slot) => [matrix[0][slot][column], matrix[1]?.[slot][column] ?? 0];
+      return shifted.reduce((sum, [slot, value]) => plus(sum, times(value, entry(slot))), [0, 0])[0];
+    });
+  }
+
+  const dot = (a, b) => a.reduce((sum, value, place) => sum + value * b[place], 0);
+
+  // As Covariance.of_predictions. A row is `within`, and `own` in the place of its absorbed level.
+  function meanVariance(row, code) {
+    const within = applied(row, model.whiten), own = model.absorbed ? model.absorbed[code] ** -0.5 : 0;
+    const unit = dot(within, within) + own * own, classical = (model.noise ?? NaN) * unit;
+    if (!model.meat) return classical;
+    const through = (meat) =>
+      dot(within, meat.within.map((line) => dot(line, within))) +
+      (own && own * (2 * dot(within, meat.cross[code]) + own * meat.diagonal[code]));
+    const robust = through(model.meat), blind = model.blind ? through(model.blind) : 0;
+    return robust >= model.vanishing * classical && blind <= model.vanishing * unit ? robust : NaN;
+  }
+
+  function read(input, field) {
+    if (input.values) return [input.values[field.selectedIndex] ?? 0, 0];
+    return input.date ? over([field.valueAsNumber, 0], [86400000, 0]) : [field.valueAsNumber, 0];
+  }
+
+  // Digits enough for the narrower interval to show, even beside a large offset.
+  function formatted(value, reach) {
+    if (!Number.isFinite(value)) return "n/a";
+    const size = Math.abs(value), extra = Math.floor(Math.log10(size / reach));
+    const digits = Math.min(15, Math.max(5, Number.isFinite(extra) ? extra + 3 : 8, Math.ceil(Math.log10(size))));
+    if (size && (size < 1e-5 || size >= 1e15)) return value.toExponential(Math.min(digits, 8) - 1);
+    return value.toLocaleString("en-US", { minimumSignificantDigits: digits, maximumSignificantDigits: digits });
+  }
+
+  function show(id, value, reach) {
+    byId(id).textContent = formatted(value, reach);
+    byId(id).dataset.value = value;
+  }
+
+  function extrapolated(values) {
+    return model.inputs.filter(({ range }, place) => {
+      const slack = range && 1e-14 * Math.max(...range.map(Math.abs)), value = values[place][0];
+      const outside = Boolean(range) && (value < range[0] - slack || value > range[1] + slack);
+      return fields[place].classList.toggle("outside", outside);
+    });
+  }
+
+  function update() {
+    const values = model.inputs.map((input, place) => read(input, fields[place]));
+    const names = (inputs) => inputs.map(({ name }) => name).join(", ");
+    const empty = model.inputs.filter((_, place) => Number.isNaN(values[place][0]));
+    const outside = extrapolated(values);
+    const weight = model.weighted ? values.at(-1)[0] : 1;
+    const { row, code } = designRow(values);
+    const defined = row.every(([, value]) => Number.isFinite(value[0]));
+    const fit = defined ? applied(row, model.line)[0] + model.offset : NaN;
+    const variance = meanVariance(row, code), critical = model.criticals[byId("level").selectedIndex] ?? NaN;
+    const mean = critical * Math.sqrt(variance);
+    const prediction = weight > 0 ? critical * Math.sqrt(variance + (model.noise ?? NaN) / weight) : NaN;
+
+    show("predicted", fit, mean);
+    for (const [end, sign] of [["lower", -1], ["upper", 1]]) {
+      show(`prediction-${end}`, fit + sign * prediction, mean);
+      show(`mean-${end}`, fit + sign * mean, mean);
+    }
+    if (model.logarithm) {
+      const undo = (value) => Math.exp(value * model.logarithm), reach = undo(fit + mean) - undo(fit);
+      for (const [end, sign] of [["", 0], ["-lower", -1], ["-upper", 1]]) {
+        show(`unlogged${end}`, undo(sign ? fit + sign * prediction : fit), reach);
+      }
+    }
+
+    const notes = [];
+    if (empty.length) notes.push(`Enter a value for ${names(empty)}.`);
+    else if (!defined) notes.push("The formula is undefined at these values, as the logarithm of 0 is.");
+    else if (!(weight > 0)) notes.push("The weight must be above 0.");
+    else if (Number.isNaN(mean)) notes.push("The data gives no interval here.");
+    if (outside.length) notes.push(`Extrapolating: the data has no such value of ${names(outside)}, so the model may not hold.`);
+    byId("calculator-note").textContent = notes.join(" ");
+  }
+
+  for (const event of ["input", "change"]) document.querySelector(".calculator").addEventListener(event, update);
+  addEventListener("pageshow", update);
+  update();
+})();
