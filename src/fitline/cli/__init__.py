@@ -1,6 +1,11 @@
 """The `fitline` command. Each subcommand is the `command` of the module of its name, loaded on use."""
 
+import signal
+import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -14,6 +19,19 @@ from fitline.present.document import printable
 _COMMANDS = ("report", "fit", "compare", "select", "predict", "update", "describe", "examples")
 
 
+@contextmanager
+def _tidy_on_termination() -> Iterator[None]:
+    """Makes `kill` unwind the stack as Ctrl-C does, so that half-written files are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for name in _COMMANDS if find_spec(f"fitline.cli.{name}")]
@@ -22,13 +40,16 @@ class _Commands(click.Group):
         return import_module(f"fitline.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _tidy_on_termination():
             # Whatever the library warns of is also among the notes, which every command prints.
             warnings.simplefilter("ignore", FitlineWarning)
             try:
                 return super().invoke(ctx)
             except FitlineError as error:
                 raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from None
+            except KeyboardInterrupt:
+                click.echo("\nInterrupted.", err=True)
+                ctx.exit(128 + signal.SIGINT)
 
 
 @click.group(

@@ -33,8 +33,28 @@ class ModelArguments:
         return default_formula(self.table, [*weights, *reserved], self.y, self.x)
 
 
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Have a Dask cluster's workers read the files: tcp://HOST:PORT."
+)
+
+
+def open_data(data: str, reading: ReadKeywords, scheduler: str | None) -> Table:
+    """The DATA argument. A scheduler stays connected until the command ends."""
+    if scheduler is None:
+        return open_table(data, **reading)
+    if data == "-":
+        raise click.UsageError(
+            "A cluster's workers cannot read standard input. Name files that they can see."
+        )
+    from fitline.tables.scheduled import ScheduledFiles, connected
+
+    table = ScheduledFiles(open_table(data, **reading))
+    click.get_current_context().with_resource(connected(scheduler))
+    return table
+
+
 def model_arguments(command: Command) -> Command:
-    """Adds DATA, FORMULA, --y, --x, the weights and the reading options, and passes them as `model`."""
+    """Adds DATA, FORMULA, --y, --x, the weights, --scheduler and the reading options, as `model`."""
 
     @click.argument("data")
     @click.argument("formula", required=False)
@@ -44,6 +64,7 @@ def model_arguments(command: Command) -> Command:
     )
     @click.option("--weights", metavar="COL", help="Precision weights: 1 / variance.")
     @click.option("--frequency-weights", metavar="COL", help="How many times each row was observed.")
+    @scheduler_option
     @reading_options
     @wraps(command)
     def with_model(
@@ -53,15 +74,14 @@ def model_arguments(command: Command) -> Command:
         x: Sequence[str],
         weights: str | None,
         frequency_weights: str | None,
+        scheduler: str | None,
         reading: ReadKeywords,
         **rest: Any,
     ) -> Any:
         if formula is not None and (y is not None or x):
             raise click.UsageError("Give a formula, or --y and --x, but not both.")
-        return command(
-            model=ModelArguments(open_table(data, **reading), formula, y, x, weights, frequency_weights),
-            **rest,
-        )
+        table = open_data(data, reading, scheduler)
+        return command(model=ModelArguments(table, formula, y, x, weights, frequency_weights), **rest)
 
     return with_model
 

@@ -62,7 +62,9 @@ class _AfterOldRows(Table):
         for key, (node, _) in lesson.polynomials.items():
             old, new, (stretch, offset) = self._old.spreads[key], lesson.known[key], self._moved(node, lesson)
             step = float(stretch * Fraction(old.mean) + offset - Fraction(new.mean))
-            triangles[key] = _triangle(old.centres, old.norms, float(stretch) * old.sd / new.sd, step / new.sd)
+            triangles[key] = _triangle(
+                old.centres, old.norms, float(stretch) * old.sd / new.sd, step / new.sd
+            )
         levels = {name: set(self._old.levels[name]) for name in lesson.factors}
         return Seen(float(self._count), levels, spreads, triangles)
 
@@ -123,7 +125,9 @@ def recentred_slots(old: Design, new: Design) -> dict[int, dict[int, Fraction]]:
                 continue
             if (found := span.express(after)) is None:
                 label = old.terms.response.label if panel.term < 0 else old.terms.terms[panel.term].label
-                raise moved_error(label, "Add its lower-order terms to the formula, or fit all the rows again.")
+                raise moved_error(
+                    label, "Add its lower-order terms to the formula, or fit all the rows again."
+                )
             for code in range(old.width(panel)):
                 changes[offset + code] = {slot + code: factor for slot, factor in found.items()}
     return changes

@@ -12,6 +12,7 @@ import numpy as np
 from fitline.errors import FitlineError, RowError
 from fitline.tables.batch import Array, Batch, Kind
 from fitline.tables.names import match_name
+from fitline.tables.progress import on_terminal, progress
 from fitline.tables.threads import map_in_order
 
 Result = TypeVar("Result")
@@ -19,6 +20,10 @@ Wanted: TypeAlias = Mapping[str, Kind]
 """The columns to read, each with the kind to read it as. Any column can be read as text."""
 
 BATCH_CELLS = 1 << 20
+
+
+class NoRowsError(FitlineError):
+    """A pass that had nothing to merge."""
 
 
 class Table(ABC):
@@ -72,6 +77,18 @@ class Table(ABC):
         """Raise if the source is known to have changed since it was opened."""
         return
 
+    def share_read(self, rows: int) -> float | None:
+        """How far a pass has come once it has read this many rows, from 0 to 1, where that can be told."""
+        return rows / self.rows if self.rows else None
+
+    def piece_count(self, size: int) -> int:
+        """How many pieces of about `size` bytes the table can be read in, each by a process of its own."""
+        return 1
+
+    def piece(self, index: int, count: int) -> "Table":
+        """One of `piece_count` runs of rows, as a table. Reading it raises if it was cut inside a row."""
+        return self
+
     @cached_property
     def _known_names(self) -> frozenset[str]:
         return frozenset(self.names)
@@ -91,12 +108,8 @@ class Table(ABC):
         self, wanted: Wanted, work: Callable[[Batch], Result], size: int | None = None
     ) -> Iterator[Result]:
         """`work` of each batch, in row order. `work` runs on any thread or process, so it must be pure."""
-        exact, adapt = self._resolved(wanted)
-        self.check_unchanged()
-        size = size or max(1024, BATCH_CELLS // max(4, len(wanted)))
-        results: Any = self.spread(exact, lambda batch: work(adapt(batch)), size)
-        with self._naming_rows(), closing(results):
-            yield from results
+        with self._naming_rows():
+            yield from self.spread(*self._prepare_pass(wanted, work, size))
 
     def reduce(
         self,
@@ -106,15 +119,42 @@ class Table(ABC):
         size: int | None = None,
     ) -> Result:
         """One pass: `work` of each batch, merged in row order. `merge` must be associative."""
-        results: Any = self.map(wanted, work, size)
-        with closing(results):
-            for first in results:
-                return reduce(merge, results, first)
-        raise FitlineError("The data has no rows. Check the file, or the filter that made the table.")
+        with self._naming_rows():
+            results: Any = self.spread(*self._prepare_pass(wanted, work, size), merge)
+            with closing(results):
+                for first in results:
+                    return reduce(merge, results, first)
+        raise NoRowsError("The data has no rows. Check the file, or the filter that made the table.")
 
-    def spread(self, wanted: Wanted, work: Callable[[Batch], Result], size: int) -> Iterator[Result]:
-        """Where the work runs: on this machine's threads, unless a subclass has a cluster."""
-        return map_in_order(work, self.batches(wanted, size))
+    def spread(
+        self,
+        wanted: Wanted,
+        work: Callable[[Batch], Result],
+        size: int,
+        merge: Callable[[Result, Result], Result] | None = None,
+    ) -> Iterator[Result]:
+        """Where the work runs: on this machine's threads, unless a subclass has a cluster.
+
+        Given `merge`, a subclass may merge neighbouring results before they travel.
+        """
+        batches = self.batches(wanted, size)
+        if (self.in_memory and (self.rows or 0) <= size) or not on_terminal():
+            return map_in_order(work, batches)
+        return self._watched(map_in_order(lambda batch: (batch.start + batch.size, work(batch)), batches))
+
+    def _watched(self, results: Any) -> Iterator[Any]:
+        with progress() as report, closing(results):
+            for rows, result in results:
+                report(rows, self.share_read(rows))
+                yield result
+
+    def _prepare_pass(
+        self, wanted: Wanted, work: Callable[[Batch], Result], size: int | None
+    ) -> tuple[Wanted, Callable[[Batch], Result], int]:
+        exact, adapt = self._resolved(wanted)
+        self.check_unchanged()
+        size = size or max(1024, BATCH_CELLS // max(4, len(wanted)))
+        return exact, work if exact is wanted else lambda batch: work(adapt(batch)), size
 
     def _resolved(self, wanted: Wanted) -> tuple[Wanted, Callable[[Batch], Batch]]:
         if self._known_names.issuperset(wanted):

@@ -55,8 +55,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _BlasLoan.__init__(_loan))
 
 
-def map_in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`work` of each item, in order, with only a few items in flight."""
+def map_in_order(work: Callable[[Item], Result], items: Iterable[Item], most: int = 64) -> Iterator[Result]:
+    """`work` of each item, in order, on at most `most` threads and with only a few items in flight."""
     items = iter(items)
     first = list(islice(items, 2))
     if len(first) < 2:
@@ -66,7 +66,8 @@ def map_in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
 
     items = chain(iter(first), items)
     del first
-    with _loan.threads() as count:
+    with _loan.threads() as allowed:
+        count = min(allowed, most)
         if count == 1:
             yield from map(work, items)
             return

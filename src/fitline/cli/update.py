@@ -1,0 +1,54 @@
+"""`fitline update`."""
+
+import click
+
+from fitline.atomic import refuse_inputs
+from fitline.cli.model import open_data, scheduler_option
+from fitline.cli.output import json_option, show
+from fitline.cli.reading import reading_options
+from fitline.errors import FitlineError
+from fitline.models.fit import Fit
+from fitline.models.storage import load
+from fitline.models.updating import check_updatable
+from fitline.tables.options import ReadKeywords
+
+
+@click.command("update")
+@click.argument("model")
+@click.argument("data")
+@click.option(
+    "--weights", metavar="COL", help="The new rows' weights, if not in the column that the fit used."
+)
+@click.option("--save", metavar="FILE", help="Save the new model here, and leave MODEL as it is.")
+@json_option
+@scheduler_option
+@reading_options
+def command(
+    model: str,
+    data: str,
+    weights: str | None,
+    save: str | None,
+    as_json: bool,
+    scheduler: str | None,
+    reading: ReadKeywords,
+) -> None:
+    """Add rows to a saved model, as if all had been fitted at once.
+
+    \b
+    fitline fit january.csv "y ~ x" --save model.json
+    fitline update model.json february.csv
+    """
+    fit = load(model)
+    if not isinstance(fit, Fit):
+        raise FitlineError(
+            f"{model} cannot be updated exactly: its penalty or its terms were chosen for the old rows. "
+            "Fit all the rows again."
+        )
+    check_updatable(fit)
+    table = open_data(data, reading, scheduler)
+    refuse_inputs([save or model], table.paths)
+    updated = fit.update(table, weights=weights)
+    updated.save(save or model)
+    added = f"Added {updated.n - fit.n:,} to {fit.n:,} observations, and saved {save or model}."
+    click.echo(added, err=True)
+    show(updated.to_dict() if as_json else updated)
