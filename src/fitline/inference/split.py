@@ -17,7 +17,7 @@ _RUN = 1 << 16
 
 @dataclass(frozen=True)
 class Split:
-    """Batch -> a mask of its training rows. It depends on the rows' positions alone, however they are batched.
+    """Batch -> a mask of its training rows. It depends on their positions alone, and not on the batching.
 
     Each run of 65,536 rows gives its share of the test rows. Up to that many, the shuffle is NumPy's
     `RandomState(seed).permutation`, which never changes, and which scikit-learn also splits by.

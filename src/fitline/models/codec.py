@@ -1,4 +1,4 @@
-"""Typed dataclasses to plain JSON data and back. Type hints alone decide what may be built: the data cannot."""
+"""Typed dataclasses to plain JSON data and back. Type hints decide what is built; the data cannot."""
 
 import base64
 import collections.abc

@@ -70,8 +70,8 @@ class Descent(Printable):
             )
         return [
             f"Gradient descent did not converge: {cause}. Its coefficients have "
-            f"{numbers.count(self.digits, 'correct digit')}, and the standard errors and diagnostics are those "
-            f"of the exact line. {remedy} the exact solver."
+            f"{numbers.count(self.digits, 'correct digit')}, and the standard errors and diagnostics are "
+            f"those of the exact line. {remedy} the exact solver."
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -90,7 +90,7 @@ class Descent(Printable):
 
 
 def descended(fit: Fit, learning_rate: float | None, max_steps: int | None) -> Fit:
-    """The fit with the descent's line. The exact solution only says which columns are aliased, and judges it."""
+    """The fit with the descent's line. The exact solution only names aliased columns, and judges it."""
     _check(fit, learning_rate, max_steps)
     moments, kept = fit.moments, fit.solution.kept
     slots = fit.design.slots[kept]

@@ -44,9 +44,8 @@ class Holdout(Printable):
     def notes(self) -> list[str]:
         notes = []
         if self.unscored:
-            notes.append(
-                f"Left {numbers.count(self.unscored.total(), 'test row')} unscored: {_reasons(self.unscored)}."
-            )
+            count = numbers.count(self.unscored.total(), "test row")
+            notes.append(f"Left {count} unscored: {_reasons(self.unscored)}.")
         if math.isnan(self.test.r_squared):
             notes.append("The response does not vary among the test rows, so their R² is undefined.")
         return notes

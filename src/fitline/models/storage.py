@@ -35,10 +35,6 @@ _KINDS = {
     "least squares": ("fit", "Fit"),
     "cross-validated": ("cross_validation", "CrossValidation"),
     "penalised": ("penalised", "PenalisedFit"),
-    "lars": ("lars", "LarsFit"),
-    "subset": ("subset", "SubsetFit"),
-    "cross-validated": ("cross_validation", "CrossValidation"),
-    "penalised": ("penalised", "PenalisedFit"),
     "least angle": ("lars", "LarsFit"),
     "subset": ("subset", "SubsetFit"),
 }

@@ -14,7 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgb
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.font_manager import fontManager
+from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 
 from fitline.atomic import replacing
@@ -135,6 +137,13 @@ def name_ticks(axis: Axis, positions: Any, names: Sequence[str], width: int = 30
         literal(text)
 
 
+def show_dates(axis: Axis, most: int = 7) -> None:
+    """Label an axis that counts days since 1970 with dates."""
+    locator = AutoDateLocator(minticks=max(2, most // 2), maxticks=most + 2)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(ConciseDateFormatter(locator, usetex=False))
+
+
 def legend(ax: Axes, **style: Any) -> None:
     """A legend of all that has a label, even one that begins with an underscore."""
     named = [
@@ -152,6 +161,11 @@ def legend(ax: Axes, **style: Any) -> None:
         literal(box.get_title())
 
 
+def outlined(width: float, colour: str = "white") -> dict[str, Any]:
+    """The style of a line with an edge, which shows on any background."""
+    return {"linewidth": width, "path_effects": [withStroke(linewidth=width + 1.4, foreground=colour)]}
+
+
 def draw_cloud(
     ax: Axes, cloud: Cloud, name: str | None = None, colour: str = BLUE, marker: str = "o", size: float = 24
 ) -> Any:
@@ -165,7 +179,7 @@ def draw_cloud(
     if name is not None:
         ax.scatter([], [], 40, color=colour, marker="s", linewidths=0, label=name)
     tone = np.array(to_rgb(colour))
-    shades = LinearSegmentedColormap.from_list("density", [0.68 + 0.32 * tone, tone, 0.35 * tone])
+    shades = LinearSegmentedColormap.from_list("density", [0.68 + 0.32 * tone, tone, 0.55 * tone])
     norm = LogNorm(1, max(2.0, cloud.counts.max()))
     grid = np.ma.masked_equal(cloud.grid().T, 0)
     if min(grid.shape) < 8:  # A constant has no width to shade.

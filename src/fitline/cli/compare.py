@@ -1,0 +1,36 @@
+"""`fitline compare`."""
+
+from typing import Any
+
+import click
+
+from fitline.atomic import refuse_inputs
+from fitline.cli.model import ModelArguments, holdout_options, model_arguments
+from fitline.cli.output import json_option, plot_option, show
+from fitline.models.compare import compare
+
+
+@click.command("compare")
+@model_arguments
+@holdout_options(0.2)
+@json_option
+@plot_option
+def command(model: ModelArguments, as_json: bool, plot: str | None, **options: Any) -> None:
+    """Fit exactly, by gradient descent, with scikit-learn and with statsmodels.
+
+    \b
+    fitline compare example:auto_insurance --plot comparison.png
+    """
+    refuse_inputs([plot], model.table.paths)
+    comparison = compare(
+        model.formula(),
+        model.table,
+        weights=model.weights,
+        frequency_weights=model.frequency_weights,
+        **options,
+    )
+    if plot:
+        from fitline.present.plots.canvas import save_figure
+
+        save_figure(comparison.plot(), plot)
+    show(comparison.to_dict() if as_json else comparison)

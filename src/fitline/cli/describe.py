@@ -1,0 +1,34 @@
+"""`fitline describe`."""
+
+import click
+
+from fitline.atomic import refuse_inputs
+from fitline.cli.output import json_option, plot_option, show
+from fitline.cli.reading import reading_options
+from fitline.models.describe import describe
+from fitline.tables.options import ReadKeywords
+from fitline.tables.source import open_table
+
+
+@click.command("describe")
+@click.argument("data")
+@click.option("--column", "columns", metavar="COL", multiple=True, help="Describe only this; repeatable.")
+@reading_options
+@json_option
+@plot_option
+def command(
+    data: str, columns: tuple[str, ...], reading: ReadKeywords, as_json: bool, plot: str | None
+) -> None:
+    """Summarise each column, and how the columns are correlated.
+
+    \b
+    fitline describe example:diabetes --plot diabetes.png
+    """
+    table = open_table(data, **reading)
+    refuse_inputs([plot], table.paths)
+    description = describe(table, columns or None)
+    if plot:
+        from fitline.present.plots.canvas import save_figure
+
+        save_figure(description.plot(), plot)
+    show(description.to_dict() if as_json else description)

@@ -1,0 +1,71 @@
+"""`fitline predict`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from fitline.atomic import refuse_inputs
+from fitline.cli.reading import reading_options
+from fitline.models.storage import load
+from fitline.present import numbers
+from fitline.present.document import printable
+from fitline.tables.options import ReadKeywords
+
+
+@click.command("predict")
+@click.argument("model")
+@click.argument("data")
+@click.option(
+    "--interval",
+    type=click.Choice(["prediction", "mean"]),
+    help="Add lower and upper: for a new observation, or for the line.",
+)
+@click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    help="How sure the interval is.",
+)
+@click.option("--weights", metavar="COL", help="The new rows' precision weights, for a prediction interval.")
+@click.option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .xlsx file. Default: print CSV.")
+@reading_options
+def command(
+    model: str,
+    data: str,
+    interval: str | None,
+    level: float,
+    weights: str | None,
+    output: str | None,
+    reading: ReadKeywords,
+) -> None:
+    """Add a saved model's predictions to each row of DATA.
+
+    \b
+    fitline fit example:auto_insurance --save model.json
+    fitline predict model.json new.csv --interval prediction -o predicted.xlsx
+    """
+    from fitline.models.predictions import Predictions
+    from fitline.present.table_files import check_fits_a_sheet, table_format, write_csv, write_table
+
+    if weights is not None and interval != "prediction":
+        raise click.UsageError("--weights only matters to --interval prediction.")
+    form = ".csv" if output is None else table_format(output)
+    loaded = load(model)
+    table = loaded.new_table(data, **reading)
+    refuse_inputs([output], [Path(model).expanduser(), *table.paths])
+    if form == ".xlsx":
+        check_fits_a_sheet(
+            table.rows or table.reduce({}, lambda batch: batch.size, int.__add__), len(table.names)
+        )
+    predictions = Predictions(loaded, table, interval, level, weights)
+    frames = predictions.frames(typed=form != ".csv")
+    if output is None:
+        write_csv(frames, sys.stdout.buffer, sys.stdout.isatty())
+        sys.stdout.buffer.flush()
+    else:
+        write_table(frames, output)
+    written = [] if output is None else [f"Wrote {numbers.count(predictions.rows, 'row')} to {output}."]
+    for note in [*written, *predictions.notes]:
+        click.echo(printable(note), err=True)
