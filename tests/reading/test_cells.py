@@ -130,3 +130,9 @@ def test_levels_are_trimmed_and_unified_and_case_is_pointed_out(save):
 def test_a_bad_option_is_an_error(options):
     with pytest.raises(FitlineError, match=next(iter(options))):
         read({"x": [1]}, **options)
+
+
+def test_dates_written_as_numbers(save):
+    table = open_table(save("date,day,price\n20240131,45322,20240131\n20240201,45323,20249999\n"))
+    assert read(table).row(0) == (datetime(2024, 1, 31), 45322, 20240131)
+    assert [len(table.notes([name])) for name in table.names] == [1, 1, 0]

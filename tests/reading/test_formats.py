@@ -81,7 +81,7 @@ def test_workbook_limits(workbook, monkeypatch):
     book = openpyxl.load_workbook(path)
     book["S"]["XFD1048576"] = 1
     book.save(path)
-    with pytest.raises(FitlineError, match="cells a sheet"):
+    with pytest.raises(FitlineError, match="30,000,000 cells"):
         read(path)
     monkeypatch.setattr(limits, "LARGEST_UNPACKED", path.stat().st_size)
     with pytest.raises(FitlineError, match="bytes unpacked"):

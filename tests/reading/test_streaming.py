@@ -140,3 +140,18 @@ def test_pieces_hold_each_row_once(save, count):
     assert table.piece_count(10_000) > 1
     pieces = [pickle.loads(pickle.dumps(table)).piece(index, count) for index in range(count)]
     assert pl.concat(map(read, pieces)).equals(FRAME)
+
+
+@pytest.mark.parametrize("rows", [100, COUNT], ids=["whole", "streamed"])
+def test_a_row_of_sums_is_told_from_an_outlier(save, rows):
+    frame = FRAME[:rows]
+    x, y = frame["x"].sum(), frame["y"].sum()
+    assert read(save(frame.write_csv() + f"{x},,{y}\n")).height == rows
+    assert read(save(frame.write_csv() + f"{2 * x},,{2 * y}\n")).height == rows + 1
+
+
+def test_files_joined_end_to_end(save):
+    table = open_table(save(CSV + "Subtotal,,5\n# second run\n" + CSV))
+    assert read(table).equals(pl.concat([FRAME, FRAME]))
+    assert table.row_labels(np.array([COUNT])) == COUNT + 5
+    assert "Skipped" in table.notes([])[0]

@@ -102,7 +102,7 @@ def _matrix_column(matrix: Array, place: int) -> Stored:
 
 
 def _response_name(y: Any, taken: Sequence[str]) -> str:
-    columns = getattr(y, "column_names", getattr(y, "columns", ()))
+    columns: Any = getattr(y, "column_names", getattr(y, "columns", ()))
     own = columns[0] if len(columns) == 1 else getattr(y, "name", None)
     # A Dask array's name is a hash.
     name = own if isinstance(own, str) and own and own not in taken and not hasattr(y, "chunks") else "y"

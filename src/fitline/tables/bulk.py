@@ -11,7 +11,7 @@ from fitline.tables.numerals import GROUP_MARKS, digits_pattern
 from fitline.tables.stored import PolarsColumn
 
 _DAYS = {
-    None: ["%Y-%m-%d", "%Y/%m/%d"],
+    None: ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d"],
     "dmy": ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"],
     "mdy": ["%m/%d/%Y", "%m-%d-%Y"],
 }

@@ -108,10 +108,8 @@ class Converter:
         if self.spelling.decimal != "." or self.spelling.unit:
             return None
         with suppress(TypeError, ValueError, OverflowError):
-            if set(map(type, cells)) <= {float, int, str} and "_" not in "".join(
-                filter(str.__instancecheck__, cells)
-            ):
-                return np.array([math.nan if cell in ("", "NA") else float(cell) for cell in cells])
+            if set(map(type, cells)) <= {float, int} or "_" not in "".join(cells):
+                return np.fromiter(map(float, cells), float, len(cells))
         return None
 
     def _each(
@@ -124,11 +122,9 @@ class Converter:
             except _StrayCellError as error:
                 values.append(None)
                 strays[code] = f"{str(cell)[:60]!r} in {{row}}, {error}."
-        rows = np.flatnonzero(np.isin(column.codes, list(strays))) if strays else ()
-        if len(rows):
-            raise RowError(
-                f"Column {self.name!r} has {strays[column.codes[rows[0]]]}", int(positions[rows[0]])
-            )
+        if strays and (found := np.isin(column.codes, list(strays))).any():
+            row = int(found.argmax())
+            raise RowError(f"Column {self.name!r} has {strays[column.codes[row]]}", int(positions[row]))
         return values
 
     def _number(self, cell: Any) -> float | None:
@@ -179,7 +175,7 @@ class Converter:
             return cell
         if isinstance(cell, str) and is_missing_number(cell):
             return None
-        readings = date_readings(cell) if isinstance(cell, str) else {}
+        readings = date_readings(cell if isinstance(cell, str) else number_label(cell))
         order = self.spelling.date_order
         if found := readings.get("") or readings.get(order or ""):
             return found

@@ -14,6 +14,7 @@ _CLOCK = re.compile(
 )
 _PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _CALENDAR = re.compile(rf"{_PART}(?:[-/]|[.,]? |\.){_PART}(?:(?:[-/]|[.,]? |\.){_PART})?", re.ASCII)
+COMPACT_DATE = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _STATA = re.compile(r"^(\d\d)([a-z]{3})(\d{4})")
 
 
@@ -28,6 +29,8 @@ def date_readings(text: str) -> dict[str, datetime]:
     """What a cell means under each order of day, month and year; under "" if it needs none."""
     if not 6 <= len(text) <= 60:
         return {}
+    if compact := COMPACT_DATE.fullmatch(text):
+        text = "-".join(compact.groups())
     text = _STATA.sub(r"\1 \2 \3", _WEEKDAY.sub("", " ".join(text.lower().split())))
     clock = _CLOCK.search(text)
     calendar = _CALENDAR.fullmatch(text[: clock.start()] if clock else text)

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, RowError
 from fitline.tables.batch import Array, Kind
 from fitline.tables.dialect import declared_separator, guess_separator, single_spaced, split_rows
 from fitline.tables.footer import footer_start
-from fitline.tables.grid import Grid, Plan, grid_table, plan_table
+from fitline.tables.grid import AMONG, Grid, Plan, grid_table, plan_table
 from fitline.tables.layout import HEAD_ROWS
-from fitline.tables.limits import MOST_COLUMNS, check_columns
+from fitline.tables.limits import check_columns
 from fitline.tables.numerals import is_missing_number
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
 from fitline.tables.stored import NumpyColumn, Stored
 from fitline.tables.streamed import Load, Piece, StreamedTable
 from fitline.tables.table import Table, Wanted
-from fitline.tables.text import TextFile, count_byte
+from fitline.tables.text import SMALL_FILE, TextFile, count_byte
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 _TAIL_BYTES = 1 << 14
@@ -43,16 +43,20 @@ def open_delimited(file: TextFile, head: bytes, whole: bool, options: ReadOption
         origin = replace(origin, notes=[f"Skipped the first {skipped} line{'s' * (skipped > 1)}."])
         head = next((chunk for chunk, _ in _after_lines(file, skipped)), b"")
     sep = options.sep or declared or guess_separator(head)
-    if head.count(sep.encode()) > MOST_COLUMNS and sep != " " and b'"' not in head:
+    if len(head) > 2 * SMALL_FILE and sep != " " and b'"' not in head:
         check_columns(origin.source, max(line.count(sep.encode()) for line in head.splitlines()))
     grid = split_rows(head, sep, skipped + 1, origin.source, None if whole else HEAD_ROWS)
     quoted = head.count(b'\n"', 0, 1 << 14) > head.count(b"\n", 0, 1 << 14) / 2
     plan = plan_table(grid, options, replace(origin, typed=False, sep=sep, row_word="line"), quoted)
-    if whole or plan.start >= len(grid.rows):
-        if not whole:
-            raise FitlineError(f"No data was found near the top of {origin.source}. Set --skip-rows.")
+    if whole:
         return grid_table(grid, plan, options)
-    return DelimitedTable(file, grid[plan.start :], plan, options)
+    if plan.start >= len(grid.rows):
+        raise FitlineError(f"No data was found near the top of {origin.source}. Set --skip-rows.")
+    header_line = b""
+    if plan.header and plan.pattern.typed:
+        line = grid.lines[grid.rows.index(plan.header)] - skipped
+        header_line = _LINE_END.split(head, line)[line - 1]
+    return DelimitedTable(file, grid[plan.start :], plan, options, header_line)
 
 
 def _after_lines(file: TextFile, count: int) -> Iterator[tuple[bytes, bool]]:
@@ -67,7 +71,9 @@ def _after_lines(file: TextFile, count: int) -> Iterator[tuple[bytes, bool]]:
 class DelimitedTable(StreamedTable):
     """polars parses the chunks. One that it cannot is split as a small file would be."""
 
-    def __init__(self, file: TextFile, head: Grid, plan: Plan, options: ReadOptions) -> None:
+    def __init__(
+        self, file: TextFile, head: Grid, plan: Plan, options: ReadOptions, header_line: bytes
+    ) -> None:
         super().__init__(plan.names, options, replace(plan.origin, first_row=head.lines[0]))
         self._file = file
         self._plan = plan
@@ -76,6 +82,9 @@ class DelimitedTable(StreamedTable):
         self._places = dict(zip(plan.names, plan.places, strict=True))
         self._untidy: set[str] = set()
         self._markers: dict[str, str] = {}
+        self._sums: dict[int, float] = {}
+        self._header_line = header_line
+        self._intruder_notes: list[str] = []
 
     def stored(self, name: str) -> Stored:
         place = self._places[name]
@@ -107,6 +116,7 @@ class DelimitedTable(StreamedTable):
         footer = None
         if last:
             chunk, footer = self._cut_footer(chunk)
+        chunk = self._without_intruders(chunk)
         if self._sep == " ":
             chunk = single_spaced(chunk)
         plain = {name for name, kind in wanted.items() if kind is Kind.NUMBER and self._is_plain(name)}
@@ -121,6 +131,25 @@ class DelimitedTable(StreamedTable):
                 return replace(piece, footer=footer)
             break
         return replace(self._split(wanted, chunk), footer=footer)
+
+    def _without_intruders(self, chunk: bytes) -> bytes:
+        """Subtotals, comments and the header again are emptied, which leaves the line numbers as they are."""
+        size = len(chunk)
+        header = self._header_line
+        if header and max(header) in chunk and header in chunk:
+            chunk = re.sub(rb"(?m)^%b(?=\r?$)" % re.escape(header), b"", chunk)
+        if (b"#" in chunk and b"\n# " in chunk) or (b"l" in chunk and b"ubtotal" in chunk):
+            chunk = re.sub(
+                rb'(?m)^(?:# \D[^\r\n%b]*|"?[Ss]ubtotal\b[^\r\n]*)(?=\r?$)' % re.escape(self._sep.encode()),
+                b"",
+                chunk,
+            )
+        if len(chunk) < size:
+            self._intruder_notes = [f"Skipped lines among the data, each {AMONG}."]
+        return chunk
+
+    def notes(self, names: Sequence[str]) -> list[str]:
+        return [*super().notes(names), *self._intruder_notes]
 
     def _is_plain(self, name: str) -> bool:
         spelling = self.converter(name).spelling
@@ -229,12 +258,27 @@ class DelimitedTable(StreamedTable):
             tail = split_rows(b"".join(lines), self._sep, 0, self.source)
         except FitlineError:
             return chunk, None
-        end = footer_start(tail.rows, tail.lines, self._plan.pattern, whole=False)
+        earlier = partial(self._sum_before, len(chunk) - start)
+        end = footer_start(tail.rows, tail.lines, self._plan.pattern, earlier)
         if end == len(tail.rows):
             return chunk, None
         cut = tail.lines[end]
         footer = Grid(tail.rows[end:], [line - cut for line in tail.lines[end:]])
         return chunk[: start + sum(map(len, lines[:cut]))], footer
+
+    def _sum_before(self, tail_bytes: int, place: int) -> float:
+        """A column's sum without the file's tail. It costs a pass, so only a likely total asks for it."""
+        if place not in self._sums and place in self._plan.places:
+            wanted = {self.names[self._plan.places.index(place)]: Kind.NUMBER}
+            total = 0.0
+            for chunk, last in _after_lines(replace(self._file, span=None), self.origin.first_row - 1):
+                load = partial(self._load, wanted, chunk[: len(chunk) - tail_bytes * last], False)
+                piece, columns = self._converted(wanted, load)
+                if piece.fail or isinstance(columns, RowError):
+                    return np.nan
+                total += sum(np.nansum(column) for column in columns.values())  # type: ignore[arg-type]
+            self._sums[place] = total
+        return self._sums.get(place, np.nan)
 
 
 def _may_have_blank_rows(frame: Any) -> bool:

@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from fitline.errors import FitlineError
 from fitline.tables.delimited import open_delimited
@@ -105,7 +105,7 @@ def _not_found(name: str, path: str) -> str:
     return f"There is no file {name[:300]!r}. {remedy}"
 
 
-def open_spooled(stream: IO[Any], source: str, options: ReadOptions) -> Table:
+def open_spooled(stream: Any, source: str, options: ReadOptions) -> Table:
     """What can be read only once, copied to a temporary file that lasts as long as the table."""
     import tempfile
 

@@ -1,11 +1,16 @@
 """Telling totals and notes from the rows of data above them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import TypeAlias
 
 from fitline.tables.batch import Kind
-from fitline.tables.layout import PROSE, Pattern, Row, cell_kind, cell_text, filled
+from fitline.tables.layout import Pattern, Row, cell_kind, cell_text, filled, is_prose
 from fitline.tables.numerals import take_apart
+
+Earlier: TypeAlias = Callable[[int], float] | None
+"""Gives the sum of the column at a place over the rows before those given, if there are any."""
 
 _TOTAL = re.compile(
     r"(?:grand |overall |sub-? ?)?totals?|sums?|summe|gesamt(?:summe)?|totaa?le?|totalt|summa|suma|somme"
@@ -14,8 +19,8 @@ _TOTAL = re.compile(
 )
 
 
-def footer_start(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern, whole: bool) -> int:
-    """The index at which totals and notes begin below the data. `whole` says that all rows are given."""
+def footer_start(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern, earlier: Earlier = None) -> int:
+    """The index at which totals and notes begin below the data."""
     end = len(rows)
     while end > 1 and len(rows) - end < 200:
         row = rows[end - 1]
@@ -24,7 +29,7 @@ def footer_start(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern, wh
         set_off = apart is not None and not any(pattern.is_data(other) for other in rows[apart:end])
         if _is_note(row, pattern, set_off) or _is_labelled_total(row, rows[: end - 1], pattern):
             end -= 1
-        elif whole and is_sum(row, rows[: end - 1], pattern):
+        elif is_sum(row, rows[: end - 1], pattern, earlier):
             return end - 1
         else:
             break
@@ -39,8 +44,8 @@ def _is_note(row: Row, pattern: Pattern, set_off: bool) -> bool:
     if hits:
         return len(cells) == 2 and cells[0].endswith((":", "="))
     if set_off or cells[0].startswith("```") or (pattern.width > 1 and len(row) == 1):
-        return pattern.used > 1 or bool(PROSE.search(cells[0]))
-    return len(cells) < pattern.used and (misses > 0 or bool(PROSE.search(cells[0])))
+        return pattern.used > 1 or is_prose(cells[0])
+    return len(cells) < pattern.used and (misses > 0 or is_prose(cells[0]))
 
 
 def total_label(row: Row) -> str:
@@ -72,25 +77,32 @@ def _value(row: Row, place: int, decimal: str) -> float:
     return (written and written.value(decimal)) or 0.0
 
 
-def is_sum(row: Row, others: Sequence[Row], pattern: Pattern) -> bool:
+def is_sum(row: Row, others: Sequence[Row], pattern: Pattern, earlier: Earlier = None) -> bool:
     """Whether a row's numbers are the sums of the other rows'."""
-    places = [
-        p for p, kind in pattern.typed.items() if p < len(row) and cell_kind(row[p]) is kind is Kind.NUMBER
-    ]
-    labelled = any("total" in cell.lower() for cell in filled(row)[:1])
+    numeric = (place for place, kind in pattern.typed.items() if kind is Kind.NUMBER and place < len(row))
+    places = [place for place in islice(numeric, 8) if cell_kind(row[place]) is Kind.NUMBER]
+    labelled = "total" in cell_text(row[0]).lower()
     if len(others) < (2 if labelled else 5) or not places:
         return False
-    matches = sum(any(_sums_up(row, others, p, decimal) for decimal in ".,") for p in places[:8])
-    if labelled or (len(places) == 1 and len(filled(row)) < pattern.used):
-        return matches > 0
-    return matches >= 2 and 2 * matches > len(places[:8])
+    alone = labelled or (len(places) == 1 and len(filled(row)) < pattern.used)
+    needed = 1 if alone else 2 if len(others) > 30 else max(2, len(places) // 2 + 1)
+    # A total of many rows stands out from them, which spares most files the sums.
+    factor, near = (30, others[-60:]) if earlier else (1.5 * (len(others) > 30), others[-6:])
+    for mark in ".," if any("," in str(cell) for other in (row, *near) for cell in other[:40]) else ".":
+        usual = {
+            place: sum(abs(_value(other, place, mark)) for other in near) / len(near) for place in places
+        }
+        large = [
+            p for p in places if abs(_value(row, p, mark)) > factor * usual[p] and (usual[p] or not earlier)
+        ]
+        if len(large) >= needed and sum(_sums_up(row, others, p, mark, earlier) for p in large) >= needed:
+            return True
+    return False
 
 
-def _sums_up(row: Row, others: Sequence[Row], place: int, decimal: str) -> bool:
+def _sums_up(row: Row, others: Sequence[Row], place: int, decimal: str, earlier: Earlier) -> bool:
     total = _value(row, place, decimal)
-    near = [abs(_value(other, place, decimal)) for other in others[-12:]]
-    # A total of many rows stands out from them, which spares most files the sum.
-    if not total or (len(others) > 30 and abs(total) < max(max(near), 5 * sum(near) / len(near))):
-        return False
     parts = [_value(other, place, decimal) for other in others]
-    return abs(sum(parts) - total) <= 1e-4 * abs(total) and total not in parts
+    found = sum(parts) + (earlier(place) if earlier else 0)
+    rounding = 1e-4 if earlier or len(parts) > 30 else 1e-6
+    return abs(found - total) < rounding * abs(total) and total not in parts

@@ -8,6 +8,7 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.tables.batch import Array
+from fitline.tables.limits import check_cells
 from fitline.tables.memory import MemoryTable
 from fitline.tables.options import DEFAULTS, ReadOptions
 from fitline.tables.origin import IN_MEMORY, Origin
@@ -42,10 +43,17 @@ def open_frame(data: Any, options: ReadOptions = DEFAULTS, origin: Origin = IN_M
         table = from_columns(data, options, origin)
     elif isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
         keys = dict.fromkeys(key for row in data for key in row)
-        table = from_columns({key: [row.get(key) for row in data] for key in keys}, options, origin)
+        if origin.source:
+            check_cells(origin.source, len(data), len(keys))
+        fetch = partial(_field_column, list(data), list(keys))
+        table = MemoryTable(list(map(str, keys)), fetch, len(data), options, origin)
     else:
         return None
     return table
+
+
+def _field_column(records: Sequence[Mapping[Any, Any]], keys: list[Any], place: int) -> Stored:
+    return NumpyColumn(np.fromiter((record.get(keys[place]) for record in records), object, len(records)))
 
 
 def _pandas_column(frame: Any, place: int) -> Stored:

@@ -3,20 +3,21 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import chain
 
 import numpy as np
 
 from fitline.errors import FitlineError, listing
 from fitline.tables.footer import footer_start, is_sum, total_label
 from fitline.tables.layout import HEAD_ROWS, Pattern, Row, cell_text, filled, find_top, is_blank
-from fitline.tables.limits import check_columns
+from fitline.tables.limits import check_cells
 from fitline.tables.memory import MemoryTable
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
 from fitline.tables.ruled import ROW_NAMES
 from fitline.tables.stored import NumpyColumn
 
+AMONG = "a total, a comment or the header again"
 BELOW = "totals or notes below the data"
 
 
@@ -32,11 +33,11 @@ class Grid:
         blank = {i for i, row in enumerate(rows) if not (row and str(row[0]) > "!") and is_blank(row)}
         return cls(rows, lines).without(blank)
 
+    def only(self, indexes: Sequence[int]) -> "Grid":
+        return Grid([self.rows[index] for index in indexes], [self.lines[index] for index in indexes])
+
     def without(self, indexes: set[int]) -> "Grid":
-        if not indexes:
-            return self
-        kept = [index for index in range(len(self.rows)) if index not in indexes]
-        return Grid([self.rows[index] for index in kept], [self.lines[index] for index in kept])
+        return self.only([i for i in range(len(self.rows)) if i not in indexes]) if indexes else self
 
     def __getitem__(self, part: slice) -> "Grid":
         return Grid(self.rows[part], self.lines[part])
@@ -67,8 +68,6 @@ class Plan:
 
     def check_widths(self, grid: Grid) -> None:
         exact = self.origin.sep == " "
-        if set(map(len, grid.rows)) <= {self.width}:
-            return
         for row, line in zip(grid.rows, grid.lines, strict=True):
             if not is_blank(row[self.width :]) or (exact and len(row) < self.width):
                 remedy = (
@@ -88,7 +87,7 @@ def plan_table(grid: Grid, options: ReadOptions, origin: Origin, quoted_rows: bo
         below = " below the skipped rows" if options.skip_rows else ""
         raise FitlineError(f"{origin.source} is empty{below}. Check that it was saved in full.")
     rows = grid.rows[:HEAD_ROWS]
-    check_columns(origin.source, max(map(len, rows)))
+    check_cells(origin.source, len(grid.rows), max(map(len, rows)))
     pattern = Pattern.of(rows, options.missing)
     top = find_top(rows, grid.lines, pattern, options)
     body = grid.rows[top.start :]
@@ -105,9 +104,8 @@ def plan_table(grid: Grid, options: ReadOptions, origin: Origin, quoted_rows: bo
         names = _header_names(header, body, pattern, origin.sep not in (",", None) or quoted_rows)
         notes += grid[top.header + 1 : top.start].skipped_note(origin, "which describes the columns")
         if top.doubtful:
-            notes.append(
-                f"The numbers in {origin.row_word} {grid.lines[top.header]} were read as column names (see --no-header)."
-            )
+            where = f"{origin.row_word} {grid.lines[top.header]}"
+            notes.append(f"The numbers in {where} were read as column names (see --no-header).")
     places = [
         p for p, name in enumerate(names) if name or not is_blank([row[p] for row in body if p < len(row)])
     ]
@@ -151,10 +149,10 @@ def _header_names(header: Row, body: Sequence[Row], pattern: Pattern, may_lack_c
 def _check_not_split(body: Sequence[Row], place: int, names: list[str], origin: Origin) -> None:
     pairs = [filled(row[place - 1 : place + 1]) for row in body[:HEAD_ROWS] if filled(row[place : place + 1])]
     whole = all(cell.lstrip("-").isdecimal() for pair in pairs for cell in pair)
-    if whole and origin.sep in (",", ";") and not any(names[place:]):
+    if pairs and whole and origin.sep in (",", ";") and not any(names[place:]):
         raise FitlineError(
-            f"Column {place + 1} of {origin.source} has digits but no name, as if numbers had been cut in two "
-            f"at a decimal comma ({origin.sep.join(pairs[0] if pairs else [])}). Mend the numbers, or name the column."
+            f"Column {place + 1} of {origin.source} has digits but no name, as if numbers had been cut in "
+            f"two at a decimal comma ({origin.sep.join(pairs[0])}). Mend the numbers, or name the column."
         )
 
 
@@ -163,53 +161,39 @@ def grid_table(grid: Grid, plan: Plan, options: ReadOptions) -> MemoryTable:
     origin, pattern = plan.origin, plan.pattern
     body = grid[plan.start :]
     intruders = _intruders(body.rows, plan)
-    notes = (
-        [
-            *origin.notes,
-            *body.without(set(range(len(body.rows))) - intruders).skipped_note(
-                origin, "a total, a comment or the header again"
-            ),
-        ]
-        if intruders
-        else [*origin.notes]
-    )
+    notes = [*origin.notes, *body.only(sorted(intruders)).skipped_note(origin, AMONG)]
     body = body.without(intruders)
-    end = footer_start(body.rows, body.lines, pattern, whole=True)
+    end = footer_start(body.rows, body.lines, pattern)
     notes += body[end:].skipped_note(origin, BELOW)
     body = body[:end]
-    plan.check_widths(body)
-    short = [line for row, line in zip(body.rows, body.lines, strict=True) if len(row) <= plan.places[-1]]
-    if short:
-        notes.append(f"Cells absent from the end of line {listing(short, 5)} were read as missing.")
-    columns = list(zip_longest(*body.rows, fillvalue=""))
-    columns += [("",) * end] * (plan.width - len(columns))
-    empty = [
-        name for name, place in zip(plan.names, plan.places, strict=True) if end and is_blank(columns[place])
-    ]
+    rows, width = body.rows, plan.width
+    if set(map(len, rows)) - {width}:
+        plan.check_widths(body)
+        if short := [line for row, line in zip(rows, body.lines, strict=True) if len(row) <= plan.places[-1]]:
+            notes.append(f"Cells absent from the end of line {listing(short, 5)} were read as missing.")
+        rows = [[*row[:width], *[""] * (width - len(row))] for row in rows]
+    cells = np.fromiter(chain.from_iterable(rows), object, end * width).reshape(end, width)
+    columns = [cells[:, place] for place in plan.places]
+    empty = [name for name, column in zip(plan.names, columns, strict=True) if end and is_blank(column)]
     origin = replace(
         origin, notes=notes, lines=body.lines, row_name_columns=[*origin.row_name_columns, *empty]
     )
-    stored = [NumpyColumn(np.fromiter(columns[place], object, end)) for place in plan.places]
-    return MemoryTable(plan.names, stored.__getitem__, end, options, origin)
+    return MemoryTable(plan.names, list(map(NumpyColumn, columns)).__getitem__, end, options, origin)
 
 
 def _intruders(rows: Sequence[Row], plan: Plan) -> set[int]:
     """Rows among the data that are not data: the header again, comments and subtotals."""
-    found = set()
-    start = 0
-    firsts = {row[plan.places[0]] for row in rows if len(row) > plan.places[0]}
-    suspects = {
-        cell for cell in firsts if isinstance(cell, str) and (cell.startswith("#") or "total" in cell.lower())
-    }
-    if plan.header and plan.pattern.typed:
-        suspects |= firsts & set(plan.header[plan.places[0] :][:1])
-    for index, row in enumerate(rows) if suspects else ():
-        if len(row) <= plan.places[0] or row[plan.places[0]] not in suspects:
-            continue
-        first = cell_text(row[plan.places[0]])
-        if row == plan.header or (first.startswith("# ") and not plan.pattern.match(row)[0]):
+    place = plan.places[0]
+    firsts = [row[place] if len(row) > place else "" for row in rows]
+    heading = plan.header[place] if plan.header and plan.pattern.typed and len(plan.header) > place else None
+    everything = "".join(map(str, firsts)).lower()
+    if "total" not in everything and "# " not in everything and heading not in firsts:
+        return set()
+    found, start = set(), 0
+    for index, (row, first) in enumerate(zip(rows, map(str, firsts), strict=True)):
+        if (heading and row == plan.header) or (first.startswith("# ") and not plan.pattern.match(row)[0]):
             found.add(index)
-        elif "total" in first.lower():
+        elif "total" in first.lower() and index < len(rows) - 1:
             summed = rows[start:index] if index else rows[1:]
             if total_label(row).lower().startswith("sub") or is_sum(row, summed, plan.pattern):
                 found.add(index)

@@ -35,7 +35,7 @@ class JoinedTable(Table):
             end = batch.start + batch.size
             if beside is None or end > rows:
                 raise FitlineError(
-                    f"{self.names[-1]!r} has {rows:,} values, but the data has more rows. Give one value a row."
+                    f"{self.names[-1]!r} has {rows:,} values, fewer than the rows. Give one value a row."
                 )
             part = beside.cut(batch.start, end)
             yield Batch(

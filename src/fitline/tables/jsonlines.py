@@ -10,8 +10,8 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.tables.batch import Kind
-from fitline.tables.frames import from_columns, open_frame
-from fitline.tables.limits import check_columns, check_limit
+from fitline.tables.frames import open_frame
+from fitline.tables.limits import check_limit
 from fitline.tables.memory import MemoryTable
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
@@ -29,11 +29,8 @@ def open_json(file: TextFile, head: bytes, whole: bool, options: ReadOptions, or
     if not (first_line.startswith(b"{") and first_line.endswith(b"}")) or first_line == head.strip():
         return _document(file, options, origin)
     records, lines = _records(head, 1, origin.source)
-    keys = dict.fromkeys(key for record in records for key in record)
-    check_columns(origin.source, len(keys))
-    origin = replace(origin, row_word="line", first_row=1, lines=lines)
-    columns = [np.fromiter((record.get(key) for record in records), object) for key in keys]
-    table = from_columns(dict(zip(keys, columns, strict=True)), options, origin)
+    table = open_frame(records, options, replace(origin, row_word="line", first_row=1, lines=lines))
+    assert table is not None
     return table if whole else JsonLinesTable(file, table)
 
 

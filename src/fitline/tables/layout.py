@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -22,7 +22,7 @@ _UNIT = re.compile(
     r"[(\[].*[)\]]|[^\w\s]+|°.*|\S{1,6}/\S{1,6}|[kmcµμndMG]?(?:g|m|s|l|L|W|Wh|J|N|Pa|V|A|Hz|mol)[23²³]?|in .+"
     r"|(?i:usd|eur|gbp|lbs?|ft|in|mi|mph|mpg|min|sec|hrs?|(?:hour|day|week|month|year|unit)s|ppm|psi|bar|deg.?)"
 )
-PROSE = re.compile(r"^[#*`©]|:( |$)|(\S+ +){4}|^(?:notes?|sources?)\b", re.IGNORECASE)
+_PROSE = re.compile(r"^[#*`©]|:( |$)|(\S+ +){4}|^(?:notes?|sources?)\b", re.IGNORECASE)
 
 
 def cell_text(cell: Any) -> str:
@@ -51,7 +51,11 @@ def cell_kind(cell: Any) -> Kind | None:
     return Kind.DATE if isinstance(cell, datetime) else Kind.NUMBER
 
 
-def is_blank(row: Row) -> bool:
+def is_prose(text: str) -> bool:
+    return bool(_PROSE.search(text[:200]))
+
+
+def is_blank(row: Iterable[Any]) -> bool:
     return not any(cell.strip(" \t\0\x1a\xa0") if isinstance(cell, str) else cell is not None for cell in row)
 
 
@@ -163,9 +167,7 @@ def _best_header(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern) ->
 
 
 def _is_empty_record(row: Row, pattern: Pattern) -> bool:
-    return (
-        not pattern.match(row)[1] and pattern.could_name_columns(row) and not PROSE.search(cell_text(row[0]))
-    )
+    return not pattern.match(row)[1] and pattern.could_name_columns(row) and not is_prose(cell_text(row[0]))
 
 
 def _is_units(row: Row) -> bool:
@@ -183,7 +185,7 @@ def _is_better_header(row: Row, above: Row, apart: bool, pattern: Pattern) -> bo
         return gain > 0
     # In a table of two columns, a title with a comma in it is as wide as the header.
     is_title = len(earlier) == len(pattern.typed) == 2 and " " in "".join(earlier)
-    return apart or is_title or bool(PROSE.search(earlier[0]))
+    return apart or is_title or is_prose(earlier[0])
 
 
 def _describes_columns(row: Row, pattern: Pattern) -> bool:

@@ -60,6 +60,8 @@ class Written(NamedTuple):
 
 def take_apart(text: str) -> Written | None:
     """The parts of a cell such as `-$1,234.50`, `(12)`, `9,7 %` or `12 kg`."""
+    if text.replace(".", "", 1).isdecimal() and text.isascii():
+        return Written(text, "", False, "", "", False)
     if len(text) > 400:
         return None
     if not text.isascii():

@@ -14,7 +14,7 @@ from fitline.tables.batch import Array, Coded, Column, Kind
 from fitline.tables.convert import Converter
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
-from fitline.tables.spelling import Spelling, Tally, learn_spelling, plain_cell
+from fitline.tables.spelling import Spelling, Tally, dates_as_numbers, learn_spelling, plain_cell
 from fitline.tables.stored import NumpyColumn, PolarsColumn, Stored
 from fitline.tables.table import Table
 
@@ -96,6 +96,8 @@ class RuledTable(Table):
     def _learn(self, name: str) -> Spelling:
         tally = self._tallies[name] = Tally(self.options)
         for cells in self.evidence(name):
+            if tally.is_empty and not self.origin.typed and (dates := dates_as_numbers(name, cells)):
+                return dates
             tally.add(cells)
             spelling = learn_spelling(name, tally, self.options, self._decimal_marks, self.origin.sep)
             if tally.kind is Kind.DATE:

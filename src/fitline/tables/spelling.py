@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from fitline.tables.batch import Kind
-from fitline.tables.dates import date_readings, moment
+from fitline.tables.dates import COMPACT_DATE, date_readings, moment
 from fitline.tables.numerals import infinity, is_missing_number, take_apart
 from fitline.tables.options import DATE_ORDERS, ReadOptions
 
 _PLAIN_NUMBERS = re.compile(r"(?:(?>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|NA)?\n)*+", re.ASCII)
+_DATE_NAME = re.compile(r"date|day|time|datum|fecha|data\b", re.IGNORECASE)
+_SERIAL_DATE = re.compile(r"[34]\d{4}(\.\d+)?")
 _SURELY_A_POINT = re.compile(r"\.(?:(?!\d{3}\n)|(?<!\d\.)|(?<=\d{4}\.)|(?<=(?<!\d)0\.))")
 
 
@@ -202,6 +204,23 @@ def learn_spelling(
     if tally.kind is Kind.DATE and tally.short_years:
         notes.append(f"The two-digit years in {name} were read as 1969 to 2068.")
     return Spelling(tally.kind, decimal, tally.unit, currency, order, tuple(notes))
+
+
+def dates_as_numbers(name: str, cells: Sequence[Any]) -> Spelling | None:
+    """The spelling of a column of dates such as 20240131, or of a spreadsheet's count of days."""
+
+    def all_match(pattern: re.Pattern[str]) -> bool:
+        texts = (str(cell).strip().removesuffix(".0") for cell in cells)
+        matches = (pattern.fullmatch(text) for text in texts if not is_missing_number(text))
+        return bool(next(matches, None)) and all(matches)
+
+    named = _DATE_NAME.search(name)
+    if all_match(COMPACT_DATE) and (named or len(set(cells)) > 4):
+        return Spelling(Kind.DATE, notes=(f"The numbers in {name} were read as dates, year first.",))
+    if named and all_match(_SERIAL_DATE):
+        note = f"{name} looks like a spreadsheet's dates, but was read as numbers: days since 1899-12-30."
+        return Spelling(Kind.NUMBER, notes=(note,))
+    return None
 
 
 def _decimal_from_context(cell: str, marks: set[str], sep: str | None) -> tuple[str | None, str]:

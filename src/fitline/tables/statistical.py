@@ -25,7 +25,7 @@ def open_statistical(path: Path, stata: bool, options: ReadOptions, origin: Orig
     with reading_errors(origin.source):
         _, about = read(str(path), metadataonly=True, output_format="dict", encoding=options.encoding)
         check_unpacked(
-            origin.source, max(path.stat().st_size, 8 * (about.number_rows or 0) * about.number_columns)
+            origin.source, max(path.stat().st_size, 8 * (about.number_rows or 0) * len(about.column_names))
         )
         cells, about = read(str(path), output_format="dict", encoding=options.encoding)
     columns = {}

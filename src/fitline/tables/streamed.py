@@ -21,6 +21,8 @@ from fitline.tables.table import Table, Wanted
 from fitline.tables.text import reading_errors
 from fitline.tables.threads import map_in_order
 
+# polars spreads each chunk over the cores itself; more threads here would only take memory.
+_ON_THREADS = partial(map_in_order, most=3)
 _FRAME_CELLS = 1 << 20
 _MOST_CELLS_KEPT = 1 << 23
 
@@ -93,10 +95,7 @@ class StreamedTable(RuledTable):
 
     def row_labels(self, positions: Array) -> Array:
         if len(positions) and self.rows is None and positions.max() >= self._reached:
-            any(
-                batch.start > positions.max()
-                for batch in self._read({self.names[0]: Kind.TEXT}, map_in_order)
-            )
+            any(batch.start > positions.max() for batch in self._read({self.names[0]: Kind.TEXT}))
         rows, lines = np.hstack([jumps for _, jumps in sorted(self._jumps.items())])
         last = np.searchsorted(rows, positions, "right") - 1
         return lines[last] + positions - rows[last]
@@ -111,13 +110,13 @@ class StreamedTable(RuledTable):
                 start += len(columns[0])
             return
         kept: list[Batch] | None = [] if self.paths and not self._is_piece else None
-        for batch in self._read(wanted, map_in_order):
+        for batch in self._read(wanted):
             if kept is not None:
                 kept = [*kept, batch] if (batch.start + batch.size) * len(keys) <= _MOST_CELLS_KEPT else None
             yield batch
         self._kept = {key: [batch.column(key[0]) for batch in kept] for key in keys} if kept else {}
 
-    def _read(self, wanted: Wanted, run: Callable[..., Iterator[Any]]) -> Iterator[Batch]:
+    def _read(self, wanted: Wanted, run: Callable[..., Iterator[Any]] = _ON_THREADS) -> Iterator[Batch]:
         for name in wanted:
             self.kind(name)
         start, line = 0, self.origin.first_row

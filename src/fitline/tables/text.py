@@ -84,7 +84,7 @@ class TextFile:
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[Any], IO[bytes]]]:
         """The stream to read, and the file beneath it."""
-        with reading_errors(self.source), self.path.open("rb", 1 << 16) as file:
+        with reading_errors(self.source), io.BufferedReader(io.FileIO(self.path), 1 << 16) as file:
             if self.span:
                 file.seek(self.span.start)
                 yield io.BytesIO(file.read(self.span.stop - self.span.start)), file

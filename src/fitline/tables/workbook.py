@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from fitline.errors import FitlineError, listing
 from fitline.tables.grid import Grid, Plan, grid_table, plan_table
 from fitline.tables.layout import Row
-from fitline.tables.limits import MOST_SHEET_CELLS, check_limit, check_unpacked
+from fitline.tables.limits import check_cells, check_unpacked
 from fitline.tables.names import match_name
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
@@ -71,11 +71,6 @@ def _sheet_name(sheet: str | int, names: list[str]) -> str:
     return match_name(str(sheet), names, "sheet")
 
 
-def _check_span(source: str, rows: int, columns: int) -> None:
-    remedy = "Delete stray cells far from the table, or save it as CSV."
-    check_limit(source, "cells a sheet", rows * columns, MOST_SHEET_CELLS, remedy)
-
-
 def _zipped_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
@@ -85,12 +80,12 @@ def _zipped_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
         check_unpacked(source, sum(member.file_size for member in archive.infolist()))
         for name in archive.namelist():
             if re.search(r"worksheets/[^/]+\.xml$", name):
-                _check_span(source, *_span(archive, name))
+                check_cells(source, *_span(archive, name))
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
 
     def rows(name: str) -> Sequence[Row]:
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        _check_span(source, sheet.total_height, sheet.total_width)
+        check_cells(source, sheet.total_height, sheet.total_width)
         return sheet.to_python(skip_empty_area=False)
 
     return {
