@@ -27,7 +27,7 @@ def _saved_fields(kind: Any) -> list[Field[Any]]:
     return [one for one in fields(kind) if one.init and one.metadata.get("saved", True)]
 
 
-def _family(kind: type) -> Iterator[type]:
+def _family(kind: Any) -> Iterator[type]:
     yield kind
     for child in kind.__subclasses__():
         yield from _family(child)

@@ -73,7 +73,7 @@ class Comparison(Printable):
             {
                 "formula": fit.formula,
                 "terms": fit.terms,
-                "n_train": fit.moments.tally.rows,
+                "n_train": fit.tally.rows,
                 "n_test": fit.holdout.n_test if fit.holdout else 0,
                 "digits": self.digits,
                 "methods": {name: vars(method) for name, method in self.methods.items()},
@@ -205,7 +205,7 @@ def compare(
     >>> import fitline
     >>> comparison = fitline.compare("Y ~ X", "example:auto_insurance")
     >>> comparison.methods["gd"].coef.round(3), comparison.digits >= 6
-    (array([20.855,  3.321]), True)
+    (array([19.285,  3.346]), True)
     """
     read_options(reading)
     fit = ols(
@@ -223,6 +223,7 @@ def compare(
     methods, remarks = {}, []
     for name, (module, method) in _METHODS.items():
         try:
+            import_module(module.partition(".")[0])
             import_module(module)
         except ImportError:
             remarks.append(
@@ -262,7 +263,7 @@ def _arrays(fit: Fit) -> list[_Arrays]:
     intercept, slots = design.terms.intercept, slots[slots > 0]
     if not len(slots):
         raise FitlineError("There is no slope to compare. Add a predictor that varies.")
-    rows = fit.moments.tally.rows + (fit.holdout.n_test if fit.holdout else 0)
+    rows = fit.tally.rows + (fit.holdout.n_test if fit.holdout else 0)
     if rows * design.slot_count > MAX_CELLS:
         raise FitlineError(
             f"The peers need the whole design in memory, and {rows:,} rows by {design.slot_count:,} columns "

@@ -15,7 +15,6 @@ from fitline.models.fit import Fit
 from fitline.present import numbers
 from fitline.present.document import Facts, Heading, Part, Printable
 from fitline.solvers.gradient import Bowl, descend
-from fitline.solvers.solution import Line
 from fitline.tables.batch import Array
 
 MAX_COLUMNS = 5000
@@ -104,10 +103,7 @@ def descended(fit: Fit, learning_rate: float | None, max_steps: int | None) -> F
     descent = Descent(
         path.steps, loss, history, float(path.learning_rate), learning_rate is None, not path.arrived, digits
     )
-    line = Line.through_means(moments, slots[bowl.intercept :], coef[kept][bowl.intercept :], bowl.intercept)
-    if bowl.intercept:
-        line.weights[0, 0] += path.points[-1, 0] * bowl.scales[-1]
-    fit = replace(fit, coef=coef, line=line, descent=descent)
+    fit = replace(fit, coef=coef, line=bowl.line(path.points[-1], moments, slots), descent=descent)
     if descent.converged:
         return fit
     warnings.warn(descent.notes[0], FitlineWarning, stacklevel=3)

@@ -25,7 +25,7 @@ def check_sound(model: Model) -> None:
     for name, levels in design.levels.items():
         require(0 < len(set(levels)) == len(levels), f"recipe.levels.{name}")
     require(set(design.levels) == {factor.column for factor in design.terms.factors}, "recipe.levels")
-    _check_tally(model.moments.tally if isinstance(model, Estimated) else model.tally, design)
+    _check_tally(model.tally, design)
     _check_line(model.line, design, "model.line")
     _check_shape(model.coef, "model.coef", len(design.slots), finite=False)
     for variable in design.terms.numerics:

@@ -1,12 +1,13 @@
 """Gradient descent on a least squares loss. The moments give the gradient over all the rows in p² steps."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.moments.moments import Moments, Origin
+from fitline.solvers.solution import Line
 from fitline.tables.batch import Array
 
 # Half the step that suits the steepest direction, which leaves room for an underestimate of it.
@@ -71,6 +72,16 @@ class Bowl:
             coef[..., 0] += self.means[-1] - coef @ self.means[:-1]
         return coef
 
+    def line(self, point: Array, moments: Moments, slots: Array) -> Line:
+        """It is taken about the moments' own origin, since a mean far from zero has been rounded."""
+        weights, zeros = np.zeros(moments.size), np.zeros(moments.response + 1)
+        weights[slots] = point * (self.scales[-1] / self.scales[:-1])
+        if not self.intercept:
+            return Line(zeros, weights[None])
+        offsets = replace(moments, origin=Origin(zeros, moments.origin.anchor)).means()
+        weights[0] += offsets[moments.response] - weights[1:] @ offsets[1:]
+        return Line(moments.origin.shift, weights[None])
+
     def losses(self, points: Array) -> Array:
         """The mean squared error at each of some points, in the data's own units."""
         explained = np.einsum("ij,ij->i", points, 2 * self.pull - points @ self.curvature)
@@ -98,10 +109,10 @@ def descend(bowl: Bowl, learning_rate: float | None, max_steps: int) -> Path:
         gradient -= pull
         slope = gradient @ gradient
         first = slope if first is None else first
-        # A step that is short enough never makes the gradient of a quadratic longer.
-        if learning_rate is not None and slope > 4 * first:
-            raise _diverged(bowl, rate, step)
         arrived = slope <= (_FLAT / min(1.0, max(rate, 2.0**-10))) ** 2 * (1 + ahead @ ahead)
+        # A step that is short enough never makes the gradient of a quadratic longer.
+        if not arrived and learning_rate is not None and slope > 1.000001 * first:
+            raise _diverged(bowl, rate, step)
         if arrived or step == max_steps:
             break
         if not rate * math.sqrt(slope) < 1e100:

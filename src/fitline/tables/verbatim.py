@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime, time
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fitline.errors import FitlineError
@@ -94,7 +95,7 @@ def _read(part: RuledTable, name: str, column: Stored) -> pl.Series:
         name = part.resolve(name)
         if (kind := part.kind(name)) is Kind.TEXT:
             return written
-        values = pl.Series(part.convert(name, column, kind), nan_to_null=True)
+        values = pl.Series(np.asarray(part.convert(name, column, kind)), nan_to_null=True)
     except FitlineError:
         return written
     if kind is Kind.DATE:

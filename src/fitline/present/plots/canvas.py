@@ -128,7 +128,8 @@ def label(
 
 def write(ax: Axes, text: str, xy: tuple[float, float], **style: Any) -> Text:
     """`ax.annotate`, with literal text."""
-    return literal(ax.annotate(text, xy, **{"fontsize": 8} | style))
+    style.setdefault("fontsize", 8)
+    return literal(ax.annotate(text, xy, **style))
 
 
 def name_ticks(axis: Axis, positions: Any, names: Sequence[str], width: int = 30, **style: Any) -> None:
@@ -153,7 +154,7 @@ def legend(ax: Axes, **style: Any) -> None:
         if not isinstance(artist, Axis)
     ]
     if named:
-        style = {"fontsize": 9, "framealpha": 0.9, "edgecolor": "#DDDDDD"} | style
+        style = {"fontsize": 9, "framealpha": 0.9, "edgecolor": "#DDDDDD", **style}
         box = ax.legend([artist for artist, _ in named], ["-"] * len(named), **style)
         for text, (_, name) in zip(box.get_texts(), named, strict=True):
             text.set_text(shortened(name, 48))

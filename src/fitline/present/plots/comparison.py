@@ -29,8 +29,8 @@ _SIZE, _HEIGHTS = (7.6, 7.4), (2, 1)
 _NO_DIFFERENCE = 1e-17
 
 
-def _edged(style: dict[str, Any]) -> dict[str, Any]:
-    return style | {"markeredgecolor": canvas.INK, "markeredgewidth": 0.4}
+def _edged(style: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    return {**style, "markeredgecolor": canvas.INK, "markeredgewidth": 0.4, **changes}
 
 
 def lines_plot(
@@ -41,13 +41,11 @@ def lines_plot(
     below.sharex(above)
     draw_scatter(above, scatter, (canvas.GREY, canvas.GREEN))
     for place, ((name, y), style) in enumerate(zip(lines.items(), _STYLES, strict=False)):
-        drawn = _edged(style) | {
-            "markersize": 8,
-            "markevery": slice(len(x) * (2 * place + 1) // 16, None, len(x) // 2),
-        }
-        above.plot(x, y, label=name, zorder=3, solid_capstyle="butt", **drawn | {"marker": ""})
+        above.plot(x, y, label=name, zorder=3, solid_capstyle="butt", **_edged(style, marker=""))
         if place:
-            below.plot(x, gaps[place - 1], label=name, **drawn | {"linewidth": min(3.5, style["linewidth"])})
+            staggered = slice(len(x) * (2 * place + 1) // 16, None, len(x) // 2)
+            thinner = _edged(style, markersize=8, markevery=staggered, linewidth=min(3.5, style["linewidth"]))
+            below.plot(x, gaps[place - 1], label=name, **thinner)
     below.axhline(0, color=canvas.SKY, linewidth=1.2, zorder=1)
     label(above, title=title)
     label(below, scatter.x_label, "Difference from exact")
@@ -63,7 +61,7 @@ def coefficients_plot(
     figure, (above, below) = panels(ax, 2, 1, _SIZE, height_ratios=_HEIGHTS)
     places = np.arange(len(terms))
     for place, ((name, coef), style) in enumerate(zip(coefs.items(), _STYLES, strict=False)):
-        marks = _edged(style) | {"linestyle": "", "label": name, "path_effects": []}
+        marks = _edged(style, linestyle="", label=name, path_effects=[])
         above.plot(places, coef, **marks)
         if place:
             below.plot(places, np.maximum(gaps[place - 1], _NO_DIFFERENCE), **marks)

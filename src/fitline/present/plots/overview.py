@@ -147,11 +147,11 @@ def overview_plot(
     down, across = _layout(len(shown))
     heights = (0.4 + 2.0 * down, min(6.0, 2.6 + 0.7 * len(names)))
     figure = new_figure((12.0 if len(shown) > 3 else 9.0, sum(heights)))
-    above, below = figure.subfigures(2, 1, height_ratios=heights)
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=heights).flat
     cut = f" of the first {len(shown)} of {len(columns):,} columns" if len(shown) < len(columns) else ""
     above.suptitle(f"Distributions{cut}", fontsize=11)
     _draw_distributions([plain(ax) for ax in above.subplots(down, across, squeeze=False).flat], shown)
-    left, right = below.subfigures(1, 2)
+    left, right = below.subfigures(1, 2, squeeze=False).flat
     left.suptitle(pairs_title, fontsize=11)
     count = len(paired) - 1
     _draw_pairs([plain(ax) for ax in left.subplots(count, count, squeeze=False).flat], paired, values)
