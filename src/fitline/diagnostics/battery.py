@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from fitline.diagnostics import serial
 from fitline.diagnostics.normality import MAX_SHAPIRO, shapiro_wilk
 from fitline.diagnostics.replicates import MAX_GROUPS, replicates
@@ -63,7 +65,10 @@ def _reset(survey: Survey) -> TestResult:
 
 
 def _lack_of_fit(fitted: FittedRows, survey: Survey) -> TestResult:
-    name, scale, found = "Lack of fit", survey.scale, replicates(fitted)
+    name, scale, seen = "Lack of fit", survey.scale, survey.sample.points.fitted
+    # So many rows in so few groups would put dozens of replicates in the sample, so the pass can be spared.
+    hopeless = fitted.moments.tally.rows >= 2 * MAX_GROUPS and len(np.unique(seen)) == len(seen)
+    found = None if hopeless else replicates(fitted)
     if found is None:
         return not_computed(name, f"The predictors take more than {MAX_GROUPS:,} combinations of values.")
     df, pure = (found.groups - scale.rank, scale.n - found.groups), scale.residual_squares - found.between

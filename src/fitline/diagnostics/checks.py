@@ -12,8 +12,8 @@ import numpy as np
 
 from fitline.diagnostics import serial
 from fitline.diagnostics.collinearity import Inflation
-from fitline.diagnostics.curvature import Bend, bends, written
-from fitline.diagnostics.spread import STANDARD_SQUARES
+from fitline.diagnostics.curvature import Bend, bends, numeric_values, written
+from fitline.diagnostics.spread import STANDARD_SQUARES, on_predictor
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey
 from fitline.errors import listing
 from fitline.formula.design import Design
@@ -196,30 +196,47 @@ class Examiner:
         return f'Fit "{terms.formula} + {addition}".' if len(terms.formula) <= 70 else f'Add "+ {addition}".'
 
     def constant_variance(self) -> Check:
-        name, spread = "constant variance", self.survey.spread
-        tried = [spread.on_design(STANDARD_SQUARES), spread.on_fitted(STANDARD_SQUARES, self.weighted)]
-        tried = [one for one in tried if not math.isnan(one.statistic)]
-        if not tried:
+        name, spread, sample = "constant variance", self.survey.spread, self.survey.sample
+        values = numeric_values(self.design, sample)
+        # Each regression comes with what it is on, and how many of its kind are tried.
+        tried = [
+            (spread.on_design(STANDARD_SQUARES), "the predictors", 1),
+            (
+                spread.on_fitted(STANDARD_SQUARES, self.weighted),
+                "the fitted values" + " or weights" * self.weighted,
+                1,
+            ),
+            *(
+                (on_predictor(sample.points, x), variable.label, len(values))
+                for variable, x in values.items()
+            ),
+        ]
+        rated = [
+            (min(1.0, 3 * count * one.p_value), one.variation, on)
+            for one, on, count in tried
+            if one.statistic >= 0
+        ]
+        if not rated:
             return self._passed(name, "There is nothing that the spread of the residuals could follow.", "")
-        best = min(tried, key=lambda one: (one.p_value, -one.variation))
-        p_value = min(1.0, len(tried) * best.p_value)
+        real = [found for found in rated if found[0] < _ALPHA and found[1] >= 0.2]
+        p_value, variation, subject = max(real, key=lambda found: found[1]) if real else min(rated)
         evidence = (
-            f"The variance differs from row to row by about {best.variation:.0%} of its mean ({_p(p_value)})."
+            f"The variance differs from row to row by about {variation:.0%} of its mean ({_p(p_value)})."
         )
-        if p_value >= _ALPHA or best.variation < 0.2:
+        if not real:
             return self._passed(name, "The residuals' spread is even enough.", evidence)
-        rise = spread.rises_with_fitted / best.variation
+        rise = spread.rises_with_fitted / variation
         trend = f"{'grows' if rise > 0 else 'shrinks'} with the fitted values"
-        summary = f"The residuals' spread {trend if abs(rise) > 0.6 else 'is uneven'}"
+        summary = f"The residuals' spread {trend if abs(rise) > 0.6 else f'varies with {subject}'}"
         if self.errors.kind != "classical":
             return Check(
                 name, "ok", f"{summary}. The errors allow for that; prediction intervals do not.", evidence
             )
-        remedy = 'Use se="hc3"' + (
+        remedy = 'Use se="hc3" (--se hc3)' + (
             f", or try {self._logged} as the response." if self._logged and rise > 0.6 else "."
         )
         summary += ", so the errors, p-values and intervals are off."
-        return _finding(name, best.variation / 0.75, summary, evidence, remedy)
+        return _finding(name, variation / 0.75, summary, evidence, remedy)
 
     def normality(self) -> Check:
         name, shape = "normality", self.survey.shape
@@ -283,7 +300,7 @@ class Examiner:
         evidence += f"at {self._named(points.positions[:1])} (Bonferroni {_p(p_values[0])})."
         far = p_values < _ALPHA
         share = float(points.counts[far] @ points.standard[far] ** 2) / self.survey.scale.df
-        if share < 0.01:
+        if not far.any() or (share < 0.025 and abs(points.student[0]) < 7):
             summary = (
                 "A few rows lie far out, but too few to move the fit."
                 if far.any()
@@ -293,7 +310,7 @@ class Examiner:
         one = far.sum() == 1
         summary = (
             f"The response at {self._named(points.positions[far])} is too far from the fit to be chance, and "
-            f"{'makes' if one else 'together they make'} up {min(share, 1):.0%} of the residual variance."
+            f"{'makes' if one else 'they make'} up {100 * min(share, 1):.3g}% of the residual variance."
         )
         remedy = f"Check {'that row' if one else 'those rows'} for a slip in typing or in units."
         return _finding(name, share / 0.25, summary, evidence, remedy)
@@ -323,7 +340,8 @@ class Examiner:
         bandwidth = 1.1447 * (scale.n * (2 * rho / (1 - min(rho**2, 0.94))) ** 2) ** (1 / 3)
         lags = max(1, min(round(bandwidth), scale.n // 4, MAX_LAGS))
         remedy = (
-            f'For rows in time order, use se="hac:{lags}"; for rows in groups, se="cluster:COLUMN". '
+            f'For rows in time order, use se="hac:{lags}" (--se hac:{lags}); for rows in groups, '
+            'se="cluster:COLUMN". '
             "If they are only sorted, a term may be missing."
         )
         summary += f", so the errors are probably too {'small' if rho > 0 else 'large'}."

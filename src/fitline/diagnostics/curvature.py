@@ -45,14 +45,20 @@ def _standardised(values: Array) -> Array:
     return centred / (np.abs(centred).max() or 1.0)
 
 
+def numeric_values(design: Design, sample: Sample) -> dict[Numeric, Array]:
+    """Each numeric predictor on the sample, centred and within -1 and 1."""
+    evaluator = Evaluator(sample.batch, design.spreads)
+    return {one: _standardised(evaluator.value(one.node)[0]) for one in design.terms.numerics[:-1]}
+
+
 def _candidates(design: Design, sample: Sample) -> Iterator[tuple[Bend, Array]]:
     fitted = _standardised(sample.points.fitted)
     if design.terms.terms:
         yield from ((Bend("the fitted values"), fitted**power) for power in (2, 3))
-    evaluator, simple = Evaluator(sample.batch, design.spreads), {}
+    simple = {}
     present = {"".join(term.label.replace("**", "^").split()) for term in design.terms.terms}
-    for variable in design.terms.numerics[:-1]:
-        values, name = _standardised(evaluator.value(variable.node)[0]), written(variable)
+    for variable, values in numeric_values(design, sample).items():
+        name = written(variable)
         if variable.degree is None and variable.node.op in ("name", "call"):
             simple[variable] = values
             square, cube = f"I({name}^2)", f"I({name}^3)"
@@ -80,7 +86,7 @@ def bends(design: Design, sample: Sample) -> list[Bend]:
     points, weights = sample.points, sample.points.weights
     columns = np.array([*(values for _, values in found), points.residuals / points.scale.sigma])
     projection = project(sample.design.scaled(np.sqrt(weights)).gram(), sample.design.sums(columns * weights))
-    left = columns - sample.design.times(projection.slopes).T
+    left = np.ascontiguousarray(columns - sample.design.times(projection.slopes).T)
     squares, df = left**2 @ weights, points.counts.sum() - projection.rank - 1
     new = np.flatnonzero(squares[:-1] > 1e-12 * (columns[:-1] ** 2 @ weights))
     if df < 1 or not squares[-1] > 0:

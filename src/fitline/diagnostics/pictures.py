@@ -68,8 +68,7 @@ def quantiles(survey: Survey) -> Quantiles:
         counts = counts[between] * (n - low.counts.sum() - high.counts.sum()) / max(counts[between].sum(), 1)
         counts = np.concatenate([low.counts, counts, high.counts])
         points = Points.joined([low, points.take(between), high])
-    ranks = np.cumsum(counts) - (counts - 1) / 2
-    ranks[len(ranks) // 2 :] += n - counts.sum()
+    ranks = np.round(2 * np.cumsum(counts) - counts + 1) / 2
     offset = 3 / 8 if n <= 10 else 1 / 2
     expected = ndtri((ranks - offset) / (n + 1 - 2 * offset))
     shown = np.arange(len(ranks))

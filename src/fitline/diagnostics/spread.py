@@ -103,6 +103,15 @@ class SpreadSums:
         return float(self.products[STANDARD_SQUARES, _FITTED] - squares * fitted / n) / n
 
 
+def on_predictor(points: Points, values: Array) -> Dependence:
+    """The squared standardised residuals on one standardised predictor and its square."""
+    squares = np.where(points.leverages < 1, points.standard**2, 1.0)
+    columns = np.array([np.ones(len(values)), values, values**2, squares])
+    products = (columns * points.counts) @ columns.T
+    found = explained(products[:3, :3], products[3, :3], 1e-10 * products[0, 0])
+    return Dependence.of(products[0, 0], products[0, 3], products[3, 3], *found)
+
+
 def white(fitted: FittedRows, centred: bool) -> Dependence:
     """On the squares and products of the columns. Those of whitened columns span the same space."""
     scale, length = Scale.of(fitted), math.sqrt(fitted.moments.weight)

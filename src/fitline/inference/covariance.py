@@ -19,7 +19,7 @@ from fitline.tables.names import fold
 
 MAX_LAGS = 10_000
 # A robust variance this far below the classical one is what rounding left of zero.
-_VANISHING = 1e-13
+VANISHING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Covariance:
         result = np.full(len(effects), np.nan)
         while count:
             factor, failed = lapack.dpotrf(matrix[:count, :count], lower=True)
-            flat = factor.diagonal() ** 2 <= 100 * _VANISHING * matrix.diagonal()[:count]
+            flat = factor.diagonal() ** 2 <= 100 * VANISHING * matrix.diagonal()[:count]
             if not failed and not flat.any():
                 result[:count] = solve_triangular(factor, effects[:count], lower=True)
                 break
@@ -192,7 +192,7 @@ class Covariance:
         return Whitener(self.solution)
 
     def _defined(self, robust: Array, blind: Array | float, units: Array) -> Array:
-        sound = (robust >= _VANISHING * self.goodness.sigma**2 * units) & (blind <= _VANISHING * units)
+        sound = (robust >= VANISHING * self.goodness.sigma**2 * units) & (blind <= VANISHING * units)
         return np.where(sound, robust, np.nan)
 
 

@@ -16,6 +16,7 @@ from fitline.tables.batch import Array
 
 MAX_JOINT = 3000
 """The most coefficients that are tested jointly, or whose whole robust covariance is kept."""
+_WORTH_SPARSE = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,11 @@ class Whitener:
 
 def group_sums(codes: Array, values: Array, count: int) -> Array:
     """The totals of `values` (rows x m) for each of `count` codes."""
+    if values.shape[1] > 2 and values.size > _WORTH_SPARSE:
+        from scipy.sparse import csc_array
+
+        rows = len(codes)
+        return csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(count, rows)) @ values
     sums = np.empty((values.shape[1], count))
     for place, column in enumerate(values.T):
         sums[place] = np.bincount(codes, column, count)

@@ -56,6 +56,6 @@ class Totals:
     def merged(self) -> Grouped:
         if len(self._parts) > 1:
             keys = np.hstack([part.keys for part in self._parts])
-            self._parts = [grouped(keys, np.hstack([part.sums.T for part in self._parts]).T)]
+            self._parts = [grouped(keys, np.vstack([part.sums for part in self._parts]))]
         self._waiting, self.known_groups = 0, len(self._parts[0].sums)
         return self._parts[0]

@@ -87,6 +87,7 @@ def leverage(fit: Analysable, ax: Any, *, labels: int = 3) -> Figure:
     notable = survey.notable
     drawing.draw_leverage(panel, survey.clouds[2], max(fit.solution.rank, 1))
     _mark(fit, panel, notable.positions, notable.leverages, notable.standard, notable.cooks, labels)
+    canvas.legend(panel, loc="best", fontsize=8)
     hidden = f" (not shown: {numbers.count(survey.lone_rows, 'row')} at 1)" * bool(survey.lone_rows)
     canvas.label(panel, f"Leverage{hidden}", "Standardised residual", "Residuals against leverage")
     return figure

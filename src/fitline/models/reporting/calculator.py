@@ -10,7 +10,7 @@ from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.syntax import Node
 from fitline.formula.variables import ELEMENTARY, Numeric, canonical
-from fitline.inference.covariance import _VANISHING as VANISHING
+from fitline.inference.covariance import VANISHING
 from fitline.inference.distributions import t_critical
 from fitline.inference.meat import Meat
 from fitline.models.estimated import Estimated

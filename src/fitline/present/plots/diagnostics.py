@@ -92,7 +92,6 @@ def draw_leverage(ax: Axes, cloud: Cloud, rank: int) -> None:
         style = {"color": VERMILION if distance >= 0.5 else GREY, "linewidth": 1, "linestyle": dashes}
         ax.plot(leverages, contour, label=f"Cook's distance {distance:g}", **style)
         ax.plot(leverages, -contour, **style)
-    canvas.legend(ax, loc="best", fontsize=8)
 
 
 def draw_coefficients(ax: Axes, names: Sequence[str], estimates: Array, lower: Array, upper: Array) -> None:
