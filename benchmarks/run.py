@@ -13,6 +13,7 @@ from pathlib import Path
 from harness import table_rows
 
 SUITES = sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - {"run", "harness"})
+HEADER = "| job | fitline | peer | its time | ratio | goal |\n| --- | --: | --- | --: | --: | --: |"
 
 
 def main():
@@ -24,7 +25,7 @@ def main():
     for name in arguments.suites or SUITES:
         suite = import_module(name)
         print(f"\n### {suite.__doc__.splitlines()[0].rstrip('.')}\n")
-        print("| job | fitline | peer | its time | ratio | goal |\n| --- | --: | --- | --: | --: | --: |")
+        print(getattr(suite, "HEADER", HEADER))
         with tempfile.TemporaryDirectory() as folder:
             for race in suite.races(Path(folder)):
                 if isinstance(race, str):

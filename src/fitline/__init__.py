@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fitline.models.cross_validation import cross_validate as cross_validate
     from fitline.models.describe import describe as describe
     from fitline.models.fit import Fit as Fit
+    from fitline.models.group_fits import GroupFits as GroupFits
     from fitline.models.lars import lars as lars
     from fitline.models.nested import anova as anova
     from fitline.models.ols import ols as ols
@@ -32,6 +33,7 @@ __version__ = "0.1.0"
 # Each name is imported when it is first used, so that a program pays only for what it calls.
 _HOMES = {
     "Fit": "models.fit",
+    "GroupFits": "models.group_fits",
     "anova": "models.nested",
     "best_subset": "models.subset",
     "compare": "models.compare",

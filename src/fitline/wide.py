@@ -7,6 +7,7 @@ with no rounding at all (Ozaki's splitting). `depth` counts those slices, and ea
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -58,6 +59,8 @@ def words_for(depth: int) -> int:
 
 def total(parts: Iterable[Any], words: int) -> Wide:
     """The sum of float arrays of one shape, in `words` words."""
+    if words == 1:
+        return np.asarray(reduce(np.add, parts))[None]
     sums: list[Any] = []
     for part in parts:
         for index in range(min(len(sums), words - 1)):
@@ -70,7 +73,8 @@ def total(parts: Iterable[Any], words: int) -> Wide:
     for _ in range(len(sums) - 1):
         for index in reversed(range(len(sums) - 1)):
             sums[index], sums[index + 1] = two_sum(sums[index], sums[index + 1])
-    return np.array(sums + [np.zeros_like(sums[0])] * (words - len(sums)))
+    sums += [np.zeros(np.shape(sums[0])) for _ in range(words - len(sums))]
+    return np.array(sums)
 
 
 def product(a: Wide, b: Wide, words: int) -> Wide:

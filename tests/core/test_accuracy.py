@@ -66,6 +66,13 @@ def hard_design(kind, n, rng):
         case "cycle":
             X = np.arange(n)[:, None] % [2, 8, 7] * 0.1 + 0.7
             noise = 0.01
+        case "steps":
+            X = (
+                np.column_stack([np.roll(np.arange(n) * 3 // n, lag) for lag in (0, n // 600 + 1, n // 30)])
+                * 0.1
+                + 0.7
+            )
+            noise = 0.01
         case "outlier":
             X[n // 3] *= 1e10
     return X, X @ slopes + noise * rng.normal(size=n)
@@ -73,7 +80,7 @@ def hard_design(kind, n, rng):
 
 KINDS = [
     "plain", "mixed units", "offsets", "twins", "closest twins", "twins far out", "good fit", "near-perfect",
-    "perfect but for rounding", "float32", "jump", "cycle", "outlier",
+    "perfect but for rounding", "float32", "jump", "cycle", "steps", "outlier",
 ]  # fmt: skip
 
 

@@ -208,3 +208,17 @@ def test_small_fits_import_nothing_heavy():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not {"numba", "pandas", "matplotlib", "scipy.stats", "sklearn"} & set(loaded)
+
+
+@pytest.mark.filterwarnings("error::fitline.FitlineWarning")
+def test_a_prediction_that_rests_on_an_aliased_term_warns(twelve):
+    data = twelve.with_columns(total=pl.col("x") + pl.col("z") + 1e6)
+    for formula, unseen in (
+        ("y ~ g * h", {"g": "a", "h": "n"}),
+        ("y ~ x + z + total", {"x": 1, "z": 1, "total": 1e6}),
+    ):
+        with pytest.warns(fitline.FitlineWarning, match="Aliased"):
+            fit = fitline.ols(formula, data)
+        assert np.isfinite(fit.predict(data)).all()
+        with pytest.warns(fitline.FitlineWarning, match="depend on the aliased"):
+            fit.predict(unseen)

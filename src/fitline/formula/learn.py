@@ -48,7 +48,7 @@ class Seen:
 
 
 def _triangle(rows: Array) -> Array:
-    return np.linalg.qr(rows, mode="r")
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def _limited(name: str, levels: set[str]) -> set[str]:

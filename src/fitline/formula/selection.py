@@ -38,6 +38,12 @@ class Selection:
             **{name: kind for name, kind in extra.items() if kinds.get(name, Kind.TEXT) == Kind.TEXT},
         }
 
+    def takes_all_complete(self, batch: Batch) -> bool:
+        """Whether only a gap in the formula's own columns could drop a row of this batch."""
+        if self.required or self.subset is not None or self.frequency:
+            return False
+        return self.weights is None or bool(batch.numbers(self.weights).min() > 0)
+
     def choose(self, batch: Batch, kinds: Mapping[str, Kind]) -> Chosen:
         """The rows with every value present and a positive weight. An infinite value is an error."""
         wanted = self.wanted(kinds)

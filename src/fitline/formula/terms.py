@@ -21,6 +21,8 @@ from fitline.tables.table import Table
 MAX_TERMS = 100_000
 _MAX_PRODUCTS = 2_000_000
 
+_READERS: dict[str, Callable[[str, Node], Variable]] = {"C": as_factor, "poly": as_polynomial}
+
 _Set = dict[frozenset[int], None]
 """An ordered set of terms, each a set of variable numbers."""
 
@@ -140,8 +142,7 @@ class _Expansion:
         if node.op == "power":
             return self.power(node)
         if node.op == "call":
-            reader = {"C": as_factor, "poly": as_polynomial}.get(node.value, as_numeric)
-            return self.single(reader(self.text, node))
+            return self.single(_READERS.get(node.value, as_numeric)(self.text, node))
         if node.op == "negate":
             return self.sum("+", [node], adding)
         if node.op != "chain":

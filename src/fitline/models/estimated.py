@@ -1,6 +1,7 @@
 """A least squares model with its uncertainty: errors, intervals and the summary."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +9,11 @@ from typing import Any, Protocol, Unpack
 
 import numpy as np
 
-from fitline.errors import FitlineError, RowError, check_choice, listing
+from fitline.errors import FitlineError, FitlineWarning, RowError, check_choice, listing
 from fitline.formula.block import Block
 from fitline.inference.covariance import Covariance
 from fitline.inference.distributions import f_p_value, t_critical, t_p_value
+from fitline.inference.estimable import aliasing_relation
 from fitline.inference.goodness import Goodness
 from fitline.inference.rows import FittedRows
 from fitline.models.model import Model
@@ -223,6 +225,28 @@ class Estimated(Model):
             return result.T
 
         return work, [weight] if isinstance(weight, str) else []
+
+    def _on_complete_rows(
+        self, work: Callable[[Batch, Block], Array], precise: bool
+    ) -> Callable[[Batch], Array]:
+        if self.solution.kept.all():
+            return super()._on_complete_rows(work, precise)
+        relation = aliasing_relation(self.moments, self.solution)
+        message = (
+            f"Some predictions depend on the aliased {listing(self.aliased)}, which the data could not "
+            "estimate, and which counts as 0 in them."
+        )
+
+        def watchful(batch: Batch, block: Block) -> Array:
+            if relation.broken_by(block):
+                warnings.warn(message, FitlineWarning, stacklevel=1)
+            return work(batch, block)
+
+        return super()._on_complete_rows(watchful, precise)
+
+    @cached_property
+    def _plain_equation(self) -> tuple[Array, float] | None:
+        return super()._plain_equation if self.solution.kept.all() else None
 
     def fitted_rows(self, purpose: str) -> FittedRows:
         return FittedRows(self.data(purpose), self.design, self.selection, self.moments, self.solution)

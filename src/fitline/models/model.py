@@ -1,10 +1,11 @@
 """What every fitted model can do, however it was fitted: name its terms, predict, and be saved."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -24,8 +25,6 @@ from fitline.tables.batch import Array, Batch, Kind
 from fitline.tables.names import match_name
 from fitline.tables.options import ReadKeywords
 from fitline.tables.table import Table, result_frame
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -132,10 +131,18 @@ class Model(Printable):
         """
         if not reading and (quick := self._quick_prediction(new)) is not None:
             return quick
-        line = self.line
-        return self.per_row(
-            self.new_table(new, **reading), lambda _, block: line.predict(block), line.precise
-        )
+        table = self.new_table(new, **reading)
+        return _joined(table.map(self._new_columns, self._predictor()))
+
+    def _predictor(self) -> Callable[[Batch], Array]:
+        line, equation, names = self.line, self._plain_equation, self.design.measured[:-1]
+        careful = self._on_complete_rows(lambda _, block: line.predict(block), line.precise)
+
+        def predict(batch: Batch) -> Array:
+            quick = None if equation is None else _finite_sum(batch.strips(names), *equation, batch.size)
+            return careful(batch) if quick is None else quick
+
+        return predict
 
     def extrapolates(self, new: Any, **reading: Unpack[ReadKeywords]) -> Array:
         """For each row of `new`, whether a predictor lies outside the range that the model was fitted on.
@@ -179,6 +186,17 @@ class Model(Printable):
         self, table: Table, work: Callable[[Batch, Block], Array], precise: bool, also: Sequence[str] = ()
     ) -> Iterator[Array]:
         """`work` of the complete rows in each batch of new data, with NaN in the place of the others."""
+        wanted = dict.fromkeys(also, Kind.NUMBER) | self._new_columns
+        return table.map(wanted, self._on_complete_rows(work, precise))
+
+    def per_row(
+        self, table: Table, work: Callable[[Batch, Block], Array], precise: bool, also: Sequence[str] = ()
+    ) -> Array:
+        return _joined(self.per_batch(table, work, precise, also))
+
+    def _on_complete_rows(
+        self, work: Callable[[Batch, Block], Array], precise: bool
+    ) -> Callable[[Batch], Array]:
         design, kinds = self.design, self._new_columns
 
         def spread(batch: Batch) -> Array:
@@ -190,13 +208,7 @@ class Model(Printable):
             result[rows] = values
             return result
 
-        return table.map(dict.fromkeys(also, Kind.NUMBER) | kinds, spread)
-
-    def per_row(
-        self, table: Table, work: Callable[[Batch, Block], Array], precise: bool, also: Sequence[str] = ()
-    ) -> Array:
-        parts = list(self.per_batch(table, work, precise, also))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0)])
+        return spread
 
     @cached_property
     def _plain_equation(self) -> tuple[Array, float] | None:
@@ -220,12 +232,7 @@ class Model(Printable):
             new = np.array([row], np.float64)
         elif not (self.positional and type(new) is np.ndarray and new.dtype == np.float64 and new.flags.forc):
             return None
-        if new.shape[1:] != slopes.shape:
-            return None
-        with np.errstate(all="ignore"):
-            result = new @ slopes
-            result += intercept
-        return result if np.isfinite(result).all() else None
+        return _finite_sum([new.T], slopes, intercept, len(new)) if new.shape[1:] == slopes.shape else None
 
     def place_of(self, term: str) -> int:
         """Where a term is in `terms`, whichever way its powers, spaces and backticks are spelt."""
@@ -268,6 +275,23 @@ class Model(Printable):
 
     def _closing(self) -> list[Part]:
         return [Heading("Notes"), Bullets(notes)] if (notes := self.notes) else []
+
+
+def _joined(batches: Iterator[Array]) -> Array:
+    parts = list(batches)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0)])
+
+
+def _finite_sum(strips: list[Array], slopes: Array, intercept: float, rows: int) -> Array | None:
+    """The equation on plain columns, or None if a gap or an infinity calls for a closer look."""
+    result, place = np.full(rows, intercept), 0
+    with np.errstate(all="ignore"):
+        for strip in strips:
+            result += (
+                slopes[place] * strip[0] if len(strip) == 1 else slopes[place : place + len(strip)] @ strip
+            )
+            place += len(strip)
+        return result if math.isfinite(result.sum()) else None
 
 
 def reading_notes(table: Table, design: Design, selection: Selection) -> tuple[str, ...]:

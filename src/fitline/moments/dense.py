@@ -21,7 +21,9 @@ class DenseSums(NamedTuple):
 def tile_rows(slots: int, depth: int) -> int:
     """Rows enough to keep BLAS busy, and few enough to stay in cache and to keep 20 bits in a slice."""
     cells = (1 << 17) >> min(depth, 2)
-    return min(8192 if depth else 32768, max(cells // slots, 2048 >> min(depth, 2)))
+    return min(
+        8192 if depth else 32768, max(cells // slots, (4096 if slots > 256 else 2048) >> min(depth, 2))
+    )
 
 
 def about_origin(block: Block, origin: Origin, precise: bool, values: Array | None = None) -> Wide:

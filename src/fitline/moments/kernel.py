@@ -34,21 +34,24 @@ _two_sum = kernel(wide.two_sum, inline="always")
 _two_product = kernel(wide.two_product, inline="always")
 
 
+@kernel(inline="always")
+def _copy_as(dtype: Any, line: int, address: int, stride: int, rows: int, start: int, count: int) -> None:
+    for i in range(count):
+        row = lanes.load_index(rows + 8 * (start + i)) if rows else start + i
+        lanes.store_one(line + 8 * i, lanes.load_one(address + stride * row, dtype))
+
+
 @kernel
 def _copy(line: int, address: int, stride: int, dtype: int, rows: int, start: int, count: int) -> None:
     """Rows from `start` into a line, which is filled up with its first value. `rows` may address an index."""
-    for i in range(count):
-        row = int(lanes.load_one(rows + 8 * (start + i), np.int64)) if rows else start + i
-        place = address + stride * row
-        if dtype == 0:
-            value = lanes.load_one(place, np.float64)
-        elif dtype == 1:
-            value = lanes.load_one(place, np.float32)
-        elif dtype == 2:
-            value = lanes.load_one(place, np.int64)
-        else:
-            value = lanes.load_one(place, np.int32)
-        lanes.store_one(line + 8 * i, value)
+    if dtype == 0:
+        _copy_as(np.float64, line, address, stride, rows, start, count)
+    elif dtype == 1:
+        _copy_as(np.float32, line, address, stride, rows, start, count)
+    elif dtype == 2:
+        _copy_as(np.int64, line, address, stride, rows, start, count)
+    else:
+        _copy_as(np.int32, line, address, stride, rows, start, count)
     for i in range(count, _ROWS):
         lanes.store_one(line + 8 * i, lanes.load_one(line, np.float64))
 
@@ -148,6 +151,13 @@ def _carry(sums: Array, planes: int) -> None:
             store(address, load(address) + carried)
 
 
+@kernel(inline="always")
+def _next_row(rows: int, start: int, size: int) -> int:
+    if start + _ROWS >= size:
+        return 0
+    return lanes.load_index(rows + 8 * (start + _ROWS)) if rows else start + _ROWS
+
+
 @kernel
 def _plain_sums(
     sources: Array, rows: int, size: int, shift: Array, anchor: Array, tile: int, sums: Array, ranges: int
@@ -171,7 +181,7 @@ def _plain_sums(
                     store(response + at, multiply_add(slope, values, load(response + at)))
             store(extremes, least)
             store(extremes + _STEP, greatest)
-        _multiply(tile, slots, sources, slots, 0 if rows else start + _ROWS, part)
+        _multiply(tile, slots, sources, slots, _next_row(rows, start, size), part)
         _carry(sums, slots)
 
 
@@ -228,7 +238,7 @@ def _sliced_sums(
                     store(line + at, high)
                     store(lows + at, low)
                 rounder = rounder * 2.0**-_BITS
-        _multiply(tile, (depth + 1) * slots, sources, slots, 0 if rows else start + _ROWS, part)
+        _multiply(tile, (depth + 1) * slots, sources, slots, _next_row(rows, start, size), part)
         _carry(sums, (depth + 1) * slots)
 
 
@@ -269,7 +279,6 @@ def compiled_sums(block: Block, origin: Origin, depth: int) -> DenseSums:
     _sliced_sums(*arguments, depth) if depth else _plain_sums(*arguments)
     sums = sums[:-1, :planes, :planes]
     products = np.where(np.tri(planes, dtype=bool), sums.swapaxes(1, 2), sums)
-    if depth:
-        pairs = products.reshape(-1, depth + 1, slots, depth + 1, slots).swapaxes(2, 3)
-        products = wide.total(pairs.reshape(-1, slots, slots), len(sums))
+    pairs = products.reshape(-1, depth + 1, slots, depth + 1, slots).swapaxes(2, 3)
+    products = wide.total(pairs.reshape(-1, slots, slots), len(sums))
     return DenseSums(products, ranges[:, 0].min(axis=1), ranges[:, 1].max(axis=1), origin)

@@ -125,6 +125,11 @@ def load_one(_: Any, address: Any, dtype: Any) -> Any:
     return types.float64(types.int64, dtype), generate
 
 
+@_operation(types.int64(types.int64))
+def load_index(builder: Any, address: Any) -> Any:
+    return builder.load(builder.inttoptr(address, address.type.as_pointer()))
+
+
 @_operation(types.void(types.int64, types.float64))
 def store_one(builder: Any, address: Any, value: Any) -> None:
     builder.store(value, builder.inttoptr(address, _DOUBLE.as_pointer()))

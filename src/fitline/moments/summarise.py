@@ -26,6 +26,7 @@ LARGEST, SMALLEST = 1e120, 1e-120
 """Columns beyond these sizes have squares too near the ends of float64's range."""
 
 _SMALL_CELLS = 1 << 16
+_WORTH_THREADS = 1 << 24  # Multiplications.
 # Slots times (depth + 1). A taller tile falls out of the cache, and BLAS does better.
 _MAX_COMPILED_PLANES = 320
 # Spreadsheets and R write 15 digits, a little short of float64.
@@ -43,6 +44,9 @@ class Summariser:
     origin: Origin | None = None
     compiled: bool = False
     expect_gaps: bool = False
+    continuous: bool = False
+    """Whether no column repeats its values, so that the rows' rounding errors average out."""
+    rows: int | None = None
 
     @property
     def wanted(self) -> Wanted:
@@ -53,12 +57,15 @@ class Summariser:
         """Enough that a batch's moments are small beside it, and few enough to bound what it allocates."""
         slots = self.design.response_slot + 1
         cells = (1 << 22 if self.design.is_plain else 1 << 20) // max(slots + len(self.design.cell_panels), 4)
-        return max(cells, 4 * slots)
+        most = max(cells, 4 * slots)
+        if self.rows is None or self.rows * slots * max(slots, 16) < _WORTH_THREADS:
+            return most
+        return -(-self.rows // (2 * -(-self.rows // (2 * most))))  # Equal batches, and at least two.
 
     def __call__(self, batch: Batch) -> Moments:
-        if self.design.is_plain and self.selection == _EVERY_ROW and not self.expect_gaps:
+        if self.design.is_plain and not self.expect_gaps and self.selection.takes_all_complete(batch):
             # A gap anywhere shows in the sums, so clean data needs no scan.
-            moments = self.of_block(batch, self.design.block(batch, None), Counter())
+            moments = self.of_block(batch, self._weighted(batch, self.design.block(batch, None)), Counter())
             if math.isfinite(moments.noise.sum()):
                 return moments
         return self.of_block(batch, *self.block(batch))
@@ -66,10 +73,11 @@ class Summariser:
     def block(self, batch: Batch) -> tuple[Block, Counter[str]]:
         """A batch's observations, and the count of its dropped rows."""
         chosen = self.selection.choose(batch, self.design.terms.kinds)
-        block = self.design.block(batch, chosen.rows, self.depth > 0)
-        if self.selection.weights is not None:
-            block = replace(block, weights=batch.numbers(self.selection.weights))
-        return block, chosen.dropped
+        return self._weighted(batch, self.design.block(batch, chosen.rows, self.depth > 0)), chosen.dropped
+
+    def _weighted(self, batch: Batch, block: Block) -> Block:
+        name = self.selection.weights
+        return block if name is None else replace(block, weights=batch.numbers(name))
 
     def of_block(self, batch: Batch, block: Block, dropped: Counter[str]) -> Moments:
         if not block.size:
@@ -85,12 +93,17 @@ class Summariser:
             if block.cells:
                 products, diagonal = with_cells(products, block, sums.origin, self.depth)
             lengths = np.sqrt(np.concatenate([products[0].diagonal(), diagonal[0]]))
+            noise = math.sqrt(relative_error(self.depth)) * lengths
+            if block.size > 1024 and not (self.compiled or self.continuous):
+                noise[: block.dense_slots] *= 1.7  # BLAS adds in long runs, where equal terms round the same way.
+            if block.cells:
+                noise[block.dense_slots :] /= 2  # Sums by level are rounded only once.
             return Moments(
                 products,
                 diagonal,
                 sums.origin,
                 self.depth,
-                math.sqrt(relative_error(self.depth)) * lengths,
+                noise,
                 self._jitter(block, sums.origin, lengths),
                 self._rounding(block),
                 self._tally(batch, block, dropped, sums.lowest, sums.highest),
@@ -105,7 +118,7 @@ class Summariser:
             sizes[:dense] += computed * np.abs(origin.shift) * lengths[0]
         if origin.anchor.any():
             sizes[dense - 1] += 2 * np.linalg.norm(origin.anchor * sizes[:dense])
-        return sizes * (wide.PAIR_ROUNDING if self.depth else wide.ROUNDING / 4)
+        return sizes * (wide.PAIR_ROUNDING if self.depth else wide.ROUNDING / (32 if self.continuous else 2))
 
     def _rounding(self, block: Block) -> Array:
         rounding = np.full(self.design.slot_count, _WRITTEN_ROUNDING)
@@ -159,15 +172,15 @@ class Summariser:
         return Moments(products, diagonal, origin, self.depth, nothing, nothing, nothing, tally)
 
 
-_EVERY_ROW = Selection()
-
-
 def best_origin(moments: Moments, centre: bool, anchored: bool = True) -> Origin:
     """The means, and the least squares slopes of the dense columns, as far as plain arithmetic finds them."""
     dense = moments.response + 1
     shift, anchor = np.zeros(dense), np.zeros(dense)
     if centre:
         shift[1:] = moments.means()[1:dense]
+        # Subtracting a mean with low bits of its own would round every row the same way.
+        grid = wide.power_of_two(moments.lengths[:dense] / math.sqrt(moments.weight)) / 1024
+        shift = np.where(moments.lengths[:dense] > 0, np.round(shift / grid) * grid, shift)
     if anchored and dense > 2:
         first = 0 if centre else 1
         scale = wide.power_of_two(moments.lengths[first : dense - 1])
@@ -192,17 +205,20 @@ def plan(
     cells = (table.rows or 0) * slots if table.in_memory else 0
     compiled = slots * (depth + 1) <= _MAX_COMPILED_PLANES and worth_compiling(cells * (1 + 3 * depth) * 1e-9)
     sampler = Summariser(design, replace(selection, subset=None))
-    gaps = False
-    if origin is None and (sample := table.sample(sampler.wanted, 1024 + slots)) is not None:
-        try:
-            pilot = sampler(sample)
-        except FitlineError:  # The pass will meet the first faulty row, and name it.
-            return Summariser(design, selection, depth)
-        if pilot.tally.rows and math.isfinite(pilot.noise.sum()):
-            anchored = depth == 0 and pilot.tally.rows > slots + 16
-            origin = best_origin(pilot, design.terms.intercept, anchored)
-        gaps = bool(pilot.tally.dropped)
-    return Summariser(design, selection, depth, origin, compiled, gaps)
+    summariser = Summariser(design, selection, depth, origin, compiled, rows=table.rows)
+    if origin is not None or (sample := table.sample(sampler.wanted, 1024 + slots)) is None:
+        return summariser
+    try:
+        block, dropped = sampler.block(sample)
+    except FitlineError:  # The pass will meet the first faulty row, and name it.
+        return summariser
+    pilot = sampler.of_block(sample, block, dropped)
+    if not block.size or not math.isfinite(pilot.noise.sum()):
+        return summariser
+    origin = best_origin(pilot, design.terms.intercept, anchored=depth == 0 and block.size > slots + 16)
+    few = np.sort(block.only(block.places[:: max(1, block.size // 64)]).dense()[1:])
+    continuous = block.size > 64 and (few[:, 1:] == few[:, :-1]).sum(axis=1).max() <= 4
+    return replace(summariser, origin=origin, expect_gaps=bool(dropped), continuous=bool(continuous))
 
 
 def first_depth(table: Table) -> int:

@@ -185,7 +185,7 @@ def _error(
     directions, slopes = found.directions[0], found.coefficients[0]
     stretch = _largest_stretch(noise[:-1, None] * directions)
     if solution.absorbed:
-        stretch = 2 * stretch + moments.noise[0] / moments.lengths[0]
+        stretch = math.hypot(1.5 * stretch, moments.noise[0] / moments.lengths[0])
     shaken = _length(jitter[:-1, None] * directions)
     from_slopes = _length(noise[:-1] * slopes)
     moved = math.hypot(_length(jitter[:-1] * slopes), jitter[-1])

@@ -1,40 +1,76 @@
 """From a table to a least squares solution: the fast pass first, and more bits only if they are needed."""
 
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
-from fitline.moments.moments import Moments
+from fitline.moments.moments import Moments, Origin
 from fitline.moments.summarise import best_origin, first_depth, summarise
 from fitline.solvers.exact import solve
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Solution
+from fitline.tables.batch import Array
 from fitline.tables.table import Table
 
+Result = TypeVar("Result")
+
 DEEPEST = 5
+_SETTLES_RANK = 3
 ALLOWED_ERROR = 1e-11
 # More bits cost next to nothing on a textbook-sized table, so it is held to a higher standard.
 _FEW_ROWS, _ALLOWED_ON_FEW_ROWS = 100, 1e-13
 
 
+def with_enough_bits(
+    attempt: Callable[[int, bool], Result], table: Table, depth: int | None = None
+) -> Result:
+    """`attempt(depth, final)`, at a greater depth each time that it raises TooFewBits."""
+    depth = first_depth(table) if depth is None else depth
+    while True:
+        try:
+            return attempt(depth, depth == DEEPEST or not table.rereadable)
+        except TooFewBits as lack:
+            small = table.rows is not None and table.rows <= _FEW_ROWS
+            depth = max(depth + 1, _SETTLES_RANK) if lack.slices is None or small else depth + lack.slices
+            depth = depth if depth <= _SETTLES_RANK else DEEPEST
+
+
+def better_origin(design: Design, moments: Moments, depth: int) -> Origin:
+    """For a pass at `depth` after these moments fell short. The deepest is exact only with no anchor."""
+    return best_origin(moments, design.terms.intercept, anchored=depth < DEEPEST)
+
+
+def accurate(moments: Moments, slots: Array, final: bool, allowed: float = ALLOWED_ERROR) -> Solution:
+    """As `solve`, but unless `final` it also raises TooFewBits where the digits fall short."""
+    solution = solve(moments, slots, final)
+    if final or solution.error <= allowed:
+        return solution
+    # Where the response is the trouble, a better origin does most of what more slices would.
+    scaled = moments.noise[slots[solution.kept], None] * solution.directions[0]
+    lacking = max(min(solution.error, float(np.vdot(scaled, scaled))) / allowed, 2.0)
+    raise TooFewBits(math.ceil(math.log2(lacking) / 20))
+
+
 def least_squares(design: Design, table: Table, selection: Selection) -> tuple[Moments, Solution]:
     _check_rows(design, table.rows)
-    depth, origin = first_depth(table), None
-    while True:
+    moments: Moments | None = None
+
+    def attempt(depth: int, final: bool) -> tuple[Moments, Solution]:
+        nonlocal moments
+        origin = None if moments is None else better_origin(design, moments, depth)
         moments = summarise(design, table, selection, depth, origin)
         _check_rows(design, moments.tally.observations, moments)
-        final = depth == DEEPEST or not table.rereadable
         allowed = _ALLOWED_ON_FEW_ROWS if moments.tally.rows <= _FEW_ROWS else ALLOWED_ERROR
-        try:
-            solution = solve(moments, design.slots, final)
-            if final or solution.error <= allowed:
-                spans_constant(design, moments, solution, final)
-                return moments, solution
-        except TooFewBits:
-            pass
-        depth = 1 if depth == 0 else depth + 2
-        origin = best_origin(moments, design.terms.intercept, anchored=depth < DEEPEST)
+        solution = accurate(moments, design.slots, final, allowed)
+        spans_constant(design, moments, solution, final)
+        return moments, solution
+
+    return with_enough_bits(attempt, table)
 
 
 def _check_rows(design: Design, rows: int | None, moments: Moments | None = None) -> None:

@@ -17,7 +17,10 @@ _MAX_ROUNDS = 12
 
 
 class TooFewBits(Exception):
-    """The moments are too coarse to tell whether a column is aliased."""
+    """The moments are too coarse: by so many `slices`, or else to tell whether a column is aliased."""
+
+    def __init__(self, slices: int | None = None) -> None:
+        self.slices = slices
 
 
 class Aliased(Exception):
