@@ -19,7 +19,7 @@ _MATHEMATICS = {
     **dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", (f"\\{name}" for name in _GREEK.split()), strict=True)),
     **{sign: f"^{digit}" for digit, sign in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
     **{sign: f"_{digit}" for digit, sign in enumerate("₀₁₂₃₄₅₆₇₈₉")},
-    **{"×": r"\times", "−": "-", "⁻": "^-", "≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "≈": r"\approx"},
+    **dict(zip("×−⁻≤≥≠≈", (r"\times", "-", "^-", r"\leq", r"\geq", r"\neq", r"\approx"), strict=True)),
 }
 _LATEX = str.maketrans(
     {

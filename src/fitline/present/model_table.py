@@ -134,7 +134,8 @@ class ModelTable:
         caption = f"<caption>{escape(self.caption)}</caption>" if self.caption else ""
         notes = f'<td colspan="{len(self.names) + 1}" style="text-align:left;font-size:85%;max-width:30em">'
         return (
-            '<table class="tex2jax_ignore mathjax_ignore" style="border-collapse:collapse;border-top:2px solid">'
+            '<table class="tex2jax_ignore mathjax_ignore" '
+            'style="border-collapse:collapse;border-top:2px solid">'
             f"{caption}<thead>{row('', list(map(escape, self.names)), 'th')}</thead>{bodies}"
             f"<tfoot><tr>{notes}{escape(' '.join(self.notes))}</td></tr></tfoot></table>"
         )

@@ -49,7 +49,8 @@ def _equation(fit: Fit) -> Equation:
 
 
 def overview(fit: Fit, accuracy: Accuracy | None) -> list[Block]:
-    explained = f"{percentage(fit.r_squared)} of {'the variation' if fit.goodness.centred else 'the squares'} explained"
+    whole = "the variation" if fit.goodness.centred else "the squares about zero"
+    explained = f"{percentage(fit.r_squared)} of {whole} explained"
     share = cells.Number(fit.r_squared, numbers.share(fit.r_squared), "0.0000")
     dropped = f"{fit.n_dropped:,} dropped" if fit.n_dropped else "none dropped"
     scores = [

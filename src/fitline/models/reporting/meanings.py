@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fitline.errors import listing
+from fitline.errors import FitlineError, listing
 from fitline.models.estimated import Estimated
 from fitline.models.reporting.comparisons import Comparer, Difference, Setting
 from fitline.models.reporting.predictors import Predictor, Value, rounded
@@ -159,14 +159,11 @@ def _condition(setting: Setting, partners: Sequence[Predictor]) -> str:
 def _turn(comparer: Comparer, subject: Predictor) -> str:
     """Where the curve is highest or lowest, if it turns just once within the data."""
     lowest, highest = subject.span
-    if not subject.high > subject.low or any(
-        "/" in variable.label or "-" in variable.label  # It may have a pole between the points of the grid.
-        for variable in comparer.fit.design.terms.variables
-        if subject.name in variable.columns
-    ):
-        return "."
     grid = np.linspace(lowest, highest, 401)
-    rising = np.diff(comparer.heights([{subject.name: value} for value in grid.tolist()])) > 0
+    try:
+        rising = np.diff(comparer.heights([{subject.name: value} for value in grid.tolist()])) > 0
+    except FitlineError:
+        return "."
     turns = np.flatnonzero(rising[1:] != rising[:-1])
     if len(turns) != 1:
         return "."

@@ -91,7 +91,7 @@ def effect_plots(fit: Fit, ranked: Sequence[str], clear: int) -> list[Block]:
         Picture(f"effect-{place + 1}", f"The effect of {name}", partial(lambda at: drawn()[at], place))
         for place, name in enumerate(names)
     ]
-    text = "Each plot shows the prediction as one predictor varies and the others stay at their median or commonest level, with its 95% band."
+    text = "The prediction, with its 95% band, as one predictor varies and the others stay typical."
     if len(ranked) > len(names):
         text += f" Not drawn, as less clear: {listing(ranked[len(names) :])}."
     return [text, Gallery(pictures, columns)]

@@ -7,13 +7,11 @@ from fitline.inference.split import Split
 from fitline.models.fit import Fit
 from fitline.models.problem import GIVEN_WEIGHTS
 from fitline.tables.options import DEFAULTS
+from fitline.tables.table import Table
 
 
 def recipe(fit: Fit, path: Path, title: str | None) -> str:
     table, selection = fit.table, fit.selection
-    source = "data"
-    if table is not None and table.paths:
-        source = repr(table.source if len(table.paths) == 1 else [str(path) for path in table.paths[:100]])
     options: dict[str, Any] = {}
     if selection.weights is not None:
         options["frequency_weights" if selection.frequency else "weights"] = selection.weights
@@ -35,12 +33,19 @@ def recipe(fit: Fit, path: Path, title: str | None) -> str:
     model = (
         ["X", "y"] + ["intercept=False"] * (not fit.design.terms.intercept)
         if fit.positional
-        else [repr(fit.formula), source]
+        else [repr(fit.formula), _source(table)]
     )
     named = "" if title is None else f", title={title!r}"
     return (
         f"import fitline\n\nfit = fitline.ols({', '.join(model + written)})\nfit.report({path.name!r}{named})"
     )
+
+
+def _source(table: Table | None) -> str:
+    if table is None or not table.paths:
+        return "data"
+    is_a_list = table.source.endswith(" more") and len(table.paths) > 1
+    return repr([path.name for path in table.paths] if is_a_list else table.source)
 
 
 def _test_size(split: Split) -> float:

@@ -65,7 +65,7 @@ def anova(fit: Fit) -> list[Block]:
 
 
 def checks(fit: Fit) -> list[Block]:
-    rows = [
+    rows: list[list[Cell]] = [
         [one.name.capitalize(), badge(one), f"{one.summary} {one.evidence}".strip()]
         for one in fit.check().results
     ]
@@ -74,7 +74,7 @@ def checks(fit: Fit) -> list[Block]:
 
 def tests(fit: Fit) -> list[Block]:
     results = fit.tests().results
-    rows = [
+    rows: list[list[Cell]] = [
         [
             one.name,
             probability(one.p_value),
@@ -104,7 +104,9 @@ def collinearity(fit: Fit) -> list[Block]:
     if len(fit.design.terms.terms) < 2:
         return []
     ranked = sorted(fit.inflations(), key=lambda one: -one.se_inflation)
-    rows = [[one.term, fixed(one.df, 0), fixed(one.vif, 2), fixed(one.se_inflation, 2)] for one in ranked]
+    rows: list[list[Cell]] = [
+        [one.term, fixed(one.df, 0), fixed(one.vif, 2), fixed(one.se_inflation, 2)] for one in ranked
+    ]
     return [
         Table(["Term", "df", "VIF", "Error widened by"], rows),
         "The variance inflation factor is 1 for a term unrelated to the others. Above about 10, its own "

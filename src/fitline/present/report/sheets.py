@@ -23,7 +23,7 @@ _CHART_ROWS = 5000
 
 @dataclass(frozen=True)
 class RowResults:
-    """Batches of columns by heading. The first three are the row's label, its response and its fitted value."""
+    """Batches of columns by heading. The first three are the label, the response and the fitted value."""
 
     count: int
     response: str
@@ -188,7 +188,7 @@ def write_workbook(
         else:
             if (written := _write_rows(book, results)) < results.count:
                 cut = f"Excel has room for only the first {written:,} of the {results.count:,} rows, so the "
-                cut += f"last {results.count - written:,} are left out of the Rows sheet. Every statistic uses them all."
+                cut += f"last {results.count - written:,} are left out of the Rows sheet. The fit uses all."
                 summary.line([], cut, bold=True, bg_color=_TINTS["mild"])
             summary.sheet.insert_chart(1, _LAST_COLUMN + 1, _chart(book, results), {"x_offset": 16})
         summary.row += 1
