@@ -4,20 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from fitline.errors import FitlineError, RowError
-from fitline.tables.batch import Array, Kind
+from fitline.tables.batch import Kind
 from fitline.tables.dialect import declared_separator, guess_separator, single_spaced, split_rows
 from fitline.tables.footer import footer_start
 from fitline.tables.grid import AMONG, Grid, Plan, grid_table, plan_table
 from fitline.tables.layout import HEAD_ROWS
 from fitline.tables.limits import check_columns
-from fitline.tables.numerals import is_missing_number
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
+from fitline.tables.scanner import Scanner
 from fitline.tables.stored import NumpyColumn, Stored
 from fitline.tables.streamed import Load, Piece, StreamedTable
 from fitline.tables.table import Table, Wanted
@@ -25,7 +24,6 @@ from fitline.tables.text import SMALL_FILE, TextFile, count_byte
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 _TAIL_BYTES = 1 << 14
-_HIDDEN_POINT = "\x1f"
 
 
 def open_delimited(file: TextFile, head: bytes, whole: bool, options: ReadOptions, origin: Origin) -> Table:
@@ -80,8 +78,7 @@ class DelimitedTable(StreamedTable):
         self._head = head.rows
         self._sep = plan.origin.sep or ","
         self._places = dict(zip(plan.names, plan.places, strict=True))
-        self._untidy: set[str] = set()
-        self._markers: dict[str, str] = {}
+        self._scanner = Scanner(self._sep, plan.width, options.missing)
         self._sums: dict[int, float] = {}
         self._header_line = header_line
         self._intruder_notes: list[str] = []
@@ -110,126 +107,36 @@ class DelimitedTable(StreamedTable):
         piece._file = self._file.piece(index, count, self.origin.first_row - 1)
         return piece
 
-    def _load(self, wanted: Wanted, chunk: bytes, last: bool) -> Piece:
-        import polars as pl
-
-        footer = None
-        if last:
-            chunk, footer = self._cut_footer(chunk)
-        chunk = self._without_intruders(chunk)
-        if self._sep == " ":
-            chunk = single_spaced(chunk)
-        plain = {name for name, kind in wanted.items() if kind is Kind.NUMBER and self._is_plain(name)}
-        for typed in (plain, set()) if plain else (plain,):
-            try:
-                piece = self._parse(wanted, chunk, typed)
-            except pl.exceptions.PolarsError:
-                continue
-            if piece:
-                for name in plain - typed:
-                    self._learn_from(name, piece.frame)
-                return replace(piece, footer=footer)
-            break
-        return replace(self._split(wanted, chunk), footer=footer)
-
-    def _without_intruders(self, chunk: bytes) -> bytes:
-        """Subtotals, comments and the header again are emptied, which leaves the line numbers as they are."""
-        size = len(chunk)
-        header = self._header_line
-        if header and max(header) in chunk and header in chunk:
-            chunk = re.sub(rb"(?m)^%b(?=\r?$)" % re.escape(header), b"", chunk)
-        if (b"#" in chunk and b"\n# " in chunk) or (b"l" in chunk and b"ubtotal" in chunk):
-            chunk = re.sub(
-                rb'(?m)^(?:# \D[^\r\n%b]*|"?[Ss]ubtotal\b[^\r\n]*)(?=\r?$)' % re.escape(self._sep.encode()),
-                b"",
-                chunk,
-            )
-        if len(chunk) < size:
-            self._intruder_notes = [f"Skipped lines among the data, each {AMONG}."]
-        return chunk
-
     def notes(self, names: Sequence[str]) -> list[str]:
         return [*super().notes(names), *self._intruder_notes]
 
-    def _is_plain(self, name: str) -> bool:
-        spelling = self.converter(name).spelling
-        return (
-            not (spelling.unit or spelling.currency or name in self._untidy) and spelling.kind is Kind.NUMBER
-        )
+    def _load(self, wanted: Wanted, chunk: bytes, last: bool) -> Piece:
+        chunk, footer = self._cut_footer(chunk) if last else (chunk, None)
+        chunk = self._without_intruders(chunk)
+        if self._sep == " ":
+            chunk = single_spaced(chunk)
+        numbers = {name: self.converter(name).spelling for name in wanted if wanted[name] is Kind.NUMBER}
+        marks = {
+            self._places[name]: spelling.decimal
+            for name, spelling in numbers.items()
+            if spelling.kind is Kind.NUMBER and not (spelling.unit or spelling.currency)
+        }
+        piece = self._scanner.piece(chunk, [self._places[name] for name in wanted], marks)
+        return replace(piece or self._split(wanted, chunk), footer=footer)
 
-    def _learn_from(self, name: str, frame: Any) -> None:
-        """Spare later chunks a failed try at a column that polars could not read as numbers."""
-        place = str(self._places[name])
-        cells = frame[place].drop_nulls()
-        comma = self.converter(name).spelling.decimal == ","
-        digits = cells.str.replace(",", ".", literal=True) if comma else cells
-        unread = cells.filter(digits.cast(float, strict=False).is_null())
-        if not len(unread):
-            return
-        marker = self._markers.get(place, unread[0])
-        if (
-            (unread == marker).all()
-            and (is_missing_number(marker) or marker in self.options.missing)
-            and marker != "."
-        ):
-            self._markers = {**self._markers, place: marker}
-        else:
-            self._untidy.add(name)
-
-    def _parse(self, wanted: Wanted, chunk: bytes, typed: set[str]) -> Piece | None:
-        """The chunk by polars, with the `typed` columns as numbers; None if it needs a closer look."""
-        import polars as pl
-
-        quoted = b'"' in chunk
-        if quoted and self._sep != " " and b" " in chunk and f'{self._sep} "'.encode() in chunk:
-            chunk = chunk.replace(f'{self._sep} "'.encode(), f'{self._sep}"'.encode())
-        marks = {name: self.converter(name).spelling.decimal for name in typed}
-        comma = "," in marks.values()
-        # Told of decimal commas, polars still takes 1.234 for a fraction, so points are hidden from it.
-        hidden = comma and b"." in chunk
-        width = self._plan.width
-        # Two spare columns catch rows that are too long, which polars overlooks unless it reads them all.
-        schema: dict[str, Any] = {str(place): pl.String for place in range(width + 2)}
-        for name, mark in marks.items():
-            if mark != "." or not comma:
-                schema[str(self._places[name])] = pl.Float64 if mark else pl.Int64
-        markers = {place: marker for place, marker in self._markers.items() if schema[place] != pl.String}
-        header = self._sep.join(schema).encode() + b"\n"
-        columns = [pl.col(str(self._places[name])) for name in wanted]
-        if hidden:
-            columns = [
-                column.str.replace_all(_HIDDEN_POINT, ".", literal=True)
-                if schema[column.meta.output_name()] == pl.String
-                else column
-                for column in columns
-            ]
-        checks = [pl.col(str(place)) for place in (width, width + 1)]
-        checks += [pl.col(str(width - 1)).is_null().alias("short")] * (self._sep == " ")
-        source = header + (chunk.replace(b".", _HIDDEN_POINT.encode()) if hidden else chunk)
-        frame = (
-            pl.scan_csv(
-                source, separator=self._sep, schema=schema, decimal_comma=comma, null_values=markers or None
-            )
-            .select(*columns, *checks)
-            .collect()
-        )
-        if any(
-            (frame[str(place)].drop_nulls().str.strip_chars() != "").any() for place in (width, width + 1)
-        ):
-            return None
-        rows = pl.DataFrame(frame.get_columns()[: len(wanted)])
-        lines = (
-            count_byte(chunk, "\n") + (not chunk.endswith(b"\n") and bool(chunk)) if quoted else frame.height
-        )
-        if b"\r" in chunk and count_byte(chunk, "\r") > lines:
-            chunk_ends = chunk.replace(b"\r\r\n", b"\n\n")
-            return self._parse(wanted, chunk_ends, typed) if len(chunk_ends) < len(chunk) else None
-        if lines == frame.height and not _may_have_blank_rows(rows):
-            return None if self._sep == " " and frame["short"].any() else Piece(rows, lines)
-        offsets, filled = _records(chunk, self._sep)
-        if len(offsets) != frame.height or (self._sep == " " and frame["short"].filter(filled).any()):
-            return None
-        return Piece(rows.filter(filled), lines, offsets[filled])
+    def _without_intruders(self, chunk: bytes) -> bytes:
+        """Subtotals, comments and the header again are emptied, which leaves the line numbers as they are."""
+        size, header = len(chunk), self._header_line
+        # Looking for one byte first is far faster, and usually enough.
+        if header and max(header) in chunk and header in chunk:
+            chunk = _emptied(re.escape(header), chunk)
+        if b"#" in chunk and b"\n# " in chunk:
+            chunk = _emptied(rb"# \D[^\r\n%b]*" % re.escape(self._sep.strip().encode()), chunk)
+        if b"b" in chunk and b"ubtotal" in chunk:
+            chunk = _emptied(rb'"?[Ss]ubtotal\b[^\r\n]*', chunk)
+        if len(chunk) < size:
+            self._intruder_notes = [f"Skipped lines among the data, each {AMONG}."]
+        return chunk
 
     def _split(self, wanted: Wanted, chunk: bytes) -> Piece:
         import polars as pl
@@ -281,24 +188,5 @@ class DelimitedTable(StreamedTable):
         return self._sums.get(place, np.nan)
 
 
-def _may_have_blank_rows(frame: Any) -> bool:
-    columns: Sequence[Any] = sorted(frame.get_columns(), key=lambda column: not column.dtype.is_numeric())
-    blank = None
-    for column in columns:
-        if column.dtype.is_numeric() and not column.has_nulls():
-            return False
-        empty = column.is_null() if column.dtype.is_numeric() else (column < "!").fill_null(True)
-        blank = empty if blank is None else blank & empty
-        if not blank.any():
-            return False
-    return True
-
-
-def _records(chunk: bytes, sep: str) -> tuple[Array, Array]:
-    """The line on which each record starts, and whether it holds anything."""
-    codes = np.frombuffer(chunk if chunk.endswith(b"\n") else chunk + b"\n", np.uint8)
-    ends = np.flatnonzero(codes == ord("\n"))
-    closing = np.flatnonzero(np.searchsorted(np.flatnonzero(codes == ord('"')), ends) % 2 == 0)
-    starts = np.append(0, ends[closing] + 1)[:-1]
-    content = (codes > ord(" ")) & (codes != ord(sep)) & (codes != ord('"'))
-    return np.append(0, closing + 1)[:-1], np.logical_or.reduceat(content, starts)
+def _emptied(line: bytes, chunk: bytes) -> bytes:
+    return re.sub(rb"(?m)^%b(?=\r?$)" % line, b"", chunk)

@@ -77,13 +77,8 @@ def guess_separator(chunk: bytes) -> str:
     scores = {sep: _score(head, sep) for sep in present}
     # A single column may hold spaces and decimal commas of its own.
     one_column = _score(head, "\x1f", fewest=1)
-    scores = {
-        sep: score
-        for sep, score in scores.items()
-        if score >= (one_column if sep in " ," and one_column > 1.7 else 0.01)
-    }
-    if scores.get(" ", 0) <= 1:
-        scores.pop(" ", None)
+    least = {",": one_column if one_column > 1.7 else 0.01, " ": max(one_column, 1.01)}
+    scores = {sep: score for sep, score in scores.items() if score >= least.get(sep, 0.01)}
     return max(scores, key=scores.__getitem__, default=";" if "," in present else ",")
 
 

@@ -61,15 +61,12 @@ def _is_labelled_total(row: Row, above: Sequence[Row], pattern: Pattern) -> bool
     if label.lower() != "average" or pattern.match(row)[1] or len(filled(row)) < pattern.used:
         return True
     # "Average" is also a grade.
-    return any(
-        abs(
-            _value(row, place, mark) * len(above) / (sum(_value(other, place, mark) for other in above) or 1)
-            - 1
-        )
-        < 0.01
+    totals = (
+        (_value(row, place, mark) * len(above), sum(_value(other, place, mark) for other in above))
         for place in pattern.typed
         for mark in ".,"
     )
+    return any(abs(implied - found) < 0.01 * abs(found) for implied, found in totals)
 
 
 def _value(row: Row, place: int, decimal: str) -> float:

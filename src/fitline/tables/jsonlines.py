@@ -18,7 +18,7 @@ from fitline.tables.origin import Origin
 from fitline.tables.stored import Stored
 from fitline.tables.streamed import Load, Piece, StreamedTable
 from fitline.tables.table import Table, Wanted
-from fitline.tables.text import TextFile, count_byte, reading_errors
+from fitline.tables.text import TextFile, count_lines, reading_errors
 
 _LARGEST_DOCUMENT = 1 << 28
 _TRUTHS = {"true": "True", "false": "False"}
@@ -80,7 +80,7 @@ class JsonLinesTable(StreamedTable):
     def _load(self, wanted: Wanted, chunk: bytes) -> Piece:
         import polars as pl
 
-        lines = count_byte(chunk, "\n") + (not chunk.endswith(b"\n"))
+        lines = count_lines(chunk)
         typed = {name: pl.Float64 if kind is Kind.NUMBER else pl.String for name, kind in wanted.items()}
         try:
             frame = pl.read_ndjson(b" " + chunk, schema=typed)

@@ -17,6 +17,7 @@ from fitline.tables.limits import LONGEST_LINE, check_limit
 SMALL_FILE = 1 << 20
 """Below this, Python reads a file in less time than polars takes to import."""
 CHUNK = 8 << 20
+_LINES_A_CHUNK = 300_000
 _PACKERS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ": "lzma"}
 
 
@@ -38,6 +39,10 @@ def reading_errors(source: str) -> Iterator[None]:
 
 def count_byte(chunk: bytes, byte: str) -> int:
     return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(byte))) if ord(byte) in chunk else 0
+
+
+def count_lines(chunk: bytes) -> int:
+    return count_byte(chunk, "\n") + (not chunk.endswith(b"\n"))
 
 
 def _as_utf8(chunk: bytes) -> bytes:
@@ -105,7 +110,9 @@ class TextFile:
         with self._open() as (stream, file):
             size = self.path.stat().st_size
             held = self._read(stream, SMALL_FILE, quotes).removeprefix(codecs.BOM_UTF8)
-            while following := self._read(stream, CHUNK, quotes):
+            # Short lines take much more memory parsed than as text.
+            step = min(CHUNK, _LINES_A_CHUNK * len(held) // max(1, count_lines(held)) + 1)
+            while following := self._read(stream, step, quotes):
                 if len(following) < SMALL_FILE // 16:
                     # Notes below the data must arrive together with the last rows.
                     held += following

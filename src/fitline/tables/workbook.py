@@ -81,6 +81,9 @@ def _zipped_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
         for name in archive.namelist():
             if re.search(r"worksheets/[^/]+\.xml$", name):
                 check_cells(source, *_span(archive, name))
+            elif name == "content.xml":
+                for sheet in archive.read(name).split(b"</table:table>"):
+                    check_cells(source, *_open_document_span(sheet))
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
 
     def rows(name: str) -> Sequence[Row]:
@@ -104,6 +107,18 @@ def _span(archive: zipfile.ZipFile, name: str) -> tuple[int, int]:
             rows = max(rows, int(cell[1]) if cell else 0)
             for letters in set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', block)):
                 columns = max(columns, sum((code - 64) * 26**i for i, code in enumerate(reversed(letters))))
+    return rows, columns
+
+
+def _open_document_span(sheet: bytes) -> tuple[int, int]:
+    """Likewise for OpenDocument, where a few bytes can repeat a row or a cell any number of times."""
+    passed = rows = columns = 0
+    for row in sheet.split(b"</table:table-row>"):
+        passed += 1 + sum(int(count) - 1 for count in re.findall(rb'rows-repeated="(\d+)"', row))
+        if (last := row.rfind(b"office:value-type")) >= 0:
+            cells = row[max(0, row.find(b"<table:table-row")) : row.find(b">", last)]
+            repeats = sum(int(count) - 1 for count in re.findall(rb'columns-repeated="(\d+)"', cells))
+            rows, columns = passed, max(columns, cells.count(b"<table:table-cell") + repeats)
     return rows, columns
 
 
