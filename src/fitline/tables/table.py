@@ -20,6 +20,7 @@ Wanted: TypeAlias = Mapping[str, Kind]
 """The columns to read, each with the kind to read it as. Any column can be read as text."""
 
 BATCH_CELLS = 1 << 20
+_BYTES_A_CELL = 5
 
 
 class NoRowsError(FitlineError):
@@ -76,6 +77,13 @@ class Table(ABC):
     def check_unchanged(self) -> None:
         """Raise if the source is known to have changed since it was opened."""
         return
+
+    def expected_rows(self) -> int | None:
+        """The rows, or a generous guess from the size of the files, or None."""
+        if self.rows is not None or not self.paths:
+            return self.rows
+        self.check_unchanged()
+        return sum(path.stat().st_size for path in self.paths) // (_BYTES_A_CELL * len(self.names))
 
     def share_read(self, rows: int) -> float | None:
         """How far a pass has come once it has read this many rows, from 0 to 1, where that can be told."""
