@@ -2,11 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from exact import exact_fit
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fitline
-from exact import exact_fit
 from fitline.tables.examples import EXAMPLES
 
 
@@ -49,7 +49,7 @@ def test_units_and_offsets_need_no_tuning(seed, x_power, y_power, offset):
 def test_a_given_rate_takes_the_textbook_steps(twelve):
     x, y = twelve.select("x", "z").to_numpy().astype(float), twelve["y"].to_numpy()
     design, coef = np.column_stack([np.ones(12), (x - x.mean(0)) / x.std(0)]), np.zeros(3)
-    with pytest.warns(fitline.FitlineWarning, match="ran out of steps at 5 steps"):
+    with pytest.warns(fitline.FitlineWarning, match="ran out of steps after 5"):
         fit = fitline.ols("y ~ x + z", twelve, solver="gd", learning_rate=0.1, max_steps=5)
     for step in range(6):
         fitted = design @ coef

@@ -9,6 +9,7 @@ from fitline.tables.batch import Array
 
 MOST_POINTS = 5000
 """Beyond this many, marks would hide one another, so the points are counted on a grid."""
+LARGEST_DRAWN = 1e300
 _MOST_CELLS = 256
 
 
@@ -55,9 +56,9 @@ class Cloud:
 
     @classmethod
     def of(cls, x: Array, y: Array) -> "Cloud":
-        """Points that are not finite are left out."""
+        """Points that are missing, or too far out for any axis, are left out."""
         x, y = np.array(x, np.float64), np.array(y, np.float64)
-        if not (finite := np.isfinite(x) & np.isfinite(y)).all():
+        if not (finite := (np.abs(x) < LARGEST_DRAWN) & (np.abs(y) < LARGEST_DRAWN)).all():
             x, y = x[finite], y[finite]
         across, up = (Span(float(v.min(initial=np.inf)), float(v.max(initial=-np.inf))) for v in (x, y))
         return cls(len(x), across, up, x, y)._bounded()

@@ -242,8 +242,10 @@ def _number_summary(survey: Survey, name: str, kind: Kind, place: int) -> Column
     if not count:
         return summary
     lowest, highest = float(survey.lowest[place]), float(survey.highest[place])
-    sd = math.sqrt(group.squares[at] / (count - 1)) if count > 1 else math.nan
-    summary = replace(summary, mean=float(group.means[at]), sd=sd, minimum=lowest, maximum=highest)
+    underflowed = lowest < highest and not group.squares[at]
+    sd = math.sqrt(group.squares[at] / (count - 1)) if count > 1 and not underflowed else math.nan
+    mean = float(group.means[at]) if np.isfinite(group.means[at]) else math.nan
+    summary = replace(summary, mean=mean, sd=sd, minimum=lowest, maximum=highest)
     ordered = survey.sample.column(place)
     ordered.sort()
     if not len(ordered := ordered[: np.searchsorted(ordered, np.inf)]):

@@ -61,10 +61,10 @@ class Descent(Printable):
         if not self.ran_out:
             cause, remedy = f"it stalled after {steps}, since the columns are nearly collinear", "Use"
         elif self.accelerated:
-            cause, remedy = f"it ran out of steps at {steps}", "Raise max_steps, or use"
+            cause, remedy = f"it ran out of steps after {self.steps:,}", "Raise max_steps, or use"
         else:
             cause, remedy = (
-                f"it ran out of steps at {steps}",
+                f"it ran out of steps after {self.steps:,}",
                 "Raise max_steps, change the learning rate, or use",
             )
         return [

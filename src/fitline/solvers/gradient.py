@@ -99,7 +99,7 @@ class Path:
 
 def descend(bowl: Bowl, learning_rate: float | None, max_steps: int) -> Path:
     """With a `learning_rate`, the textbook iteration; else Nesterov's, restarted whenever it turns uphill."""
-    rate = _CAUTION / bowl.steepest() if learning_rate is None else learning_rate
+    rate = _CAUTION / bowl.steepest() if learning_rate is None else float(learning_rate)
     curvature, pull = bowl.curvature, bowl.pull
     point = ahead = bowl.start
     steps, points, stride = [0], [point], 1

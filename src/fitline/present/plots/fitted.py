@@ -25,6 +25,7 @@ from fitline.present.plots.canvas import (
 from fitline.tables.batch import Array
 
 _SOME = 400
+"""So few points can stand above the lines without hiding them."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def draw_scatter(ax: Axes, scatter: Scatter, colours: Sequence[str] = (BLUE, VER
             shown = draw_cloud(
                 ax, cloud, f"{name} ({cloud.size:,} rows)", colours[place], MARKERS[place], 24 + 14 * place
             )
-            shown.set_zorder(2)
+            shown.set_zorder(4.5 if cloud.counts is None and cloud.size < _SOME else 2)
     label(ax, scatter.x_label, scatter.y_label)
     if scatter.dated:
         show_dates(ax.xaxis)

@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from fitline.inference.cloud import Cloud
+from fitline.inference.cloud import LARGEST_DRAWN, Cloud
 from fitline.inference.summaries import ColumnSummary
 from fitline.present import numbers
 from fitline.present.plots.canvas import (
@@ -60,14 +61,20 @@ def _draw_distributions(axes: Sequence[Axes], columns: Sequence[ColumnSummary]) 
             of = f", top {len(levels)} of {column.distinct:,}" if column.distinct != len(levels) else ""
             label(ax, f"Rows by {shortened(column.name, 20)}{of}", width=28)
             continue
-        if len(column.heights):
+        if len(column.heights) and np.abs(column.bins).max() < LARGEST_DRAWN:
             ax.stairs(column.heights, column.bins, fill=True, color=BLUE)
             ax.locator_params(axis="y", integer=True)
             if column.kind is Kind.DATE:
                 show_dates(ax.xaxis, 3)
         else:
             ax.set(xticks=[], yticks=[])
-            reason = "too many levels" if column.count else "no values"
+            reason = (
+                "no values"
+                if not column.count
+                else "too many levels"
+                if column.kind is Kind.TEXT
+                else "too large"
+            )
             write(ax, reason, (0.5, 0.5), xycoords="axes fraction", ha="center", color=GREY)
         label(ax, shortened(column.name), "Rows")
     for ax in axes[len(columns) :]:
@@ -125,10 +132,11 @@ def _draw_pairs(axes: Sequence[Axes], columns: Sequence[ColumnSummary], values: 
         if across:
             ax.sharey(axes[place - across])
         draw_cloud(ax, Cloud.of(values[across], values[up]), size=24 if count == 1 else 11)
-        ax.locator_params(nbins=3 if count > 1 else 6)
         for axis, column in ((ax.xaxis, columns[across]), (ax.yaxis, columns[up])):
             if column.kind is Kind.DATE:
                 show_dates(axis, 3)
+            else:
+                axis.set_major_locator(MaxNLocator(3 if count > 1 else 6, steps=[1, 2, 5, 10]))
         x, y = (shortened(columns[one].name, 16 if count > 1 else 40) for one in (across, up))
         label(ax, x if up == count else None, None if across else y)
         ax.tick_params(labelbottom=up == count, labelleft=not across)
