@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Aliased")
 
 @pytest.mark.parametrize(("title", "plant", "name"), RATES["SCENARIOS"])
 def test_planted_faults_are_found_and_clean_data_passes(title, plant, name):
-    rate = RATES["finding_rate"](plant, name, 1000, 12)
+    rate = RATES["finding_rate"](plant, name, 1000, 20)
     assert rate > 0.9 if name else rate < 0.2
 
 
@@ -66,6 +66,16 @@ def test_right_weights_pass_and_wrong_ones_do_not():
     for scale, passes in ((np.exp(-w / 2), True), (1, False)):
         fit = fitline.ols(x, x + noise * scale, weights=np.exp(w))
         assert (fit.check()["constant variance"].verdict == "ok") == passes
+
+
+@pytest.mark.parametrize("subjects", [50, 400])
+def test_a_paired_design_is_not_blamed_for_its_mirrored_residuals(subjects):
+    random = np.random.default_rng(0)
+    subject, after = np.divmod(np.arange(2 * subjects), 2)
+    y = 3 * random.normal(size=subjects)[subject] + after + random.normal(size=2 * subjects)
+    fit = fitline.ols("y ~ after + C(subject)", {"y": y, "after": after, "subject": subject})
+    assert fit.tests()["Breusch-Godfrey"].p_value < 1e-4
+    assert not fit.check().findings
 
 
 def test_a_wild_row_outranks_what_it_mimics():

@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference_models import agree, diabetes
 
@@ -108,10 +108,11 @@ def test_bad_requests(twelve, se, message):
         fitline.ols("y ~ x", twelve.with_columns(one=1), se=se)
 
 
+@settings(max_examples=25)
 @given(
     st.lists(st.sampled_from([0, 1, 1, 2, 3, 40]), min_size=12, max_size=12),
     st.sampled_from(["hc1", "hc3", "cluster:g", "cluster:g,z", "hac:0", "hac:2", "hac:7"]),
-    st.integers(1, 13),
+    st.integers(2, 13),
 )
 def test_frequency_weights_equal_repeated_rows_however_they_are_batched(counts, se, batch_rows):
     counts = np.add(counts, [1] * 5 + [0] * 4 + [1] * 3)

@@ -80,7 +80,7 @@ def test_models_that_dropped_different_rows_are_refitted():
     ("small", "message"),
     [
         (lambda t: fitline.ols("y ~ s1", t), "not within"),
-        (lambda t: fitline.ols("y ~ s1 + s2", t), "same number of coefficients"),
+        (lambda t: fitline.ols("y ~ s1 + s2 + s3", t), "same number of coefficients"),
         (lambda t: fitline.ols("log(y) ~ bp", t), "different responses"),
         (lambda t: fitline.ols("y ~ bp", t[1:]), "not fitted on the same rows"),
         (lambda t: fitline.ols("y ~ bp", pl.concat([t, t])), "not fitted on the same rows"),
@@ -89,13 +89,14 @@ def test_models_that_dropped_different_rows_are_refitted():
             lambda t: fitline.ols("y ~ bp", t.with_columns(pl.col("bp").reverse())),
             "not fitted on the same rows",
         ),
+        (lambda t: fitline.ols("y ~ C(sex)", t.with_columns(pl.col("sex").reverse())), "the same rows"),
         (lambda t: "y ~ bp", "results of fitline.ols"),
     ],
 )
 def test_models_that_cannot_be_compared(small, message):
     table = fitline.example("diabetes")
     with pytest.raises(FitlineError, match=message):
-        fitline.anova(small(table), fitline.ols("y ~ bp + s5", table))
+        fitline.anova(small(table), fitline.ols("y ~ bp + s5 + C(sex)", table))
 
 
 def test_models_are_nested_by_what_they_span_and_not_by_their_names():

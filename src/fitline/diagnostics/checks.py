@@ -211,6 +211,7 @@ class Examiner:
                 for variable, x in values.items()
             ),
         ]
+        tried = [(one.discounted(self.survey.scale), on, count) for one, on, count in tried]
         rated = [
             (min(1.0, 3 * count * one.p_value), one.variation, on)
             for one, on, count in tried
@@ -324,8 +325,8 @@ class Examiner:
         if scale.df < 2:
             return Check(name, "unclear", "There are too few rows to tell.")
         rho = serial.autocorrelation(self.survey.serial)
-        p_value = float(chi_squared_p_value(serial.breusch_godfrey(self.survey.serial, scale.n), 1))
-        evidence = f"Neighbouring residuals have correlation {rho:z.2f} (Breusch-Godfrey {_p(p_value)})."
+        p_value = float(chi_squared_p_value(scale.df * rho**2, 1))
+        evidence = f"Neighbouring residuals have correlation {rho:z.2f} ({_p(p_value)})."
         if p_value >= _ALPHA or abs(rho) < 0.1:
             return self._passed(name, "Neighbouring rows' residuals are unrelated.", evidence)
         summary = f"Each residual {'resembles' if rho > 0 else 'opposes'} the one before it"

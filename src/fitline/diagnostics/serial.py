@@ -18,7 +18,9 @@ _EXACT_BELOW = 100
 
 @dataclass(frozen=True)
 class Echoes:
-    """By lag, from 0: the products of the lagged residuals with the residuals, then with the design."""
+    """By lag, from 0: the lagged residuals' products with the residuals and with the design, and last the
+    sum of the hat matrix's entries that far from its diagonal.
+    """
 
     lags: int
     levels: int
@@ -32,27 +34,21 @@ class Echoes:
 
     @property
     def lagged(self) -> Lagged:
-        return Lagged(
-            self.lags, self._pairs, lambda values, more: self._products(values, values[:, 0] * more)
-        )
+        return Lagged(self.lags, self._pairs, lambda values, more: self._products(values, values, more))
 
     def _pairs(self, values: Array) -> Array:
-        residuals = values[:, 0].copy()
-        return np.array(
-            [
-                self._products(values[lag:], residuals[: max(0, len(values) - lag)])
-                for lag in range(self.lags + 1)
-            ]
-        )
+        lags = range(self.lags + 1)
+        return np.array([self._products(values[lag:], values[: max(0, len(values) - lag)]) for lag in lags])
 
-    def _products(self, values: Array, earlier: Array) -> Array:
-        weighted = earlier * values[:, 1]
-        sums = weighted @ values
-        sums[1] = earlier @ values[:, 0]
-        if not self.levels:
-            return sums[1:]
-        by_level = np.bincount(values[:, 2].astype(np.intp), weighted * values[:, 3], self.levels)
-        return np.concatenate([sums[1:2], sums[4:], by_level])
+    def _products(self, later: Array, earlier: Array, times: Array | float = 1.0) -> Array:
+        roots, start = later[:, 1] * times, 4 if self.levels else 2
+        weighted = earlier[:, 0] * roots
+        shared = np.einsum("ij,ij->i", later[:, start:], earlier[:, start:])
+        sums = [[(earlier[:, 0] * times) @ later[:, 0]], (weighted @ later)[start:]]
+        if self.levels:
+            sums.append(np.bincount(later[:, 2].astype(np.intp), weighted * later[:, 3], self.levels))
+            shared += (later[:, 2] == earlier[:, 2]) * later[:, 3] ** 2
+        return np.concatenate([*sums, [shared @ (roots * earlier[:, 1])]])
 
 
 def echoes(fitted: FittedRows, lags: int) -> Echoes:
@@ -71,17 +67,18 @@ def gather(fitted: FittedRows, lags: int) -> Stretch:
 
 
 def autocorrelation(stretch: Stretch) -> float:
-    return float(stretch.total[1, 0] / stretch.total[0, 0])
+    """Of neighbours, beyond what the fit itself causes: in a group of two, one residual mirrors the other."""
+    return float((stretch.total[1, 0] + stretch.total[1, -1]) / stretch.total[0, 0])
 
 
 def durbin_watson(stretch: Stretch) -> float:
     ends = stretch.head[0, 0] ** 2 + stretch.tail[-1, 0] ** 2
-    return float(2 - 2 * autocorrelation(stretch) - ends / stretch.total[0, 0])
+    return float(2 - (2 * stretch.total[1, 0] + ends) / stretch.total[0, 0])
 
 
 def breusch_godfrey(stretch: Stretch, n: int) -> float:
     """n R² of the residuals on the design and their own lags, which are 0 before the first row."""
-    sums, with_design = stretch.total[:, 0], stretch.total[1:, 1:]
+    sums, with_design = stretch.total[:, 0], stretch.total[1:, 1:-1]
     steps = np.subtract.outer(*[np.arange(len(with_design))] * 2)
     # Lagging pushes the last residuals off the end, so their products are not among the lagged columns'.
     lost = np.where(steps <= 0, stretch.tail[::-1, 0][np.abs(steps)], 0.0)

@@ -1,7 +1,7 @@
 """Whether the residuals' variance depends on the predictors: regressions of their squares."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,10 @@ class Dependence:
         """n R²; NaN where the regression is empty or saturated, or the squares are all equal."""
         defined = 0 < self.df < self.n - 1 and self.total > 1e-12 * self.n * self.mean**2
         return self.n * self.explained / self.total if defined else math.nan
+
+    def discounted(self, scale: Scale) -> "Dependence":
+        """Less what the fit itself causes: rows that share coefficients have residuals of like size."""
+        return replace(self, explained=self.explained * scale.df / scale.n)
 
     @property
     def p_value(self) -> float:

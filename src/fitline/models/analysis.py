@@ -91,7 +91,7 @@ class Analysable(Estimated):
 
         >>> import fitline
         >>> fitline.ols("y ~ bmi + bp", "example:diabetes").standardised()[0, "estimate"]
-        0.487...
+        0.488...
         """
         return self.frame(self.standardised_columns(level))
 
@@ -99,7 +99,8 @@ class Analysable(Estimated):
         from fitline.diagnostics.collinearity import column_squares
 
         squares, first = column_squares(self.moments, centred=True), int(self.design.terms.intercept)
-        ratios = np.sqrt(squares[self.design.slots[first:]] / (squares[self.moments.response] or math.nan))
+        spreads = np.sqrt(squares)
+        ratios = spreads[self.design.slots[first:]] / (spreads[self.moments.response] or math.nan)
         estimates, errors = self.coef[first:] * ratios, self.se[first:] * ratios
         reach = t_critical(level, self.covariance.df) * errors
         return {

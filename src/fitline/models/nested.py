@@ -15,6 +15,7 @@ from fitline.inference.rows import Rows
 from fitline.inference.wald import Effects, check_joint
 from fitline.models.fit import Fit, fit_problem
 from fitline.models.problem import Problem
+from fitline.solvers.exact import solve
 from fitline.tables.batch import Array
 
 _PURPOSE = "Comparing these models"
@@ -57,26 +58,17 @@ def anova(*fits: Fit) -> Any:
 
 
 def _same_rows(first: Fit, second: Fit) -> bool:
-    """Whether the rows agree in number, weight and response, and in every column that both models have."""
-    ours, theirs = first.moments, second.moments
-    if (ours.tally.rows, first.n) != (theirs.tally.rows, second.n):
-        return False
-    slots = [{column.label: column.slot for column in fit.design.columns} for fit in (first, second)]
-    shared = [
-        column.label
-        for column in first.design.columns
-        if column.label in slots[1] and 0 < column.slot < ours.response and not first.positional
-    ]
-    one, other = (
-        fit.moments.centred(np.array([*(own[label] for label in shared), fit.moments.response]))
-        for fit, own in zip((first, second), slots, strict=True)
-    )
-    lengths = np.sqrt(np.abs(one.products.diagonal()))
-    return bool(
-        math.isclose(one.weight, other.weight, rel_tol=1e-11)
-        and np.allclose(one.means, other.means, 1e-13, 1e-10 * lengths / math.sqrt(one.weight))
-        and (np.abs(one.products - other.products) <= 1e-10 * np.outer(lengths, lengths)).all()
-    )
+    """Whether the rows agree in number, weight and response, and in what the shared columns explain."""
+    shared = set() if first.positional or second.positional else set(first.terms) & set(second.terms)
+
+    def marks(fit: Fit) -> list[float]:
+        moments = fit.moments
+        slots = np.array([column.slot for column in fit.design.columns if column.label in shared], np.intp)
+        left = solve(moments, slots).residual_squares if len(slots) else 0.0
+        return [moments.weight, moments.total_squares(centred=True), moments.total_squares(False), left]
+
+    counts = {(fit.n, fit.moments.tally.rows) for fit in (first, second)}
+    return len(counts) == 1 and np.allclose(marks(first), marks(second), rtol=1e-9, atol=0)
 
 
 def _on_rows_of(largest: Fit, model: Fit) -> Fit:
