@@ -50,6 +50,12 @@ def test_diabetes_has_collinear_cholesterol_on_the_command_line():
     assert first["evidence"].startswith("VIF: s1 59, s2 39")
 
 
+def test_powers_neither_raise_collinearity_nor_hide_it():
+    for other, verdict in (("bp", "ok"), ("s2 + s3 + s5", "warning")):
+        fit = fitline.ols(f"y ~ (s1 + {other})^2 + s1^2", "example:diabetes")
+        assert fit.check()["collinearity"].verdict == verdict
+
+
 def test_remedies_can_be_pasted():
     x, z, noise = np.random.default_rng(0).normal(size=(3, 500))
     data = {"dose mg": x, "z": z, "y": x + z + x**2 + noise * np.abs(z)}

@@ -11,49 +11,18 @@ from functools import cached_property
 import numpy as np
 
 from fitline.diagnostics import serial
-from fitline.diagnostics.collinearity import Inflation
-from fitline.diagnostics.curvature import Bend, bends, numeric_values, written
+from fitline.diagnostics.curvature import Bend, bends, numeric_values
 from fitline.diagnostics.spread import STANDARD_SQUARES, on_predictor
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey
-from fitline.errors import listing
+from fitline.diagnostics.verdicts import Check, finding
 from fitline.formula.design import Design
 from fitline.formula.syntax import quote
-from fitline.formula.terms import Term
-from fitline.formula.variables import Numeric
 from fitline.inference.covariance import MAX_LAGS, Errors
 from fitline.inference.distributions import chi_squared_p_value
 from fitline.tables.batch import Array, Kind
 
-VERDICTS = ("problem", "warning", "unclear", "ok")
-PLOTS = {
-    "linearity": "residuals",
-    "constant variance": "scale-location",
-    "normality": "qq",
-    "influence": "leverage",
-    "outliers": None,
-    "independence": None,
-    "collinearity": None,
-}
 _ALPHA = 0.01
 _ENOUGH_DF = 30
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    verdict: str
-    """One of "problem", "warning", "unclear" and "ok"."""
-    summary: str
-    evidence: str = ""
-    remedy: str = ""
-    size: float = 0.0
-    """How much it matters, on a scale that all checks share: 1 or more makes a finding a problem."""
-    plot: str | None = None
-    """The kind of plot that shows it."""
-
-
-def _finding(name: str, size: float, summary: str, evidence: str, remedy: str) -> Check:
-    return Check(name, "problem" if size >= 1 else "warning", summary, evidence, remedy, size)
 
 
 def _after(check: Check, outlier: Check) -> Check:
@@ -66,58 +35,6 @@ def _after(check: Check, outlier: Check) -> Check:
 
 def _p(value: float) -> str:
     return "p < 0.0001" if value < 1e-4 else f"p = {value:.2g}"
-
-
-def _nested(term: Term, terms: Sequence[Term]) -> bool:
-    """Whether another term is built from one of this term's columns, as x^2 and x:z are from x."""
-    own = {name for variable in term.variables for name in variable.columns}
-    return any(
-        other is not term and any(own.intersection(variable.columns) for variable in other.variables)
-        for other in terms
-    )
-
-
-def collinearity(design: Design, inflations: Sequence[Inflation], aliased: Sequence[str]) -> Check:
-    name, terms = "collinearity", design.terms.terms
-    if aliased:
-        summary = f"{listing(aliased)} cannot be told apart from earlier terms, and got no estimate."
-        whole = [term for term, found in zip(terms, inflations, strict=True) if not found.df]
-        remedy = f"Leave out {listing(term.label for term in whole)}." if whole else "Merge the rare levels."
-        return _finding(name, 0.9, summary, "The design is not of full rank.", remedy)
-    if len(inflations) < 2:
-        return Check(name, "ok", "With fewer than two terms, none can overlap another.")
-    ranked = sorted(zip(inflations, terms, strict=True), key=lambda pair: -pair[0].se_inflation)
-    high = [(found, term) for found, term in ranked if found.se_inflation**2 >= 10]
-
-    def shown(found: Inflation) -> str:
-        return f"{found.term} {found.se_inflation**2:,.{0 if found.se_inflation**2 >= 10 else 1}f}"
-
-    measure = "VIF" if all(found.df == 1 for found, _ in high or ranked[:1]) else "VIF for each df"
-    if not high:
-        return Check(
-            name,
-            "ok",
-            "No term is mostly explained by the others.",
-            f"Largest {measure}: {shown(ranked[0][0])}.",
-        )
-    evidence = f"{measure}: {listing([shown(found) for found, _ in high], 6)}."
-    separate = [found for found, term in high if not _nested(term, terms)]
-    if not separate:
-        columns = [v for _, term in high for v in term.variables if isinstance(v, Numeric) and v.plain]
-        remedy = (
-            f"For main effects that are easier to read, use center({written(columns[0])})." if columns else ""
-        )
-        summary = "Only terms built from the same columns overlap, which changes no prediction."
-        return Check(name, "ok", summary, evidence, remedy)
-    worst = separate[0]
-    summary = (
-        f"The other terms nearly explain {listing([found.term for found in separate], 4)}: the error of "
-        f"{worst.term} is {worst.se_inflation:,.1f} times what it would be alone. Predictions are unharmed, "
-        "but these coefficients cannot be read one by one."
-    )
-    label = quote(worst.term) if worst.term in design.terms.kinds else worst.term
-    remedy = f'Drop one of them, by adding "- {label}" to the formula, or use fitline.ridge.'
-    return _finding(name, min(math.log10(worst.se_inflation), 1.5), summary, evidence, remedy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,7 +97,7 @@ class Examiner:
         summary = (
             f"The residuals bend with {best.subject}, so the model's shape is wrong and its estimates biased."
         )
-        return _finding(name, best.share / 0.1, summary, evidence, self._straightener(best, real))
+        return finding(name, best.share / 0.1, summary, evidence, self._straightener(best, real))
 
     def _straightener(self, best: Bend, real: Sequence[Bend]) -> str:
         terms, named = self.design.terms, next((bend for bend in real if bend.additions), None)
@@ -237,7 +154,7 @@ class Examiner:
             f", or try {self._logged} as the response." if self._logged and rise > 0.6 else "."
         )
         summary += ", so the errors, p-values and intervals are off."
-        return _finding(name, variation / 0.75, summary, evidence, remedy)
+        return finding(name, variation / 0.75, summary, evidence, remedy)
 
     def normality(self) -> Check:
         name, shape = "normality", self.survey.shape
@@ -264,7 +181,7 @@ class Examiner:
             remedy = f"Try {self._logged} as the response."
         # It never biases an estimate, so it stays a warning, and ranks lower once averaging has set in.
         size = (0.6 if few else 0.25) * departure / (1 + departure)
-        return _finding(name, size, f"The residuals {form}, so {harm}.", evidence, remedy)
+        return finding(name, size, f"The residuals {form}, so {harm}.", evidence, remedy)
 
     def _named(self, positions: Array) -> str:
         names = [self.name_row(int(position)) for position in positions[:3]]
@@ -289,7 +206,7 @@ class Examiner:
         remedy = (
             "Check the values in fit.worst_rows(). If they are right, report the fit with and without them."
         )
-        return _finding(name, 0.6 * largest**0.75, summary, evidence, remedy)
+        return finding(name, 0.6 * largest**0.75, summary, evidence, remedy)
 
     def outliers(self) -> Check:
         name, points = "outliers", self.survey.notable
@@ -298,7 +215,7 @@ class Examiner:
         if math.isnan(p_values[0]):
             return Check(name, "unclear", "There are too few rows to leave one out.")
         evidence = f"The largest studentised residual is {points.student[0]:.3g}, "
-        evidence += f"at {self._named(points.positions[:1])} (Bonferroni {_p(p_values[0])})."
+        evidence += f"at {self._named(points.positions[:1])}; Bonferroni {_p(p_values[0])}."
         far = p_values < _ALPHA
         share = float(points.counts[far] @ points.standard[far] ** 2) / self.survey.scale.df
         if not far.any() or (share < 0.025 and abs(points.student[0]) < 7):
@@ -314,7 +231,7 @@ class Examiner:
             f"{'makes' if one else 'they make'} up {100 * min(share, 1):.3g}% of the residual variance."
         )
         remedy = f"Check {'that row' if one else 'those rows'} for a slip in typing or in units."
-        return _finding(name, share / 0.25, summary, evidence, remedy)
+        return finding(name, share / 0.25, summary, evidence, remedy)
 
     def independence(self) -> Check:
         name, scale = "independence", self.survey.scale
@@ -346,13 +263,4 @@ class Examiner:
             "If they are only sorted, a term may be missing."
         )
         summary += f", so the errors are probably too {'small' if rho > 0 else 'large'}."
-        return _finding(name, abs(rho) / 0.4, summary, evidence, remedy)
-
-
-def unexamined(reason: str) -> list[Check]:
-    return [Check(name, "unclear", reason) for name in PLOTS if name != "collinearity"]
-
-
-def ranked(checks: Sequence[Check]) -> tuple[Check, ...]:
-    order = sorted(checks, key=lambda check: (VERDICTS.index(check.verdict), -check.size))
-    return tuple(replace(check, plot=PLOTS[check.name]) for check in order)
+        return finding(name, abs(rho) / 0.4, summary, evidence, remedy)

@@ -47,7 +47,7 @@ def _log_volume(solution: Solution, slots: Array) -> float:
 def inflations(design: Design, moments: Moments, solution: Solution, centred: bool) -> list[Inflation]:
     constant = np.zeros(int(centred), np.intp)
     if centred and not design.terms.intercept:
-        solution = solve(moments, np.append(constant, design.slots))
+        solution = solve(moments, np.append(constant, solution.slots))
     kept = solution.slots[solution.kept]
     variances = dict(zip(solution.slots.tolist(), solution.unit_variances.tolist(), strict=True))
     squares, results = column_squares(moments, centred), []
@@ -68,6 +68,16 @@ def inflations(design: Design, moments: Moments, solution: Solution, centred: bo
         vif = math.exp(logarithm) if logarithm < 709 else math.inf
         results.append(Inflation(term.label, len(own), vif, math.exp(logarithm / (2 * len(own)))))
     return results
+
+
+def main_inflations(design: Design, moments: Moments, centred: bool) -> list[Inflation]:
+    """As if the model had no powers or products, which overlap their own columns by construction."""
+    slots, used = [np.zeros(int(design.terms.intercept), np.intp)], set[str]()
+    for term, own in zip(design.terms.terms, term_slots(design), strict=True):
+        columns = {name for variable in term.variables for name in variable.columns}
+        slots += [own] * used.isdisjoint(columns)
+        used |= columns
+    return inflations(design, moments, solve(moments, np.concatenate(slots)), centred)
 
 
 def condition_number(moments: Moments, solution: Solution) -> float:

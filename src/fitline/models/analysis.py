@@ -248,7 +248,9 @@ class Analysable(Estimated):
         >>> fitline.ols("y ~ .", "example:diabetes").check().findings[0].name
         'collinearity'
         """
-        from fitline.diagnostics.checks import Examiner, collinearity, ranked, unexamined
+        from fitline.diagnostics.checks import Examiner
+        from fitline.diagnostics.overlap import collinearity
+        from fitline.diagnostics.verdicts import ranked, unexamined
         from fitline.present.analysis import Checks
 
         purpose = "Checking the assumptions"
@@ -262,7 +264,9 @@ class Analysable(Estimated):
                 return table.describe_row(position).removesuffix(f" of {table.source}")
 
             found = Examiner(self.design, survey, errors, self._weighted, lowest, name_row).checks()
-        return Checks(ranked([*found, collinearity(self.design, self.inflations(), self.aliased)]))
+        return Checks(
+            ranked([*found, collinearity(self.design, self.moments, self.solution, self.goodness.centred)])
+        )
 
     def survey(self, purpose: str) -> "Survey":
         """The one pass that the checks, the tests and the plots share."""

@@ -39,7 +39,7 @@ def _mark(fit: Analysable, ax: Axes, positions: Array, x: Array, y: Array, key: 
     drawing.draw_marks(ax, list(map(drawing.Mark, map(str, names), x[chosen].tolist(), y[chosen].tolist())))
 
 
-def _caption(fit: Analysable, name: str) -> str:
+def caption_of(fit: Analysable, name: str) -> str:
     return fit.table.captions.get(name, name) if fit.table else name
 
 
@@ -183,7 +183,7 @@ def effects(fit: Analysable, ax: Any, *, terms: Names = None, level: float = 0.9
     )
     found = Effects(fit, sample.batch, sample.points.counts, level)
     for name, panel in zip(names, axes, strict=False):
-        caption = _caption(fit, name)
+        caption = caption_of(fit, name)
         if found.is_factor(name):
             levels = found.levels(name)
             drawing.draw_levels(panel, levels, found.along(name, levels))
@@ -193,7 +193,7 @@ def effects(fit: Analysable, ax: Any, *, terms: Names = None, level: float = 0.9
         else:
             values = found.span(name)
             drawing.draw_curves(panel, values, found.along(name, values), found.seen(name))
-        canvas.label(panel, caption, _caption(fit, found.response), width=34 if len(names) > 1 else 70)
+        canvas.label(panel, caption, caption_of(fit, found.response), width=34 if len(names) > 1 else 70)
         if ax is None and panel is not axes[0]:
             panel.sharey(axes[0])
     if ax is None:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from fitline.diagnostics.battery import TestResult
-from fitline.diagnostics.checks import Check
+from fitline.diagnostics.verdicts import Check
 from fitline.errors import check_choice
 from fitline.inference.hypotheses import JointTest
 from fitline.present import numbers

@@ -43,7 +43,8 @@ def draw_marks(ax: Axes, marks: Sequence[Mark]) -> None:
     taken: list[tuple[float, float]] = []
     for mark in marks:
         across, up = (mark.x - left) / (right - left), (mark.y - bottom) / (top - bottom)
-        step, height = (-0.045 if up > 0.5 else 0.045), up
+        outwards = 0.045 if up > 0.5 else -0.045
+        step, height = (outwards if 0.12 < up < 0.88 else -outwards), up
         while any(abs(across - x) < 0.12 and abs(height - y) < 0.032 for x, y in taken):
             height += step
         taken.append((across, height))

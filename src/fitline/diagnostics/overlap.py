@@ -1,0 +1,78 @@
+"""The verdict on collinearity."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitline.diagnostics.collinearity import Inflation, inflations, main_inflations
+from fitline.diagnostics.curvature import written
+from fitline.diagnostics.verdicts import Check, finding
+from fitline.errors import listing
+from fitline.formula.design import Design
+from fitline.formula.syntax import quote
+from fitline.formula.terms import Term
+from fitline.formula.variables import Numeric
+from fitline.moments.moments import Moments
+from fitline.solvers.solution import Solution
+
+
+def _nested(term: Term, terms: Sequence[Term]) -> bool:
+    """Whether another term is built from one of this term's columns, as x^2 and x:z are from x."""
+    own = {name for variable in term.variables for name in variable.columns}
+    return any(
+        other is not term and any(own.intersection(variable.columns) for variable in other.variables)
+        for other in terms
+    )
+
+
+def collinearity(design: Design, moments: Moments, solution: Solution, centred: bool) -> Check:
+    name, terms, whole_model = (
+        "collinearity",
+        design.terms.terms,
+        inflations(design, moments, solution, centred),
+    )
+    aliased = [design.columns[place].label for place in np.flatnonzero(~solution.kept)]
+    if aliased:
+        summary = f"{listing(aliased)} cannot be told apart from earlier terms, and got no estimate."
+        whole = [term for term, found in zip(terms, whole_model, strict=True) if not found.df]
+        remedy = f"Leave out {listing(term.label for term in whole)}." if whole else "Merge the rare levels."
+        return finding(name, 0.9, summary, "The design is not of full rank.", remedy)
+    if len(whole_model) < 2:
+        return Check(name, "ok", "With fewer than two terms, none can overlap another.")
+    ranked = sorted(zip(whole_model, terms, strict=True), key=lambda pair: -pair[0].se_inflation)
+    high = [(found, term) for found, term in ranked if found.se_inflation**2 >= 10]
+
+    def shown(found: Inflation) -> str:
+        return f"{found.term} {found.se_inflation**2:,.{0 if found.se_inflation**2 >= 10 else 1}f}"
+
+    measure = "VIF" if all(found.df == 1 for found, _ in high or ranked[:1]) else "VIF for each df"
+    if not high:
+        return Check(
+            name,
+            "ok",
+            "No term is mostly explained by the others.",
+            f"Largest {measure}: {shown(ranked[0][0])}.",
+        )
+    evidence = f"{measure}: {listing([shown(found) for found, _ in high], 6)}."
+    separate = [found for found, term in high if not _nested(term, terms)]
+    if not separate:
+        mains = sorted(main_inflations(design, moments, centred), key=lambda found: -found.se_inflation)
+        if separate := [found for found in mains if found.df and found.se_inflation**2 >= 10]:
+            evidence = f"{measure}, without powers and products: {listing(map(shown, separate), 6)}."
+    if not separate:
+        columns = [v for _, term in high for v in term.variables if isinstance(v, Numeric) and v.plain]
+        remedy = (
+            f"For main effects that are easier to read, use center({written(columns[0])})." if columns else ""
+        )
+        summary = "Only terms built from the same columns overlap, which changes no prediction."
+        return Check(name, "ok", summary, evidence, remedy)
+    worst = separate[0]
+    summary = (
+        f"The other terms nearly explain {listing([found.term for found in separate], 4)}: the error of "
+        f"{worst.term} is {worst.se_inflation:,.1f} times what it would be alone. Predictions are unharmed, "
+        "but these coefficients cannot be read one by one."
+    )
+    label = quote(worst.term) if worst.term in design.terms.kinds else worst.term
+    remedy = f'Drop one of them, by adding "- {label}" to the formula, or use fitline.ridge.'
+    return finding(name, min(math.log10(worst.se_inflation), 1.5), summary, evidence, remedy)
