@@ -9,6 +9,7 @@ _LOADING_SECONDS = 0.4
 _PATIENCE_SECONDS = 0.01
 
 _seconds_lost = 0.0
+_seconds_lost_in_passes = 0.0
 
 
 def worth_compiling(seconds_saved: float) -> bool:
@@ -20,6 +21,13 @@ def worth_compiling(seconds_saved: float) -> bool:
     answer = seconds_saved >= _LOADING_SECONDS or _seconds_lost >= _PATIENCE_SECONDS
     _seconds_lost += seconds_saved
     return answer
+
+
+def outlasted_loading(seconds_saved: float) -> bool:
+    """For a step in a job of unknown length: whether going without kernels has by now cost their loading."""
+    global _seconds_lost_in_passes
+    _seconds_lost_in_passes += seconds_saved
+    return _seconds_lost_in_passes >= _LOADING_SECONDS
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:

@@ -51,6 +51,11 @@ def suggestion(name: str, known: Collection[str]) -> str:
     return f"Did you mean {by_folded[nearest[0]]!r}?" if nearest else f"Choose from: {listing(known, 12)}."
 
 
+def install_hint(extra: str) -> str:
+    """fitline is on no package index, so an extra is installed from the source."""
+    return f'In a clone of fitline, run: pip install ".[{extra}]"'
+
+
 def check_choice(option: str, value: object, choices: Collection[object]) -> None:
     if not any(value == choice for choice in choices):
         raise FitlineError(f"{option} cannot be {value!r}. Choose from: {listing(choices, 12)}.")

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +12,7 @@ from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
 from fitline.moments.moments import Moments, Origin
-from fitline.moments.summarise import best_origin, first_depth, summarise
+from fitline.moments.summarise import best_origin, first_depth, plan, summarise
 from fitline.solvers.exact import solve
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Solution
@@ -38,6 +40,19 @@ def with_enough_bits(
             small = table.rows is not None and table.rows <= _FEW_ROWS
             depth = max(depth + 1, _SETTLES_RANK) if lack.slices is None or small else depth + lack.slices
             depth = depth if depth <= _SETTLES_RANK else DEEPEST
+
+
+def likely_depth(design: Design, table: Table, selection: Selection) -> int:
+    """`first_depth`, or 0 where a sample shows that plain sums will do: more bits cost as much as parsing."""
+    rows, depth = None if table.in_memory else table.expected_rows(), first_depth(table)
+    if not rows or not table.rereadable or design.slot_count > 256:
+        return depth
+    summariser = plan(design, table, replace(selection, subset=None), 0)
+    with suppress(FitlineError, TooFewBits):
+        if (sample := table.sample(summariser.wanted, 2048)) and (pilot := summariser(sample)).tally.rows:
+            error = solve(pilot, design.slots, final=False).error * math.sqrt(rows / pilot.tally.rows)
+            return 0 if error < ALLOWED_ERROR else depth
+    return depth
 
 
 def better_origin(design: Design, moments: Moments, depth: int) -> Origin:
@@ -70,7 +85,7 @@ def least_squares(design: Design, table: Table, selection: Selection) -> tuple[M
         spans_constant(design, moments, solution, final)
         return moments, solution
 
-    return with_enough_bits(attempt, table)
+    return with_enough_bits(attempt, table, likely_depth(design, table, selection))
 
 
 def _check_rows(design: Design, rows: int | None, moments: Moments | None = None) -> None:
