@@ -19,8 +19,9 @@ from fitline.tables.batch import Array, Batch, Kind
 from fitline.tables.table import Table
 
 MAX_FOLDS = 1_000
-_DEALS = 6_553
-"""The shuffle repeats after this many deals of one row to each fold: a prime, to match no cycle in the data."""
+_ROUNDS = 256
+"""Rounds in a stretch: the height of the compiled kernel's tile."""
+_ORDERS = 101
 _TIMES_KEPT = 1 << 18
 
 
@@ -38,11 +39,6 @@ class Folds(ABC):
     def tested(self) -> range:
         """The parts that are held out, each in its turn."""
         return range(self.parts)
-
-    @property
-    def period(self) -> int:
-        """Batches are dealt fastest if their length is a multiple of this."""
-        return 1
 
     def trains(self, labels: Array, fold: int) -> Array:
         return labels != fold
@@ -62,36 +58,54 @@ def _places(labels: Array, parts: int, rows: Array | None = None) -> list[Array]
 
 @dataclass(frozen=True)
 class Shuffled(Folds):
-    """Each run of `parts` rows is dealt one to a fold at random: even sizes, without knowing the length."""
+    """Rows are dealt in rounds, one to each fold in a random order: even sizes, without knowing the length.
+
+    Far into a long table the order holds for a stretch of rounds, so that a fold's rows can be read at a
+    fixed stride. It then turns by one place a stretch, which shares out any cycle in the rows evenly.
+    """
 
     seed: int
 
     @property
-    def period(self) -> int:
-        return self.parts * _DEALS
+    def stretch(self) -> int:
+        return self.parts * _ROUNDS
+
+    @property
+    def _head(self) -> int:
+        """The rows that are shuffled round by round."""
+        return self.stretch * 10
 
     def labels(self, batch: Batch) -> Array:
-        return _shuffled_labels(self.parts, self.seed, batch.start % self.period, batch.size)
+        start, stop = batch.start, batch.start + batch.size
+        rounds = _shuffles(self.parts, self.seed, 0, -(-min(stop, self._head) // self.parts)).ravel()
+        if stop <= self._head:
+            return rounds[start:stop]
+        beyond = max(start, self._head)
+        hands = self._hands(beyond // self.stretch, -(-stop // self.stretch))
+        later = np.repeat(hands, _ROUNDS, axis=0).ravel()[beyond % self.stretch :][: stop - beyond]
+        return np.append(rounds[start:], later)
 
-    def deal(self, batch: Batch, rows: Array | None) -> list[Array]:
-        if rows is None:
-            return _shuffled_places(self.parts, self.seed, batch.start % self.period, batch.size)
-        return super().deal(batch, rows)
+    def _hands(self, first: int, last: int) -> Array:
+        stretches = np.arange(first, last)
+        orders = _shuffles(self.parts, self.seed, 1, _ORDERS)[stretches // self.parts % _ORDERS]
+        return ((orders + stretches[:, None]) % self.parts).astype(np.int16)
+
+    def stretches(self, batch: Batch) -> tuple[list[Array], int, Array]:
+        """A batch's whole stretches: each fold's rows outside them, their first row, and the order in each."""
+        first = max(self._head, -(-batch.start // self.stretch) * self.stretch)
+        last = (batch.start + batch.size) // self.stretch * self.stretch
+        if last <= first:
+            return self.deal(batch, None), 0, self._hands(0, 0)
+        edges = [batch.cut(0, first - batch.start), batch.cut(last - batch.start, batch.size)]
+        places = np.concatenate([np.arange(edge.size) + (edge.start - batch.start) for edge in edges])
+        listed = _places(np.concatenate([self.labels(edge) for edge in edges]), self.parts, places)
+        return listed, first - batch.start, self._hands(first // self.stretch, last // self.stretch)
 
 
-@lru_cache(maxsize=4)
-def _shuffle(parts: int, seed: int, deals: int) -> Array:
-    return np.random.default_rng(seed).random((deals, parts)).argsort(axis=1).astype(np.int16).ravel()
-
-
-def _shuffled_labels(parts: int, seed: int, start: int, size: int) -> Array:
-    deals = min(-(-(start + size) // parts), _DEALS)
-    return np.resize(_shuffle(parts, seed, deals), start + size)[start:]
-
-
-@lru_cache(maxsize=2)
-def _shuffled_places(parts: int, seed: int, start: int, size: int) -> list[Array]:
-    return _places(_shuffled_labels(parts, seed, start, size), parts)
+@lru_cache(maxsize=8)
+def _shuffles(parts: int, seed: int, stream: int, count: int) -> Array:
+    """`count` orders of the parts. More of them begin with the same ones."""
+    return np.random.default_rng([seed, stream]).random((count, parts)).argsort(axis=1).astype(np.int16)
 
 
 @dataclass(frozen=True)

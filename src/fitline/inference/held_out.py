@@ -16,9 +16,7 @@ from fitline.inference.rows import FittedRows, Rows
 from fitline.inference.splits import FoldMoments, fold_moments, span_is_learned
 from fitline.inference.validation import Validation
 from fitline.moments.moments import Moments, Origin
-from fitline.moments.summarise import best_origin, first_depth
-from fitline.solvers.exact import solve
-from fitline.solvers.least_squares import DEEPEST
+from fitline.solvers.least_squares import accurate, better_origin, with_enough_bits
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Line, Solution
 from fitline.tables.batch import Array
@@ -42,7 +40,7 @@ class HeldOut:
     """The held-out error of always predicting the training rows' mean."""
 
 
-def with_enough_bits(
+def on_accurate_folds(
     design: Design,
     table: Table,
     selection: Selection,
@@ -50,21 +48,15 @@ def with_enough_bits(
     work: Callable[[FoldMoments, bool], Result],
 ) -> Result:
     """`work(moments, final)`, on deeper moments each time that it raises TooFewBits."""
-    depth, origin = first_depth(table), None
-    while True:
+    moments: FoldMoments | None = None
+
+    def attempt(depth: int, final: bool) -> Result:
+        nonlocal moments
+        origin = None if moments is None else better_origin(design, moments.total, depth)
         moments = fold_moments(design, table, selection, folds, depth, origin)
-        try:
-            return work(moments, depth == DEEPEST or not table.rereadable)
-        except TooFewBits:
-            depth = 1 if depth == 0 else depth + 2
-            origin = best_origin(moments.total, design.terms.intercept, anchored=depth < DEEPEST)
+        return work(moments, final)
 
-
-def settled(moments: Moments, slots: Array, final: bool) -> Solution:
-    solution = solve(moments, slots, final)
-    if not final and solution.error > _ALLOWED_ERROR:
-        raise TooFewBits
-    return solution
+    return with_enough_bits(attempt, table)
 
 
 def require_spare_rows(moments: Moments, solution: Solution) -> None:
@@ -76,17 +68,17 @@ def require_spare_rows(moments: Moments, solution: Solution) -> None:
 
 
 def k_fold(design: Design, table: Table, selection: Selection, folds: Folds) -> HeldOut:
-    return with_enough_bits(design, table, selection, folds, _scored)
+    return on_accurate_folds(design, table, selection, folds, _scored)
 
 
 def _scored(moments: FoldMoments, final: bool) -> HeldOut:
     design, total = moments.design, moments.total
-    whole = settled(total, design.slots, final)
+    whole = accurate(total, design.slots, final)
     require_spare_rows(total, whole)
     squares, doubts, weights, lost = [], [], [], np.zeros(len(design.slots), bool)
     baseline = 0.0
     for split in moments.splits(bool(design.spreads) and span_is_learned(design.terms)):
-        solution = settled(split.train, design.slots, final)
+        solution = accurate(split.train, design.slots, final, _ALLOWED_ERROR)
         square, doubt = _squared_error(split.test, _with_unseen_levels(solution.line, design, split.train))
         squares.append(square)
         doubts.append(doubt)
@@ -96,7 +88,7 @@ def _scored(moments: FoldMoments, final: bool) -> HeldOut:
         if solution.rank < whole.rank:
             lost |= whole.kept & ~solution.kept
     if not final and whole.residual_squares > 0 and sum(doubts) > _ALLOWED_ERROR * sum(squares):
-        raise TooFewBits
+        raise TooFewBits(1)
     notes = moments.notes("predicted as the average level") if design.cell_panels else []
     if notes:
         lost &= design.slots <= design.response_slot

@@ -1,5 +1,6 @@
 """The moments of each fold from one pass, and from them each fold's training and held-out moments."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,12 +11,13 @@ from operator import add
 import numpy as np
 
 from fitline.errors import FitlineError, listing
+from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.learn import learn
 from fitline.formula.selection import Selection
 from fitline.formula.terms import Terms
 from fitline.formula.variables import Numeric, walk
-from fitline.inference.folds import Folds, InTimeOrder
+from fitline.inference.folds import Folds, InTimeOrder, Shuffled
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.summarise import Summariser, best_origin, checked, plan
 from fitline.tables.batch import Array, Batch
@@ -38,18 +40,38 @@ class _Dealer:
 
     def __call__(self, batch: Batch) -> list[Moments]:
         summariser = self.summariser
-        if summariser.design.is_plain and summariser.selection == Selection() and not summariser.expect_gaps:
+        if (
+            summariser.design.is_plain
+            and not summariser.expect_gaps
+            and summariser.selection.takes_all_complete(batch)
+        ):
             # A gap anywhere shows in the sums, so clean data needs no scan.
-            block = summariser.design.block(batch, None)
-            parts = [
-                summariser.of_block(batch, block.only(r), Counter()) for r in self.folds.deal(batch, None)
-            ]
+            parts = self._of_clean(batch, summariser.weighted(batch, summariser.design.block(batch, None)))
             if np.isfinite(sum(part.noise for part in parts)).all():
                 return parts
         block, dropped = summariser.block(batch)
         return [
             summariser.of_block(batch, block.only(rows), Counter() if part else dropped)
             for part, rows in enumerate(self.folds.deal(batch, block.rows))
+        ]
+
+    def _of_clean(self, batch: Batch, block: Block) -> list[Moments]:
+        summariser, folds, origin = self.summariser, self.folds, self.summariser.origin
+        if not (summariser.compiled and summariser.depth == 0 and origin and isinstance(folds, Shuffled)):
+            return [
+                summariser.of_block(batch, block.only(rows), Counter()) for rows in folds.deal(batch, None)
+            ]
+        from fitline.moments.kernel import dealt_sums
+
+        listed, first, hands = folds.stretches(batch)
+        sums = dealt_sums(block, origin, listed, first, hands)
+        if block.weights is None:
+            # Only the number of rows is still needed, so any rows will do.
+            blocks = [block.part(0, len(rows) + len(hands) * folds.stretch // folds.parts) for rows in listed]
+        else:
+            blocks = [block.only(rows) for rows in folds.deal(batch, None)]
+        return [
+            summariser.of_block(batch, one, Counter(), own) for one, own in zip(blocks, sums, strict=True)
         ]
 
 
@@ -116,7 +138,9 @@ def fold_moments(
         anchored = checked(design, pilot).tally.rows > pilot.size + 16
         summariser = replace(summariser, origin=best_origin(pilot, design.terms.intercept, anchored))
     size = summariser.batch_rows
-    size -= size % folds.period if size > folds.period else 0
+    if design.is_plain and table.in_memory and table.rows:
+        # Each batch costs a set of moments for every fold, so there are as few as the threads can share.
+        size = max(size // 4, min(4 * size, -(-table.rows // (os.cpu_count() or 1))))
     parts = table.reduce(summariser.wanted, _Dealer(summariser, folds), _add_each, size)
     return FoldMoments(design, table, selection, folds, parts)
 

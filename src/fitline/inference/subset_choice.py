@@ -12,13 +12,14 @@ from fitline.formula.selection import Selection
 from fitline.formula.terms import Terms
 from fitline.formula.variables import Factor
 from fitline.inference.folds import Folds, Shuffled
-from fitline.inference.held_out import settled, with_enough_bits
+from fitline.inference.held_out import on_accurate_folds
 from fitline.inference.sample import MomentSample, Sample, wide_sample
 from fitline.inference.splits import FoldMoments
 from fitline.inference.validation import Validation
 from fitline.moments.moments import Tally
 from fitline.solvers.branch_and_bound import searcher_for
 from fitline.solvers.from_moments import exact_root, plain_root
+from fitline.solvers.least_squares import accurate
 from fitline.solvers.products import Products
 from fitline.solvers.subsets import Candidates, Subsets, best_subsets, independent_columns
 from fitline.tables.batch import Array
@@ -62,12 +63,12 @@ def gather_root(design: Design, table: Table, selection: Selection, folds: Folds
 
     def rooted(moments: FoldMoments, final: bool) -> Rooted:
         sample = MomentSample(design, folds, moments.total, None if folds is None else moments)
-        solution = settled(moments.total, design.slots, final)
+        solution = accurate(moments.total, design.slots, final)
         if solution.absorbed:
             return Rooted(sample, plain_root(sample.products), 1e-13)
         return Rooted(sample, exact_root(moments.total, solution), 1e-20)
 
-    return with_enough_bits(design, table, selection, folds or Shuffled(1, "", 0), rooted)
+    return on_accurate_folds(design, table, selection, folds or Shuffled(1, "", 0), rooted)
 
 
 def hierarchy(terms: Terms) -> list[frozenset[int]]:

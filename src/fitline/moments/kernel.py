@@ -263,22 +263,76 @@ def _sources(block: Block) -> tuple[Array, list[Array]]:
     return sources, owners
 
 
+class _Workspace:
+    """A tile, and the running sums and ranges of each of `count` sets of rows."""
+
+    def __init__(self, slots: int, depth: int, count: int = 1) -> None:
+        self._slots, self._depth = slots, depth
+        padded = -(-slots * (depth + 1) // lanes.WIDTH) * lanes.WIDTH
+        self._memory = np.zeros((_SCRATCH_LINES + padded) * _PITCH + _STEP, np.uint8)
+        self.tile = -(-self._memory.ctypes.data // _STEP) * _STEP + _SCRATCH_LINES * _PITCH
+        self.sums = np.zeros((count, max(2, wide.words_for(depth)) + 1, padded, padded))
+        self.ranges = np.empty((count, slots, 2, lanes.WIDTH))
+        self.ranges[:, :, 0], self.ranges[:, :, 1] = np.inf, -np.inf
+
+    def result(self, index: int, origin: Origin) -> DenseSums:
+        slots, depth, planes = self._slots, self._depth, self._slots * (self._depth + 1)
+        sums, ranges = self.sums[index, :-1, :planes, :planes], self.ranges[index]
+        products = np.where(np.tri(planes, dtype=bool), sums.swapaxes(1, 2), sums)
+        pairs = products.reshape(-1, depth + 1, slots, depth + 1, slots).swapaxes(2, 3)
+        products = wide.total(pairs.reshape(-1, slots, slots), len(sums))
+        return DenseSums(products, ranges[:, 0].min(axis=1), ranges[:, 1].max(axis=1), origin)
+
+
 def compiled_sums(block: Block, origin: Origin, depth: int) -> DenseSums:
-    slots = block.dense_slots
-    planes = slots * (depth + 1)
-    padded = -(-planes // lanes.WIDTH) * lanes.WIDTH
-    memory = np.zeros((_SCRATCH_LINES + padded) * _PITCH + _STEP, np.uint8)
-    tile = -(-memory.ctypes.data // _STEP) * _STEP + _SCRATCH_LINES * _PITCH
-    sums = np.zeros((max(2, wide.words_for(depth)) + 1, padded, padded))
-    ranges = np.empty((slots, 2, lanes.WIDTH))
-    ranges[:, 0], ranges[:, 1] = np.inf, -np.inf
+    space = _Workspace(block.dense_slots, depth)
     sources, _owners = _sources(block)
     rows = None if block.rows is None else np.ascontiguousarray(block.rows, np.int64)
-    index = 0 if rows is None else rows.ctypes.data
-    arguments = (sources, index, block.size, origin.shift, origin.anchor, tile, sums, ranges.ctypes.data)
-    _sliced_sums(*arguments, depth) if depth else _plain_sums(*arguments)
-    sums = sums[:-1, :planes, :planes]
-    products = np.where(np.tri(planes, dtype=bool), sums.swapaxes(1, 2), sums)
-    pairs = products.reshape(-1, depth + 1, slots, depth + 1, slots).swapaxes(2, 3)
-    products = wide.total(pairs.reshape(-1, slots, slots), len(sums))
-    return DenseSums(products, ranges[:, 0].min(axis=1), ranges[:, 1].max(axis=1), origin)
+    arguments = (sources, 0 if rows is None else rows.ctypes.data, block.size, origin.shift, origin.anchor)
+    outputs = (space.tile, space.sums[0], space.ranges.ctypes.data)
+    _sliced_sums(*arguments, *outputs, depth) if depth else _plain_sums(*arguments, *outputs)
+    return space.result(0, origin)
+
+
+def dealt_sums(
+    block: Block, origin: Origin, listed: list[Array], first: int, hands: Array
+) -> list[DenseSums]:
+    """The plain sums of several sets of rows, such as folds, in one sweep through memory.
+
+    Each set has its `listed` rows. From row `first` come stretches of 256 rows a set, dealt out in turn:
+    `hands[stretch, i]` is the set that gets the i-th row of each round.
+    """
+    space = _Workspace(block.dense_slots, 0, len(listed))
+    sources, _owners = _sources(block)
+    shared = (origin.shift, origin.anchor, space.tile)
+    for rows, sums, ranges in zip(listed, space.sums, space.ranges, strict=True):
+        rows = np.ascontiguousarray(rows, np.int64)
+        _plain_sums(sources, rows.ctypes.data, len(rows), *shared, sums, ranges.ctypes.data)
+    _stretch_sums(sources, first, hands, *shared, space.sums, space.ranges)
+    return [space.result(index, origin) for index in range(len(listed))]
+
+
+@kernel
+def _stretch_sums(
+    sources: Array,
+    first: int,
+    hands: Array,
+    shift: Array,
+    anchor: Array,
+    tile: int,
+    sums: Array,
+    ranges: Array,
+) -> None:
+    strided, sets = sources.copy(), hands.shape[1]
+    for stretch in range(len(hands)):
+        start = first + stretch * sets * _ROWS
+        for turn in range(sets):
+            for slot in range(len(shift)):
+                stride = sources[slot, _STRIDE]
+                strided[slot, _ADDRESS] = sources[slot, _ADDRESS] + stride * (start + turn)
+                strided[slot, _STRIDE] = stride * sets
+                # One tile ahead is the next stretch, of which each turn prefetches a share.
+                strided[slot, _PREFETCH] = sources[slot, _PREFETCH] + stride * (start + turn * _ROWS)
+            hand = hands[stretch, turn]
+            extremes = np.int64(ranges[hand].ctypes.data)
+            _plain_sums(strided, np.int64(0), np.int64(_ROWS), shift, anchor, tile, sums[hand], extremes)

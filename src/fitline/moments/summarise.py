@@ -17,7 +17,7 @@ from fitline.formula.learn import check_moments_fit
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
 from fitline.moments.cells import with_cells
-from fitline.moments.dense import dense_sums
+from fitline.moments.dense import DenseSums, dense_sums
 from fitline.moments.moments import Moments, Origin, Tally, relative_error
 from fitline.tables.batch import Array, Batch
 from fitline.tables.table import Table, Wanted
@@ -65,7 +65,7 @@ class Summariser:
     def __call__(self, batch: Batch) -> Moments:
         if self.design.is_plain and not self.expect_gaps and self.selection.takes_all_complete(batch):
             # A gap anywhere shows in the sums, so clean data needs no scan.
-            moments = self.of_block(batch, self._weighted(batch, self.design.block(batch, None)), Counter())
+            moments = self.of_block(batch, self.weighted(batch, self.design.block(batch, None)), Counter())
             if math.isfinite(moments.noise.sum()):
                 return moments
         return self.of_block(batch, *self.block(batch))
@@ -73,21 +73,24 @@ class Summariser:
     def block(self, batch: Batch) -> tuple[Block, Counter[str]]:
         """A batch's observations, and the count of its dropped rows."""
         chosen = self.selection.choose(batch, self.design.terms.kinds)
-        return self._weighted(batch, self.design.block(batch, chosen.rows, self.depth > 0)), chosen.dropped
+        return self.weighted(batch, self.design.block(batch, chosen.rows, self.depth > 0)), chosen.dropped
 
-    def _weighted(self, batch: Batch, block: Block) -> Block:
+    def weighted(self, batch: Batch, block: Block) -> Block:
         name = self.selection.weights
         return block if name is None else replace(block, weights=batch.numbers(name))
 
-    def of_block(self, batch: Batch, block: Block, dropped: Counter[str]) -> Moments:
+    def of_block(
+        self, batch: Batch, block: Block, dropped: Counter[str], sums: DenseSums | None = None
+    ) -> Moments:
+        """`sums` are the dense columns' products, if those are made already."""
         if not block.size:
             return self._empty(dropped)
         with np.errstate(all="ignore"):
-            if self.compiled and self.origin is not None:
+            if sums is None and self.compiled and self.origin is not None:
                 from fitline.moments.kernel import compiled_sums
 
                 sums = compiled_sums(block, self.origin, self.depth)
-            else:
+            elif sums is None:
                 sums = dense_sums(block, self.origin, self.depth, self.design.terms.intercept)
             products, diagonal = sums.products, sums.products[:, 0, :0]
             if block.cells:
@@ -95,7 +98,9 @@ class Summariser:
             lengths = np.sqrt(np.concatenate([products[0].diagonal(), diagonal[0]]))
             noise = math.sqrt(relative_error(self.depth)) * lengths
             if block.size > 1024 and not (self.compiled or self.continuous):
-                noise[: block.dense_slots] *= 1.7  # BLAS adds in long runs, where equal terms round the same way.
+                noise[: block.dense_slots] *= (
+                    1.7  # BLAS adds in long runs, where equal terms round the same way.
+                )
             if block.cells:
                 noise[block.dense_slots :] /= 2  # Sums by level are rounded only once.
             return Moments(
