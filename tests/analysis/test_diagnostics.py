@@ -204,6 +204,12 @@ def test_effects_are_in_the_original_units():
     agree(y, np.exp(fit.predict({"bmi": x, "bp": table["bp"].median()})))
 
 
+def test_effects_leave_out_cells_that_have_no_rows(twelve):
+    (axes,) = fitline.ols("y ~ h / g", twelve).plot("effects", terms="g").axes
+    drawn = np.ma.concatenate([marks.get_offsets()[:, 1] for marks in axes.collections[1::2]]).compressed()
+    agree(drawn, twelve["g", "y"].group_by("g", maintain_order=True).mean()["y"])
+
+
 def test_added_variable_points_are_the_two_residuals(twelve):
     points = fitline.ols("y ~ x + z", twelve).plot("added-variable", terms="z").axes[0].collections[0]
     residuals = [fitline.ols(f"{name} ~ x", twelve).influence()["residual"] for name in "zy"]

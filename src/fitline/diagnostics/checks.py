@@ -91,9 +91,8 @@ class Examiner:
                 return Check(name, "unclear", summary, evidence)
             return self._passed(name, "The residuals show no curve that matters.", evidence)
         best = next((bend for bend in real if bend.additions and bend.share >= 0.8 * real[0].share), real[0])
-        evidence = (
-            f"One more term would explain {best.share:.1%} of the residual variance ({_p(best.p_value)})."
-        )
+        term = "One more term" if best.additions else "A power of the fitted values"
+        evidence = f"{term} would explain {best.share:.1%} of the residual variance ({_p(best.p_value)})."
         summary = (
             f"The residuals bend with {best.subject}, so the model's shape is wrong and its estimates biased."
         )

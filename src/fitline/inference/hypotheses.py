@@ -80,7 +80,8 @@ class _Reader:
     def name(self) -> str:
         """The longest name of a coefficient or a term that stands here."""
         for length in self.lengths:
-            name, after = self.text[self.at :][:length], self.text[self.at + length :][:1]
+            end = self.at + length
+            name, after = self.text[self.at : end], self.text[end : end + 1]
             if (name in self.names or name in self.terms) and after in _ENDINGS:
                 return name
         return ""

@@ -97,6 +97,20 @@ class Effects:
         dtype = self.sample.numbers(name).dtype if self.is_factor(name) else None
         return np.array(np.broadcast_to(values, size)).astype(dtype or np.asarray(values).dtype)
 
+    def _occurs(self, batch: Batch) -> Array:
+        """Whether each row's levels were seen together. A cell with no rows has no estimate."""
+        occurs = np.ones(batch.size, bool)
+        for panel in self.fit.design.cell_panels:
+            if len(panel.factors) > 1:
+                seen, asked = (
+                    list(
+                        zip(*(as_coded(rows, factor.column).texts() for factor in panel.factors), strict=True)
+                    )
+                    for rows in (self.sample, batch)
+                )
+                occurs &= list(map(set(seen).__contains__, asked))
+        return occurs
+
     def _effect(self, label: str | None, held: dict[str, Any], name: str, values: Any) -> Effect:
         fit, size = self.fit, len(values)
         batch = Batch(
@@ -109,6 +123,8 @@ class Effects:
                 variable.node for variable in fit.design.terms.numerics[:-1] if not variable.plain
             ]
             defined = np.isfinite(sum((evaluator.value(node)[0] for node in nodes), np.zeros(size)))
+            if fit.aliased:
+                defined &= self._occurs(batch)
             block = fit.design.block(
                 batch, np.flatnonzero(defined), fit.solution.precise or fit.line.precise, False
             )
