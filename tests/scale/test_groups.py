@@ -52,12 +52,17 @@ def assert_equal_to_separate_fits(fits, frame, formula, **options):
             continue
         expected = alone.to_dict()
         for name in ("n", "n_dropped", "df_residual", "sigma", "r_squared", "adj_r_squared"):
-            assert found[name] == pytest.approx(expected[name], rel=1e-10, abs=1e-13)
+            assert_close(found[name], expected[name], 1e-10, 1e-13)
         for ours, theirs in zip(found["terms"], expected["terms"], strict=True):
-            assert ours == pytest.approx(theirs, rel=1e-8, abs=1e-9 * (theirs["std_error"] or 0))
+            assert ours["term"] == theirs["term"]
             slack = 1e-10 * (theirs["std_error"] or 0)
-            assert ours["estimate"] == pytest.approx(theirs["estimate"], rel=1e-10, abs=slack)
-            assert ours["std_error"] == pytest.approx(theirs["std_error"], rel=1e-10, abs=0)
+            for name in ("estimate", "std_error", "conf_low", "conf_high"):
+                assert_close(ours[name], theirs[name], 1e-10, slack)
+            assert_close(ours["p_value"], theirs["p_value"], 1e-8, 0)
+
+
+def assert_close(found, expected, rtol, atol):
+    np.testing.assert_allclose(*np.array([found, expected], float), rtol, atol)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +177,7 @@ def test_keys_keep_their_type_and_order(data):
         store=pl.when(pl.col("store") > 0).then(pl.col("store") * 3), big=pl.col("z") > 0
     )
     fits = fitline.ols("y ~ .", frame.select("store", "big", "x", "y"), by=["store", "big"])
-    assert fits.groups[-2:] == [(27, "False"), (27, "True")]
+    assert fits.groups[-2:] == [(27, False), (27, True)]
     assert fits.notes[0] == "Left out 1 row with store or big missing."
     assert_same_fit(fits[27.0, True], fitline.ols("y ~ x", frame.filter(store=27, big=True)))
     assert fits.statistics()["n"].sum() <= len(frame)

@@ -126,7 +126,7 @@ def _summed(table: Table, passes: GroupPass) -> tuple[list[Hashable], GroupSums,
         groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
         _check_count(len(numbers), passes.by)
         passes.check_room(len(numbers))
-        total = total or part.take(slice(0))
+        total = total or part.take(groups[:0])
         if len(numbers) > len(total.rows):
             total = total.grown(max(len(numbers), len(total.rows) * 3 // 2))
         with np.errstate(all="ignore"):

@@ -91,7 +91,8 @@ class GroupFits(Printable):
     def _key_columns(self) -> list[list[Any]]:
         columns = [self._labels] if len(self.by) == 1 else list(zip(*self._labels, strict=True))
         return [
-            _as_numbers(c) if numeric else list(c) for c, numeric in zip(columns, self._numeric, strict=True)
+            _as_numbers(c) if numeric else _as_truths(c)
+            for c, numeric in zip(columns, self._numeric, strict=True)
         ]
 
     @cached_property
@@ -326,6 +327,10 @@ def _label(key: Any) -> Hashable:
     if isinstance(key, tuple):
         return _label(key[0]) if len(key) == 1 else tuple(map(_label, key))
     return Converter("", Spelling(Kind.TEXT), (), typed=True).label(key)
+
+
+def _as_truths(labels: Sequence[Any]) -> list[Any]:
+    return [label == "True" for label in labels] if {"False", "True"}.issuperset(labels) else list(labels)
 
 
 def _as_numbers(labels: Sequence[Any]) -> list[Any]:

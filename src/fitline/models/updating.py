@@ -1,5 +1,6 @@
 """`Fit.update`: the old rows' moments, carried over to the new design, plus those of the new rows."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -17,9 +18,7 @@ from fitline.models.problem import GIVEN_WEIGHTS
 from fitline.moments.carried import carried
 from fitline.moments.moments import Moments
 from fitline.moments.summarise import checked, plan
-from fitline.solvers.exact import solve
-from fitline.solvers.least_squares import ALLOWED_ERROR, DEEPEST, spans_constant
-from fitline.solvers.orthonormal import TooFewBits
+from fitline.solvers.least_squares import accurate, spans_constant, with_enough_bits
 from fitline.solvers.solution import Solution
 from fitline.tables.options import ReadKeywords
 from fitline.tables.source import with_columns
@@ -94,21 +93,14 @@ def _solved(old: Moments, design: Design, table: Table, selection: Selection) ->
 
     Moving the old sums instead would magnify their errors, and they cannot be summed again.
     """
-    depth = 3 if table.rows is not None and table.rows * design.response_slot <= _FEW_CELLS else 1
-    while True:
+
+    def attempt(depth: int, final: bool) -> tuple[Moments, Solution]:
         summariser = plan(design, table, selection, depth, old.origin)
         moments = replace(old, depth=max(old.depth, depth))
-        try:
+        with suppress(NoRowsError):
             new = table.reduce(summariser.wanted, summariser, Moments.__add__, summariser.batch_rows)
-        except NoRowsError:
-            pass
-        else:
             moments = checked(design, moments + new)
-        final = depth == DEEPEST or not table.rereadable
-        try:
-            solution = solve(moments, design.slots, final)
-            if final or solution.error <= ALLOWED_ERROR:
-                return moments, solution
-        except TooFewBits:
-            pass
-        depth += 2
+        return moments, accurate(moments, design.slots, final)
+
+    few = table.rows is not None and table.rows * design.response_slot <= _FEW_CELLS
+    return with_enough_bits(attempt, table, 3 if few else 1)

@@ -149,7 +149,7 @@ class GroupSums:
         )
 
     def add(self, groups: Array, part: "GroupSums") -> None:
-        """In place. The shift follows the mean whenever a part weighs enough to move it, so little cancels."""
+        """In place. The shift follows the mean when a part weighs enough to move it, so little cancels."""
         own_weight, weight = self.products[groups, 0, 0], part.products[:, 0, 0]
         if not own_weight.any():
             self.shift[groups], self.products[groups] = part.shift, part.products

@@ -34,7 +34,7 @@ def carried(moments: Moments, old: Design, new: Design, settled: bool) -> Moment
 
 
 def _rearranged(moments: Moments, sources: Array, core: int) -> Moments:
-    """Slot j becomes what slot `sources[j]` was, or empty for -1, and the slots from `core` on the diagonal."""
+    """Slot j becomes what slot `sources[j]` was, or empty for -1. Those from `core` on are diagonal."""
     words, old_core = len(moments.products), moments.core
     inner = np.flatnonzero((sources >= 0) & (sources < old_core))
     outer = np.flatnonzero(sources >= old_core)

@@ -33,7 +33,7 @@ def open_dask(data: Any, options: ReadOptions = DEFAULTS) -> Table:
     array = da.asarray(data)
     if array.ndim not in (1, 2) or array.dtype.kind not in "fiub":
         raise FitlineError(
-            f"X must be rows and columns of numbers, but its shape is {array.shape} and its type {array.dtype}."
+            f"X must be rows and columns of numbers, not {array.dtype} of shape {array.shape}. Convert it."
         )
     return DaskArray(array[:, None] if array.ndim == 1 else array, {})
 

@@ -3,7 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
@@ -207,7 +207,7 @@ class PartitionedTable(Table):
         starts = self._starts or [None] * len(partitions)
         nodes = [delayed(_read_partition)(shared, *pair) for pair in zip(partitions, starts, strict=False)]
         client = _client()
-        with progress() as report:
+        with progress() as report, _naming_losses() if client else nullcontext():
             if task.merge is None:
                 rows = 0
                 for done, outcome in enumerate(_in_order(client, nodes), 1):
@@ -232,6 +232,19 @@ class _Opaque:
 
     def __init__(self, task: _Pass) -> None:
         self.task = task
+
+
+@contextmanager
+def _naming_losses() -> Iterator[None]:
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except KilledWorker as error:
+        raise FitlineError(
+            "One partition ended every worker that tried it, so Dask gave up. Use smaller partitions, or give "
+            "the workers more memory."
+        ) from error
 
 
 def _in_order(client: Any, nodes: list[Any]) -> Iterator[_Outcome]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,11 @@ def connected(address: str) -> Iterator[None]:
             f"Cannot reach a Dask scheduler at {address} ({reason}). Give its address as tcp://HOST:PORT."
         ) from None
     with client:
+        for worker, theirs in client.run(version, "fitline", on_error="return").items():
+            if theirs != version("fitline"):
+                raise FitlineError(
+                    f"The worker at {worker} lacks fitline {version('fitline')}. Install it there."
+                )
         yield
 
 
@@ -127,7 +133,8 @@ class ScheduledFiles(PartitionedTable):
         return self._local.row_labels(np.asarray(positions))
 
     def describe_row(self, position: int) -> str:
-        assert self._starts is not None
+        if self._starts is None:
+            return self._local.describe_row(position)
         place = bisect_right(self._starts, position) - 1
         file, index, _ = self._pieces[place]
         return self._open(file).describe_row(position - self._starts[place - index])

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.errors import FitlineError
 from fitline.tables.batch import Array, Batch, Coded, Column, Kind
 from fitline.tables.gather import joined_column
 from fitline.tables.spool import Spool, packed
@@ -60,7 +59,7 @@ class Split:
 
         for dealt in table.map(wanted, deal):
             for bucket, rows in dealt:
-                self._pieces[bucket].append(rows if self._spool is None else _spooled(self._spool, rows))
+                self._pieces[bucket].append(rows if self._spool is None else self._spool.put(packed(rows)))
 
     def __getitem__(self, group: int) -> Table:
         return _GroupTable(self, group)
@@ -75,15 +74,6 @@ class Split:
             self._open = bucket, _sorted(list(pieces))
         rows = self._open[1]
         yield rows.take(slice(*np.searchsorted(rows.groups, [group, group + 1])))
-
-
-def _spooled(spool: Spool, rows: _Rows) -> Any:
-    try:
-        return spool.put(packed(rows))
-    except OSError as error:
-        raise FitlineError(
-            f"Cannot put the groups' rows aside: {error}. Set TMPDIR to a larger disk."
-        ) from None
 
 
 def _sorted(pieces: Sequence[_Rows]) -> _Rows:

@@ -2,8 +2,6 @@
 
 import os
 import pickle
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, islice
 from typing import Any, NamedTuple
@@ -19,14 +17,13 @@ from fitline.tables.memory import MemoryTable
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import IN_MEMORY
 from fitline.tables.ruled import SAMPLE_CELLS, RuledTable
-from fitline.tables.spool import Spool, Ticket, packed
+from fitline.tables.spool import NoRoomError, Spool, Ticket, packed
 from fitline.tables.stored import Stored
 from fitline.tables.table import Table, Wanted
 
 _RECORDS_A_BATCH = 4096
 # Fewer rows than this cost more to hand to a thread than to summarise.
 _FEWEST_ROWS = 16384
-_SHARE_OF_FREE_DISK = 0.5
 
 
 def is_stream(data: Any) -> bool:
@@ -79,14 +76,13 @@ class _Part(NamedTuple):
     number: int
     rows: int
     columns: Mapping[str, Ticket | bytes | str]
-    """Each column in the spool, or in memory if the spool is full, or else what is wrong with it."""
+    """Each column in the spool or in memory, or else what is wrong with it."""
 
 
 class StreamTable(RuledTable):
     def __init__(self, items: Iterator[Any], options: ReadOptions) -> None:
         self._items = items
         self._spool = Spool()
-        self._room = _SHARE_OF_FREE_DISK * shutil.disk_usage(tempfile.gettempdir()).free
         self._parts: list[_Part] = []
         self._pulled = 0
         self._stored: dict[str, Stored] = {}
@@ -138,10 +134,7 @@ class StreamTable(RuledTable):
             if index < len(self._parts):
                 yield self._parts[index]
             elif index < self._pulled:
-                raise FitlineError(
-                    f"This needs the rows again, but {tempfile.gettempdir()} had no room to keep what the "
-                    "iterator gave. Set TMPDIR to a larger disk, or write the data to Parquet files."
-                )
+                raise NoRoomError
             elif items := list(islice(self._items, 1)):
                 yield self._keep(_open_batch(items[0], index + 1, self.options))
             else:
@@ -151,14 +144,13 @@ class StreamTable(RuledTable):
         self._pulled += 1
         columns = {name: _packed_column(batch, name) for name in self.names}
         part = _Part(self._pulled, batch.rows, columns)
-        self._room -= sum(map(len, columns.values()))
-        # A fit that needs one pass should not fail, or fill the disk, for the sake of a second.
-        self.rereadable &= self._room > 0
-        if self.rereadable:
+        if self._pulled == 1:
+            self._parts.append(part)  # Every look at the columns starts here, so it stays in memory.
+        elif self.rereadable:
             try:
                 tickets = {n: c if isinstance(c, str) else self._spool.put(c) for n, c in columns.items()}
                 self._parts.append(part._replace(columns=tickets))
-            except OSError:
+            except NoRoomError:  # A fit that needs one pass should not fail for the sake of a second.
                 self.rereadable = False
         return part
 

@@ -168,7 +168,9 @@ class Table(ABC):
         if self._known_names.issuperset(wanted):
             return wanted, lambda batch: batch
         sources = {name: self.resolve(name) for name in wanted}
-        exact = {sources[name]: kind for name, kind in wanted.items()}
+        # One column under two spellings is read as numbers or dates, from which its text can still be had.
+        exact = {sources[name]: Kind.TEXT for name in wanted}
+        exact |= {sources[name]: kind for name, kind in wanted.items() if kind is not Kind.TEXT}
         return exact, lambda batch: batch.renamed(sources)
 
     @contextmanager
