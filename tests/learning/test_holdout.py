@@ -67,7 +67,7 @@ def test_test_rows_that_cannot_be_predicted_are_counted():
     assert fit.terms == ["Intercept", "g[b]"]
     assert listed(fit.holdout.test) == scores([7, 3], [6, 1.5])
     assert fit.holdout.unscored == {"y missing": 1, "a level of g that no training row has": 1}
-    assert "Left 2 test rows unscored" in " ".join(fit.notes)
+    assert [note[:25] for note in fit.notes] == ["Left 2 test rows unscored"]
     with pytest.raises(fitline.FitlineError, match=r"No test row can be scored.*level of g"):
         fitline.ols("y ~ g", pl.DataFrame(data)[:9], test_size=0.1, shuffle=False)
 

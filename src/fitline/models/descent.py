@@ -103,7 +103,16 @@ def descended(fit: Fit, learning_rate: float | None, max_steps: int | None) -> F
     descent = Descent(
         path.steps, loss, history, float(path.learning_rate), learning_rate is None, not path.arrived, digits
     )
-    fit = replace(fit, coef=coef, line=bowl.line(path.points[-1], moments, slots), descent=descent)
+    solution = replace(fit.solution, error=max(fit.solution.error, 0.9 * 10.0**-digits))
+    fit = replace(
+        fit,
+        coef=coef,
+        line=bowl.line(path.points[-1], moments, slots),
+        solution=solution,
+        covariance=replace(fit.covariance, solution=solution),
+        descent=descent,
+        remarks=(*fit.remarks, *descent.notes),
+    )
     if descent.converged:
         return fit
     warnings.warn(descent.notes[0], FitlineWarning, stacklevel=3)

@@ -125,4 +125,4 @@ def scored(fit: Fit) -> Fit:
     holdout = Holdout(
         train.rows, test.rows, split.seed, on_train, mean_on_train, on_test, mean_on_test, unscored
     )
-    return replace(fit, holdout=holdout)
+    return replace(fit, holdout=holdout, remarks=(*fit.remarks, *holdout.notes))

@@ -1,5 +1,6 @@
 """Writing a long table, a frame at a time, as CSV, Parquet or xlsx."""
 
+import io
 import os
 import tempfile
 from collections.abc import Callable, Iterable
@@ -44,8 +45,11 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
 
 def write_csv(frames: Iterable[pl.DataFrame], stream: IO[bytes], terminal: bool = False) -> None:
     for place, frame in enumerate(frames):
-        text = inert_frame(_flat(frame)).write_csv(include_header=not place)
-        stream.write(("\n".join(map(printable, text.split("\n"))) if terminal else text).encode())
+        inert_frame(_flat(frame)).write_csv(text := io.BytesIO(), include_header=not place)
+        if terminal:
+            stream.write("\n".join(map(printable, text.getvalue().decode().split("\n"))).encode())
+        else:
+            stream.write(text.getbuffer())
 
 
 def _csv(frames: Iterable[pl.DataFrame], path: Path) -> None:
