@@ -54,7 +54,15 @@ def test_a_stray_cell_is_named(cells, stray, copies):
 
 
 @pytest.mark.parametrize(
-    "cells", [["1st", "2nd", "3rd"], ["None", "a", "b"], ["A1", "B2", "7"], ["1-5", "6-9"]]
+    "cells",
+    [
+        ["1st", "2nd", "3rd"],
+        ["None", "a", "b"],
+        ["A1", "B2", "7"],
+        ["<5", "6-9"],
+        ["2020Q1", "2020Q2", "2020Q3"],
+        ["+", "-"],
+    ],
 )
 def test_names_stay_text(save, cells):
     path = save("g,y\n" + "".join(f"{cell},{i}\n" for i, cell in enumerate(cells)))
@@ -136,3 +144,11 @@ def test_dates_written_as_numbers(save):
     table = open_table(save("date,day,price\n20240131,45322,20240131\n20240201,45323,20249999\n"))
     assert read(table).row(0) == (datetime(2024, 1, 31), 45322, 20240131)
     assert [len(table.notes([name])) for name in table.names] == [1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "cells", [["1.5", "<0.5", "<0.5"], ["3", "-", "-"], ["5k", "3M", "9k"], ["12 ± 3", "14 ± 2"]]
+)
+def test_numbers_that_cannot_be_read_do_not_become_a_factor(cells):
+    with pytest.raises(FitlineError, match="Column 'x' has"):
+        read({"x": cells})

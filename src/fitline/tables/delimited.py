@@ -11,7 +11,7 @@ from fitline.errors import FitlineError, RowError
 from fitline.tables.batch import Kind
 from fitline.tables.dialect import declared_separator, guess_separator, single_spaced, split_rows
 from fitline.tables.footer import footer_start
-from fitline.tables.grid import AMONG, Grid, Plan, grid_table, plan_table
+from fitline.tables.grid import AMONG, Grid, Plan, cell_array, grid_table, plan_table
 from fitline.tables.layout import HEAD_ROWS
 from fitline.tables.limits import check_columns
 from fitline.tables.options import ReadOptions
@@ -75,7 +75,7 @@ class DelimitedTable(StreamedTable):
         super().__init__(plan.names, options, replace(plan.origin, first_row=head.lines[0]))
         self._file = file
         self._plan = plan
-        self._head = head.rows
+        self._head = cell_array(head.rows, plan.width)
         self._sep = plan.origin.sep or ","
         self._places = dict(zip(plan.names, plan.places, strict=True))
         self._scanner = Scanner(self._sep, plan.width, options.missing)
@@ -84,8 +84,7 @@ class DelimitedTable(StreamedTable):
         self._intruder_notes: list[str] = []
 
     def stored(self, name: str) -> Stored:
-        place = self._places[name]
-        return NumpyColumn(np.array([row[place] for row in self._head if place < len(row)], object))
+        return NumpyColumn(self._head[:, self._places[name]])
 
     def loads(self, wanted: Wanted) -> Iterator[Load]:
         span = self._file.span

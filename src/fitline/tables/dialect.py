@@ -76,24 +76,26 @@ def guess_separator(chunk: bytes) -> str:
         return present[0]
     scores = {sep: _score(head, sep) for sep in present}
     # A single column may hold spaces and decimal commas of its own.
-    one_column = _score(head, "\x1f", fewest=1)
+    one_column = sum(_score(head, "\x1f", fewest=1))
     least = {",": one_column if one_column > 1.7 else 0.01, " ": max(one_column, 1.01)}
-    scores = {sep: score for sep, score in scores.items() if score >= least.get(sep, 0.01)}
-    return max(scores, key=scores.__getitem__, default=";" if "," in present else ",")
+    if scores.get(" ", (1,))[0] < 1 and any(even == 1 for even, _ in scores.values()):
+        del scores[" "]
+    totals = {sep: sum(score) for sep, score in scores.items() if sum(score) >= least.get(sep, 0.01)}
+    return max(totals, key=totals.__getitem__, default=";" if "," in present else ",")
 
 
-def _score(head: bytes, sep: str, fewest: int = 2) -> float:
+def _score(head: bytes, sep: str, fewest: int = 2) -> tuple[float, float]:
+    """The share of rows that are of one length, and how much of them is numbers and dates."""
     text = (single_spaced(head) if sep == " " else head).decode(errors="ignore")
     rows = [row for row in islice(_reader(text, sep), HEAD_ROWS) if row]
     widths = Counter(len(row) for row in rows if len(row) >= fewest)
     if not widths:
-        return 0
+        return 0, 0
     width, even = widths.most_common(1)[0]
     fitting = [row for row in rows if len(row) == width]
     cells = [cell for row in fitting[:: -(-even // 12)] + fitting[-1:] for cell in row[:40]]
     typed = sum(len(cell) + 1 for cell in cells if cell_kind(cell) is not Kind.TEXT and "\t" not in cell)
     share = even / len(rows)
+    typed_share = min(1, 4 * share) * typed / sum(len(cell) + 1 for cell in cells)
     # A title can split evenly by chance, so spaces must do clearly better than a real separator.
-    return round(
-        share + min(1, 4 * share) * typed / sum(len(cell) + 1 for cell in cells) - 0.1 * (sep == " "), 2
-    )
+    return share, round(typed_share, 2) - 0.1 * (sep == " ")

@@ -179,6 +179,6 @@ def _open_columnar(paths: list[Path], form: str, options: ReadOptions, origin: O
             held = open_frame(frame.collect(), options, origin)
             assert held is not None
             return held
-    table = LazyTable(frame, options, origin)
+    table = LazyTable(frame, options, origin, mapped=form == "ipc")
     table.rows = rows
     return table

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeAlias
 
 from fitline.tables.batch import Kind
@@ -12,6 +12,8 @@ from fitline.tables.numerals import take_apart
 Earlier: TypeAlias = Callable[[int], float] | None
 """Gives the sum of the column at a place over the rows before those given, if there are any."""
 
+_SUMMING = re.compile(r"total|^all\b|^overall", re.IGNORECASE)
+_STATISTIC = re.compile(r"(?:min|max)(?:imum)?|count|n|sd|std|var(?:iance)?|.*[:=]", re.IGNORECASE)
 _TOTAL = re.compile(
     r"(?:grand |overall |sub-? ?)?totals?|sums?|summe|gesamt(?:summe)?|totaa?le?|totalt|summa|suma|somme"
     r"|итого|всего|合计|合計|总计|mean|average|avg|median|std\.? ?dev\.?|mittelwert|moyenne",
@@ -39,10 +41,13 @@ def footer_start(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern, ea
 def _is_note(row: Row, pattern: Pattern, set_off: bool) -> bool:
     hits, misses = pattern.match(row)
     cells = filled(row)
+    if len(cells) == 1 and re.fullmatch(r"\(\d+ rows?.*\)", cells[0]):
+        return True
     if not cells or cell_kind(cells[0]) is not Kind.TEXT:
         return False
     if hits:
-        return len(cells) == 2 and cells[0].endswith((":", "="))
+        is_label = misses > 0 and (set_off or bool(_STATISTIC.fullmatch(cells[0])))
+        return is_label or (len(cells) == 2 and cells[0].endswith((":", "=")))
     if set_off or cells[0].startswith("```") or (pattern.width > 1 and len(row) == 1):
         return pattern.used > 1 or is_prose(cells[0])
     return len(cells) < pattern.used and (misses > 0 or is_prose(cells[0]))
@@ -78,23 +83,30 @@ def is_sum(row: Row, others: Sequence[Row], pattern: Pattern, earlier: Earlier =
     """Whether a row's numbers are the sums of the other rows'."""
     numeric = (place for place, kind in pattern.typed.items() if kind is Kind.NUMBER and place < len(row))
     places = [place for place in islice(numeric, 8) if cell_kind(row[place]) is Kind.NUMBER]
-    labelled = "total" in cell_text(row[0]).lower()
-    if len(others) < (2 if labelled else 5) or not places:
-        return False
+    labelled = any(isinstance(cell, str) and _SUMMING.search(cell) for cell in row[:8])
     alone = labelled or (len(places) == 1 and len(filled(row)) < pattern.used)
-    needed = 1 if alone else 2 if len(others) > 30 else max(2, len(places) // 2 + 1)
-    # A total of many rows stands out from them, which spares most files the sums.
-    factor, near = (30, others[-60:]) if earlier else (1.5 * (len(others) > 30), others[-6:])
-    for mark in ".," if any("," in str(cell) for other in (row, *near) for cell in other[:40]) else ".":
-        usual = {
-            place: sum(abs(_value(other, place, mark)) for other in near) / len(near) for place in places
-        }
+    if len(others) < (2 if labelled else 4 if alone else 5) or not places:
+        return False
+    many = bool(earlier) or len(others) > 30
+    needed = 1 if alone else 2 if many else max(2, len(places) // 2 + 1)
+    for mark in (
+        ".," if any("," in str(cell) for other in (row, *others[-6:]) for cell in other[:40]) else "."
+    ):
         large = [
-            p for p in places if abs(_value(row, p, mark)) > factor * usual[p] and (usual[p] or not earlier)
+            place for place in places if not many or _stands_out(row, others, place, mark, bool(earlier))
         ]
         if len(large) >= needed and sum(_sums_up(row, others, p, mark, earlier) for p in large) >= needed:
             return True
     return False
+
+
+def _stands_out(row: Row, others: Sequence[Row], place: int, decimal: str, streamed: bool) -> bool:
+    """A total of many rows is far larger than most of them, which spares other files the sums."""
+    size = abs(_value(row, place, decimal))
+    near = (abs(_value(other, place, decimal)) for other in reversed(others[-60:]))
+    if streamed:
+        return bool(first := next(filter(None, near), 0)) and all(size > 10 * x for x in chain([first], near))
+    return all(size > other for other in islice(near, 12))
 
 
 def _sums_up(row: Row, others: Sequence[Row], place: int, decimal: str, earlier: Earlier) -> bool:

@@ -126,6 +126,8 @@ def as_array(name: str, values: Any) -> Array:
     """An array, in which a list's numbers are not turned into text by a word among them."""
     if isinstance(values, np.ndarray):
         return values if np.ma.is_masked(values) else np.asarray(values)
+    if isinstance(values, list) and values and isinstance(values[0], str):
+        return np.fromiter(values, object, len(values))
     try:
         array = np.asarray(
             values if isinstance(values, Sequence) or hasattr(values, "__array__") else list(values)

@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from fitline.errors import FitlineError, listing
+from fitline.tables.batch import Array
 from fitline.tables.footer import footer_start, is_sum, total_label
 from fitline.tables.layout import HEAD_ROWS, Pattern, Row, cell_text, filled, find_top, is_blank
 from fitline.tables.limits import check_cells
@@ -171,14 +172,18 @@ def grid_table(grid: Grid, plan: Plan, options: ReadOptions) -> MemoryTable:
         plan.check_widths(body)
         if short := [line for row, line in zip(rows, body.lines, strict=True) if len(row) <= plan.places[-1]]:
             notes.append(f"Cells absent from the end of line {listing(short, 5)} were read as missing.")
-        rows = [[*row[:width], *[""] * (width - len(row))] for row in rows]
-    cells = np.fromiter(chain.from_iterable(rows), object, end * width).reshape(end, width)
+    cells = cell_array(rows, width)
     columns = [cells[:, place] for place in plan.places]
     empty = [name for name, column in zip(plan.names, columns, strict=True) if end and is_blank(column)]
     origin = replace(
         origin, notes=notes, lines=body.lines, row_name_columns=[*origin.row_name_columns, *empty]
     )
     return MemoryTable(plan.names, list(map(NumpyColumn, columns)).__getitem__, end, options, origin)
+
+
+def cell_array(rows: Sequence[Row], width: int) -> Array:
+    even = (row if len(row) == width else [*row[:width], *[""] * (width - len(row))] for row in rows)
+    return np.fromiter(chain.from_iterable(even), object, len(rows) * width).reshape(len(rows), width)
 
 
 def _intruders(rows: Sequence[Row], plan: Plan) -> set[int]:

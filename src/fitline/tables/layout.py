@@ -37,7 +37,7 @@ def _text_kind(text: str) -> Kind | None:
     if is_missing_number(text):
         return None
     written = take_apart(text)
-    if (written and (written.spaced or not written.unit.isalpha() or written.marks())) or infinity(text):
+    if (written and not written.may_be_name()) or infinity(text):
         return Kind.NUMBER
     return Kind.DATE if date_readings(text) else Kind.TEXT
 
@@ -125,13 +125,13 @@ def find_top(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern, option
     header = _best_header(rows[: min(first, 1) if pinned else first], lines, pattern)
     if header is None:
         first = 0 if pinned else first
-        if options.header or _names_are_numbers(rows[first], rows[first + 1 :], pattern):
-            return Top(first, first + 1, doubtful=not options.header)
-        while first and len(rows[first - 1]) == pattern.width and _is_empty_record(rows[first - 1], pattern):
-            first -= 1
-        return Top(None, first)
+        if not (options.header or _names_are_numbers(rows[first], rows[first + 1 :], pattern)):
+            while first and _is_empty_record(rows[first - 1], pattern):
+                first -= 1
+            return Top(None, first)
+        header = first
     start = header + 1
-    while start < first and _describes_columns(rows[start], pattern):
+    while start < len(rows) - 1 and _describes_columns(rows[start], pattern):
         start += 1
     return Top(header, start, doubtful=pattern.match(rows[header])[0] > 0 and not options.header)
 
@@ -150,9 +150,13 @@ def _first_data(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern) -> 
         ):
             if not headed or (lines[index] - lines[index - 1] > 1 and row != rows[header or 0]):
                 return next((i for i in range(index, len(rows)) if pattern.is_data(rows[i])), first)
-        elif len(filled(row)) > 2 or cell_kind(row[0]) is not Kind.TEXT:
+        elif not _is_detail(row, pattern) and not (header is None and index < 2 and len(row) < pattern.width):
             return first if header is not None or pattern.could_name_columns(rows[first]) else index
     return first
+
+
+def _is_detail(row: Row, pattern: Pattern) -> bool:
+    return cell_kind(row[0]) is Kind.TEXT and (len(filled(row)) <= 2 or 0 in pattern.typed)
 
 
 def _best_header(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern) -> int | None:
@@ -167,7 +171,8 @@ def _best_header(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern) ->
 
 
 def _is_empty_record(row: Row, pattern: Pattern) -> bool:
-    return not pattern.match(row)[1] and pattern.could_name_columns(row) and not is_prose(cell_text(row[0]))
+    fits = len(row) == pattern.width and not pattern.match(row)[1]
+    return fits and pattern.could_name_columns(row) and not is_prose(cell_text(row[0]))
 
 
 def _is_units(row: Row) -> bool:

@@ -57,6 +57,10 @@ class Written(NamedTuple):
             return ""
         return "".join(decimal for decimal in ".," if _DIGITS[decimal].fullmatch(self.digits))
 
+    def may_be_name(self) -> bool:
+        """Whether it is like `4a`, `2nd` or `2020Q2`, though `10mg` is too."""
+        return self.unit[:1].isalpha() and not self.spaced and not self.marks()
+
 
 def take_apart(text: str) -> Written | None:
     """The parts of a cell such as `-$1,234.50`, `(12)`, `9,7 %` or `12 kg`."""

@@ -15,7 +15,7 @@ from fitline.tables.convert import Converter
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
 from fitline.tables.spelling import Spelling, Tally, dates_as_numbers, learn_spelling, plain_cell
-from fitline.tables.stored import NumpyColumn, PolarsColumn, Stored
+from fitline.tables.stored import Distinct, NumpyColumn, PolarsColumn, Stored
 from fitline.tables.table import Table
 
 ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|rownames|row\.names|")
@@ -57,9 +57,7 @@ class RuledTable(Table):
         levels = self._usable(name).levels
         if levels is None:
             return None
-        return [
-            label for label in dict.fromkeys(map(self.converter(name).label, levels)) if label is not None
-        ]
+        return self.converter(name).levels(Distinct(np.empty(0, np.int32), levels)).labels
 
     def row_labels(self, positions: Array) -> Array:
         return self.origin.row_numbers(positions)

@@ -18,6 +18,10 @@ from fitline.tables.options import DATE_ORDERS, ReadOptions
 _PLAIN_NUMBERS = re.compile(r"(?:(?>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|NA)?\n)*+", re.ASCII)
 _DATE_NAME = re.compile(r"date|day|time|datum|fecha|data\b", re.IGNORECASE)
 _SERIAL_DATE = re.compile(r"[34]\d{4}(\.\d+)?")
+# Neither can be read, but a column of numbers stays one however many it has, and so gets an error.
+_ANNOTATED = re.compile(r"['~≈]-?\d[\d.,]*|[-+]?\d[\d.,]*+(?: ?(?:±|\+/-).*|\*+|[dD][-+]\d+)")
+_PLACEHOLDER = re.compile(r"[-–—_*.]+|[<>≤≥]=? ?[\d.,]+|missing|unknown|n\.?d\.?|nil|tbd|bdl", re.IGNORECASE)
+_MULTIPLES = {"k", "K", "m", "M", "B", "bn"}
 _SURELY_A_POINT = re.compile(r"\.(?:(?!\d{3}\n)|(?<!\d\.)|(?<=\d{4}\.)|(?<=(?<!\d)0\.))")
 
 
@@ -47,7 +51,7 @@ class Tally:
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
-        self._numbers = self._dates = self._words = 0
+        self._numbers = self._dates = self._words = self._placeholders = 0
         self._distinct_numbers = self._distinct_words = 0
         self._glued: Counter[str] = Counter()
         self.marks: Counter[str] = Counter()
@@ -101,7 +105,7 @@ class Tally:
             return True
         if written := take_apart(text):
             marks = written.marks()
-            if written.unit.isalpha() and not written.spaced and not marks:
+            if written.may_be_name():
                 self._glued[written.unit] += count
                 return True
             self._add_number(count, written.unit)
@@ -111,6 +115,12 @@ class Tally:
                 self.two_way_number = self.two_way_number or text
             elif marks:
                 self.marks[marks] += count
+            return True
+        if _ANNOTATED.fullmatch(text):
+            self._add_number(count)
+            return True
+        if _PLACEHOLDER.fullmatch(text):
+            self._placeholders += count
             return True
         readings = date_readings(text)
         if readings:
@@ -130,10 +140,12 @@ class Tally:
     def kind(self) -> Kind:
         # "10mg" and "20mg" are amounts, but "1st" and "2nd", or "4a" and "4b", are names.
         glued = self._glued.total()
-        is_unit = glued == self._glued[self.unit]
+        is_unit = glued == self._glued[self.unit] or _MULTIPLES.issuperset(self._glued)
         numbers, words = self._numbers + glued * is_unit, self._words + glued * (not is_unit)
         if self._dates > numbers and self._dates >= words:
             return Kind.DATE
+        if self._placeholders and not numbers:
+            return Kind.TEXT
         many = self._distinct_numbers > 5 * (self._distinct_words + len(self._glued))
         return Kind.NUMBER if numbers >= words or many else Kind.TEXT
 
@@ -184,7 +196,9 @@ def learn_spelling(
     decimal = options.decimal or _commonest(tally.marks) or None
     if decimal is None and (cell := tally.two_way_number) and tally.kind is Kind.NUMBER:
         decimal, reason = _decimal_from_context(cell, marks_elsewhere(), sep)
-        if decimal and reason:
+        if decimal and (
+            reason := reason or ("nothing in the file says otherwise" if tally.currencies else "")
+        ):
             written = take_apart(cell)
             assert written is not None
             notes.append(

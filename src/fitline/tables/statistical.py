@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, install_hint
 from fitline.tables.frames import from_columns
 from fitline.tables.limits import check_unpacked
 from fitline.tables.options import ReadOptions
@@ -20,7 +20,7 @@ def open_statistical(path: Path, stata: bool, options: ReadOptions, origin: Orig
     try:
         import pyreadstat
     except ImportError:
-        raise FitlineError("Stata and SPSS files need an extra: pip install 'fitline[stata]'.") from None
+        raise FitlineError(f"Stata and SPSS files need an extra. {install_hint('stata')}") from None
     read = pyreadstat.read_dta if stata else pyreadstat.read_sav
     with reading_errors(origin.source):
         _, about = read(str(path), metadataonly=True, output_format="dict", encoding=options.encoding)

@@ -115,7 +115,7 @@ class PandasColumn(Stored):
         self._values = values
         self._take_kind(values.dtype)
         if values.dtype.name == "category":
-            self.kind, self.levels = Kind.TEXT, list(values.categories)
+            self.kind, self.levels = Kind.TEXT, values.categories.tolist()
 
     def __len__(self) -> int:
         return len(self._values)
@@ -186,11 +186,21 @@ class PolarsColumn(Stored):
         import polars as pl
 
         series = self.series
-        if self._type in ("String", "Categorical", "Enum"):
-            if self._type != "Enum":
-                series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+        if self._type == "String":
+            # Most columns show all their levels early, which saves a pass to find them.
+            early = series.head(5000).unique().drop_nulls()
+            coded = series.cast(pl.Enum(early), strict=False) if len(early) < 500 else None
+            complete = coded is not None and coded.null_count() == series.null_count()
+            series = coded if complete else series.cast(pl.Enum(series.unique().drop_nulls()))
+        if self._type in ("String", "Enum", "Categorical"):
             codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-            return Distinct(codes, series.dtype.categories.to_list())
+            if self._type != "Categorical":
+                return Distinct(codes, series.dtype.categories.to_list())
+            # Its codes are shared with every other such column.
+            used = series.unique().drop_nulls()
+            recode = np.full(codes.max(initial=0) + 2, -1, np.int32)
+            recode[used.to_physical().to_numpy()] = np.arange(len(used))
+            return Distinct(recode[codes], used.to_list())
         if self._type == "Boolean":
             return Distinct(series.cast(pl.Int8).fill_null(-1).to_numpy(), [False, True])
         if series.dtype.is_integer() and series.has_nulls():

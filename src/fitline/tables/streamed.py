@@ -1,5 +1,6 @@
 """Tables too large to hold, which are read again for each pass."""
 
+import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -24,7 +25,9 @@ from fitline.tables.threads import map_in_order
 # polars spreads each chunk over the cores itself; more threads here would only take memory.
 _ON_THREADS = partial(map_in_order, most=3)
 _FRAME_CELLS = 1 << 20
-_MOST_CELLS_KEPT = 1 << 23
+_MOST_CELLS_KEPT = 3 << 22
+_LARGEST_FILE_KEPT = 1 << 28
+_CELLS_MAPPED = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -83,19 +86,19 @@ class StreamedTable(RuledTable):
         return [*super().notes(names), *self._footer_notes]
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
-        for batch in self._whole_batches(wanted or {self.names[0]: Kind.TEXT}):
+        for batch in self._whole_batches(wanted):
             count = -(-batch.size // size)
             step = -(-batch.size // count)
             for start in range(0, batch.size, step):
                 yield batch.cut(start, start + step)
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
-        batch = next(self._read(wanted or {self.names[0]: Kind.TEXT}, map), None)
+        batch = next(self._read(wanted, map), None)
         return batch and batch.cut(0, size)
 
     def row_labels(self, positions: Array) -> Array:
         if len(positions) and self.rows is None and positions.max() >= self._reached:
-            any(batch.start > positions.max() for batch in self._read({self.names[0]: Kind.TEXT}))
+            any(batch.start > positions.max() for batch in self._read({}))
         rows, lines = np.hstack([jumps for _, jumps in sorted(self._jumps.items())])
         last = np.searchsorted(rows, positions, "right") - 1
         return lines[last] + positions - rows[last]
@@ -103,24 +106,28 @@ class StreamedTable(RuledTable):
     def _whole_batches(self, wanted: Wanted) -> Iterator[Batch]:
         """The rows from the source, or from the last pass if that was small enough to keep."""
         keys = list(wanted.items())
-        if all(key in self._kept for key in keys):
+        if keys and all(key in self._kept for key in keys):
             start = 0
             for columns in zip(*(self._kept[key] for key in keys), strict=True):
                 yield Batch(start, len(columns[0]), dict(zip(wanted, columns, strict=True)))
                 start += len(columns[0])
             return
-        kept: list[Batch] | None = [] if self.paths and not self._is_piece else None
+        size = sum(stamp.state[0] for stamp in self.origin.stamps if stamp.state)
+        kept: list[Batch] | None = (
+            [] if keys and 0 < size <= _LARGEST_FILE_KEPT and not self._is_piece else None
+        )
         for batch in self._read(wanted):
             if kept is not None:
                 kept = [*kept, batch] if (batch.start + batch.size) * len(keys) <= _MOST_CELLS_KEPT else None
             yield batch
-        self._kept = {key: [batch.column(key[0]) for batch in kept] for key in keys} if kept else {}
+        if kept:
+            self._kept = {key: [batch.column(key[0]) for batch in kept] for key in keys}
 
     def _read(self, wanted: Wanted, run: Callable[..., Iterator[Any]] = _ON_THREADS) -> Iterator[Batch]:
         for name in wanted:
             self.kind(name)
         start, line = 0, self.origin.first_row
-        loads: Any = self.loads(wanted)
+        loads: Any = self.loads(wanted or {self.names[0]: Kind.TEXT})
         with closing(loads):
             for piece, columns in run(partial(self._converted, wanted), loads):
                 if piece.fail:
@@ -156,8 +163,9 @@ class StreamedTable(RuledTable):
 class LazyTable(StreamedTable):
     """A polars LazyFrame, which is also how large Parquet and Arrow files are read."""
 
-    def __init__(self, frame: Any, options: ReadOptions, origin: Origin) -> None:
+    def __init__(self, frame: Any, options: ReadOptions, origin: Origin, mapped: bool = False) -> None:
         self.frame = frame
+        self._mapped = mapped
         with reading_errors(origin.source or "the LazyFrame"):
             self._empty = frame.collect_schema().to_frame()
         super().__init__(self._empty.columns, options, origin)
@@ -183,8 +191,20 @@ class LazyTable(StreamedTable):
     def loads(self, wanted: Wanted) -> Iterator[Load]:
         rows = max(1024, _FRAME_CELLS // max(4, len(wanted)))
         with reading_errors(self.source or "the LazyFrame"):
-            for frame in self._select(list(wanted)).collect_batches(chunk_size=rows):
+            for frame in self._frames(self._select(list(wanted)), rows):
                 yield partial(Piece, frame, frame.height)
+
+    def _frames(self, selected: Any, rows: int) -> Iterator[Any]:
+        if not self._mapped:
+            yield from selected.collect_batches(chunk_size=rows)
+            return
+        # A file mapped into memory stays there until its query ends, so each query takes only a slice.
+        step = max(rows, _CELLS_MAPPED // len(self.names))
+        for start in itertools.count(0, step):
+            frame = selected.slice(start, step).collect()
+            if not frame.height:
+                return
+            yield from frame.iter_slices(rows)
 
     def piece_count(self, size: int) -> int:
         return -(-sum(path.stat().st_size for path in self.paths) // size) if self.rows else 1
