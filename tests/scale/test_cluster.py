@@ -47,6 +47,16 @@ def test_x_and_y_as_frames_or_arrays_of_unknown_length(sales):
     assert_same_fit(unknown, fitline.ols(whole[["x", "w"]].to_numpy(), whole["y"].to_numpy()))
 
 
+def test_a_series_is_matched_by_index_and_an_array_by_position(sales):
+    X, whole = dd.from_pandas(sales[["x"]], npartitions=3), fitline.ols("y ~ x", sales)
+    for y in (sales["y"][::-1], sales["y"].to_numpy(), da.from_array(sales["y"].to_numpy(), 999)):
+        assert_same_fit(fitline.ols(X, y), whole)
+    with pytest.raises(fitline.FitlineError, match="cannot be matched"):
+        fitline.ols(X.clear_divisions(), sales["y"])
+    with pytest.raises(fitline.FitlineError, match="9 values"):
+        fitline.ols(X, np.ones(9))
+
+
 def test_a_plain_fit_makes_each_partition_once_besides_a_look_at_the_first(sales):
     made = []
 

@@ -4,10 +4,10 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -32,17 +32,28 @@ def _tidy_on_termination() -> Iterator[None]:
         signal.signal(signal.SIGTERM, earlier)
 
 
+def _show_warning(
+    ctx: click.Context, shown: set[str], usual: Callable[..., None], message: Warning | str, *details: Any
+) -> None:
+    """Whatever a fit warns of is among its notes, which are printed. Predictions have no notes."""
+    if not isinstance(message, FitlineWarning):
+        usual(message, *details)
+    elif ctx.invoked_subcommand == "predict" and str(message) not in shown:
+        shown.add(str(message))
+        click.echo(f"Warning: {printable(str(message))}", err=True)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in _COMMANDS if find_spec(f"fitline.cli.{name}")]
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"fitline.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings(), _tidy_on_termination():
-            # Whatever the library warns of is also among the notes, which every command prints.
-            warnings.simplefilter("ignore", FitlineWarning)
+            warnings.simplefilter("always", FitlineWarning)
+            warnings.showwarning = partial(_show_warning, ctx, set(), warnings.showwarning)
             try:
                 return super().invoke(ctx)
             except FitlineError as error:

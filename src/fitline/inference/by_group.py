@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Estimates(NamedTuple):
     """Of some groups that have the same terms."""
 
     groups: Array
-    terms: Sequence[str]
+    terms: Sequence[str | None]
     coef: Array
     se: Array
     """groups x terms"""
@@ -80,7 +80,9 @@ def _counted(table: Table, wanted: Wanted, by: Sequence[str]) -> Census:
     def work(batch: Batch) -> tuple[dict[Hashable, int], int]:
         codes, keys = group_codes(batch, by)
         counts = np.bincount(codes[codes >= 0])
-        return {keys[code]: int(counts[code]) for code in np.flatnonzero(counts)}, int((codes < 0).sum())
+        return {keys[code]: int(counts[code]) for code in np.flatnonzero(counts).tolist()}, int(
+            (codes < 0).sum()
+        )
 
     sizes: dict[Hashable, int] = {}
     keyless = 0
@@ -104,7 +106,8 @@ def _shared_design(table: Table, terms: Terms, errors: Errors) -> Design | None:
     def labels(batch: Batch) -> list[list[str]]:
         columns = [as_coded(batch, name) for name in names]
         return [
-            [c.labels[code] for code in np.flatnonzero(np.bincount(c.codes[c.codes >= 0]))] for c in columns
+            [c.labels[code] for code in np.flatnonzero(np.bincount(c.codes[c.codes >= 0])).tolist()]
+            for c in columns
         ]
 
     for part in table.map({name: terms.kinds[name] for name in names}, labels) if names else ():
@@ -131,7 +134,7 @@ def _summed(table: Table, passes: GroupPass) -> tuple[list[Hashable], GroupSums,
             total = total.grown(max(len(numbers), len(total.rows) * 3 // 2))
         with np.errstate(all="ignore"):
             total.add(groups, part)
-    return total and (list(numbers), total.take(slice(len(numbers))), rows)
+    return None if total is None else (list(numbers), total.take(slice(len(numbers))), rows)
 
 
 def _own_designs(passes: GroupPass, sums: GroupSums) -> Iterator[tuple[Array, Design, Array]]:
@@ -140,7 +143,7 @@ def _own_designs(passes: GroupPass, sums: GroupSums) -> Iterator[tuple[Array, De
     if not design.levels:
         yield np.arange(len(sums.rows)), design, places[design.slots]
         return
-    present = {}
+    present: dict[str, Any] = {}
     for panel, offset in design.cell_panels.items():
         shape = [len(design.levels[factor.column]) for factor in panel.factors]
         cells = sums.filled[:, offset : offset + design.width(panel)].reshape(-1, *shape)
@@ -156,17 +159,18 @@ def _own_designs(passes: GroupPass, sums: GroupSums) -> Iterator[tuple[Array, De
             )
             for name, has in present.items()
         }
-        # Levels that are all numbers sort as numbers, though the other groups' may not.
-        if any(
-            not own
-            or (ordered_levels(own) != own and ordered_levels(design.levels[name]) == design.levels[name])
-            for name, own in levels.items()
-        ):
+        if not all(_same_order(own, design.levels[name]) for name, own in levels.items()):
             continue
         with suppress(FitlineError):
             own = checked_design(design.terms, levels, {})
+            # With nearly a level a row, the separate fit is to say whether the column only names the rows.
             groups = groups[sums.rows[groups] * 0.9 >= max(map(len, levels.values()))]
             yield groups, own, places[old_slots(design, own)[own.slots]]
+
+
+def _same_order(own: tuple[str, ...], shared: tuple[str, ...]) -> bool:
+    """Not so where a group's levels are all numbers, and sort as numbers, while the others' are not."""
+    return bool(own) and (ordered_levels(own) == own or ordered_levels(shared) != shared)
 
 
 def _estimates(

@@ -49,7 +49,8 @@ class GroupSource:
         return Split(table, wanted, partial(group_numbers, self.by, places), sizes)
 
     def fit(self, rows: Table) -> Fit:
-        return fit_problem(replace(self.problem, table=rows), self.errors)
+        selection = replace(self.problem.selection, required=self.errors.required)
+        return fit_problem(replace(self.problem, table=rows, selection=selection), self.errors)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -314,7 +315,7 @@ class GroupFits(Printable):
             Grid([*self.by, *grid.headers, "n", "R²"], rows, len(self.by) + 1),
             *[more] * bool(hidden),
             Facts(facts),
-            *([Heading("Notes"), Bullets(notes)] if notes else []),
+            *((Heading("Notes"), Bullets(notes)) if notes else ()),
         ]
 
 

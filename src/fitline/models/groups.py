@@ -1,7 +1,8 @@
 """One fit a group. Plain groups are solved all at once, and the rest one by one as any other fit is."""
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -107,7 +108,7 @@ def _estimates(group: int, fit: Fit) -> Estimates:
     return Estimates(np.array([group]), fit.terms, fit.coef[None], fit.se[None], np.array([statistics]))
 
 
-def _key_order(keys: Sequence[Hashable], by: Sequence[str], table: Table) -> Array:
+def _key_order(keys: Sequence[Any], by: Sequence[str], table: Table) -> Array:
     """Groups come in the order in which a factor's levels would."""
     ranks = []
     for name, labels in zip(by, [keys] if len(by) == 1 else zip(*keys, strict=True), strict=True):

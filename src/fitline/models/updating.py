@@ -35,7 +35,7 @@ def update(
     check_updatable(fit)
     table, selection = _new_rows(fit, rows, y, weights, reading)
     design = relearn(fit.design, fit.n, table, selection)
-    settled = fit.solution.kept.all() and fit.solution.residual_squares > 0
+    settled = not fit.aliased and fit.solution.residual_squares > 0
     moments, solution = _solved(carried(fit.moments, fit.design, design, settled), design, table, selection)
     if settled and design.spreads != fit.design.spreads:
         solution = replace(solution, error=max(solution.error, fit.solution.error))

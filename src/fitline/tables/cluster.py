@@ -8,8 +8,7 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.tables.batch import Batch, Kind
-from fitline.tables.frames import check_length, library, open_frame
-from fitline.tables.joined import JoinedTable
+from fitline.tables.frames import as_array, check_length, has_index, library, open_frame
 from fitline.tables.matrix import MatrixTable, array_names
 from fitline.tables.memory import MemoryTable
 from fitline.tables.options import DEFAULTS, ReadOptions
@@ -122,21 +121,46 @@ class DaskFrame(PartitionedTable):
         return self._rules, self._rules.select(list(wanted)).simplify().to_delayed(optimize_graph=False)
 
     def extended(self, extras: Mapping[str, Any]) -> Table:
-        """This table with further vectors. A Dask Series is matched by index, as Dask matches it."""
-        frame, held = self._frame, {}
+        """This table with further vectors: a Series is matched by index, and an array by position."""
+        frame = self._frame
         for name, values in extras.items():
             if name in self.names:
                 raise FitlineError(f"The data already has a column named {name!r}. Rename it.")
-            if library(values) != "dask":
-                held[name] = values
-                continue
-            values = _one_column(name, values)
+            column = (
+                self._by_index(name, values)
+                if has_index(values) or hasattr(values, "divisions")
+                else self._by_position(name, values)
+            )
             try:
-                frame = frame.assign(**{name: values})
+                frame = frame.assign(**{name: column})
             except ValueError as error:
                 raise _unmatched(name, str(error).partition("\n")[0]) from None
-        table = DaskFrame(frame, self._rules.options)
-        return JoinedTable(table, held) if held else table
+        return DaskFrame(frame, self._rules.options)
+
+    def _by_index(self, name: str, values: Any) -> Any:
+        from dask.dataframe import from_pandas
+
+        series = _one_column(name, values)
+        if library(series) == "dask":
+            return series
+        if not (self._frame.known_divisions and series.index.is_unique):
+            raise FitlineError(
+                f"{name} has a pandas index that cannot be matched with the Dask frame's. "
+                "Make it a column of the frame, or pass .to_numpy() to match by position."
+            )
+        return from_pandas(series, self._frame.npartitions)
+
+    def _by_position(self, name: str, values: Any) -> Any:
+        import dask.array as da
+
+        values = _one_column(
+            name, values if library(values) == "dask" else da.from_array(as_array(name, values), -1)
+        )
+        if np.isnan(values.shape[0]):
+            values = values.copy().compute_chunk_sizes()
+        lengths = self.lengths()
+        check_length(name, len(values), sum(lengths), "the data")
+        return values.rechunk((lengths,))
 
 
 def _one_column(name: str, values: Any) -> Any:
@@ -167,7 +191,7 @@ class _BlockReader:
 
 def _plain(block: Any) -> Any:
     if np.ma.isMaskedArray(block):
-        return block.astype(np.float64).filled(np.nan)
+        return np.ma.filled(block.astype(np.float64), np.nan)
     if library(block) not in ("numpy", "pandas"):
         raise FitlineError(f"The Dask array's chunks are {type(block).__name__}. Make them NumPy arrays.")
     block = np.asarray(block)

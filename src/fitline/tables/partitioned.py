@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise, repeat
 from typing import Any, Protocol
 
 from fitline.errors import FitlineError, RowError
@@ -178,7 +178,7 @@ class PartitionedTable(Table):
                             given = len(lengths)
                             yield from outcome.results
             except _UnplacedError:
-                self._count_rows()
+                self.lengths()
             except RetryError:
                 if given:
                     raise
@@ -187,10 +187,11 @@ class PartitionedTable(Table):
                 self.set_lengths(lengths)
                 return
 
-    def _count_rows(self) -> None:
-        """Learn the partitions' lengths. No cell is converted, so that none can be at fault yet."""
-        for _ in self.spread({}, lambda batch: None, 1 << 20, lambda first, second: None):
-            pass
+    def lengths(self) -> tuple[int, ...]:
+        """Each partition's rows. Counting them converts no cell, so that none can be at fault yet."""
+        if self._starts is None:
+            list(self.spread({}, lambda batch: None, 1 << 20, lambda first, second: None))
+        return tuple(stop - start for start, stop in pairwise(self._starts or ()))
 
     def set_lengths(self, lengths: Sequence[int]) -> None:
         starts = list(accumulate(lengths, initial=0))
@@ -204,7 +205,7 @@ class PartitionedTable(Table):
         from dask import delayed
 
         shared = delayed(_Opaque(task), traverse=False).task
-        starts = self._starts or [None] * len(partitions)
+        starts = repeat(None) if self._starts is None else self._starts
         nodes = [delayed(_read_partition)(shared, *pair) for pair in zip(partitions, starts, strict=False)]
         client = _client()
         with progress() as report, _naming_losses() if client else nullcontext():
@@ -242,8 +243,8 @@ def _naming_losses() -> Iterator[None]:
         yield
     except KilledWorker as error:
         raise FitlineError(
-            "One partition ended every worker that tried it, so Dask gave up. Use smaller partitions, or give "
-            "the workers more memory."
+            "One partition ended every worker that tried it, so Dask gave up. "
+            "Use smaller partitions, or give the workers more memory."
         ) from error
 
 
@@ -265,7 +266,7 @@ def _in_order(client: Any, nodes: list[Any]) -> Iterator[_Outcome]:
 
 
 def _on_cluster(client: Any, root: Any, receipts: list[Any], report: Report) -> _Outcome:
-    """Receipts tell of progress, and end the pass at the first fault rather than after the last partition."""
+    """Receipts tell of progress, and end the pass at the first fault, not after the last partition."""
     from distributed import wait
 
     futures = client.compute([root, *receipts])

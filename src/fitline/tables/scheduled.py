@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.errors import FitlineError, RowError
+from fitline.errors import FitlineError, RowError, install_hint
 from fitline.tables.batch import Array, Batch, Kind
 from fitline.tables.partitioned import PartitionedTable, Reader, RetryError
 from fitline.tables.parts import PartsTable, name_in_part
@@ -27,7 +27,7 @@ def connected(address: str) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise FitlineError("A scheduler needs Dask. Install it: pip install 'fitline[dask]'.") from None
+        raise FitlineError(f"A scheduler needs Dask. {install_hint('dask')}") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError, RuntimeError) as error:
