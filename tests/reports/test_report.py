@@ -128,6 +128,10 @@ def test_thin_data_gives_reasons_and_no_nan(undrawn, formula, data, reason):
     assert not re.search(r"\b(nan|None)\b", " ".join(texts))
 
 
+def test_the_equation_keeps_its_brackets(undrawn, twelve):
+    assert re.search(r"y = [\d.]+ \+ [\d.]+ \(x \+ z\) ", read(fitline.ols("y ~ I(x + z)", twelve)).text)
+
+
 def test_a_saved_model_reports_what_needs_no_rows(houses):
     fitline.ols("price ~ area + city", houses).save("model.json")
     text = read(fitline.load("model.json")).text

@@ -92,6 +92,8 @@ def test_latex_compiles_and_shows_text_as_typed(tmp_path, program, twelve):
         [reader, "t.pdf", "-"], cwd=tmp_path, check=True, capture_output=True, text=True
     ).stdout
     assert all(one in text for one in [*typed[:-1], "R&D_1"])
+    chinese = fitline.table(fits, labels={"x": "价格"}).to_latex()
+    assert "价格" in chinese and "XeLaTeX" in chinese and "XeLaTeX" not in table.to_latex()
 
 
 @pytest.mark.parametrize(

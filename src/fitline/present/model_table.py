@@ -14,6 +14,9 @@ from fitline.present.document import Bullets, Grid, Heading, Part, as_text, disp
 from fitline.present.markup import latex, markdown, markdown_table
 from fitline.present.workbook import new_book
 
+_BEYOND_PDFLATEX = re.compile(r"[^\x00-\u017f\u2010-\u2027€]")
+_FONT_HINT = "% Compile with XeLaTeX or LuaLaTeX, and a font (\\setmainfont) that has this table's script.\n"
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -105,6 +108,7 @@ class ModelTable:
         lines = [r"\begin{table}[htbp]", r"\centering"]
         if self.caption:
             lines.append(rf"\caption{{{latex(self.caption)}}}" + (rf"\label{{{label}}}" if label else ""))
+            lines.append(r"\smallskip")
         columns = r"c@{\hspace{2em}}" * len(self.names)
         lines += [rf"\begin{{tabular}}{{l{columns}}}", r"\toprule", line(["", *map(latex, self.names)])]
         for group in self._groups:
@@ -113,7 +117,8 @@ class ModelTable:
         lines += [r"\bottomrule", r"\end{tabular}"]
         if self.notes:
             lines.append(rf"\par\smallskip{{\footnotesize {latex(' '.join(self.notes))}\par}}")
-        return "\n".join([*lines, r"\end{table}", ""])
+        text = "\n".join([*lines, r"\end{table}", ""])
+        return _FONT_HINT + text if _BEYOND_PDFLATEX.search(text) else text
 
     def to_html(self) -> str:
         """A `<table>` that carries its own styles, so that it can be pasted anywhere."""

@@ -56,7 +56,8 @@ def _folds(fit: Fit) -> Folds:
     """Rows that the errors treat as dependent must not be on both sides of a split."""
     rows = UsableRows(fit.data("Cross-validation"), fit.selection, fit.design.terms.kinds)
     errors = fit.covariance.errors
-    if errors.clusters:
+    # A cluster with a coefficient of its own can be predicted only from its other rows.
+    if errors.clusters and errors.clusters[0] not in fit.design.levels:
         return by_group(rows, errors.clusters[0], DEFAULT_FOLDS, 0)
     if errors.kind == "hac":
         return in_time_order(rows, None, 5)
@@ -70,6 +71,7 @@ def accuracy(fit: Fit) -> Accuracy:
         return Accuracy(scheme, holdout.test.rmse, holdout.baseline_test.rmse, holdout.notes)
     held_out = k_fold(fit.design, fit.data("Cross-validation"), fit.selection, _folds(fit))
     scheme, mse = f"cross-validation, {held_out.validation.scheme}", held_out.validation.mse[0]
+    mse = mse if mse > 1e-32 * held_out.baseline_mse else 0.0  # What rounding left of a perfect fit.
     return Accuracy(scheme, math.sqrt(mse), math.sqrt(held_out.baseline_mse), held_out.notes)
 
 

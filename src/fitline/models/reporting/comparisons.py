@@ -25,8 +25,8 @@ class Difference:
 
     @property
     def strength(self) -> float:
-        """Above 1 if the interval excludes zero."""
-        if np.isnan(self.estimate) or not self.estimate:
+        """Above 1 if the interval excludes zero; 0 if there is no interval."""
+        if np.isnan(self.estimate + self.reach) or not self.estimate:
             return 0.0
         return abs(self.estimate) / self.reach if self.reach > 0 else np.inf
 

@@ -1,7 +1,5 @@
 """The report's account of the data: only of the rows and columns that the model used."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from fitline.errors import listing
@@ -45,13 +43,8 @@ def _text_row(column: ColumnSummary) -> list[Cell]:
     return [column.name, levels, commonest]
 
 
-def _response_first(fit: Fit, names: Sequence[str]) -> list[int]:
-    return sorted(range(len(names)), key=lambda place: names[place] not in fit.design.terms.response.columns)
-
-
 def distributions(fit: Fit, description: Description) -> list[Block]:
-    order = _response_first(fit, [column.name for column in description.columns])
-    columns = [description.columns[place] for place in order]
+    columns = description.columns
     blocks: list[Block] = []
     if measured := [_measured_row(column) for column in columns if column.kind is not Kind.TEXT]:
         blocks.append(
@@ -70,13 +63,9 @@ def _correlation(value: float) -> Correlation:
     return Correlation(**vars(cells.fixed(value, 2)))
 
 
-def correlations(fit: Fit, description: Description) -> list[Block]:
+def correlations(description: Description) -> list[Block]:
     """The whole matrix while it can be read, and else the strongest pairs."""
-    order = _response_first(fit, description.correlated)
-    names, matrix = (
-        [description.correlated[place] for place in order],
-        description.correlations[np.ix_(order, order)],
-    )
+    names, matrix = description.correlated, description.correlations
     if len(names) < 2:
         return []
     if len(names) <= _MOST_IN_MATRIX:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from fitline.diagnostics.checks import Check
 from fitline.errors import listing
+from fitline.formula.variables import Factor
 from fitline.models.fit import Fit
 from fitline.models.reporting.accuracy import Accuracy, percentage
 from fitline.models.reporting.meanings import Explained
@@ -37,8 +38,11 @@ def _equation(fit: Fit) -> Equation:
     labels, terms = column_labels(fit.design), []
     for place in present[:_MOST_TERMS]:
         value, column = float(fit.coef[place]), fit.design.columns[place]
+        if column.term is None and abs(value) < 1e-20 * spread:
+            value = 0.0  # What rounding left of a line through the origin.
         label = "" if column.term is None else labels[place].text
-        if column.levels:
+        variables = () if column.term is None else fit.design.terms.terms[column.term].variables
+        if any(isinstance(one, Factor) or one.node.op in ("chain", "negate") for one in variables):
             label = f"({label})"
         terms.append(("−" if value < 0 else "+", cells.brief(abs(value), digits).text, label))
     if terms:
@@ -49,10 +53,12 @@ def _equation(fit: Fit) -> Equation:
 
 
 def overview(fit: Fit, accuracy: Accuracy | None) -> list[Block]:
+    equation = _equation(fit)
     whole = "the variation" if fit.goodness.centred else "the squares about zero"
     explained = f"{percentage(fit.r_squared)} of {whole} explained"
     share = cells.Number(fit.r_squared, numbers.share(fit.r_squared), "0.0000")
     dropped = f"{fit.n_dropped:,} dropped" if fit.n_dropped else "none dropped"
+    dropped += f", {fit.holdout.n_test:,} held out" if fit.holdout else ""
     scores = [
         Score(
             "R²" if fit.goodness.centred else "R² (uncentred)",
@@ -62,12 +68,16 @@ def overview(fit: Fit, accuracy: Accuracy | None) -> list[Block]:
     ]
     if accuracy:
         scores.append(
-            Score("Typical error", cells.significant(accuracy.rmse, 3), f"in {fit.response}, on unseen rows")
+            Score(
+                "Typical error",
+                cells.significant(accuracy.rmse, 3),
+                f"in {equation.response}, on unseen rows",
+            )
         )
         if accuracy.gain >= 0.005:
             scores.append(Score("Error saved", percentage(accuracy.gain), "against guessing the mean"))
     scores.append(Score("Rows", cells.fixed(fit.moments.tally.rows, 0), dropped))
-    blocks: list[Block] = [_equation(fit), Scores(scores)]
+    blocks: list[Block] = [equation, Scores(scores)]
     if accuracy:
         blocks.append(accuracy.verdict(fit.design.terms))
     return blocks + ([Bullets(fit.goodness.notes)] if fit.goodness.notes else [])

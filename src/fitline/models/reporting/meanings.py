@@ -37,7 +37,7 @@ _TIME_STEPS = (
 class Explained:
     meaning: Meaning
     strength: float
-    """Above 1 if some interval excludes zero; 0 if nothing could be said."""
+    """Above 1 if some interval excludes zero; 0 if there are none."""
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,9 @@ def _statement(fit: Estimated, opening: str, difference: Difference) -> Statemen
 
     estimate, reach = difference.estimate, difference.reach
     low, high = estimate - reach, estimate + reach
-    if not reach > 0 or (size(low) == size(high) and low * high > 0):
+    if math.isnan(reach):
+        interval = "the data gives no interval"
+    elif reach == 0 or (size(low) == size(high) and low * high > 0):
         interval = ""
     elif low < 0 < high:
         interval = f"unclear: the 95% interval is {worded(low)} to {worded(high)}"

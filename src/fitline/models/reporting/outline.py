@@ -43,7 +43,9 @@ def _description(fit: Fit) -> Description | Omitted:
     if table.in_memory:
         # Changed data must stop the report. A file says so by itself; an array only shows it in a pass.
         fit.fitted_rows("A report").reduce(lambda _: None, lambda *_: None)
-    return description_of(table, fit.design.terms.kinds, fit.selection)
+    kinds = fit.design.terms.kinds
+    response_first = {name: kinds[name] for name in fit.design.terms.response.columns} | kinds
+    return description_of(table, response_first, fit.selection)
 
 
 def _title(fit: Fit) -> str:
@@ -75,7 +77,7 @@ def outline(fit: Fit, title: str | None, recipe: str, interactive: bool) -> Repo
         ("data", "Data"): [
             _topic("", "Data", data.provenance, fit),
             _topic("Distributions", "Data", data.distributions, fit, description),
-            _topic("Correlations", "Data", data.correlations, fit, description),
+            _topic("Correlations", "Data", data.correlations, description),
         ],
         ("coefficients", "Coefficients"): [
             _topic("", "Coefficients", statistics.coefficients, fit),
@@ -105,7 +107,7 @@ def outline(fit: Fit, title: str | None, recipe: str, interactive: bool) -> Repo
     return Report(
         _title(fit) if title is None else str(title),
         fit.formula,
-        " · ".join(filter(None, ["Linear regression", source, date.today().isoformat()])),
+        " · ".join(filter(None, ["Linear regression", source, f"{date.today():%d %b %Y}".lstrip("0")])),
         [
             Section(key, heading, filled)
             for (key, heading), topics in sections.items()

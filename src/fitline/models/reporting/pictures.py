@@ -38,7 +38,11 @@ def _drawing(fit: Fit, kind: str, size: tuple[float, float], **options: Any) -> 
     def draw() -> "Figure":
         from fitline.present.plots.canvas import panels
 
-        return fit.plot(kind, ax=panels(None, size=size)[1][0], **options)
+        ax = panels(None, size=size)[1][0]
+        figure = fit.plot(kind, ax=ax, **options)
+        if kind == "fit" and not has_one_curve(fit):
+            ax.set_title("Actual against predicted", fontsize=11)  # The equation heads the report already.
+        return figure
 
     return draw
 

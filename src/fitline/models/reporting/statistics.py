@@ -31,12 +31,11 @@ def coefficients(fit: Fit) -> list[Block]:
         digits = min(15, max(4, 2 + math.ceil(math.log10(abs(t))))) if 0 < abs(t) < math.inf else 4
         ends = [significant(value, digits) for value in (estimate, low, high)]
         rows.append([term, ends[0], significant(error), fixed(t, 2), probability(p), *ends[1:]])
-    df = fit.covariance.df
     facts = [
         ("Residual std. error", significant(fit.sigma)),
         ("Residual df", fixed(fit.df_residual, 0)),
         ("Adjusted R²", Number(fit.adj_r_squared, numbers.share(fit.adj_r_squared), "0.0000")),
-        (f"F on {fit.goodness.df_model:,} and {df:,} df", significant(fit.f_statistic)),
+        ("F", significant(fit.f_statistic)),
         ("p of F", probability(fit.f_p_value)),
         ("AIC", fixed(fit.aic, 1)),
     ]

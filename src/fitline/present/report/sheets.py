@@ -6,7 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fitline.present.cells import Number
+import numpy as np
+
+from fitline.inference.cloud import Span
+from fitline.present.cells import Number, fixed, significant
 from fitline.present.document import Bullets, display_width, printable
 from fitline.present.report import content
 from fitline.present.report.content import Badge, Block, Cell, Correlation, Report, Topic
@@ -15,9 +18,9 @@ from fitline.tables.batch import Array
 
 _SHEETS = ("Summary", "Coefficients", "ANOVA", "Checks", "Data")
 _DEEP, _BLUE, _QUIET = "#0E2F4A", "#0072B2", "#5A6775"
-_HEADER = {"bold": True, "font_color": "white", "bg_color": _DEEP, "text_wrap": True, "valign": "vcenter"}
+_HEADER = {"bold": True, "font_color": "white", "bg_color": _DEEP}
 _TINTS = {"good": "#E1F4EC", "mild": "#FDF1D5", "serious": "#FDE6DC", "neutral": "#EAEEF2"}
-_FIRST_WIDTH, _WIDTH, _LAST_COLUMN = 28, 15, 6
+_FIRST_WIDTH, _WIDTH, _LAST_COLUMN = 28, 16, 6
 _CHART_ROWS = 5000
 
 
@@ -41,14 +44,12 @@ class _Sheet:
         self.sheet.set_landscape()
         self.sheet.fit_to_pages(1, 0)
 
-    def line(self, cells: Sequence[Cell], prose: str | None = None, **style: Any) -> None:
-        """One row: the cells, and then text that takes the rest of the sheet's width."""
+    def line(
+        self, cells: Sequence[Cell], prose: str | None = None, left: Sequence[bool] = (), **style: Any
+    ) -> None:
+        """One row: the cells, aligned as `left` says, and then text that takes the rest of the width."""
         widths = [_FIRST_WIDTH, *[_WIDTH] * max(len(cells), _LAST_COLUMN)]
-        spaces = [
-            (str(cell), width)
-            for cell, width in zip(cells, widths, strict=False)
-            if not isinstance(cell, Number)
-        ]
+        spaces = [(cell, width) for cell, width in zip(cells, widths, strict=False) if isinstance(cell, str)]
         spaces.append((prose or "", sum(widths[len(cells) : _LAST_COLUMN + 1]) or 1))
         size = style.get("font_size", 11)
         # Excel does not fit the height of a row to its merged cells.
@@ -57,17 +58,33 @@ class _Sheet:
             for text, width in spaces
         )
         self.sheet.set_row(self.row, min(409, 1.36 * size * lines + 3))
-        style = {"text_wrap": True, "valign": "top"} | style
+
+        def styled(column: int) -> dict[str, Any]:
+            is_left = column >= len(left) or left[column]
+            side = {"align": "left", "indent": int(column > 0)} if is_left else {"align": "right"}
+            return {"text_wrap": True, "valign": "top"} | side | style
+
         for column, cell in enumerate(cells):
             shown = cell if isinstance(cell, Number) else str(cell)
-            self.book.put(self.sheet, self.row, column, shown, **style | _colour(cell))
+            self.book.put(self.sheet, self.row, column, shown, **styled(column) | _own_style(cell))
         if prose is not None:
-            style |= {"indent": int(len(cells) > 1)}
-            if len(cells) < _LAST_COLUMN:
+            first = len(cells)
+            if first < _LAST_COLUMN:
                 self.sheet.merge_range(
-                    self.row, len(cells), self.row, _LAST_COLUMN, "", self.book.format(**style)
+                    self.row, first, self.row, _LAST_COLUMN, "", self.book.format(**styled(first))
                 )
-            self.book.put(self.sheet, self.row, len(cells), prose, **style)
+            self.book.put(self.sheet, self.row, first, prose, **styled(first))
+        self.row += 1
+
+    def table(self, table: content.Table) -> None:
+        left = table.left
+        ends_in_prose = len(left) > 1 and left[-1]
+        for row in (table.headers, *table.rows):
+            style = _HEADER if row is table.headers else {"bottom": 1, "bottom_color": "#DFE4EA"}
+            if ends_in_prose:
+                self.line(row[:-1], str(row[-1]), left, **style)
+            else:
+                self.line(row, None, left, **style)
         self.row += 1
 
     def topic(self, topic: Topic, heading: str) -> None:
@@ -79,24 +96,17 @@ class _Sheet:
 
     def block(self, block: Block) -> None:
         match block:
-            case content.Table(headers, rows):
-                for column, (header, left) in enumerate(zip(headers, block.left, strict=True)):
-                    self.book.put(
-                        self.sheet, self.row, column, header, align="left" if left else "right", **_HEADER
-                    )
-                self.row += 1
-                for row in rows:
-                    self.line(row, bottom=1, bottom_color="#DFE4EA")
-                self.row += 1
+            case content.Table():
+                self.table(block)
             case content.Facts(pairs):
                 for name, value in pairs:
                     if isinstance(value, Number):
-                        self.line([name, value], align="left")
+                        self.line([name, value], left=[True, False])
                     else:
                         self.line([name], value)
             case content.Scores(scores):
                 for score in scores:
-                    self.line([score.name, score.value], score.remark)
+                    self.line([score.name, score.value], score.remark, left=[True, False])
             case content.Meanings(meanings):
                 for meaning in meanings:
                     self.line(
@@ -105,10 +115,6 @@ class _Sheet:
             case content.Cautions(cautions):
                 for one in cautions:
                     self.line([one.badge], f"{one.title}. {one.evidence}\nWhat to do: {one.remedy}")
-            case content.Gallery(pictures):
-                for picture in pictures:
-                    if picture.badge:
-                        self.line([picture.title, picture.badge], picture.verdict)
             case Bullets(items):
                 for item in items:
                     self.line([], item)
@@ -118,7 +124,9 @@ class _Sheet:
                 self.line([], str(block))
 
 
-def _colour(cell: Cell) -> dict[str, Any]:
+def _own_style(cell: Cell) -> dict[str, Any]:
+    if isinstance(cell, content.Histogram):
+        return {"text_wrap": False, "shrink": True, "indent": 0, "font_color": _BLUE}
     if isinstance(cell, Badge):
         return {"bg_color": _TINTS[cell.tone], "bold": True}
     if isinstance(cell, Correlation) and abs(cell.value) >= 0.5:
@@ -126,38 +134,60 @@ def _colour(cell: Cell) -> dict[str, Any]:
     return {}
 
 
-def _write_rows(book: Book, results: RowResults) -> int:
-    """Returns how many rows there was room for."""
-    sheet, written = book.workbook.add_worksheet("Rows"), 0
+def _write_rows(book: Book, results: RowResults) -> tuple[int, Span]:
+    """Returns how many rows there was room for, and the range of the values that are charted."""
+    sheet, written, span = book.workbook.add_worksheet("Rows"), 0, Span()
     sheet.freeze_panes(1, 1)
     sheet.repeat_rows(0)
     sheet.fit_to_pages(1, 0)
     for batch in results.batches:
+        columns = list(batch.values())
+        if not len(columns[0]):
+            continue
         if not written:
-            sheet.set_column(0, len(batch) - 1, 19)
             sheet.autofilter(0, 0, min(results.count, MAX_ROWS - 1), len(batch) - 1)
-            for column, header in enumerate(batch):
-                book.put(sheet, 0, column, header, **_HEADER)
+            sheet.set_column(0, 0, 12, book.format(align="left"))
+            for column, (header, values) in enumerate(batch.items()):
+                book.put(sheet, 0, column, header, align="center" if column else "left", **_HEADER)
+                if column:
+                    typical = float(np.median(np.nan_to_num(np.abs(values)))) or 1.0
+                    sheet.set_column(column, column, 22, book.format(num_format=significant(typical).pattern))
+        if written < _CHART_ROWS:
+            charted = np.array([column[: _CHART_ROWS - written] for column in columns[1:3]])
+            span += Span(float(charted.min()), float(charted.max()))
         # Batches past the limit are still drawn, because a pass checks at its end that the data is unchanged.
         room = MAX_ROWS - 1 - written
-        for label, *values in zip(*(column[:room].tolist() for column in batch.values()), strict=True):
+        for label, *figures in zip(*(column[:room].tolist() for column in columns), strict=True):
             written += 1
             if type(label) is int:
                 sheet.write_number(written, 0, label)
             else:
                 book.put_text(sheet, written, 0, str(label))
-            for column, value in enumerate(values, 1):
+            for column, value in enumerate(figures, 1):
                 if math.isfinite(value):
                     sheet.write_number(written, column, value)
-    return written
+    return written, span
 
 
-def _chart(book: Book, results: RowResults) -> Any:
-    chart, last = book.workbook.add_chart({"type": "scatter"}), min(results.count, _CHART_ROWS)
+def _chart(book: Book, results: RowResults, span: Span) -> Any:
+    chart, last = (
+        book.workbook.add_chart({"type": "scatter", "subtype": "straight_with_markers"}),
+        min(results.count, _CHART_ROWS),
+    )
+    places = -math.floor(math.log10((span.highest - span.lowest) / 2 or 1))
+    step = 10.0**-places
+    limits: dict[str, Any] = {"min": span.lowest // step * step, "max": (span.highest // step + 1) * step}
+    limits["num_format"] = fixed(0, min(places + 1, 15) if places >= 0 else 0).pattern
     marker = {"type": "circle", "size": 4, "fill": {"color": _BLUE}, "border": {"none": True}}
     fitted = ["Rows", 1, 2, last, 2]
     chart.add_series(
-        {"name": "Rows", "categories": fitted, "values": ["Rows", 1, 1, last, 1], "marker": marker}
+        {
+            "name": "Rows",
+            "categories": fitted,
+            "values": ["Rows", 1, 1, last, 1],
+            "marker": marker,
+            "line": {"none": True},
+        }
     )
     diagonal = {"marker": {"type": "none"}, "line": {"color": "#D55E00", "width": 1.5}}
     chart.add_series({"name": "Perfect prediction", "categories": fitted, "values": fitted, **diagonal})
@@ -167,7 +197,7 @@ def _chart(book: Book, results: RowResults) -> Any:
         grid = {"visible": True, "line": {"color": "#EAEEF2"}}
         # XlsxWriter would read a name such as Sheet!A1 as a reference.
         name = word if "!" in results.response else f"{word} {printable(results.response)[:80]}"
-        axis({"name": name, "major_gridlines": grid, "label_position": "low"})
+        axis({"name": name, "major_gridlines": grid, "label_position": "low", **limits})
     chart.set_legend({"position": "bottom"})
     chart.set_size({"width": 560, "height": 420})
     return chart
@@ -186,11 +216,12 @@ def write_workbook(
         if isinstance(results, content.Omitted):
             summary.line([], f"The rows and their chart are left out. {results.reason}", bold=True)
         else:
-            if (written := _write_rows(book, results)) < results.count:
+            written, span = _write_rows(book, results)
+            if written < results.count:
                 cut = f"Excel has room for only the first {written:,} of the {results.count:,} rows, so the "
                 cut += f"last {results.count - written:,} are left out of the Rows sheet. The fit uses all."
                 summary.line([], cut, bold=True, bg_color=_TINTS["mild"])
-            summary.sheet.insert_chart(1, _LAST_COLUMN + 1, _chart(book, results), {"x_offset": 16})
+            summary.sheet.insert_chart(1, _LAST_COLUMN + 1, _chart(book, results, span), {"x_offset": 16})
         summary.row += 1
         for section in report.sections:
             for topic in section.topics:
