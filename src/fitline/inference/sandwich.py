@@ -131,11 +131,12 @@ def clustered(fitted: FittedRows, centred: bool, names: Sequence[str]) -> Sandwi
         parts = [[grouped(codes[way], scores.within)] for way in ways]
         if scores.levels:
             for way, part in zip(ways, parts, strict=True):
-                part.append(grouped(np.vstack([codes[way], scores.codes]), scores.own[:, None]))
+                # A batch seldom has a level twice in one cluster, so adding these up can wait.
+                part.append(Grouped(np.vstack([codes[way], scores.codes]), scores.own[:, None]))
         return [column.labels for column in columns], parts, sums
 
     numberings = [_Numbering() for _ in names]
-    totals = [[Totals() for _ in range(2 if absorbed else 1)] for _ in ways]
+    totals = [[Totals(), Totals(patience=1 << 20)] if absorbed else [Totals()] for _ in ways]
     sums = np.zeros((2, fitted.solution.rank))
     for labels, parts, batch_sums in fitted.map(work):
         sums += batch_sums

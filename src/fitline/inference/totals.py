@@ -12,7 +12,7 @@ from fitline.tables.batch import Array
 @dataclass(frozen=True, eq=False)
 class Grouped:
     keys: Array
-    """Non-negative integers (parts x groups); a group is one distinct column."""
+    """Non-negative integers (parts x groups); a group is one distinct column, which may recur."""
     sums: Array
     """groups x values"""
 
@@ -41,7 +41,9 @@ def grouped(keys: Array, values: Array) -> Grouped:
 class Totals:
     """Adds up `Grouped` parts. It merges them only when they have doubled, so the time stays linear."""
 
-    def __init__(self) -> None:
+    def __init__(self, patience: int = 1 << 16) -> None:
+        """At least `patience` entries may wait to be merged."""
+        self._patience = patience
         self._parts: list[Grouped] = []
         self._waiting = 0
         self.known_groups = 0
@@ -50,11 +52,11 @@ class Totals:
     def add(self, part: Grouped) -> None:
         self._parts.append(part)
         self._waiting += len(part.sums)
-        if self._waiting > max(2 * self.known_groups, 1 << 16):
+        if self._waiting > max(2 * self.known_groups, self._patience):
             self.merged()
 
     def merged(self) -> Grouped:
-        if len(self._parts) > 1:
+        if self._waiting:
             keys = np.hstack([part.keys for part in self._parts])
             self._parts = [grouped(keys, np.vstack([part.sums for part in self._parts]))]
         self._waiting, self.known_groups = 0, len(self._parts[0].sums)
