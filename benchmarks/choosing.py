@@ -67,10 +67,11 @@ class Leaps:
     def __init__(self, x, y, path):
         np.column_stack([x, y]).tofile(path)
         script = (
-            f'library(leaps); d <- matrix(readBin("{path.as_posix()}", "double", {len(x) * (x.shape[1] + 1)}),'
+            f'library(leaps); d <- matrix(readBin("{path.as_posix()}", "double", {x.size + len(x)}),'
             f" {len(x)}, byrow=TRUE); p <- ncol(d) - 1; input <- file('stdin', 'r');"
             " while (length(readLines(input, 1))) {"
-            " cat(format(regsubsets(d[, 1:p], d[, p + 1], nvmax=p)$ress, digits=15), '\\n'); flush(stdout()) }"
+            " rss <- regsubsets(d[, 1:p], d[, p + 1], nvmax=p)$ress;"
+            " cat(format(rss, digits=15), '\\n'); flush(stdout()) }"
         )
         self.process = subprocess.Popen(
             ["Rscript", "-e", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

@@ -169,8 +169,11 @@ def test_large_sparse_input_is_never_made_dense():
     rng = np.random.default_rng(0)
     x = sparse.random(3000, 40_000, density=0.001, rng=rng, format="csr")
     y = x[:, :500].sum(axis=1).A1 + rng.normal(size=3000) / 10
-    assert_same(estimators.Lasso(2e-4).fit(x, y), linear_model.Lasso(2e-4, **TIGHT).fit(x, y))
-    assert_same(estimators.Ridge().fit(x, y), linear_model.Ridge(tol=1e-13).fit(x, y))
+    lasso, ridge = estimators.Lasso(1e-4).fit(x, y), estimators.Ridge(2.0).fit(x, y)
+    pull, used = x.T @ (y - lasso.predict(x)) / len(y), lasso.coef_ != 0
+    np.testing.assert_allclose(pull[used], 1e-4 * np.sign(lasso.coef_[used]), rtol=1e-6)
+    assert used.sum() > 1000 and abs(pull[~used]).max() <= 1e-4
+    np.testing.assert_allclose(x.T @ (y - ridge.predict(x)), 2 * ridge.coef_, atol=1e-9)
     np.testing.assert_allclose(LinearRegression().fit(x, y).predict(x), y, atol=1e-8)
 
 

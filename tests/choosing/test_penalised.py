@@ -100,6 +100,11 @@ def test_a_weak_term_survives_beside_an_overwhelming_one(method):
     assert method(x, y).coef[2] == pytest.approx(1, abs=0.05)
 
 
+def test_the_elastic_net_reaches_a_good_fit_for_a_large_response():
+    x, y, _ = arrays(80, 6)
+    assert fitline.elastic_net(x, y * 1e12).r_squared > 0.99 * fitline.ols(x, y).r_squared
+
+
 def test_penalty_factors_scale_each_terms_penalty():
     x, y, _ = arrays(60, 4)
     factors = np.array([2, 0.5, 1, 3])

@@ -38,7 +38,7 @@ def awkward(seed):
 
 
 def breach(x, y, weights, penalty, alphas, coefs):
-    """The worst breach of the optimality conditions, worked from the rows, relative to the gradient's scale."""
+    """The worst breach of the optimality conditions, worked from the rows, free of units."""
     share = weights / weights.sum()
     size = np.sqrt(share @ x**2)[:, None] + 1e-300
     x, y = x - share @ x, y - share @ y

@@ -22,7 +22,11 @@ _METHODS = {
 
 
 def _folds(context: click.Context, option: click.Parameter, text: str | None) -> int | str | None:
-    return click.IntRange(2).convert(text, option, context) if text and text.lstrip("-").isdecimal() else text
+    return (
+        click.IntRange(2).convert(int(text), option, context)
+        if text and text.removeprefix("-").isdecimal()
+        else text
+    )
 
 
 @click.command("select")

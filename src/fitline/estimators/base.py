@@ -63,7 +63,7 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
                 check_number(name, value, *_RANGES[name])
 
     def _keep(self, data: Training, coefs: Array, intercepts: Any, flat: bool) -> None:
-        """Set the attributes from coefficients as features x targets. `flat` drops the axis of a lone target."""
+        """Set the attributes from `coefs`, features x targets. `flat` drops the axis of a lone target."""
         coefs = np.ascontiguousarray(coefs.T, dtype=data.x.dtype)
         intercepts = np.asarray(intercepts, dtype=data.x.dtype).reshape(-1)
         self.coef_ = coefs[0] if flat else coefs

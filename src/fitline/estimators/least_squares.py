@@ -211,7 +211,7 @@ class LinearRegression(LinearEstimator):
     def _fit_rows(self, data: Training) -> Self:
         products = data.row_products()
         self._moments, self._solutions, self._singular = None, [], None
-        vars(self).pop("rank_", None)
+        self.__dict__.pop("rank_", None)
         if self.positive:
             coefs = np.column_stack([non_negative(products.response(t)) for t in range(data.targets)])
         elif data.dense:

@@ -26,7 +26,7 @@ def _solved(products: Products, alphas: Array) -> Array:
 
 
 class Ridge(LinearEstimator):
-    """Minimises RSS + alpha * sum(b²), exactly: `solver`, `tol`, `max_iter` and `random_state` change nothing.
+    """Minimises RSS + alpha * sum(b²), exactly, so `solver`, `tol` and `max_iter` change nothing.
 
     >>> from fitline.estimators import Ridge
     >>> Ridge(alpha=2).fit([[0], [1], [2]], [1, 3, 5]).predict([[3]])
@@ -92,7 +92,7 @@ class RidgeCV(LinearEstimator):
     >>> from fitline.estimators import RidgeCV
     >>> data = fitline.example("diabetes")
     >>> RidgeCV().fit(data.drop("y"), data["y"]).alpha_
-    1.0
+    0.1
     """
 
     def __init__(
@@ -143,7 +143,7 @@ class RidgeCV(LinearEstimator):
         weights = np.ones(len(data.y)) if data.weights is None else data.weights
         batches = left_out_errors(data.x, data.y, weights, products, data.intercept, alphas)
         if self.scoring is None and not self.store_cv_results:
-            scores = -sum(np.einsum("i,ita,ita->ta", weights[rows], e, e) for rows, e in batches) / len(
+            scores: Any = -sum(np.einsum("i,ita,ita->ta", weights[rows], e, e) for rows, e in batches) / len(
                 weights
             )
             return products, scores if apart else np.mean(scores, axis=0)

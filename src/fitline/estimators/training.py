@@ -123,7 +123,7 @@ class Training:
         return products.as_matrix() if narrow else products
 
     def splits(self, cv: Any, groups: Any) -> tuple[Products, int, Iterator[tuple[Products, Products]]]:
-        """The products of all rows, the number of splits, and each one's training and centred test products."""
+        """The products of all rows, the number of splits, and their training and centred test products."""
         pairs = [
             (np.asarray(a), np.asarray(b))
             for a, b in check_cv(cv).split(self.x, self.y[:, 0] if self.flat else self.y, groups)

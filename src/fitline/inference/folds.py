@@ -91,7 +91,7 @@ class Shuffled(Folds):
         return ((orders + stretches[:, None]) % self.parts).astype(np.int16)
 
     def stretches(self, batch: Batch) -> tuple[list[Array], int, Array]:
-        """A batch's whole stretches: each fold's rows outside them, their first row, and the order in each."""
+        """Each fold's rows outside the batch's whole stretches, where those begin, and the order in each."""
         first = max(self._head, -(-batch.start // self.stretch) * self.stretch)
         last = (batch.start + batch.size) // self.stretch * self.stretch
         if last <= first:

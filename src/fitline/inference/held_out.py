@@ -62,8 +62,8 @@ def on_accurate_folds(
 def require_spare_rows(moments: Moments, solution: Solution) -> None:
     if solution.rank >= (rows := moments.tally.observations):
         raise FitlineError(
-            f"The model has {len(solution.slots):,} coefficients and {rows:,} usable rows, so none can be held "
-            "out. Use more rows or fewer terms, or fitline.ridge or fitline.lasso."
+            f"The model has {len(solution.slots):,} coefficients and {rows:,} usable rows, so none can be "
+            "held out. Use more rows or fewer terms, or fitline.ridge or fitline.lasso."
         )
 
 
@@ -119,7 +119,7 @@ def _squared_error(test: Moments, line: Line) -> tuple[float, float]:
     anchor = np.zeros(test.size)
     anchor[: test.response] = test.origin.anchor[:-1]
     anchor[test.response] = 1.0
-    # The errors are the columns times `mix`. Cells beyond the core appear once off the diagonal, so count twice.
+    # The errors are the columns times `mix`. Products with cells beyond the core are stored once, not twice.
     twice = np.where(np.arange(test.size) < test.core, 1.0, 2.0)
     if test.depth == 0:
         mix = anchor - line.weights[0] - line.weights[1]
@@ -164,7 +164,8 @@ def leave_one_out(rows: FittedRows) -> tuple[float, float, list[str]]:
 
     def sums(errors: Array, weights: Array, unsettled: Array) -> LeftOut:
         count = weights.sum() if frequency else len(weights)
-        return LeftOut(count, weights.sum(), weights @ errors, weights @ (errors / unit) ** 2, unsettled)
+        squares, fourths = float(weights @ errors), float(weights @ (errors / unit) ** 2)
+        return LeftOut(count, weights.sum(), squares, fourths, unsettled)
 
     def work(part: Rows) -> LeftOut:
         room = 1 - part.unit_leverages * (1.0 if frequency else part.weights)

@@ -70,10 +70,14 @@ class Penalised:
             values = self._spectrum[0] if len(self._spectrum[0]) else np.ones(1)
             return np.geomspace(1e3 * values[-1], 1e-4 * max(values[0], 1e-10 * values[-1]), count)
         depth = 1e-4 if self.sample.tally.rows > products.width else 1e-3
-        return (largest_alpha(products, self._penalty(products)) or 1.0) * np.geomspace(1, depth, count)
+        penalty = self._penalty(products)
+        top = largest_alpha(products, penalty) or 1.0
+        # The penalty on squares knows nothing of the response's units, so it may need a far lower alpha.
+        shrinking = float((penalty.l2 * products.weight / products.lengths**2).max())
+        return np.geomspace(top, depth * top / max(1.0, top * shrinking), count)
 
     def validate(self, alphas: Array, may_extend: bool) -> tuple[Array, Validation]:
-        """The alphas and their errors. The grid goes on downwards if the error is still falling at its end."""
+        """The alphas and their errors. The grid is extended if the error is still falling at its end."""
         validation = self.sample.validate(lambda train: self.slopes(train, alphas))
         mse = validation.mse
         if may_extend and len(mse) > 1 and mse.argmin() == len(mse) - 1 and mse[-1] < 0.9999 * mse[-2]:

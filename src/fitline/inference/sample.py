@@ -1,4 +1,4 @@
-"""The products of a design, whole and fold by fold: from its moments, or from its rows where those are fewer."""
+"""The products of a design, whole and by fold: from its moments, or from its rows where those are fewer."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -176,7 +176,7 @@ def wide_sample(design: Design, table: Table, selection: Selection, folds: Folds
         return RowSample(design, folds, table, selection, rows)
     if width > MAX_COLUMNS:
         raise FitlineError(
-            f"The model has {width:,} columns and more rows than that; the limit is then {MAX_COLUMNS:,} columns. "
+            f"The model has {width:,} columns; with so many rows the limit is {MAX_COLUMNS:,}. "
             "Merge rare levels, or pass a sparse matrix to fitline.estimators."
         )
     return None

@@ -16,7 +16,7 @@ from fitline.formula.design import Design
 from fitline.formula.learn import learn
 from fitline.formula.selection import Selection
 from fitline.formula.terms import Terms
-from fitline.formula.variables import Numeric, walk
+from fitline.formula.variables import Numeric, Variable, walk
 from fitline.inference.folds import Folds, InTimeOrder, Shuffled
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.summarise import Summariser, best_origin, checked, plan
@@ -92,7 +92,7 @@ class FoldMoments:
         return list(accumulate(reversed(self.parts)))[::-1]
 
     def splits(self, relearn: bool) -> Iterator[Split]:
-        """Each fold that has rows. With `relearn`, centres and polynomials come from its training rows alone."""
+        """Each fold that has rows. With `relearn`, centres and polynomials come from its training rows."""
         folds, before = self.folds, None
         for fold, test in enumerate(self.parts):
             # Adding the other folds, unlike subtracting this one, leaves no trace of it in the rounding.
@@ -150,7 +150,7 @@ def _add_each(first: list[Moments], second: list[Moments]) -> list[Moments]:
 
 
 def learned_without(design: Design, table: Table, selection: Selection, folds: Folds, fold: int) -> Design:
-    """The design with the same levels, and with centres, scales and polynomials from a fold's training rows."""
+    """The design with the same levels, but centres, scales and polynomials from a fold's training rows."""
     training = replace(selection, subset=lambda batch: folds.trains(folds.labels(batch), fold))
     numerics = dict.fromkeys(design.terms.numerics[:-1])
     terms = tuple(replace(design.terms.terms[0], variables=(v,), contrasted=(False,)) for v in numerics)
@@ -159,7 +159,9 @@ def learned_without(design: Design, table: Table, selection: Selection, folds: F
 
 def span_is_learned(terms: Terms) -> bool:
     """Whether least squares would predict differently had center, scale or poly learned from other rows."""
-    sets = {frozenset(term.variables) for term in terms.terms} | ({frozenset()} if terms.intercept else set())
+    sets: set[frozenset[Variable]] = {frozenset(term.variables) for term in terms.terms} | (
+        {frozenset()} if terms.intercept else set()
+    )
 
     def learners(variable: Numeric) -> list[bool]:
         """For each call that learns, whether it is outermost."""
@@ -179,7 +181,7 @@ def unseen_level_notes(design: Design, folds: Folds, present: Array, treatment: 
     """Names the levels that some fold has and its training rows lack. `present` is parts x slots."""
     in_time = isinstance(folds, InTimeOrder)
     elsewhere = (present.cumsum(axis=0) if in_time else present.sum(axis=0)) > present
-    unseen = (present & ~elsewhere)[list(folds.tested)].any(axis=0)
+    unseen = (present & ~elsewhere)[list(folds.tested)].sum(axis=0)
     names: dict[frozenset[str], None] = {}
     labels = []
     for panel, offset in sorted(design.cell_panels.items(), key=lambda item: len(item[0].factors)):

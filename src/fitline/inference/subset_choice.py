@@ -58,7 +58,8 @@ def gather_root(design: Design, table: Table, selection: Selection, folds: Folds
         return Rooted(sample, plain_root(sample.products), 1e-20)
     if len(design.slots) > MAX_COLUMNS:
         raise FitlineError(
-            f"The model has {len(design.slots):,} columns, and a subset search takes {MAX_COLUMNS:,}. Use fitline.lasso."
+            f"The model has {len(design.slots):,} columns, and a subset search takes {MAX_COLUMNS:,}. "
+            "Use fitline.lasso."
         )
 
     def rooted(moments: FoldMoments, final: bool) -> Rooted:
@@ -105,7 +106,7 @@ def _own_columns(design: Design, root: Array, needs: list[frozenset[int]]) -> li
     """Each term's slopes, less those that are aliased whenever the term is in the model."""
     owners = np.array([column.term for column in design.columns if column.term is not None])
     columns = np.split(np.arange(len(owners)), np.flatnonzero(np.diff(owners)) + 1)
-    varying = root.any(axis=0)
+    varying = np.abs(root).max(axis=0) > 0
     for term, own in enumerate(columns):
         if len(own) > 1 or needs[term]:
             given = np.concatenate([own[:0], *(columns[other] for other in needs[term])])

@@ -37,7 +37,7 @@ class Validation:
         return scale * np.sqrt(spread / (len(self.weights) - 1 or np.nan))
 
     def choice(self, rule: str) -> int:
-        """The best candidate, or by rule "1se" the first within a standard error of it. Simple ones come first."""
+        """The best candidate, or by rule "1se" the first, and so simplest, within a standard error of it."""
         best = int(self.mse.argmin())
         reach = np.nan_to_num(self.std_error[best]) if rule == "1se" else 1e-12 * self.mse[best]
         return int((self.mse <= self.mse[best] + reach).argmax())

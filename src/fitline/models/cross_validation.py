@@ -29,7 +29,7 @@ class CrossValidation(Chosen):
     >>> import fitline
     >>> result = fitline.cross_validate("Y ~ X", "example:auto_insurance", folds="loo")
     >>> round(result.rmse, 2)
-    36.49
+    36.3
     """
 
     mse: float
@@ -76,7 +76,8 @@ class CrossValidation(Chosen):
             ("Training error", f"RMSE {numbers.number(self.training_rmse)}"),
             (
                 name,
-                f"{numbers.share(self.held_out_r_squared)} held out, {numbers.share(self.r_squared)} in training",
+                f"{numbers.share(self.held_out_r_squared)} held out, "
+                f"{numbers.share(self.r_squared)} in training",
             ),
         ]
         facts = Facts([*self._data_facts().pairs, *pairs])
@@ -112,7 +113,8 @@ def cross_validate(formula: Any, data: Any = None, **options: Unpack[DataKeyword
         mse, std_error, notes = float(validation.mse[0]), float(validation.std_error[0]), held_out.notes
         if plan.option is None and (plan.count or 0) > max(moments.tally.rows, DEFAULT_FOLDS):
             raise FitlineError(
-                f'{plan.count:,} folds are more than the {moments.tally.rows:,} rows. Use fewer, or folds="loo".'
+                f"{plan.count:,} folds are more than the {moments.tally.rows:,} rows. "
+                'Use fewer, or folds="loo".'
             )
     if not solution.kept.all():
         notes = [

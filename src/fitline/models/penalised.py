@@ -82,7 +82,7 @@ def lasso(
         formula: As for `fitline.ols`, and so are `data`, `intercept`, the weights and the reading options.
         alpha: The penalty, as in scikit-learn. By default, cross-validation chooses it.
         alphas: The penalties of the path, or how many to lay out (100).
-        rule: "min" for the least held-out error, or "1se" for the largest alpha within a standard error of it.
+        rule: "min" for the least held-out error, or "1se" for the largest alpha within its standard error.
         standardize: False penalises the coefficients in their own units. They are always returned in those.
         penalty_factors: A multiple of alpha by term, such as {"age": 0}, or one for each slope in order.
         positive: True allows no slope below zero.
@@ -122,7 +122,7 @@ def elastic_net(
 
     >>> import fitline
     >>> fitline.elastic_net("y ~ .", "example:diabetes", alpha=30, l1_ratio=0.9).selected
-    ['bmi', 'bp', 's3', 's4', 's5', 's6']
+    ['bmi', 'bp', 's4', 's5']
     """
     if not isinstance(l1_ratio, Real) or not 0 <= float(l1_ratio) <= 1:
         raise FitlineError(f"l1_ratio must be a number from 0 to 1, not {l1_ratio!r}.")

@@ -249,7 +249,7 @@ def best_subset(
     for index, terms in enumerate(found.terms):
         members[index, list(terms)] = True
     r_squared = 1 - found.subsets.rss / (sample.products.yy or math.nan)
-    fields = (
+    fields: dict[str, Any] = (
         common_fields(plan, notes)
         | _chosen_fields(rooted, found, choice)
         | {"r_squared": float(r_squared[choice])}

@@ -7,7 +7,7 @@ optimality conditions. Every step lowers the objective, and the Cholesky factor 
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,8 @@ SLACK = 1e-13
 """How far a gradient may pass its bound, per unit of 1 + sum |b|: a little above its rounding error."""
 _DEPENDENT = 1e-13
 _FEW_COLUMNS = 120
+_ZERO: Any = np.int64(0)
+"""Given a literal 0, Numba would compile each helper a second time."""
 
 Solver: TypeAlias = Callable[..., int]
 
@@ -42,7 +44,7 @@ def solve_path(
     ridged, factored = False, False
     for j in range(width):
         ridged = ridged or l2[j] > 0
-    count = steps = np.int64(0)
+    count, steps = _ZERO, 0
     for index in range(len(alphas)):
         alpha = alphas[index]
         solved = False
@@ -50,7 +52,7 @@ def solve_path(
             solved = _descend(gram, xy, l1, l2, alpha, positive, coef, gradient)
             steps += 1
         if not factored and not solved:
-            count = np.int64(0)
+            count = _ZERO
             for j in range(width):
                 sign[j] = 0.0
                 if coef[j] != 0 and _append(gram, factor, active, count, j, alpha * l2[j]):
@@ -73,7 +75,7 @@ def solve_path(
                 excess[j] = pull - alpha * l1[j] - slack if sign[j] == 0 and barred[j] < 8 else 0.0
             solved = True
             for entered in range(1 + count // 8):
-                worst = np.int64(0)
+                worst = _ZERO
                 for j in range(width):
                     if excess[j] > excess[worst]:
                         worst = j
@@ -176,7 +178,7 @@ def _settle(
             j = active[i]
             target[i] = (xy[j] - alpha * l1[j] * sign[j] - _dot(factor[i], target, i)) / factor[i, i]
         _back(factor, count, target)
-        share, leaving = 1.0, np.int64(-1)
+        share, leaving = 1.0, _ZERO - 1
         for i in range(count):
             j = active[i]
             if target[i] * sign[j] < 0 and (positive or alpha * l1[j] > 0):
@@ -209,7 +211,7 @@ def _swap(
     for i in range(count):
         recipe[i] = direction * factor[count, i]
     _back(factor, count, recipe)
-    distance, leaving = np.inf, np.int64(-1)
+    distance, leaving = np.inf, _ZERO - 1
     for i in range(count):
         j = active[i]
         bounded = positive or alpha * l1[j] > 0

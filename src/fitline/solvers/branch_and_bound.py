@@ -1,8 +1,8 @@
 """The subset of terms with the least residual sum of squares at each size, found exactly.
 
 A node of the search has some terms fixed and an ordered list of free ones, and holds the triangular factor of
-the free columns and the response. Every leading run of the list is a model whose RSS can be read off. The j-th
-child fixes the first j free terms and drops the next. Dropping terms cannot lower the RSS, so a child is
+the free columns and the response. Every leading run of the list is a model whose RSS can be read off. Child
+j fixes the first j free terms and drops the next. Dropping terms cannot lower the RSS, so a child is
 skipped once its own RSS is no better than the best known for the smallest size beneath it. This is the
 dropping tree of Gatu and Kontoghiorghes (2006); putting strong terms first makes the bound bite early.
 """
@@ -74,7 +74,7 @@ def search(root: Array, widths: Array, needs: Array, best_rss: Array, best_terms
             smallest = size + 3
             if smallest >= len(best_rss) or last - start[place + 1] < 3 or rss >= best_rss[smallest]:
                 continue
-        kept, picked = 0, np.int64(0)
+        kept = picked = 0
         for later in range(place + 1, count):
             if not needs[order[later]] >> order[place] & 1:
                 orders[depth + 1, kept] = order[later]
@@ -212,7 +212,7 @@ def _sort(
             picks[picked] = column
             picked += 1
     picks[last] = last
-    _select(factor, np.int64(0), last + 1, picks, last + 1, spare)
+    _select(factor, start[0], last + 1, picks, last + 1, spare)
     for i in range(last + 1):
         for j in range(last + 1):
             factor[i, j] = spare[i, j]

@@ -125,8 +125,8 @@ def _on_candidates(
     while done < len(alphas):
         excess[kept] = np.inf
         excess[~usable] = -np.inf
-        count = min(len(kept) + max(100, np.count_nonzero(coef)), np.count_nonzero(usable))
-        if count > _MOST_CANDIDATES:
+        count = min(len(kept) + max(100, int(np.count_nonzero(coef))), int(usable.sum()))
+        if count > _MOST_CANDIDATES // (2 if products.sparse else 1):
             return path, steps + _finish_by_descent(products, penalty, alphas[done:], coef, path[done:])
         columns = np.sort(np.argpartition(-excess, count - 1)[:count])
         batch = alphas[done : done + _ALPHAS_AT_ONCE]

@@ -42,7 +42,7 @@ def plain_root(products: Products) -> Array:
 
 
 def exact_root(moments: Moments, solution: Solution) -> Array:
-    """As `plain_root`, but as accurate as a QR factorisation of the rows. No factor may have been absorbed."""
+    """As `plain_root`, but as accurate as a QR of the rows. No factor may have been absorbed."""
     slots, intercept = solution.slots, bool(len(solution.slots)) and solution.slots[0] == 0
     anchor = np.zeros(moments.response + 1)
     moments = moments.about(Origin(solution.line.shift, anchor))
@@ -83,4 +83,4 @@ def minimum_norm(moments: Moments, solution: Solution) -> tuple[Array, Array]:
         )
         null_space[0] = np.where(np.abs(moved) > rounding, moved, 0.0)
     coef = shortest(np.nan_to_num(solution.coef)[:, None], null_space, (slots > 0).astype(float))
-    return coef[:, 0], ~null_space.any(axis=1)
+    return coef[:, 0], np.count_nonzero(null_space, axis=1) == 0

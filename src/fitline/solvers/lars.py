@@ -65,7 +65,7 @@ class _ActiveColumns:
         self._inverse[:count, :count] = np.tril(np.linalg.inv(factor))
 
     def direction(self, pulls: Array) -> tuple[Array, Array]:
-        """The move of the active coefficients that lowers their correlations by `pulls`, and its effect on all."""
+        """The move that lowers the active columns' correlations by `pulls`, and its effect on all columns."""
         count = len(self.columns)
         inverse = self._inverse[:count, :count]
         move = inverse @ pulls @ inverse

@@ -1,5 +1,8 @@
 """The elastic net by coordinate descent on the rows, for solutions with too many columns to factor."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from fitline.solvers.on_demand import compiled_loops
@@ -8,52 +11,71 @@ from fitline.tables.batch import Array
 
 _TOLERANCE = 1e-10
 """The largest move in a sweep that counts as none, with the columns and the response at unit length."""
-_MEMORY = 8
-_MOST_ROUNDS = 5_000
+_SWEEPS_A_ROUND = 10
+_CONJUGATE_STEPS = 100
+_MOST_ROUNDS = 300
 
 
 def descend(
     products: RowProducts, l1: Array, l2: Array, positive: bool, coef: Array
 ) -> tuple[Array, int, bool]:
-    """Solve from `coef`, all in the unit-length scale. Returns the solution, sweeps, and if it converged."""
+    """Solve from `coef`, all in the unit-length scale. Returns the solution, rounds, and if it converged.
+
+    Sweeps find which coefficients are zero, and conjugate gradients then settle the others much sooner.
+    """
     from scipy import sparse
 
     columns, lengths = sparse.csr_array(products.columns), products.lengths
     sweep = compiled_loops(_sweep)
-    y, sums = products.y / np.sqrt(products.yy), products.offsets * products.weight
+    sums = products.offsets * products.weight
+    layout = columns.indptr, columns.indices, columns.data, products.offsets, sums, products.roots, lengths
     everything = np.flatnonzero(products.squares)
+    coef, residual = coef.copy(), products.y / np.sqrt(products.yy) - products.fitted(coef / lengths)
+    for rounds in range(1, _MOST_ROUNDS):
+        if sweep(*layout, l1, l2, positive, everything, coef, residual) <= _TOLERANCE:
+            return coef, rounds, True
+        for _ in range(_SWEEPS_A_ROUND):
+            sweep(*layout, l1, l2, positive, np.flatnonzero(coef), coef, residual)
+        if len(used := np.flatnonzero(coef)):
+            part = sparse.diags_array(1 / lengths[used]) @ columns[used]
+            face = _Face(part, products.offsets[used] / lengths[used], products.roots, l1[used], l2[used])
+            coef[used], residual = face.improved(coef[used], residual)
+    return coef, _MOST_ROUNDS, False
 
-    def residual_of(coef: Array) -> Array:
-        return y - products.fitted(coef / lengths)
 
-    def objective(coef: Array, residual: Array) -> float:
-        return residual @ residual / 2 + l1 @ np.abs(coef) + l2 @ coef**2 / 2
+@dataclass(frozen=True)
+class _Face:
+    """The columns whose coefficients are not zero. While their signs hold, the objective is quadratic."""
 
-    def run(chosen: Array) -> float:
-        layout = columns.indptr, columns.indices, columns.data, products.offsets, sums, products.roots
-        return sweep(*layout, lengths, l1, l2, positive, chosen, coef, residual)
+    columns: Any
+    offsets: Array
+    roots: Array
+    l1: Array
+    l2: Array
 
-    coef, residual = coef.copy(), residual_of(coef)
-    for rounds in range(_MOST_ROUNDS):
-        if run(everything) <= _TOLERANCE:
-            return coef, 1 + rounds * (_MEMORY + 1), True
-        used = np.flatnonzero(coef)
-        history = [coef[used]]
-        for _ in range(_MEMORY):
-            run(used)
-            history.append(coef[used])
-        # Anderson's extrapolation: the mix of the last iterates whose moves most nearly cancel.
-        moves = np.diff(history, axis=0)
-        overlap = moves @ moves.T
-        if overlap.trace() > 0:
-            mix = np.linalg.solve(overlap / overlap.trace() + 1e-12 * np.eye(_MEMORY), np.ones(_MEMORY))
-            leap = np.zeros_like(coef)
-            leap[used] = mix / mix.sum() @ np.array(history[1:])
-            leap[leap * coef <= 0] = 0.0
-            left = residual_of(leap)
-            if objective(leap, left) < objective(coef, residual):
-                coef, residual = leap, left
-    return coef, _MOST_ROUNDS * (_MEMORY + 1), False
+    def improved(self, coef: Array, residual: Array) -> tuple[Array, Array]:
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        rows = self.columns.T.tocsr()
+
+        def fitted(move: Array) -> Array:
+            return rows @ move - self.roots * (self.offsets @ move)
+
+        def objective(coef: Array, residual: Array) -> float:
+            return residual @ residual / 2 + self.l1 @ np.abs(coef) + self.l2 @ coef**2 / 2
+
+        curvature = LinearOperator(
+            (len(coef),) * 2, lambda move: self.columns @ fitted(move) + (self.l2 + 1e-9) * move
+        )
+        pull = self.columns @ residual - self.l1 * np.sign(coef) - self.l2 * coef
+        move, before = cg(curvature, pull, rtol=1e-4, maxiter=_CONJUGATE_STEPS)[0], objective(coef, residual)
+        for halvings in range(30):
+            trial = coef + move / 2**halvings
+            trial[trial * coef < 0] = 0.0
+            left = residual - fitted(trial - coef)
+            if objective(trial, left) <= before * (1 + 1e-15):
+                return trial, left
+        return coef, residual
 
 
 def _sweep(

@@ -21,7 +21,7 @@ def forward_order(
     basis, links = np.zeros((most, len(rows))), np.zeros((most, len(x)))
     left = np.einsum("ji,ji->j", x, x)
     unmet, dependents = np.array([len(own) for own in needs]), _dependents(needs)
-    overlaps = {int(term): x[columns[term]] @ x[columns[term]].T for term in np.flatnonzero(widths > 1)}
+    overlaps = {term: x[columns[term]] @ x[columns[term]].T for term in np.flatnonzero(widths > 1).tolist()}
     order: list[int] = []
     size = rank = 0
     while (open_terms := (unmet == 0) & (widths <= most - size)).any():
@@ -65,7 +65,7 @@ def backward_order(
     while len(free := np.flatnonzero(needed == 0)):
         leading = spread[firsts[free]]
         losses = (leading @ effects) ** 2 / np.einsum("ji,ji->j", leading, leading)
-        for place in np.flatnonzero(widths[free] > 1):
+        for place in np.flatnonzero(widths[free] > 1).tolist():
             losses[place] = ((effects @ np.linalg.qr(spread[columns[free[place]]].T)[0]) ** 2).sum()
         place = int((np.log1p(losses / rss) - price * widths[free]).argmin())
         term, rss = int(free[place]), rss + losses[place]

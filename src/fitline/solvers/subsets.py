@@ -10,7 +10,7 @@ from fitline.solvers.stepwise import backward_order, forward_order
 from fitline.tables.batch import Array
 
 _NUDGE = 1e-11
-"""A ridge of this root, on unit-length columns, makes every factor non-singular and changes no fit visibly."""
+"""A ridge of this root, on unit-length columns, makes factors non-singular and changes no fit visibly."""
 _ALIASED = 1e-9
 
 
@@ -108,7 +108,7 @@ def _basis(part: Array) -> Array:
 def _root(part: Array) -> Array:
     nudges = np.full(part.shape[1], _NUDGE)
     nudges[-1] = 1e-30
-    return np.linalg.qr(np.vstack([part, np.diag(nudges)]), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack([part, np.diag(nudges)]), mode="r"))
 
 
 def _exact(
