@@ -1,7 +1,7 @@
 """Whether a residual resembles those of the rows just before it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -88,7 +88,7 @@ def breusch_godfrey(stretch: Stretch, n: int) -> float:
 
 def durbin_watson_p_value(fitted: FittedRows, statistic: float) -> float:
     """The chance of a value this low on this design: exact for few rows, else by its mean and variance."""
-    scale = Scale.of(fitted)
+    scale, fitted = Scale.of(fitted), replace(fitted, dense=True)
 
     def weighted(rows: Rows) -> Array:
         return rows.whitened if scale.frequency else rows.whitened * np.sqrt(rows.weights)[:, None]

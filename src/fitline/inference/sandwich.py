@@ -1,7 +1,7 @@
 """The passes behind robust, clustered and Newey-West errors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -97,7 +97,9 @@ def newey_west(fitted: FittedRows, centred: bool, lags: int) -> Sandwich:
         columns = rows.whitened if design.levels else design.within
         return lagged.stretch(columns * scores[:, None], rows.weights if frequency else None), sums
 
-    stretch, sums = fitted.reduce(work, lambda a, b: (lagged.join(a[0], b[0]), a[1] + b[1]))
+    stretch, sums = replace(fitted, dense=True).reduce(
+        work, lambda a, b: (lagged.join(a[0], b[0]), a[1] + b[1])
+    )
     levels = len(solution.absorbed.weights) if solution.absorbed else 0
     return Sandwich(Meat.plain(stretch.total, levels), None, sums[0], sums[1])
 

@@ -151,7 +151,7 @@ def _spans(largest: Fit, small: Fit, large: Fit) -> tuple[Array, Array, Array]:
     """Two models' orthonormal columns, and the first one's residuals, in the largest model's coordinates."""
     check_joint(largest.solution.rank)
     whiten, parts = Whitener(largest.solution), [(fit.design, fit.solution) for fit in (small, large)]
-    fitted = largest.fitted_rows(_PURPOSE)
+    fitted = replace(largest.fitted_rows(_PURPOSE), dense=True)
     if small.positional or large.positional:
         return _spans_side_by_side(largest, small, large)
 
