@@ -51,7 +51,7 @@ def test_a_missing_peer_is_named_with_its_extra(twelve, monkeypatch):
     comparison = fitline.compare("y ~ x", twelve)
     assert list(comparison.methods) == ["exact", "gd", "statsmodels"]
     assert "scikit-learn is not installed" in comparison.notes[0]
-    assert "fitline[compare]" in comparison.notes[0]
+    assert ".[compare]" in comparison.notes[0]
 
 
 def test_a_coefficient_of_zero_does_not_spoil_the_agreement():

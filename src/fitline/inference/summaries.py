@@ -11,11 +11,13 @@ from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
 from fitline.tables.batch import Array, Batch, Coded, Kind
+from fitline.tables.threads import map_in_order
 
 MOST_CORRELATED = 200
 MOST_LEVELS = 100_000
 _MOST_CELLS_KEPT = 1 << 24
 _COMMONEST = 8
+_ROWS_WORTH_THREADS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +119,11 @@ class Sample:
     def _thinned(self, share: float) -> "Sample":
         if share == self.share:
             return self
-        return Sample(
-            tuple((luck[luck < share], values[:, luck < share]) for luck, values in self.pieces), share
-        )
+        pieces = []
+        for luck, values in self.pieces:
+            rows = np.flatnonzero(luck < share)
+            pieces.append((luck[rows], values.take(rows, axis=1)))
+        return Sample(tuple(pieces), share)
 
     def column(self, place: int) -> Array:
         return np.concatenate([values[place] for _, values in self.pieces])
@@ -186,11 +190,14 @@ class Surveyor:
         values = np.empty((len(measured), len(positions)))
         for place, name in enumerate(measured):
             values[place] = Evaluator(batch, {}).value(Node("name", name))[0][picked]
-        infinite = np.isinf(values)
-        if infinite.any():
-            values[infinite] = np.nan
-        texts = {name: batch.coded(name)[picked] for name, kind in self.kinds.items() if kind is Kind.TEXT}
         some = values if len(positions) else np.full((len(values), 1), np.nan)
+        lowest, highest, infinite = some.min(axis=1), some.max(axis=1), np.zeros(len(values), int)
+        # A gap or an infinity shows in the extremes, so clean columns need no scan.
+        for place in np.flatnonzero(~(np.isfinite(lowest) & np.isfinite(highest))).tolist():
+            endless = np.isinf(column := some[place])
+            column[endless], infinite[place] = np.nan, endless.sum()
+            lowest[place], highest[place] = np.fmin.reduce(column), np.fmax.reduce(column)
+        texts = {name: batch.coded(name)[picked] for name, kind in self.kinds.items() if kind is Kind.TEXT}
         with np.errstate(all="ignore"):
             groups = [
                 Pairwise.of(some[at : at + MOST_CORRELATED]) for at in range(0, len(some), MOST_CORRELATED)
@@ -198,9 +205,9 @@ class Surveyor:
         return Survey(
             len(positions),
             groups,
-            np.fmin.reduce(some, axis=1),
-            np.fmax.reduce(some, axis=1),
-            np.count_nonzero(infinite, axis=1) if infinite.any() else np.zeros(len(values), int),
+            lowest,
+            highest,
+            infinite,
             Sample(((_luck(positions), values),)),
             Counter({name: int((column.codes >= 0).sum()) for name, column in texts.items()}),
             {name: _level_counts(column) for name, column in texts.items()},
@@ -208,12 +215,15 @@ class Surveyor:
 
     def summaries(self, survey: Survey) -> list[ColumnSummary]:
         places = {name: place for place, name in enumerate(self.measured)}
-        return [
-            _text_summary(survey, name)
-            if kind is Kind.TEXT
-            else _number_summary(survey, name, kind, places[name])
-            for name, kind in self.kinds.items()
-        ]
+
+        def summary(name: str) -> ColumnSummary:
+            if name not in places:
+                return _text_summary(survey, name)
+            with np.errstate(all="ignore"):
+                return _number_summary(survey, name, self.kinds[name], places[name])
+
+        run = map_in_order if survey.rows > _ROWS_WORTH_THREADS else map
+        return list(run(summary, self.kinds))
 
 
 def _level_counts(column: Coded) -> Counter[str] | None:

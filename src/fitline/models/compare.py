@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, install_hint
 from fitline.formula.block import Block
 from fitline.inference.agreement import ENOUGH_DIGITS, agreeing_digits, relative_differences
 from fitline.inference.split import held_out, response_of
@@ -113,7 +113,7 @@ class Comparison(Printable):
             [fit.terms[place] for place in places],
             {name: method.coef[places] * spreads for name, method in self.methods.items()},
             [relative_differences(coef, fit.solution, fit.moments)[places] for coef in others],
-            f"Change in {fit.response} per standard deviation of the term",
+            f"Change in {fit.response} per SD of the term",
             title,
         )
 
@@ -226,9 +226,7 @@ def compare(
             import_module(module.partition(".")[0])
             import_module(module)
         except ImportError:
-            remarks.append(
-                f'{name} is not installed, so it was left out. To add it: pip install "fitline[compare]"'
-            )
+            remarks.append(f"{name} is not installed, so it was left out. {install_hint('compare')}")
             continue
         with warnings.catch_warnings(record=True, action="always") as caught:
             found, seconds = _timed(method, training)

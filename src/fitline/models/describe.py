@@ -86,11 +86,13 @@ class Description(Printable):
         return overview.overview_plot(self.columns, self.correlated, self.correlations, paired, values, title)
 
     def _paired(self, most: int) -> list[int]:
-        """The likely response, last, after the columns that are most correlated with it."""
-        names = self.correlated
-        response = next((place for place, name in enumerate(names) if name.lower() == "y"), len(names) - 1)
-        order = np.argsort(-np.abs(self.correlations[response]), kind="stable")
-        return [*sorted(order[order != response][: most - 1].tolist()), response]
+        """The column named y, or else the one most tied to the others, and those most correlated with it."""
+        strength = np.nan_to_num(np.abs(self.correlations))
+        named = (place for place, name in enumerate(self.correlated) if name.lower() == "y")
+        hub = next(named, int((strength**2).sum(axis=1).argmax()))
+        strength[hub, hub] = 2.0
+        chosen = np.argsort(-strength[hub], kind="stable")[:most].tolist()
+        return sorted(chosen, key=lambda place: (self.correlated[place].lower() == "y", place))
 
     def grids(self) -> list[Grid]:
         return column_grids(self.columns)

@@ -15,6 +15,7 @@ from fitline.formula.syntax import Node
 from fitline.inference.cloud import Cloud
 from fitline.inference.rows import Rows
 from fitline.inference.split import held_out, response_of
+from fitline.models.diagnostic_plots import PLOTS, caption_of
 from fitline.models.fit import Fit
 from fitline.present import numbers
 from fitline.present.plots.descent import Landscape, descent_plot
@@ -27,10 +28,7 @@ _CURVE_POINTS = 240
 
 def plot(fit: Fit, kind: str, ax: Any, **options: Any) -> Figure:
     plots: dict[str, Callable[..., Figure]] = {"fit": _fit, "actual": _actual, "descent": _descent}
-    if kind not in list(plots):
-        from fitline.models.diagnostic_plots import PLOTS
-
-        plots |= PLOTS
+    plots |= PLOTS
     check_choice("The kind of plot", kind, plots)
     known = list(signature(plots[kind]).parameters)[2:]
     for name in options.keys() - known:
@@ -64,7 +62,10 @@ def profile_of(fit: Fit) -> Profile | None:
     except RowError:
         return None
     return Profile(
-        Scatter(clouds, _caption(fit, name), _caption(fit, fit.response), kind is Kind.DATE), x, batch, block
+        Scatter(clouds, caption_of(fit, name), caption_of(fit, fit.response), kind is Kind.DATE),
+        x,
+        batch,
+        block,
     )
 
 
@@ -79,10 +80,6 @@ def _clouds(fit: Fit, across: Callable[[Batch, Block], Array]) -> list[Cloud]:
         return [Cloud.of(across(rows.batch, block), response_of(block)) for block in blocks]
 
     return fit.fitted_rows("A plot of the fit").reduce(work, lambda a, b: list(map(Cloud.__add__, a, b)))
-
-
-def _caption(fit: Fit, name: str) -> str:
-    return fit.table.captions.get(name, name) if fit.table else name
 
 
 def _title(fit: Fit, most: int) -> str:
@@ -110,7 +107,7 @@ def _fit(fit: Fit, ax: Any, level: float = 0.95) -> Figure:
 
 
 def _actual(fit: Fit, ax: Any) -> Figure:
-    line, response = fit.line, _caption(fit, fit.response)
+    line, response = fit.line, caption_of(fit, fit.response)
     clouds = _clouds(fit, lambda _, block: line.predict(block))
     return actual_plot(ax, Scatter(clouds, f"Predicted: {response}", f"Actual: {response}"), _title(fit, 4))
 
@@ -135,9 +132,9 @@ def _landscape(fit: Fit, path: Array) -> Landscape:
     radius, angle = np.meshgrid(np.linspace(0, 1.62 * reach, 82), np.linspace(0, 2 * np.pi, 181))
     grid = best + (radius * np.array([np.cos(angle), np.sin(angle)])).transpose(1, 2, 0) @ directions
     levels = np.unique(least + (reach * np.linspace(0.2, 1.6, 8)) ** 2) if reach else np.empty(0)
-    # Far enough for the whole path, and for the starting contour straight above and beside the minimum.
-    crossing = reach / np.linalg.norm(np.linalg.inv(directions), axis=1)
-    window = 1.2 * np.maximum(np.abs(path - best).max(axis=0), crossing)
+    # The whole of a long valley would dwarf the path, so the view is between the valley's length and width.
+    length, width = np.linalg.norm(directions, axis=0), 1 / np.linalg.norm(np.linalg.inv(directions), axis=1)
+    window = 1.15 * np.maximum(np.abs(path - best).max(axis=0), reach * np.sqrt(length * width))
     first, second = (
         term if slot == 0 else f"Coefficient of {term}"
         for term, slot, used in zip(fit.terms, fit.design.slots, kept, strict=True)
