@@ -93,6 +93,8 @@ class FittedRows:
     selection: Selection
     moments: Moments
     solution: Solution
+    dense: bool = False
+    """Whether the work uses `Rows.whitened`, in which an absorbed factor has a column for each level."""
 
     def map(self, work: Callable[[Rows], Result], also: Mapping[str, Kind] = {}) -> Iterator[Result]:
         """`work` of each batch in order, with `also` read too. Changed data raises at the end."""
@@ -126,7 +128,8 @@ class FittedRows:
     @property
     def _batch_rows(self) -> int:
         """Few enough that a batch's whitened design stays small."""
-        return max(2048, (1 << 19) // max(self.solution.rank, 8))
+        width = self.solution.rank if self.dense else self.solution.direction_root.shape[1]
+        return max(2048, (1 << 19) // max(width, 8))
 
     @cached_property
     def _visit(self) -> _Visit:

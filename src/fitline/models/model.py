@@ -166,6 +166,15 @@ class Model(Printable):
 
         save(self, path)
 
+    def update(
+        self, rows: Any, y: Any = None, *, weights: Any = None, **reading: Unpack[ReadKeywords]
+    ) -> "Model":
+        """Only a least squares fit can take in more rows."""
+        raise FitlineError(
+            "The fit cannot be updated exactly: its penalty or its terms were chosen for the old rows. "
+            "Fit all the rows again."
+        )
+
     def outside_ranges(self, batch: Batch) -> Array:
         outside = np.zeros(batch.size, bool)
         for name, (lowest, highest) in self.ranges.items():

@@ -78,6 +78,8 @@ def ols(
         raise FitlineError('learning_rate and max_steps belong to gradient descent. Add solver="gd".')
     errors = parse_errors(se)
     groups = [] if by is None else [by] if isinstance(by, str) else list(by)
+    if hasattr(by, "dtype") or not all(isinstance(name, str) for name in groups):
+        raise FitlineError("by names a column, or several. Add the groups to the data as a column.")
     problem = pose(
         formula,
         data,

@@ -2,13 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fitline import wide
-from fitline.compiled import worth_compiling
+from fitline.compiled import outlasted_loading, worth_compiling
 from fitline.errors import FitlineError
 from fitline.formula.block import Block
 from fitline.formula.design import Design
@@ -47,6 +46,8 @@ class Summariser:
     continuous: bool = False
     """Whether no column repeats its values, so that the rows' rounding errors average out."""
     rows: int | None = None
+    may_compile: bool = False
+    """Whether a pass that starts without the kernel turns to it once it has gone on long enough."""
 
     @property
     def wanted(self) -> Wanted:
@@ -86,21 +87,15 @@ class Summariser:
         if not block.size:
             return self._empty(dropped)
         with np.errstate(all="ignore"):
-            if sums is None and self.compiled and self.origin is not None:
-                from fitline.moments.kernel import compiled_sums
-
-                sums = compiled_sums(block, self.origin, self.depth)
-            elif sums is None:
-                sums = dense_sums(block, self.origin, self.depth, self.design.terms.intercept)
+            sums = sums or self._dense_sums(block)
             products, diagonal = sums.products, sums.products[:, 0, :0]
             if block.cells:
                 products, diagonal = with_cells(products, block, sums.origin, self.depth)
             lengths = np.sqrt(np.concatenate([products[0].diagonal(), diagonal[0]]))
             noise = math.sqrt(relative_error(self.depth)) * lengths
             if block.size > 1024 and not (self.compiled or self.continuous):
-                noise[: block.dense_slots] *= (
-                    1.7  # BLAS adds in long runs, where equal terms round the same way.
-                )
+                # BLAS adds in long runs, where equal terms round the same way.
+                noise[: block.dense_slots] *= 1.7
             if block.cells:
                 noise[block.dense_slots :] /= 2  # Sums by level are rounded only once.
             return Moments(
@@ -110,9 +105,17 @@ class Summariser:
                 self.depth,
                 noise,
                 self._jitter(block, sums.origin, lengths),
-                self._rounding(block),
+                self.stored_rounding(block),
                 self._tally(batch, block, dropped, sums.lowest, sums.highest),
             )
+
+    def _dense_sums(self, block: Block) -> DenseSums:
+        saving = _seconds_saved(block.size, block.dense_slots, self.depth)
+        if self.origin is not None and (self.compiled or (self.may_compile and outlasted_loading(saving))):
+            from fitline.moments.kernel import compiled_sums
+
+            return compiled_sums(block, self.origin, self.depth)
+        return dense_sums(block, self.origin, self.depth, self.design.terms.intercept)
 
     def _jitter(self, block: Block, origin: Origin, lengths: Array) -> Array:
         dense = len(origin.shift)
@@ -125,7 +128,7 @@ class Summariser:
             sizes[dense - 1] += 2 * np.linalg.norm(origin.anchor * sizes[:dense])
         return sizes * (wide.PAIR_ROUNDING if self.depth else wide.ROUNDING / (32 if self.continuous else 2))
 
-    def _rounding(self, block: Block) -> Array:
+    def stored_rounding(self, block: Block) -> Array:
         rounding = np.full(self.design.slot_count, _WRITTEN_ROUNDING)
         slot = 1
         for strip in block.strips:
@@ -177,6 +180,11 @@ class Summariser:
         return Moments(products, diagonal, origin, self.depth, nothing, nothing, nothing, tally)
 
 
+def _seconds_saved(rows: int, slots: int, depth: int) -> float:
+    """Roughly, by the compiled kernel over NumPy."""
+    return rows * slots * (1 + 8 * depth) * 1e-9
+
+
 def best_origin(moments: Moments, centre: bool, anchored: bool = True) -> Origin:
     """The means, and the least squares slopes of the dense columns, as far as plain arithmetic finds them."""
     dense = moments.response + 1
@@ -206,11 +214,15 @@ def plan(
     slots = design.response_slot + 1
     if table.rows is not None and table.rows * slots <= _SMALL_CELLS:
         return Summariser(design, selection, depth, origin)
-    # A file of unknown length is read no faster than NumPy can summarise it.
-    cells = (table.rows or 0) * slots if table.in_memory else 0
-    compiled = slots * (depth + 1) <= _MAX_COMPILED_PLANES and worth_compiling(cells * (1 + 3 * depth) * 1e-9)
+    suits_kernel = slots * (depth + 1) <= _MAX_COMPILED_PLANES
+    in_memory_rows = (table.rows or 0) if table.in_memory else 0
+    compiled = suits_kernel and worth_compiling(_seconds_saved(in_memory_rows, slots, depth))
+    # A file is parsed no faster than NumPy takes plain sums.
+    may_compile = suits_kernel and depth > 0 and not table.in_memory
     sampler = Summariser(design, replace(selection, subset=None))
-    summariser = Summariser(design, selection, depth, origin, compiled, rows=table.rows)
+    summariser = Summariser(
+        design, selection, depth, origin, compiled, rows=table.rows, may_compile=may_compile
+    )
     if origin is not None or (sample := table.sample(sampler.wanted, 1024 + slots)) is None:
         return summariser
     try:
@@ -238,32 +250,6 @@ def summarise(
     return checked(
         design, table.reduce(summariser.wanted, summariser, Moments.__add__, summariser.batch_rows)
     )
-
-
-def summarise_groups(
-    design: Design,
-    table: Table,
-    selection: Selection,
-    depth: int,
-    group_of: Callable[[Batch], Array],
-    count: int,
-    origin: Origin | None = None,
-) -> list[Moments]:
-    """The moments of a few groups, such as folds, in one pass. The first carries all the dropped rows."""
-    summariser = plan(design, table, selection, depth, origin)
-
-    def work(batch: Batch) -> list[Moments]:
-        block, dropped = summariser.block(batch)
-        groups = block.pick(group_of(batch))
-        parts = [np.flatnonzero(groups == group) for group in range(count)]
-        blocks = [block.only(part if block.rows is None else block.rows[part]) for part in parts]
-        return [summariser.of_block(batch, one, Counter() if i else dropped) for i, one in enumerate(blocks)]
-
-    def merge(first: list[Moments], second: list[Moments]) -> list[Moments]:
-        return [a + b for a, b in zip(first, second, strict=True)]
-
-    groups = table.reduce(summariser.wanted, work, merge, summariser.batch_rows)
-    return [checked(design, moments) if moments.tally.rows else moments for moments in groups]
 
 
 def checked(design: Design, moments: Moments) -> Moments:

@@ -100,7 +100,7 @@ def _check_rows(design: Design, rows: int | None, moments: Moments | None = None
         dropped = f" ({total:,} dropped)" if moments and (total := moments.tally.dropped.total()) else ""
         raise FitlineError(
             f"The model has {len(design.slots):,} coefficients but only {rows:,} usable "
-            f"row{'s' * (rows != 1)}{dropped}. Use more rows or fewer terms, or fitline.ridge or fitline.lasso."
+            f"row{'s' * (rows != 1)}{dropped}. Use more rows or fewer terms, or try ridge or the lasso."
         )
 
 

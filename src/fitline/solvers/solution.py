@@ -7,7 +7,6 @@ import numpy as np
 
 from fitline import wide
 from fitline.formula.block import Block
-from fitline.moments.moments import Moments
 from fitline.tables.batch import Array
 from fitline.wide import Wide
 
@@ -47,18 +46,6 @@ class Line:
     weights: Wide
     scale: Array | None = None
     """The slots' sizes, kept only where the terms cancel so much that predictions need wide arithmetic."""
-
-    @classmethod
-    def through_means(cls, moments: Moments, slots: Array, slopes: Array, intercept: bool = True) -> "Line":
-        """The line with these slopes, on slots other than 0, that passes through the means or through zero."""
-        dense = moments.response + 1
-        weights, shift = np.zeros(moments.size), np.zeros(dense)
-        weights[slots] = slopes
-        if intercept:
-            means = moments.means()
-            shift[1:] = means[1:dense]
-            weights[0] = -weights[dense:] @ means[dense:]
-        return cls(shift, weights[None])
 
     @property
     def precise(self) -> bool:
