@@ -91,10 +91,9 @@ class DelimitedTable(StreamedTable):
         for chunk, last in _after_lines(self._file, 0 if span else self.origin.first_row - 1):
             if span and count_byte(chunk, '"') % 2:
                 raise FitlineError(f"{self.source} cannot be cut into pieces between its quotes.")
-            yield partial(self._load, wanted, chunk, last and not (span and span.more_follow))
-
-    def share_read(self, rows: int) -> float | None:
-        return self._file.share_read
+            yield partial(
+                self._load, wanted, chunk, last and not (span and span.more_follow), self._file.share_read
+            )
 
     def piece_count(self, size: int) -> int:
         return self._file.piece_count(size)
@@ -109,7 +108,7 @@ class DelimitedTable(StreamedTable):
     def notes(self, names: Sequence[str]) -> list[str]:
         return [*super().notes(names), *self._intruder_notes]
 
-    def _load(self, wanted: Wanted, chunk: bytes, last: bool) -> Piece:
+    def _load(self, wanted: Wanted, chunk: bytes, last: bool, share: float | None = None) -> Piece:
         chunk, footer = self._cut_footer(chunk) if last else (chunk, None)
         chunk = self._without_intruders(chunk)
         if self._sep == " ":
@@ -121,7 +120,7 @@ class DelimitedTable(StreamedTable):
             if spelling.kind is Kind.NUMBER and not (spelling.unit or spelling.currency)
         }
         piece = self._scanner.piece(chunk, [self._places[name] for name in wanted], marks)
-        return replace(piece or self._split(wanted, chunk), footer=footer)
+        return replace(piece or self._split(wanted, chunk), footer=footer, share=share)
 
     def _without_intruders(self, chunk: bytes) -> bytes:
         """Subtotals, comments and the header again are emptied, which leaves the line numbers as they are."""

@@ -20,8 +20,14 @@ from fitline.tables.streamed import LazyTable
 from fitline.tables.table import Table
 from fitline.tables.text import SMALL_FILE, TextFile, reading_errors
 
-_WORKBOOK = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|\x09[\x00\x02\x04\x08][\x04-\x10]\x00")
-_STATA = re.compile(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01")
+_FIRST_BYTES = {
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0|\x09[\x00\x02\x04\x08][\x04-\x10]\x00",
+    "parquet": rb"PAR1[^\t\n\r -~]",
+    "ipc": rb"ARROW1\x00",
+    "ipc_stream": rb"\xff\xff\xff\xff",
+    "stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    "spss": rb"\$FL[23]",
+}
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _DATA_FILE = re.compile(
     r"\.(csv|tsv|txt|dat|data|parquet|pq|arrow|feather|ipc|jsonl|ndjson|json|xlsx?|ods|dta|sav)(\.(gz|bz2|xz))?$",
@@ -33,9 +39,7 @@ _MOST_CELLS_HELD = 1 << 22
 def open_paths(names: list[str], options: ReadOptions) -> Table:
     name = names[0]
     if len(names) == 1 and name == "-":
-        if sys.stdin is None or sys.stdin.isatty():
-            raise FitlineError("Nothing is piped to standard input. Pipe the data in, or name a file.")
-        return open_spooled(getattr(sys.stdin, "buffer", sys.stdin), "standard input", options)
+        return _open_standard_input(options)
     if len(names) == 1 and name.startswith("example:"):
         from fitline.tables.examples import find_example
 
@@ -125,30 +129,46 @@ def _origin(source: str, paths: list[Path]) -> Origin:
     return Origin(source, paths, stamps=[Stamp.of(path) for path in paths])
 
 
+def _open_standard_input(options: ReadOptions) -> Table:
+    from fitline.tables.pipe import Pipe
+
+    source = "standard input"
+    if sys.stdin is None or sys.stdin.isatty():
+        raise FitlineError("Nothing is piped to standard input. Pipe the data in, or name a file.")
+    pipe = Pipe(getattr(sys.stdin, "buffer", sys.stdin))
+    if _format(pipe.open().read(SMALL_FILE) or b"") != "text" or options.sheet is not None:
+        return open_spooled(pipe.open(last=True), source, options)
+    return _open_text(TextFile(Path(), source, options.encoding, pipe=pipe), options, Origin(source))
+
+
+def _format(start: bytes) -> str:
+    return next((form for form, mark in _FIRST_BYTES.items() if re.match(mark, start)), "text")
+
+
 def open_file(
     path: Path, options: ReadOptions, source: str = "", one_of_many: bool = False, spool: Any = None
 ) -> Table:
     source = source or str(path)
     with reading_errors(source), path.open("rb") as stream:
-        start = stream.read(16)
+        form = _format(stream.read(16))
         origin = _origin(source, [path.absolute()]).holding(spool)
-    if _WORKBOOK.match(start):
+    if form == "workbook":
         from fitline.tables.workbook import open_workbook
 
         return open_workbook(path, options, origin)
     if options.sheet is not None:
         raise FitlineError(f"{source} is not a workbook, so it has no sheets. Leave out --sheet.")
-    for mark, form in ((b"PAR1\x15", "parquet"), (b"ARROW1", "ipc"), (b"\xff\xff\xff\xff", "ipc_stream")):
-        if start.startswith(mark) or (
-            form == "parquet" and path.suffix == ".parquet" and start[:4] == b"PAR1"
-        ):
-            return _open_columnar([path], form, options, origin)
-    if _STATA.match(start) or start.startswith((b"$FL2", b"$FL3")):
+    if form in ("stata", "spss"):
         from fitline.tables.statistical import open_statistical
 
-        return open_statistical(path, not start.startswith(b"$"), options, origin)
-    file = TextFile(path.absolute(), source, options.encoding)
-    head, whole = next(file.chunks(quotes=path.suffix not in (".jsonl", ".ndjson")))
+        return open_statistical(path, form == "stata", options, origin)
+    if form != "text":
+        return _open_columnar([path], form, options, origin)
+    return _open_text(TextFile(path.absolute(), source, options.encoding), options, origin, one_of_many)
+
+
+def _open_text(file: TextFile, options: ReadOptions, origin: Origin, one_of_many: bool = False) -> Table:
+    head, whole = next(file.chunks())
     if one_of_many and head.count(b"\n") > 2 * HEAD_ROWS:
         whole = False  # polars repays its import over all the parts.
     if _JSON.match(head):
@@ -156,7 +176,7 @@ def open_file(
 
         return open_json(file, head, whole, options, origin)
     if re.match(rb"\s*<(!doctype|html|\?xml|table)", head, re.IGNORECASE):
-        raise FitlineError(f"{source} is a web page or XML, not a table. Save the data itself as CSV.")
+        raise FitlineError(f"{file.source} is a web page or XML, not a table. Save the data itself as CSV.")
     return open_delimited(file, head, whole, options, origin)
 
 
@@ -167,9 +187,7 @@ def _open_columnar(paths: list[Path], form: str, options: ReadOptions, origin: O
     paths = [path.absolute() for path in paths]
     with reading_errors(origin.source):
         if form == "parquet":
-            frame = pl.scan_parquet(
-                paths, glob=False, hive_partitioning=origin.source != str(paths[0]) and len(paths) > 1
-            )
+            frame = pl.scan_parquet(paths, glob=False, hive_partitioning=len(paths) > 1)
         else:
             frame = pl.scan_ipc(paths, glob=False) if form == "ipc" else pl.read_ipc_stream(paths[0]).lazy()
         width = len(frame.collect_schema())

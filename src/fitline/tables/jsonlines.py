@@ -72,12 +72,12 @@ class JsonLinesTable(StreamedTable):
 
     def loads(self, wanted: Wanted) -> Iterator[Load]:
         for chunk, _ in self._file.chunks(quotes=False):
-            yield partial(self._load, wanted, chunk)
+            yield partial(self._load, wanted, chunk, self._file.share_read)
 
-    def share_read(self, rows: int) -> float | None:
-        return self._file.share_read
+    def _load(self, wanted: Wanted, chunk: bytes, share: float | None) -> Piece:
+        return replace(self._parse(wanted, chunk), share=share)
 
-    def _load(self, wanted: Wanted, chunk: bytes) -> Piece:
+    def _parse(self, wanted: Wanted, chunk: bytes) -> Piece:
         import polars as pl
 
         lines = count_lines(chunk)

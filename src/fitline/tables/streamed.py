@@ -40,6 +40,8 @@ class Piece:
     offsets: Array | None = None
     """Each row's line within the piece, unless there is a row a line."""
     footer: Grid | None = None
+    share: float | None = None
+    """How much of the file lies before its end."""
     fail: Callable[[int], object] | None = None
     """Raises what is wrong with the piece, once told its first line."""
 
@@ -54,6 +56,7 @@ class StreamedTable(RuledTable):
         super().__init__(names, options, origin)
         self._reached = 0
         self._is_piece = False
+        self._share: float | None = None
         self._jumps: dict[int, Array] = {0: np.array([[0], [origin.first_row]])}
         """By piece, the rows at which a row's line stops following from the last, and those lines."""
         self._footer_notes: list[str] = []
@@ -77,6 +80,9 @@ class StreamedTable(RuledTable):
         for load in self.loads({name: Kind.TEXT}):
             if (frame := load().frame).height:
                 yield frame.to_series().alias("").unique().to_list()
+
+    def share_read(self, rows: int) -> float | None:
+        return super().share_read(rows) or self._share
 
     def check_unchanged(self) -> None:
         for stamp in self.origin.stamps:
@@ -155,6 +161,7 @@ class StreamedTable(RuledTable):
         if piece.frame.height:
             self._jumps[start] = np.array([start + jumps, line + offsets[jumps]])
         self._reached = max(self._reached, start + piece.frame.height)
+        self._share = piece.share
         if piece.footer:
             lines = [] if self._is_piece else [line + piece.lines + offset for offset in piece.footer.lines]
             self._footer_notes = Grid(piece.footer.rows, lines).skipped_note(self.origin, BELOW)

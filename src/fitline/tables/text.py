@@ -7,12 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.tables.limits import LONGEST_LINE, check_limit
+
+if TYPE_CHECKING:
+    from fitline.tables.pipe import Pipe
 
 SMALL_FILE = 1 << 20
 """Below this, Python reads a file in less time than polars takes to import."""
@@ -68,10 +71,14 @@ class TextFile:
     encoding: str | None
     span: Span | None = None
     """The bytes to read, if not all."""
-    share_read: float = 0
+    pipe: "Pipe | None" = None
+    """What to read in place of `path`."""
+    share_read: float | None = None
 
     def piece_count(self, size: int) -> int:
         """Only a file whose bytes need no unpacking or recoding can be entered in the middle."""
+        if self.pipe:
+            return 1
         with self._open() as (stream, file):
             plain = stream is file and b"\r" not in file.read(1 << 16).replace(b"\r\n", b"")[:-1]
         return -(-self.path.stat().st_size // size) if plain else 1
@@ -89,7 +96,10 @@ class TextFile:
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[Any], IO[bytes]]]:
         """The stream to read, and the file beneath it."""
-        with reading_errors(self.source), io.BufferedReader(io.FileIO(self.path), 1 << 16) as file:
+        with (
+            reading_errors(self.source),
+            io.BufferedReader(self.pipe.open() if self.pipe else io.FileIO(self.path), 1 << 16) as file,
+        ):
             if self.span:
                 file.seek(self.span.start)
                 yield io.BytesIO(file.read(self.span.stop - self.span.start)), file
@@ -108,7 +118,8 @@ class TextFile:
     def chunks(self, quotes: bool = True) -> Iterator[tuple[bytes, bool]]:
         """Runs of lines that do not end inside quotes, each with whether it is the last."""
         with self._open() as (stream, file):
-            size = self.path.stat().st_size
+            size = 0 if self.pipe else self.path.stat().st_size
+            self.share_read = None
             held = self._read(stream, SMALL_FILE, quotes).removeprefix(codecs.BOM_UTF8)
             # Short lines take much more memory parsed than as text.
             step = min(CHUNK, _LINES_A_CHUNK * len(held) // max(1, count_lines(held)) + 1)
@@ -118,7 +129,7 @@ class TextFile:
                     held += following
                 else:
                     yield held, False
-                    held, self.share_read = following, file.tell() / max(size, 1)
+                    held, self.share_read = following, file.tell() / size if size else None
             yield held, True
 
     def _read(self, stream: IO[Any], size: int, quotes: bool) -> bytes:
