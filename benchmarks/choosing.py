@@ -99,7 +99,7 @@ def races(folder):
     small, tall, wide = (diabetes[:, :-1].copy(), diabetes[:, -1].copy()), data(300_000, 80), data(200, 5_000)
     yield from lasso_races(*tall, 10)
     yield from lasso_races(*small, 2)
-    yield from lasso_races(*wide, 2)
+    yield next(lasso_races(*wide, 2))
     yield cross_validation_race(*tall)
     yield cross_validation_race(*data(2_000_000, 10))
     yield cross_validation_race(*small, with_peer=True)

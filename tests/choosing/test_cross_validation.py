@@ -133,6 +133,16 @@ def test_a_wide_factor_equals_refitting():
     )
 
 
+def test_whole_levels_of_a_wide_factor_are_held_out_as_the_average_level():
+    data = table(1500).with_columns(store=pl.int_range(1500) // 5)
+    result = fitline.cross_validate("y ~ x + C(store)", data, groups="store", folds=3)
+    for fold, error in enumerate(result.fold_mse):
+        train, test = data.filter(result.row_folds() != fold), data.filter(result.row_folds() == fold)
+        slope = fitline.ols("y ~ x + C(store)", train).coef[1]
+        expected = train["y"].mean() + slope * (test["x"] - train["x"].mean())
+        assert error == pytest.approx(((test["y"] - expected) ** 2).mean())
+
+
 @given(st.integers(12, 200), st.integers(2, 12), st.integers(0, 99))
 def test_random_folds_are_even(rows, folds, seed):
     sizes = np.bincount(fitline.cross_validate("y ~ x", table(rows), folds=folds, seed=seed).row_folds())

@@ -7,8 +7,10 @@ array([1.3333])
 
 from importlib.util import find_spec
 
+from fitline.errors import install_hint
+
 if find_spec("sklearn") is None:
-    raise ImportError('fitline.estimators needs scikit-learn. Run: pip install "fitline[compare]"')
+    raise ImportError(f"fitline.estimators needs scikit-learn. {install_hint('compare')}")
 
 from fitline.estimators.lasso import ElasticNet, Lasso, LassoCV
 from fitline.estimators.least_squares import LinearRegression

@@ -16,7 +16,7 @@ from fitline.inference.rows import FittedRows, Rows
 from fitline.inference.splits import FoldMoments, fold_moments, span_is_learned
 from fitline.inference.validation import Validation
 from fitline.moments.moments import Moments, Origin
-from fitline.solvers.least_squares import accurate, better_origin, with_enough_bits
+from fitline.solvers.least_squares import accurate, better_origin, likely_depth, with_enough_bits
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Line, Solution
 from fitline.tables.batch import Array
@@ -56,7 +56,7 @@ def on_accurate_folds(
         moments = fold_moments(design, table, selection, folds, depth, origin)
         return work(moments, final)
 
-    return with_enough_bits(attempt, table)
+    return with_enough_bits(attempt, table, likely_depth(design, table, selection))
 
 
 def require_spare_rows(moments: Moments, solution: Solution) -> None:
@@ -78,15 +78,15 @@ def _scored(moments: FoldMoments, final: bool) -> HeldOut:
     squares, doubts, weights, lost = [], [], [], np.zeros(len(design.slots), bool)
     baseline = 0.0
     for split in moments.splits(bool(design.spreads) and span_is_learned(design.terms)):
-        solution = accurate(split.train, design.slots, final, _ALLOWED_ERROR)
-        square, doubt = _squared_error(split.test, _with_unseen_levels(solution.line, design, split.train))
+        line, kept = _training_line(split.train, design.slots, final, whole.absorbed is not None)
+        square, doubt = _squared_error(split.test, _with_unseen_levels(line, design, split.train))
         squares.append(square)
         doubts.append(doubt)
         weights.append(split.test.weight)
         gap = split.test.means()[total.response] - split.train.means()[total.response]
         baseline += max(split.test.total_squares(centred=True), 0.0) + split.test.weight * gap * gap
-        if solution.rank < whole.rank:
-            lost |= whole.kept & ~solution.kept
+        if kept.sum() < whole.rank:
+            lost |= whole.kept & ~kept
     if not final and whole.residual_squares > 0 and sum(doubts) > _ALLOWED_ERROR * sum(squares):
         raise TooFewBits(1)
     notes = moments.notes("predicted as the average level") if design.cell_panels else []
@@ -98,6 +98,28 @@ def _scored(moments: FoldMoments, final: bool) -> HeldOut:
     errors = (np.array(squares) / weights)[:, None]
     validation = Validation(moments.folds.description, errors, np.array(weights))
     return HeldOut(total, whole, validation, notes, baseline / sum(weights))
+
+
+def _training_line(train: Moments, slots: Array, final: bool, absorbing: bool) -> tuple[Line, Array]:
+    """The line, and which of the slots it could estimate."""
+    if not absorbing or (seen := train.diagonal[0] > 0).all():
+        solution = accurate(train, slots, final, _ALLOWED_ERROR)
+        return solution.line, solution.kept
+    # Empty levels would keep the wide factor from being absorbed, so they are taken out.
+    filled = np.append(np.ones(train.core, bool), seen)
+    used = filled[slots]
+    cells = np.flatnonzero(used & (slots >= train.core))
+    if slots[0] == 0 and len(cells) == seen.sum():
+        used[cells[0]] = False  # The baseline is among the empty levels, so another takes its place.
+    by_slot = {
+        name: getattr(train, name)[..., filled] for name in ("products", "noise", "jitter", "rounding")
+    }
+    fewer = replace(train, diagonal=train.diagonal[:, seen], **by_slot)
+    solution = accurate(fewer, (np.cumsum(filled) - 1)[slots[used]], final, _ALLOWED_ERROR)
+    weights = np.zeros((2, train.size))
+    weights[:, filled] = solution.line.weights
+    used[used.copy()] = solution.kept
+    return Line(solution.line.shift, weights), used
 
 
 def _with_unseen_levels(line: Line, design: Design, train: Moments) -> Line:

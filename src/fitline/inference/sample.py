@@ -20,7 +20,7 @@ from fitline.inference.folds import Folds
 from fitline.inference.splits import FoldMoments, fold_moments, learned_without, unseen_level_notes
 from fitline.inference.validation import Validation
 from fitline.moments.moments import Moments, Tally
-from fitline.moments.summarise import LARGEST, SMALLEST, Summariser, first_depth, summarise
+from fitline.moments.summarise import LARGEST, SMALLEST, Summariser, summarise
 from fitline.solvers.from_moments import matrix_products
 from fitline.solvers.products import Products, row_products
 from fitline.tables.batch import Array, Batch
@@ -158,14 +158,9 @@ def gather(design: Design, table: Table, selection: Selection, folds: Folds | No
     if sample := wide_sample(design, table, selection, folds):
         return sample
     if folds is None:
-        return MomentSample(design, None, summarise(design, table, selection, _plain_depth(table)))
-    by_fold = fold_moments(design, table, selection, folds, _plain_depth(table))
+        return MomentSample(design, None, summarise(design, table, selection, 0))
+    by_fold = fold_moments(design, table, selection, folds, 0)
     return MomentSample(design, folds, by_fold.total, by_fold)
-
-
-def _plain_depth(table: Table) -> int:
-    """The solvers work in float64, so one more slice serves only to forgive a poor origin."""
-    return min(first_depth(table), 1)
 
 
 def wide_sample(design: Design, table: Table, selection: Selection, folds: Folds | None) -> RowSample | None:
