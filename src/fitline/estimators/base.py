@@ -51,8 +51,9 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
             multi_output=self._several_targets,
             y_numeric=True,
         )
-        y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-        weights = _weights(sample_weight, len(y))
+        if not isinstance(y, np.ndarray) or y.dtype.kind == "O":
+            y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        y, weights = y.astype(np.float64, copy=False), _weights(sample_weight, len(y))
         return Training(X, y.reshape(len(y), -1), weights, bool(self.fit_intercept), y.ndim == 1)
 
     def _check_parameters(self) -> None:
