@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def column_squares(moments: Moments, centred: bool) -> Array:
 
 def _log_volume(solution: Solution, slots: Array) -> float:
     """The log determinant of these slots' block of the inverse of X'WX."""
-    triangle = np.linalg.qr(whitened_contrasts(solution, selecting(solution, slots)).T, mode="r")
+    triangle: Any = np.linalg.qr(whitened_contrasts(solution, selecting(solution, slots)).T, mode="r")
     return 2 * float(np.log(np.abs(triangle.diagonal())).sum())
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +13,7 @@ from fitline.present.plots import canvas
 from fitline.present.plots.canvas import BLUE, GREY, INK, PALETTE, VERMILION
 from fitline.tables.batch import Array
 
-_DASHED = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3))}
+_DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3))}
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def draw_leverage(ax: Axes, cloud: Cloud, rank: int) -> None:
     distances = (0.5, 1.0) if in_view > 0.6 else (float(f"{in_view / 3:.0e}"),)
     for distance, dashes in zip(distances, ((0, (2, 2)), (0, (6, 2))), strict=False):
         contour = np.sqrt(distance * rank * (1 - leverages) / leverages)
-        style = {"color": VERMILION if distance >= 0.5 else GREY, "linewidth": 1, "linestyle": dashes}
+        style = _DASHED | {"color": VERMILION if distance >= 0.5 else GREY, "linestyle": dashes}
         ax.plot(leverages, contour, label=f"Cook's distance {distance:g}", **style)
         ax.plot(leverages, -contour, **style)
 
