@@ -1,6 +1,7 @@
 """Whether the residuals' variance depends on the predictors: regressions of their squares."""
 
 import math
+import operator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -92,7 +93,9 @@ class SpreadSums:
         fitted = sums @ slopes
         left = products - fitted
         more, added = explained(left[:1, :1], left[0, 1:], 1e-9 * products[0, 0])
-        return Dependence.of(*products[0], products[1, 1], fitted[1, 1] + more, rank + added)
+        return Dependence.of(
+            products[0, 0], products[0, 1], products[1, 1], fitted[1, 1] + more, rank + added
+        )
 
     def on_fitted(self, response: int, and_weights: bool = False) -> Dependence:
         used = [_ONE, _FITTED, _FITTED_SQUARE, *[_LOG_WEIGHT] * and_weights]
@@ -136,6 +139,6 @@ def white(fitted: FittedRows, centred: bool) -> Dependence:
             products += columns @ columns.T
         return products
 
-    products = fitted.reduce(work, np.add)
+    products = fitted.reduce(work, operator.add)
     found = explained(products[:-2, :-2], products[-1, :-2], 1e-13 * products.diagonal()[:-2].max())
     return Dependence.of(products[-2, -2], products[-2, -1], products[-1, -1], *found)

@@ -91,7 +91,10 @@ def draw_leverage(ax: Axes, cloud: Cloud, rank: int) -> None:
     distances = (0.5, 1.0) if in_view > 0.6 else (float(f"{in_view / 3:.0e}"),)
     for distance, dashes in zip(distances, ((0, (2, 2)), (0, (6, 2))), strict=False):
         contour = np.sqrt(distance * rank * (1 - leverages) / leverages)
-        style = _DASHED | {"color": VERMILION if distance >= 0.5 else GREY, "linestyle": dashes}
+        style: dict[str, Any] = _DASHED | {
+            "color": VERMILION if distance >= 0.5 else GREY,
+            "linestyle": dashes,
+        }
         ax.plot(leverages, contour, label=f"Cook's distance {distance:g}", **style)
         ax.plot(leverages, -contour, **style)
 
