@@ -166,3 +166,10 @@ def test_predictions_of_an_ill_conditioned_polynomial(shared_data):
         orthogonal.predict_interval(data).to_numpy(), rel=1e-11
     )
     assert math.isclose(raw.sigma, orthogonal.sigma, rel_tol=1e-11)
+
+
+def test_orthogonal_polynomials_keep_a_near_perfect_fit():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    data = {"x": x, "y": x**3 + 1e-11 * noise}
+    raw, orthogonal = (fitline.ols(f"y ~ poly(x, 3, raw={flag})", data) for flag in (True, False))
+    assert orthogonal.sigma == pytest.approx(raw.sigma, rel=1e-12, abs=0)

@@ -7,7 +7,6 @@ arithmetic produced one: the powers in a raw polynomial lose half their digits w
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -65,12 +64,16 @@ class Evaluator:
                 powers.append(self.combine("*", powers[-1], value))
             return powers
         spread = self.spreads[canonical(variable.node)]
-        standard = (value[0] - spread.mean) / spread.sd
-        basis: list[Any] = [0.0, 1 / spread.norms[0]]
+        standard = self._standardised(value, spread)
+        basis: list[Pair] = [(0.0, None), (1 / spread.norms[0], None)]
         for order in range(variable.degree):
-            raised = (standard - spread.centres[order]) * basis[-1] - spread.norms[order] * basis[-2]
-            basis.append(raised / spread.norms[order + 1])
-        return [(column, None) for column in basis[2:]]
+            raised = self.combine("*", self.combine("-", standard, (spread.centres[order], None)), basis[-1])
+            raised = self.combine("-", raised, self.combine("*", basis[-2], (spread.norms[order], None)))
+            basis.append(self.combine("/", raised, (spread.norms[order + 1], None)))
+        return basis[2:]
+
+    def _standardised(self, value: Pair, spread: Spread) -> Pair:
+        return self.combine("/", self.combine("-", value, (spread.mean, None)), (spread.sd, None))
 
     def value(self, node: Node) -> Pair:
         if node.op == "name":
@@ -89,8 +92,9 @@ class Evaluator:
         if node.value in ELEMENTARY:
             return ELEMENTARY[node.value](result[0]), None
         spread = self.spreads[canonical(node.args[0])]
-        centred = self.combine("-", result, (spread.mean, None))
-        return centred if node.value == "center" else self.combine("/", centred, (spread.sd, None))
+        if node.value == "center":
+            return self.combine("-", result, (spread.mean, None))
+        return self._standardised(result, spread)
 
     def _power(self, base: Pair, exponent: Node) -> Pair:
         order = constant(exponent)
