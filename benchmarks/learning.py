@@ -20,7 +20,7 @@ import fitline
 _PEER_PREDICTS = """
 import pickle, sys, pandas as pd
 fit, new = pickle.load(open(sys.argv[1], "rb")), pd.read_csv(sys.argv[2])
-bounds = fit.get_prediction(new.assign(y=1.0)).summary_frame()
+bounds = fit.get_prediction(new.assign(one=1.0).to_numpy()).summary_frame()
 new.join(bounds[["mean", "obs_ci_lower", "obs_ci_upper"]]).to_csv(sys.argv[3], index=False)
 """
 
@@ -117,7 +117,7 @@ def predict_race(folder, x, y):
     model, pickled, new, out = (folder / name for name in ("m.json", "m.pickle", "new.csv", "out.csv"))
     sample = frame[:1000].assign(y=y[:1000])
     fitline.ols("y ~ .", sample).save(model)
-    pickled.write_bytes(pickle.dumps(sm.OLS.from_formula(f"y ~ {' + '.join(frame)}", sample).fit()))
+    pickled.write_bytes(pickle.dumps(sm.OLS(y[:1000], sm.add_constant(x[:1000], prepend=False)).fit()))
     pl.from_pandas(frame).write_csv(new, float_precision=4)
 
     def written(*command):
