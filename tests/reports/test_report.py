@@ -95,6 +95,13 @@ def test_rows_are_named_as_in_the_spreadsheet_and_unused_columns_stay_out(undraw
     assert not re.search("PRIVATE|owner|street", written)
 
 
+def test_a_skipped_totals_row_is_noted_but_not_quoted(undrawn):
+    rows = "".join(f"n{i},{i},{9000 + i},{i * i % 7}\n" for i in range(20))
+    Path("pay.csv").write_text(f"name,x,salary,y\n{rows}Total,190,180190,41\n")
+    text = read(fitline.ols("y ~ x", "pay.csv")).text
+    assert "Skipped line 22" in text and "180190" not in text
+
+
 def test_out_of_sample_errors_match_refitting_without_each_cluster(twelve):
     x, y, groups = (twelve[name].to_numpy() for name in "xyg")
     model = [

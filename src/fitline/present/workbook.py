@@ -5,14 +5,12 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from typing import Any
 
 from fitline.atomic import replacing
 from fitline.present.cells import Number
 
 MAX_ROWS = 1_048_576
-MAX_COLUMNS = 16_384
 _MAX_TEXT = 32_767
 
 
@@ -29,11 +27,9 @@ class Book:
             self._formats[key] = self.workbook.add_format(style)
         return self._formats[key]
 
-    def put(self, sheet: Any, row: int, column: int, cell: str | Number | datetime, **style: Any) -> None:
+    def put(self, sheet: Any, row: int, column: int, cell: str | Number, **style: Any) -> None:
         if isinstance(cell, Number) and math.isfinite(cell.value):
             sheet.write_number(row, column, cell.value, self.format(num_format=cell.pattern, **style))
-        elif isinstance(cell, datetime):
-            sheet.write_datetime(row, column, cell, self.format(num_format="yyyy-mm-dd", **style))
         else:
             self.put_text(sheet, row, column, str(cell), self.format(**style))
 

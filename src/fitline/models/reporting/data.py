@@ -1,5 +1,7 @@
 """The report's account of the data: only of the rows and columns that the model used."""
 
+import re
+
 import numpy as np
 
 from fitline.errors import listing
@@ -14,12 +16,18 @@ from fitline.tables.batch import Kind
 
 _MOST_IN_MATRIX = 12
 _MOST_PAIRS = 10
+# A note on skipped lines quotes them, and so the totals of columns that the model does not use.
+_QUOTED_LINE = re.compile(r"""(Skipped [^:]*): ['"].*""", re.DOTALL)
 
 
 def provenance(fit: Fit) -> list[Block]:
     source = [("Source", fit.table.source)] if fit.table and fit.table.source else []
     aliased = [("Aliased", listing(fit.aliased, 20))] if fit.aliased else []
-    notes = [note for note in fit.notes if note not in (*fit.goodness.notes, *fit.covariance.notes)]
+    notes = [
+        _QUOTED_LINE.sub(r"\1.", note)
+        for note in fit.notes
+        if note not in (*fit.goodness.notes, *fit.covariance.notes)
+    ]
     return [Facts([*source, *fit._data_facts().pairs, *aliased]), *([Bullets(notes)] if notes else [])]
 
 

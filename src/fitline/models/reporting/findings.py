@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from fitline.diagnostics.checks import Check
+from fitline.diagnostics.verdicts import Check
 from fitline.errors import listing
 from fitline.formula.variables import Factor
 from fitline.models.fit import Fit

@@ -87,7 +87,8 @@ def tests(fit: Fit) -> list[Block]:
     by_note: dict[str, list[str]] = {}
     for one in results:
         if one.note:
-            by_note.setdefault(one.note, []).append(one.name)
+            note = f"not computed. {one.note}" if math.isnan(one.statistic) else one.note
+            by_note.setdefault(note, []).append(one.name)
     blocks: list[Block] = []
     if rows:
         blocks += [
