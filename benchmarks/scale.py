@@ -1,6 +1,6 @@
 """Beyond memory: large files, groups, updates and Dask.
 
-FITLINE_BENCHMARK_COPIES sets how many times the largest file repeats the 437 MB one (default 10).
+FITLINE_BENCHMARK_COPIES sets how many times the largest file repeats the 461 MB one (default 10).
 """
 
 import json
@@ -18,7 +18,7 @@ import fitline
 
 ROWS = 5_000_000
 NAMES = [f"x{number}" for number in range(10)]
-ALLOWED_BYTES = 2 << 30
+ALLOWED_BYTES = 2_500_000_000
 
 PARSE = """
 import sys, polars as pl
@@ -31,7 +31,7 @@ START_UP = "import fitline; fitline.ols('Y ~ X', 'example:auto_insurance').to_di
 PEAK = """
 import resource, subprocess, sys
 if limit := int(sys.argv[1]):
-    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 subprocess.run(sys.argv[2:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 """
@@ -76,7 +76,7 @@ def file_races(folder):
         with csv.open("ab") as longer:
             body = frame.write_csv(include_header=False).encode()
             longer.writelines([body] * (copies - 1))
-        yield peak(f"memory, csv {copies} times as large, in a process allowed 2,147 MB", csv, ALLOWED_BYTES)
+        yield peak(f"memory, csv {copies} times as large, in a process allowed 2,500 MB", csv, ALLOWED_BYTES)
         csv.unlink()
         pl.concat([frame.lazy()] * copies).sink_parquet(parquet)
         yield peak(f"memory, parquet {copies} times as large, allowed the same", parquet, ALLOWED_BYTES)
@@ -123,12 +123,13 @@ def update_races():
     )
 
 
-def dask_races():
+def dask_races(folder):
     import dask.array as da
     from dask_ml.linear_model import LinearRegression
     from distributed import LocalCluster, wait
 
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as cluster, cluster.get_client() as client:
         random = da.random.default_rng(0)
         X = random.normal(size=(ROWS, 10), chunks=(250_000, 10))
@@ -142,10 +143,29 @@ def dask_races():
         )
         size = len(pickle.dumps(fitline.ols(X, y).moments))
         yield f"| Dask: one partition's summary | {size:,} bytes | | | | |"
+        yield from _cluster_costs(client, folder)
+
+
+def _cluster_costs(client, folder):
+    """The inputs of the estimate in docs/large-data.md, in processor time."""
+    import dask.array as da
+
+    linear_rows(ROWS).write_csv(path := folder / "shared.csv")
+    for _ in range(2):
+        before = sum(client.run(time.process_time).values())
+        run_process(FITLINE, "fit", path, "--scheduler", client.scheduler.address)
+        seconds = sum(client.run(time.process_time).values()) - before
+    path.unlink()
+    yield f"| Dask: CSV rows a second on a worker's core | {ROWS / seconds:,.0f} | | | | |"
+    tiny = da.random.default_rng(0).normal(size=(400 * 50, 11), chunks=(50, 11)).persist()
+    before = time.process_time()
+    fitline.ols("x11 ~ .", tiny)
+    each = duration((time.process_time() - before) / 400)
+    yield f"| Dask: the scheduler's and client's work for a partition | {each} | | | | |"
 
 
 def races(folder):
     yield from group_races()
     yield from update_races()
-    yield from dask_races()
+    yield from dask_races(folder)
     yield from file_races(folder)

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import socket
 import time
 
 import numpy as np
@@ -137,7 +138,17 @@ def test_a_scheduler_s_workers_name_a_faulty_line(cluster, sales, tmp_path, monk
     result = run("fit", tmp_path / "a.csv", "y ~ x", "--scheduler", cluster.scheduler_address)
     assert result.exit_code == 1
     assert "'oops' in line 22347 of" in result.stderr
-    assert run("fit", "-", "--scheduler", cluster.scheduler_address).exit_code == 2
+
+
+def test_what_a_scheduler_cannot_do_is_said_plainly(cluster, monkeypatch):
+    piped = CliRunner().invoke(main, ["fit", "-", "--scheduler", cluster.scheduler_address], "x,y\n1,2\n")
+    assert "cannot read standard input" in piped.stderr
+    monkeypatch.setattr(scheduled, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        result = run("fit", "example:diabetes", "--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+    assert result.exit_code == 1
+    assert "Cannot reach a Dask scheduler" in result.stderr
 
 
 def test_a_worker_killed_in_the_middle_of_a_fit(client, sales, tmp_path):

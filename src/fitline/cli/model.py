@@ -40,15 +40,12 @@ scheduler_option = click.option(
 
 def open_data(data: str, reading: ReadKeywords, scheduler: str | None) -> Table:
     """The DATA argument. A scheduler stays connected until the command ends."""
+    table = open_table(data, **reading)
     if scheduler is None:
-        return open_table(data, **reading)
-    if data == "-":
-        raise click.UsageError(
-            "A cluster's workers cannot read standard input. Name files that they can see."
-        )
+        return table
     from fitline.tables.scheduled import ScheduledFiles, connected
 
-    table = ScheduledFiles(open_table(data, **reading))
+    table = ScheduledFiles(table)
     click.get_current_context().with_resource(connected(scheduler))
     return table
 

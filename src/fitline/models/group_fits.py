@@ -71,7 +71,7 @@ class GroupFits(Printable):
     _numeric: tuple[bool, ...]
     _sizes: Array
     _statistics: Array
-    """groups x `STATISTICS`, with NaN for a group that was not fitted."""
+    """groups x `STATISTICS`"""
     _starts: Array
     """Where each group's terms begin in the three arrays that follow."""
     _terms: Array
@@ -199,9 +199,7 @@ class GroupFits(Printable):
 
     def _group_columns(self, names: Sequence[str]) -> dict[str, Array]:
         columns = {name: self._statistics[:, STATISTICS.index(name)] for name in names}
-        return {
-            n: np.nan_to_num(c).astype(np.int64) if n in _COUNTS else c.copy() for n, c in columns.items()
-        }
+        return {n: c.astype(np.int64) if n in _COUNTS else c.copy() for n, c in columns.items()}
 
     def _frame(self, groups: Array, columns: dict[str, Array]) -> Any:
         notes = np.full(len(self._labels), None, object)

@@ -18,8 +18,6 @@ from fitline.present import numbers
 from fitline.tables.batch import Array, Kind
 from fitline.tables.table import Table
 
-__all__ = ["GroupFits", "fit_groups"]
-
 
 def fit_groups(problem: Problem, by: list[str], errors: Errors) -> GroupFits:
     table, terms, by = problem.table, problem.terms, list(dict.fromkeys(by))
@@ -36,20 +34,6 @@ def fit_groups(problem: Problem, by: list[str], errors: Errors) -> GroupFits:
         statistics[places[part.groups]] = part.statistics
     owners = np.concatenate([np.repeat(places[part.groups], len(part.terms)) for part in estimates])
     rows = np.argsort(owners, kind="stable")
-    remarks = table.notes(list(map(table.resolve, problem.selection.wanted(terms.kinds))))
-    if census.keyless:
-        remarks = [
-            *remarks,
-            f"Left out {numbers.count(census.keyless, 'row')} with {' or '.join(by)} missing.",
-        ]
-    remarks = [
-        *remarks,
-        *(
-            f"{name} is a date: its slope is per day."
-            for name, kind in terms.kinds.items()
-            if kind is Kind.DATE
-        ),
-    ]
     return GroupFits(
         terms.formula,
         tuple(by),
@@ -64,10 +48,19 @@ def fit_groups(problem: Problem, by: list[str], errors: Errors) -> GroupFits:
         np.concatenate([part.se.ravel() for part in estimates])[rows],
         dict(sorted((int(places[group]), reason) for group, reason in reasons.items())),
         {int(places[group]): own for group, own in notes.items()},
-        tuple(remarks),
+        _remarks(problem, by, census.keyless),
         table.pandas_index is not None,
         source,
     )
+
+
+def _remarks(problem: Problem, by: Sequence[str], keyless: int) -> tuple[str, ...]:
+    table, kinds = problem.table, problem.terms.kinds
+    remarks = [*table.notes(list(map(table.resolve, problem.selection.wanted(kinds))))]
+    if keyless:
+        remarks.append(f"Left out {numbers.count(keyless, 'row')} with {' or '.join(by)} missing.")
+    remarks += [f"{name} is a date: its slope is per day." for name in kinds if kinds[name] is Kind.DATE]
+    return tuple(remarks)
 
 
 def _one_by_one(
@@ -87,8 +80,7 @@ def _one_by_one(
             fit = source.fit(split[place])
         except FitlineError as error:
             reasons[group] = str(error)
-            blank = np.full((1, len(STATISTICS)), np.nan)
-            estimates.append(Estimates(np.array([group]), [None], blank[:, :1], blank[:, :1], blank))
+            estimates.append(_blank(group, census.sizes[group]))
             continue
         estimates.append(_estimates(group, fit))
         own = [aliasing_note(fit.aliased)] if fit.aliased else []
@@ -101,6 +93,13 @@ def _one_by_one(
         message = f"Terms are aliased, and so left without an estimate, in these groups: {listing(aliased)}."
         warnings.warn(message, FitlineWarning, stacklevel=4)
     return estimates, reasons, notes
+
+
+def _blank(group: int, rows: int) -> Estimates:
+    """One row of the table, for a group that was not fitted."""
+    statistics = [{"n": 0, "n_dropped": rows, "df_residual": 0}.get(name, np.nan) for name in STATISTICS]
+    nothing = np.full((1, 1), np.nan)
+    return Estimates(np.array([group]), [None], nothing, nothing, np.array([statistics]))
 
 
 def _estimates(group: int, fit: Fit) -> Estimates:

@@ -229,7 +229,7 @@ class GroupPass:
             rows = np.bincount(codes, minlength=groups)
             _by_runs(fill, block, codes, rows, self.order)
         rounding = np.broadcast_to(
-            Summariser(self.design, self.selection)._rounding(block)[self.order], shift.shape
+            Summariser(self.design, self.selection).stored_rounding(block)[self.order], shift.shape
         )
         return list(keys), GroupSums(
             seen, rows, faulty[:-1], filled, shift, products, rounding, np.ones(groups)

@@ -82,6 +82,10 @@ class ScheduledFiles(PartitionedTable):
     """`local` is the same data as this process would read it, which says what the columns hold."""
 
     def __init__(self, local: Table) -> None:
+        if not local.paths:
+            raise FitlineError(
+                f"A cluster's workers cannot read {local.source}. Name files that they can see."
+            )
         self._local = local
         for shared in ("names", "paths", "source", "captions", "row_name_columns"):
             setattr(self, shared, getattr(local, shared))

@@ -21,6 +21,7 @@ Wanted: TypeAlias = Mapping[str, Kind]
 
 BATCH_CELLS = 1 << 20
 _BYTES_A_CELL = 5
+_SAMPLE_ROWS = 2048
 
 
 class NoRowsError(FitlineError):
@@ -46,6 +47,7 @@ class Table(ABC):
     row_name_columns: Sequence[str] = ()
     """Columns that only name the rows, and so are never predictors by default."""
     pandas_index: Any = None
+    _last_sample: tuple[Any, Batch | None] = (None, None)
 
     @abstractmethod
     def kind(self, name: str) -> Kind:
@@ -109,8 +111,16 @@ class Table(ABC):
         """A few rows to plan a pass with, or None if there are none."""
         exact, adapt = self._resolved(wanted)
         with self._naming_rows():
-            batch = self.scattered_rows(exact, size)
+            batch = self.scattered_rows(exact, size) if self.in_memory else self._first_sample(exact, size)
         return batch and adapt(batch)
+
+    def _first_sample(self, wanted: Wanted, size: int) -> Batch | None:
+        """Planning asks more than once, and a look at a file or a cluster is dear."""
+        key = (*wanted.items(), max(size, _SAMPLE_ROWS))
+        if self._last_sample[0] != key:
+            self._last_sample = key, self.scattered_rows(wanted, max(size, _SAMPLE_ROWS))
+        batch = self._last_sample[1]
+        return batch and batch.cut(0, size)
 
     def map(
         self, wanted: Wanted, work: Callable[[Batch], Result], size: int | None = None
