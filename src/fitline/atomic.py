@@ -33,11 +33,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def refuse_inputs(outputs: Iterable[str | os.PathLike[str] | None], inputs: Collection[Path]) -> None:
     """Raise if writing any of `outputs` would destroy one of `inputs`, under whatever name."""
-    for output in outputs:
-        target = output and Path(output).expanduser()
-        if (
-            target
-            and os.path.exists(target)
-            and any(path.exists() and target.samefile(path) for path in inputs)
-        ):
+    for output in filter(None, outputs):
+        target = Path(output).expanduser()
+        if os.path.exists(target) and any(path.exists() and target.samefile(path) for path in inputs):
             raise FitlineError(f"{output} is an input, and would be overwritten. Choose another name.")

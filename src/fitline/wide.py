@@ -153,13 +153,22 @@ def gram(a: Wide, depth: int) -> Wide:
     slices, rests = cut(a, depth, slice_bits(a.shape[-1]))
     half = (depth + 1) // 2
 
+    def times(left: Any, right: Any) -> Any:
+        # Dummies and small integers are all in the first slice, and leave rows of zeros in the others.
+        live = right.any(axis=1) if len(right) > 32 else np.True_
+        if live.all():
+            return left @ right.T
+        result = np.zeros((len(left), len(right)))
+        result[:, live] = left @ right[live].T
+        return result
+
     def products() -> Iterator[Any]:
         for index, piece in enumerate(slices[:half]):
-            yield piece @ piece.T
+            yield times(piece, piece)
             for other in (*slices[index + 1 : depth - index], rests[depth - index]):
-                yield (product := piece @ other.T)
+                yield (product := times(piece, other))
                 yield product.T
-        yield rests[half] @ rests[half].T
+        yield times(rests[half], rests[half])
 
     return total(products(), words_for(depth))
 

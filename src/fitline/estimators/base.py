@@ -33,12 +33,34 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """The prediction for each row of X."""
+        if _is_plain(X, 2) and self._takes_bare(X):
+            with np.errstate(all="ignore"):
+                predictions = X @ self.coef_.T + self.intercept_
+            if np.isfinite(predictions).all():
+                return predictions
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
         return X @ self.coef_.T + self.intercept_
 
+    def _takes_bare(self, X: Array) -> bool:
+        fitted = vars(self)
+        return (
+            "coef_" in fitted
+            and "feature_names_in_" not in fitted
+            and X.shape[1] == fitted["coef_"].shape[-1]
+        )
+
     def _training(self, X: Any, y: Any, sample_weight: Any, reset: bool = True) -> Training:
         self._check_parameters()
+        if reset and _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y) and np.isfinite(y).all():
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            X, y = self._validated(X, y, reset)
+        y, weights = y.astype(np.float64, copy=False), _weights(sample_weight, len(y))
+        return Training(X, y.reshape(len(y), -1), weights, bool(self.fit_intercept), y.ndim == 1)
+
+    def _validated(self, X: Any, y: Any, reset: bool) -> tuple[Any, Array]:
         X, y = validate_data(
             self,
             X,
@@ -53,8 +75,7 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
         )
         if not isinstance(y, np.ndarray) or y.dtype.kind == "O":
             y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-        y, weights = y.astype(np.float64, copy=False), _weights(sample_weight, len(y))
-        return Training(X, y.reshape(len(y), -1), weights, bool(self.fit_intercept), y.ndim == 1)
+        return X, y
 
     def _check_parameters(self) -> None:
         for name, value in vars(self).items():
@@ -69,6 +90,13 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
         intercepts = np.asarray(intercepts, dtype=data.x.dtype).reshape(-1)
         self.coef_ = coefs[0] if flat else coefs
         self.intercept_ = 0.0 if not data.intercept else intercepts[0] if data.flat else intercepts
+
+
+def _is_plain(values: Any, axes: int) -> bool:
+    """Whether scikit-learn's validation, which takes longer than a small fit, has nothing to do."""
+    return (
+        type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == axes and values.size > 0
+    )
 
 
 def check_number(name: str, value: Any, least: float, most: float = np.inf) -> None:

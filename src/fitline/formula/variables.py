@@ -131,7 +131,7 @@ def as_factor(formula: str, call: Node) -> Factor:
     if column.op != "name":
         fail(formula, column.start, "C() takes a column's name.", f"Write {usage}.")
     if ref is None or ref.op in ("string", "name"):
-        reference = ref and ref.value
+        reference = None if ref is None else ref.value
     elif (number := constant(ref)) is not None and math.isfinite(number):
         reference = str(int(number)) if number.is_integer() else repr(number)
     else:

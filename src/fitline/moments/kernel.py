@@ -118,6 +118,9 @@ def _multiply(tile: int, planes: int, sources: Array, slots: int, ahead: int, pa
     slot = 1
     for j in range(0, planes, 4):
         for k in range(j, planes, 4):
+            if k >= slots and (_all_zero(tile, k) or (j >= slots and _all_zero(tile, j))):
+                part[j : j + 4, k : k + 4] = 0.0
+                continue
             first = second = tile
             if ahead and slot < slots:
                 other = min(slot + 1, slots - 1)
@@ -125,6 +128,15 @@ def _multiply(tile: int, planes: int, sources: Array, slots: int, ahead: int, pa
                 second = sources[other, _PREFETCH] + sources[other, _STRIDE] * ahead
                 slot += 2
             _multiply_four(tile, j, k, first, second, part)
+
+
+@kernel(inline="always")
+def _all_zero(tile: int, line: int) -> bool:
+    """Of four lines of later slices, as dummies and small integers give. Each line's padding has its size."""
+    size = 0.0
+    for address in range(tile + line * _PITCH + _LINE, tile + (line + 4) * _PITCH, _PITCH):
+        size += lanes.load_one(address, np.float64)
+    return size == 0
 
 
 @kernel(inline="always")
@@ -231,12 +243,15 @@ def _sliced_sums(
             store(extremes + _STEP, greatest)
             rounder = splat(lanes.leading_power(largest) * 3.0 * 2.0 ** (52 - _BITS))
             for plane in range(depth):
+                largest = splat(0.0)
                 for at in range(0, _LINE, _STEP):
                     piece = (load(line + at) + rounder) - rounder
                     high, low = _two_sum(load(line + at) - piece, load(lows + at))
                     store(tile + (plane * slots + slot) * _PITCH + at, piece)
                     store(line + at, high)
                     store(lows + at, low)
+                    largest = greater(largest, greater(high, high * -1.0))
+                lanes.store_one(tile + ((plane + 1) * slots + slot) * _PITCH + _LINE, total(largest))
                 rounder = rounder * 2.0**-_BITS
         _multiply(tile, (depth + 1) * slots, sources, slots, _next_row(rows, start, size), part)
         _carry(sums, (depth + 1) * slots)
