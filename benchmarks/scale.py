@@ -9,10 +9,11 @@ import pickle
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import polars as pl
-from harness import FITLINE, Race, duration, run_process
+from harness import FITLINE, Race, best_time, duration, run_process
 
 import fitline
 
@@ -23,10 +24,8 @@ ALLOWED_BYTES = 2_500_000_000
 PARSE = """
 import sys, polars as pl
 scan = pl.scan_csv if sys.argv[1].endswith("csv") else pl.scan_parquet
-{start_up}
 print(sum(len(batch) for batch in scan(sys.argv[1]).collect_batches()))
 """
-START_UP = "import fitline; fitline.ols('Y ~ X', 'example:auto_insurance').to_dict()"
 # A process's peak starts from its parent's size, so a small parent stands between.
 PEAK = """
 import resource, subprocess, sys
@@ -56,21 +55,26 @@ def peak(job, path, limit=0):
     return f"| {job}, {size} | {figures} | | | | 700 MB{', missed' * (megabytes > 700)} |"
 
 
+def against_parsing(path, start_up):
+    """The goal is at most 1.4 times polars' parsing, plus start-up: a ratio of 0.71."""
+    fit, ours = best_time(partial(run_process, FITLINE, "fit", path, "--json"))
+    rows, theirs = best_time(partial(run_process, sys.executable, "-c", PARSE, path))
+    assert json.loads(fit)["n"] == int(rows)
+    job, ratio = f"5,000,000 x 10, {path.suffix[1:]}, whole process less start-up", theirs / (ours - start_up)
+    peer = f"polars, only parsing | {duration(theirs)}"
+    goal = "0.71" + ", missed" * (ratio < 1 / 1.4)
+    return f"| {job} | {duration(ours - start_up)} | {peer} | {ratio:.3g} | {goal} |"
+
+
 def file_races(folder):
     frame, copies = linear_rows(ROWS), int(os.environ.get("FITLINE_BENCHMARK_COPIES", 10))
     csv, parquet = folder / "large.csv", folder / "large.parquet"
     frame.write_csv(csv)
     frame.write_parquet(parquet)
+    start_up = best_time(partial(run_process, FITLINE, "fit", "example:auto_insurance"))[1]
+    yield f"| start-up: a whole process on 63 rows | {duration(start_up)} | | | | |"
     for path in (csv, parquet):
-
-        def parse(start_up, path=path):
-            return int(run_process(sys.executable, "-c", PARSE.format(start_up=start_up), path))
-
-        yield Race(
-            f"5,000,000 x 10, {path.suffix[1:]}, whole process",
-            lambda path=path: json.loads(run_process(FITLINE, "fit", path, "--json"))["n"],
-            {"polars only parsing, plus fitline's start-up": (lambda parse=parse: parse(START_UP), 0.714)},
-        )
+        yield against_parsing(path, start_up)
         yield peak(f"memory, {path.suffix[1:]}", path)
     if copies:
         with csv.open("ab") as longer:
