@@ -187,7 +187,9 @@ def _open_columnar(paths: list[Path], form: str, options: ReadOptions, origin: O
     paths = [path.absolute() for path in paths]
     with reading_errors(origin.source):
         if form == "parquet":
-            frame = pl.scan_parquet(paths, glob=False, hive_partitioning=len(paths) > 1)
+            # Given a plain path, polars maps the whole file, which fails under a limit on memory.
+            addresses = [path.as_uri() for path in paths]
+            frame = pl.scan_parquet(addresses, glob=False, hive_partitioning=len(paths) > 1)
         else:
             frame = pl.scan_ipc(paths, glob=False) if form == "ipc" else pl.read_ipc_stream(paths[0]).lazy()
         width = len(frame.collect_schema())
