@@ -42,13 +42,22 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + rest
 
 
-def suggestion(name: str, known: Collection[str]) -> str:
-    """A sentence that offers the nearest known name, or else lists them."""
+def suggestion(name: str, known: Collection[str], otherwise: str = "") -> str:
+    """A sentence that offers the nearest known name, or else says `otherwise`, or else lists them."""
     from difflib import get_close_matches
 
     by_folded = {other.casefold(): other for other in known}
     nearest = get_close_matches(name.casefold()[:200], by_folded, n=1)
-    return f"Did you mean {by_folded[nearest[0]]!r}?" if nearest else f"Choose from: {listing(known, 12)}."
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return otherwise or f"Choose from: {listing(known, 16)}."
+
+
+def check_options(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            remedy = suggestion(name, known, "The function's help lists its options.")
+            raise FitlineError(f"There is no option {name!r}. {remedy}")
 
 
 def install_hint(extra: str) -> str:

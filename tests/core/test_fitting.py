@@ -155,7 +155,7 @@ def test_bad_input(arguments, message):
 
 
 def test_a_misspelt_option_is_an_error():
-    with pytest.raises((FitlineError, TypeError), match="wieghts"):
+    with pytest.raises((FitlineError, TypeError), match="'wieghts'. Did you mean 'weights'"):
         fitline.ols("Y ~ X", "example:auto_insurance", wieghts="X")
 
 
@@ -222,3 +222,18 @@ def test_a_prediction_that_rests_on_an_aliased_term_warns(twelve):
         assert np.isfinite(fit.predict(data)).all()
         with pytest.warns(fitline.FitlineWarning, match="depend on the aliased"):
             fit.predict(unseen)
+
+
+def test_the_command_line_explains_slips(twelve, tmp_path):
+    twelve.write_csv(path := str(tmp_path / "twelve.csv"))
+    twelve.drop("y").write_csv(no_y := str(tmp_path / "no_y.csv"))
+    for arguments, status, message in [
+        ([path], 0, "left out: g, h"),
+        ([no_y], 1, "last column, 'h', but it holds text"),
+        (["y~x", path], 2, "DATA comes first"),
+        ([path, "--se", "hc4"], 2, "hc3"),
+        ([path, "y ~ x", "--no-shuffle"], 1, "Give a test size"),
+        ([path, "y ~ factor(z)"], 1, "Did you mean 'C'"),
+    ]:
+        result = CliRunner().invoke(main, ["fit", *arguments])
+        assert (result.exit_code, message in result.stderr) == (status, True)

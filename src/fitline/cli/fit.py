@@ -19,7 +19,7 @@ from fitline.models.ols import ols
 @click.option(
     "--learning-rate", type=float, help="The step of gradient descent, which otherwise picks its own."
 )
-@click.option("--max-steps", type=int, help="The most steps that gradient descent may take.")
+@click.option("--max-steps", type=click.IntRange(1), help="The most steps that gradient descent may take.")
 @holdout_options(None)
 @click.option("--check", is_flag=True, help="Check the assumptions, and say what to do about them.")
 @json_option

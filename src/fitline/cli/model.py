@@ -1,5 +1,6 @@
 """The arguments that say which model to fit, shared by the commands that fit one."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -8,7 +9,10 @@ from typing import Any
 import click
 
 from fitline.cli.reading import reading_options
-from fitline.formula.terms import default_formula
+from fitline.errors import FitlineError, listing
+from fitline.formula.terms import default_formula, terms_for
+from fitline.inference.covariance import parse_errors
+from fitline.present.document import printable
 from fitline.tables.options import ReadKeywords
 from fitline.tables.source import open_table
 from fitline.tables.table import Table
@@ -30,7 +34,14 @@ class ModelArguments:
         if self.written is not None:
             return self.written
         weights = [name for name in (self.weights, self.frequency_weights) if name is not None]
-        return default_formula(self.table, [*weights, *reserved], self.y, self.x)
+        formula = default_formula(self.table, [*weights, *reserved], self.y, self.x)
+        if not self.x:
+            used = {*terms_for(formula, self.table).kinds, *map(self.table.resolve, [*weights, *reserved])}
+            unused = [name for name in self.table.names if name not in used]
+            if unused:
+                note = f"No formula was given, so these are left out: {listing(unused)}."
+                click.echo(printable(note), err=True)
+        return formula
 
 
 scheduler_option = click.option(
@@ -76,15 +87,25 @@ def model_arguments(command: Command) -> Command:
         **rest: Any,
     ) -> Any:
         if formula is not None and (y is not None or x):
-            raise click.UsageError("Give a formula, or --y and --x, but not both.")
+            raise click.UsageError("Give a formula, or --y and an --x for each predictor, but not both.")
+        if formula is not None and "~" in data[1:] and "~" not in formula and os.path.exists(formula):
+            raise click.UsageError("DATA comes first, and then the formula.")
         table = open_data(data, reading, scheduler)
         return command(model=ModelArguments(table, formula, y, x, weights, frequency_weights), **rest)
 
     return with_model
 
 
+def _errors_kind(text: str) -> str:
+    try:
+        return parse_errors(text).name
+    except FitlineError as error:
+        raise click.BadParameter(printable(str(error))) from None
+
+
 se_option = click.option(
     "--se",
+    type=_errors_kind,
     metavar="KIND",
     default="classical",
     help="Standard errors: classical (default), hc0 to hc3, cluster:COL, cluster:COL1,COL2 or hac:LAGS.",

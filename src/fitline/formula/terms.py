@@ -245,6 +245,11 @@ def default_formula(
         if not free:
             raise FitlineError("The data has no column left to be the response. Give a formula.")
         response = "y" if "y" in free else next((name for name in free if name.lower() == "y"), free[-1])
+        if table.kind(response) is Kind.TEXT and not predictors and response.lower() != "y":
+            raise FitlineError(
+                f"With no formula the response is the last column, {response!r}, but it holds text. "
+                "Give a formula, or name the response with --y."
+            )
     response = table.resolve(response)
     predictors = predictors or [name for name in free if name != response and table.kind(name) is Kind.NUMBER]
     if not predictors:

@@ -23,6 +23,7 @@ ELEMENTARY = {
     "cos": np.cos,
 }
 _FUNCTIONS = (*ELEMENTARY, "I", "center", "scale", "C", "poly")
+_OTHER_SPELLINGS = {"factor": "C", "as.factor": "C", "ln": "log", "standardize": "scale"}
 _TRUTH = {"True": True, "TRUE": True, "T": True, "False": False, "FALSE": False, "F": False}
 
 
@@ -97,7 +98,8 @@ def _arithmetic(formula: str, node: Node) -> Node:
     """The expression, checked, and without the I() that only shields it."""
     if node.op == "call":
         if node.value not in _FUNCTIONS:
-            remedy = f"{suggestion(node.value, _FUNCTIONS)} Put a column name with brackets in backticks."
+            meant = _OTHER_SPELLINGS.get(node.value, node.value)
+            remedy = f"{suggestion(meant, _FUNCTIONS)} Put a column name with brackets in backticks."
             fail(formula, node.start, f"Formulas have no function {node.value!r}.", remedy)
         if node.value in ("C", "poly"):
             fail(

@@ -1,5 +1,6 @@
 """Tail areas and quantiles. They come from scipy.special, which loads in half the time of scipy.stats."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ def t_critical(level: float, df: Any) -> Any:
     """The half-width of a two-sided interval, in standard errors."""
     from scipy.special import stdtrit
 
-    if not 0 < level < 1:
+    if not isinstance(level, Real) or not 0 < level < 1:
         raise FitlineError(f"level must be between 0 and 1, not {level}. For 95%, write 0.95.")
     return -stdtrit(df, (1 - level) / 2)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from fitline.errors import FitlineError, check_choice
+from fitline.errors import FitlineError, check_choice, check_options
 from fitline.inference.covariance import parse_errors
 from fitline.models.fit import Fit, fit_problem, warn_if_aliased
 from fitline.models.problem import pose
@@ -73,12 +73,15 @@ def ols(
     >>> fitline.ols([1, 2, 3, 4], [3.1, 4.9, 7.1, 8.9]).coef.round(2)
     array([1.1 , 1.96])
     """
+    check_options(reading, _Keywords.__annotations__)
+    if test_size is None and (seed or not shuffle):
+        raise FitlineError("The seed and the shuffle choose the rows to hold out. Give a test size too.")
     check_choice("solver", solver, ("exact", "gd"))
     if solver != "gd" and (learning_rate is not None or max_steps is not None):
         raise FitlineError('learning_rate and max_steps belong to gradient descent. Add solver="gd".')
     errors = parse_errors(se)
-    groups = [] if by is None else [by] if isinstance(by, str) else list(by)
-    if hasattr(by, "dtype") or not all(isinstance(name, str) for name in groups):
+    groups: list[Any] = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    if not all(isinstance(name, str) for name in groups):
         raise FitlineError("by names a column, or several. Add the groups to the data as a column.")
     problem = pose(
         formula,

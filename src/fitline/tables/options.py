@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypedDict
 
-from fitline.errors import FitlineError, check_choice, suggestion
+from fitline.errors import FitlineError, check_choice, check_options
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " ", "comma": ",", "semicolon": ";"}
@@ -47,10 +47,7 @@ DEFAULTS = ReadOptions()
 def read_options(given: ReadKeywords) -> ReadOptions:
     if not given:
         return DEFAULTS
-    known = ReadKeywords.__annotations__
-    for name in given:
-        if name not in known:
-            raise FitlineError(f"There is no option {name!r}. {suggestion(name, known)}")
+    check_options(given, ReadKeywords.__annotations__)
     check_choice("decimal", given.get("decimal"), (".", ",", None))
     check_choice("header", given.get("header"), (True, False, None))
     check_choice("date_order", given.get("date_order"), (*DATE_ORDERS, None))
