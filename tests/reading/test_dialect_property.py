@@ -5,6 +5,7 @@ import gzip
 import io
 import random
 from datetime import datetime, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -30,6 +31,8 @@ def random_column(rng, kind, rows, decimal):
     marks = str.maketrans(",.", rng.choice([".,", "\xa0,"]) if decimal == "," else ",.")
     sign = rng.choice(["{}", "{}", "${}", "{} €", "{}%"])
     cells = [sign.format(f"{value:{grouping}.{places}f}".translate(marks)) for value in values]
+    if "%" in sign:
+        values = [float(Decimal(str(value)) / 100) for value in values]
     for row in rng.sample(range(1, rows - 1), rng.choice([0, rows // 5])):
         values[row], cells[row] = None, rng.choice(["NA", "?", "n/a", "#N/A"])
     return values, cells

@@ -48,6 +48,8 @@ def _numbers(converter: Converter, cells: pl.Series) -> pl.Series:
         cells = cells.str.replace(f"-{currency}", f"{currency}-", literal=True)
         cells = cells.str.strip_prefix(currency).str.strip_suffix(currency).str.strip_chars(" \xa0")
     if decimal is None:
+        if unit == "%":
+            return (_only(cells.str.contains("^-?[0-9]+$"), cells) + "e-2").cast(pl.Float64, strict=False)
         return cells.cast(pl.Int64, strict=False).cast(pl.Float64)
     # A mark that this sample lacks fails the cast, unless it is a point.
     sample = "".join(cells.gather_every(len(cells) // 200 + 1).drop_nulls())
@@ -60,7 +62,7 @@ def _numbers(converter: Converter, cells: pl.Series) -> pl.Series:
     for mark in marks:
         cells = cells.str.replace_all(mark, "", literal=True)
     plain = cells if decimal == "." else cells.str.replace(",", ".", literal=True)
-    return plain.cast(pl.Float64, strict=False)
+    return (plain + "e-2" if unit == "%" else plain).cast(pl.Float64, strict=False)
 
 
 def _only(kept: pl.Series, cells: pl.Series) -> pl.Series:

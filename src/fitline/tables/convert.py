@@ -23,6 +23,9 @@ _MISSING_WORDS = frozenset(MISSING_WORDS)
 _TRUTHS = {"true": "True", "false": "False"}
 _PLAIN_LABELS = re.compile(r"[\w-]++(?:[ \n][\w-]++)*+", re.ASCII)
 _OR_MISSING = "Correct it, or declare it missing with --missing (missing= in Python)"
+_MIXED_PERCENT = (
+    "but only some of its cells have a % sign, so a bare 5 could be 5% or 500%. Write them all alike"
+)
 
 
 class _StrayCellError(Exception):
@@ -132,8 +135,8 @@ class Converter:
         if isinstance(cell, datetime):
             raise _StrayCellError(f"a date where a number is needed. {_OR_MISSING}")
         if not isinstance(cell, str):
-            if spelling.unit == "%" and cell:
-                raise _StrayCellError("but its other cells are text with a % sign. Write them all alike")
+            if spelling.unit == "%" and cell and not spelling.stores_fractions:
+                raise _StrayCellError(_MIXED_PERCENT)
             return float(cell) if abs(cell) < 2**1023 * 1.99 or isinstance(cell, float) else math.inf
         written = take_apart(cell)
         if written is None:
@@ -156,6 +159,10 @@ class Converter:
             raise _StrayCellError(
                 f"but is read with a decimal {mark}. Correct it, or set --decimal (decimal= in Python)"
             )
+        if {written.unit, spelling.unit} == {"%", ""} and not (written.currency or spelling.currency):
+            if value and not (written.unit and spelling.stores_fractions):
+                raise _StrayCellError(_MIXED_PERCENT)
+            return value
         if written.unit and not spelling.unit:
             raise self._not_a_number()
         if value and (written.unit != spelling.unit or written.currency not in ("", spelling.currency)):

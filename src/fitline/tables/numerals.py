@@ -21,6 +21,7 @@ _WRITTEN = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?\.?)(?P<power>[eE][-+]?\d+)?(?P<minus>-?)"
     rf"(?P<gap> ?)(?:(?P<after>{_CURRENCY})|(?P<unit>[%‰]|(?:°|[^\W\d_])(?:[^\W\d_]|[/°.]){{0,15}}[23]?))?"
 )
+_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- *({_CURRENCY})")
 _BRACKETED = re.compile(rf"({_CURRENCY})? ?\((.+)\) ?({_CURRENCY}|%)?")
 
 
@@ -48,7 +49,9 @@ class Written(NamedTuple):
     def value(self, decimal: str) -> float | None:
         if not _DIGITS[decimal].fullmatch(self.digits):
             return None
-        size = float(self.digits.translate(_TO_PLAIN[decimal]) + self.power)
+        # Moving the point, unlike dividing, gives the very number that a workbook stores.
+        power = f"e{int(self.power[1:] or 0) - 2}" if self.unit == "%" else self.power
+        size = float(self.digits.translate(_TO_PLAIN[decimal]) + power)
         return -size if self.negative else size
 
     def marks(self) -> str:
@@ -75,7 +78,8 @@ def take_apart(text: str) -> Written | None:
         text = "".join(bracketed.groups(""))
     match = _WRITTEN.fullmatch(text)
     if not match:
-        return None
+        zero = _ACCOUNTING_ZERO.fullmatch(text)
+        return Written("0", "", False, zero[1] or zero[2], "", False) if zero else None
     sign, before, inner, digits, power, minus, gap, after, unit = match.groups("")
     signs = sign + inner + minus + ("-" if bracketed else "")
     if len(signs) > 1 or not any(pattern.fullmatch(digits) for pattern in _DIGITS.values()):

@@ -53,6 +53,7 @@ class Tally:
         self._options = options
         self._numbers = self._dates = self._words = self._placeholders = 0
         self._distinct_numbers = self._distinct_words = 0
+        self._stored_fractions = self._stored_larger = 0
         self._glued: Counter[str] = Counter()
         self.marks: Counter[str] = Counter()
         self.units: Counter[str] = Counter()
@@ -91,6 +92,8 @@ class Tally:
             self._dates += count
         elif not isinstance(cell, str | bool):
             self._add_number(count)
+            self._stored_fractions += count * bool(0 < abs(cell) <= 1)
+            self._stored_larger += count * bool(abs(cell) > 1)
         elif isinstance(cell, bool) or not self._add_text(cell, count):
             self._words += count
             self._distinct_words += 1
@@ -154,6 +157,11 @@ class Tally:
         return _commonest(self.units + self._glued)
 
     @property
+    def stores_fractions(self) -> bool:
+        """Whether the cells that are numbers, and not text, look like a workbook's percentages."""
+        return self._stored_fractions > self._stored_larger
+
+    @property
     def date_order(self) -> str | None:
         """The order that fits most dates, or None if the dates cannot settle it."""
         best = max(DATE_ORDERS, key=self.orders.__getitem__)
@@ -186,6 +194,8 @@ class Spelling:
     currency: str = ""
     date_order: str | None = None
     notes: tuple[str, ...] = ()
+    stores_fractions: bool = False
+    """Whether the text 10% may stand among stored numbers such as 0.05."""
 
 
 def learn_spelling(
@@ -210,14 +220,16 @@ def learn_spelling(
         decimal = marks.pop() if len(marks) == 1 else None if sep == ";" else "."
     currency = _commonest(tally.currencies)
     order = options.date_order or tally.date_order
-    if tally.kind is Kind.NUMBER and (sign := tally.unit or currency):
+    if tally.kind is Kind.NUMBER and tally.units["%"]:
+        notes.append(f"The percentages in {name} were read as fractions: 5% is 0.05.")
+    elif tally.kind is Kind.NUMBER and (sign := tally.unit or currency):
         notes.append(f"{name} is in units of {sign}: the {sign} beside its numbers was dropped.")
     if tally.kind is Kind.DATE and order and not options.date_order:
         first = {"d": "day", "m": "month", "y": "year"}[order[0]]
         notes.append(f"The dates in {name} were read {first} first, the order that fits them all.")
     if tally.kind is Kind.DATE and tally.short_years:
         notes.append(f"The two-digit years in {name} were read as 1969 to 2068.")
-    return Spelling(tally.kind, decimal, tally.unit, currency, order, tuple(notes))
+    return Spelling(tally.kind, decimal, tally.unit, currency, order, tuple(notes), tally.stores_fractions)
 
 
 def dates_as_numbers(name: str, cells: Sequence[Any]) -> Spelling | None:
