@@ -20,7 +20,7 @@ data = np.load(sys.argv[1])
 {}
 """
 FIRST_CALLS = {
-    "fitline": "import fitline; fit = fitline.ols(data[:-1].T, data[-1]); fit.se; print(fit.coef[1:].tolist())",
+    "fitline": "import fitline; f = fitline.ols(data[:-1].T, data[-1]); f.se; print(f.coef[1:].tolist())",
     "polars-ds": (
         "import polars as pl, polars_ds as pds; d = pl.DataFrame({str(k): v for k, v in enumerate(data)})\n"
         "r = d.select(pds.lin_reg_report(*d.columns[:-1], target=d.columns[-1], add_bias=True))\n"

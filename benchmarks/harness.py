@@ -72,4 +72,5 @@ def table_rows(race):
         ratio = their_time / our_time
         start = "| | |" if place else f"| {race.job} | {duration(our_time)} |"
         peer = name if agrees else f"{name} (answer differs)"
-        yield f"{start} {peer} | {duration(their_time)} | {ratio:.3g} | {goal:g}{', missed' * (ratio < goal)} |"
+        verdict = f"{goal:g}, missed" if ratio < goal else f"{goal:g}"
+        yield f"{start} {peer} | {duration(their_time)} | {ratio:.3g} | {verdict} |"

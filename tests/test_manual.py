@@ -41,7 +41,9 @@ def test_links_lead_somewhere(page):
 def test_the_reference_lists_every_public_name_and_option():
     reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
     commands = [main.get_command(None, name) for name in main.list_commands(None)]
-    options = {flag for command in commands for option in command.params for flag in option.opts if "--" in flag}
+    options = {
+        flag for command in commands for option in command.params for flag in option.opts if "--" in flag
+    }
     expected = [*fitline.__all__, *(f"fitline {command.name}" for command in commands), *options]
     assert [name for name in expected if name not in reference] == []
 

@@ -89,7 +89,7 @@ def test_any_layout_and_type(layout, compiled, monkeypatch):
     expected = np.linalg.lstsq(design[~np.isnan(y)], y[~np.isnan(y)])[0]
     assert fit.coef == pytest.approx(expected, rel=1e-10)
     assert fit.predict(LAYOUTS[layout](X)) == pytest.approx(design @ expected, rel=1e-10)
-    assert list(fit.ranges.values())[0] == (0, 99)
+    assert next(iter(fit.ranges.values())) == (0, 99)
 
 
 @given(st.integers(0, 2**32), st.integers(1, 59), st.sampled_from([0, 1, 3]))
@@ -155,7 +155,7 @@ def test_bad_input(arguments, message):
 
 
 def test_a_misspelt_option_is_an_error():
-    with pytest.raises((FitlineError, TypeError), match="'wieghts'. Did you mean 'weights'"):
+    with pytest.raises(FitlineError, match=r"'wieghts'\. Did you mean 'weights'"):
         fitline.ols("Y ~ X", "example:auto_insurance", wieghts="X")
 
 

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -104,7 +105,10 @@ def test_a_column_named_like_code_is_a_column(capsys):
     assert capsys.readouterr().out == ""
 
 
-PIECES = [*"xzaby+-*/:^(),.~01` ", "**", "2", "1e999", "I(", "C(", "log(", "poly(", "scale(", "center(", "raw=", "ref=", "'p'"]  # fmt: skip
+PIECES = [
+    *"xzaby+-*/:^(),.~01` ",
+    *re.findall(r"\S+", "** 2 1e999 I( C( log( poly( scale( center( raw= ref= 'p'"),
+]
 expressions = st.recursive(
     st.sampled_from([*"xzab012.", "0.5", "1e999", "`u`"]),
     lambda inner: st.one_of(

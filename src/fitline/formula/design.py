@@ -189,7 +189,7 @@ class Design:
         if (row := _first(codes < 0, rows)) is not None:
             raise RowError(
                 f"Column {name!r} has the level {column.texts()[row]!r} in {{row}}, which the model was not "
-                f"fitted on. It knows: {listing(self.levels[name])}. Correct the row, or refit with that level.",
+                f"fitted on. It knows: {listing(self.levels[name])}. Correct the row, or refit with it.",
                 batch.start + row,
             )
         return codes

@@ -201,8 +201,9 @@ def expand(text: str, kind: Callable[[str], Kind], others: Callable[[Collection[
     expanded = formula.text
     for at in sorted(expansion.dots, reverse=True):
         written = " + ".join(map(quote, others(response.columns))) or "1"
-        # A lone column is written twice so that (x + x)^2 still means interactions, not a square.
-        expanded = f"{expanded[:at]}({written if ' + ' in written else f'{written} + {written}'}){expanded[at + 1 :]}"
+        if " + " not in written:
+            written += f" + {written}"  # So that (x + x)^2 still means interactions, and not a square.
+        expanded = f"{expanded[:at]}({written}){expanded[at + 1 :]}"
     return Terms(formula.text, expanded, response, expansion.intercept, terms, kinds)
 
 
@@ -254,6 +255,6 @@ def default_formula(
     predictors = predictors or [name for name in free if name != response and table.kind(name) is Kind.NUMBER]
     if not predictors:
         raise FitlineError(
-            f"There is no numeric column to predict {response!r} from. Give a formula, or check the separator."
+            f"No numeric column is left to predict {response!r}. Give a formula, or check the separator."
         )
     return additive_formula(response, predictors)

@@ -1,4 +1,4 @@
-"""A later pass over the rows that a fit used, with their residuals. It refuses data that has changed since."""
+"""A later pass over the rows that a fit used, with their residuals. It refuses data that has changed."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping

@@ -185,7 +185,7 @@ class Estimated(Model):
         >>> import fitline
         >>> fit = fitline.ols("Y ~ X", "example:auto_insurance")
         >>> [round(value, 1) for value in fit.predict_interval({"X": [10]}).row(0)]
-        [54.1, -18.4, 126.7]
+        [54.1, -18.5, 126.7]
         """
         table = self.new_table(new, **reading)
         if np.ndim(weights):

@@ -267,7 +267,7 @@ def checked(design: Design, moments: Moments) -> Moments:
         faulty += [label for slot, label in labels.items() if not moments.lengths[slot] < LARGEST * 1e20]
         if faulty:
             raise FitlineError(
-                f"The values of {faulty[0]} are outside the sizes that can be fitted, {SMALLEST:g} to {LARGEST:g}. "
+                f"The values of {faulty[0]} are outside the sizes allowed, {SMALLEST:g} to {LARGEST:g}. "
                 "Express it in other units."
             )
     return moments

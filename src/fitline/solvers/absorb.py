@@ -1,4 +1,4 @@
-"""Taking a wide factor out of the moments by its level means, so that it costs O(levels) and not O(levels³)."""
+"""Taking a wide factor out of the moments by its level means, so that it costs only O(levels)."""
 
 from dataclasses import dataclass
 
