@@ -1,5 +1,6 @@
 """Telling totals and notes from the rows of data above them."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from itertools import chain, islice
@@ -32,7 +33,9 @@ def footer_start(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern, ea
         if _is_note(row, pattern, set_off) or _is_labelled_total(row, rows[: end - 1], pattern):
             end -= 1
         elif is_sum(row, rows[: end - 1], pattern, earlier):
-            return end - 1
+            # With the total named further down, a row that looks like data is data.
+            named = not earlier and any(_says_sum(r) and pattern.match(r)[0] for r in rows[end:])
+            return end if named and is_doubtful_sum(row, rows[: end - 1], pattern) else end - 1
         else:
             break
     return end
@@ -81,9 +84,7 @@ def _value(row: Row, place: int, decimal: str) -> float:
 
 def is_sum(row: Row, others: Sequence[Row], pattern: Pattern, earlier: Earlier = None) -> bool:
     """Whether a row's numbers are the sums of the other rows'."""
-    numeric = (place for place, kind in pattern.typed.items() if kind is Kind.NUMBER and place < len(row))
-    places = [place for place in islice(numeric, 8) if cell_kind(row[place]) is Kind.NUMBER]
-    labelled = any(isinstance(cell, str) and _SUMMING.search(cell) for cell in row[:8])
+    places, labelled = _number_places(row, pattern), _says_sum(row)
     alone = labelled or (len(places) == 1 and len(filled(row)) < pattern.used)
     if len(others) < (2 if labelled else 4 if alone else 5) or not places:
         return False
@@ -98,6 +99,39 @@ def is_sum(row: Row, others: Sequence[Row], pattern: Pattern, earlier: Earlier =
         if len(large) >= needed and sum(_sums_up(row, others, p, mark, earlier) for p in large) >= needed:
             return True
     return False
+
+
+def is_doubtful_sum(row: Row, others: Sequence[Row], pattern: Pattern) -> bool:
+    """Whether a row looks just like data, and may be the sum of the others by chance, as 50 after 5 to 20."""
+    marked = _says_sum(row) or total_label(row) or pattern.match(row)[1] or len(filled(row)) < pattern.used
+    if marked or not is_sum(row, others, pattern):
+        return False
+    for mark in ".,":
+        unrelated: list[list[float]] = []
+        for place in _number_places(row, pattern):
+            if _sums_up(row, others, place, mark, None):
+                parts = [_value(other, place, mark) for other in others]
+                if len(parts) > 30 and abs(_value(row, place, mark)) > 3 * max(map(abs, parts)):
+                    return False
+                if not any(_are_proportional(parts, column) for column in unrelated):
+                    unrelated.append(parts)
+        if len(unrelated) >= 3:
+            return False
+    return True
+
+
+def _are_proportional(first: Sequence[float], second: Sequence[float]) -> bool:
+    product = sum(a * b for a, b in zip(first, second, strict=True))
+    return abs(product) > 0.999 * math.hypot(*first) * math.hypot(*second)
+
+
+def _number_places(row: Row, pattern: Pattern) -> list[int]:
+    numeric = (place for place, kind in pattern.typed.items() if kind is Kind.NUMBER and place < len(row))
+    return [place for place in islice(numeric, 8) if cell_kind(row[place]) is Kind.NUMBER]
+
+
+def _says_sum(row: Row) -> bool:
+    return any(isinstance(cell, str) and _SUMMING.search(cell) for cell in row[:8])
 
 
 def _stands_out(row: Row, others: Sequence[Row], place: int, decimal: str, streamed: bool) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.errors import FitlineError, listing
 from fitline.tables.batch import Array
-from fitline.tables.footer import footer_start, is_sum, total_label
+from fitline.tables.footer import footer_start, is_doubtful_sum, is_sum, total_label
 from fitline.tables.layout import HEAD_ROWS, Pattern, Row, cell_text, filled, find_top, is_blank
 from fitline.tables.limits import check_cells
 from fitline.tables.memory import MemoryTable
@@ -165,6 +165,12 @@ def grid_table(grid: Grid, plan: Plan, options: ReadOptions) -> MemoryTable:
     notes = [*origin.notes, *body.only(sorted(intruders)).skipped_note(origin, AMONG)]
     body = body.without(intruders)
     end = footer_start(body.rows, body.lines, pattern)
+    if end < len(body.rows) and is_doubtful_sum(body.rows[end], body.rows[:end], pattern):
+        raise FitlineError(
+            f"{origin.row_word.capitalize()} {body.lines[end]} of {origin.source} may be data or a total: "
+            "its numbers are the sums of those above. If it is a total, delete it or write Total in its "
+            "first cell. If it is data, move it up a row."
+        )
     notes += body[end:].skipped_note(origin, BELOW)
     body = body[:end]
     rows, width = body.rows, plan.width
