@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Unpack
 
@@ -24,7 +24,7 @@ from fitline.solvers.solution import Line
 from fitline.tables.batch import Array, Batch, Kind
 from fitline.tables.names import match_name
 from fitline.tables.options import ReadKeywords
-from fitline.tables.table import Table, result_frame
+from fitline.tables.table import Table, Wanted, result_frame
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,6 +41,12 @@ class Model(Printable):
     """Whether tables come back as pandas, and not polars."""
     remarks: tuple[str, ...] = ()
     """The notes that cannot be worked out from the rest, such as how a file was read."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """By column, the currency or unit that stood beside the fitted numbers."""
+
+    def __post_init__(self) -> None:
+        if self.table is not None:
+            object.__setattr__(self, "units", self.table.units(self.design.terms.kinds))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: None if name == "table" else getattr(self, name) for name in self.__dataclass_fields__}
@@ -131,8 +137,15 @@ class Model(Printable):
         """
         if not reading and (quick := self._quick_prediction(new)) is not None:
             return quick
-        table = self.new_table(new, **reading)
-        return _joined(table.map(self._new_columns, self._predictor()))
+        return _joined(self._map(self.new_table(new, **reading), self._new_columns, self._predictor()))
+
+    def _map(self, table: Table, wanted: Wanted, work: Callable[[Batch], Array]) -> Iterator[Array]:
+        self.check_units(table, wanted)
+        return table.map(wanted, work)
+
+    def check_units(self, table: Table, wanted: Wanted) -> None:
+        units = {name: unit for name, unit in self.units.items() if name in wanted}
+        table.require_units(units, "the data that was fitted")
 
     def _predictor(self) -> Callable[[Batch], Array]:
         line, equation, names = self.line, self._plain_equation, self.design.measured[:-1]
@@ -151,7 +164,7 @@ class Model(Printable):
         >>> fitline.ols("Y ~ X", "example:auto_insurance").extrapolates({"X": [10, 500]})
         array([False,  True])
         """
-        outside = self.new_table(new, **reading).map(self._new_columns, self.outside_ranges)
+        outside = self._map(self.new_table(new, **reading), self._new_columns, self.outside_ranges)
         return np.concatenate([np.empty(0, bool), *outside])
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -196,7 +209,7 @@ class Model(Printable):
     ) -> Iterator[Array]:
         """`work` of the complete rows in each batch of new data, with NaN in the place of the others."""
         wanted = dict.fromkeys(also, Kind.NUMBER) | self._new_columns
-        return table.map(wanted, self._on_complete_rows(work, precise))
+        return self._map(table, wanted, self._on_complete_rows(work, precise))
 
     def per_row(
         self, table: Table, work: Callable[[Batch, Block], Array], precise: bool, also: Sequence[str] = ()

@@ -34,6 +34,7 @@ def update(
 ) -> Fit:
     check_updatable(fit)
     table, selection = _new_rows(fit, rows, y, weights, reading)
+    fit.check_units(table, fit.design.terms.kinds)
     design = relearn(fit.design, fit.n, table, selection)
     settled = not fit.aliased and fit.solution.residual_squares > 0
     moments, solution = _solved(carried(fit.moments, fit.design, design, settled), design, table, selection)
@@ -48,6 +49,7 @@ def update(
         line=solution.line,
         coef=solution.coef.copy(),
         table=None,
+        units={**fit.units, **table.units(design.terms.kinds)},
         remarks=tuple(remarks)[: max(_MOST_REMARKS, len(fit.remarks))],
         solution=solution,
         goodness=quality,

@@ -97,6 +97,9 @@ class DaskFrame(PartitionedTable):
     def kind(self, name: str) -> Kind:
         return self._rules.kind(name)
 
+    def unit(self, name: str) -> str:
+        return self._rules.unit(name)
+
     def declared_levels(self, name: str) -> Sequence[str] | None:
         from dask.dataframe.utils import UNKNOWN_CATEGORIES
 

@@ -21,6 +21,9 @@ class JoinedTable(Table):
     def kind(self, name: str) -> Kind:
         return self._holder(name).kind(name)
 
+    def unit(self, name: str) -> str:
+        return self._holder(name).unit(name)
+
     def declared_levels(self, name: str) -> Sequence[str] | None:
         return self._holder(name).declared_levels(name)
 

@@ -59,6 +59,12 @@ class RuledTable(Table):
             return None
         return self.converter(name).levels(Distinct(np.empty(0, np.int32), levels)).labels
 
+    def unit(self, name: str) -> str:
+        if self._usable(name).kind in (Kind.NUMBER, Kind.DATE):
+            return ""
+        spelling = self.converter(name).spelling
+        return spelling.currency + spelling.unit
+
     def row_labels(self, positions: Array) -> Array:
         return self.origin.row_numbers(positions)
 
@@ -158,7 +164,8 @@ class RuledTable(Table):
                 )
         for cell in () if self.origin.typed else map(plain_cell, cells):
             if cell and cell not in self.options.missing and self._converters[name].label(cell) is None:
-                notes[f"In {name}, {cell!r} was read as missing, not as a level."] = None
+                remedy = " To keep it, rename it or pass a polars frame." * (cell == "NA")
+                notes[f"In {name}, {cell!r} was read as missing, not as a level.{remedy}"] = None
 
     def _usable(self, name: str) -> Stored:
         if name in self._repeated_names:

@@ -63,6 +63,8 @@ class _FileReader:
             if not path.exists():
                 raise FitlineError(f"A worker cannot see {path}. Put the data on a disk that they all share.")
         sources = {name: name_in_part(whole, name) for name in wanted}
+        if piece.file and (units := whole.units(wanted)):
+            self.open_file(0).require_units(units, whole.source)
         table = whole.piece(piece.index, piece.count) if piece.count > 1 else whole
         try:
             for batch in table.batches({sources[name]: kind for name, kind in wanted.items()}, size):
@@ -119,6 +121,9 @@ class ScheduledFiles(PartitionedTable):
 
     def kind(self, name: str) -> Kind:
         return self._local.kind(name)
+
+    def unit(self, name: str) -> str:
+        return self._local.unit(name)
 
     def declared_levels(self, name: str) -> Sequence[str] | None:
         return self._local.declared_levels(name)

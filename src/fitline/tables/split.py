@@ -116,6 +116,9 @@ class _GroupTable(Table):
     def kind(self, name: str) -> Kind:
         return self._whole.kind(name)
 
+    def unit(self, name: str) -> str:
+        return self._whole.unit(name)
+
     def declared_levels(self, name: str) -> Sequence[str] | None:
         return self._whole.declared_levels(name)
 

@@ -69,6 +69,24 @@ class Table(ABC):
         """The order that a categorical column declares for its levels."""
         return None
 
+    def unit(self, name: str) -> str:
+        """The currency or unit written beside a column's numbers, if any. The name is exact here."""
+        return ""
+
+    def units(self, wanted: Wanted) -> dict[str, str]:
+        """The units of those number columns that have one."""
+        numbers = (name for name, kind in wanted.items() if kind is Kind.NUMBER)
+        return {name: unit for name in numbers if (unit := self.unit(self.resolve(name)))}
+
+    def require_units(self, units: Mapping[str, str], holder: str) -> None:
+        """Refuse columns written in other units than `holder` has. Bare numbers suit any."""
+        for name, expected in units.items():
+            if (found := self.unit(self.resolve(name))) not in ("", expected):
+                raise FitlineError(
+                    f"Column {name!r} is in {found} in {self.source or 'the new data'}, but in {expected} "
+                    f"in {holder}. Convert it to one unit."
+                )
+
     def row_labels(self, positions: Array) -> Array:
         """Rows as the user knows them: index labels, line numbers or spreadsheet rows."""
         return positions
