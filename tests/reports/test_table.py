@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import numpy as np
 import pytest
 from report_reading import AWKWARD, Page, awkward_model, sheets
 
@@ -19,7 +20,8 @@ def test_the_published_figures_stand_side_by_side(twelve):
     table = lines(fitline.table(fits, below="p", digits=4))
     assert table[0] == ["Line", "Clustered"]
     assert ["x", "2.5804***"] in table and ["(0.0523)"] in table
-    assert ["Standard errors", "classical", "cluster:g"] in table and ["Observations", "12", "12"] in table
+    assert ["Standard errors", "classical", "clustered by g"] in table
+    assert ["Clusters", str(len(set(twelve["g"])))] in table and ["Observations", "12", "12"] in table
 
 
 def test_one_term_has_one_row_however_it_is_spelt(twelve):
@@ -121,3 +123,26 @@ def test_a_table_needs_models_and_a_fit_place(tmp_path, twelve):
     for name, message in (("data.txt", "is an input"), ("t.doc", "Cannot tell the format")):
         with pytest.raises(FitlineError, match=message):
             table.save(tmp_path / name)
+
+
+@pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+@pytest.mark.parametrize("firms", [8, 400])
+@pytest.mark.parametrize("first_treated", [0, 1])
+@pytest.mark.parametrize(
+    "terms", ["x + treat * post + C(year) + C(firm)", "C(firm) + C(year) + x + treat * post"]
+)
+def test_what_omitted_effects_absorb_has_no_estimate(firms, first_treated, terms):
+    firm, year = np.divmod(np.arange(firms * 4), 4)
+    x, y = np.random.default_rng(0).normal(50, 1, (2, len(firm)))
+    treat, post = (firm + first_treated) % 2, year // 2
+    data = {"firm": firm, "year": year, "x": x, "y": y, "treat": treat, "post": post}
+    table = fitline.table(fitline.ols(f"y ~ {terms}", data), omit=["C(firm)", "C(year)"], below=None)
+    absorbed = {name for name, (entry,) in table.estimates if entry.text() == "absorbed"}
+    assert absorbed == {"treat", "post", *["Intercept"] * first_treated}
+    assert "Not identified in (1)" in table.notes[-1]
+
+
+@pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+def test_aliasing_among_shown_terms_is_not_laid_to_the_omitted(twelve):
+    text = str(fitline.table(fitline.ols("y ~ x + I(2 * x) + g", twelve), omit="g"))
+    assert "aliased" in text and "absorbed" not in text

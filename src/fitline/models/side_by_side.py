@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from fitline.errors import FitlineError, check_choice, listing, suggestion
+from fitline.inference.estimable import entangled
 from fitline.models.estimated import Estimated
 from fitline.models.model import Model
 from fitline.present import cells, numbers
@@ -83,14 +87,21 @@ def table(
         return name == label.term or name in label.aliases
 
     texts: dict[Hashable, str] = {}
-    columns = []
-    for fit, own in zip(fits, labelled, strict=True):
-        columns.append(
-            dict(zip((label.key for label in own), _entries(fit, below, levels, digits), strict=True))
-        )
-        for label in own:
-            if not any(hidden(label, name) for name in omitted):
-                texts.setdefault(label.key, label.text)
+    columns, absorptions = [], []
+    for fit, own, heading in zip(fits, labelled, headings, strict=True):
+        column = dict(zip((label.key for label in own), _entries(fit, below, levels, digits), strict=True))
+        unseen = np.array([any(hidden(label, name) for name in omitted) for label in own], bool)
+        for label in compress(own, ~unseen):
+            texts.setdefault(label.key, label.text)
+        if isinstance(fit, Estimated) and unseen.any():
+            lost = list(compress(own, entangled(fit.moments, fit.solution, unseen) & ~unseen))
+            column |= {label.key: (Entry("absorbed"), Entry()) for label in lost}
+            if lost:
+                absorptions.append(
+                    f"Not identified in {heading}, being absorbed by the terms marked Yes: "
+                    f"{listing([label.text for label in lost], 20)}."
+                )
+        columns.append(column)
     estimates: list[Row] = []
     for key in sorted(texts, key=lambda key: key is not None):
         pairs = [column.get(key, (Entry(), Entry())) for column in columns]
@@ -112,7 +123,7 @@ def table(
         [("Response", list(map(Entry, responses)))],
         estimates,
         summary + _methods(fits, renamed),
-        _notes(fits, headings, below, levels, renamed, omitted),
+        _notes(fits, headings, below, levels, renamed, omitted) + absorptions,
         caption,
         [path for fit in fits if fit.table is not None for path in fit.table.paths],
     )
@@ -192,13 +203,29 @@ def _statistic(fit: Model, name: str, digits: int) -> Entry:
     return Entry((cells.fixed(value, 0) if name == "n" else _rounded(value, digits),))
 
 
+def _errors(fit: Model, renamed: Mapping[str, str]) -> tuple[str, str]:
+    """The kind of errors in words, and the number of clusters."""
+    if not isinstance(fit, Estimated):
+        return "", ""
+    covariance = fit.covariance
+    if not (names := covariance.errors.clusters):
+        return covariance.description, ""
+    counts = covariance.sandwich.clusters if covariance.sandwich else ()
+    return (
+        f"clustered by {' and '.join(renamed.get(name, name) for name in names)}",
+        " and ".join(f"{count:,}" for count in counts),
+    )
+
+
 def _methods(fits: Sequence[Model], renamed: Mapping[str, str]) -> list[Row]:
     """Rows for the kind of errors and the weights, if any model departs from the plain."""
-    errors = [fit.se_type if isinstance(fit, Estimated) else "" for fit in fits]
+    errors, counts = zip(*(_errors(fit, renamed) for fit in fits), strict=True)
     weights = [fit.selection.weights or "" for fit in fits]
     rows: list[Row] = []
     if set(errors) - {"classical", ""}:
         rows.append(("Standard errors", list(map(Entry, errors))))
+    if any(counts):
+        rows.append(("Clusters", list(map(Entry, counts))))
     if any(weights):
         rows.append(("Weights", [Entry(renamed.get(name, name)) for name in weights]))
     return rows
