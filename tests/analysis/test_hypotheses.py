@@ -182,7 +182,7 @@ def test_calibration_at_its_limits(twelve):
     plain, shifted = (fitline.ols(f"y ~ I(x + {shift})", twelve).calibrate([30, None]) for shift in (0, 1e12))
     agree(shifted["std_error"], plain["std_error"], 12)
     assert np.isnan(plain[1, "estimate"])
-    assert fitline.ols("z ~ w", twelve).calibrate(4).row(0)[-2:] == (-np.inf, np.inf)
+    assert fitline.ols("z ~ w", twelve).calibrate(4)["lower", "upper"].row(0) == (-np.inf, np.inf)
     with pytest.raises(FitlineError, match="straight line"):
         fitline.ols("y ~ x + z", twelve).calibrate(30)
     with pytest.raises(FitlineError, match="each measurement's weight"):

@@ -1,21 +1,71 @@
 """Reading x off a fitted straight line, from a measured y."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
+from fitline.formula.evaluate import Evaluator
+from fitline.formula.inverse import invert
 from fitline.inference.covariance import Covariance
 from fitline.inference.distributions import t_critical
-from fitline.tables.batch import Array
+from fitline.tables.batch import Array, Batch
 
 
 def calibrate(
-    design: Design, covariance: Covariance, y: Array, weights: Array, level: float
+    design: Design,
+    covariance: Covariance,
+    ranges: Mapping[str, tuple[float, float]],
+    y: Array,
+    weights: Array,
+    level: float,
 ) -> dict[str, Array]:
-    """The interval holds every x whose prediction interval covers y, whose variance is sigma² / weight."""
-    solution = covariance.solution
-    if len(design.dense_panels) != 1 or design.cell_panels:
+    """y and x are in their columns' own units, whatever the formula does to them."""
+    if len(design.dense_panels) != 1 or design.cell_panels or len(design.dense_panels[0].powers) != 1:
         raise FitlineError('Calibration needs a straight line with one numeric predictor, such as "y ~ x".')
+    ((predictor, _),) = design.dense_panels[0].powers
+    name = predictor.columns[0]
+    lowest, highest = ranges.get(name, (0.0, 1.0))  # A column of true and false has no recorded range.
+    ends = Evaluator(Batch(0, 2, {name: np.array([lowest, highest])}), design.spreads)
+    on_line, error = _on_line(covariance, _as_response(design, y), weights, level)
+    x, slopes, reached = invert(predictor, ends, on_line)
+    estimate = np.where(reached[0], x[0], np.nan)
+    lower, upper = np.where(~reached[0] & (x[1] == x[2]), np.nan, np.sort(x[1:], axis=0))
+    slack = 1e-9 * (highest - lowest)
+    return {
+        "y": y,
+        "estimate": estimate,
+        "std_error": error * np.where(reached[0], np.abs(slopes[0]), np.nan),
+        "lower": lower,
+        "upper": upper,
+        "extrapolated": ~np.isnan(y) & ~((lowest - slack <= estimate) & (estimate <= highest + slack)),
+    }
+
+
+def _as_response(design: Design, y: Array) -> Array:
+    response = design.terms.response
+    if len(response.columns) != 1:
+        raise FitlineError(
+            f"Calibration takes y as one column's value, and {response.label} uses several. "
+            "Make it a column of its own, and fit on that."
+        )
+    with np.errstate(all="ignore"):
+        values = Evaluator(Batch(0, len(y), {response.columns[0]: y}), design.spreads).value(response.node)[0]
+    if (undefined := np.isfinite(y) & ~np.isfinite(values)).any():
+        raise FitlineError(
+            f"{response.label} is undefined for y = {y[undefined][0]:g}. "
+            f"Give y in the units of {response.columns[0]}."
+        )
+    return values
+
+
+def _on_line(covariance: Covariance, y: Array, weights: Array, level: float) -> tuple[Array, Array]:
+    """On the formula's scales: rows for x and the two ends of its interval, and then its error.
+
+    The interval holds every x whose prediction interval covers y, whose variance is sigma² / weight.
+    """
+    solution = covariance.solution
     level_at_shift, slope = solution.line.weights[0, :2]
     if not solution.kept.all() or slope == 0:
         raise FitlineError(
@@ -34,10 +84,4 @@ def calibrate(
     else:
         middle = offset + lean / steepness
         reach = np.sqrt(lean**2 + steepness * critical * variance) / steepness
-    return {
-        "y": y,
-        "estimate": shift[1] + offset,
-        "std_error": np.sqrt(variance) / abs(slope),
-        "lower": shift[1] + (middle - reach),
-        "upper": shift[1] + (middle + reach),
-    }
+    return shift[1] + np.array([offset, middle - reach, middle + reach]), np.sqrt(variance) / abs(slope)

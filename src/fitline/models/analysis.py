@@ -10,6 +10,7 @@ import numpy as np
 
 from fitline.errors import FitlineError, check_choice
 from fitline.inference.distributions import t_critical
+from fitline.inference.goodness import goodness
 from fitline.models.estimated import Estimated
 from fitline.tables.batch import Array
 from fitline.tables.table import result_frame
@@ -114,6 +115,7 @@ class Analysable(Estimated):
     def calibrate(self, y: Any, level: float = 0.95, *, replicates: int = 1, weights: Any = None) -> Any:
         """For a straight line: a table of the x behind each measured `y`, with its error and interval.
 
+        Both are in their columns' own units, and `extrapolated` marks an x outside the fitted range.
         Each y may be the mean of several `replicates`. After a fit with precision weights, give the
         weight of one such measurement. The interval is infinite if the slope could be 0.
 
@@ -125,6 +127,10 @@ class Analysable(Estimated):
         from fitline.inference.calibration import calibrate
 
         check_count("replicates", replicates, 1, 10**9)
+        if (descent := getattr(self, "descent", None)) and not descent.converged:
+            raise FitlineError(
+                "Gradient descent did not converge, so its line cannot calibrate. Use the exact solver."
+            )
         if weights is None and self._weighted:
             raise FitlineError(
                 "The fit is weighted, so calibration needs each measurement's weight. Pass weights=."
@@ -140,7 +146,9 @@ class Analysable(Estimated):
             ) from None
         if measured.ndim > 1 or np.isinf(measured).any() or (precisions <= 0).any():
             raise FitlineError("y must be a finite number or a list of them, and each weight above 0.")
-        columns = calibrate(self.design, self.covariance, measured, precisions * replicates, level)
+        columns = calibrate(
+            self.design, self.covariance, self.ranges, measured, precisions * replicates, level
+        )
         index = y.index if hasattr(y, "iloc") else None
         return result_frame(columns, self.pandas or index is not None, index)
 
@@ -278,7 +286,9 @@ class Analysable(Estimated):
     def _survey(self) -> "Survey":
         from fitline.diagnostics.survey import survey
 
-        return survey(self.fitted_rows("Examining the residuals"), self.goodness)
+        # The residuals are the exact line's, even where gradient descent stopped short of it.
+        exact = goodness(self.moments, self.solution, self.goodness.centred)
+        return survey(self.fitted_rows("Examining the residuals"), exact)
 
     def _why_no_residuals(self, purpose: str) -> str:
         from fitline.diagnostics.survey import why_no_residuals
