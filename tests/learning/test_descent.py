@@ -107,3 +107,17 @@ def test_a_long_history_is_thinned_evenly():
 def test_bad_options(twelve, options):
     with pytest.raises(fitline.FitlineError, match="must be"):
         fitline.ols("y ~ x", twelve, solver="gd", **options)
+
+
+@pytest.mark.parametrize("se", ["classical", "hc3"])
+def test_an_unfinished_line_has_its_own_r_squared_and_no_inference(twelve, se, tmp_path):
+    with pytest.warns(fitline.FitlineWarning, match="intervals hold only"):
+        fit = fitline.ols("y ~ x", twelve, se=se, solver="gd", learning_rate=1e-4, max_steps=1000)
+    x, y = np.array(twelve["x"]), np.array(twelve["y"])
+    expected = 1 - np.mean((y - fit.coef[0] - fit.coef[1] * x) ** 2) / y.var()
+    fit.save(tmp_path / "fit.json")
+    for one in (fit, fitline.load(tmp_path / "fit.json")):
+        assert one.r_squared == pytest.approx(expected) and expected < 0
+        assert np.isnan([*one.se, *one.t_values, *one.p_values, one.f_statistic, one["x"].conf_low]).all()
+        assert np.isnan(one.predict_interval({"x": [5]}).row(0)[1:]).all()
+    assert "worse than guessing the mean" in fit.report(tmp_path / "fit.html").read_text(encoding="utf-8")

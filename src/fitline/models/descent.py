@@ -69,8 +69,9 @@ class Descent(Printable):
             )
         return [
             f"Gradient descent did not converge: {cause}. Its coefficients have "
-            f"{numbers.count(self.digits, 'correct digit')}, and the standard errors and diagnostics are "
-            f"those of the exact line. {remedy} the exact solver."
+            f"{numbers.count(self.digits, 'correct digit')}. Standard errors, t, p, F and intervals hold "
+            "only for the least squares line, and so are undefined; the diagnostics are of that line. "
+            f"{remedy} the exact solver."
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -116,9 +117,19 @@ def descended(fit: Fit, learning_rate: float | None, max_steps: int | None) -> F
     if descent.converged:
         return fit
     warnings.warn(descent.notes[0], FitlineWarning, stacklevel=3)
-    left = max(float(loss[-1]) * moments.weight, fit.solution.residual_squares)
-    reached = replace(fit.solution, residual_squares=left)
-    return replace(fit, goodness=goodness(moments, reached, fit.goodness.centred))
+    return _stopped_short(fit, max(float(loss[-1]) * moments.weight, fit.solution.residual_squares))
+
+
+def _stopped_short(fit: Fit, left: float) -> Fit:
+    """With the scores of a line that leaves these residual squares, and with no uncertainty."""
+    own = goodness(fit.moments, replace(fit.solution, residual_squares=left), fit.goodness.centred)
+    if not math.isnan(own.r_squared):
+        # Unlike the least squares line, this one can do worse than the mean.
+        unexplained = left / own.total_squares
+        adjusted = unexplained * (own.df_model + own.df_residual) / own.df_residual
+        own = replace(own, r_squared=1 - unexplained, adj_r_squared=1 - adjusted)
+    unknown = replace(fit.covariance, goodness=replace(own, sigma=math.nan), sandwich=None)
+    return replace(fit, goodness=own, covariance=unknown)
 
 
 def _check(fit: Fit, learning_rate: Any, max_steps: Any) -> None:

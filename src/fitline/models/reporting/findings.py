@@ -56,6 +56,8 @@ def overview(fit: Fit, accuracy: Accuracy | None) -> list[Block]:
     equation = _equation(fit)
     whole = "the variation" if fit.goodness.centred else "the squares about zero"
     explained = f"{percentage(fit.r_squared)} of {whole} explained"
+    if fit.r_squared < 0:
+        explained = f"worse than guessing {'the mean' if fit.goodness.centred else 'zero'}"
     share = cells.Number(fit.r_squared, numbers.share(fit.r_squared), "0.0000")
     dropped = f"{fit.n_dropped:,} dropped" if fit.n_dropped else "none dropped"
     dropped += f", {fit.holdout.n_test:,} held out" if fit.holdout else ""
@@ -63,7 +65,7 @@ def overview(fit: Fit, accuracy: Accuracy | None) -> list[Block]:
         Score(
             "R²" if fit.goodness.centred else "R² (uncentred)",
             share if fit.r_squared > 0.999 else cells.fixed(fit.r_squared, 3),
-            explained if fit.r_squared >= 0 else "undefined for this data",
+            "undefined for this data" if math.isnan(fit.r_squared) else explained,
         )
     ]
     if accuracy:
