@@ -161,3 +161,24 @@ fitline.ols("Y ~ X", "example:gmc_pickup").plot()._repr_png_()
 assert dict(dict.items(matplotlib.rcParams)) == before and "matplotlib.pyplot" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(("option", "drawn"), [("weights", False), ("frequency_weights", True)])
+def test_precision_weights_have_no_prediction_band(twelve, option, drawn):
+    labels = fitline.ols("y ~ x", twelve, **{option: "w"}).plot().axes[0].get_legend_handles_labels()[1]
+    assert "95% confidence" in labels and any("prediction" in label for label in labels) == drawn
+
+
+def test_cooks_contours_are_those_of_the_verdict():
+    x, y = np.random.default_rng(0).normal(size=(2, 300))
+
+    def seen():
+        fit = fitline.ols(x, y)
+        lines = [line for line in fit.plot("leverage").axes[0].lines if len(line.get_xdata())]
+        return [line.get_label() for line in lines if "Cook" in line.get_label()], fit.check().for_plot(
+            "leverage"
+        ).verdict == "ok"
+
+    assert seen() == ([], True)
+    x[0], y[0] = 12, 12
+    assert seen() == (["Cook's distance 0.5", "Cook's distance 1"], False)

@@ -94,12 +94,13 @@ def _title(fit: Fit, most: int) -> str:
 def _fit(fit: Fit, ax: Any, level: float = 0.95) -> Figure:
     if (profile := profile_of(fit)) is None:
         return _actual(fit, ax)
-    # A new row's spread depends on its weight, so the band is that of a row of average weight.
-    weighted = fit.selection.weights is not None and not fit.selection.frequency
-    weight = fit.moments.weight / fit.n if weighted else None
+    names = {"mean": "confidence"}
+    # Under precision weights each row has a spread of its own, so no one prediction band is right.
+    if fit.selection.weights is None or fit.selection.frequency:
+        names["prediction"] = "prediction"
     bands = []
-    for kind, name in (("mean", "confidence"), ("prediction", f"prediction{', at mean weight' * weighted}")):
-        work, _ = fit.interval_work(fit.data("A plot"), kind, level, weight)
+    for kind, name in names.items():
+        work, _ = fit.interval_work(fit.data("A plot"), kind, level, None)
         y, lower, upper = work(profile.batch, profile.block).T
         if np.isfinite(lower).any():
             bands.append(Band(f"{100 * level:g}% {name}", lower, upper))

@@ -29,7 +29,8 @@ _DIAGNOSTICS = {
     ),
     "leverage": (
         "Residuals against leverage",
-        "A point far to the right and far from zero, near or past Cook's contours, pulls the fit by itself.",
+        "A point pulls the fit by itself if it lies past the contour of Cook's distance 1, or past that of "
+        "0.5 and is an outlier too. Where no contour is in view, no point does.",
     ),
 }
 
@@ -68,6 +69,10 @@ def fit_plot(fit: Fit) -> list[Block]:
     reading = "The nearer the points lie to the diagonal, the better the model predicts."
     if has_one_curve(fit):
         reading = "The narrow band is the uncertainty of the line; the wide one should hold 95% of new cases."
+        if not fit.covariance.goodness.sigma > 0:
+            reading = "The line has no bands, since its uncertainty cannot be estimated."
+        elif fit.selection.weights is not None and not fit.selection.frequency:
+            reading = "The band is the uncertainty of the line. A new case's spread depends on its weight."
     return [Gallery([Picture("fit", "The fit", _drawing(fit, "fit", (6.0, 4.1)), reading)])]
 
 

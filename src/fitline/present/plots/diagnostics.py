@@ -87,14 +87,13 @@ def draw_leverage(ax: Axes, cloud: Cloud, rank: int) -> None:
     ax.set(xlim=(0, right), ylim=(-reach, reach))
     leverages = np.linspace(right / 200, right * 0.999, 200)
     in_view = reach**2 * right / (rank * (1 - right * 0.999))
-    # On many rows the usual contours lie far outside the plot, and a smaller one gives the scale instead.
-    distances = (0.5, 1.0) if in_view > 0.6 else (float(f"{in_view / 3:.0e}"),)
+    # Only the distances at which the influence check objects: a smaller one would accuse harmless rows.
+    distances = [distance for distance in (0.5, 1.0) if distance < in_view]
+    if not distances:
+        ax.plot([], [], " ", label="Cook's distance is below 0.5 throughout")
     for distance, dashes in zip(distances, ((0, (2, 2)), (0, (6, 2))), strict=False):
         contour = np.sqrt(distance * rank * (1 - leverages) / leverages)
-        style: dict[str, Any] = _DASHED | {
-            "color": VERMILION if distance >= 0.5 else GREY,
-            "linestyle": dashes,
-        }
+        style: dict[str, Any] = _DASHED | {"color": VERMILION, "linestyle": dashes}
         ax.plot(leverages, contour, label=f"Cook's distance {distance:g}", **style)
         ax.plot(leverages, -contour, **style)
 
