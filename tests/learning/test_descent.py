@@ -120,4 +120,8 @@ def test_an_unfinished_line_has_its_own_r_squared_and_no_inference(twelve, se, t
         assert one.r_squared == pytest.approx(expected) and expected < 0
         assert np.isnan([*one.se, *one.t_values, *one.p_values, one.f_statistic, one["x"].conf_low]).all()
         assert np.isnan(one.predict_interval({"x": [5]}).row(0)[1:]).all()
-    assert "worse than guessing the mean" in fit.report(tmp_path / "fit.html").read_text(encoding="utf-8")
+    page = fit.report(tmp_path / "fit.html").read_text(encoding="utf-8")
+    assert "worse than guessing the mean" in page and "Error saved" not in page
+    for refused in (lambda: fit.test("x = 0"), lambda: fit.calibrate(30)):
+        with pytest.raises(fitline.FitlineError, match="did not reach"):
+            refused()

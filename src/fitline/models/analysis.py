@@ -84,6 +84,7 @@ class Analysable(Estimated):
         texts = [*(hypotheses if isinstance(hypotheses, list | tuple) else [hypotheses]), *more]
         if not all(isinstance(text, str) for text in texts):
             raise FitlineError('Write hypotheses as text, as in fit.test("x = 2 * z").')
+        self.require_exact_line("A test")
         found = joint_test(texts, self.design, self.covariance)
         return HypothesisTest(**vars(found), errors=self.covariance.description)
 
@@ -127,10 +128,7 @@ class Analysable(Estimated):
         from fitline.inference.calibration import calibrate
 
         check_count("replicates", replicates, 1, 10**9)
-        if (descent := getattr(self, "descent", None)) and not descent.converged:
-            raise FitlineError(
-                "Gradient descent did not converge, so its line cannot calibrate. Use the exact solver."
-            )
+        self.require_exact_line("Calibration")
         if weights is None and self._weighted:
             raise FitlineError(
                 "The fit is weighted, so calibration needs each measurement's weight. Pass weights=."
@@ -289,6 +287,13 @@ class Analysable(Estimated):
         # The residuals are the exact line's, even where gradient descent stopped short of it.
         exact = goodness(self.moments, self.solution, self.goodness.centred)
         return survey(self.fitted_rows("Examining the residuals"), exact)
+
+    def require_exact_line(self, purpose: str) -> None:
+        if (descent := getattr(self, "descent", None)) and not descent.converged:
+            raise FitlineError(
+                f"{purpose} needs the least squares line, which gradient descent did not reach. "
+                "Use the exact solver."
+            )
 
     def _why_no_residuals(self, purpose: str) -> str:
         from fitline.diagnostics.survey import why_no_residuals

@@ -69,6 +69,7 @@ def accuracy(fit: Fit) -> Accuracy:
     if holdout := fit.holdout:
         scheme = f"{numbers.count(holdout.n_test, 'row')} held out of the fit"
         return Accuracy(scheme, holdout.test.rmse, holdout.baseline_test.rmse, holdout.notes)
+    fit.require_exact_line("Cross-validation")
     held_out = k_fold(fit.design, fit.data("Cross-validation"), fit.selection, _folds(fit))
     scheme, mse = f"cross-validation, {held_out.validation.scheme}", held_out.validation.mse[0]
     mse = mse if mse > 1e-32 * held_out.baseline_mse else 0.0  # What rounding left of a perfect fit.
@@ -77,7 +78,10 @@ def accuracy(fit: Fit) -> Accuracy:
 
 def accuracy_blocks(fit: Fit, found: Accuracy) -> list[Block]:
     weight = fit.moments.weight
-    squares = (fit.solution.residual_squares, max(fit.moments.total_squares(centred=True), 0.0))
+    left = fit.solution.residual_squares
+    if fit.descent and not fit.descent.converged:
+        left = float(fit.descent.loss[-1]) * weight
+    squares = (left, max(fit.moments.total_squares(centred=True), 0.0))
     rows: list[list[Cell]] = [
         [name, cells.significant(math.sqrt(fitted / weight)), cells.significant(unseen)]
         for name, fitted, unseen in zip(
