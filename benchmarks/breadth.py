@@ -22,7 +22,7 @@ data = np.load(sys.argv[1])
 FIRST_CALLS = {
     "fitline": "import fitline; f = fitline.ols(data[:-1].T, data[-1]); f.se; print(f.coef[1:].tolist())",
     "polars-ds": (
-        "import polars as pl, polars_ds as pds; d = pl.DataFrame({str(k): v for k, v in enumerate(data)})\n"
+        "import polars as pl, polars_ds as pds; d = pl.DataFrame({f'x{k}': v for k, v in enumerate(data)})\n"
         "r = d.select(pds.lin_reg_report(*d.columns[:-1], target=d.columns[-1], add_bias=True))\n"
         "print(r.to_series().struct['beta'].to_list()[:-1])"
     ),

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from fitline.moments.dense import DenseSums, dense_sums
 from fitline.moments.moments import Moments, Origin, Tally, relative_error
 from fitline.tables.batch import Array, Batch
 from fitline.tables.table import Table, Wanted
+from fitline.tables.threads import one_blas_thread
 
 LARGEST, SMALLEST = 1e120, 1e-120
 """Columns beyond these sizes have squares too near the ends of float64's range."""
@@ -229,10 +231,11 @@ def plan(
         block, dropped = sampler.block(sample)
     except FitlineError:  # The pass will meet the first faulty row, and name it.
         return summariser
-    pilot = sampler.of_block(sample, block, dropped)
-    if not block.size or not math.isfinite(pilot.noise.sum()):
-        return summariser
-    origin = best_origin(pilot, design.terms.intercept, anchored=depth == 0 and block.size > slots + 16)
+    with one_blas_thread() if 32 < slots <= _MAX_COMPILED_PLANES else nullcontext():
+        pilot = sampler.of_block(sample, block, dropped)
+        if not block.size or not math.isfinite(pilot.noise.sum()):
+            return summariser
+        origin = best_origin(pilot, design.terms.intercept, anchored=depth == 0 and block.size > slots + 16)
     few = np.sort(block.only(block.places[:: max(1, block.size // 64)]).dense()[1:])
     continuous = block.size > 64 and (few[:, 1:] == few[:, :-1]).sum(axis=1).max() <= 4
     return replace(summariser, origin=origin, expect_gaps=bool(dropped), continuous=bool(continuous))

@@ -97,7 +97,7 @@ class NumpyColumn(Stored):
         if self.is_duration:
             values = values / DAY
         if isinstance(values, np.ma.MaskedArray):
-            blank: Any = {Kind.NUMBER: np.nan, Kind.DATE: np.datetime64("NaT")}.get(self.kind)  # type: ignore[arg-type]
+            blank: Any = {Kind.NUMBER: np.nan, Kind.DATE: np.datetime64("NaT", "D")}.get(self.kind)  # type: ignore[arg-type]
             return np.where(values.mask, blank, values.data)
         return values
 

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -53,6 +53,11 @@ _loan = _BlasLoan()
 if hasattr(os, "register_at_fork"):
     # A child must not inherit a lock that another thread of its parent held.
     os.register_at_fork(after_in_child=lambda: _BlasLoan.__init__(_loan))
+
+
+def one_blas_thread() -> AbstractContextManager[int]:
+    """For small algebra just before a pass: BLAS's threads, once woken, spin and slow the pass's own."""
+    return _loan.threads()
 
 
 def map_in_order(work: Callable[[Item], Result], items: Iterable[Item], most: int = 64) -> Iterator[Result]:
