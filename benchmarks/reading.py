@@ -38,7 +38,9 @@ def races(folder):
 
     gaps = frame.head(ROWS // 100).with_columns(x0=None, y=None)
     signs = frame.with_columns(
-        x0="$" + cells("x0"), x1=cells("x1") + "%", x2=cells("x2").str.replace(r"(\d)(\d{3})\.", "$1,$2.")
+        x0="$" + cells("x0"),
+        x1=(100 * pl.col("x1")).round(6).cast(pl.String) + "%",
+        x2=cells("x2").str.replace(r"(\d)(\d{3})\.", "$1,$2."),
     )
     untidy = {
         "semicolons and decimal commas": (frame, {"separator": ";", "decimal_comma": True}),

@@ -258,7 +258,7 @@ def _sliced_sums(
 
 
 def _sources(block: Block) -> tuple[Array, list[Array]]:
-    """A source for each slot (the weights in slot 0) and then for its low word, and the arrays they are in."""
+    """A source for each slot (the weights in slot 0), then for its low word; and the arrays they are in."""
     owners: list[Array] = []
 
     def described(strip: Array) -> list[tuple[int, int, int, int]]:
