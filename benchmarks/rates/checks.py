@@ -118,7 +118,7 @@ def covered(random, case):
         4 + random.normal(),
     )
     if case == "calibration":
-        truth, (lower, upper) = 1.5, fit.calibrate(new).row(0)[-2:]
+        truth, (lower, upper) = 1.5, fit.calibrate(new).select("lower", "upper").row(0)
     elif case in ("prediction", "mean"):
         truth, (_, lower, upper) = 4 if case == "mean" else new, fit.predict_interval({"x": 1.5}, case).row(0)
     else:
