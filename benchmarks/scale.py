@@ -71,6 +71,7 @@ def file_races(folder):
     csv, parquet = folder / "large.csv", folder / "large.parquet"
     frame.write_csv(csv)
     frame.write_parquet(parquet)
+    os.sync()  # Or the disk's work on the new files would be charged to the first contender.
     start_up = best_time(partial(run_process, FITLINE, "fit", "example:auto_insurance"))[1]
     yield f"| start-up: a whole process on 63 rows | {duration(start_up)} | | | | |"
     for path in (csv, parquet):
