@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any
 from fitline.errors import FitlineError, FitlineWarning
 
 if TYPE_CHECKING:
+    from fitline.models.choice.cross_validation import cross_validate as cross_validate
+    from fitline.models.choice.lars import lars as lars
+    from fitline.models.choice.penalised import elastic_net as elastic_net
+    from fitline.models.choice.penalised import lasso as lasso
+    from fitline.models.choice.penalised import ridge as ridge
+    from fitline.models.choice.subset import best_subset as best_subset
     from fitline.models.compare import compare as compare
-    from fitline.models.cross_validation import cross_validate as cross_validate
     from fitline.models.describe import describe as describe
     from fitline.models.fit import Fit as Fit
     from fitline.models.group_fits import GroupFits as GroupFits
-    from fitline.models.lars import lars as lars
     from fitline.models.nested import anova as anova
     from fitline.models.ols import ols as ols
-    from fitline.models.penalised import elastic_net as elastic_net
-    from fitline.models.penalised import lasso as lasso
-    from fitline.models.penalised import ridge as ridge
+    from fitline.models.saving.storage import load as load
     from fitline.models.side_by_side import table as table
-    from fitline.models.storage import load as load
-    from fitline.models.subset import best_subset as best_subset
     from fitline.tables.source import example as example
     from fitline.tables.source import read as read
 
@@ -35,18 +35,18 @@ _HOMES = {
     "Fit": "models.fit",
     "GroupFits": "models.group_fits",
     "anova": "models.nested",
-    "best_subset": "models.subset",
+    "best_subset": "models.choice.subset",
     "compare": "models.compare",
-    "cross_validate": "models.cross_validation",
+    "cross_validate": "models.choice.cross_validation",
     "describe": "models.describe",
-    "elastic_net": "models.penalised",
+    "elastic_net": "models.choice.penalised",
     "example": "tables.source",
-    "lars": "models.lars",
-    "lasso": "models.penalised",
-    "load": "models.storage",
+    "lars": "models.choice.lars",
+    "lasso": "models.choice.penalised",
+    "load": "models.saving.storage",
     "ols": "models.ols",
     "read": "tables.source",
-    "ridge": "models.penalised",
+    "ridge": "models.choice.penalised",
     "table": "models.side_by_side",
 }
 __all__ = ["FitlineError", "FitlineWarning"]

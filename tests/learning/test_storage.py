@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fitline
-from fitline.models.storage import VERSION, checksum
+from fitline.models.saving.storage import VERSION, checksum
 
 KEPT = Path(__file__).parent / "models"
 pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")

@@ -1,6 +1,6 @@
 import pytest
 
-from fitline.tables import text
+from fitline.tables.formats import text
 
 
 @pytest.fixture

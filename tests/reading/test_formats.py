@@ -10,7 +10,7 @@ import pyreadstat
 import pytest
 
 from fitline.errors import FitlineError
-from fitline.tables import limits
+from fitline.tables.formats import limits
 from fitline.tables.source import example, open_table, read
 
 ROWS = [

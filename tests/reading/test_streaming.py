@@ -12,8 +12,8 @@ import polars as pl
 import pytest
 
 from fitline.errors import FitlineError
-from fitline.tables import files
 from fitline.tables.batch import Kind
+from fitline.tables.formats import files
 from fitline.tables.source import open_table, read, with_columns
 
 pytestmark = pytest.mark.usefixtures("small_chunks")

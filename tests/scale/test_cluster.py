@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import fitline
 from fitline.cli import main
-from fitline.tables import scheduled
+from fitline.tables.remote import scheduled
 
 dd = pytest.importorskip("dask.dataframe")
 da = pytest.importorskip("dask.array")

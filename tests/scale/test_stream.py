@@ -13,7 +13,7 @@ from agreement import assert_same_fit
 
 import fitline
 from fitline.tables import spool
-from fitline.tables.pipe import Pipe
+from fitline.tables.formats.pipe import Pipe
 
 FORMULA = "y ~ poly(x, 2) + scale(z) + g"
 

@@ -54,7 +54,7 @@ def open_data(data: str, reading: ReadKeywords, scheduler: str | None) -> Table:
     table = open_table(data, **reading)
     if scheduler is None:
         return table
-    from fitline.tables.scheduled import ScheduledFiles, connected
+    from fitline.tables.remote.scheduled import ScheduledFiles, connected
 
     table = ScheduledFiles(table)
     click.get_current_context().with_resource(connected(scheduler))

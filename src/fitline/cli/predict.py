@@ -7,7 +7,7 @@ import click
 
 from fitline.atomic import refuse_inputs
 from fitline.cli.reading import reading_options
-from fitline.models.storage import load
+from fitline.models.saving.storage import load
 from fitline.present import numbers
 from fitline.present.document import printable
 from fitline.tables.options import ReadKeywords

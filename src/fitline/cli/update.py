@@ -8,7 +8,7 @@ from fitline.cli.output import json_option, show
 from fitline.cli.reading import reading_options
 from fitline.errors import FitlineError
 from fitline.models.fit import Fit
-from fitline.models.storage import load
+from fitline.models.saving.storage import load
 from fitline.models.updating import check_updatable
 from fitline.tables.options import ReadKeywords
 

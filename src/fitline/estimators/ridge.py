@@ -11,8 +11,8 @@ from sklearn.model_selection import GridSearchCV
 from fitline.errors import FitlineError
 from fitline.estimators.base import LinearEstimator, penalties
 from fitline.estimators.training import Training
-from fitline.inference.ridge_left_out import left_out_errors
-from fitline.inference.sample import each_split
+from fitline.inference.choice.ridge_left_out import left_out_errors
+from fitline.inference.choice.sample import each_split
 from fitline.solvers.elastic_net import Penalty, elastic_net_path
 from fitline.solvers.products import Products
 from fitline.solvers.ridge import ridge_path

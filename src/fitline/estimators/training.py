@@ -15,8 +15,8 @@ from fitline.formula.design import Design
 from fitline.formula.learn import learn
 from fitline.formula.selection import Selection
 from fitline.formula.terms import additive_terms
-from fitline.inference.folds import MAX_FOLDS, Listed
-from fitline.inference.splits import fold_moments
+from fitline.inference.choice.folds import MAX_FOLDS, Listed
+from fitline.inference.choice.splits import fold_moments
 from fitline.models.problem import GIVEN_WEIGHTS
 from fitline.moments.moments import Moments
 from fitline.moments.summarise import summarise

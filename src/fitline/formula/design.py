@@ -15,7 +15,7 @@ from fitline.formula.evaluate import Evaluator, Spread
 from fitline.formula.terms import Term, Terms
 from fitline.formula.variables import Factor, Numeric
 from fitline.tables.batch import Array, Batch, Coded, Kind
-from fitline.tables.numerals import number_label
+from fitline.tables.cells.numerals import number_label
 from fitline.wide import Pair
 
 

@@ -19,9 +19,9 @@ from fitline.present import numbers
 from fitline.present.document import Bullets, Facts, Grid, Heading, Part, Printable
 from fitline.present.summary import Coefficient, coefficient_grid
 from fitline.tables.batch import Array, Kind
-from fitline.tables.convert import Converter
-from fitline.tables.numerals import number_label
-from fitline.tables.spelling import Spelling
+from fitline.tables.cells.convert import Converter
+from fitline.tables.cells.numerals import number_label
+from fitline.tables.cells.spelling import Spelling
 from fitline.tables.split import Split
 from fitline.tables.table import Table, result_frame
 

@@ -175,7 +175,7 @@ class Model(Printable):
         >>> fitline.load("model.json").terms
         ['Intercept', 'X']
         """
-        from fitline.models.storage import save
+        from fitline.models.saving.storage import save
 
         save(self, path)
 

@@ -13,8 +13,8 @@ from fitline.models.fit import Fit
 from fitline.models.model import Model
 from fitline.present import numbers
 from fitline.tables.batch import Array, Batch
+from fitline.tables.formats.verbatim import verbatim_frames
 from fitline.tables.table import Table
-from fitline.tables.verbatim import verbatim_frames
 
 
 @dataclass

@@ -35,7 +35,7 @@ def open_arrays(X: Any, y: Any = None, extras: Mapping[str, Any] = {}) -> Arrays
 
         table = LazyTable(X, DEFAULTS, IN_MEMORY)
     elif "dask" in map(library, (X, y, *extras.values())):
-        from fitline.tables.cluster import open_dask
+        from fitline.tables.remote.cluster import open_dask
 
         table = open_dask(X)
     else:

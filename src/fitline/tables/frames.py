@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.tables.batch import Array
-from fitline.tables.limits import check_cells
+from fitline.tables.formats.limits import check_cells
 from fitline.tables.memory import MemoryTable
 from fitline.tables.options import DEFAULTS, ReadOptions
 from fitline.tables.origin import IN_MEMORY, Origin

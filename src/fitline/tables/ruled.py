@@ -11,10 +11,10 @@ import numpy as np
 
 from fitline.errors import FitlineError, listing
 from fitline.tables.batch import Array, Coded, Column, Kind
-from fitline.tables.convert import Converter
+from fitline.tables.cells.convert import Converter
+from fitline.tables.cells.spelling import Spelling, Tally, dates_as_numbers, learn_spelling, plain_cell
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
-from fitline.tables.spelling import Spelling, Tally, dates_as_numbers, learn_spelling, plain_cell
 from fitline.tables.stored import Distinct, NumpyColumn, PolarsColumn, Stored
 from fitline.tables.table import Table
 
@@ -136,7 +136,7 @@ class RuledTable(Table):
             and column.is_text
             and len(column) > _BULK_CELLS
         ):
-            from fitline.tables.bulk import read_in_bulk
+            from fitline.tables.cells.bulk import read_in_bulk
 
             return read_in_bulk(converter, column.series, kind)
         if kind is Kind.DATE:

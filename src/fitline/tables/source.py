@@ -27,7 +27,7 @@ def open_table(data: Any, **reading: Unpack[ReadKeywords]) -> Table:
         return data
     several = data if isinstance(data, list | tuple) else [data]
     if several and all(isinstance(item, str | os.PathLike) for item in several):
-        from fitline.tables.files import open_paths
+        from fitline.tables.formats.files import open_paths
 
         return open_paths([os.fspath(item) for item in several], options)
     if library(data) == "polars" and hasattr(data, "collect"):
@@ -35,11 +35,11 @@ def open_table(data: Any, **reading: Unpack[ReadKeywords]) -> Table:
 
         return LazyTable(data, options, IN_MEMORY)
     if library(data) == "dask":
-        from fitline.tables.cluster import open_dask
+        from fitline.tables.remote.cluster import open_dask
 
         return open_dask(data, options)
     if isinstance(data, io.IOBase):
-        from fitline.tables.files import open_spooled
+        from fitline.tables.formats.files import open_spooled
 
         return open_spooled(data, str(getattr(data, "name", "the stream")), options)
     if (table := open_frame(data, options)) is not None:

@@ -50,7 +50,7 @@ def open_stream(data: Any, options: ReadOptions) -> Table:
         raise FitlineError("The iterator has no batches. It can be read only once: make a new one.")
     items = chain(iter(first), items)
     if isinstance(first[0], os.PathLike):
-        from fitline.tables.files import open_paths
+        from fitline.tables.formats.files import open_paths
 
         return open_paths(sorted(map(os.fspath, items)), options)
     if _is_record(first[0]):

@@ -13,13 +13,13 @@ import numpy as np
 
 from fitline.errors import RowError
 from fitline.tables.batch import Array, Batch, Column, Kind
-from fitline.tables.grid import BELOW, Grid
+from fitline.tables.formats.grid import BELOW, Grid
+from fitline.tables.formats.text import reading_errors
 from fitline.tables.options import ReadOptions
 from fitline.tables.origin import Origin
 from fitline.tables.ruled import SAMPLE_CELLS, RuledTable
 from fitline.tables.stored import PolarsColumn, Stored
 from fitline.tables.table import Table, Wanted
-from fitline.tables.text import reading_errors
 from fitline.tables.threads import map_in_order
 
 # polars spreads each chunk over the cores itself; more threads here would only take memory.

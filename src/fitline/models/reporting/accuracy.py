@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 from fitline.formula.terms import Terms
-from fitline.inference.folds import Folds, Shuffled, UsableRows, by_group, in_time_order
-from fitline.inference.held_out import k_fold
+from fitline.inference.choice.folds import Folds, Shuffled, UsableRows, by_group, in_time_order
+from fitline.inference.choice.held_out import k_fold
+from fitline.models.choice.resampling import DEFAULT_FOLDS
 from fitline.models.fit import Fit
 from fitline.models.reporting.shapes import unlogged
-from fitline.models.resampling import DEFAULT_FOLDS
 from fitline.present import cells, numbers
 from fitline.present.document import Bullets
 from fitline.present.labels import expression

@@ -1,0 +1,1 @@
+"""Folds, and the held-out errors that choose among models."""

@@ -1,0 +1,205 @@
+"""Cross-validation of least squares, to the accuracy of the fit itself."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from fitline import wide
+from fitline.errors import FitlineError, listing
+from fitline.formula.design import Design
+from fitline.formula.selection import Selection
+from fitline.inference.choice.folds import Folds, single_rows
+from fitline.inference.choice.splits import FoldMoments, fold_moments, span_is_learned
+from fitline.inference.choice.validation import Validation
+from fitline.inference.rows import FittedRows, Rows
+from fitline.moments.moments import Moments, Origin
+from fitline.solvers.least_squares import accurate, better_origin, likely_depth, with_enough_bits
+from fitline.solvers.orthonormal import TooFewBits
+from fitline.solvers.solution import Line, Solution
+from fitline.tables.batch import Array
+from fitline.tables.table import Table
+
+Result = TypeVar("Result")
+
+_ALLOWED_ERROR = 1e-10
+_LEAST_ROOM = 1e-6
+"""Where 1 - leverage is less, dividing by it loses too many digits, and the row is refitted instead."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    moments: Moments
+    solution: Solution
+    """The fit to all the rows."""
+    validation: Validation
+    notes: list[str]
+    baseline_mse: float
+    """The held-out error of always predicting the training rows' mean."""
+
+
+def on_accurate_folds(
+    design: Design,
+    table: Table,
+    selection: Selection,
+    folds: Folds,
+    work: Callable[[FoldMoments, bool], Result],
+) -> Result:
+    """`work(moments, final)`, on deeper moments each time that it raises TooFewBits."""
+    moments: FoldMoments | None = None
+
+    def attempt(depth: int, final: bool) -> Result:
+        nonlocal moments
+        origin = None if moments is None else better_origin(design, moments.total, depth)
+        moments = fold_moments(design, table, selection, folds, depth, origin)
+        return work(moments, final)
+
+    return with_enough_bits(attempt, table, likely_depth(design, table, selection))
+
+
+def require_spare_rows(moments: Moments, solution: Solution) -> None:
+    if solution.rank >= (rows := moments.tally.observations):
+        raise FitlineError(
+            f"The model has {len(solution.slots):,} coefficients and {rows:,} usable rows, so none can be "
+            "held out. Use more rows or fewer terms, or fitline.ridge or fitline.lasso."
+        )
+
+
+def k_fold(design: Design, table: Table, selection: Selection, folds: Folds) -> HeldOut:
+    return on_accurate_folds(design, table, selection, folds, _scored)
+
+
+def _scored(moments: FoldMoments, final: bool) -> HeldOut:
+    design, total = moments.design, moments.total
+    whole = accurate(total, design.slots, final)
+    require_spare_rows(total, whole)
+    squares, doubts, weights, lost = [], [], [], np.zeros(len(design.slots), bool)
+    baseline = 0.0
+    for split in moments.splits(bool(design.spreads) and span_is_learned(design.terms)):
+        line, kept = _training_line(split.train, design.slots, final, whole.absorbed is not None)
+        square, doubt = _squared_error(split.test, _with_unseen_levels(line, design, split.train))
+        squares.append(square)
+        doubts.append(doubt)
+        weights.append(split.test.weight)
+        gap = split.test.means()[total.response] - split.train.means()[total.response]
+        baseline += max(split.test.total_squares(centred=True), 0.0) + split.test.weight * gap * gap
+        if kept.sum() < whole.rank:
+            lost |= whole.kept & ~kept
+    if not final and whole.residual_squares > 0 and sum(doubts) > _ALLOWED_ERROR * sum(squares):
+        raise TooFewBits(1)
+    notes = moments.notes("predicted as the average level") if design.cell_panels else []
+    if notes:
+        lost &= design.slots <= design.response_slot
+    if lost.any():
+        names = listing(design.columns[place].label for place in np.flatnonzero(lost))
+        notes.append(f"Some training sets could not estimate {names}, and predicted without.")
+    errors = (np.array(squares) / weights)[:, None]
+    validation = Validation(moments.folds.description, errors, np.array(weights))
+    return HeldOut(total, whole, validation, notes, baseline / sum(weights))
+
+
+def _training_line(train: Moments, slots: Array, final: bool, absorbing: bool) -> tuple[Line, Array]:
+    """The line, and which of the slots it could estimate."""
+    if not absorbing or (seen := train.diagonal[0] > 0).all():
+        solution = accurate(train, slots, final, _ALLOWED_ERROR)
+        return solution.line, solution.kept
+    # Empty levels would keep the wide factor from being absorbed, so they are taken out.
+    filled = np.append(np.ones(train.core, bool), seen)
+    used = filled[slots]
+    cells = np.flatnonzero(used & (slots >= train.core))
+    if slots[0] == 0 and len(cells) == seen.sum():
+        used[cells[0]] = False  # The baseline is among the empty levels, so another takes its place.
+    by_slot = {
+        name: getattr(train, name)[..., filled] for name in ("products", "noise", "jitter", "rounding")
+    }
+    fewer = replace(train, diagonal=train.diagonal[:, seen], **by_slot)
+    solution = accurate(fewer, (np.cumsum(filled) - 1)[slots[used]], final, _ALLOWED_ERROR)
+    weights = np.zeros((2, train.size))
+    weights[:, filled] = solution.line.weights
+    used[used.copy()] = solution.kept
+    return Line(solution.line.shift, weights), used
+
+
+def _with_unseen_levels(line: Line, design: Design, train: Moments) -> Line:
+    """The line with each level that it never saw given the mean effect of those that it did."""
+    if not design.cell_panels or train.lengths[design.response_slot + 1 :].all():
+        return line
+    weights = line.weights.copy()
+    for panel, offset in design.cell_panels.items():
+        cells = slice(offset, offset + design.width(panel))
+        if (sizes := train.lengths[cells] ** 2).any():
+            weights[:, cells][:, sizes == 0] = (weights[:, cells] @ sizes / sizes.sum())[:, None]
+    return replace(line, weights=weights)
+
+
+def _squared_error(test: Moments, line: Line) -> tuple[float, float]:
+    """The weighted sum of the line's squared errors on these rows, and a bound on its own rounding."""
+    if line.shift is not test.origin.shift:
+        test = test.about(Origin(line.shift, test.origin.anchor))
+    anchor = np.zeros(test.size)
+    anchor[: test.response] = test.origin.anchor[:-1]
+    anchor[test.response] = 1.0
+    # The errors are the columns times `mix`. Products with cells beyond the core are stored once, not twice.
+    twice = np.where(np.arange(test.size) < test.core, 1.0, 2.0)
+    if test.depth == 0:
+        mix = anchor - line.weights[0] - line.weights[1]
+        square = (
+            mix[: test.core] @ test.products[0] @ (twice * mix) + test.diagonal[0] @ mix[test.core :] ** 2
+        )
+        return max(float(square), 0.0), float(np.sum((test.noise * mix) ** 2))
+    scale = wide.power_of_two(test.lengths)
+    mix = np.array(wide.pair_sum((anchor, 0.0), tuple(-line.weights))) * scale
+    pulls = wide.matmul(test.products / scale, (twice * mix)[:, :, None], test.depth + 1)[:, :, 0]
+    outer = [
+        wide.two_product(word / scale[test.core :], part[test.core :])
+        for word in test.diagonal
+        for part in mix
+    ]
+    pulls = np.hstack([pulls, wide.total([word for pair in outer for word in pair], len(pulls))]) / scale
+    square = math.fsum(np.concatenate([wide.dot(pulls, part) for part in mix]))
+    return max(square, 0.0), float(np.sum((test.noise * mix[0] / scale) ** 2))
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Sums over rows of their weight w and their squared error e when left out."""
+
+    count: float
+    weight: float
+    squares: float
+    """The sum of w e."""
+    fourths: float
+    """The sum of w e², with e in units of the fit's own mean square, which keeps it within range."""
+    unsettled: Array
+    """The positions of the rows not counted, because the fit passes through them."""
+
+    def __add__(self, other: "LeftOut") -> "LeftOut":
+        sums = (self.count + other.count, self.weight + other.weight, self.squares + other.squares)
+        return LeftOut(*sums, self.fourths + other.fourths, np.append(self.unsettled, other.unsettled))
+
+
+def leave_one_out(rows: FittedRows) -> tuple[float, float, list[str]]:
+    """The mean squared error, its standard error, and notes. A row's error is residual / (1 - leverage)."""
+    frequency, unit = rows.selection.frequency, rows.solution.residual_squares / rows.moments.weight or 1.0
+
+    def sums(errors: Array, weights: Array, unsettled: Array) -> LeftOut:
+        count = weights.sum() if frequency else len(weights)
+        squares, fourths = float(weights @ errors), float(weights @ (errors / unit) ** 2)
+        return LeftOut(count, weights.sum(), squares, fourths, unsettled)
+
+    def work(part: Rows) -> LeftOut:
+        room = 1 - part.unit_leverages * (1.0 if frequency else part.weights)
+        fine = room > _LEAST_ROOM
+        return sums((part.residuals[fine] / room[fine]) ** 2, part.weights[fine], part.positions[~fine])
+
+    total, notes = rows.reduce(work, LeftOut.__add__), []
+    if len(total.unsettled):
+        folds = single_rows(total.unsettled, "Leaving out the rows that have a coefficient to themselves")
+        refits = k_fold(rows.design, rows.table, rows.selection, folds)
+        total += sums(refits.validation.errors[:, 0], refits.validation.weights, total.unsettled[:0])
+        notes = refits.notes
+    mse = total.squares / total.weight
+    spread = max(total.fourths / total.weight - (mse / unit) ** 2, 0.0)
+    return float(mse), unit * math.sqrt(spread / (total.count - 1)), notes

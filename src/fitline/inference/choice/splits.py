@@ -1,0 +1,198 @@
+"""The moments of each fold from one pass, and from them each fold's training and held-out moments."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import accumulate
+from operator import add
+
+import numpy as np
+
+from fitline.errors import FitlineError, listing
+from fitline.formula.block import Block
+from fitline.formula.design import Design
+from fitline.formula.learn import learn
+from fitline.formula.selection import Selection
+from fitline.formula.terms import Terms
+from fitline.formula.variables import Numeric, Variable, walk
+from fitline.inference.choice.folds import Folds, InTimeOrder, Shuffled
+from fitline.moments.moments import Moments, Origin
+from fitline.moments.summarise import Summariser, best_origin, checked, plan
+from fitline.tables.batch import Array, Batch
+from fitline.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Split:
+    fold: int
+    train: Moments
+    test: Moments
+
+
+@dataclass(frozen=True)
+class _Dealer:
+    """Batch -> the moments of each part, the first carrying the dropped rows."""
+
+    summariser: Summariser
+    folds: Folds
+
+    def __call__(self, batch: Batch) -> list[Moments]:
+        summariser = self.summariser
+        if (
+            summariser.design.is_plain
+            and not summariser.expect_gaps
+            and summariser.selection.takes_all_complete(batch)
+        ):
+            # A gap anywhere shows in the sums, so clean data needs no scan.
+            parts = self._of_clean(batch, summariser.weighted(batch, summariser.design.block(batch, None)))
+            if np.isfinite(sum(part.noise for part in parts)).all():
+                return parts
+        block, dropped = summariser.block(batch)
+        return [
+            summariser.of_block(batch, block.only(rows), Counter() if part else dropped)
+            for part, rows in enumerate(self.folds.deal(batch, block.rows))
+        ]
+
+    def _of_clean(self, batch: Batch, block: Block) -> list[Moments]:
+        summariser, folds, origin = self.summariser, self.folds, self.summariser.origin
+        if not (summariser.compiled and summariser.depth == 0 and origin and isinstance(folds, Shuffled)):
+            return [
+                summariser.of_block(batch, block.only(rows), Counter()) for rows in folds.deal(batch, None)
+            ]
+        from fitline.moments.kernel import dealt_sums
+
+        listed, first, hands = folds.stretches(batch)
+        sums = dealt_sums(block, origin, listed, first, hands)
+        if block.weights is None:
+            # Only the number of rows is still needed, so any rows will do.
+            blocks = [block.part(0, len(rows) + len(hands) * folds.stretch // folds.parts) for rows in listed]
+        else:
+            blocks = [block.only(rows) for rows in folds.deal(batch, None)]
+        return [
+            summariser.of_block(batch, one, Counter(), own) for one, own in zip(blocks, sums, strict=True)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class FoldMoments:
+    design: Design
+    table: Table
+    selection: Selection
+    folds: Folds
+    parts: list[Moments]
+
+    @cached_property
+    def total(self) -> Moments:
+        return checked(self.design, self._from_here[0])
+
+    @cached_property
+    def _from_here(self) -> list[Moments]:
+        return list(accumulate(reversed(self.parts)))[::-1]
+
+    def splits(self, relearn: bool) -> Iterator[Split]:
+        """Each fold that has rows. With `relearn`, centres and polynomials come from its training rows."""
+        folds, before = self.folds, None
+        for fold, test in enumerate(self.parts):
+            # Adding the other folds, unlike subtracting this one, leaves no trace of it in the rounding.
+            after = [] if isinstance(folds, InTimeOrder) else self._from_here[fold + 1 : fold + 2]
+            others = after if before is None else [before, *after]
+            before = test if before is None else before + test
+            if fold not in folds.tested or not test.tally.rows:
+                continue
+            if not any(other.tally.rows for other in others):
+                raise FitlineError("Cross-validation needs usable rows in at least two folds. Use more rows.")
+            yield self._relearned(fold) if relearn else Split(fold, reduce(add, others), test)
+
+    def _relearned(self, fold: int) -> Split:
+        design = learned_without(self.design, self.table, self.selection, self.folds, fold)
+        sides = _Sides(3, "", self.folds, fold)
+        train, test, _ = fold_moments(design, self.table, self.selection, sides, self.total.depth).parts
+        return Split(fold, train, test)
+
+    def notes(self, treatment: str) -> list[str]:
+        present = np.array([part.lengths > 0 for part in self.parts])
+        return unseen_level_notes(self.design, self.folds, present, treatment)
+
+
+@dataclass(frozen=True)
+class _Sides(Folds):
+    """A fold's training rows, its own, and the rest."""
+
+    folds: Folds
+    fold: int
+
+    def labels(self, batch: Batch) -> Array:
+        labels = self.folds.labels(batch)
+        return np.where(self.folds.trains(labels, self.fold), 0, np.where(labels == self.fold, 1, 2))
+
+
+def fold_moments(
+    design: Design, table: Table, selection: Selection, folds: Folds, depth: int, origin: Origin | None = None
+) -> FoldMoments:
+    summariser = plan(design, table, selection, depth, origin)
+    if summariser.origin is None and table.in_memory:
+        # Folds about one origin add without being moved.
+        pilot = table.reduce(summariser.wanted, summariser, Moments.__add__, summariser.batch_rows)
+        anchored = checked(design, pilot).tally.rows > pilot.size + 16
+        summariser = replace(summariser, origin=best_origin(pilot, design.terms.intercept, anchored))
+    size = summariser.batch_rows
+    if design.is_plain and table.in_memory and table.rows:
+        # Each batch costs a set of moments for every fold, so there are as few as the threads can share.
+        size = max(size // 4, min(4 * size, -(-table.rows // (os.cpu_count() or 1))))
+    parts = table.reduce(summariser.wanted, _Dealer(summariser, folds), _add_each, size)
+    return FoldMoments(design, table, selection, folds, parts)
+
+
+def _add_each(first: list[Moments], second: list[Moments]) -> list[Moments]:
+    return list(map(add, first, second))
+
+
+def learned_without(design: Design, table: Table, selection: Selection, folds: Folds, fold: int) -> Design:
+    """The design with the same levels, but centres, scales and polynomials from a fold's training rows."""
+    training = replace(selection, subset=lambda batch: folds.trains(folds.labels(batch), fold))
+    numerics = dict.fromkeys(design.terms.numerics[:-1])
+    terms = tuple(replace(design.terms.terms[0], variables=(v,), contrasted=(False,)) for v in numerics)
+    return replace(design, spreads=learn(replace(design.terms, terms=terms), table, training).spreads)
+
+
+def span_is_learned(terms: Terms) -> bool:
+    """Whether least squares would predict differently had center, scale or poly learned from other rows."""
+    sets: set[frozenset[Variable]] = {frozenset(term.variables) for term in terms.terms} | (
+        {frozenset()} if terms.intercept else set()
+    )
+
+    def learners(variable: Numeric) -> list[bool]:
+        """For each call that learns, whether it is outermost."""
+        calls = [
+            node for node in walk(variable.node) if node.op == "call" and node.value in ("center", "scale")
+        ]
+        return [node is variable.node for node in calls] + [True] * bool(variable.degree and not variable.raw)
+
+    return bool(learners(terms.response)) or any(
+        not all(found) or any(members - {variable} not in sets for members in sets if variable in members)
+        for variable in terms.numerics[:-1]
+        if (found := learners(variable))
+    )
+
+
+def unseen_level_notes(design: Design, folds: Folds, present: Array, treatment: str) -> list[str]:
+    """Names the levels that some fold has and its training rows lack. `present` is parts x slots."""
+    in_time = isinstance(folds, InTimeOrder)
+    elsewhere = (present.cumsum(axis=0) if in_time else present.sum(axis=0)) > present
+    unseen = (present & ~elsewhere)[list(folds.tested)].sum(axis=0)
+    names: dict[frozenset[str], None] = {}
+    labels = []
+    for panel, offset in sorted(design.cell_panels.items(), key=lambda item: len(item[0].factors)):
+        levels = [design.levels[factor.column] for factor in panel.factors]
+        for cell in np.flatnonzero(unseen[offset : offset + design.width(panel)]):
+            codes = np.unravel_index(cell, [len(own) for own in levels])
+            parts = [f"{f.column} = {own[c]}" for f, own, c in zip(panel.factors, levels, codes, strict=True)]
+            if frozenset(parts) not in names and not any(frozenset([part]) in names for part in parts):
+                names[frozenset(parts)] = None
+                labels.append(" with ".join(parts))
+    if not labels:
+        return []
+    where = "First seen in a held-out period" if in_time else "Found in one fold only"
+    return [f"{where}, and so {treatment} when held out: {listing(labels)}."]

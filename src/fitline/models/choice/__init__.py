@@ -1,0 +1,1 @@
+"""Cross-validated, penalised, least angle and subset models."""

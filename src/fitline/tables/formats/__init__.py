@@ -1,0 +1,1 @@
+"""File formats, and finding the table in a file."""

@@ -1,0 +1,1 @@
+"""Tables whose passes run on Dask."""
