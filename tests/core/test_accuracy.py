@@ -173,3 +173,12 @@ def test_orthogonal_polynomials_keep_a_near_perfect_fit():
     data = {"x": x, "y": x**3 + 1e-11 * noise}
     raw, orthogonal = (fitline.ols(f"y ~ poly(x, 3, raw={flag})", data) for flag in (True, False))
     assert orthogonal.sigma == pytest.approx(raw.sigma, rel=1e-12, abs=0)
+
+
+def test_an_updated_polynomial_keeps_a_near_perfect_fit():
+    x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    x.sort()
+    y = 5 + x**3 + 1e-10 * noise
+    fit = fitline.ols("y ~ poly(x, 3)", {"x": x[:50], "y": y[:50]}).update({"x": x[50:], "y": y[50:]})
+    whole = fitline.ols("y ~ poly(x, 3)", {"x": x, "y": y})
+    assert correct_digits(fit, whole.coef, whole.se) >= 11

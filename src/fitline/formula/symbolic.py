@@ -94,7 +94,7 @@ def columns(variable: Numeric, spreads: Mapping[str, Spread]) -> list[Polynomial
         return [reduce(product, [value] * power) for power in range(1, (variable.degree or 1) + 1)]
     spread = spreads[canonical(variable.node)]
     standard, norms = _standard(value, spread), list(map(Fraction, spread.norms))
-    basis = [{}, combination([(1 / norms[0], ONE)])]
+    basis = [{}, combination([(1 / spread.norms[0], ONE)])]  # Rounded, as it is when rows are evaluated.
     for order in range(variable.degree):
         raised = product(standard, basis[-1])
         parts = [
