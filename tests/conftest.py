@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
@@ -29,3 +31,35 @@ def shared_data():
 @pytest.fixture
 def twelve():
     return pl.read_csv(ROOT / "tests" / "data" / "twelve.csv")
+
+
+@pytest.fixture(scope="session")
+def sales():
+    """The first level of g, and so its baseline, appears only in the last rows."""
+    random, n = np.random.default_rng(0), 4000
+    x, z = np.sort(random.uniform(1, 9, n)), random.normal(size=n)
+    g = np.where(np.arange(n) < n - 30, random.choice(list("mno"), n), "a")
+    y = 3 + x - 0.1 * x**2 + z + (g == "n") + random.normal(size=n) * np.sqrt(x)
+    z[::97] = np.nan
+    others = {"w": random.uniform(0.5, 2, n), "firm": random.integers(0, 40, n)}
+    return pd.DataFrame({"x": x, "z": z, "g": g, **others, "y": y})
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two worker processes on loopback."""
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    ) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    with cluster.get_client() as connected:
+        yield connected

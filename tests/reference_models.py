@@ -1,4 +1,4 @@
-"""The tables and models of tests/analysis/reference.R, and its figures."""
+"""The tables and models of tests/inference/reference.R, and its figures."""
 
 import json
 import warnings
@@ -9,7 +9,7 @@ import polars as pl
 
 import fitline
 
-FIGURES = json.loads((Path(__file__).parent / "analysis" / "reference.json").read_text())
+FIGURES = json.loads((Path(__file__).parent / "inference" / "reference.json").read_text())
 
 
 def extended(table, gapped):

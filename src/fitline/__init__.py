@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from fitline.errors import FitlineError, FitlineWarning
 
 if TYPE_CHECKING:
+    from fitline.data.source import example as example
+    from fitline.data.source import read as read
     from fitline.models.choice.cross_validation import cross_validate as cross_validate
     from fitline.models.choice.lars import lars as lars
     from fitline.models.choice.penalised import elastic_net as elastic_net
@@ -24,9 +26,7 @@ if TYPE_CHECKING:
     from fitline.models.nested import anova as anova
     from fitline.models.ols import ols as ols
     from fitline.models.saving.storage import load as load
-    from fitline.models.side_by_side import table as table
-    from fitline.tables.source import example as example
-    from fitline.tables.source import read as read
+    from fitline.output.side_by_side import table as table
 
 __version__ = "0.1.0"
 
@@ -40,14 +40,14 @@ _HOMES = {
     "cross_validate": "models.choice.cross_validation",
     "describe": "models.describe",
     "elastic_net": "models.choice.penalised",
-    "example": "tables.source",
+    "example": "data.source",
     "lars": "models.choice.lars",
     "lasso": "models.choice.penalised",
     "load": "models.saving.storage",
     "ols": "models.ols",
-    "read": "tables.source",
+    "read": "data.source",
     "ridge": "models.choice.penalised",
-    "table": "models.side_by_side",
+    "table": "output.side_by_side",
 }
 __all__ = ["FitlineError", "FitlineWarning"]
 __all__ += list(_HOMES)

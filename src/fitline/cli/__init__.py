@@ -13,8 +13,8 @@ from typing import Any
 import click
 
 from fitline import __version__
+from fitline.document.parts import printable
 from fitline.errors import FitlineError, FitlineWarning
-from fitline.present.document import printable
 
 _COMMANDS = ("report", "fit", "compare", "select", "predict", "update", "describe", "examples")
 

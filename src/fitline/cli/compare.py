@@ -30,7 +30,7 @@ def command(model: ModelArguments, as_json: bool, plot: str | None, **options: A
         **options,
     )
     if plot:
-        from fitline.present.plots.canvas import save_figure
+        from fitline.document.canvas import save_figure
 
         save_figure(comparison.plot(), plot)
     show(comparison.to_dict() if as_json else comparison)

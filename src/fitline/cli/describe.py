@@ -5,9 +5,9 @@ import click
 from fitline.atomic import refuse_inputs
 from fitline.cli.output import json_option, plot_option, show
 from fitline.cli.reading import reading_options
+from fitline.data.options import ReadKeywords
+from fitline.data.source import open_table
 from fitline.models.describe import describe
-from fitline.tables.options import ReadKeywords
-from fitline.tables.source import open_table
 
 
 @click.command("describe")
@@ -28,7 +28,7 @@ def command(
     refuse_inputs([plot], table.paths)
     description = describe(table, columns or None)
     if plot:
-        from fitline.present.plots.canvas import save_figure
+        from fitline.document.canvas import save_figure
 
         save_figure(description.plot(), plot)
     show(description.to_dict() if as_json else description)

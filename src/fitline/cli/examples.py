@@ -3,8 +3,8 @@
 import click
 
 from fitline.cli.output import show
-from fitline.present.document import Facts, Heading, Part, as_text
-from fitline.tables.examples import EXAMPLES
+from fitline.data.examples import EXAMPLES
+from fitline.document.parts import Facts, Heading, Part, as_text
 
 
 @click.command("examples")

@@ -57,7 +57,7 @@ def command(
     if save:
         fit.save(save)
     if plot:
-        from fitline.present.plots.canvas import save_figure
+        from fitline.document.canvas import save_figure
 
         save_figure(fit.plot(), plot)
     if as_json:

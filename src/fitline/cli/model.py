@@ -9,13 +9,13 @@ from typing import Any
 import click
 
 from fitline.cli.reading import reading_options
+from fitline.data.options import ReadKeywords
+from fitline.data.source import open_table
+from fitline.data.table import Table
+from fitline.document.parts import printable
 from fitline.errors import FitlineError, listing
 from fitline.formula.terms import default_formula, terms_for
 from fitline.inference.covariance import parse_errors
-from fitline.present.document import printable
-from fitline.tables.options import ReadKeywords
-from fitline.tables.source import open_table
-from fitline.tables.table import Table
 
 Command = Callable[..., Any]
 
@@ -54,7 +54,7 @@ def open_data(data: str, reading: ReadKeywords, scheduler: str | None) -> Table:
     table = open_table(data, **reading)
     if scheduler is None:
         return table
-    from fitline.tables.remote.scheduled import ScheduledFiles, connected
+    from fitline.data.dask.scheduled import ScheduledFiles, connected
 
     table = ScheduledFiles(table)
     click.get_current_context().with_resource(connected(scheduler))

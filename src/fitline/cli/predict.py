@@ -7,10 +7,10 @@ import click
 
 from fitline.atomic import refuse_inputs
 from fitline.cli.reading import reading_options
+from fitline.data.options import ReadKeywords
+from fitline.document import numbers
+from fitline.document.parts import printable
 from fitline.models.saving.storage import load
-from fitline.present import numbers
-from fitline.present.document import printable
-from fitline.tables.options import ReadKeywords
 
 
 @click.command("predict")
@@ -46,8 +46,8 @@ def command(
     fitline fit example:auto_insurance --save model.json
     fitline predict model.json new.csv --interval prediction -o predicted.xlsx
     """
+    from fitline.document.table_files import check_fits_a_sheet, table_format, write_csv, write_table
     from fitline.models.predictions import Predictions
-    from fitline.present.table_files import check_fits_a_sheet, table_format, write_csv, write_table
 
     if weights is not None and interval != "prediction":
         raise click.UsageError("--weights only matters to --interval prediction.")

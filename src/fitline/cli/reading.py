@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from fitline.tables.options import DATE_ORDERS, ReadKeywords
+from fitline.data.options import DATE_ORDERS, ReadKeywords
 
 _OPTIONS = (
     click.option("--sep", metavar="CHAR", help="What separates the cells: a character, 'tab' or 'space'."),

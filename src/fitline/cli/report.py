@@ -8,9 +8,9 @@ from click.core import ParameterSource
 
 from fitline.cli.model import ModelArguments, holdout_options, model_arguments, se_option
 from fitline.cli.output import show
+from fitline.document.parts import printable
 from fitline.inference.covariance import parse_errors
 from fitline.models.ols import ols
-from fitline.present.document import printable
 
 
 def _command_line(context: click.Context) -> str:
@@ -51,7 +51,7 @@ def command(model: ModelArguments, se: str, title: str | None, output: str, **ho
     fitline report example:diabetes -o report.html
     fitline report sales.xlsx "log(price) ~ area * city" --se hc3 -o report.xlsx
     """
-    from fitline.models.reporting import check_destination, write_report
+    from fitline.output.contents import check_destination, write_report
 
     check_destination(output, list(model.table.paths))
     fit = ols(

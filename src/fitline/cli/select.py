@@ -99,7 +99,7 @@ def command(
     if save:
         result.save(save)
     if plot:
-        from fitline.present.plots.canvas import save_figure
+        from fitline.document.canvas import save_figure
 
         save_figure(result.plot(), plot)
     show(result.to_dict() if as_json else result)

@@ -6,11 +6,11 @@ from fitline.atomic import refuse_inputs
 from fitline.cli.model import open_data, scheduler_option
 from fitline.cli.output import json_option, show
 from fitline.cli.reading import reading_options
+from fitline.data.options import ReadKeywords
 from fitline.errors import FitlineError
 from fitline.models.fit import Fit
 from fitline.models.saving.storage import load
 from fitline.models.updating import check_updatable
-from fitline.tables.options import ReadKeywords
 
 
 @click.command("update")

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.data.batch import Array, Kind
 from fitline.diagnostics import serial
 from fitline.diagnostics.curvature import Bend, bends, numeric_values
 from fitline.diagnostics.spread import STANDARD_SQUARES, on_predictor
@@ -18,8 +19,7 @@ from fitline.diagnostics.verdicts import Check, finding
 from fitline.formula.design import Design
 from fitline.formula.syntax import quote
 from fitline.inference.covariance import MAX_LAGS, Errors
-from fitline.inference.distributions import chi_squared_p_value
-from fitline.tables.batch import Array, Kind
+from fitline.numerics.distributions import chi_squared_p_value
 
 _ALPHA = 0.01
 _ENOUGH_DF = 30

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.formula.design import Design
 from fitline.inference.anova import kept_among, term_slots
 from fitline.inference.meat import whitened_contrasts
@@ -13,7 +14,6 @@ from fitline.inference.wald import selecting
 from fitline.moments.moments import Moments, Origin
 from fitline.solvers.exact import solve
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array
 
 MAX_CONDITIONED = 2000
 

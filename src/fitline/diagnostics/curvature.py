@@ -7,14 +7,14 @@ from itertools import combinations
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.diagnostics.auxiliary import project
 from fitline.diagnostics.survey import Sample
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.syntax import quote
 from fitline.formula.variables import MAX_DEGREE, Numeric
-from fitline.inference.distributions import t_p_value
-from fitline.tables.batch import Array
+from fitline.numerics.distributions import t_p_value
 
 _MOST_PAIRED = 12
 

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.inference.distributions import t_critical, t_p_value
+from fitline.data.batch import Array
 from fitline.inference.meat import Whitener
 from fitline.inference.rows import FittedRows, Rows
 from fitline.inference.sandwich import FULL_LEVERAGE
-from fitline.tables.batch import Array
+from fitline.numerics.distributions import t_critical, t_p_value
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.tables.batch import Array
+from fitline.data.batch import Array
 
 MAX_SHAPIRO = 5000
 

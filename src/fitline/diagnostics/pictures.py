@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.diagnostics.influence import Points
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey
 from fitline.inference.meat import whitened_contrasts
 from fitline.inference.wald import selecting
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array
 
 _MOST_QUANTILES = 2000
 

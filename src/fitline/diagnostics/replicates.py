@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fitline.data.batch import Array, Kind
 from fitline.formula.design import as_coded
 from fitline.inference.rows import FittedRows, Rows
 from fitline.inference.totals import Grouped, Totals, grouped
-from fitline.tables.batch import Array, Kind
 
 MAX_GROUPS = 100_000
 

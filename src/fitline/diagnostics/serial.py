@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.diagnostics.auxiliary import explained
 from fitline.diagnostics.influence import Points, Scale
 from fitline.inference.lagged import Lagged, Stretch
 from fitline.inference.meat import Whitened, Whitener
 from fitline.inference.rows import FittedRows, Rows
-from fitline.tables.batch import Array
 
 MAX_LAGS = 1000
 _EXACT_BELOW = 100

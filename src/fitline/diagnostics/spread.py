@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.diagnostics.auxiliary import explained, project
 from fitline.diagnostics.influence import Points, Scale
-from fitline.inference.distributions import chi_squared_p_value
 from fitline.inference.meat import Meat, Whitened
 from fitline.inference.rows import FittedRows, Rows
-from fitline.tables.batch import Array
+from fitline.numerics.distributions import chi_squared_p_value
 
 MAX_WHITE = 20
 """The most predictors whose squares and products White's test takes."""

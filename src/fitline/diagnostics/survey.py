@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch, Coded, Column
 from fitline.diagnostics.auxiliary import explained
 from fitline.diagnostics.influence import Points, Scale
 from fitline.diagnostics.normality import Shape
@@ -18,7 +19,6 @@ from fitline.inference.goodness import Goodness
 from fitline.inference.lagged import Stretch
 from fitline.inference.meat import Whitened, Whitener
 from fitline.inference.rows import FittedRows, Rows
-from fitline.tables.batch import Array, Batch, Coded, Column
 
 MOST_NOTABLE = 100
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2_000_000

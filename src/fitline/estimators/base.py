@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError, check_choice
 from fitline.estimators.training import Training
-from fitline.tables.batch import Array
 
 _SWITCHES = ("fit_intercept", "copy_X", "positive", "warm_start", "store_cv_results", "alpha_per_target")
 _RANGES = {"tol": (0, np.inf), "max_iter": (1, np.inf), "l1_ratio": (0, 1)}

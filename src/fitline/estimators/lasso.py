@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.estimators.base import LinearEstimator, check_number, penalties
 from fitline.inference.choice.sample import each_split
@@ -13,7 +14,6 @@ from fitline.solvers.active_set import solver_for
 from fitline.solvers.elastic_net import Penalty, duality_gap, elastic_net_path, largest_alpha
 from fitline.solvers.products import Products
 from fitline.solvers.ridge import ridge_path
-from fitline.tables.batch import Array
 
 _MATRIX_COLUMNS = 500
 """For one alpha and more columns than this, most of X'X would go unused."""

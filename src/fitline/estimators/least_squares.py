@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from fitline.data.batch import Array, Kind
+from fitline.data.matrix import array_names
 from fitline.errors import FitlineError
 from fitline.estimators.base import LinearEstimator
 from fitline.estimators.training import MATRIX_COLUMNS, Training
@@ -25,8 +27,6 @@ from fitline.solvers.least_squares import ALLOWED_ERROR, least_squares, spans_co
 from fitline.solvers.products import EPSILON
 from fitline.solvers.ridge import ridge_path
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array, Kind
-from fitline.tables.matrix import array_names
 
 _WIDE_MOMENT_COLUMNS = 200
 _DENSIFIED_CELLS = 1 << 22

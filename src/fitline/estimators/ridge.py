@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.estimators.base import LinearEstimator, penalties
 from fitline.estimators.training import Training
@@ -16,7 +17,6 @@ from fitline.inference.choice.sample import each_split
 from fitline.solvers.elastic_net import Penalty, elastic_net_path
 from fitline.solvers.products import Products
 from fitline.solvers.ridge import ridge_path
-from fitline.tables.batch import Array
 
 
 def _solved(products: Products, alphas: Array) -> Array:

@@ -10,6 +10,8 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils import assert_all_finite
 
+from fitline.data.batch import Array, Column, Kind
+from fitline.data.matrix import MatrixTable, array_names
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.learn import learn
@@ -22,8 +24,6 @@ from fitline.moments.moments import Moments
 from fitline.moments.summarise import summarise
 from fitline.solvers.from_moments import matrix_products
 from fitline.solvers.products import Products, RowProducts, row_products
-from fitline.tables.batch import Array, Column, Kind
-from fitline.tables.matrix import MatrixTable, array_names
 
 _SMALL_CELLS = 1 << 16
 _SPARSE_MATRIX_COLUMNS = 1_000

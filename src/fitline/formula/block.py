@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fitline import wide
-from fitline.tables.batch import Array
-from fitline.wide import Wide
+from fitline.data.batch import Array
+from fitline.numerics import wide
+from fitline.numerics.wide import Wide
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch, Coded, Kind
+from fitline.data.cleaning.numerals import number_label
 from fitline.errors import RowError, listing
 from fitline.formula.block import Block, Cells
 from fitline.formula.evaluate import Evaluator, Spread
 from fitline.formula.terms import Term, Terms
 from fitline.formula.variables import Factor, Numeric
-from fitline.tables.batch import Array, Batch, Coded, Kind
-from fitline.tables.cells.numerals import number_label
-from fitline.wide import Pair
+from fitline.numerics.wide import Pair
 
 
 class Panel(NamedTuple):

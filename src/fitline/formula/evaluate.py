@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline import wide
+from fitline.data.batch import Array, Batch, Coded
 from fitline.errors import RowError
 from fitline.formula.syntax import Node
 from fitline.formula.variables import ELEMENTARY, MAX_DEGREE, Numeric, canonical, constant
-from fitline.tables.batch import Array, Batch, Coded
-from fitline.wide import Pair
+from fitline.numerics import wide
+from fitline.numerics.wide import Pair
 
 _PLAIN = {"+": operator.add, "*": operator.mul, "/": operator.truediv}
 _PRECISE = {"+": wide.pair_sum, "*": wide.pair_product, "/": wide.pair_quotient}

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.syntax import Node
 from fitline.formula.variables import Numeric, canonical, walk
-from fitline.tables.batch import Array
 
 Step = Callable[[Array], tuple[Array, Array | float, Array | bool]]
 """From a function's values: its arguments, their derivatives, and whether it takes those values at all.

@@ -7,6 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch
+from fitline.data.table import Table
 from fitline.errors import FitlineError, listing, suggestion
 from fitline.formula.design import Design, as_coded, check_finite
 from fitline.formula.evaluate import Evaluator, Spread
@@ -14,8 +16,6 @@ from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node, quote
 from fitline.formula.terms import Terms
 from fitline.formula.variables import Factor, canonical, walk
-from fitline.tables.batch import Array, Batch
-from fitline.tables.table import Table
 
 MAX_COLUMNS = 10_000
 MAX_LEVELS = 100_000

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch, Kind
+from fitline.data.table import NoRowsError, Table, Wanted
 from fitline.formula import symbolic
 from fitline.formula.design import Design, Panel
 from fitline.formula.learn import Lesson, Seen, learn, ordered_levels
@@ -16,8 +18,6 @@ from fitline.formula.selection import Selection
 from fitline.formula.symbolic import ONE, Polynomial, Span, moved_error
 from fitline.formula.syntax import Node
 from fitline.formula.variables import Numeric
-from fitline.tables.batch import Array, Batch, Kind
-from fitline.tables.table import NoRowsError, Table, Wanted
 
 
 def relearn(old: Design, observations: int, table: Table, selection: Selection) -> Design:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch, Kind, is_missing
 from fitline.errors import RowError
-from fitline.tables.batch import Array, Batch, Kind, is_missing
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from fitline.data.batch import Kind
+from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.syntax import Formula, Node, fail, parse, quote
 from fitline.formula.variables import (
@@ -15,8 +17,6 @@ from fitline.formula.variables import (
     as_polynomial,
     constant,
 )
-from fitline.tables.batch import Kind
-from fitline.tables.table import Table
 
 MAX_TERMS = 100_000
 _MAX_PRODUCTS = 2_000_000

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.moments.moments import Moments
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array
 
 ALL_DIGITS = 15
 ENOUGH_DIGITS = 6

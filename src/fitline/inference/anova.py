@@ -7,18 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.inference.averaged import averaged_contrasts
 from fitline.inference.covariance import Covariance, covariance
-from fitline.inference.distributions import f_p_value
 from fitline.inference.meat import MAX_JOINT
 from fitline.inference.rows import FittedRows
 from fitline.inference.wald import effects, selecting
 from fitline.moments.moments import Moments
+from fitline.numerics.distributions import f_p_value
 from fitline.solvers.exact import solve
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array
 
 _FEW = 64
 _NONE = np.empty(0, np.intp)

@@ -5,11 +5,11 @@ That is what the term's coefficients would be under sum coding, so it does not d
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.formula.design import Design
 from fitline.formula.terms import Term
 from fitline.formula.variables import Factor
 from fitline.inference.wald import check_joint
-from fitline.tables.batch import Array
 
 _INTERCEPT = Term((), ())
 

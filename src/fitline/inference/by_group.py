@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch
+from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError
 from fitline.formula.design import Design, as_coded
 from fitline.formula.learn import checked_design, ordered_levels
@@ -19,8 +21,6 @@ from fitline.inference.covariance import Errors
 from fitline.moments.by_group import GroupPass, GroupSums, TooManyProducts, group_codes
 from fitline.solvers.by_group import GroupSolutions
 from fitline.solvers.least_squares import ALLOWED_ERROR
-from fitline.tables.batch import Array, Batch
-from fitline.tables.table import Table, Wanted
 
 MAX_GROUPS = 1_000_000
 _MOST_SLOTS = 64

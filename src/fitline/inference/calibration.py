@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.inverse import invert
 from fitline.inference.covariance import Covariance
-from fitline.inference.distributions import t_critical
-from fitline.tables.batch import Array, Batch
+from fitline.numerics.distributions import t_critical
 
 
 def calibrate(

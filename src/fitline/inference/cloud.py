@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.tables.batch import Array
+from fitline.data.batch import Array
 
 MOST_POINTS = 5000
 """Beyond this many, marks would hide one another, so the points are counted on a grid."""

@@ -7,6 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.data.batch import Array, Kind
+from fitline.data.names import fold
 from fitline.errors import FitlineError
 from fitline.formula.block import Block
 from fitline.inference.goodness import Goodness
@@ -14,8 +16,6 @@ from fitline.inference.meat import MAX_JOINT, Whitener
 from fitline.inference.rows import FittedRows
 from fitline.inference.sandwich import Sandwich, clustered, heteroskedastic, newey_west
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array, Kind
-from fitline.tables.names import fold
 
 MAX_LAGS = 10_000
 # A robust variance this far below the classical one is what rounding left of zero.

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.formula.block import Block
 from fitline.moments.moments import Moments
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array
 
 # A part this much smaller than a relation's largest is what rounding left of zero.
 _NEGLIGIBLE = 1e-7

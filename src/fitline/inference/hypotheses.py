@@ -9,13 +9,13 @@ from typing import NoReturn
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError, suggestion
 from fitline.formula.design import Design
 from fitline.inference.covariance import Covariance
-from fitline.inference.distributions import f_p_value
 from fitline.inference.meat import whitened_contrasts
 from fitline.inference.wald import check_joint, effects
-from fitline.tables.batch import Array
+from fitline.numerics.distributions import f_p_value
 
 MAX_NESTING = 40
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from fitline.tables.batch import Array
+from fitline.data.batch import Array
 
 _MOST_CELLS = 1 << 22
 

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.formula.block import Block
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array
 
 MAX_JOINT = 3000
 """The most coefficients that are tested jointly, or whose whole robust covariance is kept."""

@@ -8,14 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch, Kind
+from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
 from fitline.moments.moments import Moments
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array, Batch, Kind
-from fitline.tables.table import Table
 
 Result = TypeVar("Result")
 

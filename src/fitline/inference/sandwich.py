@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.formula.design import as_coded
 from fitline.inference.lagged import Lagged, Stretch
 from fitline.inference.meat import MAX_JOINT, Meat, Whitened, Whitener
 from fitline.inference.rows import FittedRows, Rows
 from fitline.inference.totals import Grouped, Totals, grouped, numbered
-from fitline.tables.batch import Array
 
 FULL_LEVERAGE = 1 - 1e-10
 """From here on a row counts as fitted by a coefficient of its own, and its residual as rounding."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch
 from fitline.formula.block import Block
 from fitline.formula.design import Design, as_coded
 from fitline.formula.selection import Selection
 from fitline.solvers.solution import Line
-from fitline.tables.batch import Array, Batch
 
 _RUN = 1 << 16
 

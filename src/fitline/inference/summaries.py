@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch, Coded, Kind
+from fitline.data.threads import map_in_order
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
-from fitline.tables.batch import Array, Batch, Coded, Kind
-from fitline.tables.threads import map_in_order
 
 MOST_CORRELATED = 200
 MOST_LEVELS = 100_000

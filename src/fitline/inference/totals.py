@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.inference.meat import group_sums
-from fitline.tables.batch import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.inference.covariance import Covariance
 from fitline.inference.meat import MAX_JOINT, whitened_contrasts
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array
 
 
 @dataclass(frozen=True, eq=False)

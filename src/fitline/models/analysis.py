@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitline.data.batch import Array
+from fitline.data.table import result_frame
 from fitline.errors import FitlineError, check_choice
-from fitline.inference.distributions import t_critical
 from fitline.inference.goodness import goodness
 from fitline.models.estimated import Estimated
-from fitline.tables.batch import Array
-from fitline.tables.table import result_frame
+from fitline.numerics.distributions import t_critical
 
 # The analyses are imported when they are first used, so that a plain fit does not pay for them.
 if TYPE_CHECKING:
     from fitline.diagnostics.collinearity import Inflation
     from fitline.diagnostics.survey import Survey
     from fitline.inference.anova import Anova, TermTest
-    from fitline.present.analysis import Checks, HypothesisTest, Tests
+    from fitline.output.analysis import Checks, HypothesisTest, Tests
 
 
 def check_count(name: str, value: Any, least: int, most: int) -> None:
@@ -79,7 +79,7 @@ class Analysable(Estimated):
         2
         """
         from fitline.inference.hypotheses import joint_test
-        from fitline.present.analysis import HypothesisTest
+        from fitline.output.analysis import HypothesisTest
 
         texts = [*(hypotheses if isinstance(hypotheses, list | tuple) else [hypotheses]), *more]
         if not all(isinstance(text, str) for text in texts):
@@ -237,7 +237,7 @@ class Analysable(Estimated):
         """
         from fitline.diagnostics.battery import QUESTIONS, battery, not_computed
         from fitline.diagnostics.serial import MAX_LAGS
-        from fitline.present.analysis import Tests
+        from fitline.output.analysis import Tests
 
         purpose = "Testing the assumptions"
         check_count("lags", lags, 1, MAX_LAGS)
@@ -257,7 +257,7 @@ class Analysable(Estimated):
         from fitline.diagnostics.checks import Examiner
         from fitline.diagnostics.overlap import collinearity
         from fitline.diagnostics.verdicts import ranked, unexamined
-        from fitline.present.analysis import Checks
+        from fitline.output.analysis import Checks
 
         purpose = "Checking the assumptions"
         if reason := self._why_no_residuals(purpose):

@@ -10,6 +10,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch
+from fitline.data.options import ReadKeywords, read_options
+from fitline.document import numbers
+from fitline.document.parts import Bullets, Grid, Heading, Part, Printable
 from fitline.errors import FitlineError, install_hint
 from fitline.formula.block import Block
 from fitline.inference.agreement import ENOUGH_DIGITS, agreeing_digits, relative_differences
@@ -17,10 +21,6 @@ from fitline.inference.split import held_out, response_of
 from fitline.models.fit import Fit
 from fitline.models.ols import ols
 from fitline.moments.summarise import Summariser
-from fitline.present import numbers
-from fitline.present.document import Bullets, Grid, Heading, Part, Printable
-from fitline.tables.batch import Array, Batch
-from fitline.tables.options import ReadKeywords, read_options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -90,7 +90,7 @@ class Comparison(Printable):
         'Difference from exact'
         """
         from fitline.models.plotting import profile_of
-        from fitline.present.plots.comparison import coefficients_plot, lines_plot
+        from fitline.output.plots.comparison import coefficients_plot, lines_plot
 
         fit, kept = self.fit, self.fit.solution.kept
         exact, *others = (method.coef for method in self.methods.values())

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from fitline.data.batch import Array
+from fitline.document import numbers
+from fitline.document.parts import Facts, Heading, Part, Printable
 from fitline.errors import FitlineError, FitlineWarning
 from fitline.inference.agreement import ENOUGH_DIGITS, agreeing_digits, relative_differences
 from fitline.inference.goodness import goodness
 from fitline.models.fit import Fit
-from fitline.present import numbers
-from fitline.present.document import Facts, Heading, Part, Printable
 from fitline.solvers.gradient import Bowl, descend
-from fitline.tables.batch import Array
 
 MAX_COLUMNS = 5000
 DEFAULT_STEPS = 100_000

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from fitline.data.batch import Array, Kind
+from fitline.data.names import match_name
+from fitline.data.options import ReadKeywords
+from fitline.data.source import open_table
+from fitline.data.table import Table
+from fitline.document import numbers
+from fitline.document.parts import Bullets, Grid, Heading, Part, Printable
 from fitline.errors import FitlineError, check_choice
 from fitline.formula.selection import Selection
 from fitline.inference.summaries import MOST_CORRELATED, ColumnSummary, Survey, Surveyor
-from fitline.present import numbers
-from fitline.present.description import STATISTICS, column_grids, correlation_grid, date_text
-from fitline.present.document import Bullets, Grid, Heading, Part, Printable
-from fitline.tables.batch import Array, Kind
-from fitline.tables.names import match_name
-from fitline.tables.options import ReadKeywords
-from fitline.tables.source import open_table
-from fitline.tables.table import Table
+from fitline.output.description import STATISTICS, column_grids, correlation_grid, date_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,7 +68,7 @@ class Description(Printable):
         >>> fitline.describe("example:auto_insurance").plot("pairs").axes[0].get_xlabel()
         'X'
         """
-        from fitline.present.plots import overview
+        from fitline.output.plots import overview
 
         check_choice("The kind of plot", kind, ("all", "distributions", "pairs", "correlations"))
         if kind == "distributions" or (kind == "all" and (len(self.correlated) < 2 or ax is not None)):

@@ -8,17 +8,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fitline.data.batch import Array
+from fitline.data.names import match_name
 from fitline.diagnostics import pictures
 from fitline.diagnostics.influence import Points
+from fitline.document import canvas, numbers
 from fitline.errors import FitlineError
 from fitline.inference.cloud import Cloud
 from fitline.models.analysis import Analysable, check_count
 from fitline.models.effects import MOST_LEVELS, Effects
-from fitline.present import numbers
-from fitline.present.plots import canvas
-from fitline.present.plots import diagnostics as drawing
-from fitline.tables.batch import Array
-from fitline.tables.names import match_name
+from fitline.output.plots import diagnostics as drawing
 
 _PURPOSE = "This plot"
 _MOST_PANELS, _MOST_COEFFICIENTS, _MOST_LABELS = 12, 40, 20

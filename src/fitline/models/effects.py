@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch, Coded, Column, Kind
+from fitline.document import numbers
 from fitline.formula.design import as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.syntax import Node
 from fitline.models.analysis import Analysable
-from fitline.present import numbers
-from fitline.present.plots.diagnostics import Effect
-from fitline.tables.batch import Array, Batch, Coded, Column, Kind
+from fitline.output.plots.diagnostics import Effect
 
 MOST_LEVELS = 24
 _MOST_LINES, _STEPS, _MOST_IN_RUG = 6, 80, 300

@@ -9,25 +9,25 @@ from typing import Any, Protocol, Unpack
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch
+from fitline.data.names import fold
+from fitline.data.options import ReadKeywords
+from fitline.data.source import with_columns
+from fitline.data.table import Table, result_frame
+from fitline.document import numbers
+from fitline.document.parts import Facts, Part
 from fitline.errors import FitlineError, FitlineWarning, RowError, check_choice, listing
 from fitline.formula.block import Block
 from fitline.inference.covariance import Covariance
-from fitline.inference.distributions import f_p_value, t_critical, t_p_value
 from fitline.inference.estimable import aliasing_relation
 from fitline.inference.goodness import Goodness
 from fitline.inference.rows import FittedRows
 from fitline.models.model import Model
 from fitline.models.problem import GIVEN_WEIGHTS
 from fitline.moments.moments import Moments, Tally
-from fitline.present import numbers
-from fitline.present.document import Facts, Part
-from fitline.present.summary import Coefficient, coefficient_grid, goodness_facts
+from fitline.numerics.distributions import f_p_value, t_critical, t_p_value
+from fitline.output.summary import Coefficient, coefficient_grid, goodness_facts
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array, Batch
-from fitline.tables.names import fold
-from fitline.tables.options import ReadKeywords
-from fitline.tables.source import with_columns
-from fitline.tables.table import Table, result_frame
 
 
 class Addendum(Protocol):

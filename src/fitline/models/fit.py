@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from fitline.data.options import ReadKeywords
 from fitline.errors import FitlineWarning
 from fitline.formula.learn import learn
 from fitline.inference.covariance import Errors, covariance
@@ -16,7 +17,6 @@ from fitline.models.estimated import Addendum, aliasing_note
 from fitline.models.model import reading_notes
 from fitline.models.problem import Problem
 from fitline.solvers.least_squares import least_squares, spans_constant
-from fitline.tables.options import ReadKeywords
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +62,7 @@ class Fit(Analysable):
         >>> fitline.ols("Y ~ X", "example:auto_insurance").report("report.xlsx").name
         'report.xlsx'
         """
-        from fitline.models.reporting import write_report
+        from fitline.output.contents import write_report
 
         return write_report(self, path, title=title)
 

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitline.data.batch import Array, Kind
+from fitline.data.cleaning.convert import Converter
+from fitline.data.cleaning.numerals import number_label
+from fitline.data.cleaning.spelling import Spelling
+from fitline.data.split import Split
+from fitline.data.table import Table, result_frame
+from fitline.document import numbers
+from fitline.document.parts import Bullets, Facts, Grid, Heading, Part, Printable
 from fitline.errors import FitlineError, listing, suggestion
 from fitline.inference.by_group import STATISTICS
 from fitline.inference.covariance import Errors
-from fitline.inference.distributions import t_critical, t_p_value
 from fitline.models.fit import Fit, fit_problem
 from fitline.models.problem import Problem
 from fitline.moments.by_group import group_numbers
-from fitline.present import numbers
-from fitline.present.document import Bullets, Facts, Grid, Heading, Part, Printable
-from fitline.present.summary import Coefficient, coefficient_grid
-from fitline.tables.batch import Array, Kind
-from fitline.tables.cells.convert import Converter
-from fitline.tables.cells.numerals import number_label
-from fitline.tables.cells.spelling import Spelling
-from fitline.tables.split import Split
-from fitline.tables.table import Table, result_frame
+from fitline.numerics.distributions import t_critical, t_p_value
+from fitline.output.summary import Coefficient, coefficient_grid
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -270,7 +270,7 @@ class GroupFits(Printable):
         ['sex = 1', 'sex = 2']
         """
         from fitline.models.group_plot import picture_of
-        from fitline.present.plots.groups import small_multiples
+        from fitline.output.plots.groups import small_multiples
 
         everyone = range(len(self._labels))
         chosen = list(

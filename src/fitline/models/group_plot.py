@@ -1,11 +1,11 @@
 """What each panel of `GroupFits.plot` shows."""
 
+from fitline.document import numbers
 from fitline.inference.cloud import Cloud
 from fitline.models.fit import Fit
 from fitline.models.plotting import profile_of
-from fitline.present import numbers
-from fitline.present.plots.fitted import Band, Scatter
-from fitline.present.plots.groups import Picture
+from fitline.output.plots.fitted import Band, Scatter
+from fitline.output.plots.groups import Picture
 
 
 def picture_of(fit: Fit) -> Picture:

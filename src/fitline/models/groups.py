@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fitline.data.batch import Array, Kind
+from fitline.data.table import Table
+from fitline.document import numbers
 from fitline.errors import FitlineError, FitlineWarning, listing
 from fitline.formula.learn import ordered_levels
 from fitline.inference.by_group import STATISTICS, Census, Estimates, estimate_groups
@@ -14,9 +17,6 @@ from fitline.models.estimated import aliasing_note
 from fitline.models.fit import Fit
 from fitline.models.group_fits import GroupFits, GroupSource
 from fitline.models.problem import Problem
-from fitline.present import numbers
-from fitline.tables.batch import Array, Kind
-from fitline.tables.table import Table
 
 
 def fit_groups(problem: Problem, by: list[str], errors: Errors) -> GroupFits:

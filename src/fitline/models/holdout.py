@@ -7,14 +7,14 @@ from numbers import Integral, Real
 from operator import add
 from typing import Any
 
+from fitline.data.batch import Batch
+from fitline.document import numbers
+from fitline.document.parts import Grid, Heading, Part, Printable
 from fitline.errors import FitlineError, check_choice, listing
 from fitline.inference.split import ErrorSums, Score, Split, held_out
 from fitline.models.fit import Fit
 from fitline.models.problem import Problem
 from fitline.moments.summarise import Summariser
-from fitline.present import numbers
-from fitline.present.document import Grid, Heading, Part, Printable
-from fitline.tables.batch import Batch
 
 
 @dataclass(frozen=True, repr=False)

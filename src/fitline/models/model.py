@@ -9,6 +9,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch, Kind
+from fitline.data.names import match_name
+from fitline.data.options import ReadKeywords
+from fitline.data.table import Table, Wanted, result_frame
+from fitline.document import numbers
+from fitline.document.parts import Bullets, Facts, Heading, Part, Printable
 from fitline.errors import FitlineError, listing
 from fitline.formula.block import Block
 from fitline.formula.design import Design
@@ -18,13 +24,7 @@ from fitline.formula.syntax import Node
 from fitline.formula.variables import Factor
 from fitline.models.new_data import open_new_data
 from fitline.moments.moments import Tally
-from fitline.present import numbers
-from fitline.present.document import Bullets, Facts, Heading, Part, Printable
 from fitline.solvers.solution import Line
-from fitline.tables.batch import Array, Batch, Kind
-from fitline.tables.names import match_name
-from fitline.tables.options import ReadKeywords
-from fitline.tables.table import Table, Wanted, result_frame
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

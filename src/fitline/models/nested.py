@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError, FitlineWarning
-from fitline.inference.distributions import f_p_value
 from fitline.inference.meat import Whitener
 from fitline.inference.rows import Rows
 from fitline.inference.wald import Effects, check_joint
 from fitline.models.fit import Fit, fit_problem
 from fitline.models.problem import Problem
+from fitline.numerics.distributions import f_p_value
 from fitline.solvers.exact import solve
-from fitline.tables.batch import Array
 
 _PURPOSE = "Comparing these models"
 

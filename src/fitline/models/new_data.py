@@ -6,13 +6,13 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from fitline.data.frames import library
+from fitline.data.matrix import MatrixTable, array_names
+from fitline.data.options import ReadKeywords
+from fitline.data.source import open_table
+from fitline.data.table import Table
 from fitline.errors import FitlineError, listing
 from fitline.formula.terms import Terms
-from fitline.tables.frames import library
-from fitline.tables.matrix import MatrixTable, array_names
-from fitline.tables.options import ReadKeywords
-from fitline.tables.source import open_table
-from fitline.tables.table import Table
 
 
 def open_new_data(new: Any, terms: Terms, positional: bool, **reading: Unpack[ReadKeywords]) -> Table:

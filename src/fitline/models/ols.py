@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
+from fitline.data.batch import Kind
+from fitline.data.options import ReadKeywords
 from fitline.errors import FitlineError, check_choice, check_options
 from fitline.inference.covariance import parse_errors
 from fitline.models.fit import Fit, fit_problem, warn_if_aliased
 from fitline.models.problem import pose
-from fitline.tables.batch import Kind
-from fitline.tables.options import ReadKeywords
 
 if TYPE_CHECKING:
     from fitline.models.groups import GroupFits

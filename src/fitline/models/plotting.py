@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from fitline.data.batch import Array, Batch, Kind
+from fitline.document import numbers
 from fitline.errors import FitlineError, RowError, check_choice, suggestion
 from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator
@@ -17,11 +19,9 @@ from fitline.inference.rows import Rows
 from fitline.inference.split import held_out, response_of
 from fitline.models.diagnostic_plots import PLOTS, caption_of
 from fitline.models.fit import Fit
-from fitline.present import numbers
-from fitline.present.plots.descent import Landscape, descent_plot
-from fitline.present.plots.fitted import Band, Scatter, actual_plot, curve_plot
+from fitline.output.plots.descent import Landscape, descent_plot
+from fitline.output.plots.fitted import Band, Scatter, actual_plot, curve_plot
 from fitline.solvers.gradient import Bowl
-from fitline.tables.batch import Array, Batch, Kind
 
 _CURVE_POINTS = 240
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from fitline.data.batch import Array, Batch
+from fitline.data.files.verbatim import verbatim_frames
+from fitline.data.table import Table
+from fitline.document import numbers
 from fitline.errors import FitlineError, listing
 from fitline.formula.block import Block
 from fitline.models.estimated import Estimated
 from fitline.models.fit import Fit
 from fitline.models.model import Model
-from fitline.present import numbers
-from fitline.tables.batch import Array, Batch
-from fitline.tables.formats.verbatim import verbatim_frames
-from fitline.tables.table import Table
 
 
 @dataclass

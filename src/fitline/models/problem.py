@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+from fitline.data.batch import Kind
+from fitline.data.options import ReadKeywords, read_options
+from fitline.data.source import open_arrays, open_table, with_columns
+from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.selection import Selection
 from fitline.formula.terms import Terms, additive_terms, default_formula, terms_for
-from fitline.tables.batch import Kind
-from fitline.tables.options import ReadKeywords, read_options
-from fitline.tables.source import open_arrays, open_table, with_columns
-from fitline.tables.table import Table
 
 GIVEN_WEIGHTS = "(weights)"
 """The column name of weights passed as a vector."""

@@ -6,6 +6,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from fitline.data.options import ReadKeywords
+from fitline.data.source import with_columns
+from fitline.data.table import NoRowsError, Table
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.relearn import relearn
@@ -20,9 +23,6 @@ from fitline.moments.moments import Moments
 from fitline.moments.summarise import checked, plan
 from fitline.solvers.least_squares import accurate, spans_constant, with_enough_bits
 from fitline.solvers.solution import Solution
-from fitline.tables.options import ReadKeywords
-from fitline.tables.source import with_columns
-from fitline.tables.table import NoRowsError, Table
 
 # A few rows get ample bits at once: it costs nothing, and later updates cannot come back for more.
 _FEW_CELLS = 1 << 14

@@ -10,16 +10,16 @@ from typing import TypeVar
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch, Kind, is_missing
+from fitline.data.stored import code_type
+from fitline.data.table import Table
+from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError, RowError
 from fitline.formula.block import Block
 from fitline.formula.design import Design, as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.moments.summarise import Summariser
-from fitline.tables.batch import Array, Batch, Kind, is_missing
-from fitline.tables.stored import code_type
-from fitline.tables.table import Table
-from fitline.tables.threads import map_in_order
 
 Result = TypeVar("Result")
 

@@ -6,11 +6,11 @@ from fractions import Fraction
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.formula.design import Design
 from fitline.formula.relearn import old_slots, recentred_slots
 from fitline.formula.symbolic import combination
 from fitline.moments.moments import Moments, Origin, relative_error
-from fitline.tables.batch import Array
 
 _DEPTH = 3
 """Enough bits that changing the columns adds no error worth counting."""

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fitline import wide
+from fitline.data.batch import Array
 from fitline.formula.block import Block, Cells
 from fitline.moments.dense import about_origin
 from fitline.moments.moments import Origin
-from fitline.tables.batch import Array
-from fitline.wide import Wide
+from fitline.numerics import wide
+from fitline.numerics.wide import Wide
 
 
 def _product(a: Wide | None, b: Wide | None, depth: int) -> Wide | None:

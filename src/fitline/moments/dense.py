@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline import wide
+from fitline.data.batch import Array
 from fitline.formula.block import Block
 from fitline.moments.moments import Origin, summing_words
-from fitline.tables.batch import Array
-from fitline.wide import Wide
+from fitline.numerics import wide
+from fitline.numerics.wide import Wide
 
 
 class DenseSums(NamedTuple):

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fitline import wide
-from fitline.compiled import kernel
+from fitline.data.batch import Array
 from fitline.formula.block import Block
 from fitline.moments import lanes
 from fitline.moments.dense import DenseSums
 from fitline.moments.lanes import greater, lesser, load, multiply_add, splat, store, total
 from fitline.moments.moments import Origin
-from fitline.tables.batch import Array
+from fitline.numerics import wide
+from fitline.numerics.compiled import kernel
 
 _ROWS = 256
 _BITS = wide.slice_bits(_ROWS)

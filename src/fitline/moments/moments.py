@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline import wide
-from fitline.tables.batch import Array
-from fitline.wide import Wide
+from fitline.data.batch import Array
+from fitline.numerics import wide
+from fitline.numerics.wide import Wide
 
 # Beyond this many entries, plain moments come in few enough pieces to be added in one word.
 _MANY_ENTRIES = 1 << 16

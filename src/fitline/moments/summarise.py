@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitline import wide
-from fitline.compiled import outlasted_loading, worth_compiling
+from fitline.data.batch import Array, Batch
+from fitline.data.table import Table, Wanted
+from fitline.data.threads import one_blas_thread
 from fitline.errors import FitlineError
 from fitline.formula.block import Block
 from fitline.formula.design import Design
@@ -19,9 +20,8 @@ from fitline.formula.syntax import Node
 from fitline.moments.cells import with_cells
 from fitline.moments.dense import DenseSums, dense_sums
 from fitline.moments.moments import Moments, Origin, Tally, relative_error
-from fitline.tables.batch import Array, Batch
-from fitline.tables.table import Table, Wanted
-from fitline.tables.threads import one_blas_thread
+from fitline.numerics import wide
+from fitline.numerics.compiled import outlasted_loading, worth_compiling
 
 LARGEST, SMALLEST = 1e120, 1e-120
 """Columns beyond these sizes have squares too near the ends of float64's range."""

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline import wide
+from fitline.data.batch import Array
 from fitline.moments.moments import Moments
-from fitline.tables.batch import Array
-from fitline.wide import Wide
+from fitline.numerics import wide
+from fitline.numerics.wide import Wide
 
 _FEWEST_LEVELS = 64
 

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fitline.solvers.on_demand import compiled_loops, pays_to_compile
-from fitline.tables.batch import Array
+from fitline.data.batch import Array
+from fitline.numerics.on_demand import compiled_loops, pays_to_compile
 
 SLACK = 1e-13
 """How far a gradient may pass its bound, per unit of 1 + sum |b|: a little above its rounding error."""

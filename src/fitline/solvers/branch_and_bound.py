@@ -12,8 +12,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fitline.solvers.on_demand import compiled_loops, pays_to_compile
-from fitline.tables.batch import Array
+from fitline.data.batch import Array
+from fitline.numerics.on_demand import compiled_loops, pays_to_compile
 
 Searcher: TypeAlias = Callable[..., None]
 

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline import wide
+from fitline.data.batch import Array
 from fitline.moments.by_group import GroupSums
 from fitline.moments.moments import relative_error
-from fitline.tables.batch import Array
+from fitline.numerics import wide
 
 # The exact solver starts to ask whether a column is aliased at 1.
 _NEAR_ALIASING = 0.05

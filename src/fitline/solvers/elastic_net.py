@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineWarning
 from fitline.solvers.active_set import SLACK, Solver, solver_for
 from fitline.solvers.products import Products, RowProducts
 from fitline.solvers.sparse_descent import descend
-from fitline.tables.batch import Array
 
 _ALPHAS_AT_ONCE = 10
 _MOST_CANDIDATES = 2_500

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
-from fitline import wide
+from fitline.data.batch import Array
 from fitline.formula.learn import MAX_COLUMNS
 from fitline.moments.moments import Moments, Origin
+from fitline.numerics import wide
+from fitline.numerics.wide import Wide
 from fitline.solvers.absorb import absorbable, within_levels
 from fitline.solvers.orthonormal import (
     Aliased,
@@ -16,8 +18,6 @@ from fitline.solvers.orthonormal import (
     refined_orthonormal,
 )
 from fitline.solvers.solution import Absorbed, Line, Solution, padded
-from fitline.tables.batch import Array
-from fitline.wide import Wide
 
 # Even exactly stored columns are aliased once they agree this closely, which makes the test decidable.
 _CLOSEST = 2.0**-48

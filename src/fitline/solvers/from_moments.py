@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fitline import wide
+from fitline.data.batch import Array
 from fitline.moments.moments import Moments, Origin
+from fitline.numerics import wide
 from fitline.solvers.products import EPSILON, MatrixProducts, Products, RowProducts, varies
 from fitline.solvers.ridge import shortest
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array
 
 _NOT_IN_RECIPE = 1e-12
 

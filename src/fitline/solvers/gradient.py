@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.moments.moments import Moments, Origin
 from fitline.solvers.solution import Line
-from fitline.tables.batch import Array
 
 # Half the step that suits the steepest direction, which leaves room for an underestimate of it.
 _CAUTION = 0.5

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.solvers.products import Products
-from fitline.tables.batch import Array
 
 _DEPENDENT = 1e-12
 _NEGLIGIBLE = 1e-13

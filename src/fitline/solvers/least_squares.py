@@ -8,6 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from fitline.data.batch import Array
+from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
@@ -16,8 +18,6 @@ from fitline.moments.summarise import best_origin, first_depth, plan, summarise
 from fitline.solvers.exact import solve
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Solution
-from fitline.tables.batch import Array
-from fitline.tables.table import Table
 
 Result = TypeVar("Result")
 

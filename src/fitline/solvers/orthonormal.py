@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline import wide
-from fitline.tables.batch import Array
-from fitline.wide import Wide
+from fitline.data.batch import Array
+from fitline.numerics import wide
+from fitline.numerics.wide import Wide
 
 _MAX_ROUNDS = 12
 

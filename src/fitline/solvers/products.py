@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitline.tables.batch import Array
+from fitline.data.batch import Array
 
 EPSILON = float(np.finfo(np.float64).eps)
 

@@ -7,9 +7,9 @@ import warnings
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.errors import FitlineWarning
 from fitline.solvers.products import EPSILON, Products, RowProducts
-from fitline.tables.batch import Array
 
 WELL_CONDITIONED = 1e-7
 """The least ratio of eigenvalues at which one decomposition serves every alpha to nine digits."""

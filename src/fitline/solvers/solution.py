@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline import wide
+from fitline.data.batch import Array
 from fitline.formula.block import Block
-from fitline.tables.batch import Array
-from fitline.wide import Wide
+from fitline.numerics import wide
+from fitline.numerics.wide import Wide
 
 # A plain sum whose terms are this many times its result still has 12 digits.
 _TOLERABLE_CANCELLATION = 4096.0

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fitline.solvers.on_demand import compiled_loops
+from fitline.data.batch import Array
+from fitline.numerics.on_demand import compiled_loops
 from fitline.solvers.products import RowProducts
-from fitline.tables.batch import Array
 
 _TOLERANCE = 1e-10
 """The largest move in a sweep that counts as none, with the columns and the response at unit length."""

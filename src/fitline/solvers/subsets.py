@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.solvers.branch_and_bound import Searcher, searcher_for
 from fitline.solvers.stepwise import backward_order, forward_order
-from fitline.tables.batch import Array
 
 _NUDGE = 1e-11
 """A ridge of this root, on unit-length columns, makes factors non-singular and changes no fit visibly."""

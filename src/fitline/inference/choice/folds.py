@@ -9,14 +9,14 @@ from functools import lru_cache
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch, Kind
+from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.design import as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.learn import ordered_levels
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
-from fitline.tables.batch import Array, Batch, Kind
-from fitline.tables.table import Table
 
 MAX_FOLDS = 1_000
 _ROUNDS = 256

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from fitline import wide
+from fitline.data.batch import Array
+from fitline.data.table import Table
 from fitline.errors import FitlineError, listing
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
@@ -16,11 +17,10 @@ from fitline.inference.choice.splits import FoldMoments, fold_moments, span_is_l
 from fitline.inference.choice.validation import Validation
 from fitline.inference.rows import FittedRows, Rows
 from fitline.moments.moments import Moments, Origin
+from fitline.numerics import wide
 from fitline.solvers.least_squares import accurate, better_origin, likely_depth, with_enough_bits
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Line, Solution
-from fitline.tables.batch import Array
-from fitline.tables.table import Table
 
 Result = TypeVar("Result")
 

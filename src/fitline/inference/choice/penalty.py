@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.inference.choice.sample import Sample
 from fitline.inference.choice.validation import Validation
 from fitline.solvers.active_set import Solver, solver_for
 from fitline.solvers.elastic_net import Penalty, elastic_net_path, largest_alpha
 from fitline.solvers.products import Products
 from fitline.solvers.ridge import ridge_path, ridge_spectrum
-from fitline.tables.batch import Array
 
 GRID = 100
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fitline.data.batch import Array
+from fitline.data.threads import map_in_order
 from fitline.solvers.products import Products, RowProducts
 from fitline.solvers.ridge import WELL_CONDITIONED, ridge_path, row_kernel
-from fitline.tables.batch import Array
-from fitline.tables.threads import map_in_order
 
 _TILE_CELLS = 1 << 16
 _TILES_A_TASK = 16

@@ -10,6 +10,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch
+from fitline.data.table import Table
+from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
@@ -23,9 +26,6 @@ from fitline.moments.moments import Moments, Tally
 from fitline.moments.summarise import LARGEST, SMALLEST, Summariser, summarise
 from fitline.solvers.from_moments import matrix_products
 from fitline.solvers.products import Products, row_products
-from fitline.tables.batch import Array, Batch
-from fitline.tables.table import Table
-from fitline.tables.threads import map_in_order
 
 Result = TypeVar("Result")
 

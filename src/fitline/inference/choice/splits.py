@@ -10,6 +10,8 @@ from operator import add
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch
+from fitline.data.table import Table
 from fitline.errors import FitlineError, listing
 from fitline.formula.block import Block
 from fitline.formula.design import Design
@@ -20,8 +22,6 @@ from fitline.formula.variables import Numeric, Variable, walk
 from fitline.inference.choice.folds import Folds, InTimeOrder, Shuffled
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.summarise import Summariser, best_origin, checked, plan
-from fitline.tables.batch import Array, Batch
-from fitline.tables.table import Table
 
 
 @dataclass(frozen=True)

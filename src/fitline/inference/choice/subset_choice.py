@@ -6,6 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
+from fitline.data.batch import Array
+from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
@@ -22,8 +24,6 @@ from fitline.solvers.from_moments import exact_root, plain_root
 from fitline.solvers.least_squares import accurate
 from fitline.solvers.products import Products
 from fitline.solvers.subsets import Candidates, Subsets, best_subsets, independent_columns
-from fitline.tables.batch import Array
-from fitline.tables.table import Table
 
 EXACT_BY_DEFAULT = 32
 MAX_EXACT = 50

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.tables.batch import Array
+from fitline.data.batch import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitline.data.batch import Array
+from fitline.document import numbers
+from fitline.document.parts import Facts, Grid, Part
 from fitline.errors import FitlineError, check_choice, listing
 from fitline.formula.design import Design
 from fitline.inference.choice.folds import Folds, UsableRows
@@ -15,11 +18,8 @@ from fitline.inference.choice.validation import Validation
 from fitline.models.choice.resampling import Resampling, row_folds
 from fitline.models.model import Model, reading_notes
 from fitline.moments.moments import Tally
-from fitline.present import numbers
-from fitline.present.document import Facts, Grid, Part
 from fitline.solvers.products import Products
 from fitline.solvers.solution import Line
-from fitline.tables.batch import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -126,7 +126,7 @@ class Chosen(Model):
         >>> len(fitline.lasso("y ~ .", "example:diabetes").plot().axes)
         2
         """
-        from fitline.present.plots.choosing import side_by_side
+        from fitline.document.charts import side_by_side
 
         drawings = self._drawings()
         if kind is not None:

@@ -8,6 +8,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from fitline.data.batch import Array
+from fitline.document import numbers
+from fitline.document.parts import Facts, Part
 from fitline.errors import FitlineError, FitlineWarning
 from fitline.inference.choice.held_out import k_fold, leave_one_out, require_spare_rows
 from fitline.inference.choice.splits import span_is_learned
@@ -16,10 +19,7 @@ from fitline.inference.rows import FittedRows
 from fitline.models.choice.chosen import Chosen, common_fields, describe_error
 from fitline.models.choice.resampling import DEFAULT_FOLDS, DataKeywords, resampling
 from fitline.models.estimated import aliasing_note
-from fitline.present import numbers
-from fitline.present.document import Facts, Part
 from fitline.solvers.least_squares import least_squares
-from fitline.tables.batch import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -63,7 +63,7 @@ class CrossValidation(Chosen):
         return {"folds": self._scheme, **{name: getattr(self, name) for name in names}, "fold_mse": by_fold}
 
     def _drawings(self) -> Mapping[str, Callable[[Any], None]]:
-        from fitline.present.plots.choosing import FoldErrors
+        from fitline.document.charts import FoldErrors
 
         by_fold = np.empty(0) if self.validation is None else self.fold_mse
         return {"cv": FoldErrors(by_fold, self.mse, self.std_error, self.training_rmse**2, self._scheme).draw}

@@ -7,17 +7,17 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from fitline.data.batch import Array
+from fitline.document import numbers
+from fitline.document.parts import Grid, Heading, Part
 from fitline.errors import FitlineError, check_choice
 from fitline.inference.choice.penalty import scales
 from fitline.inference.choice.sample import gather
 from fitline.models.choice.chosen import common_fields, constant_notes, fitted_fields, require_predictors
 from fitline.models.choice.path import OnPath, Path
 from fitline.models.choice.resampling import DataKeywords, refuse_unused_folds, resampling
-from fitline.present import numbers
-from fitline.present.document import Grid, Heading, Part
 from fitline.solvers.lars import Knots, lars_path
 from fitline.solvers.products import Products
-from fitline.tables.batch import Array
 
 _STEPS_SHOWN = 30
 
@@ -68,7 +68,7 @@ class LarsFit(OnPath):
         return "Least angle regression" if self.method == "lar" else "Lasso by least angle regression"
 
     def _drawings(self) -> Mapping[str, Callable[[Any], None]]:
-        from fitline.present.plots.choosing import Axis, Curve
+        from fitline.document.charts import Axis, Curve
 
         norms = Axis(self.l1_norms, self.choice, "L1 norm on unit-length columns")
         steps = Axis(np.arange(len(self.cp)), self.choice, "Step", "count")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fitline.data.batch import Array
 from fitline.formula.design import Design
 from fitline.models.choice.chosen import NO_P_VALUES, Chosen, explained_share
 from fitline.solvers.products import Products
-from fitline.tables.batch import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +82,12 @@ class OnPath(Chosen):
         ]
 
     def _path_drawing(self, axis: Any, title: str) -> Callable[[Any], None]:
-        from fitline.present.plots.choosing import Traces
+        from fitline.document.charts import Traces
 
         return Traces(axis, self.path.coefs * self.path.spreads, self.terms, self.response, title).draw
 
     def _validation_drawing(self, axis: Any) -> dict[str, Callable[[Any], None]]:
-        from fitline.present.plots.choosing import Curve
+        from fitline.document.charts import Curve
 
         if (found := self.validation) is None:
             return {}

@@ -8,6 +8,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from fitline.data.batch import Array
+from fitline.document import numbers
+from fitline.document.parts import Part
 from fitline.errors import FitlineError, check_choice
 from fitline.formula.design import Design
 from fitline.inference.choice.penalty import GRID, Penalised
@@ -16,9 +19,6 @@ from fitline.models.choice.chosen import common_fields, constant_notes, fitted_f
 from fitline.models.choice.path import OnPath, Path
 from fitline.models.choice.resampling import DataKeywords, is_whole, refuse_unused_folds, resampling
 from fitline.models.choice.term_names import columns_named
-from fitline.present import numbers
-from fitline.present.document import Part
-from fitline.tables.batch import Array
 
 MAX_ALPHAS = 10_000
 _RULES = {"min": "the least held-out error", "1se": "the largest within one standard error of the best"}
@@ -54,7 +54,7 @@ class PenalisedFit(OnPath):
         return self.method.replace("-", " ").capitalize()
 
     def _drawings(self) -> Mapping[str, Callable[[Any], None]]:
-        from fitline.present.plots.choosing import Axis
+        from fitline.document.charts import Axis
 
         axis = Axis(self.path.alphas, self.choice, "alpha", "log")
         return {"path": self._path_drawing(axis, f"{self._title} path"), **self._validation_drawing(axis)}

@@ -6,6 +6,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch, Kind
+from fitline.data.options import ReadKeywords
+from fitline.data.source import with_columns
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.learn import learn
@@ -19,9 +22,6 @@ from fitline.inference.choice.folds import (
     single_rows,
 )
 from fitline.models.problem import Problem, pose
-from fitline.tables.batch import Array, Batch, Kind
-from fitline.tables.options import ReadKeywords
-from fitline.tables.source import with_columns
 
 DEFAULT_FOLDS = 10
 

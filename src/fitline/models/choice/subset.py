@@ -7,6 +7,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from fitline.data.batch import Array, Kind
+from fitline.data.options import ReadKeywords
+from fitline.data.table import Table
+from fitline.document import numbers
+from fitline.document.parts import Grid, Heading, Part
 from fitline.errors import FitlineError, check_choice, listing
 from fitline.formula.design import Design
 from fitline.formula.learn import checked_design
@@ -25,13 +30,8 @@ from fitline.models.choice.resampling import DataKeywords, is_whole, refuse_unus
 from fitline.models.choice.term_names import only, term_named
 from fitline.models.new_data import open_new_data
 from fitline.moments.moments import Tally
-from fitline.present import numbers
-from fitline.present.document import Grid, Heading, Part
 from fitline.solvers.exact import solve
 from fitline.solvers.solution import Line
-from fitline.tables.batch import Array, Kind
-from fitline.tables.options import ReadKeywords
-from fitline.tables.table import Table
 
 _SIZES_SHOWN = 20
 _TITLES = {"exact": "Best subset", "forward": "Forward stepwise", "backward": "Backward stepwise"}
@@ -133,7 +133,7 @@ class SubsetFit(Chosen):
         return {**names, "aic": self.aic, "bic": self.bic, "path": self._steps()}
 
     def _drawings(self) -> Mapping[str, Callable[[Any], None]]:
-        from fitline.present.plots.choosing import Axis, Curve, Membership
+        from fitline.document.charts import Axis, Curve, Membership
 
         axis, name = (
             Axis(self.sizes.slopes, self.choice, "Slopes in the model", "count"),

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
+from fitline.data.names import match_name
 from fitline.formula.design import Design
 from fitline.formula.syntax import quote
 from fitline.formula.terms import Terms, terms_with_kinds
 from fitline.formula.variables import Factor, Variable
-from fitline.tables.names import match_name
 
 
 def _find(name: str, labels: Sequence[str]) -> int:

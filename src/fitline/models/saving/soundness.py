@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fitline.data.batch import Array, Batch
 from fitline.formula.block import Block, Cells
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
@@ -14,7 +15,6 @@ from fitline.models.model import Model
 from fitline.models.saving.codec import require
 from fitline.moments.moments import Moments, Tally
 from fitline.solvers.solution import Line, Solution
-from fitline.tables.batch import Array, Batch
 
 _WORDS = range(1, 5)
 

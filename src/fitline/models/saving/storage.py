@@ -14,6 +14,8 @@ import numpy as np
 
 from fitline import __version__
 from fitline.atomic import refuse_inputs, replacing
+from fitline.data.batch import Kind
+from fitline.document import numbers
 from fitline.errors import FitlineError
 from fitline.formula.evaluate import Spread
 from fitline.formula.learn import checked_design
@@ -24,8 +26,6 @@ from fitline.models.holdout import Holdout
 from fitline.models.model import Model
 from fitline.models.saving.codec import Decoder, Encoder, MismatchError
 from fitline.models.saving.soundness import check_sound
-from fitline.present import numbers
-from fitline.tables.batch import Kind
 
 FORMAT, VERSION = "fitline model", 1
 MOST_BYTES = 1 << 33

@@ -1,0 +1,111 @@
+"""Predictors, a response and weights that are passed apart, joined into one table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitline.data.batch import Array, Column
+from fitline.data.frames import as_array, check_length, has_index, library, open_frame, vector
+from fitline.data.matrix import MatrixTable, array_names
+from fitline.data.memory import MemoryTable
+from fitline.data.options import DEFAULTS
+from fitline.data.origin import IN_MEMORY
+from fitline.data.stored import NumpyColumn, Stored
+from fitline.data.table import Table
+from fitline.errors import FitlineError
+
+
+@dataclass(frozen=True)
+class Arrays:
+    table: Table
+    predictors: tuple[str, ...]
+    response: str | None
+
+
+def open_arrays(X: Any, y: Any = None, extras: Mapping[str, Any] = {}) -> Arrays:
+    """`X`, `y` and further named vectors such as weights as one table, with nothing copied."""
+    if _is_plain(X, 2) and (y is None or _is_plain(y, 1)) and all(_is_plain(v, 1) for v in extras.values()):
+        return _numeric_arrays(X, y, extras)
+    table: Table | None
+    if library(X) == "polars" and hasattr(X, "collect"):
+        from fitline.data.streamed import LazyTable
+
+        table = LazyTable(X, DEFAULTS, IN_MEMORY)
+    elif "dask" in map(library, (X, y, *extras.values())):
+        from fitline.data.dask.cluster import open_dask
+
+        table = open_dask(X)
+    else:
+        table = X if isinstance(X, Table) else open_frame(X)
+    if table is None:
+        matrix = _matrix(X)
+        if _is_plain(matrix, 2) and not any(map(has_index, (y, *extras.values()))):
+            vectors = {name: as_array(name, values) for name, values in extras.items()}
+            plain_y = None if y is None or library(y) not in ("", "numpy") else as_array("y", y)
+            if (y is None or _is_plain(plain_y, 1)) and all(_is_plain(v, 1) for v in vectors.values()):
+                return _numeric_arrays(matrix, plain_y, vectors)
+        table = MemoryTable(array_names(matrix.shape[1]), partial(_matrix_column, matrix), len(matrix))
+    predictors = tuple(table.names)
+    response = None if y is None else _response_name(y, [*predictors, *extras])
+    return Arrays(with_columns(table, {response: y, **extras} if response else extras), predictors, response)
+
+
+def with_columns(table: Table, extras: Mapping[str, Any]) -> Table:
+    """`table` with further vectors, one value a row, under these names."""
+    if not extras:
+        return table
+    if not isinstance(table, MemoryTable):
+        if hasattr(table, "extended"):
+            return table.extended(extras)
+        from fitline.data.joined import JoinedTable
+
+        return JoinedTable(table, extras)
+    index = table.pandas_index
+    if index is None:
+        index = next((values.index for values in extras.values() if has_index(values)), None)
+    columns = {name: vector(name, values, index) for name, values in extras.items()}
+    for name, column in columns.items():
+        if name in table.names:
+            raise FitlineError(f"The data already has a column named {name!r}. Rename it.")
+        check_length(name, len(column), table.rows, "the data")
+    return table.extended(columns)
+
+
+def _is_plain(values: Any, dimensions: int) -> bool:
+    return type(values) is np.ndarray and values.ndim == dimensions and values.dtype.kind in "fiu"
+
+
+def _numeric_arrays(matrix: Array, y: Any, extras: Mapping[str, Any]) -> Arrays:
+    others: dict[str, Column] = dict(extras) if y is None else {"y": y, **extras}
+    for name, values in others.items():
+        check_length(name, len(values), len(matrix), "X")
+    names = array_names(matrix.shape[1])
+    return Arrays(MatrixTable(matrix, names, others), names, None if y is None else "y")
+
+
+def _matrix(X: Any) -> Array:
+    if library(X) == "scipy":
+        raise FitlineError("X is a sparse matrix. Pass X.toarray(), or a table with the categories as text.")
+    matrix = as_array("X", X)
+    if matrix.ndim not in (1, 2):
+        raise FitlineError(f"X must have rows and columns, but its shape is {matrix.shape}. Reshape it.")
+    if matrix.dtype == bool:
+        matrix = matrix.view(np.uint8)
+    return matrix if matrix.ndim == 2 else matrix[:, None]
+
+
+def _matrix_column(matrix: Array, place: int) -> Stored:
+    return NumpyColumn(matrix[:, place])
+
+
+def _response_name(y: Any, taken: Sequence[str]) -> str:
+    columns: Any = getattr(y, "column_names", getattr(y, "columns", ()))
+    own = columns[0] if len(columns) == 1 else getattr(y, "name", None)
+    # A Dask array's name is a hash.
+    name = own if isinstance(own, str) and own and own not in taken and not hasattr(y, "chunks") else "y"
+    while name in taken:
+        name += "_"
+    return name

@@ -1,0 +1,43 @@
+"""Stata and SPSS files."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fitline.data.files.limits import check_unpacked
+from fitline.data.files.text import reading_errors
+from fitline.data.frames import from_columns
+from fitline.data.options import ReadOptions
+from fitline.data.origin import Origin
+from fitline.data.table import Table
+from fitline.errors import FitlineError, install_hint
+
+_NUMBER_TYPES = {"float": np.float32, **dict.fromkeys(("double", "int8", "int16", "int32"), np.float64)}
+
+
+def open_statistical(path: Path, stata: bool, options: ReadOptions, origin: Origin) -> Table:
+    try:
+        import pyreadstat
+    except ImportError:
+        raise FitlineError(f"Stata and SPSS files need an extra. {install_hint('stata')}") from None
+    read = pyreadstat.read_dta if stata else pyreadstat.read_sav
+    with reading_errors(origin.source):
+        _, about = read(str(path), metadataonly=True, output_format="dict", encoding=options.encoding)
+        check_unpacked(
+            origin.source, max(path.stat().st_size, 8 * (about.number_rows or 0) * len(about.column_names))
+        )
+        cells, about = read(str(path), output_format="dict", encoding=options.encoding)
+    columns = {}
+    for name, values in cells.items():
+        is_number = isinstance(next((value for value in values if value is not None), 0), int | float)
+        columns[name] = np.array(
+            values, _NUMBER_TYPES.get(about.readstat_variable_types[name]) if is_number else object
+        )
+    remarks = {
+        name: f"{name} has value labels but was read as numbers; write C({name}) for categories."
+        for name in about.variable_value_labels
+    }
+    table = from_columns(columns, options, replace(origin, first_row=1, remarks=remarks))
+    table.captions = {name: label for name, label in about.column_names_to_labels.items() if label}
+    return table

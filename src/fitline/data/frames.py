@@ -1,0 +1,172 @@
+"""Opening the tables and vectors that programs hold: pandas, polars, Arrow, dicts and records."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitline.data.batch import Array
+from fitline.data.files.limits import check_cells
+from fitline.data.memory import MemoryTable
+from fitline.data.options import DEFAULTS, ReadOptions
+from fitline.data.origin import IN_MEMORY, Origin
+from fitline.data.stored import NumpyColumn, PandasColumn, PolarsColumn, Stored
+from fitline.errors import FitlineError
+
+
+def library(data: object) -> str:
+    """Which library's object this is, found without importing any."""
+    for ancestor in type(data).__mro__:
+        package = ancestor.__module__.partition(".")[0]
+        if package in ("numpy", "pandas", "polars", "pyarrow", "dask", "scipy"):
+            return package
+    return ""
+
+
+def open_frame(data: Any, options: ReadOptions = DEFAULTS, origin: Origin = IN_MEMORY) -> MemoryTable | None:
+    """The table that `data` is, or None if it has no named columns."""
+    package = library(data)
+    if package in ("pandas", "polars") and hasattr(data, "to_frame"):
+        data = data.to_frame("x1" if data.name in (None, "") else data.name)
+    if package == "pandas" and hasattr(data, "columns"):
+        names = [str(name) for name in data.columns.tolist()]
+        table = MemoryTable(names, partial(_pandas_column, data.copy(deep=False)), len(data), options, origin)
+        table.pandas_index = data.index
+    elif package == "polars" and hasattr(data, "height"):
+        table = MemoryTable(data.columns, partial(_polars_column, data.clone()), data.height, options, origin)
+    elif package == "pyarrow" and hasattr(data, "column_names"):
+        table = MemoryTable(data.column_names, partial(_arrow_column, data), data.num_rows, options, origin)
+    elif package == "numpy" and data.dtype.names:
+        table = from_columns({name: data[name] for name in data.dtype.names}, options, origin)
+    elif isinstance(data, Mapping):
+        table = from_columns(data, options, origin)
+    elif isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        keys = dict.fromkeys(key for row in data for key in row)
+        if origin.source:
+            check_cells(origin.source, len(data), len(keys))
+        fetch = partial(_field_column, list(data), list(keys))
+        table = MemoryTable(list(map(str, keys)), fetch, len(data), options, origin)
+    else:
+        return None
+    return table
+
+
+def _field_column(records: Sequence[Mapping[Any, Any]], keys: list[Any], place: int) -> Stored:
+    return NumpyColumn(np.fromiter((record.get(keys[place]) for record in records), object, len(records)))
+
+
+def _pandas_column(frame: Any, place: int) -> Stored:
+    # Making a Series of each column would cost more than a small fit does.
+    return _pandas_values(frame._get_column_array(place))
+
+
+def _pandas_values(values: Any) -> Stored:
+    if type(values).__name__ in ("NumpyExtensionArray", "SparseArray"):
+        values = np.asarray(values)
+    plain = isinstance(values, np.ndarray) and values.dtype != object
+    return NumpyColumn(values) if plain else PandasColumn(values)
+
+
+def _polars_column(frame: Any, place: int) -> Stored:
+    return PolarsColumn(frame.to_series(place))
+
+
+def _arrow_column(table: Any, place: int) -> Stored:
+    return _arrow_values(table.column(place))
+
+
+def _arrow_values(values: Any) -> Stored:
+    import polars as pl
+
+    column = PolarsColumn(pl.from_arrow(values, rechunk=False))
+    if getattr(values.type, "ordered", False):
+        chunks = getattr(values, "chunks", [values])
+        column.levels = [level for chunk in chunks for level in chunk.dictionary.to_pylist()]
+    return column
+
+
+def from_columns(columns: Mapping[Any, Any], options: ReadOptions, origin: Origin = IN_MEMORY) -> MemoryTable:
+    """A dict of columns. A single value stands for a column full of it."""
+    index = next((values.index for values in columns.values() if has_index(values)), None)
+    single = {name for name, values in columns.items() if _is_single(values)}
+    stored = {
+        name: vector(str(name), values, index) for name, values in columns.items() if name not in single
+    }
+    first = next(iter(stored), None)
+    rows = len(stored[first]) if stored else min(1, len(columns))
+    for name, column in stored.items():
+        check_length(str(name), len(column), rows, repr(str(first)))
+    ordered = [
+        vector(name, [values] * rows) if name in single else stored[name] for name, values in columns.items()
+    ]
+    table = MemoryTable([str(name) for name in columns], ordered.__getitem__, rows, options, origin)
+    table.pandas_index = index
+    return table
+
+
+def _is_single(values: Any) -> bool:
+    return (
+        isinstance(values, str | bytes) or not hasattr(values, "__iter__") or getattr(values, "ndim", 1) == 0
+    )
+
+
+def has_index(values: Any) -> bool:
+    return hasattr(values, "iloc")
+
+
+def check_length(name: str, length: int, rows: int, other: str) -> None:
+    if length != rows:
+        raise FitlineError(
+            f"{name!r} has {length:,} values, but {other} has {rows:,} rows. Give one value a row."
+        )
+
+
+def as_array(name: str, values: Any) -> Array:
+    """An array, in which a list's numbers are not turned into text by a word among them."""
+    if isinstance(values, np.ndarray):
+        return values if np.ma.is_masked(values) else np.asarray(values)
+    if isinstance(values, list) and values and isinstance(values[0], str):
+        return np.fromiter(values, object, len(values))
+    try:
+        array = np.asarray(
+            values if isinstance(values, Sequence) or hasattr(values, "__array__") else list(values)
+        )
+    except (ValueError, TypeError):
+        raise FitlineError(
+            f"{name} is not an array, or has rows of different lengths. Check its shape."
+        ) from None
+    return np.array(values, object) if array.dtype.kind in "US" and isinstance(values, Sequence) else array
+
+
+def vector(name: str, values: Any, index: Any = None) -> Stored:
+    """One column from a list, array, Series or one-column frame, put in the order of a pandas `index`."""
+    package = library(values)
+    if isinstance(values, Mapping):
+        values = list(values.values())
+    if package not in ("pandas", "polars", "pyarrow"):
+        values = as_array(name, values)
+    shape = getattr(values, "shape", (0,))
+    if not shape or shape[1:] not in ((), (1,)):
+        raise FitlineError(f"{name} must be one column of values, but its shape is {shape}. Pass one column.")
+    is_frame = len(shape) == 2
+    if package == "pandas":
+        values = _aligned(name, values.iloc[:, 0] if is_frame else values, index)
+        plain = isinstance(values.dtype, np.dtype)
+        return _pandas_values(values.to_numpy() if plain else getattr(values, "array", values))
+    if package == "polars":
+        return PolarsColumn(values.to_series() if is_frame else values.clone())
+    if package == "pyarrow":
+        return _arrow_values(values.column(0) if is_frame else values)
+    return NumpyColumn(values[:, 0] if is_frame else values)
+
+
+def _aligned(name: str, series: Any, index: Any) -> Any:
+    if index is None or not has_index(series) or len(series) != len(index) or series.index.equals(index):
+        return series
+    if index.is_unique and series.index.is_unique and (places := series.index.get_indexer(index)).min() >= 0:
+        return series.iloc[places]
+    raise FitlineError(
+        f"The index of {name} differs from that of the other data, so their rows cannot be matched. "
+        "Give them the same index, or pass .to_numpy() to match by position."
+    )

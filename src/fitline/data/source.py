@@ -1,0 +1,90 @@
+"""From whatever a user calls data to a table."""
+
+import io
+import os
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from fitline.data.arrays import Arrays, open_arrays, with_columns
+from fitline.data.batch import Coded, Column
+from fitline.data.frames import library, open_frame
+from fitline.data.options import ReadKeywords, read_options
+from fitline.data.origin import IN_MEMORY
+from fitline.data.table import Table
+from fitline.errors import FitlineError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+__all__ = ["Arrays", "example", "open_arrays", "open_table", "read", "with_columns"]
+
+
+def open_table(data: Any, **reading: Unpack[ReadKeywords]) -> Table:
+    """The table behind a path, a glob, a list of paths, a frame, a dict of columns or a list of rows."""
+    options = read_options(reading)
+    if isinstance(data, Table):
+        return data
+    several = data if isinstance(data, list | tuple) else [data]
+    if several and all(isinstance(item, str | os.PathLike) for item in several):
+        from fitline.data.files.files import open_paths
+
+        return open_paths([os.fspath(item) for item in several], options)
+    if library(data) == "polars" and hasattr(data, "collect"):
+        from fitline.data.streamed import LazyTable
+
+        return LazyTable(data, options, IN_MEMORY)
+    if library(data) == "dask":
+        from fitline.data.dask.cluster import open_dask
+
+        return open_dask(data, options)
+    if isinstance(data, io.IOBase):
+        from fitline.data.files.files import open_spooled
+
+        return open_spooled(data, str(getattr(data, "name", "the stream")), options)
+    if (table := open_frame(data, options)) is not None:
+        return table
+    from fitline.data.stream import is_stream, open_stream
+
+    if is_stream(data):
+        return open_stream(data, options)
+    if library(data) == "numpy" or isinstance(data, list | tuple):
+        return open_arrays(data).table
+    raise FitlineError(
+        f"The data cannot be {type(data).__name__}. Pass a path, a data frame or a dict of columns."
+    )
+
+
+def read(data: Any, **reading: Unpack[ReadKeywords]) -> "pl.DataFrame":
+    """A file or frame as fitline understands it: numbers, dates and trimmed text, with nulls for gaps.
+
+    >>> import fitline
+    >>> fitline.read({"price": ["$1,200.50", "n/a"], "city": [" Oslo", "Bern "]}).rows()
+    [(1200.5, 'Oslo'), (None, 'Bern')]
+    """
+    import polars as pl
+
+    table = open_table(data, **reading)
+    wanted = {name: table.kind(name) for name in table.names}
+    parts = table.map(
+        wanted, lambda batch: pl.DataFrame({name: _series(batch.column(name)) for name in wanted})
+    )
+    return pl.concat(list(parts) or [pl.DataFrame(schema=list(wanted))], how="vertical_relaxed")
+
+
+def _series(column: Column) -> "pl.Series":
+    import polars as pl
+
+    if isinstance(column, Coded):
+        return pl.Series([*column.labels, None], dtype=pl.String).gather(column.codes.astype(np.int64))
+    return pl.Series(column.astype("M8[us]") if column.dtype.kind == "M" else column, nan_to_null=True)
+
+
+def example(name: str) -> "pl.DataFrame":
+    """One of the bundled tables, which `fitline examples` lists.
+
+    >>> import fitline
+    >>> fitline.example("auto_insurance").shape
+    (63, 2)
+    """
+    return read(f"example:{name}")

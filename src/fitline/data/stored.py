@@ -1,0 +1,209 @@
+"""One column as NumPy, pandas or polars holds it, behind one face."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitline.data.batch import Array, Kind
+
+DAY = np.timedelta64(1, "D")
+
+
+class Distinct(NamedTuple):
+    """A column's distinct cells, of any type, and each row's index into them (-1 for none)."""
+
+    codes: Array
+    cells: Sequence[Any]
+
+
+class Stored(ABC):
+    """A column before any rule of reading is applied."""
+
+    kind: Kind | None = None
+    """What its type says it holds, or None if only the cells can tell."""
+    levels: Sequence[Any] | None = None
+    is_duration = False
+    fault = ""
+    """What it holds, if that can be no part of a model."""
+    _distinct: Distinct | None = None
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, rows: slice | Array) -> Array:
+        """These rows as an array: a view where that can be had."""
+
+    @abstractmethod
+    def _factorise(self) -> Distinct: ...
+
+    @property
+    def distinct(self) -> Distinct:
+        if self._distinct is None:
+            codes, cells = self._factorise()
+            self._distinct = Distinct(codes.astype(code_type(len(cells)), copy=False), cells)
+        return self._distinct
+
+    def _take_kind(self, dtype: Any) -> None:
+        self.kind = _KINDS.get(dtype.kind)
+        if dtype.kind in "mcV":
+            self.is_duration = dtype.kind == "m"
+            self.fault = {"c": "complex numbers", "V": "records"}.get(dtype.kind, "")
+
+
+_KINDS = {**dict.fromkeys("fium", Kind.NUMBER), "M": Kind.DATE, "b": Kind.TEXT}
+
+
+def code_type(count: int) -> type:
+    return np.int8 if count < 2**7 else np.int16 if count < 2**15 else np.int32
+
+
+def factorise(cells: Sequence[Any]) -> Distinct:
+    try:
+        distinct = list(dict.fromkeys(cells))
+    except TypeError:
+        return factorise(
+            [str(cell) if isinstance(cell, list | dict | set | np.ndarray) else cell for cell in cells]
+        )
+    places = dict(zip(distinct, range(len(distinct)), strict=True))
+    return Distinct(np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)), distinct)
+
+
+def _factorise_numbers(values: Array) -> Distinct:
+    if values.dtype.kind in "iu" and len(values):
+        low, high = int(values.min()), int(values.max())
+        if high - low < 4 * len(values) and high < 2**63:
+            offsets = np.subtract(values, low, dtype=np.intp)
+            present = np.zeros(high - low + 1, bool)
+            present[offsets] = True
+            cells = np.flatnonzero(present) + low
+            return Distinct((present.cumsum() - 1).astype(code_type(len(cells)))[offsets], cells.tolist())
+    cells, codes = np.unique(values, return_inverse=True)
+    return Distinct(codes, list(cells))
+
+
+class NumpyColumn(Stored):
+    def __init__(self, values: Array) -> None:
+        self._values = values
+        self._take_kind(values.dtype)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        values = self._values[rows]
+        if self.is_duration:
+            values = values / DAY
+        if isinstance(values, np.ma.MaskedArray):
+            blank: Any = {Kind.NUMBER: np.nan, Kind.DATE: np.datetime64("NaT", "D")}.get(self.kind)  # type: ignore[arg-type]
+            return np.where(values.mask, blank, values.data)
+        return values
+
+    def _factorise(self) -> Distinct:
+        values = self[:]
+        if values.dtype == bool:
+            return Distinct(values.astype(np.int8), [False, True])
+        return _factorise_numbers(values) if values.dtype.kind in "fiuM" else factorise(values.tolist())
+
+
+class PandasColumn(Stored):
+    """An extension array, or an array of objects, which pandas factorises fastest."""
+
+    def __init__(self, values: Any) -> None:
+        self._values = values
+        self._take_kind(values.dtype)
+        if values.dtype.name == "category":
+            self.kind, self.levels = Kind.TEXT, values.categories.tolist()
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        values = self._values[rows]
+        if self.is_duration:
+            return values.to_numpy("m8[ns]", na_value=np.timedelta64("NaT")) / DAY
+        if self.kind is Kind.DATE:
+            import pandas as pd
+
+            return pd.to_datetime(values, utc=True).tz_localize(None).to_numpy()
+        if self.kind is Kind.NUMBER:
+            dtype = values.dtype.numpy_dtype if hasattr(values.dtype, "numpy_dtype") else float
+            return values.to_numpy(dtype if values.dtype.kind == "f" else float, na_value=np.nan)
+        return np.asarray(values, dtype=object)
+
+    def _factorise(self) -> Distinct:
+        import pandas as pd
+
+        if self.levels is not None:
+            return Distinct(self._values.codes, self.levels)
+        if self.kind is Kind.DATE or self.is_duration:
+            return _factorise_numbers(self[:])
+        try:
+            codes, cells = pd.factorize(self._values)
+        except (TypeError, NotImplementedError):
+            return factorise(self[:].tolist())
+        return Distinct(codes, list(cells) if self.kind else cells.tolist())
+
+
+class PolarsColumn(Stored):
+    def __init__(self, series: Any) -> None:
+        # polars' own methods take a name such as * or ^a$ for a pattern.
+        self.series = series = series.alias("") if series.name.startswith(("*", "^")) else series
+        dtype = series.dtype
+        name = type(dtype).__name__
+        if dtype.is_numeric() or name == "Duration":
+            self.kind, self.is_duration = Kind.NUMBER, name == "Duration"
+            if name in ("Decimal", "Int128", "UInt128"):
+                self.series = series.cast(float)
+        elif name in ("Date", "Datetime"):
+            self.kind = Kind.DATE
+        elif name in ("Boolean", "Categorical", "Enum"):
+            self.kind = Kind.TEXT
+            self.levels = dtype.categories.to_list() if name == "Enum" else None
+        elif dtype.is_nested():
+            self.fault = "lists or records"
+        self._type = name
+        self.is_text = name == "String"
+        plain = (
+            name.startswith(("Float", "Int", "UInt")) and series.n_chunks() == 1 and not series.has_nulls()
+        )
+        self._view: Array | None = self.series.to_numpy() if plain else None
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        if self._view is not None:
+            return self._view[rows]
+        part = self.series[rows]
+        # polars would turn small integers with nulls into float32, which reads as rounded data.
+        values = (part.cast(float) if part.dtype.is_integer() and part.has_nulls() else part).to_numpy()
+        return values / DAY if self.is_duration else values
+
+    def _factorise(self) -> Distinct:
+        import polars as pl
+
+        series = self.series
+        if self._type == "String":
+            # Most columns show all their levels early, which saves a pass to find them.
+            early = series.head(5000).unique().drop_nulls()
+            coded = series.cast(pl.Enum(early), strict=False) if len(early) < 500 else None
+            complete = coded is not None and coded.null_count() == series.null_count()
+            series = coded if complete else series.cast(pl.Enum(series.unique().drop_nulls()))
+        if self._type in ("String", "Enum", "Categorical"):
+            codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+            if self._type != "Categorical":
+                return Distinct(codes, series.dtype.categories.to_list())
+            # Its codes are shared with every other such column.
+            used = series.unique().drop_nulls()
+            recode = np.full(codes.max(initial=0) + 2, -1, np.int32)
+            recode[used.to_physical().to_numpy()] = np.arange(len(used))
+            return Distinct(recode[codes], used.to_list())
+        if self._type == "Boolean":
+            return Distinct(series.cast(pl.Int8).fill_null(-1).to_numpy(), [False, True])
+        if series.dtype.is_integer() and series.has_nulls():
+            codes = series.rank("dense").cast(pl.Int32).fill_null(0).to_numpy() - 1
+            return Distinct(codes, series.drop_nulls().unique().sort().to_list())
+        return _factorise_numbers(self[:]) if self.kind else factorise(series.to_list())

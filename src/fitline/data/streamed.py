@@ -1,0 +1,235 @@
+"""Tables too large to hold, which are read again for each pass."""
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from copy import copy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from fitline.data.batch import Array, Batch, Column, Kind
+from fitline.data.files.grid import BELOW, Grid
+from fitline.data.files.text import reading_errors
+from fitline.data.options import ReadOptions
+from fitline.data.origin import Origin
+from fitline.data.ruled import SAMPLE_CELLS, RuledTable
+from fitline.data.stored import PolarsColumn, Stored
+from fitline.data.table import Table, Wanted
+from fitline.data.threads import map_in_order
+from fitline.errors import RowError
+
+# polars spreads each chunk over the cores itself; more threads here would only take memory.
+_ON_THREADS = partial(map_in_order, most=3)
+_FRAME_CELLS = 1 << 20
+_MOST_CELLS_KEPT = 3 << 22
+_LARGEST_FILE_KEPT = 1 << 28
+_CELLS_MAPPED = 1 << 23
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows as they were parsed. It does not know where in the file it lies."""
+
+    frame: Any
+    """The wanted columns in order, under any names."""
+    lines: int
+    offsets: Array | None = None
+    """Each row's line within the piece, unless there is a row a line."""
+    footer: Grid | None = None
+    share: float | None = None
+    """How much of the file lies before its end."""
+    fail: Callable[[int], object] | None = None
+    """Raises what is wrong with the piece, once told its first line."""
+
+
+Load: TypeAlias = Callable[[], Piece]
+
+
+class StreamedTable(RuledTable):
+    """Subclasses cut the source into loads. This parses them on threads and keeps count of rows and lines."""
+
+    def __init__(self, names: Sequence[str], options: ReadOptions, origin: Origin) -> None:
+        super().__init__(names, options, origin)
+        self._reached = 0
+        self._is_piece = False
+        self._share: float | None = None
+        self._jumps: dict[int, Array] = {0: np.array([[0], [origin.first_row]])}
+        """By piece, the rows at which a row's line stops following from the last, and those lines."""
+        self._footer_notes: list[str] = []
+        self._kept: dict[tuple[str, Kind], list[Column]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_kept": {}}
+
+    def afresh(self) -> Self:
+        """A copy that keeps what was learned of the columns, to read only some of the rows with."""
+        table = copy(self)
+        table.rows, table._jumps, table._footer_notes, table._is_piece = None, {}, [], True
+        return table
+
+    @abstractmethod
+    def loads(self, wanted: Wanted) -> Iterator[Load]:
+        """Functions that each parse the next rows of these columns, in any order and on any thread."""
+
+    def evidence(self, name: str) -> Iterator[Sequence[Any]]:
+        yield self.stored(name)[:SAMPLE_CELLS].tolist()
+        for load in self.loads({name: Kind.TEXT}):
+            if (frame := load().frame).height:
+                yield frame.to_series().alias("").unique().to_list()
+
+    def share_read(self, rows: int) -> float | None:
+        return super().share_read(rows) or self._share
+
+    def check_unchanged(self) -> None:
+        for stamp in self.origin.stamps:
+            stamp.check()
+
+    def notes(self, names: Sequence[str]) -> list[str]:
+        return [*super().notes(names), *self._footer_notes]
+
+    def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
+        for batch in self._whole_batches(wanted):
+            count = -(-batch.size // size)
+            step = -(-batch.size // count)
+            for start in range(0, batch.size, step):
+                yield batch.cut(start, start + step)
+
+    def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
+        batch = next(self._read(wanted, map), None)
+        return batch and batch.cut(0, size)
+
+    def row_labels(self, positions: Array) -> Array:
+        if len(positions) and self.rows is None and positions.max() >= self._reached:
+            any(batch.start > positions.max() for batch in self._read({}))
+        rows, lines = np.hstack([jumps for _, jumps in sorted(self._jumps.items())])
+        last = np.searchsorted(rows, positions, "right") - 1
+        return lines[last] + positions - rows[last]
+
+    def _whole_batches(self, wanted: Wanted) -> Iterator[Batch]:
+        """The rows from the source, or from the last pass if that was small enough to keep."""
+        keys = list(wanted.items())
+        if keys and all(key in self._kept for key in keys):
+            start = 0
+            for columns in zip(*(self._kept[key] for key in keys), strict=True):
+                yield Batch(start, len(columns[0]), dict(zip(wanted, columns, strict=True)))
+                start += len(columns[0])
+            return
+        size = sum(stamp.state[0] for stamp in self.origin.stamps if stamp.state)
+        kept: list[Batch] | None = (
+            [] if keys and 0 < size <= _LARGEST_FILE_KEPT and not self._is_piece else None
+        )
+        for batch in self._read(wanted):
+            if kept is not None:
+                kept = [*kept, batch] if (batch.start + batch.size) * len(keys) <= _MOST_CELLS_KEPT else None
+            yield batch
+        if kept:
+            self._kept = {key: [batch.column(key[0]) for batch in kept] for key in keys}
+
+    def _read(self, wanted: Wanted, run: Callable[..., Iterator[Any]] = _ON_THREADS) -> Iterator[Batch]:
+        for name in wanted:
+            self.kind(name)
+        start, line = 0, self.origin.first_row
+        loads: Any = self.loads(wanted or {self.names[0]: Kind.TEXT})
+        with closing(loads):
+            for piece, columns in run(partial(self._converted, wanted), loads):
+                if piece.fail:
+                    piece.fail(line)
+                rows = piece.frame.height
+                self._record(piece, start, line)
+                if isinstance(columns, RowError):
+                    raise RowError(columns.template, start + columns.position)
+                if rows:
+                    yield Batch(start, rows, columns)
+                start, line = start + rows, line + piece.lines
+        self.rows = start
+
+    def _converted(self, wanted: Wanted, load: Load) -> tuple[Piece, dict[str, Column] | RowError]:
+        piece = load()
+        try:
+            stored = zip(wanted.items(), map(PolarsColumn, piece.frame.get_columns()), strict=False)
+            return piece, {name: self.convert(name, column, kind) for (name, kind), column in stored}
+        except RowError as error:
+            return piece, error
+
+    def _record(self, piece: Piece, start: int, line: int) -> None:
+        offsets = np.zeros(1, int) if piece.offsets is None else piece.offsets
+        jumps = np.flatnonzero(np.diff(offsets, prepend=-2) != 1)
+        if piece.frame.height:
+            self._jumps[start] = np.array([start + jumps, line + offsets[jumps]])
+        self._reached = max(self._reached, start + piece.frame.height)
+        self._share = piece.share
+        if piece.footer:
+            lines = [] if self._is_piece else [line + piece.lines + offset for offset in piece.footer.lines]
+            self._footer_notes = Grid(piece.footer.rows, lines).skipped_note(self.origin, BELOW)
+
+
+class LazyTable(StreamedTable):
+    """A polars LazyFrame, which is also how large Parquet and Arrow files are read."""
+
+    def __init__(self, frame: Any, options: ReadOptions, origin: Origin, mapped: bool = False) -> None:
+        self.frame = frame
+        self._mapped = mapped
+        with reading_errors(origin.source or "the LazyFrame"):
+            self._empty = frame.collect_schema().to_frame()
+        super().__init__(self._empty.columns, options, origin)
+        self._places = {name: place for place, name in enumerate(self.names)}
+
+    def stored(self, name: str) -> Stored:
+        return PolarsColumn(self._empty.get_column(name))
+
+    def evidence(self, name: str) -> Iterator[Sequence[Any]]:
+        yield self._first_rows([name], SAMPLE_CELLS).get_columns()[0].to_list()
+        yield from super().evidence(name)
+
+    def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
+        wanted = wanted or {self.names[0]: Kind.TEXT}
+        piece, columns = self._converted(wanted, lambda: Piece(self._first_rows(list(wanted), size), 0))
+        if isinstance(columns, RowError):
+            raise columns
+        return Batch(0, piece.frame.height, columns) if piece.frame.height else None
+
+    def row_labels(self, positions: Array) -> Array:
+        return self.origin.row_numbers(positions)
+
+    def loads(self, wanted: Wanted) -> Iterator[Load]:
+        rows = max(1024, _FRAME_CELLS // max(4, len(wanted)))
+        with reading_errors(self.source or "the LazyFrame"):
+            for frame in self._frames(self._select(list(wanted)), rows):
+                yield partial(Piece, frame, frame.height)
+
+    def _frames(self, selected: Any, rows: int) -> Iterator[Any]:
+        if not self._mapped:
+            yield from selected.collect_batches(chunk_size=rows)
+            return
+        # A file mapped into memory stays there until its query ends, so each query takes only a slice.
+        step = max(rows, _CELLS_MAPPED // len(self.names))
+        for start in itertools.count(0, step):
+            frame = selected.slice(start, step).collect()
+            if not frame.height:
+                return
+            yield from frame.iter_slices(rows)
+
+    def piece_count(self, size: int) -> int:
+        return -(-sum(path.stat().st_size for path in self.paths) // size) if self.rows else 1
+
+    def piece(self, index: int, count: int) -> Table:
+        if count == 1 or not self.rows:
+            return self
+        start, stop = index * self.rows // count, (index + 1) * self.rows // count
+        piece = self.afresh()
+        piece.frame = self.frame.slice(start, stop - start)
+        return piece
+
+    def _first_rows(self, names: Sequence[str], count: int) -> Any:
+        with reading_errors(self.source or "the LazyFrame"):
+            return self._select(names).head(count).collect()
+
+    def _select(self, names: Sequence[str]) -> Any:
+        import polars as pl
+
+        # By place, since polars takes a name such as * or ^a$ for a pattern.
+        return self.frame.select(pl.nth([self._places[name] for name in names]))

@@ -1,0 +1,209 @@
+"""What every plot shares. Nothing here uses pyplot or changes matplotlib's settings."""
+
+import io
+import os
+import textwrap
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import figure as figures
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgb
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.font_manager import fontManager
+from matplotlib.patheffects import withStroke
+from matplotlib.text import Text
+
+from fitline.atomic import replacing
+from fitline.document.parts import printable
+from fitline.errors import FitlineError
+from fitline.inference.cloud import Cloud
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
+INK, GREY = "#222222", "#8A8A8A"
+PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK, GREY)
+MARKERS = ("o", "^", "s", "D", "v", "P", "X", "*")
+
+_FORMATS: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+"""Each with the metadata to leave out."""
+_FALLBACK_FONTS = (
+    "DejaVu Sans, Noto Sans CJK SC, Noto Sans CJK JP, Source Han Sans SC, Microsoft YaHei, Malgun Gothic, "
+    "PingFang SC, Hiragino Sans GB, Arial Unicode MS, WenQuanYi Zen Hei, Noto Sans Devanagari, Noto Sans Thai"
+)
+
+
+class Figure(figures.Figure):
+    """A matplotlib figure that a notebook shows even though pyplot does not know of it."""
+
+    def _repr_png_(self) -> bytes:
+        return figure_bytes(self, "png", dpi=100)
+
+
+def new_figure(size: tuple[float, float] = (7.0, 4.6)) -> Figure:
+    figure = Figure(size, layout="constrained")
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def panels(
+    ax: Any, rows: int = 1, columns: int = 1, size: tuple[float, float] = (7.0, 4.6), **grid: Any
+) -> tuple[figures.Figure, list[Axes]]:
+    """A figure and its axes, row by row. `grid` is as for `GridSpec`, such as `height_ratios`.
+
+    `ax` is None for a new figure, as many axes as there are panels, or one whose room the panels share.
+    """
+    count = rows * columns
+    if ax is None:
+        figure = new_figure(size)
+        return figure, [
+            plain(one) for one in figure.subplots(rows, columns, squeeze=False, gridspec_kw=grid).flat
+        ]
+    given = list(np.ravel(np.array(ax, object)))
+    if len(given) not in (1, count) or not all(isinstance(one, Axes) for one in given):
+        raise FitlineError(f"ax must be one matplotlib Axes{f', or a list of {count}' * (count > 1)}.")
+    first, parent = given[0], given[0].figure
+    if len(given) < count:
+        place = first.get_subplotspec()
+        if place is None:
+            raise FitlineError(f"This plot has {count} panels. Pass that many axes, or one from subplots().")
+        cells = place.subgridspec(rows, columns, **grid)
+        first.set_subplotspec(cells[0])
+        given += [parent.add_subplot(cells[cell]) for cell in range(1, count)]
+    return parent.figure, given
+
+
+def plain(ax: Axes) -> Axes:
+    """The house style: two spines and a faint grid."""
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color=GREY, alpha=0.2, linewidth=0.6)
+    ax.set_axisbelow(True)
+    ax.tick_params(labelsize=9)
+    return ax
+
+
+@cache
+def _fallback_fonts() -> list[str]:
+    installed = set(fontManager.get_font_names())
+    return [name for name in _FALLBACK_FONTS.split(", ") if name in installed]
+
+
+def literal(artist: Text) -> Text:
+    """Make a piece of text show as it is written: no mathematics, no TeX, and in any script."""
+    text = "\n".join(map(printable, artist.get_text().split("\n")))
+    artist.set(text=text, parse_math=False, usetex=False)
+    if not text.isascii():
+        artist.set_fontfamily(list(dict.fromkeys([*artist.get_fontfamily(), *_fallback_fonts()])))
+    return artist
+
+
+def shortened(text: str, width: int = 30) -> str:
+    text = printable(text)
+    return text if len(text) <= width else f"{text[: width // 2]}…{text[len(text) - (width - 1) // 2 :]}"
+
+
+def wrapped(text: str, width: int, lines: int = 2) -> str:
+    """Each line of the text folded at `width`, and cut short after `lines` folds."""
+    return "\n".join(
+        textwrap.fill(line, width, max_lines=lines, placeholder=" …") for line in text.split("\n")
+    )
+
+
+def label(
+    ax: Axes, x: str | None = None, y: str | None = None, title: str | None = None, width: int = 70
+) -> None:
+    """Name the axes. `width` is how many characters fit across them."""
+    if x is not None:
+        literal(ax.set_xlabel(wrapped(x, width)))
+    if y is not None:
+        literal(ax.set_ylabel(wrapped(y, min(width, 48))))
+    if title is not None:
+        literal(ax.set_title(wrapped(title, width), fontsize=11))
+
+
+def write(ax: Axes, text: str, xy: tuple[float, float], **style: Any) -> Text:
+    """`ax.annotate`, with literal text."""
+    style.setdefault("fontsize", 8)
+    return literal(ax.annotate(text, xy, **style))
+
+
+def name_ticks(axis: Axis, positions: Any, names: Sequence[str], width: int = 30, **style: Any) -> None:
+    axis.set_ticks(positions, [shortened(name, width) for name in names], **style)
+    for text in axis.get_ticklabels():
+        literal(text)
+
+
+def show_dates(axis: Axis, most: int = 7) -> None:
+    """Label an axis that counts days since 1970 with dates."""
+    locator = AutoDateLocator(minticks=max(2, most // 2), maxticks=most + 2)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(ConciseDateFormatter(locator, usetex=False))
+
+
+def legend(ax: Axes, **style: Any) -> None:
+    """A legend of all that has a label, even one that begins with an underscore."""
+    named = [
+        (artist, name)
+        for artist in ax.get_children()
+        if (name := str(artist.get_label() or "")) and not name.startswith(("_child", "_nolegend"))
+        if not isinstance(artist, Axis)
+    ]
+    if named:
+        style = {"fontsize": 9, "framealpha": 0.9, "edgecolor": "#DDDDDD", **style}
+        box = ax.legend([artist for artist, _ in named], ["-"] * len(named), **style)
+        for text, (_, name) in zip(box.get_texts(), named, strict=True):
+            text.set_text(shortened(name, 48))
+            literal(text)
+        literal(box.get_title())
+
+
+def outlined(width: float, colour: str = "white") -> dict[str, Any]:
+    """The style of a line with an edge, which shows on any background."""
+    return {"linewidth": width, "path_effects": [withStroke(linewidth=width + 1.4, foreground=colour)]}
+
+
+def draw_cloud(
+    ax: Axes, cloud: Cloud, name: str | None = None, colour: str = BLUE, marker: str = "o", size: float = 24
+) -> Any:
+    """A mark for each point, or if they are many their density, in which even a lone point shows."""
+    if cloud.counts is None:
+        crowding = max(1.0, cloud.size / 150) ** 0.4
+        style: dict[str, Any] = {"alpha": max(0.35, 0.85 / crowding), "linewidths": 0, "marker": marker}
+        return ax.scatter(
+            cloud.x, cloud.y, size / crowding, color=colour, label=name, rasterized=cloud.size > 1000, **style
+        )
+    if name is not None:
+        ax.scatter([], [], 40, color=colour, marker="s", linewidths=0, label=name)
+    tone = np.array(to_rgb(colour))
+    shades = LinearSegmentedColormap.from_list("density", [0.68 + 0.32 * tone, tone, 0.55 * tone])
+    norm = LogNorm(1, max(2.0, cloud.counts.max()))
+    grid = np.ma.masked_equal(cloud.grid().T, 0)
+    if min(grid.shape) < 8:  # A constant has no width to shade.
+        return ax.scatter(
+            cloud.x, cloud.y, 12, cloud.counts, marker="s", cmap=shades, norm=norm, linewidths=0
+        )
+    mesh = ax.pcolormesh(cloud.across.edges, cloud.up.edges, grid, cmap=shades, norm=norm, rasterized=True)
+    mesh.sticky_edges.x.clear()
+    mesh.sticky_edges.y.clear()
+    return mesh
+
+
+def figure_bytes(figure: figures.Figure, form: str = "png", dpi: int = 150) -> bytes:
+    """The figure as "png", "svg" or "pdf"."""
+    stream = io.BytesIO()
+    figure.savefig(stream, format=form, dpi=dpi, metadata=_FORMATS[form])
+    return stream.getvalue()
+
+
+def save_figure(figure: figures.Figure, path: str | os.PathLike[str]) -> None:
+    """Write the figure, whole or not at all, in the format that the name ends with."""
+    form = Path(path).suffix.lower().removeprefix(".")
+    if form not in _FORMATS:
+        raise FitlineError(f"Cannot draw in {path}. End its name with .png, .svg or .pdf.")
+    with replacing(path) as scratch:
+        scratch.write_bytes(figure_bytes(figure, form))

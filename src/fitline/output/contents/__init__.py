@@ -1,0 +1,55 @@
+"""`fit.report`: gathering what a report says, and writing it."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+from fitline.atomic import refuse_inputs, replacing
+from fitline.errors import FitlineError
+from fitline.models.fit import Fit
+from fitline.output.contents.outline import attempt, outline
+from fitline.output.contents.recipe import recipe
+from fitline.output.contents.statistics import row_results
+from fitline.output.report.markdown import document
+from fitline.output.report.sheets import write_workbook
+
+_SUFFIXES = (".html", ".htm", ".xlsx", ".md")
+
+
+def check_destination(path: str | os.PathLike[str], inputs: list[Path]) -> Path:
+    """Raise now what would otherwise be raised only after all the work."""
+    target = Path(path).expanduser()
+    refuse_inputs([target], inputs)
+    if target.suffix.lower() not in _SUFFIXES:
+        raise FitlineError(f"Cannot write a report as {path}. End its name with .html, .xlsx or .md.")
+    if not os.path.isdir(target.parent):
+        raise FitlineError(f"Cannot write {path}: there is no folder {target.parent}. Make it first.")
+    return target
+
+
+def write_report(
+    fit: Fit, path: str | os.PathLike[str], title: str | None = None, command: str | None = None
+) -> Path:
+    """`command` is the command line that asked for the report, if one did."""
+    inputs = list(fit.table.paths) if fit.table else []
+    target = check_destination(path, inputs)
+    suffix = target.suffix.lower()
+    report = outline(fit, title, command or recipe(fit, target, title), interactive=suffix.startswith(".htm"))
+    if suffix == ".xlsx":
+        write_workbook(report, attempt(row_results, fit), target)
+        return target
+    if suffix == ".md":
+        text, images = document(report, target.stem)
+    else:
+        from fitline.output.report.page import page
+
+        text, images = page(report), {}
+    files = {target: text.encode("utf-8", "backslashreplace")} | {
+        target.with_name(name): image for name, image in images.items()
+    }
+    refuse_inputs(files, inputs)
+    # Nothing takes its place until everything has been written.
+    with ExitStack() as stack:
+        for destination, contents in files.items():
+            stack.enter_context(replacing(destination)).write_bytes(contents)
+    return target

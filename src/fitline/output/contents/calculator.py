@@ -1,0 +1,131 @@
+"""A fit as the data that the page's calculator needs."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from fitline.data.batch import Array, Kind
+from fitline.document import numbers
+from fitline.errors import FitlineError
+from fitline.formula.design import Design
+from fitline.formula.syntax import Node
+from fitline.formula.variables import ELEMENTARY, Numeric, canonical
+from fitline.inference.covariance import VANISHING
+from fitline.inference.meat import Meat
+from fitline.models.estimated import Estimated
+from fitline.numerics.distributions import t_critical
+from fitline.output.contents.predictors import Predictor, moment_of
+from fitline.output.contents.shapes import unlogged
+from fitline.output.labels import expression
+from fitline.output.report.content import Calculator, Input
+
+_LEVELS = (80, 90, 95, 99)
+_MOST_NUMBERS = 150_000
+
+
+def calculator(fit: Estimated, predictors: Mapping[str, Predictor]) -> Calculator:
+    design, solution, sandwich = fit.design, fit.solution, fit.covariance.sandwich
+    if not predictors:
+        raise FitlineError("The model has no predictors to type in.")
+    if any(one.levels and one.kind is Kind.DATE for one in predictors.values()):
+        raise FitlineError("The formula uses a date both as a number and as a factor. Use predict_interval.")
+    words, width = 1 + solution.precise, solution.directions.shape[2]
+    if design.slot_count * (width + 2) * (words + (sandwich is not None)) > _MOST_NUMBERS:
+        raise FitlineError(
+            "The model is too large to fit in a page. Use predict_interval, or fitline predict."
+        )
+    directions = np.zeros((min(words, len(solution.directions)), design.slot_count, width))
+    directions[:, solution.slots[solution.kept]] = solution.directions[:words]
+    places = {name: place for place, name in enumerate(predictors)}
+    inputs, specifications = (
+        list(map(_input, predictors.values())),
+        [_input_data(one) for one in predictors.values()],
+    )
+    weighted = fit.selection.weights is not None and not fit.selection.frequency
+    if weighted:
+        average = f"{fit.moments.weight / fit.n:.2g}"
+        inputs.append(
+            Input(str(fit.selection.weights), "number", repr(float(average)), "the new case's weight")
+        )
+        specifications.append({"name": fit.selection.weights})
+    logged = unlogged(design.terms)
+    model = {
+        "inputs": specifications,
+        **_design_data(design, places),
+        "line": _product(fit.line.shift, fit.line.weights[:2, :, None]),
+        "offset": fit.line.shift[-1],
+        "whiten": _product(solution.line.shift, directions),
+        "absorbed": solution.absorbed and solution.absorbed.weights,
+        "meat": sandwich and _meat_data(sandwich.meat),
+        "blind": sandwich and sandwich.blind and _meat_data(sandwich.blind),
+        "vanishing": VANISHING,
+        "noise": fit.sigma**2,
+        "weighted": weighted,
+        "levels": _LEVELS,
+        "criticals": [t_critical(level / 100, fit.covariance.df) for level in _LEVELS],
+        "logarithm": logged and logged[1],
+    }
+    response = expression(design.terms.response.node)
+    if design.terms.kinds.get(response) is Kind.DATE:
+        response += ", in days since 1970"
+    return Calculator(response, inputs, numbers.plain(model), logged[0] if logged else "")
+
+
+def _input(predictor: Predictor) -> Input:
+    name, usual = predictor.name, predictor.usual
+    if isinstance(usual, str):
+        return Input(name, "choice", usual, choices=predictor.levels)
+    hint = " to ".join(map(predictor.end_text, predictor.span))
+    if predictor.kind is not Kind.DATE:
+        return Input(name, "number", repr(usual).removesuffix(".0"), hint)
+    if predictor.has_times:
+        return Input(name, "datetime-local", moment_of(usual).isoformat(), hint)
+    return Input(name, "date", moment_of(usual).date().isoformat(), hint)
+
+
+def _input_data(predictor: Predictor) -> dict[str, Any]:
+    """A choice has the number that each level stands for in arithmetic."""
+    if not predictor.levels:
+        return {"name": predictor.name, "range": predictor.span, "date": predictor.kind is Kind.DATE}
+    is_text = predictor.kind is Kind.TEXT
+    values = [int(level.lower() == "true") if is_text else float(level) for level in predictor.levels]
+    return {"name": predictor.name, "values": values}
+
+
+def _design_data(design: Design, places: Mapping[str, int]) -> dict[str, Any]:
+    variables = {variable: place for place, variable in enumerate(design.terms.numerics[:-1])}
+
+    def tree(node: Node) -> list[Any]:
+        if node.op == "name":
+            return ["name", places[node.value]]
+        if node.op != "call" or node.value in ELEMENTARY:
+            return [node.op, node.value, *map(tree, node.args)]
+        spread = design.spreads[canonical(node.args[0])]
+        return ["standardise", [spread.mean, spread.sd if node.value == "scale" else 1], tree(node.args[0])]
+
+    def variable_data(variable: Numeric) -> dict[str, Any]:
+        orthogonal = variable.degree is not None and not variable.raw
+        spread = asdict(design.spreads[canonical(variable.node)]) if orthogonal else None
+        return {"node": tree(variable.node), "degree": variable.degree or 1, "spread": spread}
+
+    slots = {panel: slot for slot, panel in enumerate(design.dense_panels, 1)} | design.cell_panels
+    panels = [
+        {
+            "slot": slot,
+            "powers": [[variables[variable], power] for variable, power in panel.powers],
+            "factors": [places[factor.column] for factor in panel.factors],
+        }
+        for panel, slot in slots.items()
+    ]
+    constant = {"slot": 0, "powers": [], "factors": []}
+    return {"variables": list(map(variable_data, variables)), "panels": [constant, *panels]}
+
+
+def _product(shift: Array, matrix: Array) -> dict[str, Any]:
+    return {"shift": shift[:-1], "matrix": matrix}
+
+
+def _meat_data(meat: Meat) -> dict[str, Any]:
+    return {"within": meat.within, "cross": meat.cross, "diagonal": meat.diagonal}

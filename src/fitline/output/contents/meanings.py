@@ -1,0 +1,198 @@
+"""What each predictor means, in plain words and in its own units.
+
+Every sentence compares two imagined rows, so it is right whatever the formula does with the columns.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from fitline.data.batch import Kind
+from fitline.document import cells
+from fitline.errors import FitlineError, listing
+from fitline.models.estimated import Estimated
+from fitline.output.contents.comparisons import Comparer, Difference, Setting
+from fitline.output.contents.predictors import Predictor, Value, rounded
+from fitline.output.contents.shapes import Shape, shape_in, unlogged
+from fitline.output.labels import expression
+from fitline.output.report.content import Meaning, Statement
+
+_MOST_CANDIDATES = 24
+"""How many predictors, and how many levels of one, are weighed for a sentence."""
+_MOST_STATEMENTS = 6
+_TIME_STEPS = (
+    ("year", 365.25, 3),
+    ("day", 1.0, 3),
+    ("hour", 1 / 24, 3),
+    ("minute", 1 / 1440, 3),
+    ("second", 1 / 86400, 0),
+)
+
+
+@dataclass(frozen=True)
+class Explained:
+    meaning: Meaning
+    strength: float
+    """Above 1 if some interval excludes zero; 0 if there are none."""
+
+
+@dataclass(frozen=True)
+class _Step:
+    words: str
+    before: Value
+    after: Value
+
+
+def explain(fit: Estimated, predictors: Mapping[str, Predictor]) -> list[Explained]:
+    """The predictors with the best evidence, the clearest first."""
+    evidence: dict[str, float] = defaultdict(float)
+    by_level: dict[tuple[str, str], float] = defaultdict(float)
+    for column, t, kept in zip(fit.design.columns, np.abs(fit.t_values), fit.solution.kept, strict=True):
+        if column.term is not None and kept:
+            for name in {n for v in fit.design.terms.terms[column.term].variables for n in v.columns}:
+                evidence[name] = max(evidence[name], t)
+                for level in column.levels:
+                    by_level[name, level] = max(by_level[name, level], t)
+    comparer = Comparer(fit, predictors)
+    names = sorted((name for name in predictors if name in evidence), key=lambda name: -evidence[name])
+    found = [_explained(comparer, predictors[name], by_level) for name in names[:_MOST_CANDIDATES]]
+    return sorted(found, key=lambda one: -one.strength)
+
+
+def _explained(
+    comparer: Comparer, subject: Predictor, by_level: Mapping[tuple[str, str], float]
+) -> Explained:
+    fit, name = comparer.fit, subject.name
+    terms = fit.design.terms
+    shared = (dict.fromkeys(n for v in term.variables for n in v.columns) for term in terms.terms)
+    partners = [
+        comparer.predictors[n]
+        for n in {n: 0 for names in shared if name in names for n in names}
+        if n != name
+    ]
+    shape = None if subject.levels else shape_in(terms, name)
+    steps = (
+        _level_steps(subject, by_level)
+        if shape is None
+        else _steps(subject, shape, unlogged(terms) is not None)
+    )
+    settings = _settings(partners, max(1, _MOST_STATEMENTS // max(1, len(steps))))
+    cases = [(setting, step) for setting in settings for step in steps]
+    pairs = [({**setting, name: step.before}, {**setting, name: step.after}) for setting, step in cases]
+    found = zip(cases, comparer.differences(pairs) if pairs else [], strict=True)
+    known = [(case, difference) for case, difference in found if not math.isnan(difference.estimate)]
+    clearest = sorted(range(len(known)), key=lambda place: -known[place][1].strength)[:_MOST_STATEMENTS]
+    statements = [
+        _statement(fit, _condition(setting, partners) + step.words, difference)
+        for (setting, step), difference in (known[place] for place in sorted(clearest))
+    ]
+    remarks = []
+    if len(known) < len(cases) or not known:
+        remarks.append(
+            f"The data cannot separate {'some of its' if known else 'its'} effects from other terms."
+        )
+    if shape is Shape.CURVE:
+        remarks.append("The relation is curved" + ("." if partners else _turn(comparer, subject)))
+    if len(subject.levels) > _MOST_STATEMENTS + 1:
+        remarks.append(f"These are the clearest of its {len(subject.levels):,} levels.")
+    if partners:
+        remarks.append(f"The size depends on {listing([partner.name for partner in partners], 4)}.")
+    caption = fit.table.captions.get(name, "") if fit.table else ""
+    strength = max((difference.strength for _, difference in known), default=0.0)
+    return Explained(Meaning(name, caption, statements, " ".join(remarks)), strength)
+
+
+def _rather(subject: Predictor, before: Value, after: Value) -> _Step:
+    return _Step(f"{subject.name} is {subject.text(after)} rather than {subject.text(before)}", before, after)
+
+
+def _level_steps(subject: Predictor, by_level: Mapping[tuple[str, str], float]) -> list[_Step]:
+    others = [level for level in subject.levels if level != subject.usual]
+    best = set(sorted(others, key=lambda level: -by_level.get((subject.name, level), 0))[:_MOST_CANDIDATES])
+    return [_rather(subject, subject.usual, level) for level in others if level in best]
+
+
+def _steps(subject: Predictor, shape: Shape, logged: bool) -> list[_Step]:
+    name, (lowest, highest), start = subject.name, subject.span, float(subject.usual)
+    width = highest - lowest
+    if not width > 0:
+        return []
+    if shape is Shape.CURVE:
+        points = sorted({subject.low, start, subject.high})
+        return [_rather(subject, *pair) for pair in pairwise(points)]
+    if shape is Shape.LOGARITHM and lowest > 0:
+        percent = 1 if logged or highest < 1.2 * lowest else 10
+        return [_Step(f"{name} is {percent}% higher", start, start * (1 + percent / 100))]
+    if shape is Shape.LOGARITHM:
+        return [_rather(subject, subject.low, subject.high)]
+    if subject.kind is Kind.DATE:
+        unit, days, _ = next(step for step in _TIME_STEPS if width >= step[1] * step[2])
+        return [_Step(f"{name} is one {unit} later", start, start + days)]
+    if width == 1 and lowest.is_integer():
+        return [_rather(subject, lowest, highest)]
+    size = 1.0 if 1 <= width < 10_000 else 10.0 ** math.floor(math.log10(width / (10 if width > 1 else 2)))
+    return [_Step(f"{name} is higher by {cells.brief(size)}", start, start + size)]
+
+
+def _settings(partners: Sequence[Predictor], room: int) -> list[Setting]:
+    """A few values of the first predictor that the subject interacts with."""
+    if not partners:
+        return [{}]
+    first = partners[0]
+    values: list[Value] = [first.usual, *first.levels] if first.levels else [first.low, first.high]
+    return [
+        {first.name: value} for value in list(dict.fromkeys(values if room > 1 else [first.usual]))[:room]
+    ]
+
+
+def _condition(setting: Setting, partners: Sequence[Predictor]) -> str:
+    if not partners:
+        return "Where "
+    held = [f"{one.name} = {one.text(setting.get(one.name, one.usual))}" for one in partners[:3]]
+    return f"At {', '.join(held)}{' and typical other values' * (len(partners) > 3)}: where "
+
+
+def _turn(comparer: Comparer, subject: Predictor) -> str:
+    """Where the curve is highest or lowest, if it turns just once within the data."""
+    lowest, highest = subject.span
+    grid = np.linspace(lowest, highest, 401)
+    try:
+        rising = np.diff(comparer.heights([{subject.name: value} for value in grid.tolist()])) > 0
+    except FitlineError:
+        return "."
+    turns = np.flatnonzero(rising[1:] != rising[:-1])
+    if len(turns) != 1:
+        return "."
+    near = rounded(float(grid[turns[0] + 1]), (highest - lowest) / 10, subject.span)
+    return f", and is {'highest' if rising[0] else 'lowest'} near {subject.name} = {subject.text(near)}."
+
+
+def _statement(fit: Estimated, opening: str, difference: Difference) -> Statement:
+    terms = fit.design.terms
+    logged = unlogged(terms)
+    unit = " days" if terms.kinds.get(terms.response.plain or "") is Kind.DATE else ""
+
+    def size(change: float) -> str:
+        if logged is None:
+            return f"{cells.brief(abs(change))}{unit}"
+        return f"{cells.brief(100 * abs(math.expm1(min(change * logged[1], 700.0))))}%"
+
+    def worded(change: float) -> str:
+        return f"{size(change)} {'lower' if change < 0 else 'higher'}"
+
+    estimate, reach = difference.estimate, difference.reach
+    low, high = estimate - reach, estimate + reach
+    if math.isnan(reach):
+        interval = "the data gives no interval"
+    elif reach == 0 or (size(low) == size(high) and low * high > 0):
+        interval = ""
+    elif low < 0 < high:
+        interval = f"unclear: the 95% interval is {worded(low)} to {worded(high)}"
+    else:
+        interval = f"95% interval {' to '.join(map(size, sorted((low, high), key=abs)))}"
+    subject = f"{logged[0]} is typically" if logged else f"{expression(terms.response.node)} is on average"
+    return Statement(f"{opening}, {subject}", worded(estimate) if estimate else "the same", interval)

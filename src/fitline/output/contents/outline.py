@@ -1,0 +1,116 @@
+"""The report's sections, in order. A part that cannot be computed gives way to the reason."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from pathlib import PurePath
+from typing import Any, TypeVar
+
+from fitline import __version__
+from fitline.errors import FitlineError
+from fitline.models.describe import Description, description_of
+from fitline.models.fit import Fit
+from fitline.output.contents import data, findings, pictures, statistics
+from fitline.output.contents.accuracy import accuracy, accuracy_blocks
+from fitline.output.contents.calculator import calculator
+from fitline.output.contents.meanings import explain
+from fitline.output.contents.predictors import predictors
+from fitline.output.labels import expression
+from fitline.output.report.content import Block, Code, Omitted, Report, Section, Topic
+
+Result = TypeVar("Result")
+_MOST_NAMED = 3
+
+
+def attempt(work: Callable[..., Result], *arguments: Any) -> Result | Omitted:
+    """What `work` gives, or why it or one of its arguments could not be had."""
+    if missing := [argument for argument in arguments if isinstance(argument, Omitted)]:
+        return missing[0]
+    try:
+        return work(*arguments)
+    except FitlineError as error:
+        return Omitted(str(error))
+
+
+def _topic(title: str, sheet: str | None, work: Callable[..., Sequence[Block]], *arguments: Any) -> Topic:
+    blocks = attempt(work, *arguments)
+    return Topic(title, [blocks] if isinstance(blocks, Omitted) else blocks, sheet)
+
+
+def _description(fit: Fit) -> Description | Omitted:
+    table = attempt(fit.data, "Describing the data")
+    if isinstance(table, Omitted):
+        return table
+    if table.in_memory:
+        # Changed data must stop the report. A file says so by itself; an array only shows it in a pass.
+        fit.fitted_rows("A report").reduce(lambda _: None, lambda *_: None)
+    kinds = fit.design.terms.kinds
+    response_first = {name: kinds[name] for name in fit.design.terms.response.columns} | kinds
+    return description_of(table, response_first, fit.selection)
+
+
+def _title(fit: Fit) -> str:
+    terms = fit.design.terms
+    captions = {
+        name: text[:1].lower() + text[1:] for name, text in (fit.table.captions if fit.table else {}).items()
+    }
+    names = [captions.get(name, name) for name in terms.predictor_kinds]
+    title = f"Predicting {expression(terms.response.node, captions)}"
+    if not 0 < len(names) <= _MOST_NAMED:
+        return title
+    return f"{title} from {' and '.join(filter(None, [', '.join(names[:-1]), names[-1]]))}"
+
+
+def outline(fit: Fit, title: str | None, recipe: str, interactive: bool) -> Report:
+    """`recipe` is the command or code that makes the report again."""
+    description = _description(fit)
+    columns = [] if isinstance(description, Omitted) else description.columns
+    typical = predictors(fit, {c.name: (c.lower_quartile, c.median, c.upper_quartile) for c in columns})
+    explained, unseen = attempt(explain, fit, typical), attempt(accuracy, fit)
+    strengths = {} if isinstance(explained, Omitted) else {e.meaning.column: e.strength for e in explained}
+    ranked, clear = list(strengths | typical), sum(strength > 1 for strength in strengths.values())
+    sections = {
+        ("findings", "Findings"): [
+            _topic("", "Summary", findings.overview, fit, None if isinstance(unseen, Omitted) else unseen),
+            _topic("What the terms mean", "Summary", findings.meanings, explained, list(typical)),
+            _topic("Warnings", "Summary", findings.warnings, fit),
+        ],
+        ("data", "Data"): [
+            _topic("", "Data", data.provenance, fit),
+            _topic("Distributions", "Data", data.distributions, fit, description),
+            _topic("Correlations", "Data", data.correlations, description),
+        ],
+        ("coefficients", "Coefficients"): [
+            _topic("", "Coefficients", statistics.coefficients, fit),
+            _topic("", None, pictures.coefficient_plot, fit),
+            _topic("Analysis of variance (ANOVA)", "ANOVA", statistics.anova, fit),
+        ],
+        ("fit", "Fit and effects"): [
+            _topic("", None, pictures.fit_plot, fit),
+            _topic("Effects", None, pictures.effect_plots, fit, ranked, clear),
+        ],
+        ("diagnostics", "Diagnostics"): [
+            _topic("", None, pictures.diagnostic_plots, fit),
+            _topic("Checks", "Checks", statistics.checks, fit),
+            _topic("Tests", "Checks", statistics.tests, fit),
+            _topic("Collinearity", "Checks", statistics.collinearity, fit),
+            _topic("Influential rows", "Checks", statistics.influential_rows, fit),
+        ],
+        ("out-of-sample", "Out-of-sample error"): [_topic("", "Summary", accuracy_blocks, fit, unseen)],
+        ("calculator", "Calculator"): [_topic("", None, lambda: [calculator(fit, typical)])]
+        if interactive
+        else [],
+        ("reproduce", "Reproduce"): [
+            Topic("", [f"Made with fitline {__version__}:", Code(recipe)], "Summary")
+        ],
+    }
+    source = PurePath(fit.table.source).name if fit.table else ""
+    return Report(
+        _title(fit) if title is None else str(title),
+        fit.formula,
+        " · ".join(filter(None, ["Linear regression", source, f"{date.today():%d %b %Y}".lstrip("0")])),
+        [
+            Section(key, heading, filled)
+            for (key, heading), topics in sections.items()
+            if (filled := [topic for topic in topics if topic.blocks])
+        ],
+    )

@@ -1,0 +1,96 @@
+"""The columns that a model predicts from, each with round values that are typical of it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from fitline.data.batch import Coded, Column, Kind
+from fitline.document import cells
+from fitline.models.model import Model
+
+Value = float | str
+_EPOCH = datetime(1970, 1, 1)
+_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class Predictor:
+    name: str
+    kind: Kind
+    usual: Value
+    """A factor's baseline, or a round number near the median."""
+    levels: Sequence[str] = ()
+    span: tuple[float, float] = (math.nan, math.nan)
+    low: float = math.nan
+    high: float = math.nan
+    """Round numbers near the quartiles."""
+
+    @property
+    def has_times(self) -> bool:
+        return (
+            self.kind is Kind.DATE and self.span[1] - self.span[0] < 30 and any(end % 1 for end in self.span)
+        )
+
+    def text(self, value: Value) -> str:
+        if isinstance(value, str):
+            return value
+        if self.kind is not Kind.DATE:
+            # Years and codes read badly with a comma.
+            return cells.brief(value, 12).text.replace(",", "" if abs(value) < 10_000 else ",")
+        moment = moment_of(value)
+        return moment.isoformat(" ") if self.has_times else moment.date().isoformat()
+
+    def end_text(self, end: float) -> str:
+        """An end of the range, to a few digits of the range's own width."""
+        width = self.span[1] - self.span[0]
+        return self.text(end if self.kind is Kind.DATE else rounded(end, width / 100, (-math.inf, math.inf)))
+
+    def column(self, values: Sequence[Value]) -> Column:
+        """The values as a table would hold them."""
+        if self.kind is Kind.TEXT:
+            labels, codes = np.unique(np.array(values, object), return_inverse=True)
+            return Coded(codes, labels.tolist())
+        return np.array(values, "datetime64" if self.levels and self.kind is Kind.DATE else np.float64)
+
+
+def moment_of(days: float) -> datetime:
+    return _EPOCH + timedelta(seconds=round(days * _SECONDS))
+
+
+def rounded(value: float, gap: float, span: tuple[float, float]) -> float:
+    """A round number within `span`, nearer to `value` than about a fifth of `gap`."""
+    places = -math.floor(math.log10(gap / 2.5)) if gap > 0 else 12
+    candidates = (round(value, more) for more in range(places, places + 16))
+    return next((near for near in candidates if span[0] <= near <= span[1]), value) + 0.0
+
+
+def _measured(name: str, kind: Kind, span: tuple[float, float], quartiles: Sequence[float]) -> Predictor:
+    lowest, highest = span
+    if not quartiles or not quartiles[0] < quartiles[2]:
+        middle = quartiles[1] if quartiles else lowest / 2 + highest / 2
+        quartiles = [lowest, middle, highest]
+    gap = quartiles[2] - quartiles[0]
+    if kind is Kind.DATE:
+        ticks = next((ticks for ticks in (1, 24, 1440) if gap * ticks >= 4), _SECONDS)
+        ticks = ticks if any(end % 1 for end in span) and highest - lowest < 30 else 1
+        low, usual, high = (round(value * ticks) / ticks for value in quartiles)
+    else:
+        low, usual, high = (rounded(value, gap, span) for value in quartiles)
+    return Predictor(name, kind, usual, (), span, low, high)
+
+
+def predictors(model: Model, quartiles: Mapping[str, Sequence[float]]) -> dict[str, Predictor]:
+    """Where a column has no `quartiles`, as in a saved model, the ends and middle of its range serve."""
+    design, ranges = model.design, model.ranges
+    baselines = {factor.column: design.baseline(factor) for factor in design.terms.factors}
+    found = {}
+    for name, kind in design.terms.predictor_kinds.items():
+        if name in design.levels or kind is Kind.TEXT:
+            levels = design.levels.get(name, ("False", "True"))
+            found[name] = Predictor(name, kind, baselines.get(name, levels[0]), levels)
+        else:
+            found[name] = _measured(name, kind, ranges[name], quartiles.get(name, ()))
+    return found
