@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from fitline.data.batch import Kind
-from fitline.data.files import files
+from fitline.data.files import columnar
 from fitline.data.source import open_table, read, with_columns
 from fitline.errors import FitlineError
 
@@ -29,7 +29,7 @@ def column(table, name, kind=Kind.NUMBER):
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "ipc", "ipc_stream", "ndjson"])
 def test_formats_stream_and_pickle(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_MOST_CELLS_HELD", 100)
+    monkeypatch.setattr(columnar, "_MOST_CELLS_HELD", 100)
     getattr(FRAME, f"write_{form}")(tmp_path / "data")
     table = open_table(tmp_path / "data")
     assert not table.in_memory

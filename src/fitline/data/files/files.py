@@ -4,19 +4,16 @@ import glob
 import os
 import re
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fitline.data.files.columnar import open_columnar, open_partitioned
 from fitline.data.files.delimited import open_delimited
 from fitline.data.files.layout import HEAD_ROWS
-from fitline.data.files.limits import check_columns
 from fitline.data.files.text import SMALL_FILE, TextFile, reading_errors
-from fitline.data.frames import open_frame
 from fitline.data.options import ReadOptions
 from fitline.data.origin import Origin, Stamp
-from fitline.data.streamed import LazyTable
 from fitline.data.table import Table
 from fitline.errors import FitlineError
 
@@ -33,7 +30,6 @@ _DATA_FILE = re.compile(
     r"\.(csv|tsv|txt|dat|data|parquet|pq|arrow|feather|ipc|jsonl|ndjson|json|xlsx?|ods|dta|sav)(\.(gz|bz2|xz))?$",
     re.I,
 )
-_MOST_CELLS_HELD = 1 << 22
 
 
 def open_paths(names: list[str], options: ReadOptions) -> Table:
@@ -51,8 +47,8 @@ def open_paths(names: list[str], options: ReadOptions) -> Table:
     if len(paths) == 1 and not paths[0].is_file():
         with reading_errors(name), paths[0].open("rb") as pipe:
             return open_spooled(pipe, name, options)
-    if all("=" in path.parent.name and path.suffix == ".parquet" for path in paths) and os.path.isdir(name):
-        return _open_columnar(paths, "parquet", options, _origin(name, paths))
+    if partitioned := open_partitioned(names, paths, options):
+        return partitioned
     if len(paths) == 1:
         return open_file(paths[0], options)
     from fitline.data.files.parts import PartsTable
@@ -163,7 +159,7 @@ def open_file(
 
         return open_statistical(path, form == "stata", options, origin)
     if form != "text":
-        return _open_columnar([path], form, options, origin)
+        return open_columnar([path], form, options, origin)
     return _open_text(TextFile(path.absolute(), source, options.encoding), options, origin, one_of_many)
 
 
@@ -178,27 +174,3 @@ def _open_text(file: TextFile, options: ReadOptions, origin: Origin, one_of_many
     if re.match(rb"\s*<(!doctype|html|\?xml|table)", head, re.IGNORECASE):
         raise FitlineError(f"{file.source} is a web page or XML, not a table. Save the data itself as CSV.")
     return open_delimited(file, head, whole, options, origin)
-
-
-def _open_columnar(paths: list[Path], form: str, options: ReadOptions, origin: Origin) -> Table:
-    import polars as pl
-
-    origin = replace(origin, first_row=1)
-    paths = [path.absolute() for path in paths]
-    with reading_errors(origin.source):
-        if form == "parquet":
-            # Given a plain path, polars maps the whole file, which fails under a limit on memory.
-            addresses = [path.as_uri() for path in paths]
-            frame = pl.scan_parquet(addresses, glob=False, hive_partitioning=len(paths) > 1)
-        else:
-            frame = pl.scan_ipc(paths, glob=False) if form == "ipc" else pl.read_ipc_stream(paths[0]).lazy()
-        width = len(frame.collect_schema())
-        check_columns(origin.source, width)
-        rows = frame.select(pl.len()).collect().item()
-        if rows * width <= _MOST_CELLS_HELD and sum(path.stat().st_size for path in paths) < 32 * SMALL_FILE:
-            held = open_frame(frame.collect(), options, origin)
-            assert held is not None
-            return held
-    table = LazyTable(frame, options, origin, mapped=form == "ipc")
-    table.rows = rows
-    return table
