@@ -47,7 +47,7 @@ def _standardised(values: Array) -> Array:
 
 def numeric_values(design: Design, sample: Sample) -> dict[Numeric, Array]:
     """Each numeric predictor on the sample, centred and within -1 and 1."""
-    evaluator = Evaluator(sample.batch, design.spreads)
+    evaluator = Evaluator(sample.batch, design.states)
     return {one: _standardised(evaluator.value(one.node)[0]) for one in design.terms.numerics[:-1]}
 
 

@@ -10,7 +10,7 @@ from fitline.numerics.wide import Wide
 
 
 @dataclass(frozen=True, slots=True)
-class Cells:
+class CodedColumns:
     """`width` design columns, from slot `offset`, of which each row fills one."""
 
     offset: int
@@ -32,7 +32,7 @@ class Block:
     """The dense columns as 2-D views (columns x rows) of any real dtype, the response last if present."""
     length: int
     rows: Array | None = None
-    cells: list[Cells] = field(default_factory=list)
+    cells: list[CodedColumns] = field(default_factory=list)
     lows: dict[int, Array] = field(default_factory=dict)
     """The low words of dense columns, by slot."""
     weights: Array | None = None
@@ -71,7 +71,7 @@ class Block:
             [strip[:, span] for strip in self.strips],
             min(stop, self.length) - start,
             None,
-            [Cells(c.offset, c.width, c.codes[span], of(c.values), of(c.low)) for c in self.cells],
+            [CodedColumns(c.offset, c.width, c.codes[span], of(c.values), of(c.low)) for c in self.cells],
             {slot: low[span] for slot, low in self.lows.items()},
             of(self.weights),
         )

@@ -12,14 +12,15 @@ import numpy as np
 from fitline.data.batch import Array, Batch, Coded, Kind
 from fitline.data.cleaning.numerals import number_label
 from fitline.errors import RowError, listing
-from fitline.formula.block import Block, Cells
-from fitline.formula.evaluate import Evaluator, Spread
+from fitline.formula.basis import State
+from fitline.formula.block import Block, CodedColumns
+from fitline.formula.evaluate import Evaluator
 from fitline.formula.terms import Term, Terms
 from fitline.formula.variables import Factor, Numeric
 from fitline.numerics.wide import Pair
 
 
-class Panel(NamedTuple):
+class TermBlock(NamedTuple):
     """The part of a term that has one numeric value a row: a dense column, or one set of cells."""
 
     term: int
@@ -37,11 +38,11 @@ class DesignColumn(NamedTuple):
     """The level of each factor in the term."""
 
 
-def _panels(index: int, term: Term) -> Iterator[Panel]:
+def _panels(index: int, term: Term) -> Iterator[TermBlock]:
     numerics = [variable for variable in term.variables if isinstance(variable, Numeric)]
     factors = tuple(variable for variable in term.variables if isinstance(variable, Factor))
     for powers in product(*(range(variable.degree or 1) for variable in numerics)):
-        yield Panel(index, tuple(zip(numerics, powers, strict=True)), factors)
+        yield TermBlock(index, tuple(zip(numerics, powers, strict=True)), factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,22 +52,24 @@ class Design:
     terms: Terms
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By column name, in sorted or declared order."""
-    spreads: Mapping[str, Spread] = field(default_factory=dict)
+    states: Mapping[str, State] = field(default_factory=dict)
+    """What each basis learned, as plain JSON. For the `spreads` of a version 1 model file, which are laid out
+    differently, call `learn.states_from_version_1`."""
 
     def baseline(self, factor: Factor) -> str:
         return self.levels[factor.column][0] if factor.reference is None else factor.reference
 
-    def width(self, panel: Panel) -> int:
+    def width(self, panel: TermBlock) -> int:
         return math.prod(len(self.levels[factor.column]) for factor in panel.factors)
 
     @cached_property
-    def dense_panels(self) -> tuple[Panel, ...]:
+    def dense_blocks(self) -> tuple[TermBlock, ...]:
         return tuple(
             p for index, term in enumerate(self.terms.terms) for p in _panels(index, term) if not p.factors
         )
 
     @cached_property
-    def cell_panels(self) -> dict[Panel, int]:
+    def cell_blocks(self) -> dict[TermBlock, int]:
         """The first slot of each. The widest comes last, where moments store its block as a diagonal."""
         panels = [p for index, term in enumerate(self.terms.terms) for p in _panels(index, term) if p.factors]
         offsets, offset = {}, self.response_slot + 1
@@ -77,16 +80,16 @@ class Design:
 
     @cached_property
     def response_slot(self) -> int:
-        return 1 + len(self.dense_panels)
+        return 1 + len(self.dense_blocks)
 
     @cached_property
     def slot_count(self) -> int:
-        return self.response_slot + 1 + sum(map(self.width, self.cell_panels))
+        return self.response_slot + 1 + sum(map(self.width, self.cell_blocks))
 
     @cached_property
     def columns(self) -> tuple[DesignColumn, ...]:
         """The model's columns, in R's order: within a term, the first variable varies fastest."""
-        offsets = {panel: 1 + place for place, panel in enumerate(self.dense_panels)} | self.cell_panels
+        offsets = {panel: 1 + place for place, panel in enumerate(self.dense_blocks)} | self.cell_blocks
         columns = [DesignColumn("Intercept", 0, None)] if self.terms.intercept else []
         for index, term in enumerate(self.terms.terms):
             by_powers = {tuple(power for _, power in p.powers): offsets[p] for p in _panels(index, term)}
@@ -123,7 +126,7 @@ class Design:
     @cached_property
     def plain_slots(self) -> dict[str, int]:
         """The dense slots, the response's too, that are just a number column of the table."""
-        variables = [panel.powers[0][0] if len(panel.powers) == 1 else None for panel in self.dense_panels]
+        variables = [panel.powers[0][0] if len(panel.powers) == 1 else None for panel in self.dense_blocks]
         return {
             name: slot
             for slot, variable in enumerate([*variables, self.terms.response], 1)
@@ -152,7 +155,7 @@ class Design:
         """The design on `rows` of a batch, which must have no missing values."""
         if self.is_plain:
             return Block(batch.strips(self.measured if response else self.measured[:-1]), batch.size, rows)
-        evaluator = Evaluator(batch, self.spreads, precise)
+        evaluator = Evaluator(batch, self.states, precise)
         known: dict[Numeric, list[Pair]] = {}
 
         def value(powers: tuple[tuple[Numeric, int], ...]) -> Pair:
@@ -163,7 +166,7 @@ class Design:
             check_finite(":".join(variable.label for variable, _ in powers), result[0], batch, rows)
             return result
 
-        dense = [panel.powers for panel in self.dense_panels] + [((self.terms.response, 0),)] * response
+        dense = [panel.powers for panel in self.dense_blocks] + [((self.terms.response, 0),)] * response
         plain = {slot: name for name, slot in self.plain_slots.items()}
         codes = {name: self._level_codes(name, batch, rows) for name in self.levels}
         strips, lows, cells = [], {}, []
@@ -173,12 +176,14 @@ class Design:
                 strips.append(high[None])
                 if low is not None:
                     lows[slot] = low
-            for panel, offset in self.cell_panels.items():
+            for panel, offset in self.cell_blocks.items():
                 joint = codes[panel.factors[0].column]
                 for factor in panel.factors[1:]:
                     joint = joint * len(self.levels[factor.column]) + codes[factor.column]
                 cells.append(
-                    Cells(offset, self.width(panel), joint, *(value(panel.powers) if panel.powers else ()))
+                    CodedColumns(
+                        offset, self.width(panel), joint, *(value(panel.powers) if panel.powers else ())
+                    )
                 )
         return Block(strips, batch.size, rows, cells, lows)
 

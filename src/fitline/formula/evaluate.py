@@ -12,6 +12,7 @@ import numpy as np
 
 from fitline.data.batch import Array, Batch, Coded
 from fitline.errors import RowError
+from fitline.formula.basis import State
 from fitline.formula.syntax import Node
 from fitline.formula.variables import ELEMENTARY, MAX_DEGREE, Numeric, canonical, constant
 from fitline.numerics import wide
@@ -22,17 +23,6 @@ _PRECISE = {"+": wide.pair_sum, "*": wide.pair_product, "/": wide.pair_quotient}
 _ZERO_OR_ONE = {"false": 0.0, "true": 1.0}
 
 
-@dataclass(frozen=True)
-class Spread:
-    """What center(), scale() and poly() learn about an expression."""
-
-    mean: float
-    sd: float
-    centres: tuple[float, ...] = ()
-    norms: tuple[float, ...] = ()
-    """With `centres`, the three-term recurrence of the polynomials orthonormal on (x - mean) / sd."""
-
-
 def _negated(value: Pair) -> Pair:
     return -value[0], None if value[1] is None else -value[1]
 
@@ -40,7 +30,7 @@ def _negated(value: Pair) -> Pair:
 @dataclass(frozen=True)
 class Evaluator:
     batch: Batch
-    spreads: Mapping[str, Spread]
+    states: Mapping[str, State]
     precise: bool = False
 
     def combine(self, sign: str, left: Pair, right: Pair) -> Pair:
@@ -63,17 +53,19 @@ class Evaluator:
             while len(powers) < variable.degree:
                 powers.append(self.combine("*", powers[-1], value))
             return powers
-        spread = self.spreads[canonical(variable.node)]
+        spread = self.states[canonical(variable.node)]
         standard = self._standardised(value, spread)
-        basis: list[Pair] = [(0.0, None), (1 / spread.norms[0], None)]
+        basis: list[Pair] = [(0.0, None), (1 / spread["norms"][0], None)]
         for order in range(variable.degree):
-            raised = self.combine("*", self.combine("-", standard, (spread.centres[order], None)), basis[-1])
-            raised = self.combine("-", raised, self.combine("*", basis[-2], (spread.norms[order], None)))
-            basis.append(self.combine("/", raised, (spread.norms[order + 1], None)))
+            raised = self.combine(
+                "*", self.combine("-", standard, (spread["centres"][order], None)), basis[-1]
+            )
+            raised = self.combine("-", raised, self.combine("*", basis[-2], (spread["norms"][order], None)))
+            basis.append(self.combine("/", raised, (spread["norms"][order + 1], None)))
         return basis[2:]
 
-    def _standardised(self, value: Pair, spread: Spread) -> Pair:
-        return self.combine("/", self.combine("-", value, (spread.mean, None)), (spread.sd, None))
+    def _standardised(self, value: Pair, spread: State) -> Pair:
+        return self.combine("/", self.combine("-", value, (spread["mean"], None)), (spread["sd"], None))
 
     def value(self, node: Node) -> Pair:
         if node.op == "name":
@@ -91,9 +83,9 @@ class Evaluator:
             return result
         if node.value in ELEMENTARY:
             return ELEMENTARY[node.value](result[0]), None
-        spread = self.spreads[canonical(node.args[0])]
+        spread = self.states[canonical(node.args[0])]
         if node.value == "center":
-            return self.combine("-", result, (spread.mean, None))
+            return self.combine("-", result, (spread["mean"], None))
         return self._standardised(result, spread)
 
     def _power(self, base: Pair, exponent: Node) -> Pair:

@@ -61,9 +61,9 @@ def _step(node: Node, place: int, ends: Evaluator) -> Step | None:
                 return _exponential(np.log(at("1")))
             return _power(1.0, float(ends.value(node.args[1])[0]), inner)
         case "call", "center" | "scale":
-            spread = ends.spreads[canonical(node.args[0])]
-            unit = spread.sd if node.value == "scale" else 1.0
-            return lambda values: (values * unit + spread.mean, unit, True)
+            spread = ends.states[canonical(node.args[0])]
+            unit = spread["sd"] if node.value == "scale" else 1.0
+            return lambda values: (values * unit + spread["mean"], unit, True)
         case "call", name if name in _LOGARITHMS:
             rate = _LOGARITHMS[name]
             return lambda values: (np.exp(rate * values), rate * np.exp(rate * values), True)

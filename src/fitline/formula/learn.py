@@ -10,12 +10,13 @@ import numpy as np
 from fitline.data.batch import Array, Batch
 from fitline.data.table import Table
 from fitline.errors import FitlineError, listing, suggestion
+from fitline.formula.basis import State
 from fitline.formula.design import Design, as_coded, check_finite
-from fitline.formula.evaluate import Evaluator, Spread
+from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node, quote
 from fitline.formula.terms import Terms
-from fitline.formula.variables import Factor, canonical, walk
+from fitline.formula.variables import Factor, Numeric, Variable, canonical, walk
 
 MAX_COLUMNS = 10_000
 MAX_LEVELS = 100_000
@@ -66,7 +67,7 @@ class Lesson:
 
     terms: Terms
     selection: Selection
-    known: Mapping[str, Spread]
+    known: Mapping[str, State]
     factors: Sequence[str]
     spreads: Mapping[str, Node]
     polynomials: Mapping[str, tuple[Node, int]]
@@ -98,7 +99,7 @@ class Lesson:
                 seen.spreads[key] = (mean, count * float(np.average((x - mean) ** 2, weights=repeats)))
             for key, (node, degree) in self.polynomials.items():
                 powers = np.vander(
-                    (values(node) - self.known[key].mean) / self.known[key].sd, degree + 1, True
+                    (values(node) - self.known[key]["mean"]) / self.known[key]["sd"], degree + 1, True
                 )
                 seen.triangles[key] = _triangle(
                     powers if repeats is None else powers * np.sqrt(repeats)[:, None]
@@ -106,14 +107,14 @@ class Lesson:
         return seen
 
 
-def _recurrence(spread: Spread, triangle: Array, node: Node) -> Spread:
+def _recurrence(spread: State, triangle: Array, node: Node) -> State:
     lengths = np.abs(np.diag(triangle))
     degree = triangle.shape[1] - 1
     if len(lengths) <= degree or (lengths < 1e-13 * np.linalg.norm(triangle, axis=0)).any():
         raise FitlineError(f"{node.text} has too few distinct values for degree {degree}. Lower the degree.")
     centres = np.diff(np.diag(triangle, 1) / np.diag(triangle)[:-1], prepend=0.0)
     norms = [float(lengths[0]), *(lengths[1:] / lengths[:-1]).tolist()]
-    return replace(spread, centres=tuple(centres.tolist()), norms=tuple(norms))
+    return {**spread, "centres": centres.tolist(), "norms": norms}
 
 
 def ordered_levels(levels: Iterable[str], declared: Sequence[str] | None = None) -> tuple[str, ...]:
@@ -150,7 +151,7 @@ def learn(terms: Terms, table: Table, selection: Selection) -> Design:
     pending = {canonical(node): node for node in [*(c.args[0] for c in calls), *(v.node for v in orthogonal)]}
     divided = {canonical(call.args[0]) for call in calls if call.value == "scale"} | set(polynomials)
     factors = list(dict.fromkeys(factor.column for factor in terms.factors))
-    spreads: dict[str, Spread] = {}
+    spreads: dict[str, State] = {}
     levels: dict[str, tuple[str, ...]] = {}
     # Each pass learns whatever depends only on what is known, so nested calls take a pass a level.
     while factors or pending or polynomials:
@@ -172,7 +173,7 @@ def learn(terms: Terms, table: Table, selection: Selection) -> Design:
                     f"Leave it out: write - {quote(name)}."
                 )
         for key, (mean, squares) in seen.spreads.items():
-            spreads[key] = Spread(mean, math.sqrt(squares / max(seen.count - 1, 1)))
+            spreads[key] = {"mean": mean, "sd": math.sqrt(squares / max(seen.count - 1, 1))}
             node = pending.pop(key)
             if key in divided and not 0 < squares < math.inf:
                 raise FitlineError(f"{node.text} has no spread for scale() or poly() to use. Leave it out.")
@@ -182,9 +183,47 @@ def learn(terms: Terms, table: Table, selection: Selection) -> Design:
     return checked_design(terms, levels, spreads)
 
 
+def relearned_states(design: Design, table: Table, selection: Selection) -> Design:
+    """The design with the same levels, but with its states learned anew from the selected rows."""
+    numerics = dict.fromkeys(design.terms.numerics[:-1])
+    terms = tuple(replace(design.terms.terms[0], variables=(v,), contrasted=(False,)) for v in numerics)
+    return replace(design, states=learn(replace(design.terms, terms=terms), table, selection).states)
+
+
+def states_from_version_1(terms: Terms, spreads: Mapping[str, State]) -> dict[str, State]:
+    """The states for `checked_design`, from the `spreads` of a version 1 model file."""
+    return dict(spreads)
+
+
+def span_is_learned(terms: Terms) -> bool:
+    """Whether least squares would predict differently had center, scale or poly learned from other rows."""
+    sets: set[frozenset[Variable]] = {frozenset(term.variables) for term in terms.terms} | (
+        {frozenset()} if terms.intercept else set()
+    )
+
+    def learners(variable: Numeric) -> list[bool]:
+        """For each call that learns, whether it is outermost."""
+        calls = [
+            node for node in walk(variable.node) if node.op == "call" and node.value in ("center", "scale")
+        ]
+        return [node is variable.node for node in calls] + [True] * bool(variable.degree and not variable.raw)
+
+    return bool(learners(terms.response)) or any(
+        not all(found) or any(members - {variable} not in sets for members in sets if variable in members)
+        for variable in terms.numerics[:-1]
+        if (found := learners(variable))
+    )
+
+
 def checked_design(
-    terms: Terms, levels: Mapping[str, tuple[str, ...]], spreads: Mapping[str, Spread]
+    terms: Terms, levels: Mapping[str, tuple[str, ...]], states: Mapping[str, State]
 ) -> Design:
+    try:
+        with np.errstate(all="ignore"):
+            for v in terms.numerics if terms.learns else ():
+                Evaluator(Batch(0, 1, dict.fromkeys(v.columns, np.ones(1))), states).columns(v)
+    except (LookupError, TypeError, ValueError, ArithmeticError):
+        raise FitlineError("What the formula learned is missing or damaged. Fit the model again.") from None
     for factor in terms.factors:
         if factor.reference is not None and factor.reference not in levels[factor.column]:
             raise FitlineError(
@@ -192,7 +231,7 @@ def checked_design(
                 + suggestion(factor.reference, levels[factor.column])
             )
     _check_width(terms, levels, 10 * MAX_LEVELS)
-    return Design(terms, levels, spreads)
+    return Design(terms, levels, states)
 
 
 def check_moments_fit(design: Design) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from fitline.data.batch import Array, Batch, Kind
 from fitline.data.table import NoRowsError, Table, Wanted
 from fitline.formula import symbolic
-from fitline.formula.design import Design, Panel
+from fitline.formula.design import Design, TermBlock
 from fitline.formula.learn import Lesson, Seen, learn, ordered_levels
 from fitline.formula.selection import Selection
 from fitline.formula.symbolic import ONE, Polynomial, Span, moved_error
@@ -56,21 +56,21 @@ class _AfterOldRows(Table):
     def _recalled(self, lesson: Lesson) -> Seen:
         spreads, triangles = {}, {}
         for key, node in lesson.spreads.items():
-            old, (stretch, offset) = self._old.spreads[key], self._moved(node, lesson)
-            mean = float(stretch * Fraction(old.mean) + offset)
-            spreads[key] = (mean, (float(stretch) * old.sd) ** 2 * (self._count - 1))
+            old, (stretch, offset) = self._old.states[key], self._moved(node, lesson)
+            mean = float(stretch * Fraction(old["mean"]) + offset)
+            spreads[key] = (mean, (float(stretch) * old["sd"]) ** 2 * (self._count - 1))
         for key, (node, _) in lesson.polynomials.items():
-            old, new, (stretch, offset) = self._old.spreads[key], lesson.known[key], self._moved(node, lesson)
-            step = float(stretch * Fraction(old.mean) + offset - Fraction(new.mean))
+            old, new, (stretch, offset) = self._old.states[key], lesson.known[key], self._moved(node, lesson)
+            step = float(stretch * Fraction(old["mean"]) + offset - Fraction(new["mean"]))
             triangles[key] = _triangle(
-                old.centres, old.norms, float(stretch) * old.sd / new.sd, step / new.sd
+                old["centres"], old["norms"], float(stretch) * old["sd"] / new["sd"], step / new["sd"]
             )
         levels = {name: set(self._old.levels[name]) for name in lesson.factors}
         return Seen(float(self._count), levels, spreads, triangles)
 
     def _moved(self, node: Node, lesson: Lesson) -> tuple[Fraction, Fraction]:
         """An expression's new value is a stretch times its old one plus an offset, or cannot be known."""
-        span = Span([("offset", ONE), ("stretch", symbolic.expression(node, self._old.spreads))])
+        span = Span([("offset", ONE), ("stretch", symbolic.expression(node, self._old.states))])
         if (found := span.express(symbolic.expression(node, lesson.known))) is None:
             raise moved_error(node.text, "Write the centre as a number, or fit all the rows again.")
         return found.get("stretch", Fraction(1)), found.get("offset", Fraction(0))
@@ -89,28 +89,28 @@ def _triangle(centres: Sequence[float], norms: Sequence[float], stretch: float, 
 def old_slots(old: Design, new: Design) -> Array:
     """For each of the new design's slots, the old slot of the same term and levels; -1 for a new level."""
     places = np.arange(new.slot_count)
-    for panel, offset in new.cell_panels.items():
+    for panel, offset in new.cell_blocks.items():
         codes = np.zeros(1, np.intp)
         for factor in panel.factors:
             known = {level: code for code, level in enumerate(old.levels[factor.column])}
             own = np.array([known.get(level, -1) for level in new.levels[factor.column]])
             codes = np.where((codes[:, None] < 0) | (own < 0), -1, codes[:, None] * len(known) + own).ravel()
-        places[offset : offset + len(codes)] = np.where(codes < 0, -1, old.cell_panels[panel] + codes)
+        places[offset : offset + len(codes)] = np.where(codes < 0, -1, old.cell_blocks[panel] + codes)
     return places
 
 
 def recentred_slots(old: Design, new: Design) -> dict[int, dict[int, Fraction]]:
     """Each old slot that the new spreads would change, as a combination of the old slots."""
-    if old.spreads == new.spreads:
+    if old.states == new.states:
         return {}
-    offsets = {Panel(-1, (), ()): 0, **{panel: slot for slot, panel in enumerate(old.dense_panels, 1)}}
-    offsets |= {Panel(-1, ((old.terms.response, 0),), ()): old.response_slot, **old.cell_panels}
+    offsets = {TermBlock(-1, (), ()): 0, **{panel: slot for slot, panel in enumerate(old.dense_blocks, 1)}}
+    offsets |= {TermBlock(-1, ((old.terms.response, 0),), ()): old.response_slot, **old.cell_blocks}
 
     @cache
     def columns(variable: Numeric, design: Design) -> list[Polynomial]:
-        return symbolic.columns(variable, design.spreads)
+        return symbolic.columns(variable, design.states)
 
-    def value(panel: Panel, design: Design) -> Polynomial:
+    def value(panel: TermBlock, design: Design) -> Polynomial:
         return reduce(symbolic.product, (columns(v, design)[power] for v, power in panel.powers), ONE)
 
     by_factors = defaultdict(list)

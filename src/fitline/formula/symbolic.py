@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Generic, TypeAlias, TypeVar
 
 from fitline.errors import FitlineError
-from fitline.formula.evaluate import Spread
+from fitline.formula.basis import State
 from fitline.formula.syntax import Node
 from fitline.formula.variables import MAX_DEGREE, Numeric, canonical, constant, walk
 
@@ -51,7 +51,7 @@ def moved_error(label: str, remedy: str) -> FitlineError:
     )
 
 
-def expression(node: Node, spreads: Mapping[str, Spread]) -> Polynomial:
+def expression(node: Node, spreads: Mapping[str, State]) -> Polynomial:
     if (number := constant(node)) is not None:
         return combination([(number, ONE)])
     order = constant(node.args[1]) if node.op == "power" else None
@@ -82,24 +82,24 @@ def expression(node: Node, spreads: Mapping[str, Spread]) -> Polynomial:
     return result
 
 
-def _standard(value: Polynomial, spread: Spread, divided: bool = True) -> Polynomial:
-    factor = 1 / Fraction(spread.sd) if divided else Fraction(1)
-    return combination([(factor, value), (-factor * Fraction(spread.mean), ONE)])
+def _standard(value: Polynomial, spread: State, divided: bool = True) -> Polynomial:
+    factor = 1 / Fraction(spread["sd"]) if divided else Fraction(1)
+    return combination([(factor, value), (-factor * Fraction(spread["mean"]), ONE)])
 
 
-def columns(variable: Numeric, spreads: Mapping[str, Spread]) -> list[Polynomial]:
+def columns(variable: Numeric, spreads: Mapping[str, State]) -> list[Polynomial]:
     """What `Evaluator.columns` computes."""
     value = expression(variable.node, spreads)
     if variable.degree is None or variable.raw:
         return [reduce(product, [value] * power) for power in range(1, (variable.degree or 1) + 1)]
     spread = spreads[canonical(variable.node)]
-    standard, norms = _standard(value, spread), list(map(Fraction, spread.norms))
-    basis = [{}, combination([(1 / spread.norms[0], ONE)])]  # Rounded, as it is when rows are evaluated.
+    standard, norms = _standard(value, spread), list(map(Fraction, spread["norms"]))
+    basis = [{}, combination([(1 / spread["norms"][0], ONE)])]  # Rounded, as it is when rows are evaluated.
     for order in range(variable.degree):
         raised = product(standard, basis[-1])
         parts = [
             (Fraction(1), raised),
-            (-Fraction(spread.centres[order]), basis[-1]),
+            (-Fraction(spread["centres"][order]), basis[-1]),
             (-norms[order], basis[-2]),
         ]
         basis.append(combination((factor / norms[order + 1], part) for factor, part in parts))

@@ -16,6 +16,7 @@ from fitline.formula.variables import (
     as_numeric,
     as_polynomial,
     constant,
+    walk,
 )
 
 MAX_TERMS = 100_000
@@ -62,6 +63,12 @@ class Terms:
     def numerics(self) -> tuple[Numeric, ...]:
         """The numeric variables, the response last."""
         return (*(variable for variable in self.variables if isinstance(variable, Numeric)), self.response)
+
+    @cached_property
+    def learns(self) -> bool:
+        """Whether any basis learns from the rows."""
+        calls = (node.value for v in self.numerics for node in walk(v.node) if node.op == "call")
+        return any(v.degree and not v.raw for v in self.numerics) or not {"center", "scale"}.isdisjoint(calls)
 
     @cached_property
     def predictor_kinds(self) -> dict[str, Kind]:

@@ -25,7 +25,7 @@ def _numerics(term: Term) -> list[object]:
 
 def _powers(design: Design, index: int | None, places: list[int]) -> Array:
     """For a term's columns, which product of its polynomials' columns each one holds."""
-    starts = [offset for panel, offset in design.cell_panels.items() if panel.term == index]
+    starts = [offset for panel, offset in design.cell_blocks.items() if panel.term == index]
     slots = design.slots[places]
     return np.searchsorted(starts, slots, side="right") - 1 if starts else slots - slots.min()
 

@@ -15,7 +15,6 @@ from fitline.formula.design import Design, as_coded
 from fitline.formula.learn import checked_design, ordered_levels
 from fitline.formula.relearn import old_slots
 from fitline.formula.selection import Selection
-from fitline.formula.symbolic import learns
 from fitline.formula.terms import Terms
 from fitline.inference.covariance import Errors
 from fitline.moments.by_group import GroupPass, GroupSums, TooManyProducts, group_codes
@@ -96,9 +95,7 @@ def _counted(table: Table, wanted: Wanted, by: Sequence[str]) -> Census:
 
 def _shared_design(table: Table, terms: Terms, errors: Errors) -> Design | None:
     """One design whose slots hold every group's columns, if there is one and it is narrow."""
-    if errors.kind in ("cluster", "hac") or any(
-        learns(v.node) or (v.degree and not v.raw) for v in terms.numerics
-    ):
+    if errors.kind in ("cluster", "hac") or terms.learns:
         return None
     found: dict[str, set[str]] = {factor.column: set() for factor in terms.factors}
     names = list(found)
@@ -144,7 +141,7 @@ def _own_designs(passes: GroupPass, sums: GroupSums) -> Iterator[tuple[Array, De
         yield np.arange(len(sums.rows)), design, places[design.slots]
         return
     present: dict[str, Any] = {}
-    for panel, offset in design.cell_panels.items():
+    for panel, offset in design.cell_blocks.items():
         shape = [len(design.levels[factor.column]) for factor in panel.factors]
         cells = sums.filled[:, offset : offset + design.width(panel)].reshape(-1, *shape)
         for axis, factor in enumerate(panel.factors, 1):

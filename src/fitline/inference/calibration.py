@@ -22,12 +22,12 @@ def calibrate(
     level: float,
 ) -> dict[str, Array]:
     """y and x are in their columns' own units, whatever the formula does to them."""
-    if len(design.dense_panels) != 1 or design.cell_panels or len(design.dense_panels[0].powers) != 1:
+    if len(design.dense_blocks) != 1 or design.cell_blocks or len(design.dense_blocks[0].powers) != 1:
         raise FitlineError('Calibration needs a straight line with one numeric predictor, such as "y ~ x".')
-    ((predictor, _),) = design.dense_panels[0].powers
+    ((predictor, _),) = design.dense_blocks[0].powers
     name = predictor.columns[0]
     lowest, highest = ranges.get(name, (0.0, 1.0))  # A column of true and false has no recorded range.
-    ends = Evaluator(Batch(0, 2, {name: np.array([lowest, highest])}), design.spreads)
+    ends = Evaluator(Batch(0, 2, {name: np.array([lowest, highest])}), design.states)
     on_line, error = _on_line(covariance, _as_response(design, y), weights, level)
     x, slopes, reached = invert(predictor, ends, on_line)
     estimate = np.where(reached[0], x[0], np.nan)
@@ -51,7 +51,7 @@ def _as_response(design: Design, y: Array) -> Array:
             "Make it a column of its own, and fit on that."
         )
     with np.errstate(all="ignore"):
-        values = Evaluator(Batch(0, len(y), {response.columns[0]: y}), design.spreads).value(response.node)[0]
+        values = Evaluator(Batch(0, len(y), {response.columns[0]: y}), design.states).value(response.node)[0]
     if (undefined := np.isfinite(y) & ~np.isfinite(values)).any():
         raise FitlineError(
             f"{response.label} is undefined for y = {y[undefined][0]:g}. "

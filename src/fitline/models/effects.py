@@ -100,7 +100,7 @@ class Effects:
     def _occurs(self, batch: Batch) -> Array:
         """Whether each row's levels were seen together. A cell with no rows has no estimate."""
         occurs = np.ones(batch.size, bool)
-        for panel in self.fit.design.cell_panels:
+        for panel in self.fit.design.cell_blocks:
             if len(panel.factors) > 1:
                 seen, asked = (
                     list(
@@ -118,7 +118,7 @@ class Effects:
         )
         # A function such as 1 / x may be undefined somewhere between the values that were seen.
         with np.errstate(all="ignore"):
-            evaluator = Evaluator(batch, fit.design.spreads)
+            evaluator = Evaluator(batch, fit.design.states)
             nodes: list[Node] = [
                 variable.node for variable in fit.design.terms.numerics[:-1] if not variable.plain
             ]

@@ -38,7 +38,7 @@ def update(
     design = relearn(fit.design, fit.n, table, selection)
     settled = not fit.aliased and fit.solution.residual_squares > 0
     moments, solution = _solved(carried(fit.moments, fit.design, design, settled), design, table, selection)
-    if settled and design.spreads != fit.design.spreads:
+    if settled and design.states != fit.design.states:
         solution = replace(solution, error=max(solution.error, fit.solution.error))
     quality = goodness(moments, solution, spans_constant(design, moments, solution))
     remarks = dict.fromkeys([*fit.remarks, *reading_notes(table, design, selection)])

@@ -30,7 +30,7 @@ def carried(moments: Moments, old: Design, new: Design, settled: bool) -> Moment
             moments = replace(moments, jitter=np.zeros(moments.size))
     if old.levels == new.levels and not changes:
         return moments
-    return _rearranged(moments, old_slots(old, new), max(new.cell_panels.values(), default=new.slot_count))
+    return _rearranged(moments, old_slots(old, new), max(new.cell_blocks.values(), default=new.slot_count))
 
 
 def _rearranged(moments: Moments, sources: Array, core: int) -> Moments:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitline.data.batch import Array
-from fitline.formula.block import Block, Cells
+from fitline.formula.block import Block, CodedColumns
 from fitline.moments.dense import about_origin
 from fitline.moments.moments import Origin
 from fitline.numerics import wide
@@ -25,7 +25,7 @@ def _sums_by_code(codes: Array, width: int, values: Wide | None, depth: int) -> 
     return [np.bincount(codes, part, width) for part in (*slices, rests[-1])]
 
 
-def _values(tile: Block, cells: Cells) -> Wide | None:
+def _values(tile: Block, cells: CodedColumns) -> Wide | None:
     if cells.values is None:
         return None
     return np.array([tile.pick(word) for word in (cells.values, cells.low) if word is not None])
@@ -48,7 +48,7 @@ def with_cells(dense: Wide, block: Block, origin: Origin, depth: int) -> tuple[W
         lines: list[Wide | None] = list(about_origin(tile, origin, depth > 0).swapaxes(0, 1))
         if tile.weights is None:
             lines[0] = None
-        earlier: list[tuple[Cells, Array, Wide | None]] = []
+        earlier: list[tuple[CodedColumns, Array, Wide | None]] = []
         for cells in tile.cells:
             codes, values = tile.pick(cells.codes), _product(_values(tile, cells), lines[0], depth)
             span = slice(cells.offset, cells.offset + cells.width)

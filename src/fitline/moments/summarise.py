@@ -59,7 +59,7 @@ class Summariser:
     def batch_rows(self) -> int:
         """Enough that a batch's moments are small beside it, and few enough to bound what it allocates."""
         slots = self.design.response_slot + 1
-        cells = (1 << 22 if self.design.is_plain else 1 << 20) // max(slots + len(self.design.cell_panels), 4)
+        cells = (1 << 22 if self.design.is_plain else 1 << 20) // max(slots + len(self.design.cell_blocks), 4)
         most = max(cells, 4 * slots)
         if self.rows is None or self.rows * slots * max(slots, 16) < _WORTH_THREADS:
             return most
@@ -174,7 +174,7 @@ class Summariser:
 
     def _empty(self, dropped: Counter[str]) -> Moments:
         size, dense = self.design.slot_count, self.design.response_slot + 1
-        core = max(self.design.cell_panels.values(), default=size)
+        core = max(self.design.cell_blocks.values(), default=size)
         nothing, far = np.zeros(size), np.full(len(self.design.measured), np.inf)
         origin = self.origin or Origin(np.zeros(dense), np.zeros(dense))
         tally = Tally(0, 0, 0.0, dropped, far, -far)

@@ -64,8 +64,8 @@ def _numeric(variable: Numeric, power: int, alone: bool, names: Mapping[str, str
 
 def column_labels(design: Design, names: Mapping[str, str] = {}) -> list[Label]:
     """A label for each coefficient. `names` renames coefficients, variables and columns."""
-    panels = dict(enumerate(design.dense_panels, 1))
-    for panel, offset in design.cell_panels.items():
+    panels = dict(enumerate(design.dense_blocks, 1))
+    for panel, offset in design.cell_blocks.items():
         panels |= dict.fromkeys(range(offset, offset + design.width(panel)), panel)
     labels = []
     for column in design.columns:

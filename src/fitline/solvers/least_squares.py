@@ -91,7 +91,7 @@ def least_squares(design: Design, table: Table, selection: Selection) -> tuple[M
 def _check_rows(design: Design, rows: int | None, moments: Moments | None = None) -> None:
     if moments is None:
         # Known before the pass only for a wide numeric design, whose moments would be dear to compute.
-        needed = len(design.dense_panels) if len(design.dense_panels) > 1000 else 0
+        needed = len(design.dense_blocks) if len(design.dense_blocks) > 1000 else 0
     else:
         needed = len(design.slots)
         if rows is not None and rows < needed:

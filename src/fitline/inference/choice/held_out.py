@@ -11,9 +11,10 @@ from fitline.data.batch import Array
 from fitline.data.table import Table
 from fitline.errors import FitlineError, listing
 from fitline.formula.design import Design
+from fitline.formula.learn import span_is_learned
 from fitline.formula.selection import Selection
 from fitline.inference.choice.folds import Folds, single_rows
-from fitline.inference.choice.splits import FoldMoments, fold_moments, span_is_learned
+from fitline.inference.choice.splits import FoldMoments, fold_moments
 from fitline.inference.choice.validation import Validation
 from fitline.inference.rows import FittedRows, Rows
 from fitline.moments.moments import Moments, Origin
@@ -77,7 +78,7 @@ def _scored(moments: FoldMoments, final: bool) -> HeldOut:
     require_spare_rows(total, whole)
     squares, doubts, weights, lost = [], [], [], np.zeros(len(design.slots), bool)
     baseline = 0.0
-    for split in moments.splits(bool(design.spreads) and span_is_learned(design.terms)):
+    for split in moments.splits(bool(design.states) and span_is_learned(design.terms)):
         line, kept = _training_line(split.train, design.slots, final, whole.absorbed is not None)
         square, doubt = _squared_error(split.test, _with_unseen_levels(line, design, split.train))
         squares.append(square)
@@ -89,7 +90,7 @@ def _scored(moments: FoldMoments, final: bool) -> HeldOut:
             lost |= whole.kept & ~kept
     if not final and whole.residual_squares > 0 and sum(doubts) > _ALLOWED_ERROR * sum(squares):
         raise TooFewBits(1)
-    notes = moments.notes("predicted as the average level") if design.cell_panels else []
+    notes = moments.notes("predicted as the average level") if design.cell_blocks else []
     if notes:
         lost &= design.slots <= design.response_slot
     if lost.any():
@@ -124,10 +125,10 @@ def _training_line(train: Moments, slots: Array, final: bool, absorbing: bool) -
 
 def _with_unseen_levels(line: Line, design: Design, train: Moments) -> Line:
     """The line with each level that it never saw given the mean effect of those that it did."""
-    if not design.cell_panels or train.lengths[design.response_slot + 1 :].all():
+    if not design.cell_blocks or train.lengths[design.response_slot + 1 :].all():
         return line
     weights = line.weights.copy()
-    for panel, offset in design.cell_panels.items():
+    for panel, offset in design.cell_blocks.items():
         cells = slice(offset, offset + design.width(panel))
         if (sizes := train.lengths[cells] ** 2).any():
             weights[:, cells][:, sizes == 0] = (weights[:, cells] @ sizes / sizes.sum())[:, None]

@@ -95,7 +95,7 @@ class MomentSample(Sample):
 
     def splits(self) -> Iterator[tuple[Products, Products]]:
         assert self.by_fold is not None
-        for split in self.by_fold.splits(relearn=bool(self.design.spreads)):
+        for split in self.by_fold.splits(relearn=bool(self.design.states)):
             yield self._products(split.train), self._products(split.test)
 
     def notes(self) -> list[str]:
@@ -138,13 +138,13 @@ class RowSample(Sample):
             if not train.any():
                 raise FitlineError("Cross-validation needs usable rows in at least two folds. Use more rows.")
             if test.any():
-                if self.design.spreads:
+                if self.design.states:
                     design = learned_without(self.design, self.table, self.selection, self.folds, fold)
                     rows = _few_rows(design, self.table, self.selection, self.folds)
                 yield self._products(rows, train), self._products(rows, test)
 
     def notes(self) -> list[str]:
-        if self.folds is None or not self.design.cell_panels:
+        if self.folds is None or not self.design.cell_blocks:
             return []
         rows = self.rows
         present = np.array(

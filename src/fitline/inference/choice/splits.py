@@ -15,10 +15,8 @@ from fitline.data.table import Table
 from fitline.errors import FitlineError, listing
 from fitline.formula.block import Block
 from fitline.formula.design import Design
-from fitline.formula.learn import learn
+from fitline.formula.learn import relearned_states
 from fitline.formula.selection import Selection
-from fitline.formula.terms import Terms
-from fitline.formula.variables import Numeric, Variable, walk
 from fitline.inference.choice.folds import Folds, InTimeOrder, Shuffled
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.summarise import Summariser, best_origin, checked, plan
@@ -152,29 +150,7 @@ def _add_each(first: list[Moments], second: list[Moments]) -> list[Moments]:
 def learned_without(design: Design, table: Table, selection: Selection, folds: Folds, fold: int) -> Design:
     """The design with the same levels, but centres, scales and polynomials from a fold's training rows."""
     training = replace(selection, subset=lambda batch: folds.trains(folds.labels(batch), fold))
-    numerics = dict.fromkeys(design.terms.numerics[:-1])
-    terms = tuple(replace(design.terms.terms[0], variables=(v,), contrasted=(False,)) for v in numerics)
-    return replace(design, spreads=learn(replace(design.terms, terms=terms), table, training).spreads)
-
-
-def span_is_learned(terms: Terms) -> bool:
-    """Whether least squares would predict differently had center, scale or poly learned from other rows."""
-    sets: set[frozenset[Variable]] = {frozenset(term.variables) for term in terms.terms} | (
-        {frozenset()} if terms.intercept else set()
-    )
-
-    def learners(variable: Numeric) -> list[bool]:
-        """For each call that learns, whether it is outermost."""
-        calls = [
-            node for node in walk(variable.node) if node.op == "call" and node.value in ("center", "scale")
-        ]
-        return [node is variable.node for node in calls] + [True] * bool(variable.degree and not variable.raw)
-
-    return bool(learners(terms.response)) or any(
-        not all(found) or any(members - {variable} not in sets for members in sets if variable in members)
-        for variable in terms.numerics[:-1]
-        if (found := learners(variable))
-    )
+    return relearned_states(design, table, training)
 
 
 def unseen_level_notes(design: Design, folds: Folds, present: Array, treatment: str) -> list[str]:
@@ -184,7 +160,7 @@ def unseen_level_notes(design: Design, folds: Folds, present: Array, treatment: 
     unseen = (present & ~elsewhere)[list(folds.tested)].sum(axis=0)
     names: dict[frozenset[str], None] = {}
     labels = []
-    for panel, offset in sorted(design.cell_panels.items(), key=lambda item: len(item[0].factors)):
+    for panel, offset in sorted(design.cell_blocks.items(), key=lambda item: len(item[0].factors)):
         levels = [design.levels[factor.column] for factor in panel.factors]
         for cell in np.flatnonzero(unseen[offset : offset + design.width(panel)]):
             codes = np.unravel_index(cell, [len(own) for own in levels])

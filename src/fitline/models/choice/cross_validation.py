@@ -12,8 +12,8 @@ from fitline.data.batch import Array
 from fitline.document import numbers
 from fitline.document.parts import Facts, Part
 from fitline.errors import FitlineError, FitlineWarning
+from fitline.formula.learn import span_is_learned
 from fitline.inference.choice.held_out import k_fold, leave_one_out, require_spare_rows
-from fitline.inference.choice.splits import span_is_learned
 from fitline.inference.goodness import goodness
 from fitline.inference.rows import FittedRows
 from fitline.models.choice.chosen import Chosen, common_fields, describe_error

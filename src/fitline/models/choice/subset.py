@@ -301,7 +301,7 @@ def _chosen_fields(rooted: Rooted, found: Search, choice: int) -> dict[str, Any]
 
 def _design_of(whole: Design, terms: Terms) -> Design:
     return checked_design(
-        terms, {factor.column: whole.levels[factor.column] for factor in terms.factors}, whole.spreads
+        terms, {factor.column: whole.levels[factor.column] for factor in terms.factors}, whole.states
     )
 
 

@@ -86,6 +86,8 @@ class Decoder:
         return kind(**given)
 
     def decoded(self, hint: Any, data: Any, path: str) -> Any:
+        if hint is Any:
+            return data
         origin, inner = get_origin(hint) or hint, get_args(hint)
         if origin in (Union, types.UnionType):
             return self._either(inner, data, path)

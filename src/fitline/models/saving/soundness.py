@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fitline.data.batch import Array, Batch
-from fitline.formula.block import Block, Cells
+from fitline.formula.block import Block, CodedColumns
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.variables import Numeric
@@ -50,7 +50,7 @@ def _check_shape(array: Array, path: str, *shape: int | range, kind: str = "f", 
 
 def _check_moments(moments: Moments, design: Design) -> None:
     size, dense = design.slot_count, design.response_slot + 1
-    core = max(design.cell_panels.values(), default=size)
+    core = max(design.cell_blocks.values(), default=size)
     _check_shape(moments.products, "model.moments.products", _WORDS, core, size)
     _check_shape(moments.diagonal, "model.moments.diagonal", _WORDS, size - core)
     for vector in (moments.origin.shift, moments.origin.anchor):
@@ -85,7 +85,7 @@ def _check_solution(solution: Solution, design: Design) -> None:
     require(np.array_equal(solution.slots, design.slots) and bool((solution.scale > 0).all()), path)
     rank = directions = int(solution.kept.sum())
     if absorbed := solution.absorbed:
-        levels = design.slot_count - max(design.cell_panels.values())
+        levels = design.slot_count - max(design.cell_blocks.values())
         _check_shape(absorbed.weights, path, levels)
         _check_shape(absorbed.columns, path, levels, kind="i")
         require(absorbed.columns.min() >= 0 and absorbed.columns.max() < rank, path)
@@ -110,9 +110,12 @@ def _check_sandwich(sandwich: Sandwich, solution: Solution) -> None:
 def _evaluate(variable: Numeric, design: Design) -> None:
     """This fails if what the variable learned is not all there."""
     if variable.plain is None:
-        Evaluator(Batch(0, 1, dict.fromkeys(variable.columns, np.ones(1))), design.spreads).columns(variable)
+        Evaluator(Batch(0, 1, dict.fromkeys(variable.columns, np.ones(1))), design.states).columns(variable)
 
 
 def _one_row(design: Design) -> Block:
-    cells = [Cells(at, design.width(panel), np.zeros(1, np.intp)) for panel, at in design.cell_panels.items()]
-    return Block([np.ones((len(design.dense_panels), 1))], 1, None, cells)
+    cells = [
+        CodedColumns(at, design.width(panel), np.zeros(1, np.intp))
+        for panel, at in design.cell_blocks.items()
+    ]
+    return Block([np.ones((len(design.dense_blocks), 1))], 1, None, cells)

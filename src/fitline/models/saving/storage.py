@@ -17,7 +17,6 @@ from fitline.atomic import refuse_inputs, replacing
 from fitline.data.batch import Kind
 from fitline.document import numbers
 from fitline.errors import FitlineError
-from fitline.formula.evaluate import Spread
 from fitline.formula.learn import checked_design
 from fitline.formula.selection import Selection
 from fitline.formula.terms import terms_with_kinds
@@ -50,7 +49,7 @@ class Recipe:
     expanded: str
     kinds: dict[str, Kind]
     levels: dict[str, tuple[str, ...]]
-    spreads: dict[str, Spread]
+    spreads: dict[str, Any]
     weights: str | None
     frequency: bool
     required: dict[str, Kind]
@@ -64,7 +63,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         terms.expanded,
         terms.kinds,
         dict(design.levels),
-        dict(design.spreads),
+        dict(design.states),
         selection.weights,
         selection.frequency,
         dict(selection.required),

@@ -1,7 +1,6 @@
 """A fit as the data that the page's calculator needs."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -102,15 +101,19 @@ def _design_data(design: Design, places: Mapping[str, int]) -> dict[str, Any]:
             return ["name", places[node.value]]
         if node.op != "call" or node.value in ELEMENTARY:
             return [node.op, node.value, *map(tree, node.args)]
-        spread = design.spreads[canonical(node.args[0])]
-        return ["standardise", [spread.mean, spread.sd if node.value == "scale" else 1], tree(node.args[0])]
+        spread = design.states[canonical(node.args[0])]
+        return [
+            "standardise",
+            [spread["mean"], spread["sd"] if node.value == "scale" else 1],
+            tree(node.args[0]),
+        ]
 
     def variable_data(variable: Numeric) -> dict[str, Any]:
         orthogonal = variable.degree is not None and not variable.raw
-        spread = asdict(design.spreads[canonical(variable.node)]) if orthogonal else None
+        spread = dict(design.states[canonical(variable.node)]) if orthogonal else None
         return {"node": tree(variable.node), "degree": variable.degree or 1, "spread": spread}
 
-    slots = {panel: slot for slot, panel in enumerate(design.dense_panels, 1)} | design.cell_panels
+    slots = {panel: slot for slot, panel in enumerate(design.dense_blocks, 1)} | design.cell_blocks
     panels = [
         {
             "slot": slot,

@@ -17,7 +17,7 @@ from fitline.errors import FitlineError, listing
 from fitline.models.estimated import Estimated
 from fitline.output.contents.comparisons import Comparer, Difference, Setting
 from fitline.output.contents.predictors import Predictor, Value, rounded
-from fitline.output.contents.shapes import Shape, shape_in, unlogged
+from fitline.output.contents.shapes import EffectShape, shape_in, unlogged
 from fitline.output.labels import expression
 from fitline.output.report.content import Meaning, Statement
 
@@ -95,7 +95,7 @@ def _explained(
         remarks.append(
             f"The data cannot separate {'some of its' if known else 'its'} effects from other terms."
         )
-    if shape is Shape.CURVE:
+    if shape is EffectShape.CURVE:
         remarks.append("The relation is curved" + ("." if partners else _turn(comparer, subject)))
     if len(subject.levels) > _MOST_STATEMENTS + 1:
         remarks.append(f"These are the clearest of its {len(subject.levels):,} levels.")
@@ -116,18 +116,18 @@ def _level_steps(subject: Predictor, by_level: Mapping[tuple[str, str], float]) 
     return [_rather(subject, subject.usual, level) for level in others if level in best]
 
 
-def _steps(subject: Predictor, shape: Shape, logged: bool) -> list[_Step]:
+def _steps(subject: Predictor, shape: EffectShape, logged: bool) -> list[_Step]:
     name, (lowest, highest), start = subject.name, subject.span, float(subject.usual)
     width = highest - lowest
     if not width > 0:
         return []
-    if shape is Shape.CURVE:
+    if shape is EffectShape.CURVE:
         points = sorted({subject.low, start, subject.high})
         return [_rather(subject, *pair) for pair in pairwise(points)]
-    if shape is Shape.LOGARITHM and lowest > 0:
+    if shape is EffectShape.LOGARITHM and lowest > 0:
         percent = 1 if logged or highest < 1.2 * lowest else 10
         return [_Step(f"{name} is {percent}% higher", start, start * (1 + percent / 100))]
-    if shape is Shape.LOGARITHM:
+    if shape is EffectShape.LOGARITHM:
         return [_rather(subject, subject.low, subject.high)]
     if subject.kind is Kind.DATE:
         unit, days, _ = next(step for step in _TIME_STEPS if width >= step[1] * step[2])

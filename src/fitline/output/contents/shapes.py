@@ -12,13 +12,13 @@ from fitline.output.labels import expression
 _LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 
 
-class Shape(Enum):
+class EffectShape(Enum):
     LINE = "the same for every step"
     LOGARITHM = "the same for every percentage"
     CURVE = "different from place to place"
 
 
-def shape_in(terms: Terms, column: str) -> Shape:
+def shape_in(terms: Terms, column: str) -> EffectShape:
     """How the prediction changes with a numeric column, while the others stay as they are."""
     name = Node("name", column)
 
@@ -41,8 +41,8 @@ def shape_in(terms: Terms, column: str) -> Shape:
         )
 
     if is_linear(lambda node: node == name):
-        return Shape.LINE
-    return Shape.LOGARITHM if is_linear(is_its_logarithm) else Shape.CURVE
+        return EffectShape.LINE
+    return EffectShape.LOGARITHM if is_linear(is_its_logarithm) else EffectShape.CURVE
 
 
 def _degree(node: Node, name: Node, is_unit: Callable[[Node], bool]) -> float:
