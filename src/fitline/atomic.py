@@ -1,9 +1,9 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Writing a file so that it appears whole or not at all, and so that two writers take turns."""
 
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fitline.errors import FitlineError
@@ -28,7 +28,37 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
-        raise FitlineError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from None
+        raise _unwritable(path, error) from None
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str], on_waiting: Callable[[], object]) -> Iterator[None]:
+    """Wait until no one else has `path` locked. The system frees the lock of a process that crashes."""
+    from filelock import FileLock, Timeout
+
+    target = Path(path).expanduser().resolve()
+    marker = target.parent / f".fitline-{target.name[:50]}.lock"
+    lock = FileLock(marker)
+    try:
+        target.parent.stat()  # filelock would create a mistyped folder.
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            on_waiting()
+            lock.acquire()
+    except OSError as error:
+        raise _unwritable(path, error) from None
+    try:
+        yield
+    finally:
+        # Removed while it is held, so that a waiter sees that it is gone. On Windows, releasing removes it.
+        with suppress(OSError):
+            marker.unlink()
+        lock.release()
+
+
+def _unwritable(path: str | os.PathLike[str], error: OSError) -> FitlineError:
+    return FitlineError(f"Cannot write {path}: {error.strerror or error}. Choose another place.")
 
 
 def refuse_inputs(outputs: Iterable[str | os.PathLike[str] | None], inputs: Collection[Path]) -> None:

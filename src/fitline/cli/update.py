@@ -2,7 +2,7 @@
 
 import click
 
-from fitline.atomic import refuse_inputs
+from fitline.atomic import locked, refuse_inputs
 from fitline.cli.model import open_data, scheduler_option
 from fitline.cli.output import json_option, show
 from fitline.cli.reading import reading_options
@@ -38,6 +38,8 @@ def command(
     fitline fit january.csv "y ~ x" --save model.json
     fitline update model.json february.csv
     """
+    turn = locked(save or model, lambda: click.echo("Waiting for another update of this model.", err=True))
+    click.get_current_context().with_resource(turn)
     fit = load(model)
     if not isinstance(fit, Fit):
         raise FitlineError(
