@@ -1,6 +1,7 @@
 """When compiled kernels are worth loading, and how they are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 # Importing Numba and loading cached kernels takes about as long as plain NumPy loses on this much work.
@@ -20,14 +21,20 @@ def worth_compiling(seconds_saved: float) -> bool:
     global _seconds_lost
     answer = seconds_saved >= _LOADING_SECONDS or _seconds_lost >= _PATIENCE_SECONDS
     _seconds_lost += seconds_saved
-    return answer
+    return answer and _numba_is_on()
 
 
 def outlasted_loading(seconds_saved: float) -> bool:
     """For a step in a job of unknown length: whether going without kernels has by now cost their loading."""
     global _seconds_lost_in_passes
     _seconds_lost_in_passes += seconds_saved
-    return _seconds_lost_in_passes >= _LOADING_SECONDS
+    return _seconds_lost_in_passes >= _LOADING_SECONDS and _numba_is_on()
+
+
+def _numba_is_on() -> bool:
+    import numba
+
+    return not numba.config.DISABLE_JIT
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -36,7 +43,9 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return lambda function: kernel(function, **options)
     import numba
 
-    try:
-        return numba.njit(function, nogil=True, cache=True, error_model="numpy", **options)
-    except RuntimeError:  # Numba found nowhere to keep its cache.
-        return numba.njit(function, nogil=True, error_model="numpy", **options)
+    from fitline.numerics.kernel_cache import KernelCache
+
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
+    with suppress(RuntimeError, OSError):  # There is nowhere to keep a cache, or no source to key it by.
+        dispatcher._cache = KernelCache(function)
+    return dispatcher
