@@ -61,8 +61,9 @@ def test_nothing_is_shown_off_a_terminal_or_for_short_work(long_file, sales, imp
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_command_leaves_no_files(long_file, sales, tmp_path, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_stopped_command_leaves_no_files(long_file, sales, tmp_path, name):
+    number = getattr(signal, name)
     fitline.ols("y ~ x", sales).save(model := long_file.with_name("model.json"))
     for copy in range(200):
         if not (link := long_file.with_name(f"part-{copy}.csv")).exists():
@@ -73,7 +74,7 @@ def test_a_stopped_command_leaves_no_files(long_file, sales, tmp_path, number):
         stderr=subprocess.PIPE,
         env=os.environ | {"TMPDIR": str(tmp_path)},
         # A test runner in the background may have been told to ignore Ctrl-C, and would pass that on.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
     while process.poll() is None and not any(path.stat().st_size for path in tmp_path.iterdir()):
         time.sleep(0.02)

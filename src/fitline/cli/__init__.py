@@ -1,11 +1,8 @@
 """The `fitline` command. Each subcommand is the `command` of the module of its name, loaded on use."""
 
 import signal
-import sys
-import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -13,23 +10,12 @@ from typing import Any
 import click
 
 from fitline import __version__
+from fitline.cli.output import checked_output
+from fitline.cli.signals import stopping_on_signals
 from fitline.document.parts import printable
 from fitline.errors import FitlineError, FitlineWarning
 
 _COMMANDS = ("report", "fit", "compare", "select", "predict", "update", "describe", "examples")
-
-
-@contextmanager
-def _tidy_on_termination() -> Iterator[None]:
-    """Makes `kill` unwind the stack as Ctrl-C does, so that half-written files are removed."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
 
 
 def _show_warning(
@@ -50,16 +36,19 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"fitline.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
 
+    def main(self, *args: Any, **options: Any) -> Any:
+        with stopping_on_signals(), checked_output():
+            return super().main(*args, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings(), _tidy_on_termination():
+        with warnings.catch_warnings():
             warnings.simplefilter("always", FitlineWarning)
             warnings.showwarning = partial(_show_warning, ctx, set(), warnings.showwarning)
             try:
                 return super().invoke(ctx)
             except FitlineError as error:
                 raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from None
-            except KeyboardInterrupt:
-                click.echo("\nInterrupted.", err=True)
+            except KeyboardInterrupt:  # polars raises its own, which click would turn into status 1.
                 ctx.exit(128 + signal.SIGINT)
 
 

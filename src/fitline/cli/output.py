@@ -1,7 +1,12 @@
 """How commands print results and write files."""
 
+import errno
+import io
 import json
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
@@ -18,3 +23,24 @@ def show(result: Any) -> None:
     text = json.dumps(result, allow_nan=False, indent=2) if isinstance(result, dict) else str(result)
     encoding = sys.stdout.encoding or "utf-8"
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+@contextmanager
+def checked_output() -> Iterator[None]:
+    """Output that could not all be written is a short error. click itself ends quietly on a closed pipe."""
+    stream = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(getattr(stream, "buffer", None), io.FileIO):
+        # Under PYTHONUNBUFFERED, Python drops the rest of a write that a full disk cuts short.
+        stream = open(stream.fileno(), "w", encoding=stream.encoding, errors=stream.errors, closefd=False)  # noqa: SIM115
+    sys.stdout = stream
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF):
+            raise
+        with suppress(OSError):
+            stream.close()  # Or Python would try what is left again as it exits.
+        click.echo(
+            f"Error: Cannot write the output: {error.strerror}. Make room, or send it elsewhere.", err=True
+        )
+        sys.exit(1)
