@@ -1,4 +1,3 @@
-import contextlib
 import json
 import re
 from pathlib import Path
@@ -85,6 +84,11 @@ def test_thousands_of_terms():
         ("y ~ C(a, ref='zz')", "no level 'zz'"),
         ("y ~ C(a, rf='q')", "does not take"),
         ("y ~ poly(x, 0)", "degree"),
+        ("y ~ poly(x, 2.5)", "degree must be a whole number"),
+        ("y ~ poly(x, 2, raw=3)", "raw must be True or False"),
+        ("y ~ log(poly(x, 2))", "several columns"),
+        ("y ~ center(x, 2)", r"does not take 2.(.|\n)*Write center\(x\)"),
+        ("y ~ standardize(x)", "Did you mean 'scale'"),
         ("y ~ poly(I(0 * x), 2)", "no spread"),
         ("y ~ poly(I(z / abs(z)), 2)", "too few distinct"),
         ("y ~ " + "(" * 500 + "x" + ")" * 500, "nests"),
@@ -122,10 +126,36 @@ expressions = st.recursive(
 )
 
 
+def assert_usable(fit):
+    assert np.isfinite(fit.predict(DATA)).all()
+    assert json.dumps(fit.to_dict(), allow_nan=False)
+
+
+# Each of these is finite on every row, varies, and has many distinct values.
+sound_numbers = st.recursive(
+    st.sampled_from(["x", "z", "u"]),
+    lambda inner: st.builds(
+        str.format, st.sampled_from(["center({})", "scale({})", "I(2 * {} + 1)", "sin({})", "abs({})"]), inner
+    ),
+    max_leaves=3,
+)
+sound_terms = (
+    sound_numbers
+    | st.sampled_from(["a", "b", "C(a)"])
+    | st.builds("poly({}, {}, raw={})".format, sound_numbers, st.integers(1, 3), st.booleans())
+)
+
+
 @settings(max_examples=300)
-@given(st.just("y") | expressions, expressions | st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
-def test_any_formula_fits_or_is_refused(left, right):
-    with contextlib.suppress(FitlineError):
+@given(
+    st.builds("{} {} {}".format, sound_terms, st.sampled_from([*"+*:/"]), sound_terms),
+    st.just("y") | expressions,
+    expressions | st.lists(st.sampled_from(PIECES), max_size=12).map("".join),
+)
+def test_any_formula_fits_or_is_refused(sound, left, right):
+    assert_usable(fitline.ols(f"y ~ {sound}", DATA))
+    try:
         fit = fitline.ols(f"{left} ~ {right}", DATA)
-        assert np.isfinite(fit.predict(DATA)).all()
-        assert json.dumps(fit.to_dict(), allow_nan=False)
+    except FitlineError:
+        return
+    assert_usable(fit)

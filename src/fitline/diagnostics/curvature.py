@@ -13,7 +13,7 @@ from fitline.diagnostics.survey import Sample
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.syntax import quote
-from fitline.formula.variables import MAX_DEGREE, Numeric
+from fitline.formula.variables import Numeric
 from fitline.numerics.distributions import t_p_value
 
 _MOST_PAIRED = 12
@@ -59,17 +59,16 @@ def _candidates(design: Design, sample: Sample) -> Iterator[tuple[Bend, Array]]:
     present = {"".join(term.label.replace("**", "^").split()) for term in design.terms.terms}
     for variable, values in numeric_values(design, sample).items():
         name = written(variable)
-        if variable.degree is None and variable.node.op in ("name", "call"):
+        if variable.call is None and variable.node.op in ("name", "call"):
             simple[variable] = values
             square, cube = f"I({name}^2)", f"I({name}^3)"
             has_square = {f"{variable.label}^2", f"I({variable.label}^2)"} & present
             yield Bend(variable.label, (square,)), values**2
             yield Bend(variable.label, (cube,) if has_square else (square, cube)), values**2 * values
-        elif variable.degree is not None:
+        elif variable.call is not None:
             inner = quote(variable.node.value) if variable.node.op == "name" else variable.node.text
-            for degree in range(variable.degree + 1, min(variable.degree + 2, MAX_DEGREE) + 1):
-                higher = f"poly({inner}, {degree}{', raw=True' * variable.raw})"
-                yield Bend(inner, (higher,), variable.label), values**degree
+            for higher in variable.call.basis.higher_degrees():
+                yield Bend(inner, (higher.written(inner),), variable.label), values ** (higher.width or 1)
     if len(simple) <= _MOST_PAIRED:
         for first, second in combinations(simple, 2):
             bend = Bend(

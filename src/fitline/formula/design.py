@@ -38,10 +38,10 @@ class DesignColumn(NamedTuple):
     """The level of each factor in the term."""
 
 
-def _panels(index: int, term: Term) -> Iterator[TermBlock]:
+def _blocks(index: int, term: Term) -> Iterator[TermBlock]:
     numerics = [variable for variable in term.variables if isinstance(variable, Numeric)]
     factors = tuple(variable for variable in term.variables if isinstance(variable, Factor))
-    for powers in product(*(range(variable.degree or 1) for variable in numerics)):
+    for powers in product(*(range(variable.width) for variable in numerics)):
         yield TermBlock(index, tuple(zip(numerics, powers, strict=True)), factors)
 
 
@@ -53,29 +53,29 @@ class Design:
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By column name, in sorted or declared order."""
     states: Mapping[str, State] = field(default_factory=dict)
-    """What each basis learned, as plain JSON. For the `spreads` of a version 1 model file, which are laid out
-    differently, call `learn.states_from_version_1`."""
+    """What each basis learned, as plain JSON, by `BasisCall.key`. The `spreads` of a version 1 model file
+    are keyed differently: pass them through `learn.states_from_version_1`."""
 
     def baseline(self, factor: Factor) -> str:
         return self.levels[factor.column][0] if factor.reference is None else factor.reference
 
-    def width(self, panel: TermBlock) -> int:
-        return math.prod(len(self.levels[factor.column]) for factor in panel.factors)
+    def width(self, part: TermBlock) -> int:
+        return math.prod(len(self.levels[factor.column]) for factor in part.factors)
 
     @cached_property
     def dense_blocks(self) -> tuple[TermBlock, ...]:
         return tuple(
-            p for index, term in enumerate(self.terms.terms) for p in _panels(index, term) if not p.factors
+            p for index, term in enumerate(self.terms.terms) for p in _blocks(index, term) if not p.factors
         )
 
     @cached_property
     def cell_blocks(self) -> dict[TermBlock, int]:
         """The first slot of each. The widest comes last, where moments store its block as a diagonal."""
-        panels = [p for index, term in enumerate(self.terms.terms) for p in _panels(index, term) if p.factors]
+        parts = [p for index, term in enumerate(self.terms.terms) for p in _blocks(index, term) if p.factors]
         offsets, offset = {}, self.response_slot + 1
-        for panel in sorted(panels, key=lambda panel: (self.width(panel), not panel.powers)):
-            offsets[panel] = offset
-            offset += self.width(panel)
+        for part in sorted(parts, key=lambda part: (self.width(part), not part.powers)):
+            offsets[part] = offset
+            offset += self.width(part)
         return offsets
 
     @cached_property
@@ -89,10 +89,10 @@ class Design:
     @cached_property
     def columns(self) -> tuple[DesignColumn, ...]:
         """The model's columns, in R's order: within a term, the first variable varies fastest."""
-        offsets = {panel: 1 + place for place, panel in enumerate(self.dense_blocks)} | self.cell_blocks
+        offsets = {part: 1 + place for place, part in enumerate(self.dense_blocks)} | self.cell_blocks
         columns = [DesignColumn("Intercept", 0, None)] if self.terms.intercept else []
         for index, term in enumerate(self.terms.terms):
-            by_powers = {tuple(power for _, power in p.powers): offsets[p] for p in _panels(index, term)}
+            by_powers = {tuple(power for _, power in p.powers): offsets[p] for p in _blocks(index, term)}
             choices = [self._choices(*coded) for coded in zip(term.variables, term.contrasted, strict=True)]
             for backwards in product(*reversed(choices)):
                 code, powers, levels = 0, [], []
@@ -108,9 +108,9 @@ class Design:
 
     def _choices(self, variable: Factor | Numeric, contrasted: bool) -> list[tuple[int, str]]:
         if isinstance(variable, Numeric):
-            if variable.degree is None:
+            if variable.call is None:
                 return [(0, variable.label)]
-            return [(power, f"{variable.label}[{power + 1}]") for power in range(variable.degree)]
+            return [(power, f"{variable.label}[{power + 1}]") for power in range(variable.width)]
         levels = self.levels[variable.column]
         # A lone level keeps its column, to be reported as aliased.
         left_out = self.baseline(variable) if contrasted and len(levels) > 1 else None
@@ -126,7 +126,7 @@ class Design:
     @cached_property
     def plain_slots(self) -> dict[str, int]:
         """The dense slots, the response's too, that are just a number column of the table."""
-        variables = [panel.powers[0][0] if len(panel.powers) == 1 else None for panel in self.dense_blocks]
+        variables = [part.powers[0][0] if len(part.powers) == 1 else None for part in self.dense_blocks]
         return {
             name: slot
             for slot, variable in enumerate([*variables, self.terms.response], 1)
@@ -166,7 +166,7 @@ class Design:
             check_finite(":".join(variable.label for variable, _ in powers), result[0], batch, rows)
             return result
 
-        dense = [panel.powers for panel in self.dense_blocks] + [((self.terms.response, 0),)] * response
+        dense = [part.powers for part in self.dense_blocks] + [((self.terms.response, 0),)] * response
         plain = {slot: name for name, slot in self.plain_slots.items()}
         codes = {name: self._level_codes(name, batch, rows) for name in self.levels}
         strips, lows, cells = [], {}, []
@@ -176,13 +176,13 @@ class Design:
                 strips.append(high[None])
                 if low is not None:
                     lows[slot] = low
-            for panel, offset in self.cell_blocks.items():
-                joint = codes[panel.factors[0].column]
-                for factor in panel.factors[1:]:
+            for part, offset in self.cell_blocks.items():
+                joint = codes[part.factors[0].column]
+                for factor in part.factors[1:]:
                     joint = joint * len(self.levels[factor.column]) + codes[factor.column]
                 cells.append(
                     CodedColumns(
-                        offset, self.width(panel), joint, *(value(panel.powers) if panel.powers else ())
+                        offset, self.width(part), joint, *(value(part.powers) if part.powers else ())
                     )
                 )
         return Block(strips, batch.size, rows, cells, lows)

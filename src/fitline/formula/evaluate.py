@@ -1,103 +1,116 @@
-"""The values of numeric variables on a batch.
+"""The one walk through a numeric variable, and with it the values on a batch."""
 
-Values are pairs of a high and a low word. The low word is None unless `precise` asks for it and the
-arithmetic produced one: the powers in a raw polynomial lose half their digits without it.
-"""
-
-import operator
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Coded
 from fitline.errors import RowError
-from fitline.formula.basis import State
+from fitline.formula.basis import Basis, State
+from fitline.formula.operand import ELEMENTARY, MAX_DEGREE, Operand
 from fitline.formula.syntax import Node
-from fitline.formula.variables import ELEMENTARY, MAX_DEGREE, Numeric, canonical, constant
+from fitline.formula.variables import BasisCall, Numeric, constant
 from fitline.numerics import wide
 from fitline.numerics.wide import Pair
 
-_PLAIN = {"+": operator.add, "*": operator.mul, "/": operator.truediv}
+Value = TypeVar("Value")
+
+_PLAIN = {"+": np.add, "*": np.multiply, "/": np.divide, "^": np.power}
 _PRECISE = {"+": wide.pair_sum, "*": wide.pair_product, "/": wide.pair_quotient}
 _ZERO_OR_ONE = {"false": 0.0, "true": 1.0}
 
 
-def _negated(value: Pair) -> Pair:
-    return -value[0], None if value[1] is None else -value[1]
+class Arithmetic(ABC, Generic[Value]):
+    """Expressions in values of some kind: arrays, exact polynomials, or the steps of a page's calculator."""
+
+    states: Mapping[str, State]
+
+    @abstractmethod
+    def number(self, value: float) -> Value: ...
+
+    @abstractmethod
+    def column(self, name: str) -> Value: ...
+
+    @abstractmethod
+    def combine(self, sign: str, left: Value, right: Value) -> Value:
+        """`sign` is one of + - * / ^."""
+
+    @abstractmethod
+    def call(self, name: str, value: Value) -> Value:
+        """`name` is negate, or one of `ELEMENTARY`."""
+
+    def columns(self, variable: Numeric) -> list[Value]:
+        return self.basis_columns(variable.call) if variable.call else [self.value(variable.node)]
+
+    def basis_columns(self, call: BasisCall) -> list[Value]:
+        x = Operand(self.value(call.args[0]), self)
+        return [one.value for one in call.basis.expressions(x, self.states.get(call.key, {}))]
+
+    def value(self, node: Node) -> Value:
+        if node.op == "name":
+            return self.column(node.value)
+        if node.op == "number":
+            return self.number(float(node.value))
+        if isinstance(node, BasisCall):
+            return self.basis_columns(node)[0]
+        result = self.value(node.args[0])
+        if node.op == "power":
+            return self.power(result, self.value(node.args[1]), constant(node.args[1]))
+        if node.op != "chain":
+            return self.call(node.value or node.op, result)
+        for sign, operand in zip(node.value[1:], node.args[1:], strict=True):
+            result = self.combine(sign, result, self.value(operand))
+        return result
+
+    def power(self, base: Value, exponent: Value, order: float | None) -> Value:
+        """`order` is the exponent if that is a constant. Small whole ones multiply, which keeps digits."""
+        if order is None or order % 1 or not 1 <= abs(order) <= MAX_DEGREE:
+            return self.combine("^", base, exponent)
+        result = base
+        for _ in range(abs(int(order)) - 1):
+            result = self.combine("*", result, base)
+        return result if order > 0 else self.combine("/", self.number(1.0), result)
 
 
 @dataclass(frozen=True)
-class Evaluator:
+class Evaluator(Arithmetic[Pair]):
+    """Values are pairs of a high and a low word. The low word is None unless `precise` asks for it and the
+    arithmetic produced one: the powers in a raw polynomial lose half their digits without it."""
+
     batch: Batch
     states: Mapping[str, State]
     precise: bool = False
 
     def combine(self, sign: str, left: Pair, right: Pair) -> Pair:
         if sign == "-":
-            sign, right = "+", _negated(right)
+            sign, right = "+", self.call("negate", right)
         plain = _PLAIN[sign](left[0], right[0])
-        if not self.precise:
+        if not self.precise or sign == "^":
             return plain, None
         high, low = _PRECISE[sign](*((word, 0.0 if rest is None else rest) for word, rest in (left, right)))
         # Near overflow the low word breaks down before the value does.
         sound = np.isfinite(high)
         return (high, low) if sound.all() else (np.where(sound, high, plain), np.where(sound, low, 0.0))
 
-    def columns(self, variable: Numeric) -> list[Pair]:
-        value = self.value(variable.node)
-        if variable.degree is None:
-            return [value]
-        if variable.raw:
-            powers = [value]
-            while len(powers) < variable.degree:
-                powers.append(self.combine("*", powers[-1], value))
-            return powers
-        spread = self.states[canonical(variable.node)]
-        standard = self._standardised(value, spread)
-        basis: list[Pair] = [(0.0, None), (1 / spread["norms"][0], None)]
-        for order in range(variable.degree):
-            raised = self.combine(
-                "*", self.combine("-", standard, (spread["centres"][order], None)), basis[-1]
-            )
-            raised = self.combine("-", raised, self.combine("*", basis[-2], (spread["norms"][order], None)))
-            basis.append(self.combine("/", raised, (spread["norms"][order + 1], None)))
-        return basis[2:]
+    def number(self, value: float) -> Pair:
+        return np.float64(value), None
 
-    def _standardised(self, value: Pair, spread: State) -> Pair:
-        return self.combine("/", self.combine("-", value, (spread["mean"], None)), (spread["sd"], None))
+    def call(self, name: str, value: Pair) -> Pair:
+        if name == "negate":
+            return -value[0], None if value[1] is None else -value[1]
+        return ELEMENTARY[name](value[0]), None
 
-    def value(self, node: Node) -> Pair:
-        if node.op == "name":
-            return self._column(node.value)
-        if node.op == "number":
-            return np.float64(node.value), None
-        result = self.value(node.args[0])
-        if node.op == "negate":
-            return _negated(result)
-        if node.op == "power":
-            return self._power(result, node.args[1])
-        if node.op == "chain":
-            for sign, operand in zip(node.value[1:], node.args[1:], strict=True):
-                result = self.combine(sign, result, self.value(operand))
-            return result
-        if node.value in ELEMENTARY:
-            return ELEMENTARY[node.value](result[0]), None
-        spread = self.states[canonical(node.args[0])]
-        if node.value == "center":
-            return self.combine("-", result, (spread["mean"], None))
-        return self._standardised(result, spread)
+    def basis_columns(self, call: BasisCall) -> list[Pair]:
+        if type(call.basis).columns is Basis.columns:
+            return super().basis_columns(call)
+        x = np.broadcast_to(self.value(call.args[0])[0], self.batch.size)
+        columns = call.basis.columns(x, self.states.get(call.key, {}))
+        return [(np.asarray(column, np.float64), None) for column in columns]
 
-    def _power(self, base: Pair, exponent: Node) -> Pair:
-        order = constant(exponent)
-        if order is None or not order.is_integer() or not 1 <= abs(order) <= MAX_DEGREE:
-            return np.power(base[0], self.value(exponent)[0]), None
-        result = base
-        for _ in range(abs(int(order)) - 1):
-            result = self.combine("*", result, base)
-        return result if order > 0 else self.combine("/", (1.0, None), result)
-
-    def _column(self, name: str) -> Pair:
+    def column(self, name: str) -> Pair:
         column = self.batch.column(name)
         if isinstance(column, Coded):
             return self._zero_or_one(name, column), None

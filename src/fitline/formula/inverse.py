@@ -9,7 +9,7 @@ from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.syntax import Node
-from fitline.formula.variables import Numeric, canonical, walk
+from fitline.formula.variables import BasisCall, Numeric, walk
 
 Step = Callable[[Array], tuple[Array, Array | float, Array | bool]]
 """From a function's values: its arguments, their derivatives, and whether it takes those values at all.
@@ -27,7 +27,7 @@ def invert(variable: Numeric, ends: Evaluator, values: Array) -> tuple[Array, Ar
         f"{variable.label} cannot be turned back into one value of one column. "
         "Make it a column of its own, and fit on that."
     )
-    if variable.degree is not None or _names(node) != 1:
+    if variable.call or _names(node) != 1:
         raise refusal
     with np.errstate(all="ignore"):
         while node.op != "name":
@@ -48,6 +48,8 @@ def _step(node: Node, place: int, ends: Evaluator) -> Step | None:
         args = (*node.args[:place], Node("number", number), *node.args[place + 1 :])
         return float(ends.value(replace(node, args=args))[0])
 
+    if isinstance(node, BasisCall):
+        return lambda values: (*node.basis.inverse(values, ends.states.get(node.key, {})), True)
     inner = ends.value(node.args[place])[0]
     match node.op, node.value:
         case "negate", _:
@@ -60,10 +62,6 @@ def _step(node: Node, place: int, ends: Evaluator) -> Step | None:
             if place:
                 return _exponential(np.log(at("1")))
             return _power(1.0, float(ends.value(node.args[1])[0]), inner)
-        case "call", "center" | "scale":
-            spread = ends.states[canonical(node.args[0])]
-            unit = spread["sd"] if node.value == "scale" else 1.0
-            return lambda values: (values * unit + spread["mean"], unit, True)
         case "call", name if name in _LOGARITHMS:
             rate = _LOGARITHMS[name]
             return lambda values: (np.exp(rate * values), rate * np.exp(rate * values), True)

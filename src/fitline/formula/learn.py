@@ -1,13 +1,14 @@
-"""The passes in which a formula learns its levels, centres and polynomials from the rows it will fit."""
+"""The passes in which a formula learns its levels and states from the rows it will fit."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch
+from fitline.data.batch import Batch
 from fitline.data.table import Table
 from fitline.errors import FitlineError, listing, suggestion
 from fitline.formula.basis import State
@@ -16,7 +17,7 @@ from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node, quote
 from fitline.formula.terms import Terms
-from fitline.formula.variables import Factor, Numeric, Variable, canonical, walk
+from fitline.formula.variables import BasisCall, Factor, Numeric, Variable, canonical, learners, walk
 
 MAX_COLUMNS = 10_000
 MAX_LEVELS = 100_000
@@ -24,32 +25,20 @@ MAX_LEVELS = 100_000
 
 
 @dataclass(frozen=True)
-class Seen:
+class PassSummary:
+    """What a pass found in some rows: each factor's levels, and each basis's own summary."""
+
     count: float
     levels: dict[str, set[str]]
-    spreads: dict[str, tuple[float, float]]
-    """Mean, and sum of squares about it."""
-    triangles: dict[str, Array]
-    """R of the QR factorisation of the standardised powers."""
+    bases: dict[str, Any]
 
-    def __add__(self, other: "Seen") -> "Seen":
+    def __add__(self, other: "PassSummary") -> "PassSummary":
         if not self.count or not other.count:
             return self if self.count else other
-        count = self.count + other.count
-        spreads = {}
-        for key, (mean, squares) in self.spreads.items():
-            step = other.spreads[key][0] - mean
-            between = step * step * self.count * other.count / count
-            spreads[key] = (mean + step * other.count / count, squares + other.spreads[key][1] + between)
         levels = {name: _limited(name, seen | other.levels[name]) for name, seen in self.levels.items()}
-        triangles = {
-            key: _triangle(np.vstack([r, other.triangles[key]])) for key, r in self.triangles.items()
-        }
-        return Seen(count, levels, spreads, triangles)
-
-
-def _triangle(rows: Array) -> Array:
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+        with np.errstate(all="ignore"):
+            bases = {key: summary + other.bases[key] for key, summary in self.bases.items()}
+        return PassSummary(self.count + other.count, levels, bases)
 
 
 def _limited(name: str, levels: set[str]) -> set[str]:
@@ -62,59 +51,39 @@ def _limited(name: str, levels: set[str]) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """What one pass is to learn."""
-
+class LearningPass:
     terms: Terms
     selection: Selection
     known: Mapping[str, State]
     factors: Sequence[str]
-    spreads: Mapping[str, Node]
-    polynomials: Mapping[str, tuple[Node, int]]
+    calls: Sequence[BasisCall]
 
-    def __call__(self, batch: Batch) -> Seen:
+    def state(self, call: BasisCall) -> State:
+        return self.known.get(call.key, {})
+
+    def over(self, table: Table) -> PassSummary:
+        return table.reduce(self.selection.wanted(self.terms.kinds), self, PassSummary.__add__)
+
+    def __call__(self, batch: Batch) -> PassSummary:
         rows = self.selection.choose(batch, self.terms.kinds).rows
         picked = slice(None) if rows is None else rows
         repeats = None
         if self.selection.frequency and self.selection.weights is not None:
             repeats = batch.numbers(self.selection.weights)[picked].astype(np.float64)
         count = float((batch.size if rows is None else len(rows)) if repeats is None else repeats.sum())
-        seen = Seen(count, {}, {}, {})
+        summary = PassSummary(count, {}, {})
         if not count:
-            return seen
-
-        def values(node: Node) -> Array:
-            result = np.broadcast_to(Evaluator(batch, self.known).value(node)[0], batch.size)
-            check_finite(node.text, result, batch, rows)
-            return result[picked]
-
+            return summary
         for name in self.factors:
             column = as_coded(batch, name)
             used = np.flatnonzero(np.bincount(column.codes[picked])).tolist()
-            seen.levels[name] = _limited(name, {column.labels[code] for code in used})
+            summary.levels[name] = _limited(name, {column.labels[code] for code in used})
         with np.errstate(all="ignore"):
-            for key, node in self.spreads.items():
-                x = values(node)
-                mean = float(x[0] + np.average(x - x[0], weights=repeats))
-                seen.spreads[key] = (mean, count * float(np.average((x - mean) ** 2, weights=repeats)))
-            for key, (node, degree) in self.polynomials.items():
-                powers = np.vander(
-                    (values(node) - self.known[key]["mean"]) / self.known[key]["sd"], degree + 1, True
-                )
-                seen.triangles[key] = _triangle(
-                    powers if repeats is None else powers * np.sqrt(repeats)[:, None]
-                )
-        return seen
-
-
-def _recurrence(spread: State, triangle: Array, node: Node) -> State:
-    lengths = np.abs(np.diag(triangle))
-    degree = triangle.shape[1] - 1
-    if len(lengths) <= degree or (lengths < 1e-13 * np.linalg.norm(triangle, axis=0)).any():
-        raise FitlineError(f"{node.text} has too few distinct values for degree {degree}. Lower the degree.")
-    centres = np.diff(np.diag(triangle, 1) / np.diag(triangle)[:-1], prepend=0.0)
-    norms = [float(lengths[0]), *(lengths[1:] / lengths[:-1]).tolist()]
-    return {**spread, "centres": centres.tolist(), "norms": norms}
+            for call in self.calls:
+                x = np.broadcast_to(Evaluator(batch, self.known).value(call.args[0])[0], batch.size)
+                check_finite(call.args[0].text, x, batch, rows)
+                summary.bases[call.key] = call.basis.summarise(x[picked], repeats, self.state(call))
+        return summary
 
 
 def ordered_levels(levels: Iterable[str], declared: Sequence[str] | None = None) -> tuple[str, ...]:
@@ -129,101 +98,121 @@ def ordered_levels(levels: Iterable[str], declared: Sequence[str] | None = None)
         return tuple(ordered)
 
 
-def _learners(node: Node) -> list[Node]:
-    return [inner for inner in walk(node) if inner.op == "call" and inner.value in ("center", "scale")]
-
-
 @lru_cache(maxsize=32)
 def _unlearned(terms: Terms) -> Design | None:
     """The design, if there is nothing to learn."""
-    if terms.factors or any(_learners(v.node) or (v.degree and not v.raw) for v in terms.numerics):
-        return None
-    return checked_design(terms, {}, {})
+    return None if terms.factors or terms.learns else _design(terms, {}, {})
 
 
 def learn(terms: Terms, table: Table, selection: Selection) -> Design:
     """The design of `terms` on the selected rows. It takes no pass if they are plain numbers."""
     if design := _unlearned(terms):
         return design
-    calls = [call for variable in terms.numerics for call in _learners(variable.node)]
-    orthogonal = sorted((v for v in terms.numerics if v.degree and not v.raw), key=lambda v: v.degree or 0)
-    polynomials = {canonical(v.node): (v.node, v.degree or 0) for v in orthogonal}
-    pending = {canonical(node): node for node in [*(c.args[0] for c in calls), *(v.node for v in orthogonal)]}
-    divided = {canonical(call.args[0]) for call in calls if call.value == "scale"} | set(polynomials)
+
+    def declared_levels(name: str) -> Sequence[str] | None:
+        return table.declared_levels(table.resolve(name))
+
+    return _design(terms, *learn_in_passes(terms, selection, lambda work: work.over(table), declared_levels))
+
+
+def learn_in_passes(
+    terms: Terms,
+    selection: Selection,
+    run: Callable[[LearningPass], PassSummary],
+    declared_levels: Callable[[str], Sequence[str] | None],
+) -> tuple[dict[str, tuple[str, ...]], dict[str, State]]:
+    """Levels and states. A pass learns what depends only on what is known, so nested calls take more."""
     factors = list(dict.fromkeys(factor.column for factor in terms.factors))
-    spreads: dict[str, State] = {}
+    pending = {call.key: call for call in terms.learners}
+    states: dict[str, State] = {}
     levels: dict[str, tuple[str, ...]] = {}
-    # Each pass learns whatever depends only on what is known, so nested calls take a pass a level.
-    while factors or pending or polynomials:
-        ready = {
-            key: node
-            for key, node in pending.items()
-            if all(canonical(call.args[0]) in spreads for call in _learners(node))
-        }
-        lesson = Lesson(terms, selection, dict(spreads), factors, ready, {} if pending else polynomials)
-        seen = table.reduce(selection.wanted(terms.kinds), lesson, Seen.__add__)
+    while factors or pending:
+        ready = [
+            call for call in pending.values() if all(c.key not in pending for c in learners(call.args[0]))
+        ]
+        work = LearningPass(terms, selection, dict(states), factors, ready)
+        seen = run(work)
         if not seen.count:
             raise FitlineError("No row has all the model's columns filled in. Leave out the emptiest column.")
         for name, found in seen.levels.items():
-            levels[name] = ordered_levels(found, table.declared_levels(table.resolve(name)))
+            levels[name] = ordered_levels(found, declared_levels(name))
             if len(found) > 5 and len(found) > 0.9 * seen.count and not selection.frequency:
                 raise FitlineError(
                     f"Column {name!r} has {len(found):,} different values in {seen.count:,.0f} rows "
                     f"({listing(levels[name], 3)}), so it names the rows and cannot be a factor. "
                     f"Leave it out: write - {quote(name)}."
                 )
-        for key, (mean, squares) in seen.spreads.items():
-            spreads[key] = {"mean": mean, "sd": math.sqrt(squares / max(seen.count - 1, 1))}
-            node = pending.pop(key)
-            if key in divided and not 0 < squares < math.inf:
-                raise FitlineError(f"{node.text} has no spread for scale() or poly() to use. Leave it out.")
-        for key, triangle in seen.triangles.items():
-            spreads[key] = _recurrence(spreads[key], triangle, polynomials.pop(key)[0])
+        for call in ready:
+            try:
+                states[call.key] = _plain(call.basis.learn(seen.bases[call.key], work.state(call)))
+            except FitlineError as error:
+                raise FitlineError(f"{call.value}() cannot use {call.args[0].text}. {error}") from None
+            if call.basis.is_learned(states[call.key]):
+                del pending[call.key]
+            elif states[call.key] == work.state(call):
+                raise FitlineError(f"{call.text} learns nothing from a pass, yet asks for another.")
         factors = []
-    return checked_design(terms, levels, spreads)
+    return levels, states
+
+
+def _plain(state: State) -> State:
+    arrays = {name: np.asarray(value, np.float64) for name, value in state.items()}
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise FitlineError("What it learns is not finite. Change the column's units.")
+    return {name: array.tolist() for name, array in arrays.items()}
 
 
 def relearned_states(design: Design, table: Table, selection: Selection) -> Design:
     """The design with the same levels, but with its states learned anew from the selected rows."""
-    numerics = dict.fromkeys(design.terms.numerics[:-1])
-    terms = tuple(replace(design.terms.terms[0], variables=(v,), contrasted=(False,)) for v in numerics)
-    return replace(design, states=learn(replace(design.terms, terms=terms), table, selection).states)
-
-
-def states_from_version_1(terms: Terms, spreads: Mapping[str, State]) -> dict[str, State]:
-    """The states for `checked_design`, from the `spreads` of a version 1 model file."""
-    return dict(spreads)
+    _, states = learn_in_passes(
+        design.terms, selection, lambda work: replace(work, factors=()).over(table), lambda _: None
+    )
+    return replace(design, states=states)
 
 
 def span_is_learned(terms: Terms) -> bool:
-    """Whether least squares would predict differently had center, scale or poly learned from other rows."""
-    sets: set[frozenset[Variable]] = {frozenset(term.variables) for term in terms.terms} | (
-        {frozenset()} if terms.intercept else set()
-    )
+    """Whether least squares would predict differently had the bases learned from other rows."""
+    sets: set[frozenset[Variable]] = {frozenset(term.variables) for term in terms.terms}
+    sets |= {frozenset()} if terms.intercept else set()
 
-    def learners(variable: Numeric) -> list[bool]:
-        """For each call that learns, whether it is outermost."""
-        calls = [
-            node for node in walk(variable.node) if node.op == "call" and node.value in ("center", "scale")
-        ]
-        return [node is variable.node for node in calls] + [True] * bool(variable.degree and not variable.raw)
+    def moves(variable: Numeric) -> bool:
+        """It does not if it only mixes its own columns with those of the terms that it lies within."""
+        calls = [c for c in walk(variable.call or variable.node) if isinstance(c, BasisCall) and learners(c)]
+        return bool(calls) and not (
+            all(call.basis.polynomial and call in (variable.call, variable.node) for call in calls)
+            and all(members - {variable} in sets for members in sets if variable in members)
+        )
 
-    return bool(learners(terms.response)) or any(
-        not all(found) or any(members - {variable} not in sets for members in sets if variable in members)
-        for variable in terms.numerics[:-1]
-        if (found := learners(variable))
-    )
+    return bool(learners(terms.response.node)) or any(map(moves, terms.numerics[:-1]))
+
+
+def states_from_version_1(terms: Terms, spreads: Mapping[str, State]) -> dict[str, State]:
+    """States for `checked_design`, from a version 1 model file's `spreads`, whose keys are the arguments."""
+    known = spreads if isinstance(spreads, Mapping) else {}
+    return {call.key: known[x] for call in terms.learners if (x := canonical(call.args[0])) in known}
 
 
 def checked_design(
     terms: Terms, levels: Mapping[str, tuple[str, ...]], states: Mapping[str, State]
 ) -> Design:
-    try:
-        with np.errstate(all="ignore"):
-            for v in terms.numerics if terms.learns else ():
-                Evaluator(Batch(0, 1, dict.fromkeys(v.columns, np.ones(1))), states).columns(v)
-    except (LookupError, TypeError, ValueError, ArithmeticError):
-        raise FitlineError("What the formula learned is missing or damaged. Fit the model again.") from None
+    """A design from states that may be missing or malformed, as a model file's may. It drops spare ones."""
+    kept: dict[str, State] = {}
+    for call in terms.learners:
+        trial = replace(call, args=(Node("number", "1.0"),))
+        try:
+            state = kept[call.key] = _plain(call.basis.checked(states[call.key]))
+            with np.errstate(all="ignore"):
+                columns = Evaluator(Batch(0, 1, {}), {trial.key: state}).basis_columns(trial)
+            if not call.basis.is_learned(state) or len(columns) != (call.basis.width or 1):
+                raise ValueError(call.key)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, FitlineError) as error:
+            raise FitlineError(
+                f"What {call.text} learned is missing or damaged. Fit the model again."
+            ) from error
+    return _design(terms, levels, kept)
+
+
+def _design(terms: Terms, levels: Mapping[str, tuple[str, ...]], states: Mapping[str, State]) -> Design:
     for factor in terms.factors:
         if factor.reference is not None and factor.reference not in levels[factor.column]:
             raise FitlineError(
@@ -243,7 +232,7 @@ def check_moments_fit(design: Design) -> None:
 def _check_width(terms: Terms, levels: Mapping[str, tuple[str, ...]], limit: int) -> None:
     columns, spared, widest = 0, 0, (1, "")
     for term in terms.terms:
-        sizes = [len(levels[v.column]) if isinstance(v, Factor) else v.degree or 1 for v in term.variables]
+        sizes = [len(levels[v.column]) if isinstance(v, Factor) else v.width for v in term.variables]
         columns, widest = columns + math.prod(sizes), max(widest, (math.prod(sizes), term.label))
         if len(sizes) == 1 and isinstance(term.variables[0], Factor):
             spared = max(spared, sizes[0])

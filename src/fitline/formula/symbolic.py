@@ -1,15 +1,18 @@
-"""A design's columns as exact polynomials, to see how they move when centres and scales are learned anew."""
+"""A design's columns as exact polynomials, to see how they move when its states are learned anew."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
 from typing import Generic, TypeAlias, TypeVar
 
 from fitline.errors import FitlineError
 from fitline.formula.basis import State
+from fitline.formula.evaluate import Arithmetic
+from fitline.formula.operand import MAX_DEGREE
 from fitline.formula.syntax import Node
-from fitline.formula.variables import MAX_DEGREE, Numeric, canonical, constant, walk
+from fitline.formula.variables import BasisCall, canonical, constant, learners
 
 Key = TypeVar("Key")
 Monomial: TypeAlias = tuple[str, ...]
@@ -40,73 +43,54 @@ def product(first: Polynomial, second: Polynomial) -> Polynomial:
     )
 
 
-def learns(node: Node) -> bool:
-    return any(inner.op == "call" and inner.value in ("center", "scale") for inner in walk(node))
-
-
-def moved_error(label: str, remedy: str) -> FitlineError:
+def moved_error(label: str, remedy: str = "Write the centre as a number") -> FitlineError:
     return FitlineError(
         f"The fit cannot be updated exactly: new rows move the centre inside {label}, and what that does to "
-        f"the old rows cannot be told from their sums. {remedy}"
+        f"the old rows cannot be told from their sums. {remedy}, or fit all the rows again."
     )
 
 
-def expression(node: Node, spreads: Mapping[str, State]) -> Polynomial:
-    if (number := constant(node)) is not None:
-        return combination([(number, ONE)])
-    order = constant(node.args[1]) if node.op == "power" else None
-    if order is not None and order.is_integer() and 1 <= order <= MAX_DEGREE:
-        return reduce(product, [expression(node.args[0], spreads)] * int(order))
-    if not learns(node):
-        return {(canonical(node),): Fraction(1)}
-    result = expression(node.args[0], spreads)
-    if node.op == "negate":
-        return combination([(-1, result)])
-    if node.op == "call" and node.value in ("center", "scale"):
-        return _standard(result, spreads[canonical(node.args[0])], divided=node.value == "scale")
-    refusal = moved_error(node.text, "Write the centre as a number, or fit all the rows again.")
-    if node.op != "chain":
-        raise refusal
-    for sign, operand in zip(node.value[1:], node.args[1:], strict=True):
-        other = expression(operand, spreads)
+@dataclass(frozen=True)
+class ExactArithmetic(Arithmetic[Polynomial]):
+    """What learns nothing is one unknown, unless it is a power. `label` names the whole in a refusal."""
+
+    states: Mapping[str, State]
+    label: str
+
+    def number(self, value: float) -> Polynomial:
+        return combination([(value, ONE)]) if math.isfinite(value) else self.column(repr(value))
+
+    def column(self, name: str) -> Polynomial:
+        return {(name,): Fraction(1)}
+
+    def combine(self, sign: str, left: Polynomial, right: Polynomial) -> Polynomial:
         if sign in "+-":
-            result = combination([(1, result), (1 if sign == "+" else -1, other)])
-        elif sign == "*":
-            result = product(result, other)
-        elif other.keys() == {()}:
-            result = combination([(1 / other[()], result)])
-        elif learns(operand):
-            raise refusal
-        else:
-            result = product(result, {(f"1/{canonical(operand)}",): Fraction(1)})
-    return result
+            return combination([(1, left), (1 if sign == "+" else -1, right)])
+        if sign == "*":
+            return product(left, right)
+        if sign == "^" or len(right) != 1:
+            raise moved_error(self.label)
+        ((monomial, factor),) = right.items()
+        return product(left, {tuple(f"1/{name}" for name in monomial): 1 / factor})
+
+    def call(self, name: str, value: Polynomial) -> Polynomial:
+        if name != "negate":
+            raise moved_error(self.label)
+        return combination([(-1, value)])
+
+    def basis_columns(self, call: BasisCall) -> list[Polynomial]:
+        if call.basis.polynomial or learners(call):
+            return super().basis_columns(call)
+        return [self.column(f"{call.key}[{place}]") for place in range(call.basis.width or 1)]
+
+    def value(self, node: Node) -> Polynomial:
+        is_power = node.op == "power" and constant(node.args[1]) in range(1, MAX_DEGREE + 1)
+        if is_power or constant(node) is not None or learners(node):
+            return super().value(node)
+        return self.column(canonical(node))
 
 
-def _standard(value: Polynomial, spread: State, divided: bool = True) -> Polynomial:
-    factor = 1 / Fraction(spread["sd"]) if divided else Fraction(1)
-    return combination([(factor, value), (-factor * Fraction(spread["mean"]), ONE)])
-
-
-def columns(variable: Numeric, spreads: Mapping[str, State]) -> list[Polynomial]:
-    """What `Evaluator.columns` computes."""
-    value = expression(variable.node, spreads)
-    if variable.degree is None or variable.raw:
-        return [reduce(product, [value] * power) for power in range(1, (variable.degree or 1) + 1)]
-    spread = spreads[canonical(variable.node)]
-    standard, norms = _standard(value, spread), list(map(Fraction, spread["norms"]))
-    basis = [{}, combination([(1 / spread["norms"][0], ONE)])]  # Rounded, as it is when rows are evaluated.
-    for order in range(variable.degree):
-        raised = product(standard, basis[-1])
-        parts = [
-            (Fraction(1), raised),
-            (-Fraction(spread["centres"][order]), basis[-1]),
-            (-norms[order], basis[-2]),
-        ]
-        basis.append(combination((factor / norms[order + 1], part) for factor, part in parts))
-    return basis[2:]
-
-
-class Span(Generic[Key]):
+class PolynomialSpan(Generic[Key]):
     """All the combinations of some named polynomials. Where they repeat one another, earlier ones win."""
 
     def __init__(self, members: Sequence[tuple[Key, Polynomial]]) -> None:

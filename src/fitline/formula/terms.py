@@ -9,20 +9,18 @@ from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.syntax import Formula, Node, fail, parse, quote
 from fitline.formula.variables import (
+    BasisCall,
     Factor,
     Numeric,
     Variable,
-    as_factor,
     as_numeric,
-    as_polynomial,
+    as_variable,
     constant,
-    walk,
+    learners,
 )
 
 MAX_TERMS = 100_000
 _MAX_PRODUCTS = 2_000_000
-
-_READERS: dict[str, Callable[[str, Node], Variable]] = {"C": as_factor, "poly": as_polynomial}
 
 _Set = dict[frozenset[int], None]
 """An ordered set of terms, each a set of variable numbers."""
@@ -65,10 +63,13 @@ class Terms:
         return (*(variable for variable in self.variables if isinstance(variable, Numeric)), self.response)
 
     @cached_property
+    def learners(self) -> tuple[BasisCall, ...]:
+        """The calls that learn from the rows, each once, inner ones first."""
+        return tuple({call.key: call for v in self.numerics for call in learners(v.call or v.node)}.values())
+
+    @property
     def learns(self) -> bool:
-        """Whether any basis learns from the rows."""
-        calls = (node.value for v in self.numerics for node in walk(v.node) if node.op == "call")
-        return any(v.degree and not v.raw for v in self.numerics) or not {"center", "scale"}.isdisjoint(calls)
+        return bool(self.learners)
 
     @cached_property
     def predictor_kinds(self) -> dict[str, Kind]:
@@ -149,7 +150,7 @@ class _Expansion:
         if node.op == "power":
             return self.power(node)
         if node.op == "call":
-            return self.single(_READERS.get(node.value, as_numeric)(self.text, node))
+            return self.single(as_variable(self.text, node))
         if node.op == "negate":
             return self.sum("+", [node], adding)
         if node.op != "chain":

@@ -2,28 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, NoReturn, get_type_hints
 
-import numpy as np
-
-from fitline.errors import suggestion
+import fitline.formula.bases  # noqa: F401  (Importing them registers them.)
+from fitline.errors import FitlineError, suggestion
+from fitline.formula.basis import BASES, Basis
+from fitline.formula.operand import ELEMENTARY
 from fitline.formula.syntax import Node, fail, quote
 
-MAX_DEGREE = 30
-
-ELEMENTARY = {
-    "log": np.log,
-    "log2": np.log2,
-    "log10": np.log10,
-    "log1p": np.log1p,
-    "exp": np.exp,
-    "sqrt": np.sqrt,
-    "abs": np.abs,
-    "sin": np.sin,
-    "cos": np.cos,
-}
-_FUNCTIONS = (*ELEMENTARY, "I", "center", "scale", "C", "poly")
-_OTHER_SPELLINGS = {"factor": "C", "as.factor": "C", "ln": "log", "standardize": "scale"}
+_OTHER_SPELLINGS = {"factor": "C", "as.factor": "C", "ln": "log"}
+_OPTION_KINDS = {int: "a whole number", float: "a number", bool: "True or False", str: "text in quotes"}
 _TRUTH = {"True": True, "TRUE": True, "T": True, "False": False, "FALSE": False, "F": False}
 
 
@@ -39,13 +29,28 @@ class Factor:
 
 
 @dataclass(frozen=True)
+class BasisCall(Node):
+    """A call whose options have become a basis, and whose one remaining argument is x."""
+
+    basis: Basis = field(kw_only=True)
+
+    @cached_property
+    def key(self) -> str:
+        """Where its state is kept."""
+        return self.basis.written(canonical(self.args[0]))
+
+
+@dataclass(frozen=True)
 class Numeric:
-    """An expression, or with `degree` its polynomial of that many design columns."""
+    """An expression or, with `call`, the several design columns that a basis makes of it."""
 
     label: str = field(compare=False)
     node: Node
-    degree: int | None = None
-    raw: bool = False
+    call: BasisCall | None = None
+
+    @property
+    def width(self) -> int:
+        return (self.call and self.call.basis.width) or 1
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -54,7 +59,7 @@ class Numeric:
     @property
     def plain(self) -> str | None:
         """The column's name, if this is just a column."""
-        return self.node.value if self.node.op == "name" and self.degree is None else None
+        return self.node.value if self.node.op == "name" and self.call is None else None
 
 
 Variable = Factor | Numeric
@@ -67,8 +72,15 @@ def walk(node: Node) -> Iterator[Node]:
     yield node
 
 
+def learners(node: Node) -> list[BasisCall]:
+    """The calls that learn from the rows, inner ones first."""
+    return [one for one in walk(node) if isinstance(one, BasisCall) and not one.basis.is_learned({})]
+
+
 def canonical(node: Node) -> str:
-    """One spelling of an expression, under which what is learned about it is kept."""
+    """One spelling of an expression."""
+    if isinstance(node, BasisCall):
+        return node.key
     args = [canonical(arg) for arg in node.args]
     match node.op:
         case "name":
@@ -86,6 +98,16 @@ def constant(node: Node) -> float | None:
     return float(node.value) if node.op == "number" else None
 
 
+def as_variable(formula: str, call: Node) -> Variable:
+    """A call that is a term of its own."""
+    if call.value == "C":
+        return _factor(formula, call)
+    read = _basis_call(formula, call) if call.value in BASES else call
+    if isinstance(read, BasisCall) and read.basis.width:
+        return Numeric(" ".join(call.text.split()), as_numeric(formula, read.args[0]).node, read)
+    return as_numeric(formula, read)
+
+
 def as_numeric(formula: str, node: Node) -> Numeric:
     label = node.value if node.op == "name" else " ".join(node.text.split())
     variable = Numeric(label, _arithmetic(formula, node))
@@ -96,24 +118,29 @@ def as_numeric(formula: str, node: Node) -> Numeric:
 
 def _arithmetic(formula: str, node: Node) -> Node:
     """The expression, checked, and without the I() that only shields it."""
+    if isinstance(node, BasisCall):
+        return node
     if node.op == "call":
-        if node.value not in _FUNCTIONS:
-            meant = _OTHER_SPELLINGS.get(node.value, node.value)
-            remedy = f"{suggestion(meant, _FUNCTIONS)} Put a column name with brackets in backticks."
-            fail(formula, node.start, f"Formulas have no function {node.value!r}.", remedy)
-        if node.value in ("C", "poly"):
-            fail(
-                formula, node.start, f"{node.value}() gives several columns.", "Use it as a term of its own."
-            )
+        if node.value in BASES and not (read := _basis_call(formula, node)).basis.width:
+            return read
+        if node.value not in (*ELEMENTARY, "I"):
+            _refuse_call(formula, node)
         if len(node.args) != 1 or node.args[0].op == "keyword":
             fail(formula, node.start, f"{node.value}() takes one argument.", f"Write {node.value}(x).")
         if node.value == "I":
             return _arithmetic(formula, node.args[0])
     elif node.op in ("string", "dot", "keyword") or (node.value.startswith(":") and node.op == "chain"):
         fail(formula, node.start, f"{node.text[:40]} is not arithmetic.", "Put column names in `backticks`.")
-    return Node(
-        node.op, node.value, tuple(_arithmetic(formula, arg) for arg in node.args), node.text, node.start
-    )
+    return replace(node, args=tuple(_arithmetic(formula, arg) for arg in node.args)) if node.args else node
+
+
+def _refuse_call(formula: str, call: Node) -> NoReturn:
+    if call.value in (*BASES, "C"):
+        fail(formula, call.start, f"{call.value}() gives several columns.", "Use it as a term of its own.")
+    spellings = _OTHER_SPELLINGS | {other: name for name in BASES for other in BASES[name].other_spellings}
+    hint = suggestion(spellings.get(call.value, call.value), (*ELEMENTARY, "I", "C", *BASES))
+    remedy = f"{hint} Put a column name with brackets in backticks."
+    fail(formula, call.start, f"Formulas have no function {call.value!r}.", remedy)
 
 
 def _arguments(formula: str, call: Node, names: tuple[str, ...], usage: str) -> dict[str, Node]:
@@ -126,7 +153,7 @@ def _arguments(formula: str, call: Node, names: tuple[str, ...], usage: str) -> 
     return given
 
 
-def as_factor(formula: str, call: Node) -> Factor:
+def _factor(formula: str, call: Node) -> Factor:
     usage = 'C(x) or C(x, ref="b")'
     given = _arguments(formula, call, ("x", "ref"), usage)
     column, ref = given["x"], given.get("ref")
@@ -141,18 +168,38 @@ def as_factor(formula: str, call: Node) -> Factor:
     return Factor(f"C({column.value})", column.value, reference)
 
 
-def as_polynomial(formula: str, call: Node) -> Numeric:
-    usage = "poly(x, 2) or poly(x, 2, raw=True)"
-    given = _arguments(formula, call, ("x", "degree", "raw"), usage)
-    degree = constant(given["degree"]) if "degree" in given else 1.0
-    if degree is None or not degree.is_integer() or not 1 <= degree <= MAX_DEGREE:
-        fail(
-            formula,
-            call.start,
-            f"The degree must be a whole number from 1 to {MAX_DEGREE}.",
-            f"Write {usage}.",
-        )
-    raw = _TRUTH.get(given["raw"].value) if "raw" in given else False
-    if raw is None:
-        fail(formula, given["raw"].start, "raw must be True or False.", f"Write {usage}.")
-    return Numeric(" ".join(call.text.split()), as_numeric(formula, given["x"]).node, int(degree), raw)
+def _basis_call(formula: str, call: Node) -> BasisCall:
+    kind = BASES[call.value]
+    options = fields(kind)
+    shown = (one.name if one.default is MISSING else f"{one.name}={one.default!r}" for one in options)
+    usage = f"{call.value}({', '.join(['x', *shown])})"
+    given = _arguments(formula, call, ("x", *(one.name for one in options)), usage)
+    values = {}
+    for option in options:
+        if node := given.get(option.name):
+            wanted = option.type if isinstance(option.type, type) else get_type_hints(kind)[option.name]
+            values[option.name] = _option(node, wanted)
+            if values[option.name] is None:
+                fail(
+                    formula, node.start, f"{option.name} must be {_OPTION_KINDS[wanted]}.", f"Write {usage}."
+                )
+        elif option.default is MISSING:
+            fail(formula, call.start, f"{call.value}() needs {option.name}.", f"Write {usage}.")
+    try:
+        basis = kind(**values)
+    except FitlineError as error:
+        fail(formula, call.start, str(error), f"Write {usage}.")
+    argument = _arithmetic(formula, given["x"])
+    return BasisCall("call", call.value, (argument,), call.text, call.start, basis=basis)
+
+
+def _option(node: Node, wanted: type) -> Any:
+    """The value as that type, or None if it is not one."""
+    if wanted is bool:
+        return _TRUTH.get(node.value)
+    if wanted is str:
+        return node.value if node.op == "string" else None
+    number = constant(node)
+    return (
+        wanted(number) if number is not None and math.isfinite(number) and wanted(number) == number else None
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fitline.formula.design import Design
 from fitline.formula.syntax import Node
-from fitline.formula.variables import Factor, Numeric, constant
+from fitline.formula.variables import BasisCall, Factor, Numeric, constant
 
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _SIGNS = {"+": " + ", "-": " - ", "*": " × ", "/": " / "}
@@ -47,33 +47,33 @@ def expression(node: Node, names: Mapping[str, str] = {}) -> str:
                 _SIGNS[sign] + operand(arg) for sign, arg in zip(node.value[1:], node.args[1:], strict=True)
             )
             return operand(node.args[0]) + "".join(rest)
-    return f"{node.value}({expression(node.args[0], names)})"
+    inside = expression(node.args[0], names)
+    return node.basis.written(inside) if isinstance(node, BasisCall) else f"{node.value}({inside})"
 
 
 def _numeric(variable: Numeric, power: int, alone: bool, names: Mapping[str, str]) -> tuple[Hashable, str]:
-    node = variable.node
-    if variable.degree is not None and not variable.raw:
-        return (node, power), f"{names.get(variable.label) or expression(node, names)} (degree {power + 1})"
-    if variable.degree is None and variable.label in names:
+    node = variable.call.basis.describe(variable.node, power) if variable.call else variable.node
+    if isinstance(node, str):
+        text = names.get(variable.label) or expression(variable.node, names)
+        return (variable.node, node), f"{text} ({node})"
+    if not variable.call and variable.label in names:
         return node, names[variable.label]
-    if power:
-        node = Node("power", "", (node, Node("number", repr(power + 1.0))))
     text = expression(node, names)
     return node, f"({text})" if node.op == "chain" and not alone else text
 
 
 def column_labels(design: Design, names: Mapping[str, str] = {}) -> list[Label]:
     """A label for each coefficient. `names` renames coefficients, variables and columns."""
-    panels = dict(enumerate(design.dense_blocks, 1))
-    for panel, offset in design.cell_blocks.items():
-        panels |= dict.fromkeys(range(offset, offset + design.width(panel)), panel)
+    blocks = dict(enumerate(design.dense_blocks, 1))
+    for block, offset in design.cell_blocks.items():
+        blocks |= dict.fromkeys(range(offset, offset + design.width(block)), block)
     labels = []
     for column in design.columns:
         if column.term is None:
             labels.append(Label(column.label, names.get(column.label, column.label), None, frozenset()))
             continue
         term = design.terms.terms[column.term]
-        powers, levels = dict(panels[column.slot].powers), iter(column.levels)
+        powers, levels = dict(blocks[column.slot].powers), iter(column.levels)
         parts: dict[Hashable, str] = {}
         for variable in term.variables:
             if isinstance(variable, Factor):

@@ -17,7 +17,7 @@ from fitline.atomic import refuse_inputs, replacing
 from fitline.data.batch import Kind
 from fitline.document import numbers
 from fitline.errors import FitlineError
-from fitline.formula.learn import checked_design
+from fitline.formula.learn import checked_design, states_from_version_1
 from fitline.formula.selection import Selection
 from fitline.formula.terms import terms_with_kinds
 from fitline.models.descent import Descent
@@ -157,11 +157,14 @@ def _model(content: dict[str, Any]) -> Model:
     decoder = Decoder({"Descent": Descent, "Holdout": Holdout})
     recipe: Recipe = decoder.built(Recipe, content.get("recipe"), "recipe")
     terms = replace(terms_with_kinds(recipe.expanded, recipe.kinds), formula=recipe.formula)
+    states = states_from_version_1(terms, recipe.spreads)
     model: Model = decoder.built(
         kind,
         content.get("model"),
         "model",
-        design=checked_design(terms, recipe.levels, recipe.spreads),
+        design=checked_design(
+            terms, recipe.levels, states if len(states) == len(terms.learners) else recipe.spreads
+        ),
         selection=Selection(recipe.weights, recipe.frequency, recipe.required),
         table=None,
     )

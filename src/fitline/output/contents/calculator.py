@@ -1,5 +1,6 @@
 """A fit as the data that the page's calculator needs."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +10,7 @@ from fitline.data.batch import Array, Kind
 from fitline.document import numbers
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
-from fitline.formula.syntax import Node
-from fitline.formula.variables import ELEMENTARY, Numeric, canonical
+from fitline.formula.evaluate import Arithmetic
 from fitline.inference.covariance import VANISHING
 from fitline.inference.meat import Meat
 from fitline.models.estimated import Estimated
@@ -93,37 +93,39 @@ def _input_data(predictor: Predictor) -> dict[str, Any]:
     return {"name": predictor.name, "values": values}
 
 
+class _CalculatorSteps(Arithmetic[int]):
+    """A list of [operation, *arguments] for the page to run in order. A value is the place of its step."""
+
+    def __init__(self, design: Design, places: Mapping[str, int]) -> None:
+        self.states, self.places = design.states, places
+        self.steps: dict[tuple[Any, ...], int] = {}
+
+    def call(self, name: str, *arguments: Any) -> int:
+        return self.steps.setdefault((name, *arguments), len(self.steps))
+
+    def combine(self, sign: str, left: int, right: int) -> int:
+        return self.call(sign, left, right)
+
+    def number(self, value: float) -> int:
+        return self.call("number", json.dumps(value))  # As text, since JSON has no infinity.
+
+    def column(self, name: str) -> int:
+        return self.call("input", self.places[name])
+
+
 def _design_data(design: Design, places: Mapping[str, int]) -> dict[str, Any]:
-    variables = {variable: place for place, variable in enumerate(design.terms.numerics[:-1])}
-
-    def tree(node: Node) -> list[Any]:
-        if node.op == "name":
-            return ["name", places[node.value]]
-        if node.op != "call" or node.value in ELEMENTARY:
-            return [node.op, node.value, *map(tree, node.args)]
-        spread = design.states[canonical(node.args[0])]
-        return [
-            "standardise",
-            [spread["mean"], spread["sd"] if node.value == "scale" else 1],
-            tree(node.args[0]),
-        ]
-
-    def variable_data(variable: Numeric) -> dict[str, Any]:
-        orthogonal = variable.degree is not None and not variable.raw
-        spread = dict(design.states[canonical(variable.node)]) if orthogonal else None
-        return {"node": tree(variable.node), "degree": variable.degree or 1, "spread": spread}
-
-    slots = {panel: slot for slot, panel in enumerate(design.dense_blocks, 1)} | design.cell_blocks
-    panels = [
+    program = _CalculatorSteps(design, places)
+    columns = {variable: program.columns(variable) for variable in design.terms.numerics[:-1]}
+    slots = {block: slot for slot, block in enumerate(design.dense_blocks, 1)} | design.cell_blocks
+    blocks = [
         {
             "slot": slot,
-            "powers": [[variables[variable], power] for variable, power in panel.powers],
-            "factors": [places[factor.column] for factor in panel.factors],
+            "numbers": [columns[variable][column] for variable, column in block.powers],
+            "factors": [places[factor.column] for factor in block.factors],
         }
-        for panel, slot in slots.items()
+        for block, slot in slots.items()
     ]
-    constant = {"slot": 0, "powers": [], "factors": []}
-    return {"variables": list(map(variable_data, variables)), "panels": [constant, *panels]}
+    return {"steps": list(program.steps), "blocks": [{"slot": 0, "numbers": [], "factors": []}, *blocks]}
 
 
 def _product(shift: Array, matrix: Array) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from enum import Enum
 
 from fitline.formula.syntax import Node
 from fitline.formula.terms import Terms
-from fitline.formula.variables import Factor, walk
+from fitline.formula.variables import BasisCall, Factor, walk
 from fitline.output.labels import expression
 
 _LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
@@ -32,7 +32,7 @@ def shape_in(terms: Terms, column: str) -> EffectShape:
     def is_linear(is_unit: Callable[[Node], bool]) -> bool:
         return all(
             sum(
-                math.inf if isinstance(v, Factor) else _degree(v.node, name, is_unit) * (v.degree or 1)
+                math.inf if isinstance(v, Factor) else _degree(v.call or v.node, name, is_unit)
                 for v in term.variables
                 if column in v.columns
             )
@@ -52,7 +52,9 @@ def _degree(node: Node, name: Node, is_unit: Callable[[Node], bool]) -> float:
     if name not in walk(node):
         return 0
     degrees = [_degree(arg, name, is_unit) for arg in node.args]
-    if node.op == "negate" or (node.op == "call" and node.value in ("center", "scale")):
+    if isinstance(node, BasisCall) and node.basis.polynomial:
+        return degrees[0] * (node.basis.width or 1)
+    if node.op == "negate":
         return degrees[0]
     if node.op != "chain":
         return math.inf

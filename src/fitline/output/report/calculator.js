@@ -1,4 +1,4 @@
-// Predicts as Estimated.predict_interval does, from the JSON that models/reporting/calculator.py writes.
+// Predicts as predict_interval does, from the JSON that output/contents/calculator.py writes.
 // Values are [high, low] pairs of doubles, because the columns of a raw polynomial cancel almost entirely.
 (() => {
   "use strict";
@@ -30,46 +30,20 @@
   const negated = (a) => [-a[0], -a[1]];
   const minus = (a, b) => plus(a, negated(b));
   const ONE = [1, 0];
-  const SIGNS = { "+": plus, "-": minus, "*": times, "/": over };
+  const OPERATIONS = { "+": plus, "-": minus, "*": times, "/": over, "^": (a, b) => [a[0] ** b[0], 0], negate: negated };
 
-  function evaluate([op, detail, ...args], values) {
-    const [first, ...rest] = args.map((arg) => evaluate(arg, values));
-    switch (op) {
-      case "name": return values[detail];
-      case "number": return [Number(detail), 0];
-      case "negate": return negated(first);
-      case "chain": return rest.reduce((sum, next, place) => SIGNS[detail[place + 1]](sum, next), first);
-      case "standardise": return over(minus(first, [detail[0], 0]), [detail[1], 0]);
-      case "call": return [Math[detail](first[0]), 0];
-    }
-    const order = rest[0][0];
-    if (!Number.isInteger(order) || Math.abs(order) > 64) return [first[0] ** order, 0];
-    const raised = Array(Math.abs(order)).fill(first).reduce(times, ONE);
-    return order < 0 ? over(ONE, raised) : raised;
-  }
-
-  function variableColumns({ node, degree, spread }, values) {
-    const value = evaluate(node, values);
-    if (!spread) {
-      const powers = [value];
-      while (powers.length < degree) powers.push(times(powers.at(-1), value));
-      return powers;
-    }
-    const standard = (value[0] - spread.mean) / spread.sd, basis = [0, 1 / spread.norms[0]];
-    for (let order = 0; order < degree; order++) {
-      const raised = (standard - spread.centres[order]) * basis.at(-1) - spread.norms[order] * basis.at(-2);
-      basis.push(raised / spread.norms[order + 1]);
-    }
-    return basis.slice(2).map((column) => [column, 0]);
-  }
-
-  // The slots that a row fills, as [slot, value], and the level it has in the last panel.
+  // The slots that a row fills, as [slot, value], and the level it has in the last block.
   function designRow(values) {
-    const columns = model.variables.map((variable) => variableColumns(variable, values));
+    const results = [];
+    for (const [name, first, second] of model.steps) {
+      if (name === "input") results.push(values[first]);
+      else if (name === "number") results.push([Number(first), 0]);
+      else results.push(OPERATIONS[name]?.(results[first], results[second]) ?? [Math[name](results[first][0]), 0]);
+    }
     let code = 0;
-    const row = model.panels.map(({ slot, powers, factors }) => {
+    const row = model.blocks.map(({ slot, numbers, factors }) => {
       code = factors.reduce((sum, place) => sum * fields[place].length + fields[place].selectedIndex, 0);
-      return [slot + code, powers.map(([variable, power]) => columns[variable][power]).reduce(times, ONE)];
+      return [slot + code, numbers.map((step) => results[step]).reduce(times, ONE)];
     });
     return { row, code };
   }
