@@ -67,9 +67,10 @@ def test_it_fits_predicts_and_is_saved(tmp_path):
 
 
 def test_streamed_equals_in_memory(tmp_path):
-    DATA.write_csv(tmp_path / "rows.csv")
-    streamed = fitline.ols(FORMULA, tmp_path / "rows.csv", chunk_rows=70)
-    assert_same_fit(streamed, fitline.ols(FORMULA, DATA))
+    # Long enough to be streamed, and sorted, so that no one batch has the mean of all.
+    rows = pl.concat([DATA] * 500).sort("x")
+    rows.write_csv(tmp_path / "rows.csv")
+    assert_same_fit(fitline.ols(FORMULA, tmp_path / "rows.csv"), fitline.ols(FORMULA, rows))
 
 
 def test_dask_equals_in_memory():
