@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fitline.output.report.content import Omitted, Picture
+from fitline.document.model import Illustration, Omitted
 
 
 @pytest.fixture
 def undrawn(monkeypatch):
     """Plots take most of a report's time, so the tests that do not look at them skip them."""
-    monkeypatch.setattr(Picture, "rendered", lambda *_: Omitted("Not drawn."))
+    monkeypatch.setattr(Illustration, "rendered", lambda *_: Omitted("Not drawn."))
 
 
 @pytest.fixture

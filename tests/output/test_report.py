@@ -13,8 +13,8 @@ from report_reading import Page, sheet_text
 import fitline
 from fitline import FitlineError
 from fitline.cli import main
+from fitline.document.model import Illustration
 from fitline.output.contents.accuracy import accuracy
-from fitline.output.report.content import Picture
 
 
 @pytest.fixture(autouse=True)
@@ -181,7 +181,7 @@ def test_a_bad_destination_is_named(twelve, name, message):
 
 
 def test_a_failure_leaves_the_old_report_and_nothing_else(tmp_path, twelve, monkeypatch):
-    monkeypatch.setattr(Picture, "rendered", lambda *_: b"picture")
+    monkeypatch.setattr(Illustration, "rendered", lambda *_: b"picture")
     Path("r.md").write_text("old")
     Path("r-qq.png").mkdir()
     with pytest.raises(FitlineError, match=r"r-qq\.png"):

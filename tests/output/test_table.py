@@ -28,7 +28,7 @@ def test_one_term_has_one_row_however_it_is_spelt(twelve):
     formulas = ["y ~ x * h + I(x^2)", "y ~ C(h) * x + x**2", "y ~ h:x + I(x**2) + h + x"]
     table = fitline.table([fitline.ols(formula, twelve) for formula in formulas], below=None)
     assert [label for label, _ in table.estimates] == ["Intercept", "x", "h: n", "x²", "x × h: n"]
-    assert all(len({entry.text() for entry in entries}) == 1 for _, entries in table.estimates)
+    assert all(len({str(entry) for entry in entries}) == 1 for _, entries in table.estimates)
 
 
 def test_labels_rename_columns_everywhere_and_omit_sums_up(twelve):
@@ -137,7 +137,7 @@ def test_what_omitted_effects_absorb_has_no_estimate(firms, first_treated, terms
     treat, post = (firm + first_treated) % 2, year // 2
     data = {"firm": firm, "year": year, "x": x, "y": y, "treat": treat, "post": post}
     table = fitline.table(fitline.ols(f"y ~ {terms}", data), omit=["C(firm)", "C(year)"], below=None)
-    absorbed = {name for name, (entry,) in table.estimates if entry.text() == "absorbed"}
+    absorbed = {name for name, (entry,) in table.estimates if str(entry) == "absorbed"}
     assert absorbed == {"treat", "post", *["Intercept"] * first_treated}
     assert "Not identified in (1)" in table.notes[-1]
 

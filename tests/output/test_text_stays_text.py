@@ -15,7 +15,7 @@ import fitline
 from fitline.cli import main
 from fitline.document.canvas import figure_bytes
 from fitline.document.csv_text import inert, inert_frame
-from fitline.document.markup import markdown
+from fitline.document.markdown import markdown
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 FORMULA, DATA = awkward_model()

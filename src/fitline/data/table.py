@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from fitline.console import allow_any_character
 from fitline.data.batch import Array, Batch, Kind
 from fitline.data.names import match_name
 from fitline.data.progress import on_terminal, progress
@@ -222,6 +223,7 @@ class Table(ABC):
 
 def result_frame(columns: Mapping[str, Any], pandas: bool, index: Any = None) -> Any:
     """A table for the user: pandas if their data was, else polars."""
+    allow_any_character()
     if pandas:
         import pandas as pd
 

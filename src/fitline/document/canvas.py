@@ -1,15 +1,20 @@
-"""What every plot shares. Nothing here uses pyplot or changes matplotlib's settings."""
+"""What every plot shares. Nothing here needs a display or changes matplotlib's settings."""
 
 import io
 import os
+import sys
 import textwrap
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib import figure as figures
+from matplotlib import rc_context, rcParams
+from matplotlib._pylab_helpers import Gcf
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -20,7 +25,7 @@ from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 
 from fitline.atomic import replacing
-from fitline.document.parts import printable
+from fitline.document.text import printable
 from fitline.errors import FitlineError
 from fitline.inference.cloud import Cloud
 
@@ -36,18 +41,51 @@ _FALLBACK_FONTS = (
     "DejaVu Sans, Noto Sans CJK SC, Noto Sans CJK JP, Source Han Sans SC, Microsoft YaHei, Malgun Gothic, "
     "PingFang SC, Hiragino Sans GB, Arial Unicode MS, WenQuanYi Zen Hei, Noto Sans Devanagari, Noto Sans Thai"
 )
+_SETTINGS_LOCK = threading.Lock()
 
 
 class Figure(figures.Figure):
-    """A matplotlib figure that a notebook shows even though pyplot does not know of it."""
+    """A matplotlib figure that can be shown whether or not pyplot knows of it."""
+
+    def show(self, warn: bool = True) -> None:
+        """Open it in a window, and wait as `plt.show()` does."""
+        from matplotlib import pyplot
+
+        pyplot.close(self)
+        self._join_pyplot()
+        pyplot.show()
+
+    def _join_pyplot(self) -> None:
+        from matplotlib import pyplot
+
+        # pyplot never lets go of a figure, so our oldest make way. Whoever holds one can still use it.
+        ours = [one for one in Gcf.get_all_fig_managers() if isinstance(one.canvas.figure, Figure)]
+        most = max(20, rcParams["figure.max_open_warning"])
+        for manager in ours[: 1 - most]:
+            Gcf.destroy(manager)
+        pyplot.figure(FigureClass=lambda **_: self)  # type: ignore[arg-type]
 
     def _repr_png_(self) -> bytes:
         return figure_bytes(self, "png", dpi=100)
 
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        # A notebook is showing the figure now, and pyplot would show it again when the cell ends.
+        if "ipykernel" in sys.modules and not self.canvas.required_interactive_framework:
+            Gcf.destroy_fig(self)
+        return {}
 
-def new_figure(size: tuple[float, float] = (7.0, 4.6)) -> Figure:
+
+def new_figure(size: tuple[float, float] = (7.0, 4.6), showable: bool = True) -> Figure:
+    """`plt.show()` shows it if the program has imported pyplot, which works only in the main thread."""
     figure = Figure(size, layout="constrained")
     FigureCanvasAgg(figure)
+    if (
+        showable
+        and "matplotlib.pyplot" in sys.modules
+        and threading.current_thread() is threading.main_thread()
+    ):
+        with suppress(ImportError):  # The chosen backend needs a display, and there is none.
+            figure._join_pyplot()
     return figure
 
 
@@ -200,10 +238,17 @@ def figure_bytes(figure: figures.Figure, form: str = "png", dpi: int = 150) -> b
     return stream.getvalue()
 
 
+def embedded_bytes(figure: figures.Figure, form: str) -> bytes:
+    """The figure for a report. Text left as text is set by a browser, with fonts for the reader's script."""
+    with _SETTINGS_LOCK, rc_context({"svg.fonttype": "none", "svg.hashsalt": "fitline"}):
+        return figure_bytes(figure, form, dpi=130)
+
+
 def save_figure(figure: figures.Figure, path: str | os.PathLike[str]) -> None:
     """Write the figure, whole or not at all, in the format that the name ends with."""
     form = Path(path).suffix.lower().removeprefix(".")
     if form not in _FORMATS:
         raise FitlineError(f"Cannot draw in {path}. End its name with .png, .svg or .pdf.")
+    Gcf.destroy_fig(figure)
     with replacing(path) as scratch:
         scratch.write_bytes(figure_bytes(figure, form))

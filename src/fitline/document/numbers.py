@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fitline.document.model import Number
+
 UNDEFINED = "n/a"
 
 
@@ -26,6 +28,52 @@ def p_value(value: float) -> str:
 def share(value: float) -> str:
     """An R², with digits enough that a near-perfect one does not read as 1."""
     return decimals(value, min(15, 2 - math.floor(math.log10(1 - value))) if 0.999 < value < 1 else 4)
+
+
+def fixed(value: float, places: int) -> Number:
+    """To so many decimal places."""
+    if not abs(value) < 1e15:
+        return significant(value)
+    return Number(f"{value:z,.{places}f}", value, f"#,##0.{'0' * places}".rstrip("."))
+
+
+def significant(value: float, digits: int = 4) -> Number:
+    """To at least so many significant digits, with an exponent only for the very large and very small.
+
+    >>> [significant(value) for value in (12345.678, 0.0123456, 1.5e-9)]
+    ['12,346', '0.01235', '1.500e-09']
+    """
+    if not math.isfinite(value):
+        return Number(number(value), value)
+    if value == 0:
+        return fixed(0.0, 0)
+    if not 1e-5 <= abs(value) < 1e15:
+        return Number(f"{value:.{digits - 1}e}", value, f"0.{'0' * (digits - 1)}".rstrip(".") + "E+00")
+    return fixed(value, max(0, digits - 1 - math.floor(math.log10(abs(float(number(value, digits)))))))
+
+
+def brief(value: float, digits: int = 3) -> Number:
+    """As `significant`, without trailing zeros: for a sentence, or a value that someone typed."""
+    full = significant(value, digits)
+    return full if "e" in full or "." not in full else fixed(value, len(full.rstrip("0").partition(".")[2]))
+
+
+def probability(value: float) -> Number:
+    return Number(p_value(value), value, "[<0.0001]0.0E+00;0.0000")
+
+
+def percent(value: float) -> Number:
+    """With places enough that only the whole reads as 100%."""
+    places = min(6, -2 - math.floor(math.log10(1 - value))) if 0.99 < value < 1 else 0
+    text = f"{value:z,.{places}%}" if math.isfinite(value) else UNDEFINED
+    return Number(text, value, f"0.{'0' * places}".rstrip(".") + "%")
+
+
+def marked(cell: Number, before: str, after: str) -> Number:
+    """The number between brackets or before stars, which in a workbook are only its format."""
+    shape = cell.pattern.rpartition(";")[2]
+    pattern = f'"{before}"{shape}"{after}";"{before}-"{shape}"{after}"'.replace('""', "")
+    return Number(before + cell + after, cell.value, pattern)
 
 
 def count(value: int, noun: str) -> str:

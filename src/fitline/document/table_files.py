@@ -3,7 +3,7 @@
 import io
 import os
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,11 +11,11 @@ import polars as pl
 
 from fitline.atomic import replacing
 from fitline.document.csv_text import inert_frame
-from fitline.document.parts import printable
+from fitline.document.text import printable
+from fitline.document.workbook import MAX_ROWS, MAX_TEXT, Sheet, new_book
 from fitline.errors import FitlineError
 
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
-_WHOLE_IN_A_CELL = 10**15
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_DIGITS = MAX_ROWS, 16_384, 15
 
 
 def table_format(path: str | os.PathLike[str]) -> str:
@@ -68,23 +68,11 @@ def _parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
 
 
 def _xlsx(frames: Iterable[pl.DataFrame], path: Path) -> None:
-    from xlsxwriter import Workbook
-
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
-        with Workbook(path, options | {"nan_inf_to_errors": True, "remove_timezone": True}) as book:
-            sheet, row = book.add_worksheet("predictions"), 0
-            for frame in map(_flat, frames):
-                check_fits_a_sheet(max(row - 1, 0) + frame.height, frame.width)
-                if not row:
-                    _write_header(book, sheet, frame.schema)
-                    row = 1
-                writers, columns = zip(*(_cells(book, sheet, column) for column in frame), strict=True)
-                for values in zip(*columns, strict=True):
-                    for place, value in enumerate(values):
-                        if value is not None:
-                            writers[place](row, place, value)
-                    row += 1
+    with new_book(path) as book:
+        sheet = Sheet(book, "predictions")
+        for frame in map(_flat, frames):
+            check_fits_a_sheet(max(sheet.row - 1, 0) + frame.height, frame.width)
+            sheet.append({column.name: _values(column) for column in frame})
 
 
 def check_fits_a_sheet(rows: int, columns: int) -> None:
@@ -95,33 +83,22 @@ def check_fits_a_sheet(rows: int, columns: int) -> None:
         )
 
 
-def _write_header(book: Any, sheet: Any, schema: pl.Schema) -> None:
-    bold = book.add_format({"bold": True})
-    sheet.freeze_panes(1, 0)
-    for place, (name, dtype) in enumerate(schema.items()):
-        sheet.set_column(place, place, min(40, max(20 if dtype == pl.Datetime else 12, len(name) + 2)))
-        sheet.write_string(0, place, name, bold)
-
-
-def _cells(book: Any, sheet: Any, column: pl.Series) -> tuple[Callable[[int, int, Any], Any], list[Any]]:
-    """How to write a column's cells, and their values. Text is only ever written as a string."""
+def _values(column: pl.Series) -> list[Any]:
+    """A column's cells: as text, if a worksheet's numbers or dates would change any of them."""
     name, column, dtype = column.name, column.alias(""), column.dtype
-    if dtype == pl.Boolean:
-        return sheet.write_boolean, column.to_list()
+    if dtype in (pl.Boolean, pl.Float64):
+        return column.to_list()
     if dtype in (pl.Date, pl.Datetime) and not (column.dt.year() < 1900).any():
-        shown = book.add_format({"num_format": "yyyy-mm-dd" + " hh:mm:ss" * (dtype != pl.Date)})
-        return lambda row, place, value: sheet.write_datetime(row, place, value, shown), column.to_list()
-    if dtype.is_numeric() and not (
-        dtype.is_integer() and (column.cast(float).abs() >= _WHOLE_IN_A_CELL).any()
-    ):
-        return sheet.write_number, column.cast(float).fill_nan(None).to_list()
+        return column.to_list()
     texts = column.cast(pl.String)
-    if (texts.str.len_chars() > _CELL_CHARACTERS).any():
+    if dtype.is_numeric() and not (texts.str.count_matches(r"\d") > _CELL_DIGITS).any():
+        return texts.cast(float).to_list()
+    if (texts.str.len_chars() > MAX_TEXT).any():
         raise FitlineError(
-            f"Column {name!r} has text of over {_CELL_CHARACTERS:,} characters, which is more than a "
+            f"Column {name!r} has text of over {MAX_TEXT:,} characters, which is more than a "
             "worksheet's cell holds. Write .csv or .parquet."
         )
-    return sheet.write_string, texts.to_list()
+    return texts.to_list()
 
 
 _WRITERS = {".csv": _csv, ".parquet": _parquet, ".xlsx": _xlsx}

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitline.data.batch import Array, Kind
 from fitline.document import numbers
-from fitline.document.parts import Grid
+from fitline.document.model import Grid, Histogram
 from fitline.inference.summaries import MOST_LEVELS, ColumnSummary
 
 STATISTICS = ("mean", "sd", "minimum", "lower_quartile", "median", "upper_quartile", "maximum")
@@ -25,23 +25,41 @@ def date_text(days: float, unit: str = "s") -> str:
 
 def _cell(column: ColumnSummary, statistic: str) -> str:
     value, span = getattr(column, statistic), column.maximum - column.minimum
-    if math.isnan(value):
-        return numbers.UNDEFINED
-    if statistic == "sd":
-        return numbers.number(value, 5) + " days" * (column.kind is Kind.DATE)
-    if column.kind is Kind.DATE:
-        return date_text(value, "D" if span > 7 else "m")
-    # Enough digits to tell the values apart, however far from zero they lie, and all of a whole part.
-    size = math.log10(abs(value)) if 0 < abs(value) < math.inf else 0.0
-    offset = size - math.log10(span) if 0 < span < math.inf else 0.0
-    return numbers.number(value, min(15, max(5, math.ceil(offset) + 4, int(size) + 1 if size < 10 else 0)))
+    if column.kind is Kind.DATE and not math.isnan(value):
+        return (
+            f"{numbers.brief(value, 4)} days"
+            if statistic == "sd"
+            else date_text(value, "D" if span > 7 else "s")
+        )
+    # Enough digits to tell the values apart, however far from zero they lie.
+    apart = statistic != "sd" and 0 < span < math.inf and 0 < abs(value) < math.inf
+    offset = math.log10(abs(value)) - math.log10(span) if apart else 0.0
+    return numbers.brief(value, min(15, max(5, math.ceil(offset) + 4)))
 
 
-def _levels(column: ColumnSummary) -> list[str]:
+def _levels(column: ColumnSummary, most: int | None = None, width: int = 200) -> list[str]:
     if column.distinct is None:
         return [f"over {MOST_LEVELS:,}", ""]
-    shown = (f"{level[:20]}{'…' * (len(level) > 20)} ({count:,})" for level, count in column.commonest[:3])
-    return [f"{column.distinct:,}", ", ".join(shown)]
+    shown = (
+        f"{name[:width]}{'…' * (len(name) > width)} ({count:,})" for name, count in column.commonest[:most]
+    )
+    return [numbers.fixed(column.distinct, 0), ", ".join(shown)]
+
+
+def distribution_grids(columns: Sequence[ColumnSummary]) -> list[Grid]:
+    """As `column_grids`, for a page: a histogram takes the place of the quartiles."""
+    shown = [statistic for statistic in STATISTICS if not statistic.endswith("quartile")]
+    measured = [
+        [column.name, Histogram.of(column.heights.tolist()), *(_cell(column, one) for one in shown)]
+        for column in columns
+        if column.kind is not Kind.TEXT
+    ]
+    texts = [[column.name, *_levels(column)] for column in columns if column.kind is Kind.TEXT]
+    grids = [
+        Grid(["Column", "Distribution", "Mean", "Std. dev.", "Least", "Median", "Greatest"], measured, 2),
+        Grid(["Column", "Levels", "Commonest (rows)"], texts),
+    ]
+    return [grid for grid in grids if grid.rows]
 
 
 def column_grids(columns: Sequence[ColumnSummary]) -> list[Grid]:
@@ -50,8 +68,8 @@ def column_grids(columns: Sequence[ColumnSummary]) -> list[Grid]:
     for kind in (Kind.NUMBER, Kind.DATE, Kind.TEXT):
         text = kind is Kind.TEXT
         rows = [
-            [column.name, kind.value, f"{column.missing:,}"]
-            + (_levels(column) if text else [_cell(column, statistic) for statistic in STATISTICS])
+            [column.name, kind.value, numbers.fixed(column.missing, 0)]
+            + (_levels(column, 3, 20) if text else [_cell(column, statistic) for statistic in STATISTICS])
             for column in columns
             if column.kind is kind
         ]
@@ -60,13 +78,16 @@ def column_grids(columns: Sequence[ColumnSummary]) -> list[Grid]:
     return grids
 
 
-def correlation_grid(names: Sequence[str], correlations: Array) -> Grid:
-    """The matrix, or if that would be too wide to read, its strongest pairs."""
-    if len(names) <= _MOST_IN_MATRIX and sum(max(5, len(name)) + 2 for name in names) <= 90:
-        rows = [[name, *map(numbers.decimals, row)] for name, row in zip(names, correlations, strict=True)]
-        return Grid(["", *names], rows)
+def correlation_grid(names: Sequence[str], correlations: Array, width: float = 90) -> Grid:
+    """The matrix below its diagonal or, if that would be too wide to read, its strongest pairs."""
+    if len(names) <= _MOST_IN_MATRIX and sum(max(5, len(name)) + 2 for name in names) <= width:
+        rows = [
+            [name, *(numbers.fixed(r, 2) if at < row else "" for at, r in enumerate(correlations[row, :-1]))]
+            for row, name in enumerate(names)
+        ]
+        return Grid(["", *names[:-1]], rows[1:], shaded=True)
     first, second = np.triu_indices(len(names), 1)
     values = correlations[first, second]
     strongest = np.argsort(-np.abs(values), kind="stable")[:_PAIRS_LISTED]
-    rows = [[names[first[at]], names[second[at]], numbers.decimals(values[at])] for at in strongest]
-    return Grid(["strongest pairs", "", "r"], rows, 2)
+    rows = [[names[first[at]], names[second[at]], numbers.fixed(values[at], 2)] for at in strongest]
+    return Grid(["The strongest pairs", "", "r"], rows, 2, shaded=True)

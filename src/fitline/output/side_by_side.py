@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fitline.document import cells, numbers
-from fitline.document.cells import Number
+from fitline.document import numbers
+from fitline.document.model import Number, Styled
 from fitline.errors import FitlineError, check_choice, listing, suggestion
 from fitline.inference.estimable import entangled
 from fitline.models.estimated import Estimated
 from fitline.models.model import Model
 from fitline.output.labels import Label, column_labels, expression
-from fitline.output.model_table import Entry, ModelTable, Row
+from fitline.output.model_table import ModelTable, Row
 
 _BELOW = {
     "se": "Standard errors in parentheses.",
@@ -95,7 +95,7 @@ def table(
             texts.setdefault(label.key, label.text)
         if isinstance(fit, Estimated) and unseen.any():
             lost = list(compress(own, entangled(fit.moments, fit.solution, unseen) & ~unseen))
-            column |= {label.key: (Entry("absorbed"), Entry()) for label in lost}
+            column |= {label.key: ("absorbed", "") for label in lost}
             if lost:
                 absorptions.append(
                     f"Not identified in {heading}, being absorbed by the terms marked Yes: "
@@ -104,12 +104,12 @@ def table(
         columns.append(column)
     estimates: list[Row] = []
     for key in sorted(texts, key=lambda key: key is not None):
-        pairs = [column.get(key, (Entry(), Entry())) for column in columns]
+        pairs = [column.get(key, ("", "")) for column in columns]
         estimates.append((texts[key], [pair[0] for pair in pairs]))
-        if any(pair[1].content for pair in pairs):
+        if any(pair[1] for pair in pairs):
             estimates.append(("", [pair[1] for pair in pairs]))
     for name in omitted:
-        marks = [Entry("Yes" if any(hidden(label, name) for label in own) else "No") for own in labelled]
+        marks = ["Yes" if any(hidden(label, name) for label in own) else "No" for own in labelled]
         estimates.append((renamed.get(name, name), marks))
 
     responses = [
@@ -120,7 +120,7 @@ def table(
     ]
     return ModelTable(
         headings,
-        [("Response", list(map(Entry, responses)))],
+        [("Response", responses)],
         estimates,
         summary + _methods(fits, renamed),
         _notes(fits, headings, below, levels, renamed, omitted) + absorptions,
@@ -165,42 +165,45 @@ def _check_known(names: Sequence[str], fits: Sequence[Model], labelled: Sequence
 
 def _rounded(value: float, digits: int) -> Number:
     """To `digits` places, or to more if that would leave under two significant digits."""
-    return (
-        cells.significant(value, 2) if 0 < abs(value) < 10.0 ** (1 - digits) else cells.fixed(value, digits)
-    )
+    small = 0 < abs(value) < 10.0 ** (1 - digits)
+    return numbers.significant(value, 2) if small else numbers.fixed(value, digits)
 
 
-def _entries(
-    fit: Model, below: str | None, levels: Sequence[float], digits: int
-) -> list[tuple[Entry, Entry]]:
+def _bracketed(*values: Number) -> str:
+    """One number in parentheses, or the ends of an interval in brackets."""
+    if any(math.isnan(number.value) for number in values):
+        return f"({numbers.UNDEFINED})"
+    if len(values) == 1:
+        return numbers.marked(values[0], "(", ")")
+    return Styled(numbers.marked(values[0], "[", ","), " ", numbers.marked(values[1], "", "]"))
+
+
+def _entries(fit: Model, below: str | None, levels: Sequence[float], digits: int) -> list[tuple[str, str]]:
     """For each coefficient, the estimate and what stands under it."""
     if not isinstance(fit, Estimated):
-        return [(Entry((_rounded(value, digits),)), Entry()) for value in fit.coef.tolist()]
+        return [(_rounded(value, digits), "") for value in fit.coef.tolist()]
     entries = []
     for row in fit.coefficient_rows():
         if math.isnan(row.estimate):
-            entries.append((Entry("aliased"), Entry()))
+            entries.append(("aliased", ""))
             continue
         under = {
             "se": (_rounded(row.std_error, digits),),
-            "t": (cells.fixed(row.statistic, 2),),
-            "p": (cells.probability(row.p_value),),
+            "t": (numbers.fixed(row.statistic, 2),),
+            "p": (numbers.probability(row.p_value),),
             "ci": (_rounded(row.conf_low, digits), _rounded(row.conf_high, digits)),
         }.get(below or "", ())
-        if any(math.isnan(number.value) for number in under):
-            second = Entry(f"({numbers.UNDEFINED})")
-        else:
-            second = Entry(under, "[]" if below == "ci" else "()") if under else Entry()
-        stars = sum(row.p_value < level for level in levels)
-        entries.append((Entry((_rounded(row.estimate, digits),), stars=stars), second))
+        stars = "*" * sum(row.p_value < level for level in levels)
+        estimate = numbers.marked(_rounded(row.estimate, digits), "", stars)
+        entries.append((estimate, _bracketed(*under) if under else ""))
     return entries
 
 
-def _statistic(fit: Model, name: str, digits: int) -> Entry:
+def _statistic(fit: Model, name: str, digits: int) -> str:
     value = getattr(fit, name, None)
     if value is None or not math.isfinite(value):
-        return Entry("" if value is None else numbers.UNDEFINED)
-    return Entry((cells.fixed(value, 0) if name == "n" else _rounded(value, digits),))
+        return "" if value is None else numbers.UNDEFINED
+    return numbers.fixed(value, 0) if name == "n" else _rounded(value, digits)
 
 
 def _errors(fit: Model, renamed: Mapping[str, str]) -> tuple[str, str]:
@@ -223,11 +226,11 @@ def _methods(fits: Sequence[Model], renamed: Mapping[str, str]) -> list[Row]:
     weights = [fit.selection.weights or "" for fit in fits]
     rows: list[Row] = []
     if set(errors) - {"classical", ""}:
-        rows.append(("Standard errors", list(map(Entry, errors))))
+        rows.append(("Standard errors", errors))
     if any(counts):
-        rows.append(("Clusters", list(map(Entry, counts))))
+        rows.append(("Clusters", counts))
     if any(weights):
-        rows.append(("Weights", [Entry(renamed.get(name, name)) for name in weights]))
+        rows.append(("Weights", [renamed.get(name, name) for name in weights]))
     return rows
 
 

@@ -5,12 +5,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from fitline.atomic import refuse_inputs, replacing
+from fitline.document.html import page
+from fitline.document.markdown import as_markdown
 from fitline.errors import FitlineError
 from fitline.models.fit import Fit
-from fitline.output.contents.outline import attempt, outline
+from fitline.output.contents.outline import attempt, default_title, outline
 from fitline.output.contents.recipe import recipe
 from fitline.output.contents.statistics import row_results
-from fitline.output.report.markdown import document
+from fitline.output.report.form import script
 from fitline.output.report.sheets import write_workbook
 
 _SUFFIXES = (".html", ".htm", ".xlsx", ".md")
@@ -34,16 +36,14 @@ def write_report(
     inputs = list(fit.table.paths) if fit.table else []
     target = check_destination(path, inputs)
     suffix = target.suffix.lower()
-    report = outline(fit, title, command or recipe(fit, target, title), interactive=suffix.startswith(".htm"))
+    heading = default_title(fit) if title is None else str(title)
+    parts, sheets = outline(fit, heading, command or recipe(fit, target, title), suffix.startswith(".htm"))
     if suffix == ".xlsx":
-        write_workbook(report, attempt(row_results, fit), target)
+        write_workbook(heading, sheets, attempt(row_results, fit), target)
         return target
-    if suffix == ".md":
-        text, images = document(report, target.stem)
-    else:
-        from fitline.output.report.page import page
-
-        text, images = page(report), {}
+    text, images = (
+        as_markdown(parts, target.stem) if suffix == ".md" else (page(heading, parts, script()), {})
+    )
     files = {target: text.encode("utf-8", "backslashreplace")} | {
         target.with_name(name): image for name, image in images.items()
     }

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from fitline.document import cells, numbers
-from fitline.document.parts import Bullets
+from fitline.document import numbers
+from fitline.document.model import Bullets, Grid, Part
 from fitline.formula.terms import Terms
 from fitline.inference.choice.folds import Folds, Shuffled, UsableRows, by_group, in_time_order
 from fitline.inference.choice.held_out import k_fold
@@ -12,7 +12,6 @@ from fitline.models.choice.resampling import DEFAULT_FOLDS
 from fitline.models.fit import Fit
 from fitline.output.contents.shapes import unlogged
 from fitline.output.labels import expression
-from fitline.output.report.content import Block, Cell, Table
 
 
 @dataclass(frozen=True)
@@ -32,24 +31,19 @@ class Accuracy:
         miss = (
             f"On rows it was not fitted to, the model typically misses {expression(terms.response.node)} by "
         )
-        miss += cells.brief(self.rmse).text
+        miss += numbers.brief(self.rmse)
         if (logged := unlogged(terms)) and self.rmse * logged[1] < 10:
             ratio = math.exp(self.rmse * logged[1])
             size = (
-                f"about {cells.brief(100 * (ratio - 1), 2)}%" if ratio < 1.5 else f"a factor of {ratio:.1f}"
+                f"about {numbers.brief(100 * (ratio - 1), 2)}%" if ratio < 1.5 else f"a factor of {ratio:.1f}"
             )
             miss += f" ({size} in {logged[0]})"
         if math.isnan(self.gain):
             return f"{miss}."
-        baseline = f"always guessing the mean ({cells.brief(self.baseline_rmse)})"
+        baseline = f"always guessing the mean ({numbers.brief(self.baseline_rmse)})"
         if self.gain < 0.005:
             return f"{miss}, which is no better than {baseline}."
-        return f"{miss}: {percentage(self.gain)} less than {baseline}."
-
-
-def percentage(share: float) -> cells.Number:
-    """With places enough that only the whole reads as 100%."""
-    return cells.percent(share, min(6, -2 - math.floor(math.log10(1 - share))) if 0.99 < share < 1 else 0)
+        return f"{miss}: {numbers.percent(self.gain)} less than {baseline}."
 
 
 def _folds(fit: Fit) -> Folds:
@@ -76,14 +70,14 @@ def accuracy(fit: Fit) -> Accuracy:
     return Accuracy(scheme, math.sqrt(mse), math.sqrt(held_out.baseline_mse), held_out.notes)
 
 
-def accuracy_blocks(fit: Fit, found: Accuracy) -> list[Block]:
+def accuracy_blocks(fit: Fit, found: Accuracy) -> list[Part]:
     weight = fit.moments.weight
     left = fit.solution.residual_squares
     if fit.descent and not fit.descent.converged:
         left = float(fit.descent.loss[-1]) * weight
     squares = (left, max(fit.moments.total_squares(centred=True), 0.0))
-    rows: list[list[Cell]] = [
-        [name, cells.significant(math.sqrt(fitted / weight)), cells.significant(unseen)]
+    rows = [
+        [name, numbers.significant(math.sqrt(fitted / weight)), numbers.significant(unseen)]
         for name, fitted, unseen in zip(
             ("This model", "The mean alone"), squares, (found.rmse, found.baseline_rmse), strict=True
         )
@@ -91,7 +85,7 @@ def accuracy_blocks(fit: Fit, found: Accuracy) -> list[Block]:
     kind = "weighted root mean square errors" if fit.selection.weights else "root mean square errors"
     return [
         found.verdict(fit.design.terms),
-        Table(["Predicted by", "Error on fitted rows", "Error on unseen rows"], rows),
+        Grid(["Predicted by", "Error on fitted rows", "Error on unseen rows"], rows),
         f"These are {kind}. Tested by {found.scheme}.",
         *([Bullets(found.notes)] if found.notes else []),
     ]

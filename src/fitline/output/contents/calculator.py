@@ -18,7 +18,7 @@ from fitline.numerics.distributions import t_critical
 from fitline.output.contents.predictors import Predictor, moment_of
 from fitline.output.contents.shapes import unlogged
 from fitline.output.labels import expression
-from fitline.output.report.content import Calculator, Input
+from fitline.output.report.form import Calculator, Input
 
 _LEVELS = (80, 90, 95, 99)
 _MOST_NUMBERS = 150_000

@@ -3,39 +3,39 @@
 import math
 from collections.abc import Sequence
 
-from fitline.diagnostics.verdicts import Check
-from fitline.document import cells, numbers
-from fitline.document.parts import Bullets
+from fitline.document import numbers
+from fitline.document.model import Bullets, Facts, Number, Part, Styled
 from fitline.errors import listing
 from fitline.formula.variables import Factor
 from fitline.models.fit import Fit
-from fitline.output.contents.accuracy import Accuracy, percentage
-from fitline.output.contents.meanings import Explained
+from fitline.output.contents.accuracy import Accuracy
+from fitline.output.contents.meanings import Explained, Meaning
 from fitline.output.labels import column_labels, expression
-from fitline.output.report.content import Badge, Block, Caution, Cautions, Equation, Meanings, Score, Scores
 
 _MOST_TERMS = 12
 _MOST_MEANINGS = 8
 _FEW_PREDICTORS = 5
-_BADGES = {
-    "problem": Badge("Problem", "serious"),
-    "warning": Badge("Warning", "mild"),
-    "unclear": Badge("Unclear", "neutral"),
-    "ok": Badge("Fine", "good"),
-}
+_TONES = {"problem": "serious", "warning": "mild", "unclear": "neutral", "ok": "good"}
 
 
-def badge(check: Check) -> Badge:
-    return _BADGES[check.verdict]
+def badge(verdict: str, plain: str = "{}") -> Styled:
+    """`plain` sets the word apart in the formats that have no badges."""
+    word = "Fine" if verdict == "ok" else verdict.capitalize()
+    return Styled(word, style=f"badge {_TONES[verdict]}", plain=plain.format(word))
 
 
-def _equation(fit: Fit) -> Equation:
+def _aside(text: str) -> str:
+    return text and Styled(text, style="small", plain=f" ({text})")
+
+
+def _equation(fit: Fit) -> Styled:
     """With digits enough that terms which nearly cancel still give the prediction."""
     present = [place for place, value in enumerate(fit.coef) if not math.isnan(value)]
     spread = math.sqrt(abs(fit.moments.total_squares(centred=True)) / fit.moments.weight)
     largest = max(abs(fit.coef * fit.moments.means()[fit.design.slots])[present], default=0.0)
     digits = min(15, max(4, 2 + math.ceil(math.log10(largest / spread)))) if largest and spread else 4
-    labels, terms = column_labels(fit.design), []
+    labels = column_labels(fit.design)
+    terms: list[str] = []
     for place in present[:_MOST_TERMS]:
         value, column = float(fit.coef[place]), fit.design.columns[place]
         if column.term is None and abs(value) < 1e-20 * spread:
@@ -44,48 +44,51 @@ def _equation(fit: Fit) -> Equation:
         variables = () if column.term is None else fit.design.terms.terms[column.term].variables
         if any(isinstance(one, Factor) or one.node.op in ("chain", "negate") for one in variables):
             label = f"({label})"
-        terms.append(("−" if value < 0 else "+", cells.brief(abs(value), digits).text, label))
-    if terms:
-        terms[0] = ("", terms[0][0].strip("+") + terms[0][1], terms[0][2])
+        sign = ("− " if value < 0 else "+ ") if terms else "−" * (value < 0)
+        name = [" ", Styled(label, style="name")] if label else []
+        terms += [" ", Styled(sign, numbers.brief(abs(value), digits), *name)]
     if len(present) > _MOST_TERMS:
-        terms.append(("+", numbers.count(len(present) - _MOST_TERMS, "more term"), ""))
-    return Equation(expression(fit.design.terms.response.node), terms or [("", "0", "")])
+        terms.append(f" + {numbers.count(len(present) - _MOST_TERMS, 'more term')}")
+    response = Styled(expression(fit.design.terms.response.node), style="name")
+    return Styled(response, " =", *(terms or [" 0"]), style="equation")
 
 
-def overview(fit: Fit, accuracy: Accuracy | None) -> list[Block]:
-    equation = _equation(fit)
+def overview(fit: Fit, accuracy: Accuracy | None) -> list[Part]:
     whole = "the variation" if fit.goodness.centred else "the squares about zero"
-    explained = f"{percentage(fit.r_squared)} of {whole} explained"
+    explained = f"{numbers.percent(fit.r_squared)} of {whole} explained"
     if fit.r_squared < 0:
         explained = f"worse than guessing {'the mean' if fit.goodness.centred else 'zero'}"
-    share = cells.Number(fit.r_squared, numbers.share(fit.r_squared), "0.0000")
+    share = Number(numbers.share(fit.r_squared), fit.r_squared, "0.0000")
     dropped = f"{fit.n_dropped:,} dropped" if fit.n_dropped else "none dropped"
     dropped += f", {fit.holdout.n_test:,} held out" if fit.holdout else ""
     scores = [
-        Score(
+        (
             "R²" if fit.goodness.centred else "R² (uncentred)",
-            share if fit.r_squared > 0.999 else cells.fixed(fit.r_squared, 3),
-            "undefined for this data" if math.isnan(fit.r_squared) else explained,
+            share if fit.r_squared > 0.999 else numbers.fixed(fit.r_squared, 3),
+            _aside("undefined for this data" if math.isnan(fit.r_squared) else explained),
         )
     ]
     if accuracy:
-        scores.append(
-            Score(
-                "Typical error",
-                cells.significant(accuracy.rmse, 3),
-                f"in {equation.response}, on unseen rows",
-            )
-        )
+        where = f"in {expression(fit.design.terms.response.node)}, on unseen rows"
+        scores.append(("Typical error", numbers.significant(accuracy.rmse, 3), _aside(where)))
         if accuracy.gain >= 0.005:
-            scores.append(Score("Error saved", percentage(accuracy.gain), "against guessing the mean"))
-    scores.append(Score("Rows", cells.fixed(fit.moments.tally.rows, 0), dropped))
-    blocks: list[Block] = [equation, Scores(scores)]
+            scores.append(
+                ("Error saved", numbers.percent(accuracy.gain), _aside("against guessing the mean"))
+            )
+    scores.append(("Rows", numbers.fixed(fit.moments.tally.rows, 0), _aside(dropped)))
+    blocks: list[Part] = [_equation(fit), Facts(scores, "scores")]
     if accuracy:
         blocks.append(accuracy.verdict(fit.design.terms))
     return blocks + ([Bullets(fit.goodness.notes)] if fit.goodness.notes else [])
 
 
-def meanings(found: Sequence[Explained], predictors: Sequence[str]) -> list[Block]:
+def _lines(meaning: Meaning) -> list[str]:
+    remarks = [Styled(meaning.remark, style="quiet")] if meaning.remark else []
+    sentences = [statement.sentence() for statement in meaning.statements]
+    return [Styled(meaning.column, _aside(meaning.caption)), *sentences, *remarks]
+
+
+def meanings(found: Sequence[Explained], predictors: Sequence[str]) -> list[Part]:
     if not predictors:
         return ["The model has no predictors: it gives the mean of the response."]
     clear = [one for one in found if one.strength > 1]
@@ -96,9 +99,9 @@ def meanings(found: Sequence[Explained], predictors: Sequence[str]) -> list[Bloc
     ]
     rest = [name for name in predictors if name not in told and name not in unclear]
     alike = " Each compares rows that are alike in the other predictors." if len(predictors) > 1 else ""
-    blocks: list[Block] = [f"These are associations, which need not be causes.{alike}"]
+    blocks: list[Part] = [f"These are associations, which need not be causes.{alike}"]
     if shown:
-        blocks.append(Meanings([one.meaning for one in shown]))
+        blocks.append(Facts([_lines(one.meaning) for one in shown], "meanings"))
     if unclear:
         blocks.append(
             f"Given the others, the data does not settle even the direction of: {listing(unclear, 12)}."
@@ -108,19 +111,27 @@ def meanings(found: Sequence[Explained], predictors: Sequence[str]) -> list[Bloc
     return blocks
 
 
-def warnings(fit: Fit) -> list[Block]:
+def _caution(verdict: str, title: str, evidence: str, remedy: str) -> list[str]:
+    advice = [Styled(Styled("What to do:", style="strong"), " ", remedy)] if remedy else []
+    return [Styled(title, " ", badge(verdict, "({})")), evidence, *advice]
+
+
+def warnings(fit: Fit) -> list[Part]:
     checks = fit.check()
     cautions = [
-        Caution(badge(one), one.name.capitalize(), f"{one.summary} {one.evidence}", one.remedy)
+        _caution(one.verdict, one.name.capitalize(), f"{one.summary} {one.evidence}", one.remedy)
         for one in checks.findings
     ]
     if fit.aliased:
         evidence = f"Earlier terms already account for {listing(fit.aliased)}, and carry its effect."
         remedy = "Leave it out of the formula, or merge the levels concerned."
-        cautions.append(Caution(_BADGES["warning"], "Aliased terms", evidence, remedy))
+        cautions.append(_caution("warning", "Aliased terms", evidence, remedy))
     if fit.n_dropped > 0.1 * (fit.n_dropped + fit.moments.tally.rows):
         reason, count = fit.moments.tally.dropped.most_common(1)[0]
         evidence = f"{numbers.count(fit.n_dropped, 'row')} went unused ({reason} in {count:,})."
         remedy = "Check that they resemble the rest, or leave out the emptiest column."
-        cautions.append(Caution(_BADGES["warning"], "Many rows dropped", evidence, remedy))
-    return [*([] if checks.findings else [checks.headline]), *([Cautions(cautions)] if cautions else [])]
+        cautions.append(_caution("warning", "Many rows dropped", evidence, remedy))
+    return [
+        *([] if checks.findings else [checks.headline]),
+        *([Facts(cautions, "cautions")] if cautions else []),
+    ]

@@ -12,14 +12,14 @@ from itertools import pairwise
 import numpy as np
 
 from fitline.data.batch import Kind
-from fitline.document import cells
+from fitline.document import numbers
+from fitline.document.model import Styled
 from fitline.errors import FitlineError, listing
 from fitline.models.estimated import Estimated
 from fitline.output.contents.comparisons import Comparer, Difference, Setting
 from fitline.output.contents.predictors import Predictor, Value, rounded
 from fitline.output.contents.shapes import EffectShape, shape_in, unlogged
 from fitline.output.labels import expression
-from fitline.output.report.content import Meaning, Statement
 
 _MOST_CANDIDATES = 24
 """How many predictors, and how many levels of one, are weighed for a sentence."""
@@ -31,6 +31,25 @@ _TIME_STEPS = (
     ("minute", 1 / 1440, 3),
     ("second", 1 / 86400, 0),
 )
+
+
+@dataclass(frozen=True)
+class Statement:
+    opening: str
+    amount: str
+    interval: str
+
+    def sentence(self) -> Styled:
+        interval = Styled(self.interval and f" ({self.interval})", style="quiet")
+        return Styled(f"{self.opening} ", Styled(self.amount, style="strong"), interval, ".")
+
+
+@dataclass(frozen=True)
+class Meaning:
+    column: str
+    caption: str
+    statements: Sequence[Statement]
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -135,7 +154,7 @@ def _steps(subject: Predictor, shape: EffectShape, logged: bool) -> list[_Step]:
     if width == 1 and lowest.is_integer():
         return [_rather(subject, lowest, highest)]
     size = 1.0 if 1 <= width < 10_000 else 10.0 ** math.floor(math.log10(width / (10 if width > 1 else 2)))
-    return [_Step(f"{name} is higher by {cells.brief(size)}", start, start + size)]
+    return [_Step(f"{name} is higher by {numbers.brief(size)}", start, start + size)]
 
 
 def _settings(partners: Sequence[Predictor], room: int) -> list[Setting]:
@@ -178,8 +197,8 @@ def _statement(fit: Estimated, opening: str, difference: Difference) -> Statemen
 
     def size(change: float) -> str:
         if logged is None:
-            return f"{cells.brief(abs(change))}{unit}"
-        return f"{cells.brief(100 * abs(math.expm1(min(change * logged[1], 700.0))))}%"
+            return f"{numbers.brief(abs(change))}{unit}"
+        return f"{numbers.brief(100 * abs(math.expm1(min(change * logged[1], 700.0))))}%"
 
     def worded(change: float) -> str:
         return f"{size(change)} {'lower' if change < 0 else 'higher'}"

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import Any, TypeVar
 
 from fitline import __version__
+from fitline.document.model import Code, Grid, Heading, Omitted, Part
 from fitline.errors import FitlineError
 from fitline.models.describe import Description, description_of
 from fitline.models.fit import Fit
@@ -15,7 +16,6 @@ from fitline.output.contents.calculator import calculator
 from fitline.output.contents.meanings import explain
 from fitline.output.contents.predictors import predictors
 from fitline.output.labels import expression
-from fitline.output.report.content import Block, Code, Omitted, Report, Section, Topic
 
 Result = TypeVar("Result")
 _MOST_NAMED = 3
@@ -31,9 +31,12 @@ def attempt(work: Callable[..., Result], *arguments: Any) -> Result | Omitted:
         return Omitted(str(error))
 
 
-def _topic(title: str, sheet: str | None, work: Callable[..., Sequence[Block]], *arguments: Any) -> Topic:
-    blocks = attempt(work, *arguments)
-    return Topic(title, [blocks] if isinstance(blocks, Omitted) else blocks, sheet)
+def _topic(
+    title: str, sheet: str | None, work: Callable[..., Sequence[Part]], *arguments: Any
+) -> tuple[str, str | None, Sequence[Part]]:
+    """`sheet` is where it goes in a workbook, if it does."""
+    parts = attempt(work, *arguments)
+    return title, sheet, [parts.sentence()] if isinstance(parts, Omitted) else parts
 
 
 def _description(fit: Fit) -> Description | Omitted:
@@ -48,7 +51,7 @@ def _description(fit: Fit) -> Description | Omitted:
     return description_of(table, response_first, fit.selection)
 
 
-def _title(fit: Fit) -> str:
+def default_title(fit: Fit) -> str:
     terms = fit.design.terms
     captions = {
         name: text[:1].lower() + text[1:] for name, text in (fit.table.captions if fit.table else {}).items()
@@ -60,8 +63,8 @@ def _title(fit: Fit) -> str:
     return f"{title} from {' and '.join(filter(None, [', '.join(names[:-1]), names[-1]]))}"
 
 
-def outline(fit: Fit, title: str | None, recipe: str, interactive: bool) -> Report:
-    """`recipe` is the command or code that makes the report again."""
+def outline(fit: Fit, title: str, recipe: str, interactive: bool) -> tuple[list[Part], dict[str, list[Part]]]:
+    """The report's parts in order, and again by sheet. `recipe` is the command or code that makes it."""
     description = _description(fit)
     columns = [] if isinstance(description, Omitted) else description.columns
     typical = predictors(fit, {c.name: (c.lower_quartile, c.median, c.upper_quartile) for c in columns})
@@ -96,21 +99,24 @@ def outline(fit: Fit, title: str | None, recipe: str, interactive: bool) -> Repo
             _topic("Influential rows", "Checks", statistics.influential_rows, fit),
         ],
         ("out-of-sample", "Out-of-sample error"): [_topic("", "Summary", accuracy_blocks, fit, unseen)],
-        ("calculator", "Calculator"): [_topic("", None, lambda: [calculator(fit, typical)])]
+        ("calculator", "Calculator"): [_topic("", None, lambda: [calculator(fit, typical).html()])]
         if interactive
         else [],
         ("reproduce", "Reproduce"): [
-            Topic("", [f"Made with fitline {__version__}:", Code(recipe)], "Summary")
+            _topic("", "Summary", lambda: [f"Made with fitline {__version__}:", Code(recipe)])
         ],
     }
     source = PurePath(fit.table.source).name if fit.table else ""
-    return Report(
-        _title(fit) if title is None else str(title),
-        fit.formula,
-        " · ".join(filter(None, ["Linear regression", source, f"{date.today():%d %b %Y}".lstrip("0")])),
-        [
-            Section(key, heading, filled)
-            for (key, heading), topics in sections.items()
-            if (filled := [topic for topic in topics if topic.blocks])
-        ],
-    )
+    byline = " · ".join(filter(None, ["Linear regression", source, f"{date.today():%d %b %Y}".lstrip("0")]))
+    parts: list[Part] = [Heading(title, 1), byline, Code(fit.formula)]
+    sheets = {"": parts.copy()}
+    for (anchor, heading), topics in sections.items():
+        filled = [topic for topic in topics if topic[2]]
+        parts += [Heading(heading, 2, anchor)] * bool(filled)
+        for name, sheet, own in filled:
+            parts += [*[Heading(name, 3)] * bool(name), *own]
+            if sheet:
+                # A sheet that opens with a table has its headings in row 1, where programs look for them.
+                bare = sheet not in sheets and isinstance(own[0], Grid)
+                sheets.setdefault(sheet, []).extend(own if bare else [Heading(name or heading, 3), *own])
+    return parts, sheets

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from fitline.document.model import Gallery, Illustration, Part, Styled
 from fitline.errors import listing
 from fitline.models.fit import Fit
 from fitline.output.contents.findings import badge
-from fitline.output.report.content import Block, Gallery, Picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,11 +35,15 @@ _DIAGNOSTICS = {
 }
 
 
+def _axes(size: tuple[float, float]) -> Any:
+    from fitline.document.canvas import new_figure, plain
+
+    return plain(new_figure(size, showable=False).subplots())
+
+
 def _drawing(fit: Fit, kind: str, size: tuple[float, float], **options: Any) -> "Callable[[], Figure]":
     def draw() -> "Figure":
-        from fitline.document.canvas import panels
-
-        ax = panels(None, size=size)[1][0]
+        ax = _axes(size)
         figure = fit.plot(kind, ax=ax, **options)
         if kind == "fit" and not has_one_curve(fit):
             ax.set_title("Actual against predicted", fontsize=11)  # The equation heads the report already.
@@ -48,7 +52,7 @@ def _drawing(fit: Fit, kind: str, size: tuple[float, float], **options: Any) -> 
     return draw
 
 
-def coefficient_plot(fit: Fit) -> list[Block]:
+def coefficient_plot(fit: Fit) -> list[Part]:
     slopes = int(fit.solution.kept[fit.design.terms.intercept :].sum())
     if not slopes:
         return []
@@ -57,7 +61,7 @@ def coefficient_plot(fit: Fit) -> list[Block]:
     if several:
         reading += " The coefficients are standardised here, so that their sizes can be compared."
     draw = _drawing(fit, "coefficients", size, standardised=several)
-    return [Gallery([Picture("coefficients", "Coefficients with their intervals", draw, reading)])]
+    return [Gallery([Illustration("coefficients", "Coefficients with their intervals", draw, [reading])])]
 
 
 def has_one_curve(fit: Fit) -> bool:
@@ -65,7 +69,7 @@ def has_one_curve(fit: Fit) -> bool:
     return len(fit.design.terms.predictor_kinds) == 1 and not fit.design.terms.factors
 
 
-def fit_plot(fit: Fit) -> list[Block]:
+def fit_plot(fit: Fit) -> list[Part]:
     reading = "The nearer the points lie to the diagonal, the better the model predicts."
     if has_one_curve(fit):
         reading = "The narrow band is the uncertainty of the line; the wide one should hold 95% of new cases."
@@ -73,10 +77,10 @@ def fit_plot(fit: Fit) -> list[Block]:
             reading = "The line has no bands, since its uncertainty cannot be estimated."
         elif fit.selection.weights is not None and not fit.selection.frequency:
             reading = "The band is the uncertainty of the line. A new case's spread depends on its weight."
-    return [Gallery([Picture("fit", "The fit", _drawing(fit, "fit", (6.0, 4.1)), reading)])]
+    return [Gallery([Illustration("fit", "The fit", _drawing(fit, "fit", (6.0, 4.1)), [reading])])]
 
 
-def effect_plots(fit: Fit, ranked: Sequence[str], clear: int) -> list[Block]:
+def effect_plots(fit: Fit, ranked: Sequence[str], clear: int) -> list[Part]:
     """`ranked` names the predictors, the clearest first; `clear` of them have a settled direction."""
     if has_one_curve(fit) or not ranked:
         return []
@@ -85,9 +89,9 @@ def effect_plots(fit: Fit, ranked: Sequence[str], clear: int) -> list[Block]:
 
     @cache
     def drawn() -> list[Any]:
-        from fitline.document.canvas import label, panels
+        from fitline.document.canvas import label
 
-        axes = [panels(None, size=_THIRD if columns == 3 else _HALF)[1][0] for _ in names]
+        axes = [_axes(_THIRD if columns == 3 else _HALF) for _ in names]
         fit.plot("effects", ax=axes, terms=names)
         # On one scale, a steeper line is a larger effect.
         limits = [limit for ax in axes for limit in ax.get_ylim()]
@@ -97,7 +101,7 @@ def effect_plots(fit: Fit, ranked: Sequence[str], clear: int) -> list[Block]:
         return [ax.figure for ax in axes]
 
     pictures = [
-        Picture(f"effect-{place + 1}", f"The effect of {name}", partial(lambda at: drawn()[at], place))
+        Illustration(f"effect-{place + 1}", f"The effect of {name}", partial(lambda at: drawn()[at], place))
         for place, name in enumerate(names)
     ]
     text = "The prediction, with its 95% band, as one predictor varies and the others stay typical."
@@ -106,10 +110,15 @@ def effect_plots(fit: Fit, ranked: Sequence[str], clear: int) -> list[Block]:
     return [text, Gallery(pictures, columns)]
 
 
-def diagnostic_plots(fit: Fit) -> list[Block]:
+def diagnostic_plots(fit: Fit) -> list[Part]:
     checks = fit.check()
     pictures = [
-        Picture(kind, title, _drawing(fit, kind, _HALF), reading, badge(check), check.summary)
+        Illustration(
+            kind,
+            title,
+            _drawing(fit, kind, _HALF),
+            [Styled(badge(check.verdict, "{}."), " ", check.summary), reading],
+        )
         for kind, (title, reading) in _DIAGNOSTICS.items()
         if (check := checks.for_plot(kind))
     ]

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from fitline.data.batch import Coded, Column, Kind
-from fitline.document import cells
+from fitline.document import numbers
 from fitline.models.model import Model
 
 Value = float | str
@@ -39,7 +39,7 @@ class Predictor:
             return value
         if self.kind is not Kind.DATE:
             # Years and codes read badly with a comma.
-            return cells.brief(value, 12).text.replace(",", "" if abs(value) < 10_000 else ",")
+            return numbers.brief(value, 12).replace(",", "" if abs(value) < 10_000 else ",")
         moment = moment_of(value)
         return moment.isoformat(" ") if self.has_times else moment.date().isoformat()
 

@@ -6,22 +6,21 @@ from dataclasses import astuple
 
 from fitline.data.batch import Array
 from fitline.document import numbers
-from fitline.document.cells import Number, fixed, probability, significant
-from fitline.document.parts import Bullets
+from fitline.document.model import Bullets, Facts, Grid, Number, Part
+from fitline.document.numbers import fixed, probability, significant
 from fitline.models.fit import Fit
 from fitline.output.contents.findings import badge
-from fitline.output.report.content import Block, Cell, Facts, Table
 from fitline.output.report.sheets import RowResults
 
 _WORST_ROWS = 5
 
 
-def _blank(number: Number) -> Cell:
+def _blank(number: Number) -> str:
     return "" if math.isnan(number.value) else number
 
 
-def coefficients(fit: Fit) -> list[Block]:
-    rows: list[list[Cell]] = []
+def coefficients(fit: Fit) -> list[Part]:
+    rows: list[list[str]] = []
     for row in fit.coefficient_rows():
         term, estimate, error, t, p, low, high = astuple(row)
         if math.isnan(estimate):
@@ -34,21 +33,21 @@ def coefficients(fit: Fit) -> list[Block]:
     facts = [
         ("Residual std. error", significant(fit.sigma)),
         ("Residual df", fixed(fit.df_residual, 0)),
-        ("Adjusted R²", Number(fit.adj_r_squared, numbers.share(fit.adj_r_squared), "0.0000")),
+        ("Adjusted R²", Number(numbers.share(fit.adj_r_squared), fit.adj_r_squared, "0.0000")),
         ("F", significant(fit.f_statistic)),
         ("p of F", probability(fit.f_p_value)),
         ("AIC", fixed(fit.aic, 1)),
     ]
-    table = Table(["Term", "Estimate", "Std. error", "t", "p", "95% low", "95% high"], rows)
+    table = Grid(["Term", "Estimate", "Std. error", "t", "p", "95% low", "95% high"], rows)
     return [
         table,
         f"The standard errors are {fit.covariance.description}.",
-        Facts(facts),
+        Facts(facts, "figures"),
         *([Bullets(fit.covariance.notes)] if fit.covariance.notes else []),
     ]
 
 
-def anova(fit: Fit) -> list[Block]:
+def anova(fit: Fit) -> list[Part]:
     rows = [
         [
             one.term,
@@ -58,22 +57,22 @@ def anova(fit: Fit) -> list[Block]:
         for one in fit.term_tests(type=2)
     ]
     return [
-        Table(["Term", "df", "Sum of squares", "F", "p"], rows),
+        Grid(["Term", "df", "Sum of squares", "F", "p"], rows),
         "Type 2: each line tests what a term adds to all the others, leaving aside those that contain it.",
     ]
 
 
-def checks(fit: Fit) -> list[Block]:
-    rows: list[list[Cell]] = [
-        [one.name.capitalize(), badge(one), f"{one.summary} {one.evidence}".strip()]
+def checks(fit: Fit) -> list[Part]:
+    rows = [
+        [one.name.capitalize(), badge(one.verdict), f"{one.summary} {one.evidence}".strip()]
         for one in fit.check().results
     ]
-    return [Table(["Check", "Verdict", "Finding"], rows)]
+    return [Grid(["Check", "Verdict", "Finding"], rows, 3)]
 
 
-def tests(fit: Fit) -> list[Block]:
+def tests(fit: Fit) -> list[Part]:
     results = fit.tests().results
-    rows: list[list[Cell]] = [
+    rows = [
         [
             one.name,
             probability(one.p_value),
@@ -89,10 +88,10 @@ def tests(fit: Fit) -> list[Block]:
         if one.note:
             note = f"not computed. {one.note}" if math.isnan(one.statistic) else one.note
             by_note.setdefault(note, []).append(one.name)
-    blocks: list[Block] = []
+    blocks: list[Part] = []
     if rows:
         blocks += [
-            Table(["Test", "p", "Statistic", "df", "Assumption"], rows),
+            Grid(["Test", "p", "Statistic", "df", "Assumption"], rows),
             "A small p speaks against the assumption. With many rows even a harmless departure gives one, so "
             "the verdicts weigh its size too.",
         ]
@@ -100,21 +99,19 @@ def tests(fit: Fit) -> list[Block]:
     return blocks + ([Bullets(notes)] if notes else [])
 
 
-def collinearity(fit: Fit) -> list[Block]:
+def collinearity(fit: Fit) -> list[Part]:
     if len(fit.design.terms.terms) < 2:
         return []
     ranked = sorted(fit.inflations(), key=lambda one: -one.se_inflation)
-    rows: list[list[Cell]] = [
-        [one.term, fixed(one.df, 0), fixed(one.vif, 2), fixed(one.se_inflation, 2)] for one in ranked
-    ]
+    rows = [[one.term, fixed(one.df, 0), fixed(one.vif, 2), fixed(one.se_inflation, 2)] for one in ranked]
     return [
-        Table(["Term", "df", "VIF", "Error widened by"], rows),
+        Grid(["Term", "df", "VIF", "Error widened by"], rows),
         "The variance inflation factor is 1 for a term unrelated to the others. Above about 10, its own "
         "effect is hard to tell from theirs.",
     ]
 
 
-def influential_rows(fit: Fit) -> list[Block]:
+def influential_rows(fit: Fit) -> list[Part]:
     worst = {name: values.tolist() for name, values in fit.worst_columns(_WORST_ROWS).items()}
     shown = {
         "Fitted": map(significant, worst["fitted"]),
@@ -123,13 +120,13 @@ def influential_rows(fit: Fit) -> list[Block]:
         "Studentised": (fixed(value, 2) for value in worst["student_residual"]),
         "Cook's distance": (significant(value, 3) for value in worst["cooks_distance"]),
     }
-    labels = [Number(label, str(label), "0") if type(label) is int else str(label) for label in worst["row"]]
+    labels = [Number(str(label), label, "0") if type(label) is int else str(label) for label in worst["row"]]
     table = fit.data("The list of rows")
     naming = "by their index" if table.pandas_index is not None else "from 0"
     if table.source:
         naming = "from 1 through all the files" if len(table.paths) > 1 else "as in the file"
     return [
-        Table(["Row", *shown], list(zip(labels, *shown.values(), strict=True))),
+        Grid(["Row", *shown], list(zip(labels, *shown.values(), strict=True))),
         f"Leaving out one of these rows would move the fit most. Rows are numbered {naming}.",
     ]
 
