@@ -64,18 +64,17 @@ def distribution_grids(columns: Sequence[ColumnSummary]) -> list[Grid]:
 
 def column_grids(columns: Sequence[ColumnSummary]) -> list[Grid]:
     """A table for each kind of column that there is."""
-    grids = []
-    for kind in (Kind.NUMBER, Kind.DATE, Kind.TEXT):
-        text = kind is Kind.TEXT
-        rows = [
-            [column.name, kind.value, numbers.fixed(column.missing, 0)]
-            + (_levels(column, 3, 20) if text else [_cell(column, statistic) for statistic in STATISTICS])
-            for column in columns
-            if column.kind is kind
-        ]
-        headers = ["levels", "commonest"] if text else ["mean", "sd", "min", "25%", "median", "75%", "max"]
-        grids += [Grid(["column", "type", "missing", *headers], rows, 2)] * bool(rows)
-    return grids
+    figures = ["column", "type", "missing", "mean", "sd", "min", "25%", "median", "75%", "max"]
+    rows: dict[Kind, list[list[str]]] = {Kind.NUMBER: [], Kind.DATE: [], Kind.TEXT: []}
+    for column in columns:
+        row = [column.name, column.kind.value]
+        if column.kind is Kind.TEXT:
+            row += [numbers.fixed(column.missing, 0), *_levels(column, 3, 20)]
+        else:  # A terminal has no room for separators of thousands.
+            row += [f"{column.missing:,}", *(_cell(column, one).replace(",", "") for one in STATISTICS)]
+        rows[column.kind].append(row)
+    texts = [*figures[:3], "levels", "commonest"]
+    return [Grid(texts if kind is Kind.TEXT else figures, own, 2) for kind, own in rows.items() if own]
 
 
 def correlation_grid(names: Sequence[str], correlations: Array, width: float = 90) -> Grid:
