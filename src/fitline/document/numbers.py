@@ -53,9 +53,15 @@ def significant(value: float, digits: int = 4) -> Number:
 
 
 def brief(value: float, digits: int = 3) -> Number:
-    """As `significant`, without trailing zeros: for a sentence, or a value that someone typed."""
+    """As `significant`, without trailing zeros: for a sentence, or a value that someone typed.
+
+    >>> [brief(value, 5) for value in (1200.0, 0.25, -2e-7)]
+    ['1,200', '0.25', '-2e-07']
+    """
     full = significant(value, digits)
-    return full if "e" in full or "." not in full else fixed(value, len(full.rstrip("0").partition(".")[2]))
+    if "e" in full:
+        return significant(value, len(full.partition("e")[0].strip("-0").replace(".", "")))
+    return fixed(value, len(full.rstrip("0").partition(".")[2])) if "." in full else full
 
 
 def probability(value: float) -> Number:

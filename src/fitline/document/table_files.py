@@ -91,8 +91,10 @@ def _values(column: pl.Series) -> list[Any]:
     if dtype in (pl.Date, pl.Datetime) and not (column.dt.year() < 1900).any():
         return column.to_list()
     texts = column.cast(pl.String)
-    if dtype.is_numeric() and not (texts.str.count_matches(r"\d") > _CELL_DIGITS).any():
-        return texts.cast(float).to_list()
+    if dtype.is_numeric():
+        significant = texts if dtype.is_integer() else texts.str.strip_chars("-0.")
+        if not (significant.str.count_matches(r"\d") > _CELL_DIGITS).any():
+            return texts.cast(float).to_list()
     if (texts.str.len_chars() > MAX_TEXT).any():
         raise FitlineError(
             f"Column {name!r} has text of over {MAX_TEXT:,} characters, which is more than a "
