@@ -60,7 +60,10 @@ class Shape:
 
 
 def shapiro_wilk(values: Array) -> tuple[float, float]:
-    """W and its p-value by Royston's approximation, for 4 to 5,000 values."""
+    """W and its p-value by Royston's approximation, for 4 to 5,000 values.
+
+    SciPy has this test, but importing scipy.stats would add most of a second to every checked fit.
+    """
     from scipy.special import ndtr, ndtri
 
     n, polynomial = len(values), np.polynomial.polynomial.polyval

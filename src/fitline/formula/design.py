@@ -79,6 +79,11 @@ class Design:
         return offsets
 
     @cached_property
+    def offsets(self) -> dict[TermBlock, int]:
+        """The first slot of every block."""
+        return {part: slot for slot, part in enumerate(self.dense_blocks, 1)} | self.cell_blocks
+
+    @cached_property
     def response_slot(self) -> int:
         return 1 + len(self.dense_blocks)
 
@@ -89,10 +94,9 @@ class Design:
     @cached_property
     def columns(self) -> tuple[DesignColumn, ...]:
         """The model's columns, in R's order: within a term, the first variable varies fastest."""
-        offsets = {part: 1 + place for place, part in enumerate(self.dense_blocks)} | self.cell_blocks
         columns = [DesignColumn("Intercept", 0, None)] if self.terms.intercept else []
         for index, term in enumerate(self.terms.terms):
-            by_powers = {tuple(power for _, power in p.powers): offsets[p] for p in _blocks(index, term)}
+            by_powers = {tuple(power for _, power in p.powers): self.offsets[p] for p in _blocks(index, term)}
             choices = [self._choices(*coded) for coded in zip(term.variables, term.contrasted, strict=True)]
             for backwards in product(*reversed(choices)):
                 code, powers, levels = 0, [], []

@@ -106,9 +106,12 @@ class Evaluator(Arithmetic[Pair]):
     def basis_columns(self, call: BasisCall) -> list[Pair]:
         if type(call.basis).columns is Basis.columns:
             return super().basis_columns(call)
-        x = np.broadcast_to(self.value(call.args[0])[0], self.batch.size)
-        columns = call.basis.columns(x, self.states.get(call.key, {}))
+        columns = call.basis.columns(self.argument(call), self.states.get(call.key, {}))
         return [(np.asarray(column, np.float64), None) for column in columns]
+
+    def argument(self, call: BasisCall) -> Array:
+        x = self.value(call.args[0])[0]
+        return np.asarray(x) if np.ndim(x) else np.full(self.batch.size, x)
 
     def column(self, name: str) -> Pair:
         column = self.batch.column(name)

@@ -80,7 +80,7 @@ class LearningPass:
             summary.levels[name] = _limited(name, {column.labels[code] for code in used})
         with np.errstate(all="ignore"):
             for call in self.calls:
-                x = np.broadcast_to(Evaluator(batch, self.known).value(call.args[0])[0], batch.size)
+                x = Evaluator(batch, self.known).argument(call)
                 check_finite(call.args[0].text, x, batch, rows)
                 summary.bases[call.key] = call.basis.summarise(x[picked], repeats, self.state(call))
         return summary
@@ -156,10 +156,10 @@ def learn_in_passes(
 
 
 def _plain(state: State) -> State:
-    arrays = {name: np.asarray(value, np.float64) for name, value in state.items()}
-    if not all(np.isfinite(array).all() for array in arrays.values()):
+    plain = {name: np.asarray(value, np.float64).tolist() for name, value in state.items()}
+    if not all(math.isfinite(x) for one in plain.values() for x in (one if isinstance(one, list) else [one])):
         raise FitlineError("What it learns is not finite. Change the column's units.")
-    return {name: array.tolist() for name, array in arrays.items()}
+    return plain
 
 
 def relearned_states(design: Design, table: Table, selection: Selection) -> Design:

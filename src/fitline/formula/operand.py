@@ -14,7 +14,7 @@ _CALLS = {np.negative: "negate"} | {function: name for name, function in ELEMENT
 _SIGNS = {np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/"}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Operand(NDArrayOperatorsMixin):
     """A value in some `evaluate.Arithmetic`. It takes + - * / ** and NumPy's `ELEMENTARY` functions."""
 

@@ -66,8 +66,8 @@ def recentred_slots(old: Design, new: Design) -> dict[int, dict[int, Fraction]]:
     """Each old slot that the new states would change, as a combination of the old slots."""
     if old.states == new.states:
         return {}
-    offsets = {TermBlock(-1, (), ()): 0, **{part: slot for slot, part in enumerate(old.dense_blocks, 1)}}
-    offsets |= {TermBlock(-1, ((old.terms.response, 0),), ()): old.response_slot, **old.cell_blocks}
+    response = TermBlock(-1, ((old.terms.response, 0),), ())
+    offsets = {TermBlock(-1, (), ()): 0, **old.offsets, response: old.response_slot}
 
     @cache
     def columns(variable: Numeric, design: Design) -> list[Polynomial]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NoReturn, get_type_hints
 
 import fitline.formula.bases  # noqa: F401  (Importing them registers them.)
@@ -39,6 +39,9 @@ class BasisCall(Node):
         """Where its state is kept."""
         return self.basis.written(canonical(self.args[0]))
 
+    def __hash__(self) -> int:
+        return hash(self.key)
+
 
 @dataclass(frozen=True)
 class Numeric:
@@ -52,7 +55,7 @@ class Numeric:
     def width(self) -> int:
         return (self.call and self.call.basis.width) or 1
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(node.value for node in walk(self.node) if node.op == "name"))
 
@@ -74,7 +77,8 @@ def walk(node: Node) -> Iterator[Node]:
 
 def learners(node: Node) -> list[BasisCall]:
     """The calls that learn from the rows, inner ones first."""
-    return [one for one in walk(node) if isinstance(one, BasisCall) and not one.basis.is_learned({})]
+    found = [call for arg in node.args for call in learners(arg)]
+    return [*found, node] if isinstance(node, BasisCall) and not node.basis.is_learned({}) else found
 
 
 def canonical(node: Node) -> str:
@@ -100,6 +104,12 @@ def constant(node: Node) -> float | None:
 
 def as_variable(formula: str, call: Node) -> Variable:
     """A call that is a term of its own."""
+    return _variable(formula, call, call.start, tuple(BASES.values()))
+
+
+@lru_cache(maxsize=64)
+def _variable(formula: str, call: Node, *also_keyed_by: object) -> Variable:
+    """Remembered because small fits come in their thousands."""
     if call.value == "C":
         return _factor(formula, call)
     read = _basis_call(formula, call) if call.value in BASES else call

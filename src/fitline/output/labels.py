@@ -64,9 +64,7 @@ def _numeric(variable: Numeric, power: int, alone: bool, names: Mapping[str, str
 
 def column_labels(design: Design, names: Mapping[str, str] = {}) -> list[Label]:
     """A label for each coefficient. `names` renames coefficients, variables and columns."""
-    blocks = dict(enumerate(design.dense_blocks, 1))
-    for block, offset in design.cell_blocks.items():
-        blocks |= dict.fromkeys(range(offset, offset + design.width(block)), block)
+    blocks = {first + code: one for one, first in design.offsets.items() for code in range(design.width(one))}
     labels = []
     for column in design.columns:
         if column.term is None:

@@ -116,14 +116,13 @@ class _CalculatorSteps(Arithmetic[int]):
 def _design_data(design: Design, places: Mapping[str, int]) -> dict[str, Any]:
     program = _CalculatorSteps(design, places)
     columns = {variable: program.columns(variable) for variable in design.terms.numerics[:-1]}
-    slots = {block: slot for slot, block in enumerate(design.dense_blocks, 1)} | design.cell_blocks
     blocks = [
         {
             "slot": slot,
             "numbers": [columns[variable][column] for variable, column in block.powers],
             "factors": [places[factor.column] for factor in block.factors],
         }
-        for block, slot in slots.items()
+        for block, slot in design.offsets.items()
     ]
     return {"steps": list(program.steps), "blocks": [{"slot": 0, "numbers": [], "factors": []}, *blocks]}
 
