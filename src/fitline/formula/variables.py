@@ -104,7 +104,8 @@ def constant(node: Node) -> float | None:
 
 def as_variable(formula: str, call: Node) -> Variable:
     """A call that is a term of its own."""
-    return _variable(formula, call, call.start, tuple(BASES.values()))
+    # A notebook may define a basis again, and must then get the new one.
+    return _variable(formula, call, call.start, *map(id, BASES.values()))
 
 
 @lru_cache(maxsize=64)
