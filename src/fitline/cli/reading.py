@@ -16,6 +16,8 @@ _OPTIONS = (
     click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines or rows above the table."),
     click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
     click.option("--missing", multiple=True, metavar="VALUE", help="A cell that means missing. Repeatable."),
+    click.option("--not-missing", multiple=True, metavar="VALUE", help="A cell such as NA that is a level."),
+    click.option("--footnotes", metavar="MARKS", help="Footnote marks to drop after numbers, such as 'be*'."),
     click.option("--date-order", type=click.Choice(DATE_ORDERS), help="How to read dates like 01/02/2024."),
 )
 

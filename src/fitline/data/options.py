@@ -20,6 +20,8 @@ class ReadKeywords(TypedDict, total=False):
     skip_rows: int | None
     header: bool | None
     missing: str | float | Iterable[str | float] | None
+    not_missing: str | Iterable[str] | None
+    footnotes: str | None
     date_order: str | None
 
 
@@ -38,6 +40,10 @@ class ReadOptions:
     header: bool | None = None
     missing: tuple[str, ...] = ()
     """Further cells that mean a missing value."""
+    not_missing: tuple[str, ...] = ()
+    """Cells such as NA that are levels in a text column."""
+    footnotes: str = ""
+    """The letters and signs that mark a footnote where they follow a number."""
     date_order: str | None = None
 
 
@@ -62,6 +68,8 @@ def read_options(given: ReadKeywords) -> ReadOptions:
         skip_rows=skip_rows,
         header=given.get("header"),
         missing=_markers(given.get("missing")),
+        not_missing=_markers(given.get("not_missing")),
+        footnotes="".join(_markers(given.get("footnotes"))),
         date_order=given.get("date_order"),
     )
 

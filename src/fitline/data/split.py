@@ -32,7 +32,7 @@ def _without_unused_labels(column: Column) -> Column:
     return Coded(codes - int(used[0] < 0), [column.labels[code] for code in used.tolist() if code >= 0])
 
 
-class Split:
+class GroupedRows:
     """Neighbouring groups share a bucket that fits in memory, and a larger group has one to itself.
 
     `group_of` numbers a batch's rows, with -1 for those to leave out, and `sizes` counts each group's rows.
@@ -88,7 +88,7 @@ def _sorted(pieces: Sequence[_Rows]) -> _Rows:
 class _GroupTable(Table):
     """Its rows keep the names that they have in the whole table."""
 
-    def __init__(self, split: Split, group: int) -> None:
+    def __init__(self, split: GroupedRows, group: int) -> None:
         self._split, self._group, self._whole = split, group, split.table
         for shared in ("names", "paths", "source", "captions", "row_name_columns"):
             setattr(self, shared, getattr(split.table, shared))
@@ -135,7 +135,7 @@ class _GroupTable(Table):
         split, group, stored = self._split, self._group, self._stored
         if any(name not in stored or stored[name][1] is not kind for name, kind in wanted.items()):
             group_of = split.group_of
-            own = Split(
+            own = GroupedRows(
                 self._whole,
                 {**split.wanted, **wanted},
                 lambda b: (group_of(b) == group) - 1,

@@ -12,7 +12,7 @@ from fitline.data.batch import Array, Kind
 from fitline.data.cleaning.convert import Converter
 from fitline.data.cleaning.numerals import number_label
 from fitline.data.cleaning.spelling import Spelling
-from fitline.data.split import Split
+from fitline.data.split import GroupedRows
 from fitline.data.table import Table, result_frame
 from fitline.document import numbers
 from fitline.document.parts import Bullets, Facts, Grid, Heading, Part, Printable
@@ -43,10 +43,10 @@ class GroupSource:
     by: Sequence[str]
     errors: Errors
 
-    def split(self, labels: Sequence[Hashable], sizes: Array) -> Split:
+    def split(self, labels: Sequence[Hashable], sizes: Array) -> GroupedRows:
         table, places = self.problem.table, dict(zip(labels, range(len(labels)), strict=True))
         wanted = self.problem.selection.wanted(self.problem.terms.kinds)
-        return Split(table, wanted, partial(group_numbers, self.by, places), sizes)
+        return GroupedRows(table, wanted, partial(group_numbers, self.by, places), sizes)
 
     def fit(self, rows: Table) -> Fit:
         selection = replace(self.problem.selection, required=self.errors.required)
@@ -163,7 +163,7 @@ class GroupFits(Printable):
         return group
 
     @cached_property
-    def _all_split(self) -> Split:
+    def _all_split(self) -> GroupedRows:
         assert self._source is not None
         return self._source.split(self._labels, self._sizes)
 
