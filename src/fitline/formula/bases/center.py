@@ -7,7 +7,7 @@ from fitline.formula.operand import Operand
 from fitline.numerics.scatter import MeanAndSquares
 
 
-class Center(Standardising):
+class CenterBasis(Standardising):
     name = "center"
 
     def learn(self, summary: MeanAndSquares, known: State) -> State:

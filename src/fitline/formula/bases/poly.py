@@ -31,7 +31,7 @@ class _TriangularFactor:
 
 
 @dataclass(frozen=True)
-class Poly(Standardising):
+class PolyBasis(Standardising):
     name = "poly"
     degree: int = 1
     raw: bool = False
@@ -95,5 +95,5 @@ class Poly(Standardising):
             return f"degree {column + 1}"
         return Node("power", "", (x, Node("number", repr(column + 1.0)))) if column else x
 
-    def higher_degrees(self) -> list["Poly"]:
+    def higher_degrees(self) -> list["PolyBasis"]:
         return [replace(self, degree=k) for k in (self.degree + 1, self.degree + 2) if k <= MAX_DEGREE]

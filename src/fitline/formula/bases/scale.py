@@ -6,7 +6,7 @@ from fitline.formula.basis import State
 from fitline.formula.operand import Operand
 
 
-class Scale(Standardising):
+class ScaleBasis(Standardising):
     name = "scale"
     other_spellings = ("standardize",)
 
