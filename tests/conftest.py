@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,28 @@ settings.register_profile(
 settings.load_profile("quick")
 
 ROOT = Path(__file__).parent.parent
+NO_REFERENCE_DATA = "the reference data sets are not in ../shared/data"
+SOURCES = """\
+They are other people's files, so the repository does not hold them:
+  nist/      NIST's Statistical Reference Datasets for linear least squares, with their certified values
+  textbook/  James, Witten, Hastie and Tibshirani (2013); Efron, Hastie, Johnstone and Tibshirani (2004)
+  untidy/    real files from public repositories, each named in its cases.json
+See "Reference data" in CONTRIBUTING.md."""
+
+
+def pytest_terminal_summary(terminalreporter):
+    """From the reports, since under xdist the fixture runs in other processes."""
+    skipped = Counter(
+        report.nodeid.partition("[")[0]
+        for report in terminalreporter.stats.get("skipped", [])
+        if NO_REFERENCE_DATA in str(report.longrepr)
+    )
+    if skipped:
+        terminalreporter.section("reference data", yellow=True)
+        terminalreporter.line(f"Skipped {skipped.total()} of the tests, because {NO_REFERENCE_DATA}:")
+        for test, count in sorted(skipped.items()):
+            terminalreporter.line(f"{count:5}  {test}")
+        terminalreporter.line(SOURCES)
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +47,7 @@ def shared_data():
     """Other people's files, which are kept beside the checkout and not in it."""
     folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the reference data sets are not in ../shared/data")
+        pytest.skip(NO_REFERENCE_DATA)
     return folder
 
 
