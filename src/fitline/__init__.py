@@ -8,6 +8,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fitline import forks as _forks  # noqa: F401  It has to be watching before any fork.
 from fitline.errors import FitlineError, FitlineWarning
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.data.batch import Array, Kind
+from fitline.forks import check_polars
 
 DAY = np.timedelta64(1, "D")
 
@@ -185,6 +186,7 @@ class PolarsColumn(Stored):
     def _factorise(self) -> Distinct:
         import polars as pl
 
+        check_polars()
         series = self.series
         if self._type == "String":
             # Most columns show all their levels early, which saves a pass to find them.

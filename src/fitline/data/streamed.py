@@ -21,6 +21,7 @@ from fitline.data.stored import PolarsColumn, Stored
 from fitline.data.table import Table, Wanted
 from fitline.data.threads import map_in_order
 from fitline.errors import RowError
+from fitline.forks import check_polars
 
 # polars spreads each chunk over the cores itself; more threads here would only take memory.
 _ON_THREADS = partial(map_in_order, most=3)
@@ -77,6 +78,7 @@ class StreamedTable(RuledTable):
 
     def evidence(self, name: str) -> Iterator[Sequence[Any]]:
         yield self.stored(name)[:SAMPLE_CELLS].tolist()
+        check_polars()
         for load in self.loads({name: Kind.TEXT}):
             if (frame := load().frame).height:
                 yield frame.to_series().alias("").unique().to_list()
@@ -130,6 +132,7 @@ class StreamedTable(RuledTable):
             self._kept = {key: [batch.column(key[0]) for batch in kept] for key in keys}
 
     def _read(self, wanted: Wanted, run: Callable[..., Iterator[Any]] = _ON_THREADS) -> Iterator[Batch]:
+        check_polars()
         for name in wanted:
             self.kind(name)
         start, line = 0, self.origin.first_row
@@ -231,5 +234,6 @@ class LazyTable(StreamedTable):
     def _select(self, names: Sequence[str]) -> Any:
         import polars as pl
 
+        check_polars()
         # By place, since polars takes a name such as * or ^a$ for a pattern.
         return self.frame.select(pl.nth([self._places[name] for name in names]))

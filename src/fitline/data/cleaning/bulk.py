@@ -9,6 +9,7 @@ from fitline.data.cleaning.convert import Converter
 from fitline.data.cleaning.numerals import GROUP_MARKS, digits_pattern
 from fitline.data.stored import PolarsColumn
 from fitline.errors import RowError
+from fitline.forks import check_polars
 
 _DAYS = {
     None: ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d"],
@@ -29,6 +30,7 @@ _TIMES = [
 
 def read_in_bulk(converter: Converter, cells: pl.Series, kind: Kind) -> Array:
     """Numbers or dates, with any error's position counted from the first of these cells."""
+    check_polars()
     read = _numbers(converter, cells) if kind is Kind.NUMBER else _dates(converter, cells)
     values = read.to_numpy(writable=True)
     if read.null_count() > cells.null_count():

@@ -11,6 +11,7 @@ from fitline.data.options import ReadOptions
 from fitline.data.origin import Origin, Stamp
 from fitline.data.streamed import LazyTable
 from fitline.data.table import Table
+from fitline.forks import check_polars
 
 _MOST_CELLS_HELD = 1 << 22
 
@@ -29,6 +30,7 @@ def open_partitioned(names: list[str], paths: list[Path], options: ReadOptions) 
 def open_columnar(paths: list[Path], form: str, options: ReadOptions, origin: Origin) -> Table:
     import polars as pl
 
+    check_polars()
     origin = replace(origin, first_row=1)
     paths = [path.absolute() for path in paths]
     with reading_errors(origin.source):

@@ -21,6 +21,7 @@ from fitline.data.streamed import LazyTable, StreamedTable
 from fitline.data.table import Table
 from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError
+from fitline.forks import check_polars
 
 _CODE = r"^\s*(0\d+|[+-]?\d{16,})\s*$"
 """Digits that would change if they were taken for a number."""
@@ -31,6 +32,7 @@ def verbatim_frames(table: Table, typed: bool) -> Iterator[pl.DataFrame]:
 
     Otherwise only numbers with a decimal comma are converted, so that one file does not have two marks.
     """
+    check_polars()
     names = table.names
     types = _types(table, typed)
     for part, columns in _pieces(table):
