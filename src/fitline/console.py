@@ -51,3 +51,6 @@ def allow_any_character() -> None:
     would_raise = isinstance(stream, io.TextIOWrapper) and stream.errors in ("strict", "surrogateescape")
     if would_raise and not stream.closed and not codecs.lookup(stream.encoding).name.startswith("utf"):
         stream.reconfigure(errors="fitline")  # type: ignore[union-attr]
+
+
+allow_any_character()

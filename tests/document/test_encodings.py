@@ -1,6 +1,8 @@
 """Printing results where standard output is not UTF-8."""
 
 import io
+import os
+import subprocess
 import sys
 
 import polars as pl
@@ -50,3 +52,10 @@ def test_files_frames_and_utf8_are_left_alone(monkeypatch, twelve, tmp_path):
     assert "R²" in fitline.table([fit]).save(tmp_path / "t.txt").read_text("utf-8")
     assert type(fit.anova()) is pl.DataFrame and pl.Config.state() == settings
     assert "┌" in printed(monkeypatch, "utf-8", fit.anova) and sys.stdout.errors == "strict"
+
+
+def test_a_script_prints_a_single_row():
+    program = r"""import fitline
+print(fitline.ols("y ~ g", {"y": [1, 2, 4, 7], "g": ["a", "\u4ef7"] * 2})["g[\u4ef7]"])"""
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
+    assert rb"g[\u4ef7]" in subprocess.check_output([sys.executable, "-c", program], env=environment)

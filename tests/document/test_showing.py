@@ -74,11 +74,12 @@ def test_a_real_window_opens_and_is_waited_for(tmp_path):
 import matplotlib.pyplot as plt
 seen = []
 def look_and_close(event):
+    event.canvas.mpl_disconnect(once)
     window = event.canvas.manager.window
     window.after(300, lambda: (seen.append(window.winfo_viewable()), plt.close("all")))
 for count, show in enumerate([lambda figure: plt.show(), lambda figure: figure.show()], 1):
     figure = fit.plot()
-    once = figure.canvas.mpl_connect("draw_event", lambda e: (look_and_close(e), e.canvas.mpl_disconnect(once)))
+    once = figure.canvas.mpl_connect("draw_event", look_and_close)
     show(figure)
     assert seen == [1] * count
 """

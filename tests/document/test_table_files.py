@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from report_reading import sheets
 
+from fitline import FitlineError
 from fitline.document.table_files import write_table
 
 TEXTS = ["12E3", "+4917012345", "1.10", "(3)", 'He said, "hi"', " 007 ", "a\nb", "<r>&</r>", "-"]
@@ -83,3 +84,13 @@ for name, write in writers:
 """
     result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_disk_that_fills_while_parquet_is_assembled(tmp_path, monkeypatch):
+    def fail(*_):
+        raise pl.exceptions.ComputeError("parquet: underlying IO error: No space left on device")
+
+    monkeypatch.setattr(pl.LazyFrame, "sink_parquet", fail)
+    with pytest.raises(FitlineError, match=r"out\.parquet: No space left"):
+        write_table([pl.DataFrame({"a": [1]})], tmp_path / "out.parquet")
+    assert not list(tmp_path.iterdir())

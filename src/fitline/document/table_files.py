@@ -64,7 +64,10 @@ def _parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
         for place, frame in enumerate(frames):
             parts.append(Path(folder, f"{place}.arrow"))
             frame.write_ipc(parts[-1])
-        pl.scan_ipc(parts, glob=False, hive_partitioning=False).sink_parquet(path)
+        try:
+            pl.scan_ipc(parts, glob=False, hive_partitioning=False).sink_parquet(path)
+        except pl.exceptions.ComputeError as error:  # This is how polars reports a full disk.
+            raise OSError(str(error).rpartition("IO error: ")[2]) from None
 
 
 def _xlsx(frames: Iterable[pl.DataFrame], path: Path) -> None:

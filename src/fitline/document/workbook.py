@@ -80,15 +80,17 @@ class Sheet:
             self.cells.repeat_rows(0)
             for place, name in enumerate(columns):
                 shown = self.format(num_format=patterns[place]) if patterns else None
-                timed = any(isinstance(value, datetime) for value in columns[name])
-                self.cells.set_column(place, place, min(40, max(20 if timed else 14, len(name) + 4)), shown)
+                wide = patterns or any(isinstance(value, datetime) for value in columns[name])
+                self.cells.set_column(place, place, min(40, max(22 if wide else 14, len(name) + 4)), shown)
                 self._put(place, name, **_HEADER)
             self.row = 1
         for values in zip(*columns.values(), strict=True):
             for place, value in enumerate(values):
-                if type(value) in (float, int) and math.isfinite(value):
+                if (kind := type(value)) in (float, int) and math.isfinite(value):
                     self.cells.write_number(self.row, place, value)
-                elif isinstance(value, bool):
+                elif kind is str and not value.startswith("<r>"):
+                    self.cells.write_string(self.row, place, value)
+                elif kind is bool:
                     self.cells.write_boolean(self.row, place, value)
                 elif isinstance(value, date):
                     shown = self.format(num_format="yyyy-mm-dd" + " hh:mm:ss" * isinstance(value, datetime))
