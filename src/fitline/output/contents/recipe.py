@@ -25,7 +25,7 @@ def recipe(fit: Fit, path: Path, title: str | None) -> str:
     options |= {
         name: value
         for name, value in vars(getattr(table, "options", DEFAULTS)).items()
-        if value not in (None, ())
+        if value != getattr(DEFAULTS, name)
     }
     written = [
         f"{name}={'weights' if value == GIVEN_WEIGHTS else repr(value)}" for name, value in options.items()
