@@ -43,7 +43,10 @@ MAY_NEED_THREADS = [
     "fitline.ols('y ~ price', frame)",
     "fitline.ols('y ~ x', frame.lazy())",
     "fitline.ols('y ~ x + g', frame.iter_slices())",
+    "fitline.ols('y ~ x', iter([frame.vstack(frame)] * 2))",
     "fitline.read('large.csv')",
+    "fitline.read({'x': X[:, 0].repeat(40)})",
+    "__import__('fitline.estimators').estimators.Ridge().fit(frame['x', 'y'], y)",
     "fitline.load('model.json').predict('large.csv')",
     *(
         f"main(['predict', 'model.json', 'small.csv', '-o', 'out.{form}'], standalone_mode=False)"

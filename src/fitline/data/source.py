@@ -13,6 +13,7 @@ from fitline.data.options import ReadKeywords, read_options
 from fitline.data.origin import IN_MEMORY
 from fitline.data.table import Table
 from fitline.errors import FitlineError
+from fitline.forks import check_polars
 
 if TYPE_CHECKING:
     import polars as pl
@@ -69,7 +70,9 @@ def read(data: Any, **reading: Unpack[ReadKeywords]) -> "pl.DataFrame":
     parts = table.map(
         wanted, lambda batch: pl.DataFrame({name: _series(batch.column(name)) for name in wanted})
     )
-    return pl.concat(list(parts) or [pl.DataFrame(schema=list(wanted))], how="vertical_relaxed")
+    if len(frames := list(parts)) > 1:
+        check_polars()
+    return pl.concat(frames or [pl.DataFrame(schema=list(wanted))], how="vertical_relaxed")
 
 
 def _series(column: Column) -> "pl.Series":

@@ -175,6 +175,11 @@ class PolarsColumn(Stored):
     def __len__(self) -> int:
         return len(self.series)
 
+    def __getstate__(self) -> object:
+        if self.series.n_chunks() > 1:
+            check_polars()
+        return vars(self)
+
     def __getitem__(self, rows: slice | Array) -> Array:
         if self._view is not None:
             return self._view[rows]

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fitline.data.batch import Array
 from fitline.errors import FitlineError, check_choice
 from fitline.estimators.training import Training
+from fitline.forks import check_polars
 
 _SWITCHES = ("fit_intercept", "copy_X", "positive", "warm_start", "store_cv_results", "alpha_per_target")
 _RANGES = {"tol": (0, np.inf), "max_iter": (1, np.inf), "l1_ratio": (0, 1)}
@@ -39,7 +40,7 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
             if np.isfinite(predictions).all():
                 return predictions
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
+        X = validate_data(self, _convertible(X), accept_sparse=["csr", "csc", "coo"], reset=False)
         return X @ self.coef_.T + self.intercept_
 
     def _takes_bare(self, X: Array) -> bool:
@@ -63,8 +64,8 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
     def _validated(self, X: Any, y: Any, reset: bool) -> tuple[Any, Array]:
         X, y = validate_data(
             self,
-            X,
-            y,
+            _convertible(X),
+            _convertible(y),
             reset=reset,
             accept_sparse=["csr", "csc"],
             dtype=[np.float64, np.float32],
@@ -90,6 +91,13 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
         intercepts = np.asarray(intercepts, dtype=data.x.dtype).reshape(-1)
         self.coef_ = coefs[0] if flat else coefs
         self.intercept_ = 0.0 if not data.intercept else intercepts[0] if data.flat else intercepts
+
+
+def _convertible(values: Any) -> Any:
+    """polars makes a frame into an array on its threads."""
+    if type(values).__module__.startswith("polars"):
+        check_polars()
+    return values
 
 
 def _is_plain(values: Any, axes: int) -> bool:
