@@ -91,8 +91,6 @@ def test_dialects(save, content):
         ("grade,y\nGood,3\nPoor,1\nAverage,5\n", ["grade", "y"], 3),
         ("x,y\n1,2\n2,4\n3,6\n", ["x", "y"], 3),
         ("name,y\nTrix,3\nKix,1\nTotal Raisin Bran,2\n", ["name", "y"], 3),
-        ("x,y\n" + BODY * 2 + ",91.5\n", ["x", "y"], 6),
-        ("x,y,z\n1,9,4\n2,3,8\n7,1,2\n4,6,1\n3,2,9\n17,21,24\n", ["x", "y", "z"], 5),
         ("g,y\nTotal,6\na,1\nb,2\nc,3\n", ["g", "y"], 3),
         ("g,x,y\na,1,2\nb,3,4\nc,5,7\nAll regions,9,13\n", ["g", "x", "y"], 3),
         ("g,2019,2020\n,USD,USD\nOslo,100,200\nBern,150,170\n", ["g", "2019", "2020"], 2),
@@ -168,14 +166,17 @@ def test_limits(save):
         ["0,0.000", "5,0.041", "10,0.082", "15,0.121", "20,0.164", "50,0.408"],
         [f"{x},{2 * x},{7 * x}" for x in (0, 5, 10, 15, 20, 50)],
         [f"{2**power},{3 * 2**power}" for power in range(35)],
+        ["1,9,4", "2,3,8", "7,1,2", "4,6,1", "3,2,9", "17,21,24"],
+        [*(BODY * 2).split(), ",91.5"],
     ],
-    ids=["two columns", "proportional", "doubling"],
+    ids=["two columns", "proportional", "doubling", "three columns", "an empty cell"],
 )
 def test_a_row_that_may_be_a_total_by_chance_is_never_dropped_unasked(save, rows):
-    def height(lines):
-        return read(save("\n".join(lines))).height
+    def height(lines, **options):
+        return read(save("\n".join(lines)), **options).height
 
-    with pytest.raises(FitlineError, match=f"Line {len(rows)} of .*write Total.*move it up"):
+    with pytest.raises(FitlineError, match=f"Line {len(rows)} of .*--totals skip.*--totals keep"):
         height(rows)
-    assert height([*rows[:-2], rows[-1], rows[-2]]) == len(rows)
+    assert height(rows, totals="keep") == len(rows)
+    assert height(rows, totals="skip") == len(rows) - 1
     assert height([*rows[:-1], "Total," + rows[-1].partition(",")[2]]) == len(rows) - 1

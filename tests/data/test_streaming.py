@@ -58,7 +58,7 @@ def test_a_late_broken_row_is_named(save, line, message):
 
 
 def test_a_totals_row_is_cut_from_a_packed_file(save):
-    table = open_table(save(gzip.compress((CSV + "Total,,123\n").encode())))
+    table = open_table(save(gzip.compress((CSV + f"Total,,{FRAME['y'].sum()}\n").encode())))
     assert column(table, "y").tolist() == FRAME["y"].to_list()
     assert f"Skipped line {COUNT + 2}" in table.notes(["y"])[0]
 
@@ -136,7 +136,7 @@ def test_a_vector_beside_a_streamed_file(save):
 
 @pytest.mark.parametrize("count", [2, 7])
 def test_pieces_hold_each_row_once(save, count):
-    table = open_table(save("Title\n" + CSV + "Total,,1\n"))
+    table = open_table(save("Title\n" + CSV + "Source: made up\n"))
     assert table.piece_count(10_000) > 1
     pieces = [pickle.loads(pickle.dumps(table)).piece(index, count) for index in range(count)]
     assert pl.concat(map(read, pieces)).equals(FRAME)
@@ -146,12 +146,12 @@ def test_pieces_hold_each_row_once(save, count):
 def test_a_row_of_sums_is_told_from_an_outlier(save, rows):
     frame = FRAME[:rows]
     x, y = frame["x"].sum(), frame["y"].sum()
-    assert read(save(frame.write_csv() + f"{x},,{y}\n")).height == rows
-    assert read(save(frame.write_csv() + f"{2 * x},,{2 * y}\n")).height == rows + 1
+    assert read(save(frame.write_csv() + f"{x},,{y}\n"), totals="skip").height == rows
+    assert read(save(frame.write_csv() + f"{2 * x},,{2 * y}\n"), totals="skip").height == rows + 1
 
 
 def test_files_joined_end_to_end(save):
-    table = open_table(save(CSV + "Subtotal,,5\n# second run\n" + CSV))
+    table = open_table(save(CSV + f"Subtotal,,{FRAME['y'].sum()}\n# second run\n" + CSV))
     assert read(table).equals(pl.concat([FRAME, FRAME]))
     assert table.row_labels(np.array([COUNT])) == COUNT + 5
     assert "Skipped" in table.notes([])[0]

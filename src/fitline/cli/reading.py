@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from fitline.data.options import DATE_ORDERS, ReadKeywords
+from fitline.data.options import DATE_ORDERS, TOTALS, ReadKeywords
 
 _OPTIONS = (
     click.option("--sep", metavar="CHAR", help="What separates the cells: a character, 'tab' or 'space'."),
@@ -15,6 +15,8 @@ _OPTIONS = (
     click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
     click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines or rows above the table."),
     click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
+    click.option("--table", type=click.IntRange(1), metavar="N", help="Which of a file's tables, from 1."),
+    click.option("--totals", type=click.Choice(TOTALS), help="What to do with rows that may be totals."),
     click.option("--missing", multiple=True, metavar="VALUE", help="A cell that means missing. Repeatable."),
     click.option("--not-missing", multiple=True, metavar="VALUE", help="A cell such as NA that is a level."),
     click.option("--footnotes", metavar="MARKS", help="Footnote marks to drop after numbers, such as 'be*'."),

@@ -1,9 +1,13 @@
 """Finding the column that a user means."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
 from fitline.errors import FitlineError, listing, suggestion
+
+_GARBLED = re.compile("[\x80-\xff\u0152-\u02dc\u2013-\u203a]")
+"""What the letters of other encodings become when they are read as Windows Western text."""
 
 
 def fold(name: str) -> str:
@@ -18,4 +22,6 @@ def match_name(name: str, names: Sequence[str], what: str = "column") -> str:
         return matches[0]
     if matches:
         raise FitlineError(f"{name!r} could be the {what} {listing(map(repr, matches))}. Spell it exactly.")
-    raise FitlineError(f"There is no {what} {name!r}. {suggestion(name, names)}")
+    garbled = what == "column" and any(map(_GARBLED.search, names))
+    remedy = " If these names are garbled, set --encoding (encoding= in Python)." * garbled
+    raise FitlineError(f"There is no {what} {name!r}. {suggestion(name, names)}{remedy}")

@@ -7,6 +7,7 @@ from typing import TypedDict
 from fitline.errors import FitlineError, check_choice, check_options
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+TOTALS = ("skip", "keep")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -19,6 +20,8 @@ class ReadKeywords(TypedDict, total=False):
     sheet: str | int | None
     skip_rows: int | None
     header: bool | None
+    table: int | None
+    totals: str | None
     missing: str | float | Iterable[str | float] | None
     not_missing: str | Iterable[str] | None
     footnotes: str | None
@@ -38,6 +41,10 @@ class ReadOptions:
     skip_rows: int | None = None
     """How many lines or spreadsheet rows lie above the table."""
     header: bool | None = None
+    table: int | None = None
+    """Which of several tables in one file or sheet to read, counting from 1."""
+    totals: str | None = None
+    """Whether to "skip" or "keep" the rows that may be totals."""
     missing: tuple[str, ...] = ()
     """Further cells that mean a missing value."""
     not_missing: tuple[str, ...] = ()
@@ -57,21 +64,27 @@ def read_options(given: ReadKeywords) -> ReadOptions:
     check_choice("decimal", given.get("decimal"), (".", ",", None))
     check_choice("header", given.get("header"), (True, False, None))
     check_choice("date_order", given.get("date_order"), (*DATE_ORDERS, None))
-    skip_rows = given.get("skip_rows")
-    if skip_rows is not None and not (hasattr(skip_rows, "__index__") and skip_rows >= 0):
-        raise FitlineError(f"skip_rows cannot be {skip_rows!r}. Give the number of lines above the table.")
+    check_choice("totals", given.get("totals"), (*TOTALS, None))
     return ReadOptions(
         sep=_separator(given.get("sep")),
         decimal=given.get("decimal"),
         encoding=_encoding(given.get("encoding")),
         sheet=given.get("sheet"),
-        skip_rows=skip_rows,
+        skip_rows=_count("skip_rows", given.get("skip_rows"), 0, "the number of lines above the table"),
+        table=_count("table", given.get("table"), 1, "the table's number, counting from 1"),
+        totals=given.get("totals"),
         header=given.get("header"),
         missing=_markers(given.get("missing")),
         not_missing=_markers(given.get("not_missing")),
         footnotes="".join(_markers(given.get("footnotes"))),
         date_order=given.get("date_order"),
     )
+
+
+def _count(option: str, count: int | None, least: int, wanted: str) -> int | None:
+    if count is not None and not (hasattr(count, "__index__") and count >= least):
+        raise FitlineError(f"{option} cannot be {count!r}. Give {wanted}.")
+    return count
 
 
 def _separator(sep: str | None) -> str | None:

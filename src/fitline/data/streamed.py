@@ -12,7 +12,6 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Column, Kind
-from fitline.data.files.grid import BELOW, Grid
 from fitline.data.files.text import reading_errors
 from fitline.data.options import ReadOptions
 from fitline.data.origin import Origin
@@ -40,7 +39,6 @@ class Piece:
     lines: int
     offsets: Array | None = None
     """Each row's line within the piece, unless there is a row a line."""
-    footer: Grid | None = None
     share: float | None = None
     """How much of the file lies before its end."""
     fail: Callable[[int], object] | None = None
@@ -60,7 +58,6 @@ class StreamedTable(RuledTable):
         self._share: float | None = None
         self._jumps: dict[int, Array] = {0: np.array([[0], [origin.first_row]])}
         """By piece, the rows at which a row's line stops following from the last, and those lines."""
-        self._footer_notes: list[str] = []
         self._kept: dict[tuple[str, Kind], list[Column]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,7 +66,7 @@ class StreamedTable(RuledTable):
     def afresh(self) -> Self:
         """A copy that keeps what was learned of the columns, to read only some of the rows with."""
         table = copy(self)
-        table.rows, table._jumps, table._footer_notes, table._is_piece = None, {}, [], True
+        table.rows, table._jumps, table._is_piece = None, {}, True
         return table
 
     @abstractmethod
@@ -89,9 +86,6 @@ class StreamedTable(RuledTable):
     def check_unchanged(self) -> None:
         for stamp in self.origin.stamps:
             stamp.check()
-
-    def notes(self, names: Sequence[str]) -> list[str]:
-        return [*super().notes(names), *self._footer_notes]
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         for batch in self._whole_batches(wanted):
@@ -165,9 +159,6 @@ class StreamedTable(RuledTable):
             self._jumps[start] = np.array([start + jumps, line + offsets[jumps]])
         self._reached = max(self._reached, start + piece.frame.height)
         self._share = piece.share
-        if piece.footer:
-            lines = [] if self._is_piece else [line + piece.lines + offset for offset in piece.footer.lines]
-            self._footer_notes = Grid(piece.footer.rows, lines).skipped_note(self.origin, BELOW)
 
 
 class LazyTable(StreamedTable):

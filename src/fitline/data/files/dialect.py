@@ -1,63 +1,155 @@
-"""Splitting delimited text into cells."""
+"""The separator and the quotes of delimited text, read the same way at any size."""
 
 import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from fitline.data.batch import Kind
-from fitline.data.files.grid import Grid
-from fitline.data.files.layout import HEAD_ROWS, cell_kind
+from fitline.data.batch import Array, Kind
+from fitline.data.files.layout import HEAD_ROWS, NUMERAL, cell_kind
 from fitline.data.files.limits import LONGEST_LINE
 from fitline.errors import FitlineError
 
 _SEPARATORS = "\t;,| "
+_QUOTE, _LINE_FEED, _SPACE = b'"\n '
+_MASKS, _SPENT = "\x1c\x1d\x1e", 0x1B
+"""What stands for a separator, a quote and a line feed that are part of a cell; and for a quote that is not."""
 
 
-def single_spaced(chunk: bytes) -> bytes:
+class Records(NamedTuple):
+    """Text with one record a line, which any parser splits alike."""
+
+    text: bytes
+    masks: dict[str, str]
+    """The characters to put back in its cells."""
+    offsets: Array | None = None
+    """The line on which each record started, if some spanned several."""
+
+
+def split_cells(lines: Iterable[str], sep: str, masks: dict[str, str]) -> list[list[str]]:
+    rows = list(_reader(lines, sep, spaces=False))
+    table = str.maketrans(masks)
+    return [[cell.translate(table) for cell in row] for row in rows] if masks else rows
+
+
+def _reader(lines: Iterable[str], sep: str, spaces: bool = True) -> Iterator[list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
+    return csv.reader(lines, delimiter=sep, skipinitialspace=spaces)
+
+
+def _single_spaced(chunk: bytes) -> bytes:
     """Text whose cells are lined up by runs of spaces and tabs, with one space between cells."""
     codes = np.frombuffer(chunk.replace(b"\t", b" ") + b"\n", np.uint8)
-    spare = (codes[:-1] == ord(" ")) & (codes[1:] <= ord(" "))
-    text = (codes[:-1][~spare] if spare.any() else codes[:-1]).tobytes()
-    for end in (b"\n", b"\r") if b"\r" in text else (b"\n",):
-        text = text.replace(end + b" ", end)
-    return text.removeprefix(b" ")
+    after = codes[1:]
+    spare = (codes[:-1] == _SPACE) & ((after == _SPACE) | (after <= ord("\r")))
+    return (
+        (codes[:-1][~spare] if spare.any() else codes[:-1])
+        .tobytes()
+        .replace(b"\n ", b"\n")
+        .removeprefix(b" ")
+    )
 
 
-def _reader(text: str, sep: str, strict: bool = False) -> "csv.Reader":  # type: ignore[name-defined]
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
-    return csv.reader(io.StringIO(text, newline=None), delimiter=sep, skipinitialspace=True, strict=strict)
+def _at_cell_edge(codes: Array, places: Array, step: int, sep: str) -> Array:
+    """Whether only spaces lie between these places and a cell's start (`step` -1) or end (+1)."""
+    places = places + step
+    spaced = np.flatnonzero(codes[places] == _SPACE) if sep != " " else places[:0]
+    while len(spaced):
+        places[spaced] += step
+        spaced = spaced[codes[places[spaced]] == _SPACE]
+    edges = np.zeros(256, bool)
+    edges[list(f"\r\n{sep}".encode() + b"\t" * (sep == " "))] = True
+    return edges[codes[places]]
 
 
-def split_rows(chunk: bytes, sep: str, first_line: int, source: str, most: int | None = None) -> Grid:
-    text = (single_spaced(chunk) if sep == " " else chunk).decode()
-    if '"' not in text:
-        rows = list(islice(_reader(text, sep), most))
-        return Grid.of(rows, range(first_line, first_line + len(rows)))
-    reader = _reader(text, sep)
-    rows, lines, line = [], [], 0
-    physical: list[str] = []
-    for row in islice(reader, most):
-        if reader.line_num > line + 1:
-            physical = physical or io.StringIO(text, newline=None).readlines()
-            _check_quotes(
-                "".join(physical[line : reader.line_num]), sep, f"line {first_line + line} of {source}"
-            )
-        rows.append(row)
-        lines.append(first_line + line)
-        line = reader.line_num
-    return Grid.of(rows, lines)
+def _quote_runs(codes: Array, sep: str) -> tuple[Array, Array, Array, Array]:
+    """Runs of quotes: first and last places, whether at a cell's start, and whether a quote is open after.
+
+    An even run changes nothing. An odd one opens or closes at a cell's start, and elsewhere can only close.
+    """
+    quotes = np.flatnonzero(codes == _QUOTE)
+    first, last = quotes[codes[quotes - 1] != _QUOTE], quotes[codes[quotes + 1] != _QUOTE]
+    odd, starts = (last - first) & 1 == 0, _at_cell_edge(codes, first, -1, sep)
+    flips = np.cumsum(odd & starts)
+    return first, last, starts, (flips - np.maximum.accumulate(flips * (odd & ~starts))) & 1 == 1
 
 
-def _check_quotes(record: str, sep: str, where: str) -> None:
-    """A stray quote would silently swallow the rows after it."""
-    try:
-        list(_reader(record, sep, strict=True))
-    except csv.Error:
-        raise FitlineError(f"A quote opens in {where} and is not closed. Close or remove it.") from None
+def ends_in_quotes(chunk: bytes, sep: str) -> bool:
+    """Whether the last record goes on. What follows the last quote that can only close decides it."""
+    end, reach = chunk.rfind(b'"') + 1, 1 << 12
+    while end:
+        start = chunk.rfind(b"\n", 0, max(0, end - reach)) + 1
+        first, last, starts, is_open = _quote_runs(np.frombuffer(chunk[start:end] + b"\n", np.uint8), sep)
+        if not start or (((last - first) & 1 == 0) & ~starts).any():
+            return bool(is_open[-1])
+        reach *= 16
+    return False
+
+
+def records(chunk: bytes, sep: str, first_line: int, source: str) -> Records:
+    """Ordinary quotes stay. With inch marks, line ends in cells and the like, all give way to masks."""
+    if b'"' not in chunk:
+        return Records(_single_spaced(chunk) if sep == " " else chunk, {})
+    codes = np.frombuffer(chunk + b"\n", np.uint8)
+    ends = np.flatnonzero(codes == _LINE_FEED)
+    if sep != " " and _are_ordinary(codes, ends, sep):
+        return Records(chunk, {})
+    first, last, starts, is_open = _quote_runs(codes, sep)
+    was_open = np.append(False, is_open[:-1])
+    opening, closing = ~was_open & starts, (was_open | starts) & ~is_open
+    opens, closes = first[opening], last[closing]
+    top, bottom = np.searchsorted(ends, opens), np.searchsorted(ends, closes)
+    for index in np.flatnonzero(top[: len(bottom)] < bottom) if len(opens) == len(closes) else ():
+        # Two stray quotes would silently swallow the rows between them.
+        lines = chunk[ends[top[index] - 1] + 1 if top[index] else 0 : ends[bottom[index]]].split(b"\n")
+        if not _is_one_cell(lines, chunk[closes[index] + 1 : ends[bottom[index]]], sep):
+            raise _unclosed(first_line + top[index], source)
+    if len(opens) > len(closes):
+        raise _unclosed(first_line + top[np.append(top[:-1] < bottom, True).argmax()], source)
+    bounds = np.column_stack([opens, closes]).ravel()
+    inside = np.repeat(np.arange(len(bounds) + 1) & 1 == 1, np.diff(bounds, prepend=0, append=len(codes)))
+    masked, quotes = codes.copy(), np.flatnonzero(codes == _QUOTE)
+    masked[quotes], masked[bounds] = ord(_MASKS[1]), _SPENT
+    masked[quotes[inside[quotes] & (masked[quotes] != _SPENT)][::2]] = _SPENT
+    masked[inside & ((codes == ord(sep)) | (codes == ord("\t" if sep == " " else sep)))] = ord(_MASKS[0])
+    within = ends[inside[ends]]
+    masked[within], masked[within[codes[within - 1] == ord("\r")] - 1] = ord(_MASKS[2]), _SPENT
+    spaces = opens[codes[opens - 1] == _SPACE] - 1
+    masked[spaces if sep != " " else []] = _SPENT
+    text = masked[:-1].tobytes()
+    text = (_single_spaced(text) if sep == " " else text).replace(bytes([_SPENT]), b"")
+    masks = {mask: char for mask, char in zip(_MASKS, sep + '"\n', strict=True) if mask.encode() in text}
+    return Records(text, masks, np.append(0, np.flatnonzero(~inside[ends]) + 1) if len(within) else None)
+
+
+def _are_ordinary(codes: Array, ends: Array, sep: str) -> bool:
+    """Whether quotes only wrap whole cells of one line, or are doubled inside them."""
+    quotes = np.flatnonzero(codes == _QUOTE)
+    edges = np.zeros(256, bool)
+    edges[list(f'\r\n"{sep}'.encode())] = True
+    wrap = edges[codes[quotes[::2] - 1]].all() and edges[codes[quotes[1::2] + 1]].all()
+    return bool(wrap) and not (np.searchsorted(quotes, ends) & 1).any()
+
+
+def _is_one_cell(lines: list[bytes], after: bytes, sep: str) -> bool:
+    """A cell over several lines ends with its quote, and its lines do not look like rows themselves."""
+    if after[:1].strip() and not after.startswith(sep.encode()):
+        return False
+    if sep == " " or len({line.count(sep.encode()) for line in lines}) > 1:
+        return True
+    numbers = (
+        {p for p, cell in enumerate(line.decode().split(sep)) if NUMERAL.match(cell)} for line in lines
+    )
+    return len(set.intersection(*numbers)) < (1 if len(lines) > 2 else 2)
+
+
+def _unclosed(line: int, source: str) -> FitlineError:
+    return FitlineError(f"A quote opens in line {line} of {source} and is not closed. Close or remove it.")
 
 
 def declared_separator(chunk: bytes) -> str | None:
@@ -86,14 +178,14 @@ def guess_separator(chunk: bytes) -> str:
 
 def _score(head: bytes, sep: str, fewest: int = 2) -> tuple[float, float]:
     """The share of rows that are of one length, and how much of them is numbers and dates."""
-    text = (single_spaced(head) if sep == " " else head).decode(errors="ignore")
+    text = io.StringIO((_single_spaced(head) if sep == " " else head).decode(errors="ignore"))
     rows = [row for row in islice(_reader(text, sep), HEAD_ROWS) if row]
     widths = Counter(len(row) for row in rows if len(row) >= fewest)
     if not widths:
         return 0, 0
     width, even = widths.most_common(1)[0]
     fitting = [row for row in rows if len(row) == width]
-    cells = [cell for row in fitting[:: -(-even // 12)] + fitting[-1:] for cell in row[:40]]
+    cells = [cell.strip(" ") for row in fitting[:: -(-even // 12)] + fitting[-1:] for cell in row[:40]]
     typed = sum(len(cell) + 1 for cell in cells if cell_kind(cell) is not Kind.TEXT and "\t" not in cell)
     share = even / len(rows)
     typed_share = min(1, 4 * share) * typed / sum(len(cell) + 1 for cell in cells)

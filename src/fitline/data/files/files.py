@@ -4,13 +4,18 @@ import glob
 import os
 import re
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fitline.data.files.columnar import open_columnar, open_partitioned
-from fitline.data.files.delimited import open_delimited
+from fitline.data.files.delimited import delimited_body
+from fitline.data.files.intruders import Body
 from fitline.data.files.layout import HEAD_ROWS
+from fitline.data.files.pipe import Pipe
+from fitline.data.files.sieve import Ledger, Sieve
 from fitline.data.files.text import SMALL_FILE, TextFile, reading_errors
 from fitline.data.options import ReadOptions
 from fitline.data.origin import Origin, Stamp
@@ -26,8 +31,9 @@ _FIRST_BYTES = {
     "spss": rb"\$FL[23]",
 }
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_OPEN_FILES = "/proc/{}/fd"
 _DATA_FILE = re.compile(
-    r"\.(csv|tsv|txt|dat|data|parquet|pq|arrow|feather|ipc|jsonl|ndjson|json|xlsx?|ods|dta|sav)(\.(gz|bz2|xz))?$",
+    r"\.(csv|tsv|txt|dat|data|parquet|pq|arrow|feather|ipc|jsonl|ndjson|json|xls[xmb]?|ods|dta|sav)(\.(gz|bz2|xz))?$",
     re.I,
 )
 
@@ -40,7 +46,7 @@ def open_paths(names: list[str], options: ReadOptions) -> Table:
         from fitline.data.examples import find_example
 
         example = find_example(name.removeprefix("example:"))
-        table = open_file(example.path, options, name)
+        table = _sifted(_find(example.path, options, name), options)
         table.captions = example.captions
         return table
     paths = [path for name in names for path in _expand(name)]
@@ -50,13 +56,15 @@ def open_paths(names: list[str], options: ReadOptions) -> Table:
     if partitioned := open_partitioned(names, paths, options):
         return partitioned
     if len(paths) == 1:
-        return open_file(paths[0], options)
+        return _sifted(_find(paths[0], options), options)
     from fitline.data.files.parts import PartsTable
 
     with reading_errors(name):
         large = sum(path.stat().st_size for path in paths) > 8 * SMALL_FILE
     source = name if len(names) == 1 else f"{name} and {len(names) - 1} more"
-    return PartsTable(paths, partial(open_file, options=options, one_of_many=large), source)
+    find = partial(_find, options=options, stream=large)
+    ledger = Ledger(partial(_bodies, find, [path.absolute() for path in paths]), options.totals)
+    return PartsTable(paths, partial(_open_part, find, ledger, options=options), source)
 
 
 def _expand(name: str) -> list[Path]:
@@ -109,49 +117,63 @@ def open_spooled(stream: Any, source: str, options: ReadOptions) -> Table:
     """What can be read only once, copied to a temporary file that lasts as long as the table."""
     import tempfile
 
-    with reading_errors(source):
-        # On Linux the file has no name, so that it is gone even if the process is killed.
-        nameless = os.path.isdir(folder := f"/proc/{os.getpid()}/fd")
-        spool: Any = (tempfile.TemporaryFile if nameless else tempfile.NamedTemporaryFile)(prefix="fitline-")
-        while block := stream.read(SMALL_FILE):
-            spool.write(block.encode() if isinstance(block, str) else block)
-        spool.flush()
-    return open_file(
-        Path(f"{folder}/{spool.fileno()}" if nameless else spool.name), options, source, spool=spool
-    )
-
-
-def _origin(source: str, paths: list[Path]) -> Origin:
-    return Origin(source, paths, stamps=[Stamp.of(path) for path in paths])
+    with reading_errors(source), ExitStack() as keeper:
+        if os.path.isdir(_OPEN_FILES.format(os.getpid())):
+            # On Linux the file has no name, so that it is gone even if the process is killed.
+            path = Path(
+                _OPEN_FILES.format(os.getpid()), str(keeper.enter_context(tempfile.TemporaryFile()).fileno())
+            )
+        else:
+            path = Path(keeper.enter_context(tempfile.TemporaryDirectory(prefix="fitline-")), "data")
+        with path.open("wb") as spool:
+            while block := stream.read(SMALL_FILE):
+                spool.write(block.encode() if isinstance(block, str) else block)
+        return _sifted(_find(path, options, source, spool=keeper.pop_all()), options)
 
 
 def _open_standard_input(options: ReadOptions) -> Table:
-    from fitline.data.files.pipe import Pipe
-
     source = "standard input"
     if sys.stdin is None or sys.stdin.isatty():
         raise FitlineError("Nothing is piped to standard input. Pipe the data in, or name a file.")
     pipe = Pipe(getattr(sys.stdin, "buffer", sys.stdin))
     if _format(pipe.open().read(SMALL_FILE) or b"") != "text" or options.sheet is not None:
         return open_spooled(pipe.open(last=True), source, options)
-    return _open_text(TextFile(Path(), source, options.encoding, pipe=pipe), options, Origin(source))
+    file = TextFile(Path(), source, options.encoding, pipe=pipe)
+    return _sifted(_find_in_text(file, options, Origin(source)), options)
 
 
 def _format(start: bytes) -> str:
     return next((form for form, mark in _FIRST_BYTES.items() if re.match(mark, start)), "text")
 
 
-def open_file(
-    path: Path, options: ReadOptions, source: str = "", one_of_many: bool = False, spool: Any = None
-) -> Table:
-    source = source or str(path)
-    with reading_errors(source), path.open("rb") as stream:
-        form = _format(stream.read(16))
-        origin = _origin(source, [path.absolute()]).holding(spool)
-    if form == "workbook":
-        from fitline.data.files.workbook import open_workbook
+def _sifted(found: Body | Table, options: ReadOptions, ledger: Ledger | None = None) -> Table:
+    if isinstance(found, Table):
+        return found
+    return found.table(Sieve(found.plan, ledger or Ledger(partial(list, [found]), options.totals)))
 
-        return open_workbook(path, options, origin)
+
+def _open_part(
+    find: Callable[[Path], Body | Table], ledger: Ledger, path: Path, options: ReadOptions
+) -> Table:
+    return _sifted(find(path), options, ledger)
+
+
+def _bodies(find: Callable[[Path], Body | Table], paths: list[Path]) -> Iterator[Body]:
+    return (found for found in map(find, paths) if isinstance(found, Body))
+
+
+def _find(
+    path: Path, options: ReadOptions, source: str = "", stream: bool = False, spool: Any = None
+) -> Body | Table:
+    """The rows below the header of a file that people lay out, or the table in any other."""
+    source = source or str(path)
+    with reading_errors(source), path.open("rb") as file:
+        form = _format(file.read(16))
+        origin = Origin(source, [path.absolute()], stamps=[Stamp.of(path.absolute())]).holding(spool)
+    if form == "workbook":
+        from fitline.data.files.workbook import workbook_body
+
+        return workbook_body(path, options, origin)
     if options.sheet is not None:
         raise FitlineError(f"{source} is not a workbook, so it has no sheets. Leave out --sheet.")
     if form in ("stata", "spss"):
@@ -160,17 +182,17 @@ def open_file(
         return open_statistical(path, form == "stata", options, origin)
     if form != "text":
         return open_columnar([path], form, options, origin)
-    return _open_text(TextFile(path.absolute(), source, options.encoding), options, origin, one_of_many)
+    return _find_in_text(TextFile(path.absolute(), source, options.encoding), options, origin, stream)
 
 
-def _open_text(file: TextFile, options: ReadOptions, origin: Origin, one_of_many: bool = False) -> Table:
+def _find_in_text(file: TextFile, options: ReadOptions, origin: Origin, stream: bool = False) -> Body | Table:
     head, whole = next(file.chunks())
-    if one_of_many and head.count(b"\n") > 2 * HEAD_ROWS:
-        whole = False  # polars repays its import over all the parts.
+    if stream and head.count(b"\n") > 4 * HEAD_ROWS:
+        whole = False  # Among many parts, parsing only the wanted columns pays.
     if _JSON.match(head):
         from fitline.data.files.jsonlines import open_json
 
         return open_json(file, head, whole, options, origin)
     if re.match(rb"\s*<(!doctype|html|\?xml|table)", head, re.IGNORECASE):
         raise FitlineError(f"{file.source} is a web page or XML, not a table. Save the data itself as CSV.")
-    return open_delimited(file, head, whole, options, origin)
+    return delimited_body(file, head, whole, options, origin)

@@ -36,7 +36,7 @@ def open_json(file: TextFile, head: bytes, whole: bool, options: ReadOptions, or
 
 def _document(file: TextFile, options: ReadOptions, origin: Origin) -> Table:
     text = bytearray()
-    for chunk, _ in file.chunks(quotes=False):
+    for chunk, _ in file.chunks():
         text += chunk
         check_limit(origin.source, "bytes of JSON", len(text), _LARGEST_DOCUMENT, "Save it as JSON Lines.")
     with reading_errors(origin.source):
@@ -71,7 +71,7 @@ class JsonLinesTable(StreamedTable):
         return self._head.stored(name)
 
     def loads(self, wanted: Wanted) -> Iterator[Load]:
-        for chunk, _ in self._file.chunks(quotes=False):
+        for chunk, _ in self._file.chunks():
             yield partial(self._load, wanted, chunk, self._file.share_read)
 
     def _load(self, wanted: Wanted, chunk: bytes, share: float | None) -> Piece:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from itertools import pairwise, zip_longest
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from fitline.data.batch import Kind
 from fitline.data.cleaning.dates import date_readings
@@ -18,6 +18,9 @@ from fitline.data.options import ReadOptions
 Row: TypeAlias = Sequence[Any]
 
 HEAD_ROWS = 400
+UNCALCULATED = "#UNCALCULATED"
+"""Stands for a workbook's formula that has no value yet."""
+NUMERAL = re.compile(r"""[-+(<>$€£¥ "]*[.,]?[0-9]""")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[^\w\s]+|°.*|\S{1,6}/\S{1,6}|[kmcµμndMG]?(?:g|m|s|l|L|W|Wh|J|N|Pa|V|A|Hz|mol)[23²³]?|in .+"
     r"|(?i:usd|eur|gbp|lbs?|ft|in|mi|mph|mpg|min|sec|hrs?|(?:hour|day|week|month|year|unit)s|ppm|psi|bar|deg.?)"
@@ -34,7 +37,7 @@ def cell_text(cell: Any) -> str:
 
 @lru_cache(maxsize=4096)
 def _text_kind(text: str) -> Kind | None:
-    if is_missing_number(text):
+    if is_missing_number(text) or text == UNCALCULATED:
         return None
     written = take_apart(text)
     if (written and not written.may_be_name()) or infinity(text):
@@ -59,8 +62,34 @@ def is_blank(row: Iterable[Any]) -> bool:
     return not any(cell.strip(" \t\0\x1a\xa0") if isinstance(cell, str) else cell is not None for cell in row)
 
 
+def has_numeral(row: Row) -> bool:
+    return any(NUMERAL.match(cell) if isinstance(cell, str) else not isinstance(cell, bool) for cell in row)
+
+
 def filled(row: Row) -> list[str]:
     return [text for text in map(cell_text, row) if text]
+
+
+def _is_comment(row: Row, spaced: bool) -> bool:
+    return row[0] in ("#", "%") if spaced else isinstance(row[0], str) and row[0][:2] in ("# ", "% ")
+
+
+def first_table(rows: Sequence[Row], lines: Sequence[int]) -> Sequence[Row]:
+    """The rows above a second header, so that a longer table further down cannot pass for the only one."""
+    words = [index for index, row in enumerate(rows) if not has_numeral(row)]
+    for above, below in pairwise(words):
+        between = rows[above + 1 : below]
+        if len(between) < 3 or len(filled(rows[above])) < 2 or _is_comment(between[0], True):
+            continue
+        header = next((i for i in range(below, len(rows) - 1) if has_numeral(rows[i + 1])), below)
+        names = filled(rows[header])
+        apart = header > below or lines[below] - lines[below - 1] > lines[below - 1] - lines[below - 2]
+        # A few details such as `Rate,100` may stand above a wider table.
+        details = len(between) < 8 and len(names) > 2 and all(len(filled(row)) <= 2 for row in between)
+        named = len({*names}) == len(names) > 1 and all(cell_kind(name) is Kind.TEXT for name in names)
+        if apart and named and not details and names != filled(rows[above]):
+            return rows[:below]
+    return rows
 
 
 @dataclass(frozen=True)
@@ -72,9 +101,12 @@ class Pattern:
     used: int
     width: int
     missing: tuple[str, ...]
+    spaced: bool
+    """Whether spaces separate the cells."""
 
     @classmethod
-    def of(cls, rows: Sequence[Row], missing: tuple[str, ...]) -> "Pattern":
+    def of(cls, rows: Sequence[Row], missing: tuple[str, ...], spaced: bool) -> "Pattern":
+        rows = [row for row in rows if not _is_comment(row, spaced)] or rows
         count = max(6, min(24, 3000 // max(map(len, rows))))
         sample = [*rows[:: -(-len(rows) // count)], *rows[-2:-1]]
         kinds = [[None if cell in missing else cell_kind(cell) for cell in row] for row in sample]
@@ -86,7 +118,10 @@ class Pattern:
             kind = max((Kind.NUMBER, Kind.DATE), key=counts.__getitem__)
             if counts[kind] and counts[kind] >= counts[Kind.TEXT]:
                 typed[place] = kind
-        return cls(typed, used, Counter(map(len, kinds[::-1])).most_common(1)[0][0], missing)
+        return cls(typed, used, Counter(map(len, kinds[::-1])).most_common(1)[0][0], missing, spaced)
+
+    def is_comment(self, row: Row) -> bool:
+        return _is_comment(row, self.spaced)
 
     def match(self, row: Row) -> tuple[int, int]:
         """How many of a row's cells are the number or date that belongs there, and how many are not."""
@@ -99,20 +134,18 @@ class Pattern:
 
     def is_data(self, row: Row) -> bool:
         hits, misses = self.match(row)
-        return hits > misses and not (isinstance(row[0], str) and row[0][:2] in ("#", "# "))
+        return hits > misses and not self.is_comment(row)
 
     def could_name_columns(self, row: Row) -> bool:
         corner = not cell_text(row[0])
         return 2 * (len(filled(row)) + corner) > self.used
 
 
-@dataclass(frozen=True)
-class Top:
+class Top(NamedTuple):
     """Indexes among the non-blank rows: of the header, if any, and of the first row of data."""
 
     header: int | None
     start: int
-    doubtful: bool = False
 
 
 def find_top(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern, options: ReadOptions) -> Top:
@@ -123,6 +156,8 @@ def find_top(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern, option
         return Top(None, first) if options.header is False else Top(first, first + 1)
     first = _first_data(rows, lines, pattern)
     header = _best_header(rows[: min(first, 1) if pinned else first], lines, pattern)
+    if pattern.width == 2 == len(rows[0]) and first > 3 and not pinned and len(filled(rows[first - 1])) == 1:
+        return Top(None, first)  # Keys and values, down to the data.
     if header is None:
         first = 0 if pinned else first
         if not (options.header or _names_are_numbers(rows[first], rows[first + 1 :], pattern)):
@@ -131,9 +166,9 @@ def find_top(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern, option
             return Top(None, first)
         header = first
     start = header + 1
-    while start < len(rows) - 1 and _describes_columns(rows[start], pattern):
+    while start < len(rows) - 1 and _describes_columns(rows[start], pattern, start > header + 1):
         start += 1
-    return Top(header, start, doubtful=pattern.match(rows[header])[0] > 0 and not options.header)
+    return Top(header, start)
 
 
 def _first_data(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern) -> int:
@@ -175,7 +210,7 @@ def _is_empty_record(row: Row, pattern: Pattern) -> bool:
     return fits and pattern.could_name_columns(row) and not is_prose(cell_text(row[0]))
 
 
-def _is_units(row: Row) -> bool:
+def is_units(row: Row) -> bool:
     cells = filled(row)
     return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) > len(cells)
 
@@ -184,8 +219,10 @@ def _is_better_header(row: Row, above: Row, apart: bool, pattern: Pattern) -> bo
     names, earlier = filled(row), filled(above)
     if len(earlier) > pattern.width >= len(names):
         return True
-    if _is_units(row) and len(names) <= len(earlier) and not apart:
+    if is_units(row) and len(names) <= len(earlier) and not apart:
         return False
+    if not apart and len(names) > len(earlier):
+        return True
     if gain := len(set(names)) - len(set(earlier)) or pattern.match(above)[0] - pattern.match(row)[0]:
         return gain > 0
     # In a table of two columns, a title with a comma in it is as wide as the header.
@@ -193,9 +230,9 @@ def _is_better_header(row: Row, above: Row, apart: bool, pattern: Pattern) -> bo
     return apart or is_title or is_prose(earlier[0])
 
 
-def _describes_columns(row: Row, pattern: Pattern) -> bool:
+def _describes_columns(row: Row, pattern: Pattern, stacked: bool) -> bool:
     hits, misses = pattern.match(row)
-    return not hits and misses > 0 and (misses > 1 or _is_units(row))
+    return not hits and misses > 0 and (misses > 1 or is_units(row) or (stacked and len(filled(row)) == 1))
 
 
 def _names_are_numbers(row: Row, below: Sequence[Row], pattern: Pattern) -> bool:

@@ -1,6 +1,7 @@
 """Standard input and other streams, as files that can be opened again."""
 
 import io
+import threading
 from typing import Any
 
 from fitline.data.spool import NoRoomError, Spool
@@ -19,6 +20,7 @@ class Pipe:
         self._taken = 0
         self._keeping = True
         self._ended = False
+        self.lock = threading.Lock()
 
     def open(self, last: bool = False) -> io.RawIOBase:
         """A reader from the first byte. After the `last`, none will follow, so nothing more is spooled."""
@@ -60,7 +62,8 @@ class _Reader(io.RawIOBase):
         return self._offset
 
     def readinto(self, buffer: Any) -> int:
-        data = self._pipe.read(self._offset, len(buffer))
+        with self._pipe.lock:
+            data = self._pipe.read(self._offset, len(buffer))
         buffer[: len(data)] = data
         self._offset += len(data)
         return len(data)

@@ -2,26 +2,25 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 
 from fitline.data.files.limits import LONGEST_LINE, check_limit
+from fitline.data.files.pipe import Pipe
 from fitline.errors import FitlineError
-
-if TYPE_CHECKING:
-    from fitline.data.files.pipe import Pipe
 
 SMALL_FILE = 1 << 20
 """Below this, Python reads a file in less time than polars takes to import."""
 CHUNK = 8 << 20
 _LINES_A_CHUNK = 300_000
-_PACKERS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ": "lzma"}
+_PACKERS = {b"\x1f\x8b": "gzip", rb"BZh[1-9]1AY": "bz2", b"\xfd7zXZ": "lzma"}
 
 
 @contextmanager
@@ -48,20 +47,25 @@ def count_lines(chunk: bytes) -> int:
     return count_byte(chunk, "\n") + (not chunk.endswith(b"\n"))
 
 
-def _as_utf8(chunk: bytes) -> bytes:
-    try:
-        # Most files are UTF-8 already, and are spared the import of the guesser.
-        return chunk if chunk.isascii() or chunk.decode() else b""
-    except UnicodeDecodeError:
-        from ftfy import guess_bytes
+def _encoding_of(block: bytes) -> str:
+    from ftfy import guess_bytes
 
-        return guess_bytes(chunk + b"\n")[0][:-1].encode(errors="replace")
+    # The block may end within a character. The line feeds keep it from passing for an old Mac's text.
+    block = block.rstrip(bytes(range(128, 256))) if len(block) > SMALL_FILE else block
+    return guess_bytes(block + b"\n" * (2 + len(block) % 2))[1].removesuffix("-variants")
 
 
-class Span(NamedTuple):
-    start: int
-    stop: int
-    more_follow: bool
+def _with_line_feeds(block: bytes) -> bytes:
+    """Carriage returns that end a line by themselves become line feeds. The last byte is left as it is."""
+    if b"\r" not in block:
+        return block
+    codes = np.frombuffer(block, np.uint8)
+    returns = np.flatnonzero(codes[:-1] == ord("\r"))
+    if not len(lone := returns[codes[returns + 1] != ord("\n")]):
+        return block
+    codes = codes.copy()
+    codes[lone] = ord("\n")
+    return codes.tobytes()
 
 
 @dataclass
@@ -69,18 +73,18 @@ class TextFile:
     path: Path
     source: str
     encoding: str | None
-    span: Span | None = None
+    span: tuple[int, int] | None = None
     """The bytes to read, if not all."""
-    pipe: "Pipe | None" = None
+    pipe: Pipe | None = None
     """What to read in place of `path`."""
     share_read: float | None = None
 
     def piece_count(self, size: int) -> int:
-        """Only a file whose bytes need no unpacking or recoding can be entered in the middle."""
-        if self.pipe:
+        """Only a file whose lines end in a plain line feed can be entered in the middle."""
+        if self.pipe or self.encoding:
             return 1
         with self._open() as (stream, file):
-            plain = stream is file and b"\r" not in file.read(1 << 16).replace(b"\r\n", b"")[:-1]
+            plain = stream is file and not re.search(rb"\0|\r[^\n]", file.read(1 << 16))
         return -(-self.path.stat().st_size // size) if plain else 1
 
     def piece(self, index: int, count: int, skipped_lines: int) -> "TextFile":
@@ -91,7 +95,7 @@ class TextFile:
                 file.seek(top + size * share // count) + len(file.readline(LONGEST_LINE * bool(share)))
                 for share in (index, index + 1)
             )
-        return replace(self, span=Span(start, stop, stop < top + size))
+        return replace(self, span=(start, stop))
 
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[Any], IO[bytes]]]:
@@ -101,30 +105,20 @@ class TextFile:
             io.BufferedReader(self.pipe.open() if self.pipe else io.FileIO(self.path), 1 << 16) as file,
         ):
             if self.span:
-                file.seek(self.span.start)
-                yield io.BytesIO(file.read(self.span.stop - self.span.start)), file
+                yield io.BytesIO(file.read(self.span[1] - file.seek(self.span[0]))), file
                 return
-            packer = next((name for mark, name in _PACKERS.items() if file.peek().startswith(mark)), None)
-            stream = io.BufferedReader(import_module(packer).open(file)) if packer else file
-            start = stream.peek()
-            wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            encoding = self.encoding or ("utf-16" if wide else None)
-            if encoding or b"\n" not in start:
-                # Latin-1 keeps every byte as it is, while old Mac line ends are turned into new ones.
-                yield io.TextIOWrapper(stream, encoding or "latin-1"), file
-            else:
-                yield stream, file
+            packer = next((name for mark, name in _PACKERS.items() if re.match(mark, file.peek())), None)
+            yield import_module(packer).open(file) if packer else file, file
 
-    def chunks(self, quotes: bool = True) -> Iterator[tuple[bytes, bool]]:
-        """Runs of lines that do not end inside quotes, each with whether it is the last."""
+    def chunks(self) -> Iterator[tuple[bytes, bool]]:
+        """Runs of whole lines, each with whether it is the last."""
         with self._open() as (stream, file):
             size = 0 if self.pipe else self.path.stat().st_size
             self.share_read = None
-            held = self._read(stream, SMALL_FILE, quotes).removeprefix(codecs.BOM_UTF8)
-            # Short lines take much more memory parsed than as text.
-            step = min(CHUNK, _LINES_A_CHUNK * len(held) // max(1, count_lines(held)) + 1)
-            while following := self._read(stream, step, quotes):
-                if len(following) < SMALL_FILE // 16:
+            blocks = self._blocks(stream)
+            held = next(blocks).removeprefix(codecs.BOM_UTF8)
+            for following in blocks:
+                if len(following) < SMALL_FILE // 16 or not held:
                     # Notes below the data must arrive together with the last rows.
                     held += following
                 else:
@@ -132,20 +126,18 @@ class TextFile:
                     held, self.share_read = following, file.tell() / size if size else None
             yield held, True
 
-    def _read(self, stream: IO[Any], size: int, quotes: bool) -> bytes:
-        def encoded(text: str | bytes) -> bytes:
-            if isinstance(text, bytes):
-                return text
-            return text.encode(
-                "latin-1" if getattr(stream, "encoding", "") == "latin-1" and not self.encoding else "utf-8"
-            )
-
-        parts = [encoded(stream.read(size))]
-        inside = quotes and count_byte(parts[0], '"') % 2
-        for _ in range(2000):
-            parts.append(encoded(stream.readline(LONGEST_LINE + 1)))
-            check_limit(self.source, "bytes a line", len(parts[-1]), LONGEST_LINE, "Check its line ends.")
-            inside ^= quotes and parts[-1].count(b'"') % 2
-            if not inside or not parts[-1] or sum(map(len, parts[1:])) > LONGEST_LINE:
-                break
-        return _as_utf8(b"".join(parts))
+    def _blocks(self, stream: IO[bytes]) -> Iterator[bytes]:
+        decoder, rest, step = None, b"", 0
+        while block := stream.read(step or SMALL_FILE) + stream.readline(SMALL_FILE // 16):
+            if decoder or self.encoding or not block.isascii():
+                decoder = decoder or codecs.getincrementaldecoder(self.encoding or _encoding_of(block))()
+                block = decoder.decode(block).encode()
+            block = _with_line_feeds(rest + block)
+            end = block.rfind(b"\n") + 1
+            longest = block.find(b"\n") if end else len(block)
+            check_limit(self.source, "bytes a line", longest, LONGEST_LINE, "Check its line ends.")
+            # Short lines take much more memory parsed than as text.
+            step = step or min(CHUNK, _LINES_A_CHUNK * len(block) // count_lines(block) + SMALL_FILE // 16)
+            rest = block[end:]
+            yield block[:end]
+        yield rest + (decoder.decode(b"", True).encode() if decoder else b"")

@@ -3,21 +3,33 @@
 import io
 import re
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from datetime import datetime, time, timedelta
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from fitline.data.files.grid import Grid, Plan, grid_table, plan_table
-from fitline.data.files.layout import Row
+import numpy as np
+
+from fitline.data.files.grid import Grid
+from fitline.data.files.header import Plan, plan_table
+from fitline.data.files.intruders import Body, chosen_table
+from fitline.data.files.layout import UNCALCULATED, Row
 from fitline.data.files.limits import check_cells, check_unpacked
+from fitline.data.files.sieve import grid_body
 from fitline.data.files.text import reading_errors
 from fitline.data.names import match_name
 from fitline.data.options import ReadOptions
 from fitline.data.origin import Origin
-from fitline.data.table import Table
 from fitline.errors import FitlineError, listing
+
+_UNCALCULATED_CELL = (
+    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v>%b</v>)?</c>'
+)
+Merges: TypeAlias = Iterable[tuple[tuple[int, int], tuple[int, int]]]
+"""The first and last cell of each merged range, as row and column."""
 
 
 class _Sheet(NamedTuple):
@@ -25,7 +37,7 @@ class _Sheet(NamedTuple):
     rows: Callable[[], Sequence[Row]]
 
 
-def open_workbook(path: Path, options: ReadOptions, origin: Origin) -> Table:
+def workbook_body(path: Path, options: ReadOptions, origin: Origin) -> Body:
     with reading_errors(origin.source):
         check_unpacked(origin.source, path.stat().st_size)
         content = path.read_bytes()
@@ -34,33 +46,50 @@ def open_workbook(path: Path, options: ReadOptions, origin: Origin) -> Table:
         names = [name for name, sheet in sheets.items() if sheet.visible]
     else:
         names = [_sheet_name(options.sheet, list(sheets))]
-    best: tuple[int, Grid, Plan] | None = None
+    best: tuple[int, Callable[[int, int | None], Body]] | None = None
     for name in names:
         with reading_errors(origin.source):
             rows = sheets[name].rows()
-        grid = Grid.of(rows[options.skip_rows :], range((options.skip_rows or 0) + 1, len(rows) + 1))
+        grid = Grid.of(rows, np.arange(1, len(rows) + 1)).since((options.skip_rows or 0) + 1)
         if not grid.rows:
             continue
         told = len(sheets) > 1 and options.sheet is None
         notes = [f"Read the sheet {name!r}, of {listing(map(repr, sheets))} (see --sheet)."] * told
-        plan = plan_table(grid, options, replace(origin, typed=False, notes=notes))
-        merit = _merit(grid, plan)
+        open_rows = cache(partial(_body, grid, options, replace(origin, typed=False, notes=notes)))
+        merit = _merit(grid, open_rows(0, None).plan)
         if best is None or merit > best[0]:
-            best = merit, grid, plan
+            best = merit, open_rows
         if merit == 3:
             break
     if best is None:
         where = origin.source if options.sheet is None else f"The sheet {names[0]!r} of {origin.source}"
         raise FitlineError(f"{where} is empty. Check it, and --sheet and --skip-rows if given.")
-    return grid_table(best[1], best[2], options)
+    return chosen_table(best[1], options.table)
+
+
+def _body(grid: Grid, options: ReadOptions, origin: Origin, after: int, stop: int | None) -> Body:
+    grid = grid.since(after + 1)
+    grid = grid.only(np.flatnonzero(grid.lines < stop)) if stop else grid
+    options = replace(options, skip_rows=None) if after else options
+    return grid_body(grid, plan_table(grid.rows, grid.lines.tolist(), options, origin, {}), options)
+
+
+def _unmerged(rows: list[list[Any]], merges: Merges) -> Sequence[Row]:
+    """A merged cell's value holds in each of its rows. Text merged across columns is a title, and stays one cell."""
+    for (top, left), (bottom, right) in merges:
+        value = rows[top][left] if top < len(rows) and left < len(rows[top]) else ""
+        is_text = isinstance(value, str)
+        for row in rows[top : bottom + 1] if value != "" and not (is_text and right > left) else ():
+            row[left : right + 1] = [value] * len(row[left : right + 1])
+    return rows
 
 
 def _merit(grid: Grid, plan: Plan) -> int:
     """How much a sheet looks like a table rather than notes, from 0 to 3."""
-    data = sum(map(plan.pattern.is_data, grid.rows[plan.start : plan.start + 20]))
+    data = sum(map(plan.pattern.is_data, grid.since(plan.first_line).rows[:20]))
     if not data or len(plan.names) < 2:
         return int(data > 0)
-    return 2 + (data >= 3 and (plan.header is not None or len(plan.pattern.typed) > 1))
+    return 2 + (data >= 3 and (bool(plan.header) or len(plan.pattern.typed) > 1))
 
 
 def _sheet_name(sheet: str | int, names: list[str]) -> str:
@@ -78,18 +107,38 @@ def _zipped_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
         if not {"content.xml", "[Content_Types].xml"} & set(archive.namelist()):
             raise FitlineError(f"{source} is a zip archive, not a workbook. Unpack it first.")
         check_unpacked(source, sum(member.file_size for member in archive.infolist()))
+        merged, mended, spanned = False, {}, []
         for name in archive.namelist():
             if re.search(r"worksheets/[^/]+\.xml$", name):
-                check_cells(source, *_span(archive, name))
+                check_cells(source, *_span(xml := archive.read(name)))
+                merged |= b"mergeCell" in xml
+                if b"</f>" in xml and (marked := _marking_uncalculated(xml, archive)) != xml:
+                    mended[name] = marked
             elif name == "content.xml":
-                for sheet in archive.read(name).split(b"</table:table>"):
-                    check_cells(source, *_open_document_span(sheet))
+                spanned = [
+                    _open_document_merges(sheet, source)
+                    for sheet in archive.read(name).split(b"</table:table>")
+                ]
+        if mended:
+            with zipfile.ZipFile(copy := io.BytesIO(), "w") as changed:
+                for name in archive.namelist():
+                    changed.writestr(name, mended.get(name) or archive.read(name))
+            content = copy.getvalue()
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
 
     def rows(name: str) -> Sequence[Row]:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=merged)
         check_cells(source, sheet.total_height, sheet.total_width)
-        return sheet.to_python(skip_empty_area=False)
+        cells: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+        if time in set(map(type, chain.from_iterable(cells))):
+            cells = [
+                [datetime.combine(datetime.min, c) - datetime.min if type(c) is time else c for c in row]
+                for row in cells
+            ]
+        merges = (
+            sheet.merged_cell_ranges if merged else spanned[book.sheet_names.index(name)] if spanned else ()
+        )
+        return _unmerged(cells, merges)
 
     return {
         sheet.name: _Sheet(sheet.visible == SheetVisibleEnum.Visible, partial(rows, sheet.name))
@@ -97,29 +146,40 @@ def _zipped_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
     }
 
 
-def _span(archive: zipfile.ZipFile, name: str) -> tuple[int, int]:
+def _marking_uncalculated(sheet: bytes, archive: zipfile.ZipFile) -> bytes:
+    """openpyxl stores no value for a formula. XlsxWriter stores 0 for all, and asks Excel to calculate."""
+    zeros = b"fullCalcOnLoad" in archive.read("xl/workbook.xml") and not re.search(rb"</f><v>(?!0?<)", sheet)
+    marker = rb'<c r="\1" t="str"><v>%b</v></c>' % UNCALCULATED.encode()
+    return re.sub(_UNCALCULATED_CELL % (b"0?" if zeros else b""), marker, sheet)
+
+
+def _span(sheet: bytes) -> tuple[int, int]:
     """A bound on a sheet's rows and columns. The parser sets memory aside for every cell within them."""
-    rows, columns = 0, 26
-    with archive.open(name) as sheet:
-        while block := sheet.read(1 << 22):
-            last = max(block.rfind(b"v>"), block.rfind(b"is>"), 0)
-            cell = re.compile(rb' r="[A-Z]+(\d+)"').match(block, max(0, block.rfind(b' r="', 0, last)))
-            rows = max(rows, int(cell[1]) if cell else 0)
-            for letters in set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', block)):
-                columns = max(columns, sum((code - 64) * 26**i for i, code in enumerate(reversed(letters))))
-    return rows, columns
+    last = max(sheet.rfind(b"v>"), sheet.rfind(b"is>"), 0)
+    cell = re.compile(rb' r="[A-Z]+(\d+)"').match(sheet, max(0, sheet.rfind(b' r="', 0, last)))
+    names = set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', sheet))
+    columns = (sum((code - 64) * 26**i for i, code in enumerate(reversed(name))) for name in names)
+    return int(cell[1]) if cell else 0, max(columns, default=26)
 
 
-def _open_document_span(sheet: bytes) -> tuple[int, int]:
-    """Likewise for OpenDocument, where a few bytes can repeat a row or a cell any number of times."""
-    passed = rows = columns = 0
-    for row in sheet.split(b"</table:table-row>"):
-        passed += 1 + sum(int(count) - 1 for count in re.findall(rb'rows-repeated="(\d+)"', row))
-        if (last := row.rfind(b"office:value-type")) >= 0:
-            cells = row[max(0, row.find(b"<table:table-row")) : row.find(b">", last)]
-            repeats = sum(int(count) - 1 for count in re.findall(rb'columns-repeated="(\d+)"', cells))
-            rows, columns = passed, max(columns, cells.count(b"<table:table-cell") + repeats)
-    return rows, columns
+def _open_document_merges(sheet: bytes, source: str) -> Merges:
+    """Also checks the sheet's size, since a few bytes can repeat a row or a cell any number of times."""
+
+    def count(tag: bytes, what: bytes) -> int:
+        return int(found[1]) if what in tag and (found := re.search(what + rb'="(\d+)"', tag)) else 1
+
+    merges, rows, column, widest = [], 0, 0, 0
+    for tag in re.findall(rb"<table:(?:table-row|table-cell|covered-table-cell)(?: [^>]*|/?)>", sheet):
+        if tag.startswith(b"<table:table-row"):
+            rows, column = rows + count(tag, b"rows-repeated"), 0
+            continue
+        if b"-spanned" in tag:
+            last = rows - 2 + count(tag, b"rows-spanned"), column - 1 + count(tag, b"columns-spanned")
+            merges.append(((rows - 1, column), last))
+        column += count(tag, b"columns-repeated")
+        if b"office:value-type" in tag:
+            check_cells(source, rows, widest := max(widest, column))
+    return merges
 
 
 def _binary_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
@@ -127,9 +187,19 @@ def _binary_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
 
     if "EncryptedPackage".encode("utf-16-le") in content:
         raise FitlineError(f"{source} is protected by a password. Save a copy without one.")
-    book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO(), ragged_rows=True)
+    book = xlrd.open_workbook(
+        file_contents=content, logfile=io.StringIO(), ragged_rows=True, formatting_info=True
+    )
+    # Without its quoted text and its colours, a format that shows no day or year is one of durations.
+    shown = (
+        re.sub(r'"[^"]*"|\[[^]]*]', "", getattr(book.format_map.get(xf.format_key), "format_str", "") or "")
+        for xf in book.xf_list
+    )
+    durations = [":" in form and not re.search("[dy]", form, re.IGNORECASE) for form in shown]
 
     def value(cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_DATE and durations[cell.xf_index]:
+            return timedelta(cell.value)
         if cell.ctype == xlrd.XL_CELL_DATE and 0 <= cell.value < 2.9e6:
             return xlrd.xldate_as_datetime(cell.value, book.datemode)
         if cell.ctype == xlrd.XL_CELL_ERROR:
@@ -137,6 +207,9 @@ def _binary_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
         return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
 
     def rows(sheet: Any) -> Sequence[Row]:
-        return [[*map(value, row), *[""] * (sheet.ncols - len(row))] for row in sheet.get_rows()]
+        cells = [[*map(value, row), *[""] * (sheet.ncols - len(row))] for row in sheet.get_rows()]
+        return _unmerged(
+            cells, (((top, left), (end - 1, right - 1)) for top, end, left, right in sheet.merged_cells)
+        )
 
     return {sheet.name: _Sheet(not sheet.visibility, partial(rows, sheet)) for sheet in book.sheets()}

@@ -1,0 +1,237 @@
+"""A run of delimited text that polars searches and splits. It answers the sieve's questions as a grid does."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fitline.data.batch import Array
+from fitline.data.cleaning.numerals import MISSING_WORDS, is_missing_number
+from fitline.data.files.dialect import Records, records, split_cells
+from fitline.data.files.grid import Grid, amount
+from fitline.data.files.header import Plan
+from fitline.data.files.layout import NUMERAL
+from fitline.data.files.text import count_lines
+from fitline.data.files.totals import WORDS, claim_of
+
+Decimals: TypeAlias = Mapping[int, str | None]
+"""The columns to parse as numbers, by place, each with its decimal mark if that is known."""
+
+_HIDDEN_POINT = "\x1f"
+_WORDS = f"(?i)(?:{WORDS})(?:[^a-z]|$)"
+
+
+def _literal(text: str) -> str:
+    return "".join(char if char.isalnum() else f"\\x{{{ord(char):x}}}" for char in text)
+
+
+class Chunk:
+    """Nothing is done until it is asked for, and so on the thread that asks."""
+
+    def __init__(self, text: bytes, first_line: int, sep: str, source: str) -> None:
+        self.text, self.first_line, self._sep, self._source = text, first_line, sep, source
+
+    @property
+    def records(self) -> Records:
+        # cached_property would hold one lock for all chunks.
+        if "_records" not in vars(self):
+            self._records = records(self.text, self._sep, self.first_line, self._source)
+        return self._records
+
+    def numbered(self, indexes: Array) -> Array:
+        """The lines on which these records start."""
+        return self.first_line + (indexes if self.records.offsets is None else self.records.offsets[indexes])
+
+    def grid(self, most: int | None = None) -> Grid:
+        """The first records, or all, split without polars."""
+        texts = self.records.text.split(b"\n", -1 if most is None else most)[:most]
+        rows = split_cells(map(bytes.decode, texts), self._sep, self.records.masks)
+        return Grid.of(rows, self.numbered(np.arange(len(rows) - (not texts[-1]))))
+
+    def _filled(self) -> tuple[Any, Array]:
+        """The records that are not blank, and their lines."""
+        import polars as pl
+
+        if "_texts" not in vars(self):
+            texts = pl.read_lines(self.records.text or b"\n").to_series()
+            filled = texts.str.contains(f'[^{_literal(self._sep)}" \\t\\r\\x00\\x1a\\xa0]')
+            self._texts = texts.filter(filled), self.numbered(np.flatnonzero(filled.to_numpy()))
+        return self._texts
+
+    @property
+    def lines(self) -> Array:
+        return self._filled()[1]
+
+    def only(self, indexes: Iterable[int]) -> Grid:
+        chosen = np.fromiter(indexes, int)
+        return Grid(
+            split_cells(self._filled()[0].gather(chosen), self._sep, self.records.masks), self.lines[chosen]
+        )
+
+    def _signs(self, plan: Plan) -> str:
+        """How a line starts that may be no data, though it holds a numeral."""
+        return "[#%] " + f'|[{_literal(self._sep)} "]*{_literal(plan.lead or "")}' * bool(plan.lead)
+
+    def _holds(self, pattern: str) -> bool:
+        import polars as pl
+
+        return bool(pl.Series([self.records.text]).cast(pl.String).str.contains(pattern)[0])
+
+    def is_quiet(self, plan: Plan, totals: bool) -> bool:
+        """Whether all its lines are data, provided that each has a number."""
+        text = self.records.text
+        if (b"#" in text or b"%" in text or plan.lead) and self._holds(f"(?m)^(?:{self._signs(plan)})"):
+            return False
+        return not (totals and self._has_words())
+
+    def _has_words(self) -> bool:
+        return np.frombuffer(self.records.text, np.uint8).max(initial=0) >= ord("A") and self._holds(_WORDS)
+
+    def unusual(self, plan: Plan) -> Iterable[int]:
+        sep, texts = _literal(self._sep), self._filled()[0]
+        gap = "|".join(map(_literal, [*MISSING_WORDS[:16], *plan.pattern.missing]))
+        cells = [
+            f'[ "]*(?:{gap})[ "]*' if p in plan.pattern.typed else f"[^{sep}]*"
+            for p in range(min(plan.width, 20))
+        ]
+        unusual = texts.str.contains(f"^(?:{self._signs(plan)})")
+        if plan.pattern.typed:
+            wordy = np.flatnonzero(~texts.str.contains(f"(?:^|{sep}){NUMERAL.pattern}").to_numpy())
+            # A row whose numbers are all missing is data, unless it repeats a title.
+            titles = "".join(f'|^[{sep} "]*{_literal(row[0][:20])}' for row in plan.top[:20])
+            gaps = texts.gather(wordy).str.contains(f"^{sep.join(cells)}(?:{sep}|$)")
+            gaps &= ~texts.gather(wordy).str.contains(titles[1:] or "^$")
+            return np.union1d(wordy[~gaps.to_numpy()], unusual.arg_true().to_numpy()).astype(int).tolist()
+        return unusual.arg_true().to_list()
+
+    def labelled(self, plan: Plan, blank: bool) -> dict[int, tuple[int, str]]:
+        first, found = plan.places[0], dict[int, tuple[int, str]]()
+        if blank and first not in plan.summed:
+            sep = _literal(self._sep)
+            empty = self._filled()[0].str.contains(f'^(?:(?:"")?{sep}){{{first + 1}}}').arg_true()
+            found = dict.fromkeys(empty.to_list(), (first, ""))
+        if not self._has_words():
+            return found
+        indexes = self._filled()[0].str.contains(_WORDS).arg_true()
+        frame = self.scan(self._joined(indexes), plan, plan.label_places, {})
+        for place in reversed(plan.label_places):
+            cells = frame[str(place)]
+            labels = {
+                c: (place, c.strip())
+                for c in cells.filter(cells.str.contains(_WORDS)).unique()
+                if claim_of(c)
+            }
+            if labels:
+                hits = cells.is_in(list(labels)).fill_null(False)
+                found |= zip(
+                    indexes.filter(hits).to_list(), map(labels.get, cells.filter(hits).to_list()), strict=True
+                )  # type: ignore[arg-type]
+        return found
+
+    def amounts(self, plan: Plan) -> Array:
+        import polars as pl
+
+        marks = dict(zip(plan.summed, plan.decimal_marks, strict=True))
+        text = self.without([])[0]
+        frame = self.scan(text, plan, list(marks), marks, lenient=True)
+        amounts = np.array(
+            [frame[str(place)].cast(float, strict=False).to_numpy() for place in plan.summed]
+        ).T
+        # Whatever polars did not take for a number is read again, as text.
+        rows = np.flatnonzero(np.isnan(amounts).any(axis=1))
+        frame = self.scan(self._joined(rows), plan, list(marks), {})
+        for index, place in enumerate(plan.summed):
+            cells, mark = frame[str(place)], marks[place]
+            plain = cells.str.replace_all("[$€£ " + ",."[mark == ","] + "]", "").str.replace(
+                ",", ".", literal=True
+            )
+            values = plain.cast(pl.Float64, strict=False)
+            left = {cell: amount(cell, mark) for cell in cells.filter(values.is_null()).drop_nulls().unique()}
+            amounts[rows, index] = values.fill_null(
+                cells.replace_strict(left, default=None, return_dtype=pl.Float64)
+            ).to_numpy()
+        return amounts
+
+    def _joined(self, indexes: Any) -> bytes:
+        return self._filled()[0].gather(indexes).str.join("\n").cast(bytes)[0]
+
+    def without(self, indexes: list[int]) -> tuple[bytes, Array]:
+        """The text of the other records, and their lines."""
+        kept = np.delete(np.arange(len(self.lines)), indexes)
+        text = self.records.text
+        return text if len(kept) == count_lines(text) else self._joined(kept), self.lines[kept]
+
+    def scan(
+        self,
+        text: bytes,
+        plan: Plan,
+        places: list[int],
+        marks: Decimals,
+        gaps: Mapping[int, str] = {},
+        lenient: bool = False,
+    ) -> Any:
+        """The columns of some of its records, named by place, and which rows may be of the wrong length."""
+        import polars as pl
+
+        comma = "," in marks.values()
+        numbers = {
+            p: pl.Float64 if mark else pl.Int64 for p, mark in marks.items() if mark != "." or not comma
+        }
+        # Two spare columns catch rows that are too long, which polars overlooks unless it reads them all.
+        names = [str(place) for place in range(plan.width + 2)]
+        masks = self.records.masks
+        if comma and b"." in text:
+            # Told of decimal commas, polars still takes 1.234 for a fraction, so points are hidden from it.
+            text, masks = text.replace(b".", _HIDDEN_POINT.encode()), {**masks, _HIDDEN_POINT: "."}
+        columns = [
+            pl.col(names[p]) if p in numbers or not masks else pl.col(names[p]).str.replace_many(masks)
+            for p in places
+        ]
+        frame = pl.scan_csv(
+            f"{self._sep.join(names)}\n".encode() + text,
+            separator=self._sep,
+            schema={name: numbers.get(place, pl.String) for place, name in enumerate(names)},
+            decimal_comma=comma,
+            null_values={names[place]: word for place, word in gaps.items() if place in numbers} or None,
+            truncate_ragged_lines=True,
+            ignore_errors=lenient,
+        )
+        ragged = pl.any_horizontal(pl.col(names[-2:]).str.len_bytes() > 0)
+        ragged |= pl.col(names[-3]).is_null() if self._sep == " " and not lenient else pl.lit(False)
+        return frame.select(*columns, ragged=ragged).collect()
+
+
+class Scanner:
+    """It learns which columns polars cannot read as numbers, to spare later chunks a failed try."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._untidy: set[int] = set()
+        self._gaps: dict[int, str] = {}
+
+    def numbers(self, chunk: Chunk, text: bytes, places: list[int], marks: Decimals) -> Any:
+        """The columns at these places, or None if a cell is not the number that it should be."""
+        import polars as pl
+
+        marks = {place: mark for place, mark in marks.items() if place not in self._untidy}
+        try:
+            return chunk.scan(text, self._plan, places, marks, self._gaps)
+        except pl.exceptions.ComputeError:
+            return None
+
+    def texts(self, chunk: Chunk, text: bytes, places: list[int], marks: Decimals) -> Any:
+        frame = chunk.scan(text, self._plan, places, {})
+        for place, mark in marks.items():
+            cells = frame[str(place)].drop_nulls()
+            digits = cells.str.replace(",", ".", literal=True) if mark == "," else cells
+            if len(unread := cells.filter(digits.cast(float, strict=False).is_null())):
+                word = self._gaps.get(place, unread[0])
+                if (
+                    word != "."
+                    and (is_missing_number(word) or word in self._plan.pattern.missing)
+                    and (unread == word).all()
+                ):
+                    self._gaps = {**self._gaps, place: word}
+                else:
+                    self._untidy.add(place)
+        return frame

@@ -1,0 +1,275 @@
+"""What a table's columns are called, and all else that its first rows settle."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+
+from fitline.data.batch import Kind
+from fitline.data.cleaning.numerals import take_apart
+from fitline.data.files.layout import (
+    HEAD_ROWS,
+    NUMERAL,
+    Pattern,
+    Row,
+    Top,
+    cell_text,
+    filled,
+    find_top,
+    first_table,
+    has_numeral,
+    is_blank,
+    is_units,
+)
+from fitline.data.names import fold
+from fitline.data.options import ReadOptions
+from fitline.data.origin import Origin
+from fitline.data.ruled import ROW_NAMES
+from fitline.errors import FitlineError, listing
+
+_MOST_SUMMED = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Where a file's table starts and what its columns are called."""
+
+    names: list[str]
+    places: list[int]
+    width: int
+    """How many cells a row may have."""
+    first_line: int
+    header: list[str]
+    top: list[list[str]]
+    """The rows of words above the data, which a file printed in pages repeats."""
+    pattern: Pattern
+    origin: Origin
+    summed: list[int]
+    """The places of the columns that a total would sum."""
+    sample: Sequence[Row]
+    decimal: str | None
+
+    @property
+    def label_places(self) -> list[int]:
+        return [
+            *self.places[:4],
+            *[place for place in self.places[4:] if place not in self.pattern.typed][:8],
+        ]
+
+    @property
+    def lead(self) -> str | None:
+        """The first name, where others are numbers: nothing else then tells the header from data."""
+        return self.header[0] if has_numeral(self.header) and not NUMERAL.match(self.header[0]) else None
+
+    def starts_as_header(self, row: Row) -> bool:
+        return filled(row)[:1] == [self.lead]
+
+    @cached_property
+    def decimal_marks(self) -> list[str]:
+        """For each summed column, the mark that it shows, or else that the others show."""
+        columns = ([row[p] for row in self.sample if p < len(row)] for p in self.summed)
+        written = ([take_apart(cell.strip()) for cell in cells if isinstance(cell, str)] for cells in columns)
+        votes = [
+            Counter(m for number in numbers if number and len(m := number.marks()) == 1)
+            for numbers in written
+        ]
+        overall = sum(votes, Counter()) or Counter("," if self.origin.sep == ";" else ".")
+        return [self.decimal or (own or overall).most_common(1)[0][0] for own in votes]
+
+    def summing_as(self, first: "Plan") -> "Plan":
+        """For a later file of a table. A column that it lacks is given a place beyond its cells."""
+        places = {fold(name): place for name, place in zip(self.names, self.places, strict=True)}
+        names = (first.names[first.places.index(place)] for place in first.summed)
+        return replace(self, summed=[places.get(fold(name), self.width) for name in names])
+
+    def check_width(self, row: Row, line: int) -> None:
+        spaced, extra = self.pattern.spaced, row[self.width : self.width + 2]
+        # Between spaces, words after the last column's number are a flag on the row.
+        flag = (
+            spaced and self.width - 1 in self.pattern.typed and has_numeral(row[self.width - 1 : self.width])
+        )
+        if (not is_blank(extra) and (has_numeral(extra) or not flag)) or (spaced and len(row) < self.width):
+            remedy = (
+                "Write NA for a missing value, and put quotes around text with spaces"
+                if spaced
+                else f"Put quotes around cells that hold {self.origin.sep!r}, or set --sep"
+            )
+            if self.header and line == self.first_line:
+                remedy += f". To do without the names, give --skip-rows {line - 1} --no-header"
+            raise FitlineError(
+                f"Line {line} of {self.origin.source} has {len(row)} cells, "
+                f"but the table has {self.width} columns. {remedy}."
+            )
+
+
+def skipped_note(origin: Origin, lines: Sequence[int], first: Row, reason: str) -> str:
+    start = ", ".join(filled(first))
+    start = start if len(start) < 45 else start[:40] + "..."
+    return (
+        f"Skipped {origin.row_word}{'s' * (len(lines) != 1)} {listing(lines, 5)}".strip()
+        + f", {reason}: {start!r}."
+    )
+
+
+def plan_table(
+    rows: Sequence[Row], lines: Sequence[int], options: ReadOptions, origin: Origin, text: dict[int, str]
+) -> Plan:
+    """`rows` are at least the first that are not blank, and `text` has them as written, by line."""
+    if not rows:
+        below = " below the skipped rows" if options.skip_rows else ""
+        raise FitlineError(f"{origin.source} is empty{below}. Check that it was saved in full.")
+    head = first_table(rows[:HEAD_ROWS], lines)
+    body = rows if len(head) == HEAD_ROWS else head
+    pattern = Pattern.of(head, options.missing, origin.sep == " ")
+    top = find_top(head, lines, pattern, options)
+    body, notes = body[top.start :], list(origin.notes)
+    names = _names(head, lines, top, pattern, origin.sep, text)
+    at = top.start if top.header is None or not names else top.header
+    if at:
+        notes.append(skipped_note(origin, lines[:at], head[0], "above the table"))
+    if at + 1 < top.start:
+        notes.append(
+            skipped_note(origin, lines[at + 1 : top.start], head[at + 1], "which describes the columns")
+        )
+    if not names and options.header is None:
+        lack = (
+            "There is no header" if top.header is None else "The names above do not line up with the numbers"
+        )
+        notes.append(f"{lack}, so the columns are named c1, c2, ... (see --header).")
+    elif names and pattern.match(head[at])[0] and not options.header:
+        notes.append(
+            f"The numbers in {origin.row_word} {lines[at]} were read as column names (see --no-header)."
+        )
+    header, names = filled(head[at]) if names else [], names or [""] * pattern.width
+    places = [
+        p for p, name in enumerate(names) if name or not is_blank(row[p] for row in body if p < len(row))
+    ]
+    if not places:
+        raise FitlineError(f"No table was found in {origin.source}. Set --sep or --skip-rows.")
+    first = 0 if origin.sep else places[0]
+    final = {place: names[place] or f"c{place - first + 1}" for place in places}
+    aside = []
+    for place, name in final.items() if header else ():
+        if place == places[0] and ROW_NAMES.fullmatch(names[place]):
+            notes.append(f"The first column, {name}, was taken for row names.")
+        elif not names[place]:
+            _check_not_split(body, place, names, origin)
+            notes.append(f"Column {place + 1} has no name and is called {name}.")
+        else:
+            continue
+        aside.append(name)
+    return Plan(
+        list(final.values()),
+        places,
+        len(names),
+        int(lines[top.start] if top.start < len(lines) else lines[-1] + 1),
+        header,
+        [filled(row) for row in head[: top.start] if pattern.typed and not has_numeral(row)],
+        pattern,
+        replace(origin, notes=notes, row_name_columns=aside),
+        [p for p in places if pattern.typed.get(p) is Kind.NUMBER and final[p] not in aside][:_MOST_SUMMED],
+        body[:40],
+        options.decimal,
+    )
+
+
+def _tidy(row: Row) -> list[str]:
+    return [unicodedata.normalize("NFC", " ".join(cell_text(cell).split())) for cell in row]
+
+
+def _names(
+    rows: Sequence[Row],
+    lines: Sequence[int],
+    top: Top,
+    pattern: Pattern,
+    sep: str | None,
+    text: dict[int, str],
+) -> list[str]:
+    """A name, perhaps empty, for every cell of a row; or none, if the header does not line up."""
+    if top.header is None:
+        return []
+    names, body = _tidy(rows[top.header]), rows[top.start :]
+    full = [i for i in range(top.start, len(rows)) if len(rows[i]) == pattern.width]
+    if comment := pattern.is_comment(names) and not names[0].startswith(("# of ", "% ")):
+        names = names[1:] if pattern.spaced else [names[0][2:], *names[1:]]
+    elif len(names) == pattern.width - 1 and 2 * len(full) > len(body):
+        # R leaves out the name of its row names, which it quotes.
+        labels = [cell_text(rows[i][0]) for i in full]
+        counted = len({*labels}) == len(labels) and (
+            0 not in pattern.typed or all(map(str.isdecimal, labels))
+        )
+        written = sep not in (",", None) or text[lines[full[0]]].startswith('"')
+        even = not pattern.spaced or all(len(row) != len(names) for row in body if pattern.is_data(row))
+        if counted and written and even and 2 * len(filled([rows[i][-1] for i in full])) > len(full):
+            names = ["", *names]
+    if not pattern.spaced:
+        return _joined(names, rows, lines, top, pattern)
+    if comment and len(names) != pattern.width:
+        return []
+    shifted = len(names) == pattern.width and _are_shifted(
+        names, text[lines[top.header]], [text[lines[i]] for i in full[:20]]
+    )
+    return [] if shifted else names
+
+
+def _are_shifted(names: list[str], header: str, lines: list[str]) -> bool:
+    """Whether text that is lined up by spaces has a name over another column than its own."""
+    columns = list(
+        zip(*([word.span() for word in re.finditer(r"\S+", line)] for line in lines), strict=False)
+    )
+    spans = [(min(start for start, _ in column), max(end for _, end in column)) for column in columns]
+    words = [word.span() for word in re.finditer(r"\S+", header)][::-1][: len(filled(names))]
+    padded = "  " in header.strip() and all(
+        "  " in line.strip() and "\t" not in line + header for line in lines
+    )
+    if not padded or len(spans) != len(names) or not 0.8 < words[0][1] / spans[-1][1] < 1.25:
+        return False
+    for own, (start, end) in zip(spans[::-1], words, strict=False):
+        below = [span for span in spans if span[0] < end and start < span[1]]
+        if below and own not in below:
+            return True
+    return False
+
+
+def _joined(
+    names: list[str], rows: Sequence[Row], lines: Sequence[int], top: Top, pattern: Pattern
+) -> list[str]:
+    """Where names are stacked, those that are absent or repeated are completed from the other rows."""
+    first = at = top.header or 0
+    while first and lines[first] - lines[first - 1] == 1 and len(filled(rows[first - 1])) > 1:
+        if pattern.match(rows[first - 1])[0] > pattern.match(rows[at])[0] or len(rows[first - 1]) != len(
+            names
+        ):
+            break
+        first -= 1
+    stack = [(_tidy(row) + [""] * len(names))[: len(names)] for row in rows[first : top.start]]
+    stack[at - first] = names
+    if len(stack) > 2 and filled(stack[-1]) == stack[-1][:1]:
+        # Below a header of several levels, pandas names the index.
+        return [stack[-1][0], *_joined(names, rows, lines, Top(at, top.start - 1), pattern)[1:]]
+    counts, below = Counter(names), stack[at - first + 1 :]
+    spread = [list(accumulate(row, lambda left, cell: cell or left)) for row in stack[:-1]] + stack[-1:]
+    for layers in (stack, spread):
+        joined = list(names)
+        for place, name in enumerate(names):
+            heads_group = names[place + 1 : place + 2] == [""] and any(
+                row[place + 1] for row in below if not is_units(row)
+            )
+            if heads_group or (counts[name] > 1 if name else any(row[place] for row in stack)):
+                joined[place] = " ".join(dict.fromkeys(filter(None, (row[place] for row in layers))))
+        if len({*filled(joined)}) == len(filled(joined)):
+            break
+    return joined
+
+
+def _check_not_split(body: Sequence[Row], place: int, names: list[str], origin: Origin) -> None:
+    pairs = [filled(row[place - 1 : place + 1]) for row in body[:HEAD_ROWS] if filled(row[place : place + 1])]
+    whole = all(cell.lstrip("-").isdecimal() for pair in pairs for cell in pair)
+    if pairs and whole and origin.sep in (",", ";") and not any(names[place:]):
+        raise FitlineError(
+            f"Column {place + 1} of {origin.source} has digits but no name, as if numbers had been cut in "
+            f"two at a decimal comma ({origin.sep.join(pairs[0])}). Mend the numbers, or name the column."
+        )

@@ -1,0 +1,173 @@
+"""Which rows sum others up. That takes both a label and the arithmetic."""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.data.batch import Array
+
+
+class Claim(IntEnum):
+    """What a row's label says of it."""
+
+    NOTHING = 0
+    """It has no label, or marks the edge of a file."""
+    PERHAPS = 1
+    """`All regions` and `North Total`, but also `All Saints` and `Total knee`."""
+    SUM = 2
+    MEAN = 3
+    AVERAGE = 4
+    """Also a grade."""
+    STATISTIC = 5
+    """One that sums cannot check."""
+    EXTREME = 6
+    """Max is also a name."""
+
+
+_SUMS = "(?:sub|grand)?tota(?:ls?|le|al|lt|ux)|sums?|(?:gesamt|zwischen)?summe|(?:ins)?gesamt|summ?a|somme"
+_SUMS += "|итого|всего|合计|合計|小計|小计|总计"
+_MEANS, _AVERAGES = "means?|avg|mittelwert|moyenne", "averages?"
+_STATISTICS, _EXTREMES = "median|std|stdev", "minimum|maximum|min|max"
+WORDS = f"{_SUMS}|{_MEANS}|{_AVERAGES}|{_STATISTICS}|{_EXTREMES}|all|overall"
+"""Every label holds one of these."""
+_LABELS = {
+    Claim.SUM: f"(?:grand |overall |sub[- ])?(?:{_SUMS})",
+    Claim.MEAN: f"(?:grand |overall )?(?:{_MEANS})",
+    Claim.AVERAGE: f"(?:.+ )?(?:{_MEANS}|{_AVERAGES})",
+    Claim.STATISTIC: rf"(?:{_STATISTICS})(?:\.? dev\w*)?",
+    Claim.EXTREME: _EXTREMES,
+    Claim.PERHAPS: rf"(?:all|overall|{_SUMS})\b.*|.*\b(?:sub)?totals?\b.*",
+}
+_LABEL = re.compile("|".join(f"({pattern})" for pattern in _LABELS.values()))
+
+
+@lru_cache(maxsize=4096)
+def claim_of(cell: str) -> Claim:
+    match = _LABEL.fullmatch(cell.strip(" :*=.-").lower()) if len(cell) < 80 else None
+    return list(_LABELS)[match.lastindex - 1] if match and match.lastindex else Claim.NOTHING
+
+
+class Marks(NamedTuple):
+    """The rows that might be totals, in order. Each file's edges are marks too, with the label -1."""
+
+    labels: Array
+    claims: Array
+    misplaced: Array
+    """Whether the label stands where a number or date belongs, and so cannot be a level."""
+    values: Array
+    """Marks x columns."""
+    gaps: Array
+    """The `powers` of the unmarked rows just above each mark, summed."""
+
+    def reversed(self) -> "Marks":
+        return Marks(*(field[::-1] for field in self[:4]), np.roll(self.gaps[::-1], 1, 0))  # type: ignore[call-arg]
+
+
+def powers(values: Array) -> Array:
+    """Each cell's count, value and square: rows x 3 x columns."""
+    present = np.isfinite(values)
+    values = np.where(present, values, 0)
+    return np.stack([present, values, values * values], axis=1)
+
+
+def last_digit(values: Array) -> Array:
+    """The worth of each number's last digit, as far as its value shows."""
+    worth = np.zeros(values.shape)
+    for places in range(8, -1, -1):
+        worth[np.round(values, places) == values] = 10.0**-places
+    return worth
+
+
+def _previous(mask: Array) -> Array:
+    return np.append(0, np.maximum.accumulate(np.arange(len(mask)) * mask)[:-1])
+
+
+def _starts(marks: Marks, left_out: Array) -> Iterator[Array]:
+    """For each mark, the marks after which the rows that it sums might start."""
+    index, real = np.arange(len(left_out)), marks.labels >= 0
+    for kept in (index[left_out], index[real]):
+        # A total straight after a subtotal is of a higher rank, and reaches back to the last of its rank.
+        rows_above, order = np.cumsum(marks.gaps[:, 0].sum(axis=1))[kept], np.arange(len(kept))
+        rank = np.full(len(index), -1)
+        rank[kept] = np.minimum(order - np.searchsorted(rows_above, rows_above), 3)
+        yield np.choose(rank.clip(0), [_previous(rank >= least) for least in range(4)])
+    order, same = np.argsort(marks.labels, kind="stable"), np.zeros_like(index)
+    same[order[1:]] = order[:-1] * (np.diff(marks.labels[order]) == 0)
+    yield from (same, _previous(~real), np.zeros_like(index))
+
+
+def _arithmetic(marks: Marks, left_out: Array, digits: Array) -> Array:
+    """By mark, against the rows above it: whether it adds up, partly adds up, is near, and adds up exactly."""
+    own = powers(marks.values) * ~left_out[:, None, None]
+    through = np.cumsum(marks.gaps + own, axis=0)
+    above, rounding = through - own, last_digit(marks.values) / 2
+    found = np.zeros((4, len(left_out)), bool)
+    for start in _starts(marks, left_out):
+        rows = np.flatnonzero(~found[0] & (marks.labels >= 0))
+        count, total, squares = np.moveaxis(above[rows] - through[start[rows]], 1, 0)
+        value, claims, shown = marks.values[rows], marks.claims[rows, None], rounding[rows]
+        absent, noise = np.isnan(value), 1e-13 * np.sqrt(above[rows, 0] * above[rows, 2])
+        # The parts may be rounded too, but small whole numbers must add up exactly.
+        slack = np.minimum(
+            shown + digits * np.minimum(count / 2, 2 * count**0.5), (count * squares) ** 0.5 / 100
+        )
+        sums = (abs(value - total) <= np.nan_to_num(slack) + noise) & (claims <= Claim.SUM)
+        mean, spread = total / count, (squares / count - (total / count) ** 2).clip(0) ** 0.5
+        near = abs(value - mean) <= shown + digits * (digits < 1) / count**0.5 + noise
+        means = near & (shown < spread / 4) & (claims >= Claim.SUM) & (claims <= Claim.AVERAGE)
+        constant = (spread <= 1e-6 * abs(mean)) & (abs(value - mean) <= 1e-6 * abs(mean))
+        firm = sums & (count >= np.where(claims == Claim.NOTHING, 4, 2)) & (value != 0)
+        agrees = (sums | means | constant | absent).all(axis=1) & ~absent.all(axis=1)
+        found[0, rows] |= agrees & (firm | means).any(axis=1)
+        telling = (firm & (slack + shown < abs(value) / 50)).any(axis=1)
+        found[1, rows] |= telling | (2 * firm.sum(axis=1) >= np.maximum(2, (~absent).sum(axis=1)))
+        found[2, rows] |= agrees | ((near | absent).all(axis=1) & (claims[:, 0] == Claim.AVERAGE))
+        found[3, rows] |= agrees & ((firm.sum(axis=1) > 1) | telling) & (count.max(axis=1) >= 10)
+    return found
+
+
+def judge(marks: Marks, digits: Array, known_level: Array) -> tuple[Array, Array, Array]:
+    """Which marks are proved to be totals, which are in doubt, and which bear an ordinary level.
+
+    `digits` is the worth of each column's last digit. Totals are left out of each other's sums, so the
+    verdicts are revised until they hold.
+    """
+    claims, real = marks.claims, marks.labels >= 0
+    _, label, count = np.unique(marks.labels, return_inverse=True, return_counts=True)
+    count, last = count[label], real & (np.cumsum(real) == real.sum())
+    crowded = marks.gaps[:, 0].sum(axis=1) == 0
+    crowded = (crowded & np.roll(real, 1)) | np.roll(crowded & real, -1)
+
+    def share(flags: Array) -> Array:
+        return np.bincount(label, flags)[label] / count
+
+    left_out = real & ((claims == Claim.SUM) | (claims == Claim.MEAN) | marks.misplaced)
+    for _ in range(6):
+        with np.errstate(all="ignore"):
+            upward = _arithmetic(marks, left_out, digits)
+            downward = _arithmetic(marks.reversed(), left_out[::-1], digits)[:, ::-1]
+        adds_up, partly, near, exactly = upward | (downward & (claims != Claim.NOTHING))
+        evident = adds_up | partly
+        by_chance = (share(evident) == 0) | ((share(evident) < 0.5) & (share(near) < 1))
+        level = known_level | (real & (count > 1) & by_chance & ~marks.misplaced)
+        weak = (claims == Claim.PERHAPS) | (claims == Claim.AVERAGE)
+        columns, kin = np.isfinite(marks.values).sum(axis=1), np.bincount(claims, adds_up & ~level)[claims]
+        proved = adds_up & ~level & (claims != Claim.NOTHING) & (~weak | exactly | (columns > 1) | (kin > 1))
+        # Beside proved totals of its kind, a label is believed, and a group may be of one row.
+        believed = (np.bincount(claims, proved)[claims] > 0) & (claims <= Claim.SUM)
+        proved |= near & believed & ~level
+        proved |= marks.misplaced & (claims >= Claim.STATISTIC)
+        named = np.isin(claims, (Claim.SUM, Claim.MEAN, Claim.STATISTIC)) | (
+            crowded & (claims == Claim.EXTREME)
+        )
+        suspect = named | believed | marks.misplaced | evident | (near & (claims == Claim.AVERAGE))
+        suspect = np.where(claims == Claim.NOTHING, adds_up, suspect | (share(evident) > 0))
+        doubted = real & ~proved & np.where(level, last & exactly, suspect)
+        if (left_out == (proved | doubted)).all():
+            break
+        left_out = proved | doubted
+    return proved, doubted, level & ~doubted
