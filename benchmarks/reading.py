@@ -57,6 +57,27 @@ def races(folder):
         rows.write_csv(path, **options)
         yield Race(job, lambda: fit(path), {"fitline on the clean CSV": (lambda: fit(clean), 0.5)})
 
+    row = pl.int_range(pl.len())
+    worded = frame.select(pl.lit("North").alias("g"), pl.all(), remark=pl.lit("a nail"))
+    worded.write_csv(clean)
+    blocks = worded.with_columns(block=row // 100)
+    sums = blocks.group_by("block").agg(pl.col(*NAMES, "y").sum().round(2)).with_columns(g=pl.lit("Subtotal"))
+
+    def sometimes(name, every, cell):
+        return worded.with_columns(pl.when(row % every == 1).then(pl.lit(cell)).otherwise(name).alias(name))
+
+    habits = {
+        "an inch mark every 3,000 rows": sometimes("remark", 3000, 'a 5" nail'),
+        "a cell of two lines every 10 rows": sometimes("remark", 10, '"a\nnail"'),
+        "a level 'Total knee' in half the rows": sometimes("g", 2, "Total knee"),
+        "a subtotal every 100 rows": pl.concat([blocks, sums], how="diagonal")
+        .sort("block", maintain_order=True)
+        .drop("block"),
+    }
+    for job, rows in habits.items():
+        rows.write_csv(path, quote_style="never")
+        yield Race(job, lambda: fit(path), {"fitline on the clean CSV": (lambda: fit(clean), 1 / 3)})
+
     for rows, suffix, write, read in (
         (442, "csv", pl.DataFrame.write_csv, pd.read_csv),
         (10_000, "csv", pl.DataFrame.write_csv, pd.read_csv),

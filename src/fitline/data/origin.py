@@ -59,7 +59,7 @@ class Origin:
     sep: str | None = None
     row_word: str = "row"
     first_row: int = 0
-    lines: Sequence[int] | None = None
+    lines: Sequence[int] | Array | None = None
     """Each row's line or spreadsheet row, where they are known."""
     stamps: Sequence[Stamp] = ()
     spool: _Holder | None = None

@@ -1,4 +1,4 @@
-"""A run of delimited text that polars searches and splits. It answers the sieve's questions as a grid does."""
+"""A run of delimited text that polars searches and splits. It answers the sieve as a grid does."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
@@ -124,8 +124,10 @@ class Chunk:
             if labels:
                 hits = cells.is_in(list(labels)).fill_null(False)
                 found |= zip(
-                    indexes.filter(hits).to_list(), map(labels.get, cells.filter(hits).to_list()), strict=True
-                )  # type: ignore[arg-type]
+                    indexes.filter(hits).to_list(),
+                    map(labels.__getitem__, cells.filter(hits).to_list()),
+                    strict=True,
+                )
         return found
 
     def amounts(self, plan: Plan) -> Array:

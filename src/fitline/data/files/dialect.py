@@ -18,7 +18,7 @@ from fitline.errors import FitlineError
 _SEPARATORS = "\t;,| "
 _QUOTE, _LINE_FEED, _SPACE = b'"\n '
 _MASKS, _SPENT = "\x1c\x1d\x1e", 0x1B
-"""What stands for a separator, a quote and a line feed that are part of a cell; and for a quote that is not."""
+"""What stands for a separator, a quote and a line feed within a cell; and for a byte to remove."""
 
 
 class Records(NamedTuple):

@@ -44,7 +44,7 @@ class Grid(NamedTuple):
         return self.only(np.delete(np.arange(len(self.rows)), indexes).tolist()) if indexes else self
 
     def since(self, line: int) -> "Grid":
-        start = np.searchsorted(self.lines, line)
+        start = int(np.searchsorted(self.lines, line))
         return Grid(self.rows[start:], self.lines[start:])
 
     def column(self, place: int) -> list[Any]:

@@ -251,7 +251,9 @@ def _joined(
         # Below a header of several levels, pandas names the index.
         return [stack[-1][0], *_joined(names, rows, lines, Top(at, top.start - 1), pattern)[1:]]
     counts, below = Counter(names), stack[at - first + 1 :]
-    spread = [list(accumulate(row, lambda left, cell: cell or left)) for row in stack[:-1]] + stack[-1:]
+    spread = [
+        list(accumulate(row, lambda left, cell: str(cell or left), initial=""))[1:] for row in stack[:-1]
+    ] + stack[-1:]
     for layers in (stack, spread):
         joined = list(names)
         for place, name in enumerate(names):

@@ -23,7 +23,7 @@ _LEVEL_ROWS = 200
 
 
 class Ledger:
-    """The totals of a table, which may lie in several files. Finding them takes a pass, made only on suspicion."""
+    """The totals of a table in one file or several. Finding them takes a pass, made only on suspicion."""
 
     def __init__(self, bodies: Callable[[], Iterable[Body]], choice: str | None) -> None:
         self._bodies, self._choice = bodies, choice
@@ -56,7 +56,7 @@ class Ledger:
                 else "it adds up, but has no label"
             )
             raise FitlineError(
-                f"{origin.row_word.capitalize()} {rows[0]} of {origin.source} may be data or a total: {reason}"
+                f"{origin.row_word.title()} {rows[0]} of {origin.source} may be data or a total: {reason}"
                 + f" (likewise {listing(rows[1:], 5)})" * (len(rows) > 1)
                 + ". Give --totals skip if it is a total, or --totals keep if it is data (totals= in Python)."
             )

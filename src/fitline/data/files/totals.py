@@ -101,7 +101,7 @@ def _starts(marks: Marks, left_out: Array) -> Iterator[Array]:
 
 
 def _arithmetic(marks: Marks, left_out: Array, digits: Array) -> Array:
-    """By mark, against the rows above it: whether it adds up, partly adds up, is near, and adds up exactly."""
+    """Against the rows above, whether each mark adds up, does so in part, is near, and is past chance."""
     own = powers(marks.values) * ~left_out[:, None, None]
     through = np.cumsum(marks.gaps + own, axis=0)
     above, rounding = through - own, last_digit(marks.values) / 2

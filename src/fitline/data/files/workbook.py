@@ -75,7 +75,7 @@ def _body(grid: Grid, options: ReadOptions, origin: Origin, after: int, stop: in
 
 
 def _unmerged(rows: list[list[Any]], merges: Merges) -> Sequence[Row]:
-    """A merged cell's value holds in each of its rows. Text merged across columns is a title, and stays one cell."""
+    """A merged value holds in each of its cells. Text merged across columns is a title, and stays one."""
     for (top, left), (bottom, right) in merges:
         value = rows[top][left] if top < len(rows) and left < len(rows[top]) else ""
         is_text = isinstance(value, str)
