@@ -88,7 +88,9 @@ def subset_races(folder):
         leaps = Leaps(x, y, folder / "subset.bin") if shutil.which("Rscript") else None
         peers = {"R leaps": (leaps, 1)} if leaps else {}
         yield Race(
-            f"best_subset, 30 terms, {name}", lambda x=x, y=y: fitline.best_subset(x, y).sizes.rss, peers
+            f"best_subset, 30 terms, {name}",
+            lambda x=x, y=y: fitline.best_subset(x, y).steps()["rss"].to_numpy(),
+            peers,
         )
         if leaps:
             leaps.process.communicate()

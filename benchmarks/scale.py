@@ -146,7 +146,7 @@ def dask_races(folder):
             {"dask-ml": (lambda: LinearRegression().fit(X, y).coef_, 5)},
             tolerance=1e-3,
         )
-        size = len(pickle.dumps(fitline.ols(X, y).moments))
+        size = len(pickle.dumps(fitline.ols(X, y)._model.estimate.moments))
         yield f"| Dask: one partition's summary | {size:,} bytes | | | | |"
         yield from _cluster_costs(client, folder)
 

@@ -10,54 +10,50 @@ from typing import TYPE_CHECKING, Any
 
 from fitline import forks as _forks  # noqa: F401  It has to be watching before any fork.
 from fitline.errors import FitlineError, FitlineWarning
+from fitline.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from fitline.api import anova as anova
+    from fitline.api import best_subset as best_subset
+    from fitline.api import cross_validate as cross_validate
+    from fitline.api import elastic_net as elastic_net
+    from fitline.api import lars as lars
+    from fitline.api import lasso as lasso
+    from fitline.api import load as load
+    from fitline.api import ols as ols
+    from fitline.api import ridge as ridge
     from fitline.data.source import example as example
     from fitline.data.source import read as read
-    from fitline.models.choice.cross_validation import cross_validate as cross_validate
-    from fitline.models.choice.lars import lars as lars
-    from fitline.models.choice.penalised import elastic_net as elastic_net
-    from fitline.models.choice.penalised import lasso as lasso
-    from fitline.models.choice.penalised import ridge as ridge
-    from fitline.models.choice.subset import best_subset as best_subset
-    from fitline.models.compare import compare as compare
-    from fitline.models.describe import describe as describe
-    from fitline.models.fit import Fit as Fit
-    from fitline.models.group_fits import GroupFits as GroupFits
-    from fitline.models.nested import anova as anova
-    from fitline.models.ols import ols as ols
-    from fitline.models.saving.storage import load as load
-    from fitline.output.side_by_side import table as table
+    from fitline.output.describe import describe as describe
+    from fitline.results.compare import compare as compare
+    from fitline.results.fit import Fit as Fit
+    from fitline.results.fits import Fits as Fits
+    from fitline.results.side_by_side import table as table
 
-__version__ = "0.1.0"
 
 # Each name is imported when it is first used, so that a program pays only for what it calls.
 _HOMES = {
-    "Fit": "models.fit",
-    "GroupFits": "models.group_fits",
-    "anova": "models.nested",
-    "best_subset": "models.choice.subset",
-    "compare": "models.compare",
-    "cross_validate": "models.choice.cross_validation",
-    "describe": "models.describe",
-    "elastic_net": "models.choice.penalised",
+    "Fit": "results.fit",
+    "Fits": "results.fits",
+    "compare": "results.compare",
+    "describe": "output.describe",
     "example": "data.source",
-    "lars": "models.choice.lars",
-    "lasso": "models.choice.penalised",
-    "load": "models.saving.storage",
-    "ols": "models.ols",
     "read": "data.source",
-    "ridge": "models.choice.penalised",
-    "table": "output.side_by_side",
+    "table": "results.side_by_side",
+    **dict.fromkeys(("ols", "cross_validate", "ridge", "lasso", "elastic_net", "lars", "best_subset"), "api"),
+    **dict.fromkeys(("anova", "load"), "api"),
 }
 __all__ = ["FitlineError", "FitlineWarning"]
 __all__ += list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name == "estimators":
+        return import_module("fitline.estimators")
+    own = "Fits" if name == "GroupFits" else name
+    if own not in _HOMES:
         raise AttributeError(f"module 'fitline' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"fitline.{_HOMES[name]}"), name)
+    globals()[name] = value = getattr(import_module(f"fitline.{_HOMES[own]}"), own)
     return value
 
 

@@ -1,6 +1,37 @@
 """What fitline raises when the data or the model is at fault."""
 
 from collections.abc import Collection, Iterable
+from numbers import Integral
+from typing import Any
+
+# What statsmodels, scikit-learn, pandas and R call our options.
+_PEER_OPTIONS = {
+    "cov_type": 'se=, as in se="hc3"',
+    "cov_kwds": 'se=, as in se="cluster:firm"',
+    "vcov": 'se=, as in se="hc3"',
+    "cluster": 'se="cluster:COL"',
+    "robust": 'se="hc3"',
+    "random_state": "seed=",
+    "sample_weight": "weights=",
+    "freq_weights": "frequency_weights=",
+    "fit_intercept": "intercept=",
+    "add_constant": "intercept=",
+    "groupby": "by=",
+    "train_size": "test_size=",
+    "max_iter": "max_steps=",
+    "cv": "folds=",
+    "nfolds": "folds=",
+    "n_splits": "folds=",
+    "n_alphas": "alphas=",
+    "lambda_": "alpha=",
+    "L1_wt": "l1_ratio=",
+    "normalize": "standardize=",
+    "delimiter": "sep=",
+    "na_values": "missing=",
+    "skiprows": "skip_rows=",
+    "sheet_name": "sheet=",
+    "dayfirst": 'date_order="dmy"',
+}
 
 
 class FitlineError(ValueError):
@@ -13,6 +44,10 @@ class FitlineError(ValueError):
     ...     print(str(error).splitlines()[0])
     The formula ends too early.
     """
+
+
+class UnavailableError(FitlineError, AttributeError):
+    """What a fit cannot give, with the reason. It is an AttributeError too, so that `hasattr` can tell."""
 
 
 class FitlineWarning(UserWarning):
@@ -56,7 +91,9 @@ def suggestion(name: str, known: Collection[str], otherwise: str = "") -> str:
 def check_options(given: Iterable[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
+            ours = _PEER_OPTIONS.get(name, "")
             remedy = suggestion(name, known, "The function's help lists its options.")
+            remedy = f"Here it is {ours}." if ours.partition("=")[0] in known else remedy
             raise FitlineError(f"There is no option {name!r}. {remedy}")
 
 
@@ -68,3 +105,13 @@ def install_hint(extra: str) -> str:
 def check_choice(option: str, value: object, choices: Collection[object]) -> None:
     if not any(value == choice for choice in choices):
         raise FitlineError(f"{option} cannot be {value!r}. Choose from: {listing(choices, 12)}.")
+
+
+def is_whole(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def check_whole(option: str, value: Any, least: int, most: int) -> None:
+    if not (is_whole(value) and least <= value <= most):
+        span = f"{least} up" if most >= 2**63 else f"{least} to {most:,}"
+        raise FitlineError(f"{option} must be a whole number from {span}, not {value!r}.")

@@ -10,8 +10,8 @@ from reference_models import agree, diabetes
 
 import fitline
 from fitline import FitlineError
-from fitline.inference import sandwich
-from fitline.inference.rows import FittedRows
+from fitline.covariance import clustered
+from fitline.estimation.rows import FittedRows
 
 
 def test_zero_weights_are_not_observations(twelve):
@@ -64,13 +64,13 @@ def test_a_lone_level_of_a_wide_factor_spoils_only_itself():
         .with_columns(site=pl.when(pl.int_range(pl.len()) > 0).then("site").otherwise(pl.lit("z")))
     )
     fit, without = (fitline.ols("y ~ bmi + site", rows, se="hc3") for rows in (table, table[1:]))
-    assert fit.solution.absorbed
+    assert fit._model.estimate.solution.absorbed
     agree(fit.se, [*without.se, None])
 
 
 def test_too_many_levels_to_keep_their_whole_covariance(monkeypatch):
     whole = fitline.ols("y ~ bmi + site", diabetes(), se="cluster:firm")
-    monkeypatch.setattr(sandwich, "MAX_JOINT", 50)
+    monkeypatch.setattr(clustered, "MAX_JOINT", 50)
     lean = fitline.ols("y ~ bmi + site", diabetes(), se="cluster:firm")
     agree(lean.se, whole.se, 12)
     agree(lean.test("Intercept + bmi = 3").statistic, whole.test("Intercept + bmi = 3").statistic, 12)

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import fitline
 from fitline.cli import main
-from fitline.inference import summaries
-from fitline.inference.summaries import Pairwise
-from fitline.models.describe import description_of
+from fitline.diagnostics import columns as summaries
+from fitline.diagnostics.columns import Pairwise
+from fitline.output.describe import description_of
 from fitline.output.description import STATISTICS
 
 
@@ -88,7 +88,7 @@ def test_more_columns_than_are_correlated():
 
 def test_only_the_rows_and_columns_of_a_fit(twelve):
     fit = fitline.ols("y ~ x + g", twelve, weights=[1] * 6 + [0] * 6)
-    description = description_of(fit.table, fit.design.terms.kinds, fit.selection)
+    description = description_of(fit._model.table, fit._model.design.terms.kinds, fit._model.selection)
     assert {column.name for column in description.columns} == {"y", "x", "g"}
     assert (description.rows, description["x"].maximum) == (6, 6)
 

@@ -13,8 +13,9 @@ from reference_models import agree, diabetes
 import fitline
 from fitline import FitlineError
 from fitline.cli.fit import command
-from fitline.inference.rows import FittedRows
-from fitline.models.diagnostic_plots import PLOTS
+from fitline.diagnostics.examine import surveyed
+from fitline.estimation.rows import FittedRows
+from fitline.output.plots.examining import PLOTS
 
 ROOT = Path(__file__).parents[2]
 RATES = runpy.run_path(str(ROOT / "benchmarks" / "rates" / "checks.py"))
@@ -123,7 +124,7 @@ def test_batches_do_not_change_the_verdicts(monkeypatch):
     cut = fitline.ols("y ~ x + z", data)
     assert str(cut.check()) == expected[0]
     agree([test.statistic for test in cut.tests()], expected[1], 8)
-    assert len(cut.survey("").sample.points.positions) < 21_000
+    assert len(surveyed(cut._model, "").sample.points.positions) < 21_000
 
 
 @pytest.mark.parametrize(
@@ -160,7 +161,7 @@ def test_awkward_fits_give_an_answer_or_a_reason(twelve, formula, rows, se):
     json.dumps([checks.to_dict(), tests.to_dict()], allow_nan=False)
     assert len(fit.influence(dfbetas=True)) == rows
     assert len(fit.anova(1)) - 1 == len(fit.anova(2)) - 1 == len(fit.vif()) == len(fit.partial_r_squared())
-    assert len(fit.standardised()) == len(fit.coef) - fit.design.terms.intercept
+    assert len(fit.standardised()) == len(fit.coef) - fit._model.design.terms.intercept
     if se == "hc3":
         return
     for kind in ("diagnostics", "effects"):
@@ -200,7 +201,7 @@ def test_effects_are_in_the_original_units():
     fit = fitline.ols("log(y) ~ log(bmi) + bp", table)
     (axes,) = fit.plot("effects", terms="bmi").axes
     x, y = axes.lines[0].get_data()
-    assert (axes.get_ylabel(), x[0], x[-1]) == (fit.table.captions.get("y", "y"), *fit.ranges["bmi"])
+    assert (axes.get_ylabel(), x[0], x[-1]) == (fit._model.table.captions.get("y", "y"), *fit.ranges["bmi"])
     agree(y, np.exp(fit.predict({"bmi": x, "bp": table["bp"].median()})))
 
 

@@ -86,7 +86,7 @@ def test_a_first_batch_unlike_the_rest_costs_no_digits(first, sizes):
     assert correct_digits(fit, *exact_fit([np.ones(len(x)), x], y)) >= 11
     assert fit.digits >= 10
     centred = fitline.ols("y ~ center(x)", frame[old]).update(frame[sizes[0] :])
-    mean = Fraction(centred.design.states["center(x)"]["mean"])
+    mean = Fraction(centred._model.design.states["center(x)"]["mean"])
     assert float(mean) == pytest.approx(x.mean(), rel=1e-12)
     assert correct_digits(centred, *exact_fit([np.ones(len(x)), [Fraction(v) - mean for v in x]], y)) >= 11
 
@@ -146,7 +146,7 @@ def test_the_old_rows_are_not_needed(twelve):
     updated = fit.update(twelve[6:])
     assert_same_fit(updated, fitline.ols("y ~ x", twelve))
     with pytest.raises(fitline.FitlineError, match="needs the rows"):
-        updated.fitted_rows("Influence")
+        updated._model.fitted_rows("Influence")
 
 
 @pytest.mark.parametrize(

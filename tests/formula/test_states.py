@@ -13,7 +13,7 @@ from fitline.formula.terms import terms_with_kinds
 
 X = np.arange(1.0, 21.0)
 TERMS = terms_with_kinds("y ~ poly(x, 2) + abs(scale(center(x)))", {})
-STATES = fitline.ols(TERMS.formula, {"x": X, "y": np.sin(X)}).design.states
+STATES = fitline.ols(TERMS.formula, {"x": X, "y": np.sin(X)})._model.design.states
 
 
 def columns(design):

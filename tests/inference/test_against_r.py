@@ -4,7 +4,8 @@ import pytest
 from reference_models import FIGURES, agree, diabetes, fit_of, table_of
 
 import fitline
-from fitline.inference.rows import FittedRows
+from fitline.estimation.rows import FittedRows
+from fitline.inference.anova import Anova
 from fitline.numerics.distributions import t_critical
 
 MODELS, OTHER = FIGURES["models"], FIGURES["other"]
@@ -38,13 +39,14 @@ def test_errors(model, batching):
     first = table[[figures["influence"]["row"][0]]]
     for se, expected in figures["errors"].items():
         fit = fit_of(figures, table, se)
-        agree(fit.se[fit.solution.kept], expected["se"])
-        testable = fit.goodness.df_model <= fit.covariance.df or se == "classical"
+        agree(fit.se[fit._model.estimate.solution.kept], expected["se"])
+        testable = fit._model.goodness.df_model <= fit._model.covariance.df or se == "classical"
         agree(fit.f_statistic, expected["f"] if testable else None, 8)
         centre, _, upper = fit.predict_interval(first, kind="mean").row(0)
         variance = expected["mean_variance"]
         agree(
-            ((upper - centre) / t_critical(0.95, fit.covariance.df)) ** 2, variance if variance > 0 else None
+            ((upper - centre) / t_critical(0.95, fit._model.covariance.df)) ** 2,
+            variance if variance > 0 else None,
         )
 
 
@@ -53,7 +55,7 @@ def test_anova(model):
     for se, tables in (("classical", figures["anova"]), ("hc3", figures["robust_anova"] or {})):
         fit = fit_of(figures, table, se)
         for kind, expected in tables.items():
-            ours = [test for test in fit.term_tests(int(kind)) if test.df]
+            ours = [test for test in Anova(fit._model).table(int(kind)) if test.df]
             expected = [row for row in expected if row["df"]]
             assert [test.df for test in ours] == [row["df"] for row in expected]
             for name in ("statistic", "p_value", *["sum_sq"] * (se == "classical")):

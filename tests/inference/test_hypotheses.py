@@ -6,12 +6,13 @@ from scipy.optimize import brentq
 
 import fitline
 from fitline import FitlineError, FitlineWarning
+from fitline.inference.anova import Anova
 
 pytestmark = pytest.mark.filterwarnings("ignore:Aliased")
 
 
 def by_term(fit, kind):
-    return {test.term: test for test in fit.term_tests(kind)}
+    return {test.term: test for test in Anova(fit._model).table(kind)}
 
 
 def test_a_nested_factor_counts_only_its_estimable_columns(twelve):
@@ -57,9 +58,9 @@ def test_type_1_on_many_terms(se):
     x = np.random.default_rng(0).normal(size=(300, 70))
     x[:, 5] = x[:, 4]
     fit = fitline.ols(x[:, 1:], x[:, 0], se=se)
-    slots, tests = fit.design.slots, fit.term_tests(1)
+    slots, tests = fit._model.design.slots, Anova(fit._model).table(1)
     for place in (0, 4, 30, 68):
-        alone = fit.term_tester.conditional("", slots[place + 1 : place + 2], slots[place + 2 :])
+        alone = Anova(fit._model).conditional("", slots[place + 1 : place + 2], slots[place + 2 :])
         agree([tests[place].sum_sq, tests[place].statistic], [alone.sum_sq, alone.statistic])
 
 

@@ -47,7 +47,7 @@ def test_cross_validation_searches_again_in_each_fold():
     found = fitline.best_subset("y ~ " + " + ".join(TERMS), data, criterion="cv", folds=3)
     test = found.row_folds() == 1
     fits = list(every_fit(data.filter(~test)))
-    for size, error in zip(found.sizes.slopes, found.validation.errors[1], strict=True):
+    for size, error in zip(found._model.estimate.sizes.slopes, found.validation.errors[1], strict=True):
         best = max((fit for fit in fits if len(fit.coef) <= size + 1), key=lambda fit: fit.r_squared)
         assert error == pytest.approx(np.mean((data["y"].to_numpy() - best.predict(data))[test] ** 2))
 
@@ -62,7 +62,10 @@ def test_thirty_terms_are_searched_exactly():
         fitline.best_subset(x, y, max_size=2),
         fitline.best_subset(x, y, max_size=2, method="forward"),
     )
-    assert (exact.method, exact.selected) == ("exact", ["x1", "x2"]) and "x3" in forward.selected
+    assert (exact._model.estimate.search, exact.selected) == (
+        "exact",
+        ["x1", "x2"],
+    ) and "x3" in forward.selected
     np.testing.assert_allclose(exact.predict(x), fitline.ols(x[:, :2], y).predict(x[:, :2]))
 
 
@@ -74,7 +77,7 @@ def test_many_terms_are_searched_stepwise(rows, method, criterion):
     x = rng.normal(size=(rows, 80))
     y = x[:, [4, 70]] @ [3, -3] + rng.normal(size=rows)
     found = fitline.best_subset(x, y, method=method)
-    assert (found.method, found.criterion) == (method or "forward", criterion)
+    assert (found._model.estimate.search, found._model.estimate.criterion) == (method or "forward", criterion)
     assert {"x5", "x71"} <= set(found.selected) and len(found.selected) < 8
     chosen = x[:, [int(name[1:]) - 1 for name in found.selected]]
     np.testing.assert_allclose(found.coef, fitline.ols(chosen, y).coef, rtol=1e-8)
@@ -88,7 +91,7 @@ def test_new_data_needs_only_the_chosen_columns():
 
 def test_kept_terms_bring_their_main_effects():
     found = fitline.best_subset("y ~ x + z + u * g", table(0), keep="g:u")
-    assert {"u", "g", "u:g"} <= set(found.selected) and found.sizes.slopes[0] == 5
+    assert {"u", "g", "u:g"} <= set(found.selected) and found._model.estimate.sizes.slopes[0] == 5
 
 
 def test_awkward_names_and_orders_survive(tmp_path):

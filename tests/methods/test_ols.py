@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 import fitline
 from fitline import FitlineError
 from fitline.cli import main
+from fitline.fitting.frame import model_frame
 from fitline.formula.learn import learn
-from fitline.models.problem import pose
 from fitline.moments import summarise
 from fitline.solvers import exact
 
@@ -96,10 +96,10 @@ def test_any_layout_and_type(layout, compiled, monkeypatch):
 def test_moments_add(seed, cut, depth):
     rng = np.random.default_rng(seed)
     data = pl.DataFrame({"x": np.sort(rng.normal(50, 1, 60)), "g": [*"abc"] * 20, "y": rng.normal(size=60)})
-    problem = pose("y ~ x + g", data)
+    problem = model_frame("y ~ x + g", data)
     design = learn(problem.terms, problem.table, problem.selection)
     first, second = (
-        summarise.summarise(design, pose("y ~ x + g", part).table, problem.selection, depth)
+        summarise.summarise(design, model_frame("y ~ x + g", part).table, problem.selection, depth)
         for part in (data[:cut], data[cut:])
     )
     whole = fitline.ols("y ~ x + g", data)
@@ -129,7 +129,7 @@ def test_absorbing_a_wide_factor_changes_nothing(right, monkeypatch):
     assert absorbed.predict_interval(data).to_numpy() == pytest.approx(
         dense.predict_interval(data).to_numpy(), rel=1e-9
     )
-    roots = [fit.solution.root for fit in (absorbed, dense)]
+    roots = [fit._model.estimate.solution.root for fit in (absorbed, dense)]
     assert np.allclose(roots[0] @ roots[0].T, roots[1] @ roots[1].T, rtol=1e-8, atol=1e-12)
 
 
@@ -176,7 +176,7 @@ def test_large_input_is_not_copied_and_threads_agree():
 def test_a_pickled_fit_predicts_without_its_rows(twelve):
     fit = fitline.ols("y ~ scale(x) + g", twelve)
     copy = pickle.loads(pickle.dumps(fit))
-    assert copy.table is None
+    assert copy._model.table is None
     assert str(copy) == str(fit)
     assert copy.predict_interval(twelve).equals(fit.predict_interval(twelve))
 

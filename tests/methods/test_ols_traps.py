@@ -102,7 +102,7 @@ def test_r_squared_is_centred_when_the_columns_span_a_constant(d):
     dummies = np.column_stack([d.x, d.h == "m", d.h == "n"]) * 0.1
     for fit in (fitline.ols("y ~ 0 + x + h", d), fitline.ols(dummies, d.y, intercept=False)):
         assert (fit.r_squared, fit.f_statistic) == near((usual.r_squared, usual.f_statistic))
-    assert not fitline.ols(1.8e12 + d.x, d.y, intercept=False).goodness.centred
+    assert not fitline.ols(1.8e12 + d.x, d.y, intercept=False)._model.goodness.centred
 
 
 def test_pandas_types(d):

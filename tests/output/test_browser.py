@@ -99,7 +99,7 @@ def assert_agrees(page, fit, values, level=0.95):
 )
 def test_the_calculator_agrees_with_predict_interval(opened, undrawn, houses, formula, options):
     fit = fitline.ols(formula, houses, **options)
-    names = [*fit.design.terms.predictor_kinds, *["w"] * ("weights" in options)]
+    names = [*fit._model.design.terms.predictor_kinds, *["w"] * ("weights" in options)]
     assert_agrees(opened(fit), fit, {name: NEW[name] for name in names})
 
 

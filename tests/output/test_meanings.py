@@ -13,7 +13,9 @@ from fitline.output.contents.predictors import predictors
 
 def said(fit, column, **quartiles):
     return next(
-        one.meaning for one in explain(fit, predictors(fit, quartiles)) if one.meaning.column == column
+        one.meaning
+        for one in explain(fit._model, predictors(fit._model, quartiles))
+        if one.meaning.column == column
     )
 
 
@@ -65,8 +67,8 @@ def about(value):
 )
 def test_one_term_in_its_own_units(houses, formula, opening, expected):
     fit = fitline.ols(formula, houses, se="hc3")
-    (statement,) = said(fit, *fit.design.terms.predictor_kinds).statements
-    row = fit.coefficient_rows()[1]
+    (statement,) = said(fit, *fit._model.design.terms.predictor_kinds).statements
+    row = fit[fit.terms[1]]
     assert statement.opening == opening
     assert amount(statement) == about(expected(row.estimate))
     ends = sorted(abs(expected(end)) for end in (row.conf_low, row.conf_high))

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 import fitline
 from fitline.cli import main
 from fitline.document.canvas import figure_bytes, save_figure
-from fitline.inference.cloud import Cloud
+from fitline.document.cloud import Cloud
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::fitline.FitlineWarning")
 

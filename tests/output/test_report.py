@@ -108,7 +108,7 @@ def test_out_of_sample_errors_match_refitting_without_each_cluster(twelve):
         y[i] - np.polyval(np.polyfit(x[groups != g], y[groups != g], 1), x[i]) for i, g in enumerate(groups)
     ]
     mean = [y[i] - y[groups != g].mean() for i, g in enumerate(groups)]
-    found = accuracy(fitline.ols("y ~ x", twelve, se="cluster:g"))
+    found = accuracy(fitline.ols("y ~ x", twelve, se="cluster:g")._model)
     assert [found.rmse, found.baseline_rmse] == pytest.approx(
         np.sqrt(np.mean(np.square([model, mean]), axis=1))
     )

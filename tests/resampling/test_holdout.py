@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 
 import fitline
 from fitline.data.batch import Batch
-from fitline.inference.split import Split
+from fitline.resampling.holdout import TrainingRows
 
 
 def scores(y, predicted, weights=None):
@@ -82,7 +82,7 @@ def test_one_test_row_has_no_r_squared(twelve):
     st.integers(2, 200_000), st.floats(0.01, 0.99), st.integers(5_000, 90_000), st.sampled_from([None, 0, 5])
 )
 def test_the_split_has_its_exact_size_however_the_rows_are_batched(rows, share, size, seed):
-    split = Split(rows, int(rows * share), seed)
+    split = TrainingRows(rows, int(rows * share), seed)
     whole = split(Batch(0, rows, {}))
     pieces = [split(Batch(start, min(size, rows - start), {})) for start in range(0, rows, size)]
     assert whole.sum() == int(rows * share)
@@ -90,7 +90,7 @@ def test_the_split_has_its_exact_size_however_the_rows_are_batched(rows, share, 
 
 
 def test_runs_of_rows_are_split_independently():
-    runs = Split(4 << 16, 3 << 16, 0)(Batch(0, 4 << 16, {})).reshape(4, -1)
+    runs = TrainingRows(4 << 16, 3 << 16, 0)(Batch(0, 4 << 16, {})).reshape(4, -1)
     assert np.abs(np.corrcoef(runs) - np.eye(4)).max() < 0.02
 
 
@@ -101,7 +101,7 @@ def test_a_streamed_table_gives_what_it_would_in_memory():
     held, streamed = (fitline.ols("y ~ x", data, test_size=0.3) for data in (frame, frame.lazy()))
     assert streamed.holdout.n_test == held.holdout.n_test == 180_000
     assert listed(streamed.holdout.test) == pytest.approx(listed(held.holdout.test), rel=1e-9)
-    test = frame.filter(~held.selection.subset(Batch(0, len(x), {})))
+    test = frame.filter(~held._model.selection.subset(Batch(0, len(x), {})))
     assert listed(held.holdout.test) == scores(test["y"], held.predict(test))
 
 

@@ -38,7 +38,7 @@ def test_predictions_follow_the_coefficients(result, data):
 def test_saving_and_pickling_keep_everything_but_the_rows(result, data, tmp_path):
     result.save(tmp_path / "model.json")
     for copy in (fitline.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(result))):
-        assert (copy.to_dict(), str(copy), copy.table) == (result.to_dict(), str(result), None)
+        assert (copy.to_dict(), str(copy), copy._model.table) == (result.to_dict(), str(result), None)
         np.testing.assert_array_equal(copy.predict(data), result.predict(data))
 
 
@@ -53,7 +53,7 @@ def test_plots_draw_names_as_text(result):
     figure.canvas.draw()
     assert all(ax.get_title() and ax.has_data() for ax in figure.axes)
     with pytest.raises(fitline.FitlineError, match="Choose from"):
-        result.plot("residuals")
+        result.plot("nothing")
 
 
 def test_the_path_plot_shows_the_path(data):

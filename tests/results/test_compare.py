@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 import fitline
 from fitline.cli import main
 from fitline.data.examples import EXAMPLES
-from fitline.models import compare
+from fitline.results import compare
 
 
 @pytest.mark.parametrize("name", [example.name for example in EXAMPLES])

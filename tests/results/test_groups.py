@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import fitline
 from fitline.cli import main
 from fitline.data import split
-from fitline.models.group_fits import GroupSource
+from fitline.fitting.family import GroupSource
 from fitline.moments.by_group import GroupPass
 
 pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fitline
-from fitline.models.saving.storage import VERSION, checksum
+from fitline.storage.files import VERSION, checksum
 
 KEPT = Path(__file__).parent / "models"
 pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
@@ -25,7 +25,7 @@ def assert_same_fit(fit, loaded, new):
     assert loaded.to_dict() == fit.to_dict()
     assert np.array_equal(loaded.predict(new), fit.predict(new), equal_nan=True)
     assert loaded.predict_interval(new).equals(fit.predict_interval(new))
-    assert np.array_equal(loaded.moments.products, fit.moments.products)
+    assert np.array_equal(loaded._model.estimate.moments.products, fit._model.estimate.moments.products)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ GOOD = (KEPT / "version-1.json").read_text()
         ('{"a":' * 100_000, "not a fitline model"),
         (GOOD[:900], "damaged: it is not complete"),
         (GOOD.replace('"rows": 12', '"rows": 13'), "damaged: its checksum"),
-        (GOOD.replace('"version": 1', '"version": 2'), "newer.*Upgrade"),
+        (GOOD.replace('"version": 1', '"version": 3'), "newer.*Upgrade"),
         (GOOD.replace('"version": 1', '"version": "1"'), "no valid version"),
     ],
     ids=range(8),
@@ -199,9 +199,14 @@ def subjects(tmp_path_factory):
     for model in (
         fitline.ols(formula, data, se="cluster:age", solver="gd", test_size=0.2),
         fitline.lasso(formula, data),
+        fitline.best_subset(formula, data),
+        fitline.ols("y ~ bmi", data, by="sex"),
     ):
         model.save(path)
         contents.append(json.loads(path.read_text()))
+    old = Path(__file__).with_name("version-1")
+    contents += [json.loads((old / f"{name}.json").read_text()) for name in ("descent", "subset")]
+    data = data.with_columns(x=1.0, z=0.0, g=pl.lit("a"))
     return path, data[:3], [(content, place) for content in contents for place in places(content)]
 
 
@@ -210,6 +215,7 @@ def subjects(tmp_path_factory):
 def test_a_resealed_file_with_any_part_changed_works_or_is_refused(subjects, choice, value):
     path, data, spots = subjects
     content, (*route, last) = spots[choice * 7919 % len(spots)]
+    assert len(fitline.load(sealed(content, path)).predict(data)) == 3
     content = node = copy.deepcopy(content)
     for key in route:
         node = node[key]
@@ -219,8 +225,10 @@ def test_a_resealed_file_with_any_part_changed_works_or_is_refused(subjects, cho
         node[last] = value
     try:
         model = fitline.load(sealed(content, path))
-        assert model.predict(data).shape == model.extrapolates(data).shape == (3,)
+        assert model.predict(data).shape == (3,)
         if isinstance(model, fitline.Fit):
+            assert model.extrapolates(data).shape == (3,)
+        if hasattr(model, "se"):
             assert len(model.predict_interval(data)) == 3
     except fitline.FitlineError as error:
         assert len(str(error)) < 600

@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from fitline import __version__
 from fitline.cli.output import checked_output
 from fitline.cli.signals import stopping_on_signals
 from fitline.document.parts import printable
 from fitline.errors import FitlineError, FitlineWarning
+from fitline.version import __version__
 
 _COMMANDS = ("report", "fit", "compare", "select", "predict", "update", "describe", "examples")
 

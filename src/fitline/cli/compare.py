@@ -7,7 +7,7 @@ import click
 from fitline.atomic import refuse_inputs
 from fitline.cli.model import ModelArguments, holdout_options, model_arguments
 from fitline.cli.output import json_option, plot_option, show
-from fitline.models.compare import compare
+from fitline.results.compare import compare
 
 
 @click.command("compare")

@@ -7,7 +7,7 @@ from fitline.cli.output import json_option, plot_option, show
 from fitline.cli.reading import reading_options
 from fitline.data.options import ReadKeywords
 from fitline.data.source import open_table
-from fitline.models.describe import describe
+from fitline.output.describe import describe
 
 
 @click.command("describe")

@@ -4,17 +4,17 @@ from typing import Any
 
 import click
 
+from fitline.api import ols
 from fitline.atomic import refuse_inputs
-from fitline.cli.model import ModelArguments, holdout_options, model_arguments, se_option
+from fitline.cli.model import ModelArguments, by_option, holdout_options, model_arguments, se_option
 from fitline.cli.output import json_option, plot_option, save_option, show
-from fitline.inference.covariance import parse_errors
-from fitline.models.ols import ols
+from fitline.covariance.kind import covariance_type
 
 
 @click.command("fit")
 @model_arguments
 @se_option
-@click.option("--by", metavar="COL", multiple=True, help="Make one fit for each value of this column.")
+@by_option
 @click.option("--solver", type=click.Choice(["exact", "gd"]), default="exact", help="gd is gradient descent.")
 @click.option(
     "--learning-rate", type=float, help="The step of gradient descent, which otherwise picks its own."
@@ -41,11 +41,11 @@ def command(
     fitline fit example:auto_insurance
     fitline fit example:diabetes "y ~ bmi * sex + log(s5) + bp"
     """
-    if by and (check or save):
-        raise click.UsageError("--check and --save work on one model, so not with --by.")
+    if by and check:
+        raise click.UsageError("--check works on one model, so not with --by.")
     refuse_inputs([plot, save], model.table.paths)
     fit: Any = ols(
-        model.formula([*by, *parse_errors(se).required]),
+        model.formula([*by, *covariance_type(se).required]),
         model.table,
         weights=model.weights,
         frequency_weights=model.frequency_weights,

@@ -9,13 +9,13 @@ from typing import Any
 import click
 
 from fitline.cli.reading import reading_options
+from fitline.covariance.kind import covariance_type
 from fitline.data.options import ReadKeywords
 from fitline.data.source import open_table
 from fitline.data.table import Table
 from fitline.document.parts import printable
 from fitline.errors import FitlineError, listing
 from fitline.formula.terms import default_formula, terms_for
-from fitline.inference.covariance import parse_errors
 
 Command = Callable[..., Any]
 
@@ -98,11 +98,14 @@ def model_arguments(command: Command) -> Command:
 
 def _errors_kind(text: str) -> str:
     try:
-        return parse_errors(text).name
+        return covariance_type(text).name
     except FitlineError as error:
         raise click.BadParameter(printable(str(error))) from None
 
 
+by_option = click.option(
+    "--by", metavar="COL", multiple=True, help="Make one fit for each value of this column."
+)
 se_option = click.option(
     "--se",
     type=_errors_kind,
@@ -124,7 +127,11 @@ def holdout_options(default: float | None) -> Callable[[Command], Command]:
             help="The share of rows held out for testing.",
         ),
         click.option(
-            "--seed", type=click.IntRange(0), metavar="N", default=0, help="Chooses the rows held out."
+            "--seed",
+            type=click.IntRange(0),
+            metavar="N",
+            default=0,
+            help="Chooses the rows held out, and any folds.",
         ),
         click.option(
             "--no-shuffle", "shuffle", flag_value=False, default=True, help="Hold out the last rows."

@@ -10,7 +10,10 @@ from fitline.cli.reading import reading_options
 from fitline.data.options import ReadKeywords
 from fitline.document import numbers
 from fitline.document.parts import printable
-from fitline.models.saving.storage import load
+from fitline.fitting.group_prediction import new_group_table
+from fitline.fitting.model import Model
+from fitline.fitting.prediction import new_table
+from fitline.storage.files import read_file
 
 
 @click.command("predict")
@@ -47,13 +50,17 @@ def command(
     fitline predict model.json new.csv --interval prediction -o predicted.xlsx
     """
     from fitline.document.table_files import check_fits_a_sheet, table_format, write_csv, write_table
-    from fitline.models.predictions import Predictions
+    from fitline.output.predictions import Predictions
 
     if weights is not None and interval != "prediction":
         raise click.UsageError("--weights only matters to --interval prediction.")
     form = ".csv" if output is None else table_format(output)
-    loaded = load(model)
-    table = loaded.new_table(data, **reading)
+    loaded = read_file(model)
+    table = (
+        new_table(loaded, data, reading)
+        if isinstance(loaded, Model)
+        else new_group_table(loaded, data, reading)
+    )
     refuse_inputs([output], [Path(model).expanduser(), *table.paths])
     if form == ".xlsx":
         check_fits_a_sheet(

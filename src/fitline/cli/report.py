@@ -6,11 +6,11 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from fitline.api import ols
 from fitline.cli.model import ModelArguments, holdout_options, model_arguments, se_option
 from fitline.cli.output import show
+from fitline.covariance.kind import covariance_type
 from fitline.document.parts import printable
-from fitline.inference.covariance import parse_errors
-from fitline.models.ols import ols
 
 
 def _command_line(context: click.Context) -> str:
@@ -55,12 +55,12 @@ def command(model: ModelArguments, se: str, title: str | None, output: str, **ho
 
     check_destination(output, list(model.table.paths))
     fit = ols(
-        model.formula(list(parse_errors(se).required)),
+        model.formula(list(covariance_type(se).required)),
         model.table,
         weights=model.weights,
         frequency_weights=model.frequency_weights,
         se=se,
         **holdout,
     )
-    write_report(fit, output, title, _command_line(click.get_current_context()))
+    write_report(fit._model, output, title, _command_line(click.get_current_context()))
     show(printable(f"Wrote {output}: {fit.formula}"))

@@ -6,7 +6,7 @@ import click
 
 import fitline
 from fitline.atomic import refuse_inputs
-from fitline.cli.model import ModelArguments, model_arguments
+from fitline.cli.model import ModelArguments, by_option, holdout_options, model_arguments
 from fitline.cli.output import json_option, plot_option, save_option, show
 
 _PENALISED = ("alpha", "rule", "standardize")
@@ -62,7 +62,8 @@ def _folds(context: click.Context, option: click.Parameter, text: str | None) ->
 )
 @click.option("--groups", metavar="COL", help="Keep rows with the same value in one fold.")
 @click.option("--time", metavar="COL", help="Predict each fold from earlier rows only.")
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="Chooses the folds.")
+@by_option
+@holdout_options(None)
 @json_option
 @plot_option
 @save_option
@@ -70,6 +71,7 @@ def command(
     model: ModelArguments,
     method: str,
     keep: tuple[str, ...],
+    by: tuple[str, ...],
     as_json: bool,
     plot: str | None,
     save: str | None,
@@ -84,7 +86,11 @@ def command(
     function, own = _METHODS[method]
     options["standardize"] = False if options["standardize"] else None
     given = {name: value for name, value in options.items() if value is not None}
-    foreign = [name for name in given if name not in (*own, "folds", "groups", "time", "seed")]
+    foreign = [
+        name
+        for name in given
+        if name not in (*own, "folds", "groups", "time", "seed", "test_size", "shuffle")
+    ]
     if foreign := foreign + ["keep"] * bool(keep and "rule" not in own):
         flag = "no-standardize" if foreign[0] == "standardize" else foreign[0].replace("_", "-")
         raise click.UsageError(f"--{flag} does not apply to --method {method}.")
@@ -93,9 +99,9 @@ def command(
         given |= {"keep": keep} if method == "subset" else {"penalty_factors": dict.fromkeys(keep, 0)}
     refuse_inputs([plot, save], model.table.paths)
     columns = [given.get(name) for name in ("folds", "groups", "time")]
-    formula = model.formula([name for name in columns if isinstance(name, str) and name != "loo"])
+    formula = model.formula([*by, *(name for name in columns if isinstance(name, str) and name != "loo")])
     weights = {"weights": model.weights, "frequency_weights": model.frequency_weights}
-    result = getattr(fitline, function)(formula, model.table, **weights, **given)
+    result = getattr(fitline, function)(formula, model.table, by=by or None, **weights, **given)
     if save:
         result.save(save)
     if plot:

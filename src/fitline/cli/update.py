@@ -2,15 +2,15 @@
 
 import click
 
+from fitline.api import load
 from fitline.atomic import locked, refuse_inputs
 from fitline.cli.model import open_data, scheduler_option
 from fitline.cli.output import json_option, show
 from fitline.cli.reading import reading_options
 from fitline.data.options import ReadKeywords
 from fitline.errors import FitlineError
-from fitline.models.fit import Fit
-from fitline.models.saving.storage import load
-from fitline.models.updating import check_updatable
+from fitline.fitting.updating import check_updatable
+from fitline.results.fit import Fit
 
 
 @click.command("update")
@@ -43,10 +43,9 @@ def command(
     fit = load(model)
     if not isinstance(fit, Fit):
         raise FitlineError(
-            f"{model} cannot be updated exactly: its penalty or its terms were chosen for the old rows. "
-            "Fit all the rows again."
+            f"{model} holds a fit for each group, which cannot be updated. Fit all the rows again."
         )
-    check_updatable(fit)
+    check_updatable(fit._model)
     table = open_data(data, reading, scheduler)
     refuse_inputs([save or model], table.paths)
     updated = fit.update(table, weights=weights)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.covariance.meat import Meat
 from fitline.data.batch import Array
-from fitline.inference.meat import Meat
 
 
 def inverse_root(products: Array, floor: float) -> Array:

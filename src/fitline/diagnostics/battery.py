@@ -10,7 +10,7 @@ from fitline.diagnostics.normality import MAX_SHAPIRO, shapiro_wilk
 from fitline.diagnostics.replicates import MAX_GROUPS, replicates
 from fitline.diagnostics.spread import MAX_WHITE, SQUARES, Dependence, white
 from fitline.diagnostics.survey import Survey
-from fitline.inference.rows import FittedRows
+from fitline.estimation.rows import FittedRows
 from fitline.numerics.distributions import chi_squared_p_value, f_p_value
 
 QUESTIONS = {

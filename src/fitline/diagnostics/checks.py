@@ -4,21 +4,21 @@ docs/statistics.md gives the thresholds, and benchmarks/rates/checks.py measures
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from fitline.covariance.serial import MAX_LAGS
 from fitline.data.batch import Array, Kind
 from fitline.diagnostics import serial
 from fitline.diagnostics.curvature import Bend, bends, numeric_values
 from fitline.diagnostics.spread import STANDARD_SQUARES, on_predictor
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey
 from fitline.diagnostics.verdicts import Check, finding
-from fitline.formula.design import Design
+from fitline.fitting.model import Model
 from fitline.formula.syntax import quote
-from fitline.inference.covariance import MAX_LAGS, Errors
 from fitline.numerics.distributions import chi_squared_p_value
 
 _ALPHA = 0.01
@@ -41,14 +41,8 @@ def _p(value: float) -> str:
 class Examiner:
     """The checks that read the residuals."""
 
-    design: Design
+    model: Model
     survey: Survey
-    errors: Errors
-    weighted: bool
-    """Whether there are precision weights."""
-    lowest: dict[str, float]
-    """The least value of each number column."""
-    name_row: Callable[[int], str]
 
     def checks(self) -> list[Check]:
         outliers, shapes = self.outliers(), [self.linearity(), self.constant_variance(), self.normality()]
@@ -66,12 +60,14 @@ class Examiner:
     @cached_property
     def _logged(self) -> str:
         """The response's logarithm, if it has one."""
-        name = self.design.terms.response.plain
-        positive = name and self.design.terms.kinds[name] is Kind.NUMBER and self.lowest[name] > 0
+        name = self.model.design.terms.response.plain
+        positive = (
+            name and self.model.design.terms.kinds[name] is Kind.NUMBER and self.model.ranges[name][0] > 0
+        )
         return f"log({quote(name)})" if name and positive else ""
 
     def linearity(self) -> Check:
-        name, found = "linearity", bends(self.design, self.survey.sample)
+        name, found = "linearity", bends(self.model.design, self.survey.sample)
         if not found:
             verdict = "unclear" if self.survey.scale.df < 2 else "ok"
             return Check(
@@ -99,7 +95,7 @@ class Examiner:
         return finding(name, best.share / 0.1, summary, evidence, self._straightener(best, real))
 
     def _straightener(self, best: Bend, real: Sequence[Bend]) -> str:
-        terms, named = self.design.terms, next((bend for bend in real if bend.additions), None)
+        terms, named = self.model.design.terms, next((bend for bend in real if bend.additions), None)
         if not best.additions:
             if self._logged and self.survey.spread.rises_with_fitted > 0:
                 return f"Try {self._logged} as the response."
@@ -113,13 +109,13 @@ class Examiner:
 
     def constant_variance(self) -> Check:
         name, spread, sample = "constant variance", self.survey.spread, self.survey.sample
-        values = numeric_values(self.design, sample)
+        values = numeric_values(self.model.design, sample)
         # Each regression comes with what it is on, and how many of its kind are tried.
         tried = [
             (spread.on_design(STANDARD_SQUARES), "the predictors", 1),
             (
-                spread.on_fitted(STANDARD_SQUARES, self.weighted),
-                "the fitted values" + " or weights" * self.weighted,
+                spread.on_fitted(STANDARD_SQUARES, self.model.selection.has_precisions),
+                "the fitted values" + " or weights" * self.model.selection.has_precisions,
                 1,
             ),
             *(
@@ -145,7 +141,7 @@ class Examiner:
         rise = spread.rises_with_fitted / variation
         trend = f"{'grows' if rise > 0 else 'shrinks'} with the fitted values"
         summary = f"The residuals' spread {trend if abs(rise) > 0.6 else f'varies with {subject}'}"
-        if self.errors.kind != "classical":
+        if self.model.errors().errors.allows_uneven_variance:
             return Check(
                 name, "ok", f"{summary}. The errors allow for that; prediction intervals do not.", evidence
             )
@@ -183,20 +179,23 @@ class Examiner:
         return finding(name, size, f"The residuals {form}, so {harm}.", evidence, remedy)
 
     def _named(self, positions: Array) -> str:
-        names = [self.name_row(int(position)) for position in positions[:3]]
+        table = self.model.data("Naming a row")
+        names = [table.describe_row(int(at)).removesuffix(f" of {table.source}") for at in positions[:3]]
         rest = len(positions) - len(names)
         more = f" and {'at least ' * (len(positions) >= MOST_NOTABLE)}{rest:,} more" if rest else ""
         return ", ".join(names) + more
 
     def influence(self) -> Check:
-        name, lone = "influence", self.survey.lone_rows
+        name, at_one = "influence", self.survey.leverage_one_rows
         worst = self.survey.worst(MOST_NOTABLE)
         if self.survey.scale.df < 2 or math.isnan(largest := float(worst.cooks[0])):
             return Check(name, "unclear", "There are too few rows to leave one out.")
         evidence = f"The largest Cook's distance is {largest:.3g}, at {self._named(worst.positions[:1])}"
         evidence += f", whose leverage is {worst.leverages[0]:.3g}."
-        if lone:
-            evidence += f" {lone:,} row{' has' if lone == 1 else 's have'} leverage 1, and cannot be checked."
+        if at_one:
+            evidence += (
+                f" {at_one:,} row{' has' if at_one == 1 else 's have'} leverage 1, and cannot be checked."
+            )
         strong = (worst.cooks >= 1) | ((worst.cooks >= 0.5) & (np.abs(worst.student) >= 3))
         if not strong.any():
             return Check(name, "ok", "No single row decides the fit.", evidence)
@@ -246,11 +245,11 @@ class Examiner:
         if p_value >= _ALPHA or abs(rho) < 0.1:
             return self._passed(name, "Neighbouring rows' residuals are unrelated.", evidence)
         summary = f"Each residual {'resembles' if rho > 0 else 'opposes'} the one before it"
-        if self.errors.kind in ("cluster", "hac"):
+        if (errors := self.model.errors().errors).allows_dependence:
             return Check(
                 name,
                 "ok",
-                f"{summary}, which the {self.errors.kind} errors are meant to allow for.",
+                f"{summary}, which the {errors.kind} errors are meant to allow for.",
                 evidence,
             )
         # Andrews's bandwidth for Bartlett's kernel under a first-order autoregression.

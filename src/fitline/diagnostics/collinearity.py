@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fitline.covariance.meat import whitened_contrasts
 from fitline.data.batch import Array
 from fitline.formula.design import Design
 from fitline.inference.anova import kept_among, term_slots
-from fitline.inference.meat import whitened_contrasts
 from fitline.inference.wald import selecting
 from fitline.moments.moments import Moments, Origin
 from fitline.solvers.exact import solve
@@ -28,17 +28,6 @@ class Inflation:
     """vif ** (1 / (2 df)): how many times wider the other terms make this one's errors."""
 
 
-def column_squares(moments: Moments, centred: bool) -> Array:
-    """By slot, the weighted sum of squares about the mean, or about zero."""
-    dense = moments.response + 1
-    means, squares = moments.means(), moments.lengths**2
-    squares[0] = 0.0
-    squares[1:dense] = moments.centred(np.arange(1, dense)).products.diagonal()
-    squares[dense:] -= moments.weight * means[dense:] ** 2
-    squares = np.maximum(squares, 0.0)
-    return squares if centred else squares + moments.weight * means**2
-
-
 def _log_volume(solution: Solution, slots: Array) -> float:
     """The log determinant of these slots' block of the inverse of X'WX."""
     triangle: Any = np.linalg.qr(whitened_contrasts(solution, selecting(solution, slots)).T, mode="r")
@@ -51,7 +40,7 @@ def inflations(design: Design, moments: Moments, solution: Solution, centred: bo
         solution = solve(moments, np.append(constant, solution.slots))
     kept = solution.slots[solution.kept]
     variances = dict(zip(solution.slots.tolist(), solution.unit_variances.tolist(), strict=True))
-    squares, results = column_squares(moments, centred), []
+    squares, results = moments.column_squares(centred), []
     for term, slots in zip(design.terms.terms, term_slots(design), strict=True):
         own = kept_among(solution, slots)
         if not len(own):

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.diagnostics.auxiliary import project
-from fitline.diagnostics.survey import Sample
+from fitline.diagnostics.survey import SampledRows
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.syntax import quote
@@ -45,13 +45,13 @@ def _standardised(values: Array) -> Array:
     return centred / (np.abs(centred).max() or 1.0)
 
 
-def numeric_values(design: Design, sample: Sample) -> dict[Numeric, Array]:
+def numeric_values(design: Design, sample: SampledRows) -> dict[Numeric, Array]:
     """Each numeric predictor on the sample, centred and within -1 and 1."""
     evaluator = Evaluator(sample.batch, design.states)
     return {one: _standardised(evaluator.value(one.node)[0]) for one in design.terms.numerics[:-1]}
 
 
-def _candidates(design: Design, sample: Sample) -> Iterator[tuple[Bend, Array]]:
+def _candidates(design: Design, sample: SampledRows) -> Iterator[tuple[Bend, Array]]:
     fitted = _standardised(sample.points.fitted)
     if design.terms.terms:
         yield from ((Bend("the fitted values"), fitted**power) for power in (2, 3))
@@ -77,7 +77,7 @@ def _candidates(design: Design, sample: Sample) -> Iterator[tuple[Bend, Array]]:
             yield bend, simple[first] * simple[second]
 
 
-def bends(design: Design, sample: Sample) -> list[Bend]:
+def bends(design: Design, sample: SampledRows) -> list[Bend]:
     """Squares, cubes and products that the model lacks, the most promising first."""
     found = list(_candidates(design, sample))
     if not found:
@@ -95,9 +95,9 @@ def bends(design: Design, sample: Sample) -> list[Bend]:
         column = left[place] / math.sqrt(squares[place])
         effect = float(column @ (weights * residuals))
         share = min(effect**2 / squares[-1], 1 - 1e-15)
-        pull = column * weights / points.counts
-        freedom = np.maximum(1 - points.leverages - pull * column, 1e-6)
-        spread = math.sqrt(points.counts @ (pull * (residuals - effect * column) / freedom) ** 2)
+        scores = column * weights / points.counts
+        freedom = np.maximum(1 - points.leverages - scores * column, 1e-6)
+        spread = math.sqrt(points.counts @ (scores * (residuals - effect * column) / freedom) ** 2)
         results.append(
             replace(
                 found[place][0],

@@ -7,10 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.covariance.meat import FULL_LEVERAGE, Whitener
 from fitline.data.batch import Array
-from fitline.inference.meat import Whitener
-from fitline.inference.rows import FittedRows, Rows
-from fitline.inference.sandwich import FULL_LEVERAGE
+from fitline.estimation.rows import FittedRows, Rows
 from fitline.numerics.distributions import t_critical, t_p_value
 
 
@@ -25,8 +24,11 @@ class Scale:
 
     @classmethod
     def of(cls, fitted: FittedRows) -> "Scale":
-        solution, n = fitted.solution, fitted.moments.tally.observations
-        return cls(n, solution.rank, solution.residual_squares, fitted.selection.frequency)
+        estimate, solution = fitted.estimate, fitted.estimate.solution
+        left = (solution or estimate.goodness).residual_squares
+        return cls(
+            estimate.tally.observations, solution.rank if solution else 0, left, estimate.selection.frequency
+        )
 
     @property
     def df(self) -> int:
@@ -139,12 +141,12 @@ def influence(fitted: FittedRows, dfbetas: bool) -> Iterator[tuple[Array, dict[s
 
     def work(rows: Rows) -> tuple[Array, dict[str, Array]]:
         if root is None:
-            return rows.positions, Points.of(rows, rows.unit_leverages, scale).columns()
+            return rows.positions, Points.of(rows, solution.unit_leverages(rows.block), scale).columns()
         design = whiten(rows.block)
         points = Points.of(rows, design.unit_leverages, scale)
-        pull = points.student * np.sqrt(points.weights / points.counts / points.freedom)
+        scores = points.student * np.sqrt(points.weights / points.counts / points.freedom)
         with np.errstate(invalid="ignore"):
-            changes = design.times(root).T * pull
+            changes = design.times(root).T * scores
         return rows.positions, points.columns() | dict(zip(names, changes, strict=True))
 
     return fitted.map(work)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.covariance.meat import whitened_contrasts
 from fitline.data.batch import Array
 from fitline.diagnostics.influence import Points
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey
-from fitline.inference.meat import whitened_contrasts
 from fitline.inference.wald import selecting
 from fitline.solvers.solution import Solution
 
@@ -27,9 +27,9 @@ def smooth(x: Array, y: Array, counts: Array) -> tuple[Array, Array]:
     for place, at in enumerate(grid):
         gaps = x - at
         distances = np.abs(gaps)
-        reach = 1.001 * np.partition(distances, near)[near] or 1e-9 * distances.max()
-        inside = np.flatnonzero(distances < reach)
-        gaps, values = gaps[inside] / reach, y[inside]
+        half_width = 1.001 * np.partition(distances, near)[near] or 1e-9 * distances.max()
+        inside = np.flatnonzero(distances < half_width)
+        gaps, values = gaps[inside] / half_width, y[inside]
         weights = counts[inside] * (1 - np.abs(gaps * gaps * gaps)) ** 3
         weights /= weights.sum()
         centre = weights @ gaps
@@ -59,7 +59,7 @@ def quantiles(survey: Survey) -> Quantiles:
     """Every row if they are few. Else both tails exactly, and between them quantiles of the sample."""
     from scipy.special import betaincinv, ndtri
 
-    n, points = survey.scale.n - survey.lone_rows, _ordered(survey.sample.points)
+    n, points = survey.scale.n - survey.leverage_one_rows, _ordered(survey.sample.points)
     counts = points.counts
     if len(counts) > _MOST_QUANTILES:
         notable = _ordered(survey.notable)

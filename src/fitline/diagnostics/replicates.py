@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from fitline.data.batch import Array, Kind
+from fitline.estimation.rows import FittedRows, Rows
 from fitline.formula.design import as_coded
-from fitline.inference.rows import FittedRows, Rows
-from fitline.inference.totals import Grouped, Totals, grouped
+from fitline.numerics.hashing import scrambled
+from fitline.numerics.totals import Grouped, Totals, grouped
 
 MAX_GROUPS = 100_000
 
@@ -20,13 +21,6 @@ class Replicates:
     groups: int
     between: float
     """The part of the residual sum of squares that lies between the groups: the lack of fit."""
-
-
-def scrambled(bits: Array) -> Array:
-    """The SplitMix64 finaliser: a fixed one-to-one map of 64-bit integers that looks random."""
-    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> 31)
 
 
 def _fingerprints(rows: Rows, kinds: Mapping[str, Kind], codes: Mapping[str, Mapping[str, int]]) -> Array:

@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitline.covariance.meat import Whitened, Whitener
 from fitline.data.batch import Array
 from fitline.diagnostics.auxiliary import explained
 from fitline.diagnostics.influence import Points, Scale
-from fitline.inference.lagged import Lagged, Stretch
-from fitline.inference.meat import Whitened, Whitener
-from fitline.inference.rows import FittedRows, Rows
+from fitline.estimation.rows import FittedRows, Rows
+from fitline.numerics.lagged import Lagged, Stretch
 
 MAX_LAGS = 1000
 _EXACT_BELOW = 100
 
 
 @dataclass(frozen=True)
-class Echoes:
+class LaggedProducts:
     """By lag, from 0: the lagged residuals' products with the residuals and with the design, and last the
     sum of the hat matrix's entries that far from its diagonal.
     """
@@ -51,13 +51,13 @@ class Echoes:
         return np.concatenate([*sums, [shared @ (roots * earlier[:, 1])]])
 
 
-def echoes(fitted: FittedRows, lags: int) -> Echoes:
-    absorbed = fitted.solution.absorbed
-    return Echoes(lags, len(absorbed.weights) if absorbed else 0)
+def lagged_products(fitted: FittedRows, lags: int) -> LaggedProducts:
+    absorbed = fitted.estimate.solution.absorbed if fitted.estimate.solution else None
+    return LaggedProducts(lags, len(absorbed.weights) if absorbed else 0)
 
 
 def gather(fitted: FittedRows, lags: int) -> Stretch:
-    sums, whiten, scale = echoes(fitted, lags), Whitener(fitted.solution), Scale.of(fitted)
+    sums, whiten, scale = lagged_products(fitted, lags), Whitener(fitted.solution), Scale.of(fitted)
 
     def work(rows: Rows) -> Stretch:
         design = whiten(rows.block)
@@ -90,8 +90,10 @@ def durbin_watson_p_value(fitted: FittedRows, statistic: float) -> float:
     """The chance of a value this low on this design: exact for few rows, else by its mean and variance."""
     scale, fitted = Scale.of(fitted), replace(fitted, dense=True)
 
+    whiten = Whitener(fitted.solution)
+
     def weighted(rows: Rows) -> Array:
-        return rows.whitened if scale.frequency else rows.whitened * np.sqrt(rows.weights)[:, None]
+        return whiten(rows.block).dense() * (1.0 if scale.frequency else np.sqrt(rows.weights)[:, None])
 
     if scale.n < _EXACT_BELOW:
         parts = fitted.map(

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitline.covariance.meat import Meat, Whitened, Whitener
 from fitline.data.batch import Array
 from fitline.diagnostics.auxiliary import explained, project
 from fitline.diagnostics.influence import Points, Scale
-from fitline.inference.meat import Meat, Whitened
-from fitline.inference.rows import FittedRows, Rows
+from fitline.estimation.rows import FittedRows, Rows
 from fitline.numerics.distributions import chi_squared_p_value
 
 MAX_WHITE = 20
@@ -122,10 +122,13 @@ def on_predictor(points: Points, values: Array) -> Dependence:
 def white(fitted: FittedRows, centred: bool) -> Dependence:
     """On the squares and products of the columns. Those of whitened columns span the same space."""
     scale, length = Scale.of(fitted), math.sqrt(fitted.moments.weight)
+    whiten = Whitener(fitted.solution)
     first, second = np.triu_indices(scale.rank + (not centred))
 
     def work(rows: Rows) -> Array:
-        design = np.vstack([rows.whitened.T * length, np.ones((int(not centred), rows.block.size))])
+        design = np.vstack(
+            [whiten(rows.block).dense().T * length, np.ones((int(not centred), rows.block.size))]
+        )
         squares = (rows.residuals / scale.sigma) ** 2 * (1.0 if scale.frequency else rows.weights)
         products = np.zeros((len(first) + 2,) * 2)
         for start in range(0, rows.block.size, 1024):

@@ -7,25 +7,24 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.covariance.meat import Whitened, Whitener
 from fitline.data.batch import Array, Batch, Coded, Column
 from fitline.diagnostics.auxiliary import explained
 from fitline.diagnostics.influence import Points, Scale
 from fitline.diagnostics.normality import Shape
-from fitline.diagnostics.replicates import scrambled
-from fitline.diagnostics.serial import Echoes, echoes
+from fitline.diagnostics.serial import LaggedProducts, lagged_products
 from fitline.diagnostics.spread import SpreadSums
-from fitline.inference.cloud import Cloud
-from fitline.inference.goodness import Goodness
-from fitline.inference.lagged import Stretch
-from fitline.inference.meat import Whitened, Whitener
-from fitline.inference.rows import FittedRows, Rows
+from fitline.document.cloud import Cloud
+from fitline.estimation.rows import FittedRows, Rows
+from fitline.numerics.hashing import draws
+from fitline.numerics.lagged import Stretch
 
 MOST_NOTABLE = 100
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class SampledRows:
     """Rows picked by position alone, so the same however the data is cut; all of them, if they are few."""
 
     points: Points
@@ -34,7 +33,7 @@ class Sample:
     """The predictors' columns."""
 
     @classmethod
-    def joined(cls, parts: Sequence["_Picked"]) -> "Sample":
+    def joined(cls, parts: Sequence["_Picked"]) -> "SampledRows":
         designs = [part.design for part in parts]
         arrays = zip(*((one.within, one.codes, one.own) for one in designs), strict=True)
         within, codes, own = map(np.concatenate, arrays)
@@ -60,7 +59,7 @@ class Survey:
     powers: Array
     """The sums of the powers 0 to 4 of the Pearson residuals over sigma."""
     press: float
-    lone_rows: int
+    leverage_one_rows: int
     """How many rows have leverage 1."""
     bends: Array
     """The products of the fitted values' square and cube with each other, the residuals and the design."""
@@ -81,8 +80,8 @@ class Survey:
         return Shape.of(self.powers)
 
     @cached_property
-    def sample(self) -> Sample:
-        return Sample.joined(self.picked)
+    def sample(self) -> SampledRows:
+        return SampledRows.joined(self.picked)
 
     def worst(self, count: int) -> Points:
         """By Cook's distance. A row of leverage 1 has none, and comes last."""
@@ -110,7 +109,7 @@ def _notable(points: Points) -> Points:
 class _Surveyor:
     scale: Scale
     whiten: Whitener
-    echoes: Echoes
+    lagged_products: LaggedProducts
     predictors: tuple[str, ...]
     weighted: bool
     centre: float
@@ -135,7 +134,7 @@ class _Surveyor:
             len(free) - len(across),
             np.hstack([weighted @ bends.T, design.sums(weighted)]),
             SpreadSums.of(points, design, fitted, self.weighted),
-            self.echoes.stretch(points, design),
+            self.lagged_products.stretch(points, design),
             _notable(points),
             (
                 Cloud.of(points.fitted, points.pearson),
@@ -146,8 +145,7 @@ class _Surveyor:
         )
 
     def _picked(self, rows: Rows, points: Points, design: Whitened) -> tuple[_Picked, ...]:
-        draws = scrambled(rows.positions.astype(np.uint64) + np.uint64(1)) >> 11
-        chosen = np.flatnonzero(draws < self.share * 2.0**53)
+        chosen = np.flatnonzero(draws(rows.positions) < self.share)
         if not len(chosen):
             return ()
         places, columns = rows.block.places[chosen], {}
@@ -160,41 +158,44 @@ class _Surveyor:
         return Survey(
             first.powers + second.powers,
             first.press + second.press,
-            first.lone_rows + second.lone_rows,
+            first.leverage_one_rows + second.leverage_one_rows,
             first.bends + second.bends,
             first.spread + second.spread,
-            self.echoes.lagged.join(first.serial, second.serial),
+            self.lagged_products.lagged.join(first.serial, second.serial),
             _notable(Points.joined([first.notable, second.notable])),
             tuple(one + other for one, other in zip(first.clouds, second.clouds, strict=True)),
             first.picked + second.picked,
         )
 
 
-def why_no_residuals(fitted: FittedRows, goodness: Goodness) -> str:
+def why_no_residuals(fitted: FittedRows) -> str:
     """Why the residuals can say nothing, or "" if they can."""
-    moments, left = fitted.moments, fitted.solution.residual_squares
-    if goodness.df_residual <= 0:
+    scale, goodness, moments = Scale.of(fitted), fitted.estimate.goodness, fitted.estimate.moments
+    if scale.df <= 0:
         return "There are no more rows than coefficients, so there are no residuals to examine."
-    rounding = moments.rounding[moments.response] * math.sqrt(moments.total_squares(centred=False))
-    if not goodness.sigma > 0 or math.sqrt(left) <= rounding:
+    size = math.sqrt(max(goodness.total_squares, 0.0) + goodness.centred * goodness.weight * goodness.mean**2)
+    rounding = moments.rounding[moments.response] if moments else 1e-14
+    if math.isnan(goodness.r_squared) or math.sqrt(scale.residual_squares) <= rounding * size:
         return "The fit is perfect, so there are no residuals to examine."
     return ""
 
 
-def survey(fitted: FittedRows, goodness: Goodness) -> Survey:
-    moments, solution, selection = fitted.moments, fitted.solution, fitted.selection
-    fitted_squares = goodness.total_squares - solution.residual_squares
+def survey(fitted: FittedRows) -> Survey:
+    """Without a solution every leverage is 0, which serves for plots of the residuals and for no test."""
+    estimate, scale = fitted.estimate, Scale.of(fitted)
+    goodness, solution = estimate.goodness, estimate.solution
+    fitted_squares = goodness.total_squares - scale.residual_squares
     varies = goodness.df_model and fitted_squares > 1e-14 * goodness.total_squares
-    width = solution.direction_root.shape[1]
+    width = solution.unshifted_factor.shape[1] if solution else 0
     wanted = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1)), 5000, 3 * width)
     surveyor = _Surveyor(
-        Scale.of(fitted),
+        scale,
         Whitener(solution),
-        echoes(fitted, 1),
+        lagged_products(fitted, 1),
         tuple(fitted.design.terms.predictor_kinds),
-        selection.weights is not None and not selection.frequency,
-        float(moments.means()[moments.response]) if goodness.centred else 0.0,
-        math.sqrt(fitted_squares / moments.weight) if varies else math.inf,
-        wanted / moments.tally.rows,
+        estimate.selection.has_precisions,
+        goodness.mean if goodness.centred else 0.0,
+        math.sqrt(fitted_squares / goodness.weight) if varies else math.inf,
+        wanted / estimate.tally.rows,
     )
     return fitted.reduce(surveyor, surveyor.merge)

@@ -25,9 +25,9 @@ from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 
 from fitline.atomic import replacing
+from fitline.document.cloud import Cloud
 from fitline.document.text import printable
 from fitline.errors import FitlineError
-from fitline.inference.cloud import Cloud
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"

@@ -9,7 +9,7 @@ from scipy import sparse
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.estimators.base import LinearEstimator, check_number, penalties
-from fitline.inference.choice.sample import each_split
+from fitline.resampling.products import each_split
 from fitline.solvers.active_set import solver_for
 from fitline.solvers.elastic_net import Penalty, duality_gap, elastic_net_path, largest_alpha
 from fitline.solvers.products import Products

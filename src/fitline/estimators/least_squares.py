@@ -6,24 +6,24 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from fitline.covariance.classical import CLASSICAL
+from fitline.covariance.covariance import Covariance
 from fitline.data.batch import Array, Kind
 from fitline.data.matrix import array_names
 from fitline.errors import FitlineError
+from fitline.estimation.least_squares import ALLOWED_ERROR, least_squares
 from fitline.estimators.base import LinearEstimator
 from fitline.estimators.training import MATRIX_COLUMNS, Training
+from fitline.fitting.model import Model
 from fitline.formula.learn import checked_design
-from fitline.formula.selection import Selection
+from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.terms import additive_terms
-from fitline.inference.covariance import Covariance, parse_errors
-from fitline.inference.goodness import goodness
-from fitline.models.fit import Fit
-from fitline.models.problem import GIVEN_WEIGHTS
+from fitline.methods.ols import LeastSquaresEstimate
 from fitline.moments.moments import Moments, Origin
-from fitline.moments.summarise import summarise
+from fitline.results.fit import Fit
 from fitline.solvers.elastic_net import non_negative
 from fitline.solvers.exact import solve
 from fitline.solvers.from_moments import exact_root, matrix_products, minimum_norm
-from fitline.solvers.least_squares import ALLOWED_ERROR, least_squares, spans_constant
 from fitline.solvers.products import EPSILON
 from fitline.solvers.ridge import ridge_path
 from fitline.solvers.solution import Solution
@@ -31,7 +31,7 @@ from fitline.solvers.solution import Solution
 _WIDE_MOMENT_COLUMNS = 200
 _DENSIFIED_CELLS = 1 << 22
 _DENSIFIED_WORK = 1 << 30
-_DEPTH_FOR_ONE_PASS = 3
+_PRECISION_FOR_ONE_PASS = 3
 
 
 class LinearRegression(LinearEstimator):
@@ -72,7 +72,7 @@ class LinearRegression(LinearEstimator):
         data = data if data.dense else replace(data, x=data.x.toarray())
         with data.naming_gaps():
             if used <= columns:
-                return self._adopt(data, _by_target(data, _DEPTH_FOR_ONE_PASS))
+                return self._adopt(data, _by_target(data, _PRECISION_FOR_ONE_PASS))
             if data.targets == 1:
                 return self._adopt(data, *zip(_refined(data, 0), strict=True))
             moments = _by_target(data, 1)
@@ -95,7 +95,7 @@ class LinearRegression(LinearEstimator):
             raise FitlineError(f"y has {data.targets} targets, and the earlier rows had {len(earlier)}.")
         data = data if data.dense else replace(data, x=data.x.toarray())
         with data.naming_gaps():
-            moments = _by_target(data, _DEPTH_FOR_ONE_PASS)
+            moments = _by_target(data, _PRECISION_FOR_ONE_PASS)
         if earlier is None:
             return self._adopt(data, moments)
         weighted = self._weighted
@@ -125,20 +125,11 @@ class LinearRegression(LinearEstimator):
         terms = additive_terms(
             response, names, (Kind.NUMBER,) * (len(names) + 1), bool(solution.slots[0] == 0)
         )
-        design = checked_design(terms, {}, {})
-        quality = goodness(moments, solution, spans_constant(design, moments, solution))
-        return Fit(
-            design=design,
-            selection=Selection(GIVEN_WEIGHTS if self._weighted else None),
-            moments=moments,
-            line=solution.line,
-            coef=solution.coef.copy(),
-            table=None,
-            positional=True,
-            solution=solution,
-            goodness=quality,
-            covariance=Covariance(parse_errors("classical"), solution, quality),
+        selection = Selection(GIVEN_WEIGHTS if self._weighted else None)
+        estimate = LeastSquaresEstimate.of_least_squares(
+            checked_design(terms, {}, {}), selection, moments, solution
         )
+        return Fit(Model(estimate, Covariance(CLASSICAL, estimate), array_columns=names))
 
     @property
     def coef_se_(self) -> Array:
@@ -226,25 +217,25 @@ class LinearRegression(LinearEstimator):
 
 def _refined(data: Training, target: int) -> tuple[Moments, Solution]:
     alone = data if data.targets == 1 else replace(data, y=data.y[:, [target]])
-    return least_squares(alone.design, alone.table, alone.selection)
+    return least_squares(alone.sample)
 
 
-def _by_target(data: Training, depth: int) -> list[Moments]:
+def _by_target(data: Training, precision: int) -> list[Moments]:
     """The moments of X with each target, from one pass."""
-    joint, columns = summarise(data.design, data.table, data.selection, depth), data.x.shape[1]
+    joint, columns = data.sample.moments(precision), data.x.shape[1]
     data.refuse_gaps(joint)
     return [_among(joint, np.append(np.arange(columns + 1), columns + 1 + t)) for t in range(data.targets)]
 
 
 def _among(moments: Moments, slots: Array) -> Moments:
-    """The moments of some dense slots, the last as the response. Deep moments have no anchor to undo."""
+    """The moments of some dense slots, the last as the response. Deep moments have no pilot to undo."""
     tally = moments.tally
     return replace(
         moments,
         products=moments.among(slots),
         origin=Origin(moments.origin.shift[slots], np.zeros(len(slots))),
-        noise=moments.noise[slots],
-        jitter=moments.jitter[slots],
+        product_error=moments.product_error[slots],
+        column_error=moments.column_error[slots],
         rounding=moments.rounding[slots],
         tally=replace(tally, lowest=tally.lowest[slots[1:] - 1], highest=tally.highest[slots[1:] - 1]),
     )

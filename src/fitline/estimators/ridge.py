@@ -12,11 +12,11 @@ from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.estimators.base import LinearEstimator, penalties
 from fitline.estimators.training import Training
-from fitline.inference.choice.ridge_left_out import left_out_errors
-from fitline.inference.choice.sample import each_split
+from fitline.resampling.products import each_split
 from fitline.solvers.elastic_net import Penalty, elastic_net_path
 from fitline.solvers.products import Products
 from fitline.solvers.ridge import ridge_path
+from fitline.solvers.ridge_left_out import left_out_errors
 
 
 def _solved(products: Products, alphas: Array) -> Array:

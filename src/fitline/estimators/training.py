@@ -13,15 +13,12 @@ from sklearn.utils import assert_all_finite
 from fitline.data.batch import Array, Column, Kind
 from fitline.data.matrix import MatrixTable, array_names
 from fitline.errors import FitlineError
-from fitline.formula.design import Design
-from fitline.formula.learn import learn
-from fitline.formula.selection import Selection
+from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.terms import additive_terms
-from fitline.inference.choice.folds import MAX_FOLDS, Listed
-from fitline.inference.choice.splits import fold_moments
-from fitline.models.problem import GIVEN_WEIGHTS
 from fitline.moments.moments import Moments
-from fitline.moments.summarise import summarise
+from fitline.moments.sample import Sample
+from fitline.resampling.fold_moments import fold_moments
+from fitline.resampling.folds import MAX_FOLDS, Listed
 from fitline.solvers.from_moments import matrix_products
 from fitline.solvers.products import Products, RowProducts, row_products
 
@@ -62,16 +59,12 @@ class Training:
     def _target_names(self) -> list[str]:
         return [*(f"y{number}" for number in range(1, self.targets)), "y"]
 
-    @property
-    def selection(self) -> Selection:
-        return Selection(None if self.weights is None else GIVEN_WEIGHTS)
-
     @cached_property
-    def design(self) -> Design:
+    def sample(self) -> Sample:
         """The last target on X and the other targets, whose moments so hold those of every target."""
         names = (*array_names(self.x.shape[1]), *self._target_names[:-1])
         terms = additive_terms("y", names, (Kind.NUMBER,) * (len(names) + 1), self.intercept)
-        return learn(terms, self.table, self.selection)
+        return Sample.of(self.table, terms, Selection(None if self.weights is None else GIVEN_WEIGHTS))
 
     def rows(self, picked: Array) -> "Training":
         weights = None if self.weights is None else self.weights[picked]
@@ -115,7 +108,7 @@ class Training:
         """A matrix of products if there are no more columns than rows or `widest`, else the rows."""
         if self._by_moments(widest):
             with self.naming_gaps():
-                moments = summarise(self.design, self.table, self.selection, 0)
+                moments = self.sample.moments()
             self.refuse_gaps(moments)
             return self._of_moments(moments, self.intercept)
         products = self.row_products()
@@ -137,7 +130,7 @@ class Training:
             each = ((self.rows(train).products(), centred.rows(test).row_products()) for train, test in pairs)
             return self.products(), len(pairs), each
         with self.naming_gaps():
-            moments = fold_moments(self.design, self.table, self.selection, Listed(len(pairs), "", labels), 0)
+            moments = fold_moments(self.sample, Listed(len(pairs), "", labels), 0)
             self.refuse_gaps(moments.total)
         summed = (
             (self._of_moments(split.train, self.intercept), self._of_moments(split.test, True))

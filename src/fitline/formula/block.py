@@ -53,6 +53,12 @@ class Block:
         """The counted rows of an array whose last axis spans the batch."""
         return values if self.rows is None else values[..., self.rows]
 
+    def response(self) -> Array:
+        return self.pick(self.strips[-1][-1]).astype(np.float64)
+
+    def row_weights(self) -> Array:
+        return np.ones(self.size) if self.weights is None else self.pick(self.weights).astype(np.float64)
+
     def only(self, rows: Array) -> "Block":
         return replace(self, rows=rows)
 

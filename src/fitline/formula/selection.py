@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Kind, is_missing
 from fitline.errors import RowError
+from fitline.formula.block import Block
+
+GIVEN_WEIGHTS = "(weights)"
+"""The column name of weights passed as a vector."""
 
 
-@dataclass(frozen=True, slots=True)
-class Chosen:
+class UsedRows(NamedTuple):
     rows: Array | None
     """Ascending places in the batch, or None for all."""
     dropped: Counter[str]
@@ -27,6 +31,17 @@ class Selection:
     """Further columns, such as clusters, that a row must have."""
     subset: Callable[[Batch], Array] | None = None
     """A mask of the rows to consider at all, such as the training rows. The rest are not counted."""
+
+    @property
+    def has_precisions(self) -> bool:
+        return self.weights is not None and not self.frequency
+
+    def within(self, mask: Callable[[Batch], Array]) -> "Selection":
+        outer = self.subset
+        return replace(self, subset=mask if outer is None else lambda batch: outer(batch) & mask(batch))
+
+    def weighing(self, batch: Batch, block: Block) -> Block:
+        return block if self.weights is None else replace(block, weights=batch.numbers(self.weights))
 
     def wanted(self, kinds: Mapping[str, Kind]) -> Mapping[str, Kind]:
         """The columns to read, given those of the formula."""
@@ -44,7 +59,7 @@ class Selection:
             return False
         return self.weights is None or bool(batch.numbers(self.weights).min() > 0)
 
-    def choose(self, batch: Batch, kinds: Mapping[str, Kind]) -> Chosen:
+    def choose(self, batch: Batch, kinds: Mapping[str, Kind]) -> UsedRows:
         """The rows with every value present and a positive weight. An infinite value is an error."""
         wanted = self.wanted(kinds)
         keep = None if self.subset is None else self.subset(batch)
@@ -60,7 +75,7 @@ class Selection:
             keep = np.ones(batch.size, bool) if keep is None else keep.copy()
             keep[places] = False
             keep[self._cleared(batch, wanted, places, dropped)] = True
-        return Chosen(None if keep is None else np.flatnonzero(keep), dropped)
+        return UsedRows(None if keep is None else np.flatnonzero(keep), dropped)
 
     def _cleared(
         self, batch: Batch, wanted: Mapping[str, Kind], places: Array, dropped: Counter[str]

@@ -1,19 +1,18 @@
 """Analysis of variance, from the moments."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from fitline.covariance.covariance import Covariance, covariance
+from fitline.covariance.meat import MAX_JOINT
 from fitline.data.batch import Array
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, check_choice
+from fitline.fitting.model import Model
 from fitline.formula.design import Design
 from fitline.inference.averaged import averaged_contrasts
-from fitline.inference.covariance import Covariance, covariance
-from fitline.inference.meat import MAX_JOINT
-from fitline.inference.rows import FittedRows
 from fitline.inference.wald import effects, selecting
 from fitline.moments.moments import Moments
 from fitline.numerics.distributions import f_p_value
@@ -48,16 +47,22 @@ def kept_among(solution: Solution, slots: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Anova:
-    design: Design
-    moments: Moments
-    covariance: Covariance
-    rows: Callable[[], FittedRows]
-    """Needed only for robust errors, where an aliased column comes back once another is left out."""
+    model: Model
     _covariances: dict[bytes, Covariance] = field(default_factory=dict)
 
-    def table(self, kind: int) -> list[TermTest]:
+    @cached_property
+    def moments(self) -> Moments:
+        return self.model.least_squares("ANOVA")[0]
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        self.model.least_squares("ANOVA")
+        return self.model.errors()
+
+    def table(self, kind: int = 2) -> list[TermTest]:
+        check_choice("type", kind, (1, 2, 3))
         solution, df = self.covariance.solution, self.covariance.goodness.df_residual
-        tests = (self._sequential, self._hierarchical, self._averaged)[kind - 1]()
+        tests = (self._sequential, self._hierarchical, self._averaged)[int(kind) - 1]()
         return [*tests, TermTest("Residuals", df, solution.residual_squares, math.nan, math.nan)]
 
     def conditional(self, label: str, tested: Array, absent: Array = _NONE) -> TermTest:
@@ -87,7 +92,7 @@ class Anova:
         return self._test(label, len(kept), squares, statistic)
 
     def _sequential(self) -> list[TermTest]:
-        terms, slots, solution = self.design.terms.terms, self._slots, self.covariance.solution
+        terms, slots, solution = self.model.design.terms.terms, self._slots, self.covariance.solution
         if len(terms) <= _FEW or solution.rank > MAX_JOINT:
             return [
                 self.conditional(term.label, slots[index], np.concatenate([_NONE, *slots[index + 1 :]]))
@@ -106,7 +111,7 @@ class Anova:
         return tests
 
     def _hierarchical(self) -> list[TermTest]:
-        terms = self.design.terms.terms
+        terms = self.model.design.terms.terms
         members = [set(term.variables) for term in terms]
         products = [(found, own) for found, own in zip(members, self._slots, strict=True) if len(found) > 1]
         return [
@@ -115,7 +120,7 @@ class Anova:
         ]
 
     def _averaged(self) -> list[TermTest]:
-        design, tests = self.design, []
+        design, tests = self.model.design, []
         intercept: list[int | None] = [None] * design.terms.intercept
         for index in [*intercept, *range(len(design.terms.terms))]:
             label = "Intercept" if index is None else design.terms.terms[index].label
@@ -147,10 +152,10 @@ class Anova:
 
     @cached_property
     def _slots(self) -> list[Array]:
-        return term_slots(self.design)
+        return term_slots(self.model.design)
 
     def _without(self, *slots: Array) -> Array:
-        return self.design.slots[~np.isin(self.design.slots, np.concatenate(slots))]
+        return self.model.design.slots[~np.isin(self.model.design.slots, np.concatenate(slots))]
 
     def _residual_squares(self, slots: Array) -> float:
         return (
@@ -167,9 +172,9 @@ class Anova:
         slots, kept = solution.slots, solution.kept
         if kept.all():
             return _NONE
-        if solution.absorbed or not self.design.terms.intercept:
+        if solution.absorbed or not self.model.design.terms.intercept:
             return slots
-        directions, lengths = solution.directions[0], moments.lengths[slots]
+        directions, lengths = solution.inverse_factor[0], moments.lengths[slots]
         shares = directions @ (directions.T @ moments.among(slots)[0][np.ix_(kept, ~kept)])
         used = (np.abs(shares) * lengths[kept, None] > 1e-11 * lengths[~kept]).any(axis=1)
         return np.append(slots[kept][used], slots[~kept])
@@ -183,10 +188,10 @@ class Anova:
         kept = np.sort(solution.slots[solution.kept])
         if np.array_equal(kept, np.sort(own.solution.slots[own.solution.kept])):
             return own
+        reordered = replace(own.estimate, solution=solution)
         if own.sandwich is None:
-            return replace(own, solution=solution)
+            return replace(own, estimate=reordered)
         if (key := kept.tobytes()) not in self._covariances:
-            self._covariances[key] = covariance(
-                own.errors, replace(self.rows(), solution=solution), own.goodness
-            )
+            table = self.model.data("A robust test among aliased terms")
+            self._covariances[key] = covariance(own.errors, table, reordered)
         return self._covariances[key]

@@ -1,19 +1,41 @@
 """Reading x off a fitted straight line, from a measured y."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from fitline.covariance.covariance import Covariance
 from fitline.data.batch import Array, Batch
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, check_whole
+from fitline.fitting.model import Model
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.inverse import invert
-from fitline.inference.covariance import Covariance
 from fitline.numerics.distributions import t_critical
 
 
-def calibrate(
+def calibration(model: Model, y: Any, level: float, replicates: int, weights: Any) -> dict[str, Array]:
+    covariance = model.errors("calibration")
+    check_whole("replicates", replicates, 1, 10**9)
+    model.require_convergence("Calibration")
+    if weights is None and model.selection.has_precisions:
+        raise FitlineError(
+            "The fit is weighted, so calibration needs each measurement's weight. Pass weights=."
+        )
+    try:
+        measured = np.array(y, np.float64, ndmin=1)
+        precisions = np.broadcast_to(np.array(1 if weights is None else weights, np.float64), measured.shape)
+    except (TypeError, ValueError):
+        raise FitlineError(
+            "y must be a number or a list of them, and weights one number or one for each."
+        ) from None
+    if measured.ndim > 1 or np.isinf(measured).any() or (precisions <= 0).any():
+        raise FitlineError("y must be a finite number or a list of them, and each weight above 0.")
+    return _inverted(model.design, covariance, model.ranges, measured, precisions * replicates, level)
+
+
+def _inverted(
     design: Design,
     covariance: Covariance,
     ranges: Mapping[str, tuple[float, float]],
@@ -66,22 +88,24 @@ def _on_line(covariance: Covariance, y: Array, weights: Array, level: float) -> 
     The interval holds every x whose prediction interval covers y, whose variance is sigma² / weight.
     """
     solution = covariance.solution
-    level_at_shift, slope = solution.line.weights[0, :2]
+    level_at_shift, slope = solution.predictor.weights[0, :2]
     if not solution.kept.all() or slope == 0:
         raise FitlineError(
             "The line is flat, so y says nothing about x. Calibrate over a range where y changes."
         )
     # Rows for the constant and for x less its shift, so that a large offset in x costs no digits.
     directions = np.zeros((2, solution.rank))
-    directions[solution.slots] = solution.directions[0]
+    directions[solution.slots] = solution.inverse_factor[0]
     (at_shift, crossed), (_, of_slope) = covariance.of_directions(directions)
-    shift, critical = solution.line.shift, t_critical(level, covariance.df) ** 2
+    shift, critical = solution.predictor.shift, t_critical(level, covariance.df) ** 2
     offset = (y - shift[-1] - level_at_shift) / slope
     variance = covariance.goodness.sigma**2 / weights + at_shift + offset * (2 * crossed + offset * of_slope)
     steepness, lean = slope**2 - critical * of_slope, critical * (crossed + offset * of_slope)
     if steepness <= 0:  # The slope cannot be told from zero at this level.
-        middle, reach = offset, np.inf
+        middle, half_width = offset, np.inf
     else:
         middle = offset + lean / steepness
-        reach = np.sqrt(lean**2 + steepness * critical * variance) / steepness
-    return shift[1] + np.array([offset, middle - reach, middle + reach]), np.sqrt(variance) / abs(slope)
+        half_width = np.sqrt(lean**2 + steepness * critical * variance) / steepness
+    return shift[1] + np.array([offset, middle - half_width, middle + half_width]), np.sqrt(variance) / abs(
+        slope
+    )

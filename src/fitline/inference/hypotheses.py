@@ -1,25 +1,21 @@
-"""Linear hypotheses written as text, such as "area = 2 * rooms, age = 0", and their joint test."""
+"""The joint test of linear hypotheses."""
 
 import math
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import NoReturn
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
+from fitline.covariance.meat import whitened_contrasts
 from fitline.data.batch import Array
-from fitline.errors import FitlineError, suggestion
-from fitline.formula.design import Design
-from fitline.inference.covariance import Covariance
-from fitline.inference.meat import whitened_contrasts
+from fitline.document import numbers
+from fitline.document.parts import Facts, Grid, Part, Printable
+from fitline.errors import FitlineError
+from fitline.fitting.model import Model
+from fitline.inference.hypothesis_text import HypothesisParser
 from fitline.inference.wald import check_joint, effects
 from fitline.numerics.distributions import f_p_value
-
-MAX_NESTING = 40
-_NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_ENDINGS = "+-*/()=,;\n"
 
 
 @dataclass(frozen=True)
@@ -31,164 +27,41 @@ class Restriction:
     std_error: float
 
 
-@dataclass(frozen=True)
-class JointTest:
+@dataclass(frozen=True, repr=False)
+class HypothesisTest(Printable):
+    """What `fit.test` returns.
+
+    >>> import fitline
+    >>> result = fitline.ols("Y ~ X", "example:auto_insurance").test("X = 3")
+    >>> result.df, result.df_denominator, round(result.p_value, 4)
+    (1, 61, 0.0383)
+    """
+
     restrictions: tuple[Restriction, ...]
     statistic: float
     """F; for one restriction, the square of t."""
     df: int
     df_denominator: int
     p_value: float
+    errors: str
 
+    def to_dict(self) -> dict[str, Any]:
+        return numbers.plain(asdict(self))
 
-def _squeezed(text: str) -> tuple[str, list[int]]:
-    """Text without what does not change a term's name, and where each character came from."""
-    found = list(re.finditer(r"\*\*|\n|[^\s`]", text))
-    return "".join("^" if one[0] == "**" else one[0] for one in found), [one.start() for one in found]
-
-
-class _Reader:
-    """Values are vectors with an entry for each coefficient, and a last one for the constant."""
-
-    def __init__(self, text: str, design: Design) -> None:
-        self.given = text
-        self.text, self.origins = _squeezed(text)
-        self.labels = [column.label for column in design.columns]
-        self.at = self.nesting = 0
-        self.names: dict[str, list[int]] = {}
-        self.terms: dict[str, list[int]] = {}
-        for place, column in enumerate(design.columns):
-            self.names.setdefault(_squeezed(column.label)[0], []).append(place)
-            if column.term is not None:
-                self.terms.setdefault(_squeezed(design.terms.terms[column.term].label)[0], []).append(place)
-        if design.terms.intercept:
-            self.names.setdefault("(Intercept)", [0])
-        self.lengths = sorted({len(name) for name in (*self.names, *self.terms)}, reverse=True)
-
-    def fail(self, problem: str, remedy: str = 'Write, for example, "x = 0" or "x = 2 * z".') -> NoReturn:
-        raise FitlineError(f"The hypothesis {self.given[:200]!r} {problem}. {remedy}")
-
-    def take(self, signs: str) -> str:
-        sign = self.text[self.at : self.at + 1]
-        self.at += bool(sign and sign in signs)
-        return sign if sign in signs else ""
-
-    def written(self, start: int, stop: int) -> str:
-        end = self.origins[stop] if stop < len(self.origins) else len(self.given)
-        return self.given[self.origins[start - 1] + 1 if start else 0 : end].strip()
-
-    def name(self) -> str:
-        """The longest name of a coefficient or a term that stands here."""
-        for length in self.lengths:
-            end = self.at + length
-            name, after = self.text[self.at : end], self.text[end : end + 1]
-            if (name in self.names or name in self.terms) and after in _ENDINGS:
-                return name
-        return ""
-
-    def equations(self) -> list[tuple[str, Array]]:
-        found: list[tuple[str, Array]] = []
-        while self.at < len(self.text):
-            if self.take(",;\n"):
-                continue
-            found += self.whole_term() or self.chain()
-            check_joint(len(found))
-            if self.at < len(self.text) and not self.take(",;\n"):
-                self.fail(f"has an unexpected {self.text[self.at]!r}")
-        return found
-
-    def whole_term(self) -> list[tuple[str, Array]]:
-        """A factor or a polynomial, alone or set to 0, means each of its coefficients."""
-        name = self.name()
-        ending = re.compile(r"(==?0)?(?=$|[,;\n])").match(self.text, self.at + len(name))
-        if not name or name in self.names or not ending:
-            return []
-        self.at = ending.end()
-        check_joint(len(self.terms[name]))
-        return [(f"{self.labels[place]} = 0", self.unit(place)) for place in self.terms[name]]
-
-    def chain(self) -> list[tuple[str, Array]]:
-        sides = []
-        while True:
-            start, value = self.at, self.sum()
-            sides.append((self.written(start, self.at), value))
-            if not self.take("="):
-                break
-            self.take("=")
-        if len(sides) == 1:
-            sides.append(("0", 0 * self.unit(-1)))
-        return [(f"{left} = {right}", a - b) for (left, a), (right, b) in pairwise(sides)]
-
-    def unit(self, place: int) -> Array:
-        return np.eye(1, len(self.labels) + 1, place % (len(self.labels) + 1))[0]
-
-    def sum(self) -> Array:
-        value = self.product()
-        while sign := self.take("+-"):
-            value = value + self.product() * (1 if sign == "+" else -1)
-        return value
-
-    def product(self) -> Array:
-        value = self.atom()
-        while (sign := self.take("*/")) or (not value[:-1].any() and self.name()):
-            other = self.atom()
-            if other[:-1].any() and (sign == "/" or value[:-1].any()):
-                self.fail("is not linear", "Multiply and divide coefficients only by numbers.")
-            if sign == "/" and not other[-1]:
-                self.fail("divides by zero")
-            value = (
-                value / other[-1]
-                if sign == "/"
-                else other * value[-1]
-                if other[:-1].any()
-                else value * other[-1]
-            )
-        return value
-
-    def atom(self) -> Array:
-        sign = 1.0
-        while not self.name() and (found := self.take("+-")):
-            sign *= 1 if found == "+" else -1
-        name, number = self.name(), _NUMBER.match(self.text, self.at)
-        if name and not (number and len(number[0]) >= len(name) and not self.quoted()):
-            self.at += len(name)
-            return sign * self.unit(self.place_of(name))
-        if number:
-            self.at = number.end()
-            return sign * float(number[0]) * self.unit(-1)
-        if not self.take("("):
-            self.unknown()
-        self.nesting += 1
-        if self.nesting > MAX_NESTING:
-            self.fail(f"has brackets more than {MAX_NESTING} deep")
-        value = self.sum()
-        self.nesting -= 1
-        return sign * value if self.take(")") else self.fail("lacks a closing bracket")
-
-    def quoted(self) -> bool:
-        return self.given[: self.origins[self.at]].endswith("`")
-
-    def place_of(self, name: str) -> int:
-        if name not in self.names:
-            example = self.labels[self.terms[name][0]]
-            self.fail(
-                f"uses the whole term {name} in arithmetic", f"Name one coefficient, such as {example}."
-            )
-        places = self.names[name]
-        written = self.written(self.at - len(name), self.at).strip("`")
-        exact = [place for place in places if self.labels[place] == written]
-        if len(places) > 1 and len(exact) != 1:
-            self.fail(f"names {written}, which could be several terms", "Spell it as in fit.terms.")
-        return (exact or places)[0]
-
-    def unknown(self) -> NoReturn:
-        word = re.compile(r"(?:\[.*?\]|\(.*?\)|[^-+*/()=,;\n<>])*").match(self.text, self.at)
-        if not word or not word[0]:
-            self.fail("lacks a term or a number")
-        name = self.written(self.at, word.end()).strip("`")
-        if name in self.labels:
-            self.fail("is not an equation", "Hypotheses are two-sided and use =.")
-        self.fail(f"names {name[:60]!r}, which is not a term of the model", suggestion(name, self.labels))
+    def _parts(self) -> list[Part]:
+        rows = [
+            [one.hypothesis, numbers.number(one.estimate), numbers.number(one.std_error)]
+            for one in self.restrictions
+        ]
+        f_test = f"{numbers.number(self.statistic)} on {self.df:,} and {self.df_denominator:,} df"
+        if math.isnan(self.statistic):
+            result = "undefined: these errors leave no variance, or too little, to test against"
+        else:
+            result = f"{f_test}, p {numbers.p_value(self.p_value)}"
+        return [
+            Grid(["hypothesis", "left - right", "std error"], rows),
+            Facts([("F", result), ("Errors", self.errors)]),
+        ]
 
 
 def _independent(rows: Array) -> Array:
@@ -206,10 +79,16 @@ def _independent(rows: Array) -> Array:
     return np.sort(order[:rank])
 
 
-def joint_test(hypotheses: Sequence[str], design: Design, covariance: Covariance) -> JointTest:
+def joint_test(model: Model, hypotheses: Sequence[Any]) -> HypothesisTest:
+    design, covariance = model.design, model.errors("tests")
+    if not all(isinstance(text, str) for text in hypotheses):
+        raise FitlineError('Write hypotheses as text, as in fit.test("x = 2 * z").')
+    model.require_convergence("A test")
     solution = covariance.solution
     with np.errstate(all="ignore"):
-        equations = [equation for text in hypotheses for equation in _Reader(text, design).equations()]
+        equations = [
+            equation for text in hypotheses for equation in HypothesisParser(text, design).equations()
+        ]
     if not equations:
         raise FitlineError('There is no hypothesis to test. Write, for example, "x = 0" or "x = 2 * z".')
     check_joint(len(equations))
@@ -229,4 +108,6 @@ def joint_test(hypotheses: Sequence[str], design: Design, covariance: Covariance
     statistic = effects(solution, contrasts[chosen], targets[chosen]).statistic(covariance)
     restrictions = map(Restriction, (text for text, _ in equations), gaps.tolist(), errors.tolist())
     p_value = math.nan if math.isnan(statistic) else float(f_p_value(statistic, len(chosen), covariance.df))
-    return JointTest(tuple(restrictions), statistic, len(chosen), covariance.df, p_value)
+    return HypothesisTest(
+        tuple(restrictions), statistic, len(chosen), covariance.df, p_value, covariance.description
+    )

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.covariance.covariance import Covariance
+from fitline.covariance.meat import MAX_JOINT, whitened_contrasts
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
-from fitline.inference.covariance import Covariance
-from fitline.inference.meat import MAX_JOINT, whitened_contrasts
 from fitline.solvers.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)
-class Effects:
+class OrthonormalEffects:
     """Restrictions made orthonormal in turn. A squared effect is the sum of squares that one of them adds."""
 
     directions: Array
@@ -23,13 +23,13 @@ class Effects:
         return float(np.mean(covariance.standardised(self.directions, self.effects)[given:] ** 2))
 
 
-def effects(solution: Solution, contrasts: Array, targets: Array | float = 0.0) -> Effects:
+def effects(solution: Solution, contrasts: Array, targets: Array | float = 0.0) -> OrthonormalEffects:
     """For independent restrictions `contrasts` @ coef = `targets`, with a column for each kept one."""
     from scipy.linalg import solve_triangular
 
     directions, triangle = np.linalg.qr(whitened_contrasts(solution, contrasts).T)
     gaps = contrasts @ solution.coef[solution.kept] - targets
-    return Effects(directions.T, solve_triangular(triangle, gaps, trans="T"))
+    return OrthonormalEffects(directions.T, solve_triangular(triangle, gaps, trans="T"))
 
 
 def selecting(solution: Solution, slots: Array) -> Array:

@@ -12,7 +12,7 @@ from fitline.formula.relearn import old_slots, recentred_slots
 from fitline.formula.symbolic import combination
 from fitline.moments.moments import Moments, Origin, relative_error
 
-_DEPTH = 3
+_PRECISION = 3
 """Enough bits that changing the columns adds no error worth counting."""
 
 
@@ -20,14 +20,14 @@ def carried(moments: Moments, old: Design, new: Design, settled: bool) -> Moment
     """What summarising the same rows under `new` would have given.
 
     `settled` says that the rows determined every coefficient and left a residual. The sums' errors are then
-    small beside every combination of the columns, in any basis, which `noise` by slot cannot express: after
+    small beside every combination of the columns, in any basis, which errors by slot cannot express: after
     a change that cancels, it would drown a real residual. The caller carries the old fit's error instead.
     """
     if changes := recentred_slots(old, new):
         moments = _recentred(moments, changes, old.terms.intercept)
         if settled:
-            moments = replace(moments, noise=relative_error(_DEPTH) ** 0.5 * moments.lengths)
-            moments = replace(moments, jitter=np.zeros(moments.size))
+            moments = replace(moments, product_error=relative_error(_PRECISION) ** 0.5 * moments.lengths)
+            moments = replace(moments, column_error=np.zeros(moments.size))
     if old.levels == new.levels and not changes:
         return moments
     return _rearranged(moments, old_slots(old, new), max(new.cell_blocks.values(), default=new.slot_count))
@@ -48,11 +48,17 @@ def _rearranged(moments: Moments, sources: Array, core: int) -> Moments:
     squares[:, inner] = moments.products[:, sources[inner], sources[inner]]
     squares[: len(moments.diagonal), outer] = moments.diagonal[:words, sources[outer] - old_core]
     products[:, rows, rows] = squares[:, rows]
-    noise, jitter, rounding = (
-        np.append(values, 0.0)[sources] for values in (moments.noise, moments.jitter, moments.rounding)
+    product_error, column_error, rounding = (
+        np.append(values, 0.0)[sources]
+        for values in (moments.product_error, moments.column_error, moments.rounding)
     )
     return replace(
-        moments, products=products, diagonal=squares[:, core:], noise=noise, jitter=jitter, rounding=rounding
+        moments,
+        products=products,
+        diagonal=squares[:, core:],
+        product_error=product_error,
+        column_error=column_error,
+        rounding=rounding,
     )
 
 
@@ -66,8 +72,8 @@ def _recentred(moments: Moments, changes: Mapping[int, Mapping[int, Fraction]], 
     def as_given(slot: int) -> dict[int, Fraction]:
         if not 0 < slot <= response:
             return {slot: Fraction(1)}
-        anchor = dict(enumerate(map(Fraction, origin.anchor.tolist()))) if slot == response else {}
-        return combination([(1, {slot: Fraction(1), 0: Fraction(origin.shift[slot])}), (1, anchor)])
+        pilot = dict(enumerate(map(Fraction, origin.pilot.tolist()))) if slot == response else {}
+        return combination([(1, {slot: Fraction(1), 0: Fraction(origin.shift[slot])}), (1, pilot)])
 
     change = np.zeros((3, count, count))
     change[0] = np.eye(count)
@@ -82,5 +88,5 @@ def _recentred(moments: Moments, changes: Mapping[int, Mapping[int, Fraction]], 
             for word in change:
                 word[source, slot] = float(factor)
                 factor -= Fraction(word[source, slot])
-    moved = replace(moments, depth=max(moments.depth, _DEPTH)).combined(change)
+    moved = replace(moments, precision=max(moments.precision, _PRECISION)).combined(change)
     return replace(moved, origin=Origin(shift, np.zeros(len(shift))))

@@ -18,26 +18,27 @@ class DenseSums(NamedTuple):
     origin: Origin
 
 
-def tile_rows(slots: int, depth: int) -> int:
+def tile_rows(slots: int, precision: int) -> int:
     """Rows enough to keep BLAS busy, and few enough to stay in cache and to keep 20 bits in a slice."""
-    cells = (1 << 17) >> min(depth, 2)
+    cells = (1 << 17) >> min(precision, 2)
     return min(
-        8192 if depth else 32768, max(cells // slots, (4096 if slots > 256 else 2048) >> min(depth, 2))
+        8192 if precision else 32768,
+        max(cells // slots, (4096 if slots > 256 else 2048) >> min(precision, 2)),
     )
 
 
 def about_origin(block: Block, origin: Origin, precise: bool, values: Array | None = None) -> Wide:
     """The dense columns as they are multiplied: less the origin, and times the weights' roots."""
     columns = block.shifted(origin.shift, precise, values)
-    if origin.anchor.any():
+    if origin.pilot.any():
         if precise:
             response = (columns[0, -1], columns[1, -1])
-            for slot in np.flatnonzero(origin.anchor):
-                term = wide.pair_product(tuple(columns[:, slot]), (-origin.anchor[slot], 0.0))
+            for slot in np.flatnonzero(origin.pilot):
+                term = wide.pair_product(tuple(columns[:, slot]), (-origin.pilot[slot], 0.0))
                 response = wide.pair_sum(response, term)
             columns[:, -1] = response
         else:
-            columns[0, -1] -= origin.anchor @ columns[0]
+            columns[0, -1] -= origin.pilot @ columns[0]
     if block.weights is not None:
         # Rounding a root changes its row's weight in the last bit, which no fit is sensitive to.
         roots = np.sqrt(block.pick(block.weights), dtype=np.float64)
@@ -47,10 +48,10 @@ def about_origin(block: Block, origin: Origin, precise: bool, values: Array | No
     return columns
 
 
-def dense_sums(block: Block, origin: Origin | None, depth: int, centre: bool) -> DenseSums:
+def dense_sums(block: Block, origin: Origin | None, precision: int, centre: bool) -> DenseSums:
     """With no origin given, it is the first tile's mean if `centre`, else zero."""
     slots = block.dense_slots
-    step = tile_rows(slots, depth)
+    step = tile_rows(slots, precision)
     sums = None
     for start in range(0, block.size, step):
         tile = block.part(start, start + step)
@@ -61,9 +62,9 @@ def dense_sums(block: Block, origin: Origin | None, depth: int, centre: bool) ->
             if centre:
                 # Clipping makes a constant column's shift, and so its products, exact.
                 origin.shift[1:] = np.minimum(np.maximum(values.sum(axis=1) / tile.size, lowest), highest)[1:]
-        products = wide.gram(about_origin(tile, origin, depth > 0, values), depth)
+        products = wide.gram(about_origin(tile, origin, precision > 0, values), precision)
         if sums is not None:
-            products = wide.total([*sums.products, *products], summing_words(depth, slots * slots))
+            products = wide.total([*sums.products, *products], summing_words(precision, slots * slots))
             lowest, highest = np.minimum(lowest, sums.lowest), np.maximum(highest, sums.highest)
         sums = DenseSums(products, lowest, highest, origin)
     assert sums is not None

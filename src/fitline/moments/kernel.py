@@ -172,7 +172,7 @@ def _next_row(rows: int, start: int, size: int) -> int:
 
 @kernel
 def _plain_sums(
-    sources: Array, rows: int, size: int, shift: Array, anchor: Array, tile: int, sums: Array, ranges: int
+    sources: Array, rows: int, size: int, shift: Array, pilot: Array, tile: int, sums: Array, ranges: int
 ) -> None:
     slots, part = len(shift), sums[-1]
     response = tile + (slots - 1) * _PITCH
@@ -183,7 +183,7 @@ def _plain_sums(
             line, extremes = tile + slot * _PITCH, ranges + 2 * _STEP * slot
             address, stride = _locate(line, sources, slot, rows, start, count)
             least, greatest = load(extremes), load(extremes + _STEP)
-            offset, slope = splat(shift[slot]), splat(-anchor[slot])
+            offset, slope = splat(shift[slot]), splat(-pilot[slot])
             for at in range(0, _LINE, _STEP):
                 values = _read(address, stride, at)
                 least, greatest = lesser(least, values), greater(greatest, values)
@@ -199,8 +199,8 @@ def _plain_sums(
 
 @kernel
 def _sliced_sums(
-    sources: Array, rows: int, size: int, shift: Array, anchor: Array, tile: int, sums: Array, ranges: int,
-    depth: int,
+    sources: Array, rows: int, size: int, shift: Array, pilot: Array, tile: int, sums: Array, ranges: int,
+    precision: int,
 ) -> None:  # fmt: skip
     """Line `plane * slots + slot` of the tile holds a column's slice; the last plane holds what is left."""
     slots, part = len(shift), sums[-1]
@@ -209,13 +209,13 @@ def _sliced_sums(
         count = min(_ROWS, size - start)
         weighted = _fill_roots(roots, sources, rows, start, count)
         for slot in range(slots):
-            line, extremes = tile + (depth * slots + slot) * _PITCH, ranges + 2 * _STEP * slot
+            line, extremes = tile + (precision * slots + slot) * _PITCH, ranges + 2 * _STEP * slot
             address, stride = _locate(line, sources, slot, rows, start, count) if slot else (0, 0)
             low_address, low_stride = 0, 0
             if sources[slots + slot, _ADDRESS]:
                 low_address, low_stride = _locate(lows, sources, slots + slot, rows, start, count)
             least, greatest, largest = load(extremes), load(extremes + _STEP), splat(0.0)
-            offset, slope = splat(-shift[slot]), -anchor[slot]
+            offset, slope = splat(-shift[slot]), -pilot[slot]
             for at in range(0, _LINE, _STEP):
                 high = _read(address, stride, at) if slot else splat(1.0)
                 least, greatest = lesser(least, high), greater(greatest, high)
@@ -242,7 +242,7 @@ def _sliced_sums(
             store(extremes, least)
             store(extremes + _STEP, greatest)
             rounder = splat(lanes.leading_power(largest) * 3.0 * 2.0 ** (52 - _BITS))
-            for plane in range(depth):
+            for plane in range(precision):
                 largest = splat(0.0)
                 for at in range(0, _LINE, _STEP):
                     piece = (load(line + at) + rounder) - rounder
@@ -253,8 +253,8 @@ def _sliced_sums(
                     largest = greater(largest, greater(high, high * -1.0))
                 lanes.store_one(tile + ((plane + 1) * slots + slot) * _PITCH + _LINE, total(largest))
                 rounder = rounder * 2.0**-_BITS
-        _multiply(tile, (depth + 1) * slots, sources, slots, _next_row(rows, start, size), part)
-        _carry(sums, (depth + 1) * slots)
+        _multiply(tile, (precision + 1) * slots, sources, slots, _next_row(rows, start, size), part)
+        _carry(sums, (precision + 1) * slots)
 
 
 def _sources(block: Block) -> tuple[Array, list[Array]]:
@@ -281,49 +281,49 @@ def _sources(block: Block) -> tuple[Array, list[Array]]:
 class _Workspace:
     """A tile, and the running sums and ranges of each of `count` sets of rows."""
 
-    def __init__(self, slots: int, depth: int, count: int = 1) -> None:
-        self._slots, self._depth = slots, depth
-        padded = -(-slots * (depth + 1) // lanes.WIDTH) * lanes.WIDTH
+    def __init__(self, slots: int, precision: int, count: int = 1) -> None:
+        self._slots, self._depth = slots, precision
+        padded = -(-slots * (precision + 1) // lanes.WIDTH) * lanes.WIDTH
         self._memory = np.zeros((_SCRATCH_LINES + padded) * _PITCH + _STEP, np.uint8)
         self.tile = -(-self._memory.ctypes.data // _STEP) * _STEP + _SCRATCH_LINES * _PITCH
-        self.sums = np.zeros((count, max(2, wide.words_for(depth)) + 1, padded, padded))
+        self.sums = np.zeros((count, max(2, wide.words_for(precision)) + 1, padded, padded))
         self.ranges = np.empty((count, slots, 2, lanes.WIDTH))
         self.ranges[:, :, 0], self.ranges[:, :, 1] = np.inf, -np.inf
 
     def result(self, index: int, origin: Origin) -> DenseSums:
-        slots, depth, planes = self._slots, self._depth, self._slots * (self._depth + 1)
+        slots, precision, planes = self._slots, self._depth, self._slots * (self._depth + 1)
         sums, ranges = self.sums[index, :-1, :planes, :planes], self.ranges[index]
         products = np.where(np.tri(planes, dtype=bool), sums.swapaxes(1, 2), sums)
-        pairs = products.reshape(-1, depth + 1, slots, depth + 1, slots).swapaxes(2, 3)
+        pairs = products.reshape(-1, precision + 1, slots, precision + 1, slots).swapaxes(2, 3)
         products = wide.total(pairs.reshape(-1, slots, slots), len(sums))
         return DenseSums(products, ranges[:, 0].min(axis=1), ranges[:, 1].max(axis=1), origin)
 
 
-def compiled_sums(block: Block, origin: Origin, depth: int) -> DenseSums:
-    space = _Workspace(block.dense_slots, depth)
+def compiled_sums(block: Block, origin: Origin, precision: int) -> DenseSums:
+    space = _Workspace(block.dense_slots, precision)
     sources, _owners = _sources(block)
     rows = None if block.rows is None else np.ascontiguousarray(block.rows, np.int64)
-    arguments = (sources, 0 if rows is None else rows.ctypes.data, block.size, origin.shift, origin.anchor)
+    arguments = (sources, 0 if rows is None else rows.ctypes.data, block.size, origin.shift, origin.pilot)
     outputs = (space.tile, space.sums[0], space.ranges.ctypes.data)
-    _sliced_sums(*arguments, *outputs, depth) if depth else _plain_sums(*arguments, *outputs)
+    _sliced_sums(*arguments, *outputs, precision) if precision else _plain_sums(*arguments, *outputs)
     return space.result(0, origin)
 
 
-def dealt_sums(
-    block: Block, origin: Origin, listed: list[Array], first: int, hands: Array
+def sums_by_fold(
+    block: Block, origin: Origin, listed: list[Array], first: int, fold_orders: Array
 ) -> list[DenseSums]:
     """The plain sums of several sets of rows, such as folds, in one sweep through memory.
 
     Each set has its `listed` rows. From row `first` come stretches of 256 rows a set, dealt out in turn:
-    `hands[stretch, i]` is the set that gets the i-th row of each round.
+    `fold_orders[stretch, i]` is the set that gets the i-th row of each round.
     """
     space = _Workspace(block.dense_slots, 0, len(listed))
     sources, _owners = _sources(block)
-    shared = (origin.shift, origin.anchor, space.tile)
+    shared = (origin.shift, origin.pilot, space.tile)
     for rows, sums, ranges in zip(listed, space.sums, space.ranges, strict=True):
         rows = np.ascontiguousarray(rows, np.int64)
         _plain_sums(sources, rows.ctypes.data, len(rows), *shared, sums, ranges.ctypes.data)
-    _stretch_sums(sources, first, hands, *shared, space.sums, space.ranges)
+    _stretch_sums(sources, first, fold_orders, *shared, space.sums, space.ranges)
     return [space.result(index, origin) for index in range(len(listed))]
 
 
@@ -331,15 +331,15 @@ def dealt_sums(
 def _stretch_sums(
     sources: Array,
     first: int,
-    hands: Array,
+    fold_orders: Array,
     shift: Array,
-    anchor: Array,
+    pilot: Array,
     tile: int,
     sums: Array,
     ranges: Array,
 ) -> None:
-    strided, sets = sources.copy(), hands.shape[1]
-    for stretch in range(len(hands)):
+    strided, sets = sources.copy(), fold_orders.shape[1]
+    for stretch in range(len(fold_orders)):
         start = first + stretch * sets * _ROWS
         for turn in range(sets):
             for slot in range(len(shift)):
@@ -348,6 +348,6 @@ def _stretch_sums(
                 strided[slot, _STRIDE] = stride * sets
                 # One tile ahead is the next stretch, of which each turn prefetches a share.
                 strided[slot, _PREFETCH] = sources[slot, _PREFETCH] + stride * (start + turn * _ROWS)
-            hand = hands[stretch, turn]
-            extremes = np.int64(ranges[hand].ctypes.data)
-            _plain_sums(strided, np.int64(0), np.int64(_ROWS), shift, anchor, tile, sums[hand], extremes)
+            fold = fold_orders[stretch, turn]
+            extremes = np.int64(ranges[fold].ctypes.data)
+            _plain_sums(strided, np.int64(0), np.int64(_ROWS), shift, pilot, tile, sums[fold], extremes)

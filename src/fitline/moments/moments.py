@@ -14,30 +14,28 @@ from fitline.numerics.wide import Wide
 _MANY_ENTRIES = 1 << 16
 
 
-def relative_error(depth: int) -> float:
-    """The error of a cross-product summed with `depth` slices, relative to its two columns' lengths."""
-    return 2.0 ** -(49 + 20 * depth)
+def relative_error(precision: int) -> float:
+    """The error of a cross-product summed with `precision` slices, relative to its two columns' lengths."""
+    return 2.0 ** -(49 + 20 * precision)
 
 
-def summing_words(depth: int, entries: int) -> int:
-    return 1 if depth == 0 and entries > _MANY_ENTRIES else max(2, wide.words_for(depth))
+def summing_words(precision: int, entries: int) -> int:
+    return 1 if precision == 0 and entries > _MANY_ENTRIES else max(2, wide.words_for(precision))
 
 
 @dataclass(frozen=True, slots=True)
 class Origin:
     """What is taken off the dense columns before they are multiplied, so that little cancels later.
 
-    Each column loses its `shift`; the response also loses `anchor` times the shifted columns, a rough
+    Each column loses its `shift`; the response also loses `pilot` times the shifted columns, a rough
     first fit. Both arrays have an entry for each dense slot, 0 for the constant.
     """
 
     shift: Array
-    anchor: Array
+    pilot: Array
 
     def matches(self, other: "Origin") -> bool:
-        return self is other or bool(
-            (self.shift == other.shift).all() and (self.anchor == other.anchor).all()
-        )
+        return self is other or bool((self.shift == other.shift).all() and (self.pilot == other.pilot).all())
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,10 +84,10 @@ class Moments:
     """words x core slots x all slots"""
     diagonal: Wide
     origin: Origin
-    depth: int
-    noise: Array
-    """By slot: the error of product (i, j) is about noise[i] * noise[j]."""
-    jitter: Array
+    precision: int
+    product_error: Array
+    """By slot: the error of product (i, j) is about product_error[i] * product_error[j]."""
+    column_error: Array
     """By slot: the length of the rounding errors made in computing the column."""
     rounding: Array
     """By slot: the relative precision in which the inputs were stored."""
@@ -133,14 +131,14 @@ class Moments:
         if other.weight > self.weight and not self.origin.matches(other.origin):
             return other + self
         other = other.about(self.origin)
-        words = summing_words(max(self.depth, other.depth), self.products[0].size)
+        words = summing_words(max(self.precision, other.precision), self.products[0].size)
         return Moments(
             wide.total([*self.products, *other.products], words),
             wide.total([*self.diagonal, *other.diagonal], words),
             self.origin,
-            min(self.depth, other.depth),
-            np.hypot(self.noise, other.noise),
-            np.hypot(self.jitter, other.jitter),
+            min(self.precision, other.precision),
+            np.hypot(self.product_error, other.product_error),
+            np.hypot(self.column_error, other.column_error),
             np.maximum(self.rounding, other.rounding),
             self.tally + other.tally,
         )
@@ -154,22 +152,22 @@ class Moments:
         change[0] = np.eye(dense)
         steps = np.array(wide.two_sum(self.origin.shift, -origin.shift))
         change[:2, 0, 1:] = steps[:, 1:]
-        change[:2, 1:-1, -1] = wide.two_sum(self.origin.anchor[1:-1], -origin.anchor[1:-1])
-        change[:, 0, -1] = wide.dot(steps, np.append(-origin.anchor[:-1], 1.0))
+        change[:2, 1:-1, -1] = wide.two_sum(self.origin.pilot[1:-1], -origin.pilot[1:-1])
+        change[:, 0, -1] = wide.dot(steps, np.append(-origin.pilot[:-1], 1.0))
         return replace(self.combined(change), origin=origin)
 
     def combined(self, change: Wide) -> "Moments":
         """The moments of new leading slots, each a column of `change` times the present leading slots."""
         count = change.shape[1]
-        depth = self.depth + 1
+        precision = self.precision + 1
         scale = wide.power_of_two(self.lengths[:count])
         scaled = change * np.where(self.lengths[:count] > 0, scale, 0.0)[:, None]
-        left = wide.matmul(scaled.swapaxes(1, 2), self.products[:, :count] / scale[:, None], depth)
+        left = wide.matmul(scaled.swapaxes(1, 2), self.products[:, :count] / scale[:, None], precision)
         products = np.zeros((len(left), self.core, self.size))
         products[: len(self.products)] = self.products[: len(left)]
         products[:, :count] = left
         products[:, count:, :count] = left[:, :, count : self.core].swapaxes(1, 2)
-        products[:, :count, :count] = wide.matmul(left[:, :, :count] / scale, scaled, depth)
+        products[:, :count, :count] = wide.matmul(left[:, :, :count] / scale, scaled, precision)
         diagonal = np.zeros((len(left), self.size - self.core))
         diagonal[: len(self.diagonal)] = self.diagonal[: len(left)]
 
@@ -177,14 +175,18 @@ class Moments:
             return np.concatenate([np.hypot.reduce(errors[:count, None] * change[0]), errors[count:]])
 
         return replace(
-            self, products=products, diagonal=diagonal, noise=carried(self.noise), jitter=carried(self.jitter)
+            self,
+            products=products,
+            diagonal=diagonal,
+            product_error=carried(self.product_error),
+            column_error=carried(self.column_error),
         )
 
     def means(self) -> Array:
         """The weighted mean of each slot, with the response as it was given."""
         means = self.products[0, 0] / self.weight
         dense = self.response + 1
-        means[self.response] += self.origin.anchor @ means[:dense]
+        means[self.response] += self.origin.pilot @ means[:dense]
         means[:dense] += self.origin.shift
         return means
 
@@ -198,8 +200,8 @@ class Moments:
             moments = self.about(Origin(np.append(0.0, means[1:dense]), np.zeros(dense)))
         everything = np.concatenate([np.arange(dense), slots[slots >= dense]])
         products = moments.among(everything)[0]
-        products[self.response] += moments.origin.anchor @ products[:dense]
-        products[:, self.response] += products[:, :dense] @ moments.origin.anchor
+        products[self.response] += moments.origin.pilot @ products[:dense]
+        products[:, self.response] += products[:, :dense] @ moments.origin.pilot
         places = np.where(slots < dense, slots, dense - 1 + np.cumsum(slots >= dense))
         sums = products[0, places]
         about_means = products.take(places, axis=0).take(places, axis=1) - np.outer(sums, sums / self.weight)
@@ -209,7 +211,7 @@ class Moments:
     def _plain_response_spread(self) -> tuple[float, float] | None:
         """The response's mean and centred sum of squares, unless plain arithmetic would lose their digits."""
         dense = self.response + 1
-        response = self.origin.anchor.copy()
+        response = self.origin.pilot.copy()
         response[-1] = 1.0
         products = self.products[0, :dense, :dense].dot(response)
         sizes = response * self.lengths[:dense]
@@ -224,7 +226,21 @@ class Moments:
         centred = self.centred(np.array([self.response]))
         return float(centred.means[0]), max(float(centred.products[0, 0]), 0.0)
 
+    @property
+    def response_mean(self) -> float:
+        return self._response_spread[0]
+
     def total_squares(self, centred: bool) -> float:
         """The weighted sum of squares of the response, about its mean or about zero."""
         mean, squares = self._response_spread
         return squares if centred else squares + self.weight * mean * mean
+
+    def column_squares(self, centred: bool) -> Array:
+        """By slot, the weighted sum of squares about the mean, or about zero."""
+        dense = self.response + 1
+        means, squares = self.means(), self.lengths**2
+        squares[0] = 0.0
+        squares[1:dense] = self.centred(np.arange(1, dense)).products.diagonal()
+        squares[dense:] -= self.weight * means[dense:] ** 2
+        squares = np.maximum(squares, 0.0)
+        return squares if centred else squares + self.weight * means**2

@@ -28,7 +28,7 @@ LARGEST, SMALLEST = 1e120, 1e-120
 
 _SMALL_CELLS = 1 << 16
 _WORTH_THREADS = 1 << 24  # Multiplications.
-# Slots times (depth + 1). A taller tile falls out of the cache, and BLAS does better.
+# Slots times (precision + 1). A taller tile falls out of the cache, and BLAS does better.
 _MAX_COMPILED_PLANES = 320
 # Spreadsheets and R write 15 digits, a little short of float64.
 _STORED_ROUNDING = {2: 2.0**-11, 4: 2.0**-24}
@@ -41,7 +41,7 @@ class Summariser:
 
     design: Design
     selection: Selection
-    depth: int = 0
+    precision: int = 0
     origin: Origin | None = None
     compiled: bool = False
     expect_gaps: bool = False
@@ -68,19 +68,19 @@ class Summariser:
     def __call__(self, batch: Batch) -> Moments:
         if self.design.is_plain and not self.expect_gaps and self.selection.takes_all_complete(batch):
             # A gap anywhere shows in the sums, so clean data needs no scan.
-            moments = self.of_block(batch, self.weighted(batch, self.design.block(batch, None)), Counter())
-            if math.isfinite(moments.noise.sum()):
+            moments = self.of_block(
+                batch, self.selection.weighing(batch, self.design.block(batch, None)), Counter()
+            )
+            if math.isfinite(moments.product_error.sum()):
                 return moments
         return self.of_block(batch, *self.block(batch))
 
     def block(self, batch: Batch) -> tuple[Block, Counter[str]]:
         """A batch's observations, and the count of its dropped rows."""
         chosen = self.selection.choose(batch, self.design.terms.kinds)
-        return self.weighted(batch, self.design.block(batch, chosen.rows, self.depth > 0)), chosen.dropped
-
-    def weighted(self, batch: Batch, block: Block) -> Block:
-        name = self.selection.weights
-        return block if name is None else replace(block, weights=batch.numbers(name))
+        return self.selection.weighing(
+            batch, self.design.block(batch, chosen.rows, self.precision > 0)
+        ), chosen.dropped
 
     def of_block(
         self, batch: Batch, block: Block, dropped: Counter[str], sums: DenseSums | None = None
@@ -92,43 +92,45 @@ class Summariser:
             sums = sums or self._dense_sums(block)
             products, diagonal = sums.products, sums.products[:, 0, :0]
             if block.cells:
-                products, diagonal = with_cells(products, block, sums.origin, self.depth)
+                products, diagonal = with_cells(products, block, sums.origin, self.precision)
             lengths = np.sqrt(np.concatenate([products[0].diagonal(), diagonal[0]]))
-            noise = math.sqrt(relative_error(self.depth)) * lengths
+            product_error = math.sqrt(relative_error(self.precision)) * lengths
             if block.size > 1024 and not (self.compiled or self.continuous):
                 # BLAS adds in long runs, where equal terms round the same way.
-                noise[: block.dense_slots] *= 1.7
+                product_error[: block.dense_slots] *= 1.7
             if block.cells:
-                noise[block.dense_slots :] /= 2  # Sums by level are rounded only once.
+                product_error[block.dense_slots :] /= 2  # Sums by level are rounded only once.
             return Moments(
                 products,
                 diagonal,
                 sums.origin,
-                self.depth,
-                noise,
-                self._jitter(block, sums.origin, lengths),
+                self.precision,
+                product_error,
+                self._column_error(block, sums.origin, lengths),
                 self.stored_rounding(block),
-                self._tally(batch, block, dropped, sums.lowest, sums.highest),
+                self.tally(batch, block, dropped, sums.lowest, sums.highest),
             )
 
     def _dense_sums(self, block: Block) -> DenseSums:
-        saving = _seconds_saved(block.size, block.dense_slots, self.depth)
+        saving = _seconds_saved(block.size, block.dense_slots, self.precision)
         if self.origin is not None and (self.compiled or (self.may_compile and outlasted_loading(saving))):
             from fitline.moments.kernel import compiled_sums
 
-            return compiled_sums(block, self.origin, self.depth)
-        return dense_sums(block, self.origin, self.depth, self.design.terms.intercept)
+            return compiled_sums(block, self.origin, self.precision)
+        return dense_sums(block, self.origin, self.precision, self.design.terms.intercept)
 
-    def _jitter(self, block: Block, origin: Origin, lengths: Array) -> Array:
+    def _column_error(self, block: Block, origin: Origin, lengths: Array) -> Array:
         dense = len(origin.shift)
         sizes = lengths.copy()
         if not self.design.is_plain:
             computed = np.ones(dense)
             computed[list(self.design.plain_slots.values())] = 0.0
             sizes[:dense] += computed * np.abs(origin.shift) * lengths[0]
-        if origin.anchor.any():
-            sizes[dense - 1] += 2 * np.linalg.norm(origin.anchor * sizes[:dense])
-        return sizes * (wide.PAIR_ROUNDING if self.depth else wide.ROUNDING / (32 if self.continuous else 2))
+        if origin.pilot.any():
+            sizes[dense - 1] += 2 * np.linalg.norm(origin.pilot * sizes[:dense])
+        return sizes * (
+            wide.PAIR_ROUNDING if self.precision else wide.ROUNDING / (32 if self.continuous else 2)
+        )
 
     def stored_rounding(self, block: Block) -> Array:
         rounding = np.full(self.design.slot_count, _WRITTEN_ROUNDING)
@@ -142,7 +144,7 @@ class Summariser:
             stored = _STORED_ROUNDING.get(strip.itemsize)
             if stored:
                 place[:] = stored
-            if self.depth:
+            if self.precision:
                 head = strip[:, block.places[:256]]
                 whole = (head == np.round(head)) & (np.abs(head) <= 1 / (stored or wide.ROUNDING))
                 place[whole.all(axis=1)] = wide.ROUNDING
@@ -154,7 +156,7 @@ class Summariser:
                         rounding[slot] = min(rounding[slot], _WRITTEN_ROUNDING)
         return rounding
 
-    def _tally(
+    def tally(
         self, batch: Batch, block: Block, dropped: Counter[str], lowest: Array, highest: Array
     ) -> Tally:
         observations, log_weights = block.size, 0.0
@@ -169,7 +171,7 @@ class Summariser:
         ranges = [(lowest[slot], highest[slot]) for slot in self.design.plain_slots.values()]
         for name in self.design.measured[len(ranges) :]:
             values = block.pick(Evaluator(batch, {}).value(Node("name", name))[0])
-            ranges.append((values.min(), values.max()))
+            ranges.append((values.min(initial=np.inf), values.max(initial=-np.inf)))
         return Tally(block.size, observations, log_weights, dropped, *np.reshape(ranges, (-1, 2)).T)
 
     def _empty(self, dropped: Counter[str]) -> Moments:
@@ -179,51 +181,51 @@ class Summariser:
         origin = self.origin or Origin(np.zeros(dense), np.zeros(dense))
         tally = Tally(0, 0, 0.0, dropped, far, -far)
         products, diagonal = np.zeros((1, core, size)), np.zeros((1, size - core))
-        return Moments(products, diagonal, origin, self.depth, nothing, nothing, nothing, tally)
+        return Moments(products, diagonal, origin, self.precision, nothing, nothing, nothing, tally)
 
 
-def _seconds_saved(rows: int, slots: int, depth: int) -> float:
+def _seconds_saved(rows: int, slots: int, precision: int) -> float:
     """Roughly, by the compiled kernel over NumPy."""
-    return rows * slots * (1 + 8 * depth) * 1e-9
+    return rows * slots * (1 + 8 * precision) * 1e-9
 
 
-def best_origin(moments: Moments, centre: bool, anchored: bool = True) -> Origin:
+def best_origin(moments: Moments, centre: bool, with_pilot: bool = True) -> Origin:
     """The means, and the least squares slopes of the dense columns, as far as plain arithmetic finds them."""
     dense = moments.response + 1
-    shift, anchor = np.zeros(dense), np.zeros(dense)
+    shift, pilot = np.zeros(dense), np.zeros(dense)
     if centre:
         shift[1:] = moments.means()[1:dense]
         # Subtracting a mean with low bits of its own would round every row the same way.
         grid = wide.power_of_two(moments.lengths[:dense] / math.sqrt(moments.weight)) / 1024
         shift = np.where(moments.lengths[:dense] > 0, np.round(shift / grid) * grid, shift)
-    if anchored and dense > 2:
+    if with_pilot and dense > 2:
         first = 0 if centre else 1
         scale = wide.power_of_two(moments.lengths[first : dense - 1])
         products = moments.products[0, first : dense - 1, first:dense] / scale[:, None]
         square = products[:, :-1] / scale
-        square[np.diag_indices(len(scale))] += 2.0**-40 if moments.depth == 0 else 2.0**-48
-        anchor[first:-1] = np.linalg.solve(square, products[:, -1]) / scale
-        anchor[0] = 0.0
-        anchor += moments.origin.anchor
-    return Origin(shift, anchor)
+        square[np.diag_indices(len(scale))] += 2.0**-40 if moments.precision == 0 else 2.0**-48
+        pilot[first:-1] = np.linalg.solve(square, products[:, -1]) / scale
+        pilot[0] = 0.0
+        pilot += moments.origin.pilot
+    return Origin(shift, pilot)
 
 
 def plan(
-    design: Design, table: Table, selection: Selection, depth: int, origin: Origin | None = None
+    design: Design, table: Table, selection: Selection, precision: int, origin: Origin | None = None
 ) -> Summariser:
     """How to summarise a table: its origin comes from a sample, unless the table is small."""
     check_moments_fit(design)
     slots = design.response_slot + 1
     if table.rows is not None and table.rows * slots <= _SMALL_CELLS:
-        return Summariser(design, selection, depth, origin)
-    suits_kernel = slots * (depth + 1) <= _MAX_COMPILED_PLANES
+        return Summariser(design, selection, precision, origin)
+    suits_kernel = slots * (precision + 1) <= _MAX_COMPILED_PLANES
     in_memory_rows = (table.rows or 0) if table.in_memory else 0
-    compiled = suits_kernel and worth_compiling(_seconds_saved(in_memory_rows, slots, depth))
+    compiled = suits_kernel and worth_compiling(_seconds_saved(in_memory_rows, slots, precision))
     # A file is parsed no faster than NumPy takes plain sums.
-    may_compile = suits_kernel and depth > 0 and not table.in_memory
+    may_compile = suits_kernel and precision > 0 and not table.in_memory
     sampler = Summariser(design, replace(selection, subset=None))
     summariser = Summariser(
-        design, selection, depth, origin, compiled, rows=table.rows, may_compile=may_compile
+        design, selection, precision, origin, compiled, rows=table.rows, may_compile=may_compile
     )
     if origin is not None or (sample := table.sample(sampler.wanted, 1024 + slots)) is None:
         return summariser
@@ -232,24 +234,26 @@ def plan(
     except FitlineError:  # The pass will meet the first faulty row, and name it.
         return summariser
     with one_blas_thread() if 32 < slots <= _MAX_COMPILED_PLANES else nullcontext():
-        pilot = sampler.of_block(sample, block, dropped)
-        if not block.size or not math.isfinite(pilot.noise.sum()):
+        trial = sampler.of_block(sample, block, dropped)
+        if not block.size or not math.isfinite(trial.product_error.sum()):
             return summariser
-        origin = best_origin(pilot, design.terms.intercept, anchored=depth == 0 and block.size > slots + 16)
+        origin = best_origin(
+            trial, design.terms.intercept, with_pilot=precision == 0 and block.size > slots + 16
+        )
     few = np.sort(block.only(block.places[:: max(1, block.size // 64)]).dense()[1:])
     continuous = block.size > 64 and (few[:, 1:] == few[:, :-1]).sum(axis=1).max() <= 4
     return replace(summariser, origin=origin, expect_gaps=bool(dropped), continuous=bool(continuous))
 
 
-def first_depth(table: Table) -> int:
+def first_precision(table: Table) -> int:
     """The dearer another pass would be, the more bits the first one takes."""
     return 0 if table.in_memory else 1 if table.rereadable else 3
 
 
 def summarise(
-    design: Design, table: Table, selection: Selection, depth: int, origin: Origin | None = None
+    design: Design, table: Table, selection: Selection, precision: int, origin: Origin | None = None
 ) -> Moments:
-    summariser = plan(design, table, selection, depth, origin)
+    summariser = plan(design, table, selection, precision, origin)
     return checked(
         design, table.reduce(summariser.wanted, summariser, Moments.__add__, summariser.batch_rows)
     )

@@ -2,7 +2,7 @@
 
 A wide array is a float64 array whose first axis holds words of falling size; its value is their sum.
 Wide matrix products run on BLAS: each operand is cut into slices so short that their products add up
-with no rounding at all (Ozaki's splitting). `depth` counts those slices, and each adds about 20 bits.
+with no rounding at all (Ozaki's splitting). `precision` counts those slices, and each adds about 20 bits.
 """
 
 import math
@@ -53,8 +53,8 @@ def pair_quotient(a: Pair, b: Pair) -> Pair:
     return two_sum(first, left[0] / b[0])
 
 
-def words_for(depth: int) -> int:
-    return 1 if depth == 0 else 2 if depth < 3 else 3
+def words_for(precision: int) -> int:
+    return 1 if precision == 0 else 2 if precision < 3 else 3
 
 
 def total(parts: Iterable[Any], words: int) -> Wide:
@@ -110,14 +110,14 @@ def slice_bits(terms: int) -> int:
     return (53 - max(terms - 1, 1).bit_length()) // 2
 
 
-def cut(a: Wide, depth: int, bits: int) -> tuple[list[Any], list[Any]]:
-    """`depth` slices of `bits` bits on a grid for each row, and what is left after 0, 1, ... of them."""
+def cut(a: Wide, precision: int, bits: int) -> tuple[list[Any], list[Any]]:
+    """`precision` slices of `bits` bits on a grid for each row, and what is left after 0, 1, ... of them."""
     words = list(a)
     slices, rests = [], [words[0]]
-    if depth:
+    if precision:
         largest = np.maximum(a[0].max(axis=-1, keepdims=True), -a[0].min(axis=-1, keepdims=True))
         rounder = np.ldexp(1.5, np.frexp(largest)[1] + (52 - bits))
-    for remaining in reversed(range(depth)):
+    for remaining in reversed(range(precision)):
         piece = words[0] + rounder
         piece -= rounder
         words[0] = words[0] - piece
@@ -129,29 +129,29 @@ def cut(a: Wide, depth: int, bits: int) -> tuple[list[Any], list[Any]]:
     return slices, rests
 
 
-def matmul(a: Wide, b: Wide, depth: int) -> Wide:
+def matmul(a: Wide, b: Wide, precision: int) -> Wide:
     """a @ b, accurate relative to the largest entries of each row of `a` and column of `b`."""
     bits = slice_bits(a.shape[-1])
-    a_slices, a_rests = cut(a, depth, bits)
-    b_slices, b_rests = cut(b.swapaxes(1, 2), depth, bits)
+    a_slices, a_rests = cut(a, precision, bits)
+    b_slices, b_rests = cut(b.swapaxes(1, 2), precision, bits)
 
     def products() -> Iterator[Any]:
-        small = a_rests[depth] @ b_rests[0].T
+        small = a_rests[precision] @ b_rests[0].T
         for index, piece in enumerate(a_slices):
-            for other in b_slices[: depth - index]:
+            for other in b_slices[: precision - index]:
                 yield piece @ other.T
-            small += piece @ b_rests[depth - index].T
+            small += piece @ b_rests[precision - index].T
         yield small
 
-    return total(products(), words_for(depth))
+    return total(products(), words_for(precision))
 
 
-def gram(a: Wide, depth: int) -> Wide:
+def gram(a: Wide, precision: int) -> Wide:
     """a @ a.T, at about half the cost of `matmul`."""
-    if not depth:
+    if not precision:
         return a[0].dot(a[0].T)[None]
-    slices, rests = cut(a, depth, slice_bits(a.shape[-1]))
-    half = (depth + 1) // 2
+    slices, rests = cut(a, precision, slice_bits(a.shape[-1]))
+    half = (precision + 1) // 2
 
     def times(left: Any, right: Any) -> Any:
         # Dummies and small integers are all in the first slice, and leave rows of zeros in the others.
@@ -165,12 +165,12 @@ def gram(a: Wide, depth: int) -> Wide:
     def products() -> Iterator[Any]:
         for index, piece in enumerate(slices[:half]):
             yield times(piece, piece)
-            for other in (*slices[index + 1 : depth - index], rests[depth - index]):
+            for other in (*slices[index + 1 : precision - index], rests[precision - index]):
                 yield (product := times(piece, other))
                 yield product.T
         yield times(rests[half], rests[half])
 
-    return total(products(), words_for(depth))
+    return total(products(), words_for(precision))
 
 
 def power_of_two(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitline.data.batch import Array, Kind
+from fitline.diagnostics.columns import MOST_LEVELS, ColumnSummary
 from fitline.document import numbers
 from fitline.document.model import Grid, Histogram
-from fitline.inference.summaries import MOST_LEVELS, ColumnSummary
 
 STATISTICS = ("mean", "sd", "minimum", "lower_quartile", "median", "upper_quartile", "maximum")
 _MOST_IN_MATRIX, _PAIRS_LISTED = 12, 15

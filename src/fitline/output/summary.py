@@ -1,72 +1,131 @@
-"""The summary of a least squares fit."""
+"""The summary of a model, for people and as plain data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+import math
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from fitline.covariance.covariance import Covariance
 from fitline.document import numbers
-from fitline.document.parts import Facts, Grid
-from fitline.inference.goodness import Goodness
+from fitline.document.model import Bullets, Facts, Grid, Heading, Part
+from fitline.errors import listing
+from fitline.fitting.model import Model
+
+_ESTIMATES_SHOWN = 40
+_FORMATS: Mapping[str, tuple[str, Any]] = {
+    "estimate": ("estimate", numbers.number),
+    "std_error": ("std error", numbers.number),
+    "statistic": ("t", numbers.decimals),
+    "p_value": ("p", numbers.p_value),
+    "conf_low": ("95% low", numbers.number),
+    "conf_high": ("95% high", numbers.number),
+}
+_OVERALL = (
+    "df_residual se_type sigma r_squared adj_r_squared f_statistic f_p_value log_likelihood aic bic digits"
+)
 
 
-@dataclass(frozen=True)
-class Coefficient:
-    """One term's row. Its fields can be read as attributes or by name.
-
-    >>> import fitline
-    >>> row = fitline.ols("Y ~ X", "example:auto_insurance")["X"]
-    >>> round(row.estimate, 4), round(row["std_error"], 4)
-    (3.4138, 0.1955)
-    """
-
-    term: str
-    estimate: float
-    std_error: float
-    statistic: float
-    p_value: float
-    conf_low: float
-    conf_high: float
-
-    def keys(self) -> list[str]:
-        return [field.name for field in fields(self)]
-
-    def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
+def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    listed = (values if isinstance(values, list) else values.tolist() for values in columns.values())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*listed, strict=True)]
 
 
-def coefficient_grid(rows: Sequence[Coefficient], level: float = 0.95) -> Grid:
-    def cells(row: Coefficient) -> list[str]:
-        if row.estimate != row.estimate:
-            return [row.term, "aliased", "", "", "", "", ""]
-        return [
-            row.term,
-            numbers.number(row.estimate),
-            numbers.number(row.std_error),
-            numbers.decimals(row.statistic),
-            numbers.p_value(row.p_value),
-            numbers.number(row.conf_low),
-            numbers.number(row.conf_high),
-        ]
+def overall(model: Model, name: str) -> Any:
+    """One of a fit's overall figures, by its public name."""
+    if name in model.estimate.public:
+        return getattr(model.estimate, name)
+    if name in ("n", "n_dropped"):
+        return getattr(model, name)
+    if name in ("r_squared", "rmse"):
+        return getattr(model.goodness, name)
+    covariance = model.errors(name)
+    match name:
+        case "se_type":
+            return covariance.errors.name
+        case "f_statistic":
+            return covariance.overall_f
+        case "f_p_value":
+            return covariance.overall_p_value
+        case "digits":
+            return max(0, math.floor(-math.log10(covariance.solution.error)))
+    return getattr(model.goodness, name)
 
-    headers = ["term", "estimate", "std error", "t", "p", f"{100 * level:g}% low", f"{100 * level:g}% high"]
-    return Grid(headers, [cells(row) for row in rows])
+
+def summary_data(model: Model) -> dict[str, Any]:
+    names = ["n", "n_dropped", *(_OVERALL.split() if model.covariance else ["r_squared"])]
+    summary = {"formula": model.formula} | {name: overall(model, name) for name in names}
+    summary |= {} if model.covariance else {"selected": model.estimate.selected}
+    summary |= {"notes": model.notes, "terms": records(model.coefficients()), **model.estimate.figures()}
+    return numbers.plain(summary | ({"holdout": model.holdout.to_dict()} if model.holdout else {}))
 
 
-def goodness_facts(goodness: Goodness, errors: str, f_statistic: float, df_f: int, f_p_value: float) -> Facts:
-    f_test = f"{numbers.number(f_statistic)} on {goodness.df_model:,} and {df_f:,} df"
-    return Facts(
-        [
-            ("Errors", errors),
-            ("Sigma", f"{numbers.number(goodness.sigma)} on {goodness.df_residual:,} df"),
-            (
-                "R²" if goodness.centred else "R² (uncentred)",
-                f"{numbers.share(goodness.r_squared)}, adjusted {numbers.share(goodness.adj_r_squared)}",
-            ),
-            ("F", f"{f_test}, p {numbers.p_value(f_p_value)}" if f_statistic >= 0 else numbers.UNDEFINED),
-            (
-                "Log-likelihood",
-                f"{numbers.number(goodness.log_likelihood)}, AIC {numbers.number(goodness.aic)}, "
-                f"BIC {numbers.number(goodness.bic)}",
-            ),
-        ]
-    )
+def coefficient_grid(columns: Mapping[str, Any]) -> Grid:
+    shown = [name for name in columns if name in _FORMATS]
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        if math.isnan(row["estimate"]):
+            return [row["term"], "aliased", *[""] * (len(shown) - 1)]
+        return [row["term"], *(_FORMATS[name][1](row[name]) for name in shown)]
+
+    return Grid(["term", *(_FORMATS[name][0] for name in shown)], list(map(cells, records(columns))))
+
+
+def data_facts(model: Model) -> list[tuple[str, str]]:
+    selection, baselines = model.selection, model.baselines
+    rows = f"{model.estimate.tally.rows:,} used" + f", {model.n_dropped:,} dropped" * bool(model.n_dropped)
+    facts = [("Rows", rows + f", standing for {model.n:,} observations" * selection.frequency)]
+    if selection.weights is not None:
+        facts.append(
+            ("Weights", f"{selection.weights}, as {'frequencies' if selection.frequency else 'precisions'}")
+        )
+    if baselines:
+        facts.append(("Baselines", listing((f"{name} = {level}" for name, level in baselines.items()), 50)))
+    return facts
+
+
+def method_facts(model: Model) -> list[tuple[str, str]]:
+    left_out = model.estimate.left_out
+    return [("Left out", listing(left_out, 20))] * bool(left_out) + model.estimate.facts()
+
+
+def _inference_facts(
+    model: Model, covariance: Covariance, r_squared: tuple[str, str]
+) -> list[tuple[str, str]]:
+    goodness, number = model.goodness, numbers.number
+    f_test = f"{number(covariance.overall_f)} on {goodness.df_model:,} and {covariance.df:,} df"
+    f_test += f", p {numbers.p_value(covariance.overall_p_value)}"
+    return [
+        ("Errors", covariance.description),
+        ("Sigma", f"{number(goodness.sigma)} on {goodness.df_residual:,} df"),
+        (r_squared[0], f"{r_squared[1]}, adjusted {numbers.share(goodness.adj_r_squared)}"),
+        ("F", f_test if covariance.overall_f >= 0 else numbers.UNDEFINED),
+        (
+            "Log-likelihood",
+            f"{number(goodness.log_likelihood)}, AIC {number(goodness.aic)}, BIC {number(goodness.bic)}",
+        ),
+    ]
+
+
+def summary_parts(model: Model) -> list[Part]:
+    estimate, goodness, columns = model.estimate, model.goodness, model.coefficients()
+    r_squared = ("R²" if goodness.centred else "R² (uncentred)", numbers.share(goodness.r_squared))
+    more = []
+    if model.covariance:
+        scores = _inference_facts(model, model.covariance, r_squared)
+    else:
+        places, scores = estimate.in_model, [(r_squared[0], f"{r_squared[1]} on the rows fitted")]
+        columns = {name: np.asarray(values)[places[:_ESTIMATES_SHOWN]] for name, values in columns.items()}
+        more = [f"And {len(places) - _ESTIMATES_SHOWN:,} more: see coefficients()."] * (
+            len(places) > _ESTIMATES_SHOWN
+        )
+    return [
+        Heading(f"{estimate.title}: {model.formula}"),
+        model.equation(),
+        *[coefficient_grid(columns)] * bool(len(columns["term"])),
+        *more,
+        Facts([*data_facts(model), *method_facts(model), *scores]),
+        *estimate.sections(),
+        *(model.holdout._parts() if model.holdout else ()),
+        *([Heading("Notes"), Bullets(notes)] if (notes := model.notes) else ()),
+    ]

@@ -31,23 +31,23 @@ class Within:
     products: Wide
     means: Wide
     """words x levels x slots"""
-    depth: int
+    precision: int
 
     def level_rows(self, combinations: Wide) -> Wide:
         """What each level must add to these combinations of the leading slots to centre them within it."""
         means = -self.means[:, :, : combinations.shape[1]]
         if len(combinations) == 1 or not combinations.size:
             return (means[0] @ combinations[0])[None]
-        return wide.matmul(means, combinations, self.depth)
+        return wide.matmul(means, combinations, self.precision)
 
 
 def within_levels(moments: Moments, slots: Array, scale: Array) -> Within:
     products = moments.among(slots) / np.outer(scale, scale)
     sums = moments.products[:, slots, moments.core :] / scale[:, None]
-    if moments.depth == 0:
+    if moments.precision == 0:
         means = sums[0] / moments.diagonal[0]
         return Within(products[:1] - means @ sums[0].T, means.T[None], 0)
-    means = wide.quotient(sums, moments.diagonal, wide.words_for(moments.depth))
+    means = wide.quotient(sums, moments.diagonal, wide.words_for(moments.precision))
     balance = wide.power_of_two(np.sqrt(moments.diagonal[0]))
-    between = wide.matmul(means * balance, (sums / balance).swapaxes(1, 2), moments.depth)
-    return Within(wide.total([*products, *-between], len(between)), means.swapaxes(1, 2), moments.depth)
+    between = wide.matmul(means * balance, (sums / balance).swapaxes(1, 2), moments.precision)
+    return Within(wide.total([*products, *-between], len(between)), means.swapaxes(1, 2), moments.precision)

@@ -71,8 +71,8 @@ def solve_path(
             count = _settle(factor, active, count, xy, l1, alpha, positive, sign, coef, work)
             slack = _gradient(gram, xy, coef, gradient)
             for j in range(width):
-                pull = gradient[j] if positive else abs(gradient[j])
-                excess[j] = pull - alpha * l1[j] - slack if sign[j] == 0 and barred[j] < 8 else 0.0
+                correlation = gradient[j] if positive else abs(gradient[j])
+                excess[j] = correlation - alpha * l1[j] - slack if sign[j] == 0 and barred[j] < 8 else 0.0
             solved = True
             for entered in range(1 + count // 8):
                 worst = _ZERO
@@ -237,9 +237,9 @@ def _descend(
     for sweep in range(width):
         moved, used = 0.0, 0
         for j in range(width):
-            pull = gradient[j] + gram[j, j] * coef[j]
-            size = max((pull if positive else abs(pull)) - alpha * l1[j], 0.0)
-            new = (size if pull > 0 else -size) / (gram[j, j] + alpha * l2[j]) if size > 0 else 0.0
+            correlation = gradient[j] + gram[j, j] * coef[j]
+            size = max((correlation if positive else abs(correlation)) - alpha * l1[j], 0.0)
+            new = (size if correlation > 0 else -size) / (gram[j, j] + alpha * l2[j]) if size > 0 else 0.0
             if new != coef[j]:
                 _subtract(gradient, new - coef[j], gram[j], width)
                 moved = max(moved, abs(new - coef[j]))

@@ -109,13 +109,13 @@ def _few_may_win(sums: Array, first: int, last: int, best_rss: Array, size: int)
     total = sums[last, last]
     one, two = total - best_rss[size + 1], total - best_rss[min(size + 2, len(best_rss) - 1)]
     for i in range(first, last):
-        square, pull = sums[i, i], sums[i, last]
+        square, correlation = sums[i, i], sums[i, last]
         margin = 1e-13 * total * square
-        if pull * pull + margin >= one * square:
+        if correlation * correlation + margin >= one * square:
             return True
         for j in range(i + 1, last):
             link, other = sums[i, j], sums[j, last]
-            gain = pull * pull * sums[j, j] + other * (other * square - 2 * pull * link)
+            gain = correlation * correlation * sums[j, j] + other * (other * square - 2 * correlation * link)
             if gain + margin * sums[j, j] >= two * (square * sums[j, j] - link * link):
                 return True
     return False

@@ -85,6 +85,11 @@ class GroupSolutions:
         return coef
 
     @cached_property
+    def height(self) -> Array:
+        """The fitted value at the shift."""
+        return self.sums.shift[:, -1] - self.whitening[:, 0, -1] / self.whitening[:, -1, -1]
+
+    @cached_property
     def root(self) -> Array:
         """R R' is the inverse of X'WX, for the columns as they were given."""
         root = self.whitening[:, :-1, :-1].copy()
@@ -114,16 +119,16 @@ class GroupSolutions:
         the residuals are to be used too.
         """
         sums = self.sums
-        noise = relative_error(0) * np.sqrt(1 + sums.merges / 16)
+        product_error = relative_error(0) * np.sqrt(1 + sums.merges / 16)
         stretch, response = np.linalg.norm(self.amplification[:, :-1], axis=1), self.amplification[:, -1]
         sizes = np.where(computed, self._given_lengths, _lengths(sums.products))
-        jitter = _column_norms(sizes, self.whitening) * (wide.ROUNDING / 2)
+        column_error = _column_norms(sizes, self.whitening) * (wide.ROUNDING / 2)
         se = np.sqrt(self.unit_variances * (self.residual_squares / df)[:, None])
-        reach = np.maximum(np.abs(self.coef), se)
-        least_t = 1.0 if of_residuals else np.min(reach / se, axis=1, where=self.used[:, :-1], initial=np.inf)
+        size = np.maximum(np.abs(self.coef), se)
+        least_t = 1.0 if of_residuals else np.min(size / se, axis=1, where=self.used[:, :-1], initial=np.inf)
         # The residual's products with the columns are sums of mixed signs, whose rounding stays small.
-        slopes = noise * stretch * (np.sqrt(np.abs(response**2 - 1)) + 0.125) + jitter[:, -1]
+        slopes = product_error * stretch * (np.sqrt(np.abs(response**2 - 1)) + 0.125) + column_error[:, -1]
         offsets = np.abs(sums.shift[:, -1]) + np.abs(sums.shift[:, :-1] * self.coef).sum(axis=1)
-        intercept = np.where(self.used[:, 0], 4 * wide.ROUNDING * offsets / reach[:, 0], 0.0)
-        variances = noise * (stretch**2 + response**2) + 4 * np.linalg.norm(jitter, axis=1)
+        intercept = np.where(self.used[:, 0], 4 * wide.ROUNDING * offsets / size[:, 0], 0.0)
+        variances = product_error * (stretch**2 + response**2) + 4 * np.linalg.norm(column_error, axis=1)
         return variances + slopes * np.sqrt(df) / least_t + intercept

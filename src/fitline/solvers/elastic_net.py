@@ -67,14 +67,14 @@ def elastic_net_path(
 def largest_alpha(products: Products, penalty: Penalty) -> float:
     """The least alpha at which every penalised coefficient is zero."""
     free = np.flatnonzero((penalty.l1 == 0) & (products.squares > 0))
-    pull = products.xy
+    correlation = products.xy
     if len(free):
         lengths = products.lengths[free]
         coef = np.linalg.lstsq(products.correlations(free, free), products.xy[free] / lengths)[0] / lengths
-        pull = pull - products.times(free, coef)
+        correlation = correlation - products.times(free, coef)
     held = (penalty.l1 > 0) & (products.squares > 0)
-    pull = pull[held] if penalty.positive else np.abs(pull[held])
-    return float((pull / penalty.l1[held]).max(initial=0.0)) / products.weight
+    correlation = correlation[held] if penalty.positive else np.abs(correlation[held])
+    return float((correlation / penalty.l1[held]).max(initial=0.0)) / products.weight
 
 
 def non_negative(products: Products) -> Array:
@@ -87,12 +87,12 @@ def duality_gap(products: Products, penalty: Penalty, alpha: float, coef: Array)
     """A bound on how far the objective at `coef` is above its minimum."""
     used = np.flatnonzero(coef)
     l1, l2 = alpha * products.weight * penalty.l1, alpha * products.weight * penalty.l2
-    pull = products.xy - products.times(used, coef[used]) - l2 * coef
-    size = pull if penalty.positive else np.abs(pull)
+    correlation = products.xy - products.times(used, coef[used]) - l2 * coef
+    size = correlation if penalty.positive else np.abs(correlation)
     over = (size > l1) & (l1 > 0)
     shrink = (l1[over] / size[over]).min(initial=1.0)
     squares = products.scatter(coef[:, None])[0] + l2 @ coef**2
-    gap = (1 - shrink) ** 2 * squares / 2 + l1 @ np.abs(coef) - shrink * pull @ coef
+    gap = (1 - shrink) ** 2 * squares / 2 + l1 @ np.abs(coef) - shrink * correlation @ coef
     return max(float(gap), 0.0) / products.weight
 
 

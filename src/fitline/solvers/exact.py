@@ -17,7 +17,7 @@ from fitline.solvers.orthonormal import (
     plain_orthonormal,
     refined_orthonormal,
 )
-from fitline.solvers.solution import Absorbed, Line, Solution, padded
+from fitline.solvers.solution import Absorbed, LinearPredictor, Solution, padded
 
 # Even exactly stored columns are aliased once they agree this closely, which makes the test decidable.
 _CLOSEST = 2.0**-48
@@ -53,16 +53,16 @@ def solve(moments: Moments, slots: Array, final: bool = True) -> Solution:
 
 
 def _fitted_origin(moments: Moments, slots: Array) -> Moments:
-    """The moments about an origin that the model can undo: shifts need its constant, anchors its columns."""
-    shift, anchor = moments.origin.shift, moments.origin.anchor
+    """The moments about an origin that the model can undo: a shift needs its constant, a pilot its terms."""
+    shift, pilot = moments.origin.shift, moments.origin.pilot
     if (not len(slots) or slots[0] != 0) and shift.any():
         shift = np.zeros(len(shift))
-    elif not anchor.any():
+    elif not pilot.any():
         return moments
-    used = slots[slots < len(anchor)]
-    anchor = np.zeros(len(anchor))
-    anchor[used] = moments.origin.anchor[used]
-    return moments.about(Origin(shift, anchor))
+    used = slots[slots < len(pilot)]
+    pilot = np.zeros(len(pilot))
+    pilot[used] = moments.origin.pilot[used]
+    return moments.about(Origin(shift, pilot))
 
 
 def _slack(moments: Moments) -> Array:
@@ -72,14 +72,16 @@ def _slack(moments: Moments) -> Array:
     return np.maximum(moments.rounding * given, _CLOSEST * moments.lengths)
 
 
-def _orthonormal(moments: Moments, products: Wide, noise: Array, slack: Array, final: bool) -> Orthonormal:
-    if moments.depth == 0:
+def _orthonormal(
+    moments: Moments, products: Wide, product_error: Array, slack: Array, final: bool
+) -> Orthonormal:
+    if moments.precision == 0:
         try:
             return plain_orthonormal(products[0], slack)
         except TooFewBits:
             if not final:
                 raise
-    return refined_orthonormal(products, noise, slack, max(moments.depth, 1), final)
+    return refined_orthonormal(products, product_error, slack, max(moments.precision, 1), final)
 
 
 def _solve_kept(
@@ -89,38 +91,40 @@ def _solve_kept(
     scales = wide.power_of_two(moments.lengths)
     used = np.concatenate((inner, (moments.response,)))
     scale = scales[used]
-    noise, jitter = moments.noise[used] / scale, moments.jitter[used] / scale
+    product_error, column_error = moments.product_error[used] / scale, moments.column_error[used] / scale
     if absorbing:
         within = within_levels(moments, used, scale)
         products = within.products
     else:
-        products = moments.among(used)[: None if moments.depth else 1]
+        products = moments.among(used)[: None if moments.precision else 1]
         products /= scale
         products /= scale[:, None]
-    found = _orthonormal(moments, products, noise, _slack(moments)[used] / scale, final)
-    directions = found.directions / scale[:-1, None]
+    found = _orthonormal(moments, products, product_error, _slack(moments)[used] / scale, final)
+    factor = found.inverse_factor / scale[:-1, None]
     slopes = found.coefficients * (scale[-1] / scale[:-1])
     absorbed = None
     if absorbing:
         residual = np.concatenate([found.coefficients, np.zeros((len(found.coefficients), 1))], axis=1)
         residual[0, -1] = -1.0
         absorbed = _absorbed(moments, present)
-        directions = _with_levels(directions, within.level_rows(found.directions), absorbed)
+        factor = _with_levels(factor, within.level_rows(found.inverse_factor), absorbed)
         effects = within.level_rows(residual[:, :, None]) * scale[-1]
         slopes = _with_levels(slopes[:, :, None], effects, absorbed)[:, :, 0]
-    line = _line(moments, present, slopes, scales)
-    coef = line.weights[0, present]
-    root = directions[0]
+    predictor = _predictor(moments, present, slopes, scales)
+    coef = predictor.weights[0, present]
+    root = factor[0]
     if len(coef) and present[0] == 0:
-        coef[0] = line.intercept
+        coef[0] = predictor.intercept
         root = root.copy()
-        root[0] = _intercept_row(moments, present, directions, scales)
+        root[0] = _intercept_row(moments, present, factor, scales)
     squares = found.residual_squares * float(scale[-1]) ** 2
     solution = Solution(
-        slots, kept, padded(coef, kept), squares, 0.0, line, directions, root, scales, absorbed
+        slots, kept, padded(coef, kept), squares, 0.0, predictor, factor, root, scales, absorbed
     )
     # The estimate needs the finished solution, and a copy would lose what that has already worked out.
-    object.__setattr__(solution, "error", _error(moments, found, noise, jitter, float(scale[-1]), solution))
+    object.__setattr__(
+        solution, "error", _error(moments, found, product_error, column_error, float(scale[-1]), solution)
+    )
     return solution
 
 
@@ -143,25 +147,27 @@ def _with_levels(inner: Wide, levels: Wide, absorbed: Absorbed) -> Wide:
     return rows
 
 
-def _line(moments: Moments, slots: Array, slopes: Wide, scales: Array) -> Line:
+def _predictor(moments: Moments, slots: Array, slopes: Wide, scales: Array) -> LinearPredictor:
     weights = np.zeros((2, moments.size))
     weights[: len(slopes), slots] = slopes[:2]
-    anchor = moments.origin.anchor
-    if anchor.any():
-        dense = weights[:, : len(anchor)]
-        dense[:] = wide.pair_sum(tuple(dense), (anchor, 0.0))
-    cancels = moments.depth > 0 and _length(weights[0] * scales) ** 2 > 1e6 * moments.total_squares(True) > 0
-    return Line(moments.origin.shift, weights, scales if cancels else None)
+    pilot = moments.origin.pilot
+    if pilot.any():
+        dense = weights[:, : len(pilot)]
+        dense[:] = wide.pair_sum(tuple(dense), (pilot, 0.0))
+    cancels = (
+        moments.precision > 0 and _length(weights[0] * scales) ** 2 > 1e6 * moments.total_squares(True) > 0
+    )
+    return LinearPredictor(moments.origin.shift, weights, scales if cancels else None)
 
 
-def _intercept_row(moments: Moments, slots: Array, directions: Wide, scales: Array) -> Array:
+def _intercept_row(moments: Moments, slots: Array, factor: Wide, scales: Array) -> Array:
     offsets = np.zeros(moments.size)
     offsets[: moments.response + 1] = -moments.origin.shift
     offsets[0] = 1.0
-    if len(directions) == 1:
-        return offsets[slots] @ directions[0]
+    if len(factor) == 1:
+        return offsets[slots] @ factor[0]
     scale = scales[slots]
-    return wide.matmul((offsets[slots] / scale)[None, None], directions * scale[:, None], 3)[0, 0]
+    return wide.matmul((offsets[slots] / scale)[None, None], factor * scale[:, None], 3)[0, 0]
 
 
 def _length(values: Array) -> float:
@@ -179,28 +185,33 @@ def _largest_stretch(matrix: Array) -> float:
 
 
 def _error(
-    moments: Moments, found: Orthonormal, noise: Array, jitter: Array, unit: float, solution: Solution
+    moments: Moments,
+    found: Orthonormal,
+    product_error: Array,
+    column_error: Array,
+    unit: float,
+    solution: Solution,
 ) -> float:
     """First-order effect of the moments' errors, all in the solver's scaled units."""
-    directions, slopes = found.directions[0], found.coefficients[0]
-    stretch = _largest_stretch(noise[:-1, None] * directions)
+    factor, slopes = found.inverse_factor[0], found.coefficients[0]
+    stretch = _largest_stretch(product_error[:-1, None] * factor)
     if solution.absorbed:
-        stretch = math.hypot(1.5 * stretch, moments.noise[0] / moments.lengths[0])
-    shaken = _length(jitter[:-1, None] * directions)
-    from_slopes = _length(noise[:-1] * slopes)
-    moved = math.hypot(_length(jitter[:-1] * slopes), jitter[-1])
+        stretch = math.hypot(1.5 * stretch, moments.product_error[0] / moments.lengths[0])
+    shaken = _length(column_error[:-1, None] * factor)
+    from_slopes = _length(product_error[:-1] * slopes)
+    moved = math.hypot(_length(column_error[:-1] * slopes), column_error[-1])
     error = stretch**2 + 4 * shaken + wide.ROUNDING * (8 + 4 * found.amplification)
     if found.residual_squares == 0:
-        doubt = (math.hypot(from_slopes, noise[-1]) + moved) * unit
+        doubt = (math.hypot(from_slopes, product_error[-1]) + moved) * unit
         return (
             error if doubt <= _PERFECT * math.sqrt(moments.total_squares(centred=False)) else max(error, 1e-9)
         )
     length = math.sqrt(found.residual_squares)
-    error += (from_slopes**2 + noise[-1] ** 2) / found.residual_squares + moved / length
+    error += (from_slopes**2 + product_error[-1] ** 2) / found.residual_squares + moved / length
     # A coefficient's error counts against its standard error, or its own size where that is larger.
     sigma = length / math.sqrt(max(moments.tally.observations - solution.rank, 1))
     # The residual's products with the columns are sums of mixed signs, whose rounding stays small.
-    from_response = noise[-1] * abs(1 - 0.875 * length * unit / moments.lengths[moments.response])
+    from_response = product_error[-1] * abs(1 - 0.875 * length * unit / moments.lengths[moments.response])
     in_standard_errors = (stretch * (from_slopes + from_response) + moved) / sigma
     if in_standard_errors > error:
         t_values = np.abs(solution.coef / np.sqrt(solution.unit_variances))[solution.kept] / (sigma * unit)

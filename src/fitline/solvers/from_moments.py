@@ -20,7 +20,7 @@ def matrix_products(moments: Moments, slots: Array, intercept: bool) -> MatrixPr
         matrix, means = matrix + centred.weight * np.outer(means, means), np.zeros(len(means))
     squares = matrix.diagonal()
     live = varies(squares, means, centred.weight)
-    live[:-1] &= squares[:-1] > 16 * moments.noise[slots] ** 2
+    live[:-1] &= squares[:-1] > 16 * moments.product_error[slots] ** 2
     if not live.all():
         matrix = matrix * np.outer(live, live)
     xx = matrix[:-1, :-1]
@@ -44,13 +44,13 @@ def plain_root(products: Products) -> Array:
 def exact_root(moments: Moments, solution: Solution) -> Array:
     """As `plain_root`, but as accurate as a QR of the rows. No factor may have been absorbed."""
     slots, intercept = solution.slots, bool(len(solution.slots)) and solution.slots[0] == 0
-    anchor = np.zeros(moments.response + 1)
-    moments = moments.about(Origin(solution.line.shift, anchor))
+    pilot = np.zeros(moments.response + 1)
+    moments = moments.about(Origin(solution.predictor.shift, pilot))
     scale = wide.power_of_two(moments.lengths)[slots[solution.kept], None]
     products = moments.among(np.append(slots, moments.response))[:, np.flatnonzero(solution.kept)]
     root = np.zeros((solution.rank + 1, len(slots) + 1))
     if solution.rank:
-        root[:-1] = wide.matmul((solution.directions * scale).swapaxes(1, 2), products / scale, 3)[0]
+        root[:-1] = wide.matmul((solution.inverse_factor * scale).swapaxes(1, 2), products / scale, 3)[0]
     root[-1, -1] = np.sqrt(solution.residual_squares)
     if not intercept:
         return root
@@ -64,15 +64,15 @@ def minimum_norm(moments: Moments, solution: Solution) -> tuple[Array, Array]:
     slots, kept = solution.slots, solution.kept
     if kept.all():
         return solution.coef, kept
-    moments = moments.about(Origin(solution.line.shift, np.zeros(moments.response + 1)))
+    moments = moments.about(Origin(solution.predictor.shift, np.zeros(moments.response + 1)))
     scale = wide.power_of_two(moments.lengths)[slots]
     # Each aliased column, less its recipe in the kept ones, is a direction in which the fit does not change.
     null_space = np.zeros((len(slots), len(slots) - solution.rank))
     null_space[~kept] = np.eye(null_space.shape[1])
     if solution.rank:
-        directions = solution.directions * scale[kept, None]
+        factor = solution.inverse_factor * scale[kept, None]
         links = (moments.among(slots) / scale / scale[:, None])[:, kept][:, :, ~kept]
-        null_space[kept] = -wide.matmul(directions, wide.matmul(directions.swapaxes(1, 2), links, 3), 3)[0]
+        null_space[kept] = -wide.matmul(factor, wide.matmul(factor.swapaxes(1, 2), links, 3), 3)[0]
     null_space[np.abs(null_space) < _NOT_IN_RECIPE * np.abs(null_space).max(axis=0)] = 0.0
     null_space /= scale[:, None]
     if slots[0] == 0:

@@ -8,7 +8,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.moments.moments import Moments, Origin
-from fitline.solvers.solution import Line
+from fitline.solvers.solution import LinearPredictor
 
 # Half the step that suits the steepest direction, which leaves room for an underestimate of it.
 _CAUTION = 0.5
@@ -18,14 +18,14 @@ _MOST_CELLS_RECORDED = 1 << 19
 
 
 @dataclass(frozen=True)
-class Bowl:
+class QuadraticLoss:
     """The mean squared error, over columns and a response that are scaled to a mean square of 1.
 
     With an intercept they are also centred, and the first coordinate is the line's height above the mean.
     """
 
     curvature: Array
-    pull: Array
+    correlations: Array
     """Minus half the gradient at zero."""
     means: Array
     scales: Array
@@ -35,7 +35,7 @@ class Bowl:
     intercept: bool
 
     @classmethod
-    def of(cls, moments: Moments, slots: Array) -> "Bowl":
+    def of(cls, moments: Moments, slots: Array) -> "QuadraticLoss":
         """`slots` must have no aliased column."""
         intercept = bool(slots[0] == 0)
         used = np.append(slots[intercept:], moments.response)
@@ -54,13 +54,13 @@ class Bowl:
     @property
     def start(self) -> Array:
         """Where every coefficient is zero."""
-        start = np.zeros(len(self.pull))
+        start = np.zeros(len(self.correlations))
         start[0] = -self.means[-1] / self.scales[-1]
         return start
 
     def steepest(self) -> float:
         """The greatest curvature, from below, by power iteration."""
-        vector = 1 + np.arange(len(self.pull)) * 0.6180339887 % 1
+        vector = 1 + np.arange(len(self.correlations)) * 0.6180339887 % 1
         for _ in range(30):
             vector = self.curvature @ (vector / np.linalg.norm(vector))
         return max(float(np.linalg.norm(vector)), 1.0)
@@ -72,24 +72,24 @@ class Bowl:
             coef[..., 0] += self.means[-1] - coef @ self.means[:-1]
         return coef
 
-    def line(self, point: Array, moments: Moments, slots: Array) -> Line:
+    def predictor(self, point: Array, moments: Moments, slots: Array) -> LinearPredictor:
         """It is taken about the moments' own origin, since a mean far from zero has been rounded."""
         weights, zeros = np.zeros(moments.size), np.zeros(moments.response + 1)
         weights[slots] = point * (self.scales[-1] / self.scales[:-1])
         if not self.intercept:
-            return Line(zeros, weights[None])
-        offsets = replace(moments, origin=Origin(zeros, moments.origin.anchor)).means()
+            return LinearPredictor(zeros, weights[None])
+        offsets = replace(moments, origin=Origin(zeros, moments.origin.pilot)).means()
         weights[0] += offsets[moments.response] - weights[1:] @ offsets[1:]
-        return Line(moments.origin.shift, weights[None])
+        return LinearPredictor(moments.origin.shift, weights[None])
 
     def losses(self, points: Array) -> Array:
         """The mean squared error at each of some points, in the data's own units."""
-        explained = np.einsum("ij,ij->i", points, 2 * self.pull - points @ self.curvature)
+        explained = np.einsum("ij,ij->i", points, 2 * self.correlations - points @ self.curvature)
         return np.maximum(self.height - explained, 0.0) * self.scales[-1] ** 2
 
 
 @dataclass(frozen=True)
-class Path:
+class Iterates:
     steps: Array
     """Which steps were recorded: all of them, unless they are very many. The last always is."""
     points: Array
@@ -97,26 +97,26 @@ class Path:
     arrived: bool
 
 
-def descend(bowl: Bowl, learning_rate: float | None, max_steps: int) -> Path:
+def descend(loss: QuadraticLoss, learning_rate: float | None, max_steps: int) -> Iterates:
     """With a `learning_rate`, the textbook iteration; else Nesterov's, restarted whenever it turns uphill."""
-    rate = _CAUTION / bowl.steepest() if learning_rate is None else float(learning_rate)
-    curvature, pull = bowl.curvature, bowl.pull
-    point = ahead = bowl.start
+    rate = _CAUTION / loss.steepest() if learning_rate is None else float(learning_rate)
+    curvature, correlations = loss.curvature, loss.correlations
+    point = ahead = loss.start
     steps, points, stride = [0], [point], 1
     step, run, first, arrived = 0, 0, None, False
     while True:
         gradient = curvature @ ahead
-        gradient -= pull
+        gradient -= correlations
         slope = gradient @ gradient
         first = slope if first is None else first
         arrived = slope <= (_FLAT / min(1.0, max(rate, 2.0**-10))) ** 2 * (1 + ahead @ ahead)
         # A step that is short enough never makes the gradient of a quadratic longer.
         if not arrived and learning_rate is not None and slope > 1.000001 * first:
-            raise _diverged(bowl, rate, step)
+            raise _diverged(loss, rate, step)
         if arrived or step == max_steps:
             break
         if not rate * math.sqrt(slope) < 1e100:
-            raise _diverged(bowl, rate, step + 1)
+            raise _diverged(loss, rate, step + 1)
         previous, point = point, ahead - rate * gradient
         ahead, step = point, step + 1
         if learning_rate is None:
@@ -133,11 +133,11 @@ def descend(bowl: Bowl, learning_rate: float | None, max_steps: int) -> Path:
         points.append(point)
     if arrived:
         points[-1] = ahead
-    return Path(np.array(steps), np.array(points), rate, bool(arrived))
+    return Iterates(np.array(steps), np.array(points), rate, bool(arrived))
 
 
-def _diverged(bowl: Bowl, rate: float, step: int) -> FitlineError:
+def _diverged(loss: QuadraticLoss, rate: float, step: int) -> FitlineError:
     return FitlineError(
         f"Gradient descent diverged: by step {step:,}, a learning rate of {rate:g} was making the loss grow. "
-        f"Use a rate below {2 / bowl.steepest():.3g}, or leave it out and one will be chosen."
+        f"Use a rate below {2 / loss.steepest():.3g}, or leave it out and one will be chosen."
     )

@@ -76,26 +76,26 @@ def lars_path(products: Products, scales: Array, most: int, lasso: bool = False)
     """The path for columns divided by `scales`, with at most `most` active: the rank that the rows allow."""
     usable = products.squares > 0
     bounds = np.where(usable, scales / products.lengths, 1.0)
-    pull = np.where(usable, products.xy / products.lengths, 0.0)
-    level = float(np.abs(pull / bounds).max(initial=0.0))
-    if np.abs(pull).max(initial=0.0) <= _NEGLIGIBLE * np.sqrt(products.yy):
+    correlation = np.where(usable, products.xy / products.lengths, 0.0)
+    level = float(np.abs(correlation / bounds).max(initial=0.0))
+    if np.abs(correlation).max(initial=0.0) <= _NEGLIGIBLE * np.sqrt(products.yy):
         return Knots(np.zeros(1), np.zeros((products.width, 1)), ())
     active = _ActiveColumns(products, min(most, products.width))
     coef, signs, waiting = np.zeros(products.width), np.zeros(products.width), usable.copy()
     levels, coefs, entered = [level], [coef.copy()], {}
-    entering: int | None = int(np.abs(pull / bounds).argmax())
+    entering: int | None = int(np.abs(correlation / bounds).argmax())
     for _ in range(100 + 20 * products.width):
         if entering is not None:
             waiting[entering] = False
             if active.is_new(entering):
                 active.add(entering)
-                signs[entering], entered[entering] = np.sign(pull[entering]), True
+                signs[entering], entered[entering] = np.sign(correlation[entering]), True
         columns = np.array(active.columns, dtype=np.intp)
         move, effect = active.direction(signs[columns] * bounds[columns])
         # A column whose correlation would end at zero with the others' has nothing to add.
-        useful = waiting & (np.abs(pull - level * effect) > _NEGLIGIBLE * np.sqrt(products.yy))
+        useful = waiting & (np.abs(correlation - level * effect) > _NEGLIGIBLE * np.sqrt(products.yy))
         useful &= len(columns) < most
-        catches = _steps_to_catch_up(pull, effect, bounds, level, useful)
+        catches = _steps_to_catch_up(correlation, effect, bounds, level, useful)
         entering = int(catches.argmin())
         step, leaving = min(float(catches[entering]), level), None
         if lasso:
@@ -104,7 +104,7 @@ def lars_path(products: Products, scales: Array, most: int, lasso: bool = False)
             if crossings.min(initial=np.inf) < step:
                 step, leaving, entering = float(crossings.min()), int(crossings.argmin()), None
         coef[columns] += step * move
-        pull -= step * effect
+        correlation -= step * effect
         finished, level = step >= level, level - step
         if leaving is not None:
             coef[columns[leaving]] = signs[columns[leaving]] = 0.0
@@ -122,14 +122,16 @@ def lars_path(products: Products, scales: Array, most: int, lasso: bool = False)
     )
 
 
-def _steps_to_catch_up(pull: Array, effect: Array, bounds: Array, level: float, waiting: Array) -> Array:
+def _steps_to_catch_up(
+    correlation: Array, effect: Array, bounds: Array, level: float, waiting: Array
+) -> Array:
     """How far the level falls before each waiting column is as correlated as the active ones."""
-    steps = np.full(len(pull), np.inf)
+    steps = np.full(len(correlation), np.inf)
     for sign in (1.0, -1.0):
         closing = bounds - sign * effect
-        gap = np.maximum(level * bounds - sign * pull, 0.0)
+        gap = np.maximum(level * bounds - sign * correlation, 0.0)
         found = np.divide(
-            gap, closing, out=np.full(len(pull), np.inf), where=waiting & (closing > 1e-12 * bounds)
+            gap, closing, out=np.full(len(correlation), np.inf), where=waiting & (closing > 1e-12 * bounds)
         )
         steps = np.minimum(steps, found)
     return steps

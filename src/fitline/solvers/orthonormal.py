@@ -30,7 +30,7 @@ class Aliased(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Orthonormal:
-    directions: Wide
+    inverse_factor: Wide
     """Upper triangular; the predictors times it are orthonormal."""
     coefficients: Wide
     """The response's regression on the predictors."""
@@ -81,22 +81,22 @@ def plain_orthonormal(products: Array, slack: Array) -> Orthonormal:
 class _Basis:
     """The identity, but for some columns that hold wide combinations."""
 
-    def __init__(self, size: int, depth: int) -> None:
-        self.depth = depth
+    def __init__(self, size: int, precision: int) -> None:
+        self.precision = precision
         self.places = np.empty(0, np.intp)
-        self.columns = np.zeros((wide.words_for(depth), size, 0))
+        self.columns = np.zeros((wide.words_for(precision), size, 0))
 
     def times(self, matrix: Array, precise: bool = True) -> Wide:
         untouched = matrix.copy()
         untouched[self.places] = 0.0
         if not precise or not len(self.places):
             return (untouched + self.columns[0] @ matrix[self.places])[None]
-        touched = wide.matmul(self.columns, matrix[None, self.places], self.depth)
+        touched = wide.matmul(self.columns, matrix[None, self.places], self.precision)
         return wide.total([*touched, untouched], len(touched))
 
     def transposed_times(self, matrix: Wide) -> Array:
         result = matrix[0].copy()
-        result[self.places] = wide.matmul(self.columns.swapaxes(1, 2), matrix, self.depth)[0]
+        result[self.places] = wide.matmul(self.columns.swapaxes(1, 2), matrix, self.precision)[0]
         return result
 
     def replace(self, places: Array, columns: Wide) -> None:
@@ -107,11 +107,13 @@ class _Basis:
         self.columns = np.concatenate([self.columns[:, :, stay], padded], axis=2)
 
 
-def _raise_if_aliased(combinations: Array, squares: Array, noise: Array, slack: Array, final: bool) -> None:
+def _raise_if_aliased(
+    combinations: Array, squares: Array, product_error: Array, slack: Array, final: bool
+) -> None:
     """A column is aliased if what is left of it could be the rounding of the columns that explain it."""
     sizes = np.abs(combinations)
     tolerances = slack @ sizes
-    doubts = 4 * noise**2 @ sizes**2
+    doubts = 4 * product_error**2 @ sizes**2
     aliased = np.abs(squares) + doubts <= tolerances**2
     unresolved = ~aliased & (squares <= 2 * doubts)
     if final:
@@ -128,11 +130,13 @@ def _raise_if_aliased(combinations: Array, squares: Array, noise: Array, slack: 
     raise Aliased(np.flatnonzero(sure))
 
 
-def refined_orthonormal(products: Wide, noise: Array, slack: Array, depth: int, final: bool) -> Orthonormal:
+def refined_orthonormal(
+    products: Wide, product_error: Array, slack: Array, precision: int, final: bool
+) -> Orthonormal:
     """As `plain_orthonormal`, to the accuracy of wide products. If `final`, there are no more bits to get."""
     size = products.shape[1]
     roughest = 16.0 if size <= 64 else 1000.0
-    basis = _Basis(size, depth)
+    basis = _Basis(size, precision)
     current = products[0].copy()
     perfect = False
     for attempt in range(_MAX_ROUNDS):
@@ -150,14 +154,14 @@ def refined_orthonormal(products: Wide, noise: Array, slack: Array, depth: int, 
         if len(places):
             columns = basis.times(inverse[:, places])
             basis.replace(places, columns)
-            crossed = basis.transposed_times(wide.matmul(products, columns, depth))
+            crossed = basis.transposed_times(wide.matmul(products, columns, precision))
             current[:, places], current[places] = crossed, crossed.T
             squares[places], combinations[:, places] = current[places, places], columns[0]
-        _raise_if_aliased(combinations[:-1, :-1], squares[:-1], noise[:-1], slack[:-1], final)
+        _raise_if_aliased(combinations[:-1, :-1], squares[:-1], product_error[:-1], slack[:-1], final)
         if not len(places):
             break
         if rough[-1]:
-            perfect = squares[-1] <= 8 * noise**2 @ combinations[:, -1] ** 2
+            perfect = squares[-1] <= 8 * product_error**2 @ combinations[:, -1] ** 2
         scale = np.ones(size)
         scale[places] = wide.power_of_two(np.sqrt(np.abs(squares[places])))
         current /= np.outer(scale, scale)

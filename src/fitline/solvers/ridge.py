@@ -80,16 +80,16 @@ def _by_columns(xx: Array, xy: Array, shares: Array, alphas: Array) -> Array:
     free, held = np.flatnonzero(shares == 0), np.flatnonzero(shares)
     if len(alphas) > 4 and len(held):
         # What the unpenalised columns leave of the others is a plain ridge problem.
-        left, pull = xx[held[:, None], held], xy[held]
+        left, correlation = xx[held[:, None], held], xy[held]
         if len(free):
             link = xx[free[:, None], held]
             fits = solve_penalised(xx[free[:, None], free], np.hstack([link, xy[free]]), shares[free], 0.0)
             recipes, alone = np.split(fits, [len(held)], axis=1)
-            left, pull = left - link.T @ recipes, pull - link.T @ alone
+            left, correlation = left - link.T @ recipes, correlation - link.T @ alone
         scale = 1 / np.sqrt(shares[held])[:, None]
         values, vectors = np.linalg.eigh(left * scale * scale.T)
         done = values[0] + alphas > WELL_CONDITIONED * (xx.diagonal()[held] / shares[held]).max()
-        rotated = (vectors.T @ (pull * scale))[:, :, None] / np.where(
+        rotated = (vectors.T @ (correlation * scale))[:, :, None] / np.where(
             done, values[:, None, None] + alphas, 1.0
         )
         coefs[held] = np.tensordot(vectors * scale, rotated, 1)

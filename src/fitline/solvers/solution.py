@@ -39,7 +39,7 @@ def _times(block: Block, shift: Array, matrix: Wide, scale: Array | None) -> Arr
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class LinearPredictor:
     """A fitted equation by slot: the response is shift[-1] + weights . (columns - shift)."""
 
     shift: Array
@@ -66,6 +66,10 @@ class Line:
     def predict(self, block: Block) -> Array:
         return _times(block, self.shift, self.weights[:, :, None], self.scale)[:, 0] + self.shift[-1]
 
+    def residuals(self, block: Block) -> Array:
+        heights = _times(block, self.shift, self.weights[:, :, None], self.scale)[:, 0]
+        return (block.response() - self.shift[-1]) - heights
+
 
 @dataclass(frozen=True)
 class Absorbed:
@@ -88,23 +92,23 @@ class Solution:
     residual_squares: float
     error: float
     """An upper estimate of the relative error in the coefficients and their standard errors."""
-    line: Line
-    directions: Wide
+    predictor: LinearPredictor
+    inverse_factor: Wide
     """Kept columns x directions: the shifted columns times it are orthonormal under the weights."""
-    direction_root: Array
-    """`directions` for the columns as they were given."""
+    unshifted_factor: Array
+    """`inverse_factor` for the columns as they were given."""
     scale: Array
     """The size of every slot, as a power of two."""
     absorbed: Absorbed | None = None
 
     @property
     def rank(self) -> int:
-        return len(self.direction_root)
+        return len(self.unshifted_factor)
 
     @cached_property
     def unit_variances(self) -> Array:
         """The diagonal of the inverse of X'WX."""
-        variances = np.einsum("ij,ij->i", self.direction_root, self.direction_root)
+        variances = np.einsum("ij,ij->i", self.unshifted_factor, self.unshifted_factor)
         if absorbed := self.absorbed:
             variances[absorbed.columns] += 1 / absorbed.weights
             if absorbed.baseline is not None:
@@ -118,26 +122,26 @@ class Solution:
 
     @cached_property
     def root(self) -> Array:
-        """R, square on the kept columns, with R R' the inverse of X'WX and X R equal to `whiten`."""
+        """R, square on the kept columns, with R R' the inverse of X'WX and X R orthonormal."""
         if not (absorbed := self.absorbed):
-            return self.direction_root
+            return self.unshifted_factor
         levels = np.zeros((self.rank, len(absorbed.weights)))
         if absorbed.baseline is not None:
             levels[absorbed.columns, absorbed.baseline] = -1.0
         levels[absorbed.columns, np.arange(len(absorbed.weights))] = 1.0
-        return np.hstack([self.direction_root, levels / np.sqrt(absorbed.weights)])
+        return np.hstack([self.unshifted_factor, levels / np.sqrt(absorbed.weights)])
 
     @cached_property
-    def _slot_directions(self) -> tuple[Wide, Array | None]:
-        matrix = np.zeros((len(self.directions), len(self.scale), self.directions.shape[2]))
-        matrix[:, self.slots[self.kept]] = self.directions
+    def _slot_factor(self) -> tuple[Wide, Array | None]:
+        matrix = np.zeros((len(self.inverse_factor), len(self.scale), self.inverse_factor.shape[2]))
+        matrix[:, self.slots[self.kept]] = self.inverse_factor
         cancels = np.abs(matrix[0] * self.scale[:, None]).max(initial=0.0) > _TOLERABLE_CANCELLATION
         return matrix, self.scale if cancels else None
 
     @cached_property
     def _residual_weights(self) -> tuple[Wide, Array | None]:
-        weights = -self.line.weights
-        weights[0, len(self.line.shift) - 1] = 1.0
+        weights = -self.predictor.weights
+        weights[0, len(self.predictor.shift) - 1] = 1.0
         size = np.linalg.norm(weights[0] * self.scale)
         cancels = size * size > _TOLERABLE_CANCELLATION**2 * self.residual_squares
         return weights[:, :, None], self.scale if cancels else None
@@ -145,28 +149,21 @@ class Solution:
     @property
     def precise(self) -> bool:
         """Whether blocks passed to the methods below should be built with their low words."""
-        return self._residual_weights[1] is not None or self._slot_directions[1] is not None
+        return self._residual_weights[1] is not None or self._slot_factor[1] is not None
 
     def residuals(self, block: Block) -> Array:
-        return _times(block, self.line.shift, *self._residual_weights)[:, 0]
+        return _times(block, self.predictor.shift, *self._residual_weights)[:, 0]
 
     def whiten(self, block: Block) -> Array:
-        """X R (rows x rank), unweighted, and accurate however ill-conditioned X is."""
-        within = _times(block, self.line.shift, *self._slot_directions)
-        if not self.absorbed:
-            return within
-        codes = block.pick(block.cells[-1].codes)
-        result = np.zeros((block.size, self.rank))
-        result[:, : within.shape[1]] = within
-        result[np.arange(block.size), within.shape[1] + codes] = self.absorbed.weights[codes] ** -0.5
-        return result
+        """X R, unweighted, and accurate however ill-conditioned X is; less any absorbed levels' columns."""
+        return _times(block, self.predictor.shift, *self._slot_factor)
 
     def unit_leverages(self, block: Block) -> Array:
         """x' (X'WX)^-1 x for each row: its leverage if its weight is 1."""
         result = np.empty(block.size)
-        step = max(256, (1 << 17) // max(self.directions.shape[2], 1))
+        step = max(256, (1 << 17) // max(self.inverse_factor.shape[2], 1))
         for start in range(0, block.size, step):
-            within = _times(block.part(start, start + step), self.line.shift, *self._slot_directions)
+            within = self.whiten(block.part(start, start + step))
             result[start : start + step] = np.einsum("ij,ij->i", within, within)
         if self.absorbed:
             result += 1 / self.absorbed.weights[block.pick(block.cells[-1].codes)]

@@ -67,8 +67,11 @@ class _Face:
         curvature = LinearOperator(
             (len(coef),) * 2, lambda move: self.columns @ fitted(move) + (self.l2 + 1e-9) * move
         )
-        pull = self.columns @ residual - self.l1 * np.sign(coef) - self.l2 * coef
-        move, before = cg(curvature, pull, rtol=1e-4, maxiter=_CONJUGATE_STEPS)[0], objective(coef, residual)
+        correlation = self.columns @ residual - self.l1 * np.sign(coef) - self.l2 * coef
+        move, before = (
+            cg(curvature, correlation, rtol=1e-4, maxiter=_CONJUGATE_STEPS)[0],
+            objective(coef, residual),
+        )
         for halvings in range(30):
             trial = coef + move / 2**halvings
             trial[trial * coef < 0] = 0.0
@@ -96,12 +99,12 @@ def _sweep(
     # Centring touches every row, so it is owed during the sweep and paid at the end.
     owed, moved = 0.0, 0.0
     for j in chosen:
-        pull = owed * sums[j]
+        correlation = owed * sums[j]
         for at in range(starts[j], starts[j + 1]):
-            pull += values[at] * residual[rows[at]]
-        pull = pull / lengths[j] + coef[j]
-        size = max((pull if positive else abs(pull)) - l1[j], 0.0)
-        new = (size if pull > 0 else -size) / (1 + l2[j])
+            correlation += values[at] * residual[rows[at]]
+        correlation = correlation / lengths[j] + coef[j]
+        size = max((correlation if positive else abs(correlation)) - l1[j], 0.0)
+        new = (size if correlation > 0 else -size) / (1 + l2[j])
         if new != coef[j]:
             change = (new - coef[j]) / lengths[j]
             for at in range(starts[j], starts[j + 1]):

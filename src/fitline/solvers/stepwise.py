@@ -25,14 +25,14 @@ def forward_order(
     order: list[int] = []
     size = rank = 0
     while (open_terms := (unmet == 0) & (widths <= most - size)).any():
-        pull = x @ residual
-        gains = np.where(left > _DEPENDENT, pull**2 / np.maximum(left, _DEPENDENT), 0.0)[firsts]
+        correlation = x @ residual
+        gains = np.where(left > _DEPENDENT, correlation**2 / np.maximum(left, _DEPENDENT), 0.0)[firsts]
         for term, overlap in overlaps.items():
             if open_terms[term]:
                 own = columns[term]
                 values, vectors = np.linalg.eigh(overlap - links[:rank, own].T @ links[:rank, own])
                 kept = values > _DEPENDENT
-                gains[term] = ((pull[own] @ vectors[:, kept]) ** 2 / values[kept]).sum()
+                gains[term] = ((correlation[own] @ vectors[:, kept]) ** 2 / values[kept]).sum()
         rss = max(residual @ residual, 1e-300)
         scores = np.log(np.maximum(1 - gains / rss, 1e-15)) + price * widths
         term = int(np.where(open_terms, scores, np.inf).argmin())

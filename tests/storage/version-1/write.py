@@ -1,4 +1,4 @@
-"""Writes the version 1 model files, and what they gave. Run it with fitline 0.1.0 (commit 5c825ba) installed."""
+"""Writes the version 1 model files, and what they gave. Run it with fitline at commit 5c825ba."""
 
 import json
 import warnings

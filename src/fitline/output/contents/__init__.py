@@ -8,7 +8,7 @@ from fitline.atomic import refuse_inputs, replacing
 from fitline.document.html import page
 from fitline.document.markdown import as_markdown
 from fitline.errors import FitlineError
-from fitline.models.fit import Fit
+from fitline.fitting.model import Model
 from fitline.output.contents.outline import attempt, default_title, outline
 from fitline.output.contents.recipe import recipe
 from fitline.output.contents.statistics import row_results
@@ -30,7 +30,7 @@ def check_destination(path: str | os.PathLike[str], inputs: list[Path]) -> Path:
 
 
 def write_report(
-    fit: Fit, path: str | os.PathLike[str], title: str | None = None, command: str | None = None
+    fit: Model, path: str | os.PathLike[str], title: str | None = None, command: str | None = None
 ) -> Path:
     """`command` is the command line that asked for the report, if one did."""
     inputs = list(fit.table.paths) if fit.table else []

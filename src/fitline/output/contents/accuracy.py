@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from fitline.document import numbers
 from fitline.document.model import Bullets, Grid, Part
+from fitline.fitting.model import Model
 from fitline.formula.terms import Terms
-from fitline.inference.choice.folds import Folds, Shuffled, UsableRows, by_group, in_time_order
-from fitline.inference.choice.held_out import k_fold
-from fitline.models.choice.resampling import DEFAULT_FOLDS
-from fitline.models.fit import Fit
+from fitline.methods.method import FoldingMethod
+from fitline.moments.sample import Sample
 from fitline.output.contents.shapes import unlogged
 from fitline.output.labels import expression
+from fitline.resampling.scheme import FoldScheme
 
 
 @dataclass(frozen=True)
@@ -46,36 +46,41 @@ class Accuracy:
         return f"{miss}: {numbers.percent(self.gain)} less than {baseline}."
 
 
-def _folds(fit: Fit) -> Folds:
-    """Rows that the errors treat as dependent must not be on both sides of a split."""
-    rows = UsableRows(fit.data("Cross-validation"), fit.selection, fit.design.terms.kinds)
-    errors = fit.covariance.errors
-    # A cluster with a coefficient of its own can be predicted only from its other rows.
-    if errors.clusters and errors.clusters[0] not in fit.design.levels:
-        return by_group(rows, errors.clusters[0], DEFAULT_FOLDS, 0)
-    if errors.kind == "hac":
-        return in_time_order(rows, None, 5)
-    return Shuffled(DEFAULT_FOLDS, "at random", 0)
-
-
-def accuracy(fit: Fit) -> Accuracy:
+def accuracy(fit: Model) -> Accuracy:
     """By the fit's own hold-out test if it has one, and else by cross-validation."""
     if holdout := fit.holdout:
-        scheme = f"{numbers.count(holdout.n_test, 'row')} held out of the fit"
-        return Accuracy(scheme, holdout.test.rmse, holdout.baseline_test.rmse, holdout.notes)
-    fit.require_exact_line("Cross-validation")
-    held_out = k_fold(fit.design, fit.data("Cross-validation"), fit.selection, _folds(fit))
-    scheme, mse = f"cross-validation, {held_out.validation.scheme}", held_out.validation.mse[0]
-    mse = mse if mse > 1e-32 * held_out.baseline_mse else 0.0  # What rounding left of a perfect fit.
-    return Accuracy(scheme, math.sqrt(mse), math.sqrt(held_out.baseline_mse), held_out.notes)
+        rows = f"{numbers.count(holdout.n_test, 'row')} held out of the fit"
+        return Accuracy(rows, holdout.test.rmse, holdout.baseline_test.rmse, holdout.notes)
+    fit.require_convergence(purpose := "Cross-validation")
+    frame, procedure = fit.source(purpose)
+    scheme = procedure.errors.fold_scheme()
+    if isinstance(procedure.method, FoldingMethod) and not procedure.method.scheme.leaves_one_out:
+        scheme = procedure.method.scheme
+    if scheme.column in fit.design.levels and not scheme.given:
+        scheme = FoldScheme()  # A cluster with a coefficient of its own can be predicted only from its rows.
+    sample = (
+        Sample(frame.table, fit.design, frame.selection)
+        if fit.design.terms is frame.terms
+        else frame.sample()
+    )
+    error = procedure.method.cross_validate(sample, scheme)[2]
+    assert error.validation
+    mse = error.mse if error.mse > 1e-32 * error.baseline_mse else 0.0  # What rounding left of a perfect fit.
+    return Accuracy(
+        f"cross-validation, {error.validation.scheme}",
+        math.sqrt(mse),
+        math.sqrt(error.baseline_mse),
+        error.notes,
+    )
 
 
-def accuracy_blocks(fit: Fit, found: Accuracy) -> list[Part]:
-    weight = fit.moments.weight
-    left = fit.solution.residual_squares
-    if fit.descent and not fit.descent.converged:
-        left = float(fit.descent.loss[-1]) * weight
-    squares = (left, max(fit.moments.total_squares(centred=True), 0.0))
+def accuracy_blocks(fit: Model, found: Accuracy) -> list[Part]:
+    goodness = fit.goodness
+    weight, about_mean = goodness.weight, goodness.total_squares
+    if not goodness.centred:
+        moments = fit.estimate.moments
+        about_mean = moments.total_squares(True) if moments else about_mean - weight * goodness.mean**2
+    squares = (goodness.residual_squares, max(about_mean, 0.0))
     rows = [
         [name, numbers.significant(math.sqrt(fitted / weight)), numbers.significant(unseen)]
         for name, fitted, unseen in zip(

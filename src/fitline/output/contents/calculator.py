@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fitline.covariance.covariance import VANISHING
+from fitline.covariance.meat import Meat
 from fitline.data.batch import Array, Kind
 from fitline.document import numbers
 from fitline.errors import FitlineError
+from fitline.fitting.model import Model
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Arithmetic
-from fitline.inference.covariance import VANISHING
-from fitline.inference.meat import Meat
-from fitline.models.estimated import Estimated
 from fitline.numerics.distributions import t_critical
 from fitline.output.contents.predictors import Predictor, moment_of
 from fitline.output.contents.shapes import unlogged
@@ -24,27 +24,31 @@ _LEVELS = (80, 90, 95, 99)
 _MOST_NUMBERS = 150_000
 
 
-def calculator(fit: Estimated, predictors: Mapping[str, Predictor]) -> Calculator:
-    design, solution, sandwich = fit.design, fit.solution, fit.covariance.sandwich
+def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Calculator:
+    design, solution, covariance = fit.design, fit.estimate.solution, fit.covariance
+    sandwich = covariance and covariance.sandwich
     if not predictors:
         raise FitlineError("The model has no predictors to type in.")
     if any(one.levels and one.kind is Kind.DATE for one in predictors.values()):
         raise FitlineError("The formula uses a date both as a number and as a factor. Use predict_interval.")
-    words, width = 1 + solution.precise, solution.directions.shape[2]
+    words, width = (1 + solution.precise, solution.inverse_factor.shape[2]) if solution else (1, 0)
     if design.slot_count * (width + 2) * (words + (sandwich is not None)) > _MOST_NUMBERS:
         raise FitlineError(
             "The model is too large to fit in a page. Use predict_interval, or fitline predict."
         )
-    directions = np.zeros((min(words, len(solution.directions)), design.slot_count, width))
-    directions[:, solution.slots[solution.kept]] = solution.directions[:words]
+    factor = np.zeros((words, design.slot_count, width))
+    if solution:
+        factor[: len(solution.inverse_factor), solution.slots[solution.kept]] = solution.inverse_factor[
+            :words
+        ]
     places = {name: place for place, name in enumerate(predictors)}
     inputs, specifications = (
         list(map(_input, predictors.values())),
         [_input_data(one) for one in predictors.values()],
     )
-    weighted = fit.selection.weights is not None and not fit.selection.frequency
+    weighted = fit.selection.has_precisions and bool(covariance)
     if weighted:
-        average = f"{fit.moments.weight / fit.n:.2g}"
+        average = f"{fit.goodness.weight / fit.n:.2g}"
         inputs.append(
             Input(str(fit.selection.weights), "number", repr(float(average)), "the new case's weight")
         )
@@ -53,17 +57,17 @@ def calculator(fit: Estimated, predictors: Mapping[str, Predictor]) -> Calculato
     model = {
         "inputs": specifications,
         **_design_data(design, places),
-        "line": _product(fit.line.shift, fit.line.weights[:2, :, None]),
-        "offset": fit.line.shift[-1],
-        "whiten": _product(solution.line.shift, directions),
-        "absorbed": solution.absorbed and solution.absorbed.weights,
+        "line": _product(fit.predictor.shift, fit.predictor.weights[:2, :, None]),
+        "offset": fit.predictor.shift[-1],
+        "whiten": _product((solution.predictor if solution else fit.predictor).shift, factor),
+        "absorbed": solution and solution.absorbed and solution.absorbed.weights,
         "meat": sandwich and _meat_data(sandwich.meat),
-        "blind": sandwich and sandwich.blind and _meat_data(sandwich.blind),
+        "leverageOne": sandwich and sandwich.leverage_one and _meat_data(sandwich.leverage_one),
         "vanishing": VANISHING,
-        "noise": fit.sigma**2,
+        "variance": covariance and covariance.goodness.sigma**2,
         "weighted": weighted,
         "levels": _LEVELS,
-        "criticals": [t_critical(level / 100, fit.covariance.df) for level in _LEVELS],
+        "criticals": [t_critical(level / 100, covariance.df) for level in _LEVELS if covariance],
         "logarithm": logged and logged[1],
     }
     response = expression(design.terms.response.node)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from fitline.diagnostics.examine import assumption_checks
 from fitline.document import numbers
 from fitline.document.model import Bullets, Facts, Number, Part, Styled
 from fitline.errors import listing
+from fitline.fitting.model import Model
 from fitline.formula.variables import Factor
-from fitline.models.fit import Fit
 from fitline.output.contents.accuracy import Accuracy
 from fitline.output.contents.meanings import Explained, Meaning
 from fitline.output.labels import column_labels, expression
@@ -28,11 +29,16 @@ def _aside(text: str) -> str:
     return text and Styled(text, style="small", plain=f" ({text})")
 
 
-def _equation(fit: Fit) -> Styled:
+def _equation(fit: Model) -> Styled:
     """With digits enough that terms which nearly cancel still give the prediction."""
-    present = [place for place, value in enumerate(fit.coef) if not math.isnan(value)]
-    spread = math.sqrt(abs(fit.moments.total_squares(centred=True)) / fit.moments.weight)
-    largest = max(abs(fit.coef * fit.moments.means()[fit.design.slots])[present], default=0.0)
+    present, moments = (
+        [at for at in fit.estimate.in_model if not math.isnan(fit.coef[at])],
+        fit.estimate.moments,
+    )
+    spread, largest = fit.goodness.spread, abs(fit.coef[0]) * fit.design.terms.intercept
+    if moments:
+        spread = math.sqrt(abs(moments.total_squares(centred=True)) / moments.weight)
+        largest = max(abs(fit.coef * moments.means()[fit.design.slots])[present], default=0.0)
     digits = min(15, max(4, 2 + math.ceil(math.log10(largest / spread)))) if largest and spread else 4
     labels = column_labels(fit.design)
     terms: list[str] = []
@@ -53,19 +59,19 @@ def _equation(fit: Fit) -> Styled:
     return Styled(response, " =", *(terms or [" 0"]), style="equation")
 
 
-def overview(fit: Fit, accuracy: Accuracy | None) -> list[Part]:
+def overview(fit: Model, accuracy: Accuracy | None) -> list[Part]:
     whole = "the variation" if fit.goodness.centred else "the squares about zero"
-    explained = f"{numbers.percent(fit.r_squared)} of {whole} explained"
-    if fit.r_squared < 0:
+    explained = f"{numbers.percent(fit.goodness.r_squared)} of {whole} explained"
+    if fit.goodness.r_squared < 0:
         explained = f"worse than guessing {'the mean' if fit.goodness.centred else 'zero'}"
-    share = Number(numbers.share(fit.r_squared), fit.r_squared, "0.0000")
+    share = Number(numbers.share(fit.goodness.r_squared), fit.goodness.r_squared, "0.0000")
     dropped = f"{fit.n_dropped:,} dropped" if fit.n_dropped else "none dropped"
     dropped += f", {fit.holdout.n_test:,} held out" if fit.holdout else ""
     scores = [
         (
             "R²" if fit.goodness.centred else "R² (uncentred)",
-            share if fit.r_squared > 0.999 else numbers.fixed(fit.r_squared, 3),
-            _aside("undefined for this data" if math.isnan(fit.r_squared) else explained),
+            share if fit.goodness.r_squared > 0.999 else numbers.fixed(fit.goodness.r_squared, 3),
+            _aside("undefined for this data" if math.isnan(fit.goodness.r_squared) else explained),
         )
     ]
     if accuracy:
@@ -75,7 +81,7 @@ def overview(fit: Fit, accuracy: Accuracy | None) -> list[Part]:
             scores.append(
                 ("Error saved", numbers.percent(accuracy.gain), _aside("against guessing the mean"))
             )
-    scores.append(("Rows", numbers.fixed(fit.moments.tally.rows, 0), _aside(dropped)))
+    scores.append(("Rows", numbers.fixed(fit.estimate.tally.rows, 0), _aside(dropped)))
     blocks: list[Part] = [_equation(fit), Facts(scores, "scores")]
     if accuracy:
         blocks.append(accuracy.verdict(fit.design.terms))
@@ -92,7 +98,11 @@ def meanings(found: Sequence[Explained], predictors: Sequence[str]) -> list[Part
     if not predictors:
         return ["The model has no predictors: it gives the mean of the response."]
     clear = [one for one in found if one.strength > 1]
-    shown = found if len(found) <= _FEW_PREDICTORS else (clear or found[:3])[:_MOST_MEANINGS]
+    shown = (
+        found
+        if len(found) <= _FEW_PREDICTORS
+        else (clear or found[: 3 if found[0].strength else None])[:_MOST_MEANINGS]
+    )
     told = {one.meaning.column for one in shown}
     unclear = [
         one.meaning.column for one in found if 0 < one.strength <= 1 and one.meaning.column not in told
@@ -116,22 +126,22 @@ def _caution(verdict: str, title: str, evidence: str, remedy: str) -> list[str]:
     return [Styled(title, " ", badge(verdict, "({})")), evidence, *advice]
 
 
-def warnings(fit: Fit) -> list[Part]:
-    checks = fit.check()
+def warnings(fit: Model) -> list[Part]:
+    checks = fit.once(assumption_checks) if fit.estimate.is_least_squares else None
     cautions = [
         _caution(one.verdict, one.name.capitalize(), f"{one.summary} {one.evidence}", one.remedy)
-        for one in checks.findings
+        for one in (checks.findings if checks else ())
     ]
-    if fit.aliased:
-        evidence = f"Earlier terms already account for {listing(fit.aliased)}, and carry its effect."
+    if fit.estimate.aliased:
+        evidence = f"Earlier terms already account for {listing(fit.estimate.aliased)}, and carry its effect."
         remedy = "Leave it out of the formula, or merge the levels concerned."
         cautions.append(_caution("warning", "Aliased terms", evidence, remedy))
-    if fit.n_dropped > 0.1 * (fit.n_dropped + fit.moments.tally.rows):
-        reason, count = fit.moments.tally.dropped.most_common(1)[0]
+    if fit.n_dropped > 0.1 * (fit.n_dropped + fit.estimate.tally.rows):
+        reason, count = fit.estimate.tally.dropped.most_common(1)[0]
         evidence = f"{numbers.count(fit.n_dropped, 'row')} went unused ({reason} in {count:,})."
         remedy = "Check that they resemble the rest, or leave out the emptiest column."
         cautions.append(_caution("warning", "Many rows dropped", evidence, remedy))
     return [
-        *([] if checks.findings else [checks.headline]),
+        *([checks.headline] if checks and not checks.findings else []),
         *([Facts(cautions, "cautions")] if cautions else []),
     ]

@@ -8,16 +8,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from fitline.data.batch import Kind
+from fitline.data.batch import Array, Kind
 from fitline.document import numbers
 from fitline.document.model import Styled
 from fitline.errors import FitlineError, listing
-from fitline.models.estimated import Estimated
-from fitline.output.contents.comparisons import Comparer, Difference, Setting
-from fitline.output.contents.predictors import Predictor, Value, rounded
+from fitline.fitting.model import Model
+from fitline.inference import grid
+from fitline.inference.grid import ReferenceGrid, Value
+from fitline.output.contents.predictors import Predictor, rounded
 from fitline.output.contents.shapes import EffectShape, shape_in, unlogged
 from fitline.output.labels import expression
 
@@ -59,6 +61,23 @@ class Explained:
     """Above 1 if some interval excludes zero; 0 if there are none."""
 
 
+Setting = Mapping[str, Value]
+"""An imagined row: these values, and the usual one of every other predictor."""
+
+
+class Difference(NamedTuple):
+    estimate: float
+    """NaN if the data cannot tell."""
+    half_width: float
+
+    @property
+    def strength(self) -> float:
+        """Above 1 if the interval excludes zero; 0 if there is no interval."""
+        if math.isnan(self.estimate + self.half_width) or not self.estimate:
+            return 0.0
+        return abs(self.estimate) / self.half_width if self.half_width > 0 else math.inf
+
+
 @dataclass(frozen=True)
 class _Step:
     words: str
@@ -66,33 +85,38 @@ class _Step:
     after: Value
 
 
-def explain(fit: Estimated, predictors: Mapping[str, Predictor]) -> list[Explained]:
+def _evidence(fit: Model) -> Array:
+    """For each coefficient its |t|, or with no errors its effect over its column's whole range."""
+    if fit.covariance:
+        return np.abs(fit.coefficients()["statistic"])
+    widths = {name: high - low for name, (low, high) in fit.ranges.items()}
+    return np.abs(fit.coef) * [widths.get(term, 1.0) for term in fit.terms]
+
+
+def explain(fit: Model, predictors: Mapping[str, Predictor]) -> list[Explained]:
     """The predictors with the best evidence, the clearest first."""
     evidence: dict[str, float] = defaultdict(float)
     by_level: dict[tuple[str, str], float] = defaultdict(float)
-    for column, t, kept in zip(fit.design.columns, np.abs(fit.t_values), fit.solution.kept, strict=True):
-        if column.term is not None and kept:
+    for place, t in zip(fit.estimate.in_model, _evidence(fit)[fit.estimate.in_model], strict=True):
+        if (column := fit.design.columns[place]).term is not None and not math.isnan(fit.coef[place]):
             for name in {n for v in fit.design.terms.terms[column.term].variables for n in v.columns}:
                 evidence[name] = max(evidence[name], t)
                 for level in column.levels:
                     by_level[name, level] = max(by_level[name, level], t)
-    comparer = Comparer(fit, predictors)
+    reference = ReferenceGrid(fit, {name: one.usual for name, one in predictors.items()})
     names = sorted((name for name in predictors if name in evidence), key=lambda name: -evidence[name])
-    found = [_explained(comparer, predictors[name], by_level) for name in names[:_MOST_CANDIDATES]]
+    found = [_explained(reference, predictors, name, by_level) for name in names[:_MOST_CANDIDATES]]
     return sorted(found, key=lambda one: -one.strength)
 
 
 def _explained(
-    comparer: Comparer, subject: Predictor, by_level: Mapping[tuple[str, str], float]
+    reference: ReferenceGrid,
+    predictors: Mapping[str, Predictor],
+    name: str,
+    by_level: Mapping[tuple[str, str], float],
 ) -> Explained:
-    fit, name = comparer.fit, subject.name
-    terms = fit.design.terms
-    shared = (dict.fromkeys(n for v in term.variables for n in v.columns) for term in terms.terms)
-    partners = [
-        comparer.predictors[n]
-        for n in {n: 0 for names in shared if name in names for n in names}
-        if n != name
-    ]
+    fit, subject, terms = reference.model, predictors[name], reference.model.design.terms
+    partners = [predictors[other] for other in grid.partners(fit.design, name)]
     shape = None if subject.levels else shape_in(terms, name)
     steps = (
         _level_steps(subject, by_level)
@@ -101,8 +125,13 @@ def _explained(
     )
     settings = _settings(partners, max(1, _MOST_STATEMENTS // max(1, len(steps))))
     cases = [(setting, step) for setting in settings for step in steps]
-    pairs = [({**setting, name: step.before}, {**setting, name: step.after}) for setting, step in cases]
-    found = zip(cases, comparer.differences(pairs) if pairs else [], strict=True)
+    rows = [{**setting, name: value} for setting, step in cases for value in (step.before, step.after)]
+    varied = {one: [row[one] for row in rows] for one in rows[0]} if rows else {}
+    found = zip(
+        cases,
+        map(Difference, *(v.tolist() for v in reference.differences(varied))) if rows else [],
+        strict=True,
+    )
     known = [(case, difference) for case, difference in found if not math.isnan(difference.estimate)]
     clearest = sorted(range(len(known)), key=lambda place: -known[place][1].strength)[:_MOST_STATEMENTS]
     statements = [
@@ -115,12 +144,12 @@ def _explained(
             f"The data cannot separate {'some of its' if known else 'its'} effects from other terms."
         )
     if shape is EffectShape.CURVE:
-        remarks.append("The relation is curved" + ("." if partners else _turn(comparer, subject)))
+        remarks.append("The relation is curved" + ("." if partners else _turn(reference, subject)))
     if len(subject.levels) > _MOST_STATEMENTS + 1:
         remarks.append(f"These are the clearest of its {len(subject.levels):,} levels.")
     if partners:
         remarks.append(f"The size depends on {listing([partner.name for partner in partners], 4)}.")
-    caption = fit.table.captions.get(name, "") if fit.table else ""
+    caption = "" if fit.caption(name) == name else fit.caption(name)
     strength = max((difference.strength for _, difference in known), default=0.0)
     return Explained(Meaning(name, caption, statements, " ".join(remarks)), strength)
 
@@ -130,9 +159,9 @@ def _rather(subject: Predictor, before: Value, after: Value) -> _Step:
 
 
 def _level_steps(subject: Predictor, by_level: Mapping[tuple[str, str], float]) -> list[_Step]:
-    others = [level for level in subject.levels if level != subject.usual]
+    others = [level for level in subject.levels if level != subject.baseline]
     best = set(sorted(others, key=lambda level: -by_level.get((subject.name, level), 0))[:_MOST_CANDIDATES])
-    return [_rather(subject, subject.usual, level) for level in others if level in best]
+    return [_rather(subject, subject.baseline, level) for level in others if level in best]
 
 
 def _steps(subject: Predictor, shape: EffectShape, logged: bool) -> list[_Step]:
@@ -175,22 +204,22 @@ def _condition(setting: Setting, partners: Sequence[Predictor]) -> str:
     return f"At {', '.join(held)}{' and typical other values' * (len(partners) > 3)}: where "
 
 
-def _turn(comparer: Comparer, subject: Predictor) -> str:
+def _turn(reference: ReferenceGrid, subject: Predictor) -> str:
     """Where the curve is highest or lowest, if it turns just once within the data."""
     lowest, highest = subject.span
-    grid = np.linspace(lowest, highest, 401)
+    values = np.linspace(lowest, highest, 401)
     try:
-        rising = np.diff(comparer.heights([{subject.name: value} for value in grid.tolist()])) > 0
+        rising = np.diff(reference.heights({subject.name: values})) > 0
     except FitlineError:
         return "."
     turns = np.flatnonzero(rising[1:] != rising[:-1])
     if len(turns) != 1:
         return "."
-    near = rounded(float(grid[turns[0] + 1]), (highest - lowest) / 10, subject.span)
+    near = rounded(float(values[turns[0] + 1]), (highest - lowest) / 10, subject.span)
     return f", and is {'highest' if rising[0] else 'lowest'} near {subject.name} = {subject.text(near)}."
 
 
-def _statement(fit: Estimated, opening: str, difference: Difference) -> Statement:
+def _statement(fit: Model, opening: str, difference: Difference) -> Statement:
     terms = fit.design.terms
     logged = unlogged(terms)
     unit = " days" if terms.kinds.get(terms.response.plain or "") is Kind.DATE else ""
@@ -203,11 +232,11 @@ def _statement(fit: Estimated, opening: str, difference: Difference) -> Statemen
     def worded(change: float) -> str:
         return f"{size(change)} {'lower' if change < 0 else 'higher'}"
 
-    estimate, reach = difference.estimate, difference.reach
-    low, high = estimate - reach, estimate + reach
-    if math.isnan(reach):
-        interval = "the data gives no interval"
-    elif reach == 0 or (size(low) == size(high) and low * high > 0):
+    estimate, half_width = difference.estimate, difference.half_width
+    low, high = estimate - half_width, estimate + half_width
+    if math.isnan(half_width):
+        interval = "the data gives no interval" * bool(fit.covariance)
+    elif half_width == 0 or (size(low) == size(high) and low * high > 0):
         interval = ""
     elif low < 0 < high:
         interval = f"unclear: the 95% interval is {worded(low)} to {worded(high)}"

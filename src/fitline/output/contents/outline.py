@@ -5,17 +5,17 @@ from datetime import date
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from fitline import __version__
 from fitline.document.model import Code, Grid, Heading, Omitted, Part
 from fitline.errors import FitlineError
-from fitline.models.describe import Description, description_of
-from fitline.models.fit import Fit
+from fitline.fitting.model import Model
 from fitline.output.contents import data, findings, pictures, statistics
 from fitline.output.contents.accuracy import accuracy, accuracy_blocks
 from fitline.output.contents.calculator import calculator
 from fitline.output.contents.meanings import explain
 from fitline.output.contents.predictors import predictors
+from fitline.output.describe import Description, description_of
 from fitline.output.labels import expression
+from fitline.version import __version__
 
 Result = TypeVar("Result")
 _MOST_NAMED = 3
@@ -39,7 +39,7 @@ def _topic(
     return title, sheet, [parts.sentence()] if isinstance(parts, Omitted) else parts
 
 
-def _description(fit: Fit) -> Description | Omitted:
+def _description(fit: Model) -> Description | Omitted:
     table = attempt(fit.data, "Describing the data")
     if isinstance(table, Omitted):
         return table
@@ -51,7 +51,7 @@ def _description(fit: Fit) -> Description | Omitted:
     return description_of(table, response_first, fit.selection)
 
 
-def default_title(fit: Fit) -> str:
+def default_title(fit: Model) -> str:
     terms = fit.design.terms
     captions = {
         name: text[:1].lower() + text[1:] for name, text in (fit.table.captions if fit.table else {}).items()
@@ -63,14 +63,21 @@ def default_title(fit: Fit) -> str:
     return f"{title} from {' and '.join(filter(None, [', '.join(names[:-1]), names[-1]]))}"
 
 
-def outline(fit: Fit, title: str, recipe: str, interactive: bool) -> tuple[list[Part], dict[str, list[Part]]]:
+def outline(
+    fit: Model, title: str, recipe: str, interactive: bool
+) -> tuple[list[Part], dict[str, list[Part]]]:
     """The report's parts in order, and again by sheet. `recipe` is the command or code that makes it."""
     description = _description(fit)
     columns = [] if isinstance(description, Omitted) else description.columns
-    typical = predictors(fit, {c.name: (c.lower_quartile, c.median, c.upper_quartile) for c in columns})
+    quartiles = {c.name: (c.lower_quartile, c.median, c.upper_quartile) for c in columns}
+    typical = predictors(fit, quartiles, {c.name: c.commonest[0][0] for c in columns if c.commonest})
     explained, unseen = attempt(explain, fit, typical), attempt(accuracy, fit)
     strengths = {} if isinstance(explained, Omitted) else {e.meaning.column: e.strength for e in explained}
     ranked, clear = list(strengths | typical), sum(strength > 1 for strength in strengths.values())
+
+    def classical(*topics: Any) -> list[tuple[str, str | None, Sequence[Part]]]:
+        return [_topic(*topic, fit) for topic in topics if fit.estimate.is_least_squares]  # type: ignore[call-arg]
+
     sections = {
         ("findings", "Findings"): [
             _topic("", "Summary", findings.overview, fit, None if isinstance(unseen, Omitted) else unseen),
@@ -85,7 +92,11 @@ def outline(fit: Fit, title: str, recipe: str, interactive: bool) -> tuple[list[
         ("coefficients", "Coefficients"): [
             _topic("", "Coefficients", statistics.coefficients, fit),
             _topic("", None, pictures.coefficient_plot, fit),
-            _topic("Analysis of variance (ANOVA)", "ANOVA", statistics.anova, fit),
+            *classical(("Analysis of variance (ANOVA)", "ANOVA", statistics.anova)),
+        ],
+        ("method", "Method"): [
+            _topic("", "Method", statistics.method, fit),
+            _topic("", None, pictures.method_plots, fit),
         ],
         ("fit", "Fit and effects"): [
             _topic("", None, pictures.fit_plot, fit),
@@ -93,10 +104,12 @@ def outline(fit: Fit, title: str, recipe: str, interactive: bool) -> tuple[list[
         ],
         ("diagnostics", "Diagnostics"): [
             _topic("", None, pictures.diagnostic_plots, fit),
-            _topic("Checks", "Checks", statistics.checks, fit),
-            _topic("Tests", "Checks", statistics.tests, fit),
-            _topic("Collinearity", "Checks", statistics.collinearity, fit),
-            _topic("Influential rows", "Checks", statistics.influential_rows, fit),
+            *classical(
+                ("Checks", "Checks", statistics.checks),
+                ("Tests", "Checks", statistics.tests),
+                ("Collinearity", "Checks", statistics.collinearity),
+                ("Influential rows", "Checks", statistics.influential_rows),
+            ),
         ],
         ("out-of-sample", "Out-of-sample error"): [_topic("", "Summary", accuracy_blocks, fit, unseen)],
         ("calculator", "Calculator"): [_topic("", None, lambda: [calculator(fit, typical).html()])]

@@ -1,12 +1,14 @@
 """Which plots the report shows, and how to read them."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from fitline.diagnostics.examine import assumption_checks
 from fitline.document.model import Gallery, Illustration, Part, Styled
 from fitline.errors import listing
-from fitline.models.fit import Fit
+from fitline.fitting.model import Model
 from fitline.output.contents.findings import badge
 
 if TYPE_CHECKING:
@@ -41,10 +43,11 @@ def _axes(size: tuple[float, float]) -> Any:
     return plain(new_figure(size, showable=False).subplots())
 
 
-def _drawing(fit: Fit, kind: str, size: tuple[float, float], **options: Any) -> "Callable[[], Figure]":
+def _drawing(fit: Model, kind: str, size: tuple[float, float], **options: Any) -> "Callable[[], Figure]":
     def draw() -> "Figure":
-        ax = _axes(size)
-        figure = fit.plot(kind, ax=ax, **options)
+        from fitline.output.plots.fit import plot
+
+        figure = plot(fit, kind, ax := _axes(size), **options)
         if kind == "fit" and not has_one_curve(fit):
             ax.set_title("Actual against predicted", fontsize=11)  # The equation heads the report already.
         return figure
@@ -52,35 +55,49 @@ def _drawing(fit: Fit, kind: str, size: tuple[float, float], **options: Any) -> 
     return draw
 
 
-def coefficient_plot(fit: Fit) -> list[Part]:
-    slopes = int(fit.solution.kept[fit.design.terms.intercept :].sum())
+def coefficient_plot(fit: Model) -> list[Part]:
+    slopes = sum(bool(fit.design.slots[at]) and not math.isnan(fit.coef[at]) for at in fit.estimate.in_model)
     if not slopes:
         return []
     size, several = (6.0, 1.1 + 0.24 * min(slopes, 40)), slopes > 1
-    reading = "A bar is a 95% interval: where it crosses zero, the direction is uncertain."
+    reading = "A bar is a 95% interval: where it crosses zero, the direction is uncertain." * bool(
+        fit.covariance
+    )
+    several = several and bool(fit.estimate.moments or fit.table)
     if several:
         reading += " The coefficients are standardised here, so that their sizes can be compared."
     draw = _drawing(fit, "coefficients", size, standardised=several)
-    return [Gallery([Illustration("coefficients", "Coefficients with their intervals", draw, [reading])])]
+    return [
+        Gallery(
+            [
+                Illustration(
+                    "coefficients",
+                    "Coefficients" + " with their intervals" * bool(fit.covariance),
+                    draw,
+                    [reading.strip()],
+                )
+            ]
+        )
+    ]
 
 
-def has_one_curve(fit: Fit) -> bool:
+def has_one_curve(fit: Model) -> bool:
     """Whether the plot of the fit already shows the one effect that there is."""
     return len(fit.design.terms.predictor_kinds) == 1 and not fit.design.terms.factors
 
 
-def fit_plot(fit: Fit) -> list[Part]:
+def fit_plot(fit: Model) -> list[Part]:
     reading = "The nearer the points lie to the diagonal, the better the model predicts."
     if has_one_curve(fit):
         reading = "The narrow band is the uncertainty of the line; the wide one should hold 95% of new cases."
-        if not fit.covariance.goodness.sigma > 0:
+        if not fit.covariance or not fit.covariance.goodness.sigma > 0:
             reading = "The line has no bands, since its uncertainty cannot be estimated."
-        elif fit.selection.weights is not None and not fit.selection.frequency:
+        elif fit.selection.has_precisions:
             reading = "The band is the uncertainty of the line. A new case's spread depends on its weight."
     return [Gallery([Illustration("fit", "The fit", _drawing(fit, "fit", (6.0, 4.1)), [reading])])]
 
 
-def effect_plots(fit: Fit, ranked: Sequence[str], clear: int) -> list[Part]:
+def effect_plots(fit: Model, ranked: Sequence[str], clear: int) -> list[Part]:
     """`ranked` names the predictors, the clearest first; `clear` of them have a settled direction."""
     if has_one_curve(fit) or not ranked:
         return []
@@ -90,9 +107,10 @@ def effect_plots(fit: Fit, ranked: Sequence[str], clear: int) -> list[Part]:
     @cache
     def drawn() -> list[Any]:
         from fitline.document.canvas import label
+        from fitline.output.plots.fit import plot
 
         axes = [_axes(_THIRD if columns == 3 else _HALF) for _ in names]
-        fit.plot("effects", ax=axes, terms=names)
+        plot(fit, "effects", axes, terms=names)
         # On one scale, a steeper line is a larger effect.
         limits = [limit for ax in axes for limit in ax.get_ylim()]
         for ax in axes:
@@ -104,22 +122,32 @@ def effect_plots(fit: Fit, ranked: Sequence[str], clear: int) -> list[Part]:
         Illustration(f"effect-{place + 1}", f"The effect of {name}", partial(lambda at: drawn()[at], place))
         for place, name in enumerate(names)
     ]
-    text = "The prediction, with its 95% band, as one predictor varies and the others stay typical."
+    band = ", with its 95% band," * bool(fit.covariance)
+    text = f"The prediction{band} as one predictor varies and the others stay typical."
     if len(ranked) > len(names):
         text += f" Not drawn, as less clear: {listing(ranked[len(names) :])}."
     return [text, Gallery(pictures, columns)]
 
 
-def diagnostic_plots(fit: Fit) -> list[Part]:
-    checks = fit.check()
+def method_plots(fit: Model) -> list[Part]:
+    own = {draw: kind for kind, draw in fit.estimate.charts().items()}.values()
     pictures = [
-        Illustration(
-            kind,
-            title,
-            _drawing(fit, kind, _HALF),
-            [Styled(badge(check.verdict, "{}."), " ", check.summary), reading],
-        )
+        Illustration(kind, f"{fit.estimate.title}: {kind}", _drawing(fit, kind, _HALF)) for kind in own
+    ]
+    return [Gallery(pictures, 2)] if pictures else []
+
+
+def diagnostic_plots(fit: Model) -> list[Part]:
+    fit.data("Plotting the residuals")
+    checks = fit.once(assumption_checks) if fit.estimate.is_least_squares else None
+
+    def verdict(kind: str) -> list[str]:
+        check = checks and checks.for_plot(kind)
+        return [Styled(badge(check.verdict, "{}."), " ", check.summary)] if check else []
+
+    pictures = [
+        Illustration(kind, title, _drawing(fit, kind, _HALF), [*verdict(kind), reading])
         for kind, (title, reading) in _DIAGNOSTICS.items()
-        if (check := checks.for_plot(kind))
+        if checks or kind != "leverage"
     ]
     return [Gallery(pictures, 2)]

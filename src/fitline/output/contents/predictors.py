@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-import numpy as np
-
-from fitline.data.batch import Coded, Column, Kind
+from fitline.data.batch import Kind
 from fitline.document import numbers
-from fitline.models.model import Model
+from fitline.fitting.model import Model
+from fitline.inference.grid import Value, levels_of
 
-Value = float | str
 _EPOCH = datetime(1970, 1, 1)
 _SECONDS = 86_400
 
@@ -21,12 +19,13 @@ class Predictor:
     name: str
     kind: Kind
     usual: Value
-    """A factor's baseline, or a round number near the median."""
+    """A factor's commonest level, or a round number near the median."""
     levels: Sequence[str] = ()
     span: tuple[float, float] = (math.nan, math.nan)
     low: float = math.nan
     high: float = math.nan
     """Round numbers near the quartiles."""
+    baseline: str = ""
 
     @property
     def has_times(self) -> bool:
@@ -47,13 +46,6 @@ class Predictor:
         """An end of the range, to a few digits of the range's own width."""
         width = self.span[1] - self.span[0]
         return self.text(end if self.kind is Kind.DATE else rounded(end, width / 100, (-math.inf, math.inf)))
-
-    def column(self, values: Sequence[Value]) -> Column:
-        """The values as a table would hold them."""
-        if self.kind is Kind.TEXT:
-            labels, codes = np.unique(np.array(values, object), return_inverse=True)
-            return Coded(codes, labels.tolist())
-        return np.array(values, "datetime64" if self.levels and self.kind is Kind.DATE else np.float64)
 
 
 def moment_of(days: float) -> datetime:
@@ -82,15 +74,18 @@ def _measured(name: str, kind: Kind, span: tuple[float, float], quartiles: Seque
     return Predictor(name, kind, usual, (), span, low, high)
 
 
-def predictors(model: Model, quartiles: Mapping[str, Sequence[float]]) -> dict[str, Predictor]:
+def predictors(
+    model: Model, quartiles: Mapping[str, Sequence[float]], commonest: Mapping[str, str] = {}
+) -> dict[str, Predictor]:
     """Where a column has no `quartiles`, as in a saved model, the ends and middle of its range serve."""
     design, ranges = model.design, model.ranges
     baselines = {factor.column: design.baseline(factor) for factor in design.terms.factors}
     found = {}
     for name, kind in design.terms.predictor_kinds.items():
-        if name in design.levels or kind is Kind.TEXT:
-            levels = design.levels.get(name, ("False", "True"))
-            found[name] = Predictor(name, kind, baselines.get(name, levels[0]), levels)
+        if levels := levels_of(design, name):
+            baseline = baselines.get(name, levels[0])
+            usual = commonest[name] if commonest.get(name) in levels else baseline
+            found[name] = Predictor(name, kind, usual, levels, baseline=baseline)
         else:
             found[name] = _measured(name, kind, ranges[name], quartiles.get(name, ()))
     return found

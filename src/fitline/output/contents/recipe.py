@@ -3,53 +3,33 @@
 from pathlib import Path
 from typing import Any
 
-from fitline.data.options import DEFAULTS
+import numpy as np
+
+from fitline.data.options import ReadKeywords
 from fitline.data.table import Table
-from fitline.inference.split import Split
-from fitline.models.fit import Fit
-from fitline.models.problem import GIVEN_WEIGHTS
+from fitline.fitting.model import Model
 
 
-def recipe(fit: Fit, path: Path, title: str | None) -> str:
-    table, selection = fit.table, fit.selection
-    options: dict[str, Any] = {}
-    if selection.weights is not None:
-        options["frequency_weights" if selection.frequency else "weights"] = selection.weights
-    if fit.se_type != "classical":
-        options["se"] = fit.se_type
-    if fit.descent is not None:
-        options["solver"] = "gd"
-    if isinstance(split := selection.subset, Split):
-        options["test_size"] = _test_size(split)
-        options |= {"shuffle": False} if split.seed is None else {"seed": split.seed}
-    options |= {
-        name: value
-        for name, value in vars(getattr(table, "options", DEFAULTS)).items()
-        if value != getattr(DEFAULTS, name)
-    }
-    written = [
-        f"{name}={'weights' if value == GIVEN_WEIGHTS else repr(value)}" for name, value in options.items()
-    ]
-    model = (
-        ["X", "y"] + ["intercept=False"] * (not fit.design.terms.intercept)
-        if fit.positional
-        else [repr(fit.formula), _source(table)]
-    )
+def recipe(model: Model, path: Path, title: str | None) -> str:
+    made = 'load("model.json")'
+    if procedure := model.procedure:
+        options = sorted(procedure.options.items(), key=lambda item: item[0] in ReadKeywords.__annotations__)
+        written = [f"{name}={_written(name, value)}" for name, value in options if value is not None]
+        rows = [repr(model.frame.terms.formula), _source(model.frame.table)] if model.frame else []
+        rows = rows if model.array_columns is None else ["X", "y"]
+        made = f"{procedure.function}({', '.join(rows + written)}){procedure.then}"
     named = "" if title is None else f", title={title!r}"
-    return (
-        f"import fitline\n\nfit = fitline.ols({', '.join(model + written)})\nfit.report({path.name!r}{named})"
-    )
+    return f"import fitline\n\nfit = fitline.{made}\nfit.report({path.name!r}{named})"
 
 
-def _source(table: Table | None) -> str:
-    if table is None or not table.paths:
+def _written(name: str, value: Any) -> str:
+    """A vector with a value for each row is the data's, and stays out of the report."""
+    per_row = name in ("weights", "frequency_weights", "folds", "groups", "time") and np.ndim(value)
+    return name if per_row else repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
+
+
+def _source(table: Table) -> str:
+    if not table.paths:
         return "data"
     is_a_list = table.source.endswith(" more") and len(table.paths) > 1
     return repr([path.name for path in table.paths] if is_a_list else table.source)
-
-
-def _test_size(split: Split) -> float:
-    """The shortest share that holds out as many rows."""
-    share = 1 - (split.training_rows + 0.5) / split.rows
-    candidates = (round(share, places) for places in range(1, 17))
-    return next(size for size in candidates if int(split.rows * (1 - size)) == split.training_rows)

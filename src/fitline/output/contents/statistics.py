@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import astuple
 
 from fitline.data.batch import Array
+from fitline.diagnostics import examine
 from fitline.document import numbers
 from fitline.document.model import Bullets, Facts, Grid, Number, Part
 from fitline.document.numbers import fixed, probability, significant
-from fitline.models.fit import Fit
+from fitline.estimation.rows import Rows
+from fitline.fitting.model import Model
+from fitline.inference.anova import Anova
 from fitline.output.contents.findings import badge
 from fitline.output.report.sheets import RowResults
+from fitline.output.summary import method_facts, records
 
 _WORST_ROWS = 5
 
@@ -19,10 +22,17 @@ def _blank(number: Number) -> str:
     return "" if math.isnan(number.value) else number
 
 
-def coefficients(fit: Fit) -> list[Part]:
+def coefficients(fit: Model) -> list[Part]:
+    if (covariance := fit.covariance) is None:
+        terms = fit.terms
+        estimates = [[terms[place], significant(fit.coef[place])] for place in fit.estimate.in_model]
+        return [
+            Grid(["Term", "Estimate"], estimates),
+            f"There are no standard errors: {fit.estimate.why_no_errors}.",
+        ]
     rows: list[list[str]] = []
-    for row in fit.coefficient_rows():
-        term, estimate, error, t, p, low, high = astuple(row)
+    for row in records(fit.coefficients()):
+        term, estimate, error, t, p, low, high = row.values()
         if math.isnan(estimate):
             rows.append([term, "aliased", "", "", "", "", ""])
             continue
@@ -31,30 +41,33 @@ def coefficients(fit: Fit) -> list[Part]:
         ends = [significant(value, digits) for value in (estimate, low, high)]
         rows.append([term, ends[0], significant(error), fixed(t, 2), probability(p), *ends[1:]])
     facts = [
-        ("Residual std. error", significant(fit.sigma)),
-        ("Residual df", fixed(fit.df_residual, 0)),
-        ("Adjusted R²", Number(numbers.share(fit.adj_r_squared), fit.adj_r_squared, "0.0000")),
-        ("F", significant(fit.f_statistic)),
-        ("p of F", probability(fit.f_p_value)),
-        ("AIC", fixed(fit.aic, 1)),
+        ("Residual std. error", significant(fit.goodness.sigma)),
+        ("Residual df", fixed(fit.goodness.df_residual, 0)),
+        (
+            "Adjusted R²",
+            Number(numbers.share(fit.goodness.adj_r_squared), fit.goodness.adj_r_squared, "0.0000"),
+        ),
+        ("F", significant(covariance.overall_f)),
+        ("p of F", probability(covariance.overall_p_value)),
+        ("AIC", fixed(fit.goodness.aic, 1)),
     ]
     table = Grid(["Term", "Estimate", "Std. error", "t", "p", "95% low", "95% high"], rows)
     return [
         table,
-        f"The standard errors are {fit.covariance.description}.",
+        f"The standard errors are {covariance.description}.",
         Facts(facts, "figures"),
-        *([Bullets(fit.covariance.notes)] if fit.covariance.notes else []),
+        *([Bullets(covariance.notes)] if covariance.notes else []),
     ]
 
 
-def anova(fit: Fit) -> list[Part]:
+def anova(fit: Model) -> list[Part]:
     rows = [
         [
             one.term,
             fixed(one.df, 0),
             *map(_blank, (significant(one.sum_sq), fixed(one.statistic, 2), probability(one.p_value))),
         ]
-        for one in fit.term_tests(type=2)
+        for one in Anova(fit).table(2)
     ]
     return [
         Grid(["Term", "df", "Sum of squares", "F", "p"], rows),
@@ -62,16 +75,16 @@ def anova(fit: Fit) -> list[Part]:
     ]
 
 
-def checks(fit: Fit) -> list[Part]:
+def checks(fit: Model) -> list[Part]:
     rows = [
         [one.name.capitalize(), badge(one.verdict), f"{one.summary} {one.evidence}".strip()]
-        for one in fit.check().results
+        for one in fit.once(examine.assumption_checks).results
     ]
     return [Grid(["Check", "Verdict", "Finding"], rows, 3)]
 
 
-def tests(fit: Fit) -> list[Part]:
-    results = fit.tests().results
+def tests(fit: Model) -> list[Part]:
+    results = examine.assumption_tests(fit).results
     rows = [
         [
             one.name,
@@ -99,10 +112,10 @@ def tests(fit: Fit) -> list[Part]:
     return blocks + ([Bullets(notes)] if notes else [])
 
 
-def collinearity(fit: Fit) -> list[Part]:
+def collinearity(fit: Model) -> list[Part]:
     if len(fit.design.terms.terms) < 2:
         return []
-    ranked = sorted(fit.inflations(), key=lambda one: -one.se_inflation)
+    ranked = sorted(examine.variance_inflations(fit), key=lambda one: -one.se_inflation)
     rows = [[one.term, fixed(one.df, 0), fixed(one.vif, 2), fixed(one.se_inflation, 2)] for one in ranked]
     return [
         Grid(["Term", "df", "VIF", "Error widened by"], rows),
@@ -111,8 +124,8 @@ def collinearity(fit: Fit) -> list[Part]:
     ]
 
 
-def influential_rows(fit: Fit) -> list[Part]:
-    worst = {name: values.tolist() for name, values in fit.worst_columns(_WORST_ROWS).items()}
+def influential_rows(fit: Model) -> list[Part]:
+    worst = {name: values.tolist() for name, values in examine.worst_rows(fit, _WORST_ROWS)[1].items()}
     shown = {
         "Fitted": map(significant, worst["fitted"]),
         "Residual": map(significant, worst["residual"]),
@@ -131,19 +144,28 @@ def influential_rows(fit: Fit) -> list[Part]:
     ]
 
 
-def row_results(fit: Fit) -> RowResults:
-    fit.data("Listing the rows")
+def method(fit: Model) -> list[Part]:
+    facts = method_facts(fit)
+    return [*([Facts([("Method", fit.estimate.title), *facts])] if facts else []), *fit.estimate.sections()]
+
+
+def row_results(fit: Model) -> RowResults:
+    fitted = fit.fitted_rows("Listing the rows")
+    influence = {
+        "leverage": "Leverage",
+        "student_residual": "Studentised residual",
+        "cooks_distance": "Cook's distance",
+    }
+
+    def plain(rows: Rows) -> tuple[Array, dict[str, Array]]:
+        return rows.positions, {"fitted": rows.fitted, "residual": rows.residuals}
 
     def batches() -> Iterator[dict[str, Array]]:
-        for batch in fit.influence_batches():
-            yield {
-                "Row": batch["row"],
-                "Actual": batch["fitted"] + batch["residual"],
-                "Fitted": batch["fitted"],
-                "Residual": batch["residual"],
-                "Leverage": batch["leverage"],
-                "Studentised residual": batch["student_residual"],
-                "Cook's distance": batch["cooks_distance"],
-            }
+        for at, batch in (
+            examine.influence_batches(fit) if fit.estimate.is_least_squares else fitted.map(plain)
+        ):
+            columns = {"Row": fitted.table.row_labels(at), "Actual": batch["fitted"] + batch["residual"]}
+            columns |= {"Fitted": batch["fitted"], "Residual": batch["residual"]}
+            yield columns | {shown: batch[name] for name, shown in influence.items() if name in batch}
 
-    return RowResults(fit.moments.tally.rows, fit.response, batches())
+    return RowResults(fit.estimate.tally.rows, fit.response, batches())

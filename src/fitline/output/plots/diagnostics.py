@@ -11,7 +11,7 @@ from fitline.data.batch import Array
 from fitline.diagnostics.pictures import Quantiles
 from fitline.document import canvas
 from fitline.document.canvas import BLUE, GREY, INK, PALETTE, VERMILION
-from fitline.inference.cloud import Cloud
+from fitline.document.cloud import Cloud
 
 _DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3))}
 

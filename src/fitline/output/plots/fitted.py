@@ -22,7 +22,7 @@ from fitline.document.canvas import (
     panels,
     show_dates,
 )
-from fitline.inference.cloud import Cloud
+from fitline.document.cloud import Cloud
 
 _SOME = 400
 """So few points can stand above the lines without hiding them."""

@@ -10,8 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fitline.data.batch import Array
-from fitline.document import canvas
+from fitline.document import canvas, numbers
+from fitline.errors import FitlineError
+from fitline.fitting.family import Family
+from fitline.fitting.model import Model
+from fitline.inference.grid import ReferenceGrid
+from fitline.output.plots.fit import predicted_against_actual, profile_of
 from fitline.output.plots.fitted import Band, Scatter
+
+_DEFAULT_PANELS, _MOST_PANELS = 25, 100
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,32 @@ class Picture:
     band: Band | None = None
 
 
-def small_multiples(groups: Sequence[tuple[str, Picture | str]], title: str, shared: bool, ax: Any) -> Figure:
+def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: Any) -> Figure:
+    everyone = range(len(family.labels))
+    chosen = list(everyone[:_DEFAULT_PANELS] if keys is None else dict.fromkeys(map(family.place, keys)))
+    if not 0 < len(chosen) <= _MOST_PANELS:
+        raise FitlineError(f"A plot shows 1 to {_MOST_PANELS} groups, not {len(chosen):,}. Choose some.")
+    fitted = [group for group in chosen if group not in family.reasons]
+    pictures = dict(zip(fitted, map(_picture, family.members(fitted)), strict=True))
+    panels = [(family.name(group), pictures.get(group) or family.reasons[group]) for group in chosen]
+    part = f" ({len(chosen)} of {len(everyone):,} groups)" if len(chosen) < len(everyone) else ""
+    return _small_multiples(panels, family.shared.formula + part, shared, ax)
+
+
+def _picture(fit: Model) -> Picture:
+    quality, terms = f"R² {numbers.decimals(fit.goodness.r_squared)}, n = {fit.n:,}", fit.design.terms
+    if (profile := profile_of(fit)) is None:
+        return Picture(predicted_against_actual(fit), quality)
+    scatter, varied = profile
+    y, lower, upper = ReferenceGrid(fit, {}).predictions(varied)
+    if terms.intercept and len(fit.terms) == 2 and terms.variables[0].label in fit.ranges:
+        quality = f"slope {numbers.number(fit.coef[1], 3)}, {quality}"
+    return Picture(scatter, quality, (next(iter(varied.values())), y), Band("95% confidence", lower, upper))
+
+
+def _small_multiples(
+    groups: Sequence[tuple[str, Picture | str]], title: str, shared: bool, ax: Any
+) -> Figure:
     """Each group is its name, and its picture or the reason why it has none."""
     count = len(groups)
     columns = count if count <= 3 else math.ceil(math.sqrt(count))

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fitline.data.batch import Array, Kind
+from fitline.diagnostics.columns import ColumnSummary
 from fitline.document import numbers
 from fitline.document.canvas import (
     BLUE,
@@ -27,8 +28,7 @@ from fitline.document.canvas import (
     show_dates,
     write,
 )
-from fitline.inference.cloud import LARGEST_DRAWN, Cloud
-from fitline.inference.summaries import ColumnSummary
+from fitline.document.cloud import LARGEST_DRAWN, Cloud
 
 MOST_DISTRIBUTIONS, MOST_PAIRED, MOST_IN_MAP = 24, 5, 30
 _NUMBERED_CELLS = 14

@@ -62,13 +62,13 @@
   // As Covariance.of_predictions. A row is `within`, and `own` in the place of its absorbed level.
   function meanVariance(row, code) {
     const within = applied(row, model.whiten), own = model.absorbed ? model.absorbed[code] ** -0.5 : 0;
-    const unit = dot(within, within) + own * own, classical = (model.noise ?? NaN) * unit;
+    const unit = dot(within, within) + own * own, classical = (model.variance ?? NaN) * unit;
     if (!model.meat) return classical;
     const through = (meat) =>
       dot(within, meat.within.map((line) => dot(line, within))) +
       (own && own * (2 * dot(within, meat.cross[code]) + own * meat.diagonal[code]));
-    const robust = through(model.meat), blind = model.blind ? through(model.blind) : 0;
-    return robust >= model.vanishing * classical && blind <= model.vanishing * unit ? robust : NaN;
+    const robust = through(model.meat), undefinedPart = model.leverageOne ? through(model.leverageOne) : 0;
+    return robust >= model.vanishing * classical && undefinedPart <= model.vanishing * unit ? robust : NaN;
   }
 
   function read(input, field) {
@@ -77,16 +77,16 @@
   }
 
   // Digits enough for the narrower interval to show, even beside a large offset.
-  function formatted(value, reach) {
+  function formatted(value, halfWidth) {
     if (!Number.isFinite(value)) return "n/a";
-    const size = Math.abs(value), extra = Math.floor(Math.log10(size / reach));
+    const size = Math.abs(value), extra = Math.floor(Math.log10(size / halfWidth));
     const digits = Math.min(15, Math.max(5, Number.isFinite(extra) ? extra + 3 : 8, Math.ceil(Math.log10(size))));
     if (size && (size < 1e-5 || size >= 1e15)) return value.toExponential(Math.min(digits, 8) - 1);
     return value.toLocaleString("en-US", { minimumSignificantDigits: digits, maximumSignificantDigits: digits });
   }
 
-  function show(id, value, reach) {
-    byId(id).textContent = formatted(value, reach);
+  function show(id, value, halfWidth) {
+    byId(id).textContent = formatted(value, halfWidth);
     byId(id).dataset.value = value;
   }
 
@@ -109,7 +109,7 @@
     const fit = defined ? applied(row, model.line)[0] + model.offset : NaN;
     const variance = meanVariance(row, code), critical = model.criticals[byId("level").selectedIndex] ?? NaN;
     const mean = critical * Math.sqrt(variance);
-    const prediction = weight > 0 ? critical * Math.sqrt(variance + (model.noise ?? NaN) / weight) : NaN;
+    const prediction = weight > 0 ? critical * Math.sqrt(variance + (model.variance ?? NaN) / weight) : NaN;
 
     show("predicted", fit, mean);
     for (const [end, sign] of [["lower", -1], ["upper", 1]]) {
@@ -117,9 +117,9 @@
       show(`mean-${end}`, fit + sign * mean, mean);
     }
     if (model.logarithm) {
-      const undo = (value) => Math.exp(value * model.logarithm), reach = undo(fit + mean) - undo(fit);
+      const undo = (value) => Math.exp(value * model.logarithm), halfWidth = undo(fit + mean) - undo(fit);
       for (const [end, sign] of [["", 0], ["-lower", -1], ["-upper", 1]]) {
-        show(`unlogged${end}`, undo(sign ? fit + sign * prediction : fit), reach);
+        show(`unlogged${end}`, undo(sign ? fit + sign * prediction : fit), halfWidth);
       }
     }
 
@@ -127,7 +127,7 @@
     if (empty.length) notes.push(`Enter a value for ${names(empty)}.`);
     else if (!defined) notes.push("The formula is undefined at these values, as the logarithm of 0 is.");
     else if (!(weight > 0)) notes.push("The weight must be above 0.");
-    else if (Number.isNaN(mean)) notes.push("The data gives no interval here.");
+    else if (Number.isNaN(mean)) notes.push(model.criticals.length ? "The data gives no interval here." : "This method gives no intervals.");
     if (outside.length) notes.push(`Extrapolating: the data has no such value of ${names(outside)}, so the model may not hold.`);
     byId("calculator-note").textContent = notes.join(" ");
   }

@@ -10,11 +10,11 @@ import numpy as np
 
 from fitline.atomic import replacing
 from fitline.data.batch import Array
+from fitline.document.cloud import Extent
 from fitline.document.model import Omitted, Part, Styled
 from fitline.document.numbers import fixed, significant
 from fitline.document.text import printable
 from fitline.document.workbook import MAX_ROWS, Sheet, new_book
-from fitline.inference.cloud import Span
 
 _SHEETS = ("Summary", "Coefficients", "ANOVA", "Checks", "Data")
 _CHART_ROWS = 5000
@@ -29,9 +29,9 @@ class RowResults:
     batches: Iterable[Mapping[str, Array]]
 
 
-def _write_rows(sheet: Sheet, results: RowResults) -> Span:
+def _write_rows(sheet: Sheet, results: RowResults) -> Extent:
     """Returns the range of the values that are charted."""
-    span = Span()
+    span = Extent()
     for batch in results.batches:
         labels, *figures = batch.values()
         if not len(labels):
@@ -39,7 +39,7 @@ def _write_rows(sheet: Sheet, results: RowResults) -> Span:
         written = max(sheet.row - 1, 0)
         if written < _CHART_ROWS:
             charted = np.array([column[: _CHART_ROWS - written] for column in figures[:2]])
-            span += Span(float(charted.min()), float(charted.max()))
+            span += Extent(float(charted.min()), float(charted.max()))
         typical = (float(np.median(np.nan_to_num(np.abs(values)))) or 1.0 for values in figures)
         # Batches past the limit are still drawn, because a pass checks at its end that the data is unchanged.
         columns = {name: values[: MAX_ROWS - 1 - written].tolist() for name, values in batch.items()}
@@ -49,7 +49,7 @@ def _write_rows(sheet: Sheet, results: RowResults) -> Span:
     return span
 
 
-def _chart(book: Any, results: RowResults, span: Span) -> Any:
+def _chart(book: Any, results: RowResults, span: Extent) -> Any:
     chart = book.add_chart({"type": "scatter", "subtype": "straight_with_markers"})
     last = min(results.count, _CHART_ROWS)
     places = -math.floor(math.log10((span.highest - span.lowest) / 2 or 1))

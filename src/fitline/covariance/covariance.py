@@ -1,0 +1,179 @@
+"""The uncertainty of the coefficients."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fitline.covariance.classical import CLASSICAL
+from fitline.covariance.kind import CovarianceType, Sandwich, Scores
+from fitline.covariance.meat import MAX_JOINT, Whitener
+from fitline.data.batch import Array
+from fitline.data.table import Table
+from fitline.errors import FitlineError
+from fitline.estimation.estimate import Estimate
+from fitline.estimation.goodness import Goodness
+from fitline.estimation.rows import FittedRows
+from fitline.formula.block import Block
+from fitline.formula.learn import MAX_COLUMNS
+from fitline.numerics.distributions import f_p_value
+from fitline.solvers.solution import Solution
+
+# A robust variance this far below the classical one is what rounding left of zero.
+VANISHING = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    errors: CovarianceType
+    estimate: Estimate
+    sandwich: Sandwich | None = None
+    """None for classical errors, and where the residuals leave nothing to estimate."""
+
+    @cached_property
+    def solution(self) -> Solution:
+        assert self.estimate.solution
+        return self.estimate.solution
+
+    @cached_property
+    def goodness(self) -> Goodness:
+        goodness = self.estimate.goodness
+        return goodness if self.estimate.converged else replace(goodness, sigma=math.nan)
+
+    @property
+    def df(self) -> int:
+        """The degrees of freedom of t, and of F's denominator."""
+        if self.sandwich and self.sandwich.clusters:
+            return min(self.sandwich.clusters) - 1
+        return self.goodness.df_residual
+
+    @property
+    def description(self) -> str:
+        return self.errors.describe(self.sandwich)
+
+    def matrix(self) -> Array:
+        """terms x terms, with NaN in the rows and columns of what is aliased or undefined."""
+        kept = self.solution.kept
+        if len(kept) > MAX_COLUMNS:
+            raise FitlineError(
+                f"vcov is limited to {MAX_COLUMNS:,} terms, and there are {len(kept):,}. Use se."
+            )
+        matrix = np.full((len(kept), len(kept)), np.nan)
+        matrix[np.ix_(kept, kept)] = self.of_directions(self.solution.root)
+        undefined = np.isnan(self.variances)
+        matrix[undefined], matrix[:, undefined] = np.nan, np.nan
+        return (matrix + matrix.T) / 2
+
+    @cached_property
+    def variances(self) -> Array:
+        solution, sandwich = self.solution, self.sandwich
+        if sandwich is None:
+            return self.goodness.sigma**2 * solution.unit_variances
+        robust = sandwich.meat.of_coefficients(solution)
+        leverage_one = sandwich.leverage_one.of_coefficients(solution) if sandwich.leverage_one else 0.0
+        return solution.padded(self._defined(robust, leverage_one, solution.unit_variances[solution.kept]))
+
+    def of_predictions(self, block: Block) -> Array:
+        """The variance of the fitted mean at each row."""
+        if (sandwich := self.sandwich) is None:
+            return self.goodness.sigma**2 * self.solution.unit_leverages(block)
+        rows = self._whiten(block)
+        leverage_one = sandwich.leverage_one.of_rows(rows) if sandwich.leverage_one else 0.0
+        return self._defined(sandwich.meat.of_rows(rows), leverage_one, rows.unit_leverages)
+
+    def of_directions(self, directions: Array) -> Array:
+        """The covariance of combinations given in whitened coordinates (m x rank); NaN where undefined."""
+        if (sandwich := self.sandwich) is None:
+            return self.goodness.sigma**2 * directions @ directions.T
+        matrix = sandwich.meat.between(directions)
+        leverage_one = sandwich.leverage_one.between(directions).diagonal() if sandwich.leverage_one else 0.0
+        units = np.einsum("ij,ij->i", directions, directions)
+        np.fill_diagonal(matrix, self._defined(matrix.diagonal(), leverage_one, units))
+        return matrix
+
+    def standardised(self, directions: Array, effects: Array) -> Array:
+        """Effects along orthonormal directions, made independent in turn and of variance 1.
+
+        The sum of their squares is a Wald statistic. They are NaN from the first one that is undefined.
+        """
+        if self.sandwich is None:
+            return effects / (self.goodness.sigma or math.nan)
+        from scipy.linalg import lapack, solve_triangular
+
+        matrix = self.of_directions(directions[: self.df] if self.sandwich.clusters else directions)
+        count = int(np.append(np.isnan(matrix.diagonal()), True).argmax())
+        result = np.full(len(effects), np.nan)
+        while count:
+            factor, failed = lapack.dpotrf(matrix[:count, :count], lower=True)
+            flat = factor.diagonal() ** 2 <= 100 * VANISHING * matrix.diagonal()[:count]
+            if not failed and not flat.any():
+                result[:count] = solve_triangular(factor, effects[:count], lower=True)
+                break
+            count = failed - 1 if failed else int(flat.argmax())
+        return result
+
+    @cached_property
+    def overall_f(self) -> float:
+        """The statistic for "no term but the constant matters"."""
+        goodness, left, sandwich = self.goodness, self.solution.residual_squares, self.sandwich
+        if not goodness.df_model or not goodness.sigma > 0:
+            return math.nan
+        if sandwich is None:
+            return max(goodness.total_squares - left, 0.0) / goodness.df_model / goodness.sigma**2
+        if self._why_no_f:
+            return math.nan
+        directions = np.linalg.qr(sandwich.constant[:, None], mode="complete")[0].T[int(goodness.centred) :]
+        return float(np.mean(self.standardised(directions, directions @ sandwich.explained) ** 2))
+
+    @property
+    def overall_p_value(self) -> float:
+        return float(f_p_value(self.overall_f, self.goodness.df_model, self.df))
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        if (sandwich := self.sandwich) is None:
+            return ()
+        notes, at_one = [], sandwich.leverage_one_rows
+        undefined = int(np.isnan(self.variances[self.solution.kept]).sum())
+        errors = "1 error is" if undefined == 1 else f"{undefined:,} errors are"
+        if at_one:
+            cause = f"{at_one:,} row{' has' if at_one == 1 else 's have'} leverage 1"
+            effect = (
+                f"{errors} undefined" if sandwich.leverage_one else "the errors that rest on it are too small"
+            )
+            cause += ", and so no residual to judge by"
+            notes.append(f"{cause}: {effect}. Merge rare levels, or leave out such rows.")
+        elif undefined:
+            cause = "zero or negative" if len(sandwich.clusters) == 2 else "zero"
+            notes.append(f"{errors} undefined: the {self.errors.kind} estimate of the variance is {cause}.")
+        if sandwich.clusters and self.df < 19:
+            notes.append(
+                f"With only {self.df + 1} clusters, the errors may be too small and are themselves noisy."
+            )
+        if self.goodness.df_model and math.isnan(self.overall_f):
+            notes.append(
+                f"F is undefined: {self._why_no_f or 'the covariance of the terms is not of full rank'}."
+            )
+        return tuple(notes)
+
+    @property
+    def _why_no_f(self) -> str:
+        tested = self.goodness.df_model
+        if self.errors.clusters and tested > self.df:
+            return f"{self.df + 1:,} clusters cannot test {tested:,} coefficients at once"
+        return f"robust errors test at most {MAX_JOINT:,} coefficients at once" if tested > MAX_JOINT else ""
+
+    @cached_property
+    def _whiten(self) -> Whitener:
+        return Whitener(self.solution)
+
+    def _defined(self, robust: Array, leverage_one: Array | float, units: Array) -> Array:
+        sound = (robust >= VANISHING * self.goodness.sigma**2 * units) & (leverage_one <= VANISHING * units)
+        return np.where(sound, robust, np.nan)
+
+
+def covariance(errors: CovarianceType, table: Table, estimate: Estimate) -> Covariance:
+    if errors is CLASSICAL or not (estimate.converged and estimate.goodness.sigma > 0):
+        return Covariance(errors, estimate)
+    return Covariance(errors, estimate, errors.compute(Scores(FittedRows(table, estimate))))

@@ -1,0 +1,43 @@
+"""HC0 to HC3: errors that allow each row a variance of its own."""
+
+from dataclasses import replace
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from fitline.covariance.kind import CovarianceType, Sandwich, Scores
+from fitline.covariance.meat import FULL_LEVERAGE, Meat, Whitened
+from fitline.data.batch import Array
+from fitline.estimation.rows import Rows
+
+
+class Heteroskedastic(CovarianceType):
+    kinds = ("hc0", "hc1", "hc2", "hc3")
+
+    @property
+    def _power(self) -> float:
+        return {"hc2": 0.5, "hc3": 1.0}.get(self.kind, 0.0)
+
+    def inflated(self, residuals: Array, leverages: Array) -> Array:
+        return residuals / (1 - leverages) ** self._power if self._power else residuals
+
+    def small_sample_factor(self, n: Any, rank: Any) -> Any:
+        return n / (n - rank) if self.kind == "hc1" else 1.0
+
+    def compute(self, scores: Scores) -> Sandwich:
+        frequency = scores.estimate.selection.frequency
+
+        def work(rows: Rows, design: Whitened) -> tuple[Meat, Meat, int]:
+            leverages = design.unit_leverages * (1.0 if frequency else rows.weights)
+            at_one = np.flatnonzero(leverages >= FULL_LEVERAGE)
+            residuals = rows.residuals * (np.sqrt(rows.weights) if frequency else rows.weights)
+            residuals[at_one], leverages[at_one] = 0.0, 0.0
+            undefined = design.take(at_one).scaled(np.sqrt(rows.weights[at_one])).gram()
+            return design.scaled(self.inflated(residuals, leverages)).gram(), undefined, len(at_one)
+
+        meat, undefined, count = scores.reduce(work, lambda a, b: tuple(map(add, a, b)))
+        sandwich = scores.sandwich(meat * self.small_sample_factor(scores.n, scores.rank))
+        return replace(
+            sandwich, leverage_one_rows=count, leverage_one=undefined if count and self._power else None
+        )

@@ -1,0 +1,128 @@
+"""The contract of a kind of standard errors. A subclass in any file of this room is found by its `kinds`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+import numpy as np
+
+from fitline.covariance.meat import Meat, Whitened, Whitener
+from fitline.data.batch import Array, Kind
+from fitline.errors import FitlineError
+from fitline.estimation.rows import FittedRows, Rows
+from fitline.resampling.scheme import FoldScheme
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Sandwich:
+    """The coefficients' covariance is R `meat` R', where R is the solution's root."""
+
+    meat: Meat
+    explained: Array
+    """The fitted values less their mean, in the meat's coordinates; the overall F tests them."""
+    constant: Array
+    """A column of ones, in those coordinates."""
+    clusters: tuple[int, ...] = ()
+    leverage_one_rows: int = 0
+    leverage_one: Meat | None = None
+    """Not zero in the directions that only those rows inform, if these have no variance defined."""
+
+
+class Scores:
+    """One pass over a fit's rows, with their design in the coordinates where the bread is the identity."""
+
+    def __init__(self, fitted: FittedRows) -> None:
+        self.fitted, self.estimate = fitted, fitted.estimate
+        self.n, self.rank = fitted.estimate.tally.observations, fitted.solution.rank
+        self._sums = np.zeros((2, self.rank))
+
+    def _visit(self, work: Callable[[Rows, Whitened], Result]) -> Callable[[Rows], tuple[Result, Array]]:
+        whiten, goodness = Whitener(self.fitted.solution), self.estimate.goodness
+        centre = goodness.mean if goodness.centred else 0.0
+
+        def visit(rows: Rows) -> tuple[Result, Array]:
+            design = whiten(rows.block)
+            return work(rows, design), design.sums(
+                np.array([(rows.response - centre) * rows.weights, rows.weights])
+            )
+
+        return visit
+
+    def map(self, work: Callable[[Rows, Whitened], Result]) -> Iterator[Result]:
+        self._sums = np.zeros((2, self.rank))
+        for result, sums in self.fitted.map(self._visit(work)):
+            self._sums += sums
+            yield result
+
+    def reduce(
+        self, work: Callable[[Rows, Whitened], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        result, self._sums = self.fitted.reduce(
+            self._visit(work), lambda a, b: (merge(a[0], b[0]), a[1] + b[1])
+        )
+        return result
+
+    def sandwich(self, meat: Meat) -> Sandwich:
+        """Call it after the pass."""
+        return Sandwich(meat, self._sums[0], self._sums[1])
+
+
+_TYPES: dict[str, type["CovarianceType"]] = {}
+
+
+@dataclass(frozen=True)
+class CovarianceType(ABC):
+    """What `se="kind:argument"` asks for. A subclass checks its argument in `__post_init__`."""
+
+    kinds: ClassVar[tuple[str, ...]] = ()
+    usage: ClassVar[str] = ""
+    """What follows the colon, as in "LAGS", if anything may."""
+    allows_uneven_variance: ClassVar[bool] = True
+    allows_dependence: ClassVar[bool] = False
+
+    kind: str
+    argument: str = ""
+
+    def __init_subclass__(cls) -> None:
+        _TYPES.update(dict.fromkeys(cls.kinds, cls))
+
+    @abstractmethod
+    def compute(self, scores: Scores) -> Sandwich | None:
+        """None stands for sigma² times the bread."""
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.kind}:{self.argument}" if self.argument else self.kind
+
+    @property
+    def clusters(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def required(self) -> Mapping[str, Kind | None]:
+        """The further columns that it reads."""
+        return dict.fromkeys(self.clusters, Kind.TEXT)
+
+    def describe(self, sandwich: Sandwich | None) -> str:
+        return f"robust ({self.name.upper()})"
+
+    def fold_scheme(self) -> FoldScheme:
+        """Rows that the errors treat as dependent must not be on both sides of a split."""
+        return FoldScheme()
+
+
+def covariance_type(se: str) -> CovarianceType:
+    kind, colon, argument = (part.strip() for part in str(se).partition(":"))
+    if (kind := kind.lower()) not in _TYPES:
+        for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
+            import_module(f"{__package__}.{path.stem}")
+    if kind not in _TYPES or (colon and not _TYPES[kind].usage):
+        usages = (f"{name}:{found.usage}".rstrip(":") for name, found in _TYPES.items())
+        raise FitlineError(f"se cannot be {se!r}. Choose from: {', '.join(usages)}.")
+    return _TYPES[kind](kind, argument)

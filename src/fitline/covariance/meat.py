@@ -1,0 +1,173 @@
+"""The middle of a sandwich covariance, in the coordinates where X'WX is the identity.
+
+Working there keeps the digits on an ill-conditioned design. An absorbed factor adds one coordinate for
+each level, and a row touches only its own, so that part is held as codes and never as columns.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fitline.data.batch import Array
+from fitline.errors import FitlineError
+from fitline.formula.block import Block
+from fitline.numerics.totals import group_sums
+from fitline.solvers.solution import Solution
+
+MAX_JOINT = 3000
+"""The most coefficients that are tested jointly, or whose whole robust covariance is kept."""
+FULL_LEVERAGE = 1 - 1e-10
+"""From here on a row counts as fitted by a coefficient of its own, and its residual as rounding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Whitened:
+    """Rows of a design. Each is `within`, and `own` in the place of its absorbed level, if there is one."""
+
+    within: Array
+    codes: Array
+    own: Array
+    levels: int
+
+    @cached_property
+    def unit_leverages(self) -> Array:
+        squares = np.einsum("ij,ij->i", self.within, self.within)
+        return squares + self.own**2 if self.levels else squares
+
+    def scaled(self, factors: Array) -> "Whitened":
+        own = self.own * factors if self.levels else self.own
+        return Whitened(self.within * factors[:, None], self.codes, own, self.levels)
+
+    def take(self, rows: Array) -> "Whitened":
+        if not self.levels:
+            return replace(self, within=self.within[rows])
+        return Whitened(self.within[rows], self.codes[rows], self.own[rows], self.levels)
+
+    def sums(self, values: Array) -> Array:
+        """`values` (m x rows) times the design: m x rank."""
+        inner = values @ self.within
+        if not self.levels:
+            return inner
+        return np.hstack([inner, group_sums(self.codes, (values * self.own).T, self.levels).T])
+
+    def times(self, matrix: Array) -> Array:
+        """The design times a matrix (rank x m)."""
+        width = self.within.shape[1]
+        inner = self.within @ matrix[:width]
+        return inner + self.own[:, None] * matrix[width + self.codes] if self.levels else inner
+
+    def dense(self) -> Array:
+        """rows x rank"""
+        if not self.levels:
+            return self.within
+        result = np.zeros((len(self.within), self.within.shape[1] + self.levels))
+        result[:, : -self.levels] = self.within
+        result[np.arange(len(result)), self.within.shape[1] + self.codes] = self.own
+        return result
+
+    def gram(self) -> "Meat":
+        inner = self.within.T @ self.within
+        if not self.levels:
+            return Meat.plain(inner)
+        cross = group_sums(self.codes, self.within * self.own[:, None], self.levels)
+        return Meat(
+            inner, cross, np.bincount(self.codes, self.own**2, self.levels), np.zeros((0, self.levels))
+        )
+
+
+class Whitener:
+    """Block -> its rows in a solution's orthonormal coordinates. With no solution they have no columns."""
+
+    def __init__(self, solution: Solution | None) -> None:
+        self._solution, self._absorbed = solution, solution.absorbed if solution else None
+
+    def __call__(self, block: Block) -> Whitened:
+        within = self._solution.whiten(block) if self._solution else np.empty((block.size, 0))
+        if not self._absorbed:
+            return Whitened(within, np.empty(0, np.intp), np.empty(0), 0)
+        codes, weights = block.pick(block.cells[-1].codes), self._absorbed.weights
+        return Whitened(within, codes, 1 / np.sqrt(weights[codes]), len(weights))
+
+
+def whitened_contrasts(solution: Solution, contrasts: Array) -> Array:
+    """`contrasts` (m x kept columns) times `solution.root`, without forming the root."""
+    inner = contrasts @ solution.unshifted_factor
+    if not (absorbed := solution.absorbed):
+        return inner
+    levels = contrasts[:, absorbed.columns]
+    if absorbed.baseline is not None:
+        levels[:, absorbed.baseline] -= np.delete(levels, absorbed.baseline, axis=1).sum(axis=1)
+    return np.hstack([inner, levels / np.sqrt(absorbed.weights)])
+
+
+@dataclass(frozen=True, eq=False)
+class Meat:
+    """A symmetric matrix in blocks: k coordinates within the absorbed levels, then L levels (often none)."""
+
+    within: Array
+    """k x k"""
+    cross: Array
+    """L x k"""
+    diagonal: Array
+    """The diagonal of the levels' block."""
+    links: Array
+    """The rows of the levels' block: none if it is diagonal, the baseline's if it is too large, else all."""
+
+    @classmethod
+    def plain(cls, matrix: Array, levels: int = 0) -> "Meat":
+        width = len(matrix) - levels
+        links = matrix[width:, width:]
+        return cls(matrix[:width, :width], matrix[width:, :width], links.diagonal().copy(), links)
+
+    def __add__(self, other: "Meat") -> "Meat":
+        return Meat(*(mine + theirs for mine, theirs in zip(self._blocks, other._blocks, strict=True)))
+
+    def __mul__(self, factor: float) -> "Meat":
+        return Meat(*(block * factor for block in self._blocks))
+
+    @property
+    def _blocks(self) -> tuple[Array, ...]:
+        return self.within, self.cross, self.diagonal, self.links
+
+    def of_rows(self, rows: Whitened) -> Array:
+        """z' M z for each row."""
+        result = np.einsum("ij,ij->i", rows.within @ self.within, rows.within)
+        if rows.levels:
+            crossed = np.einsum("ij,ij->i", rows.within, self.cross[rows.codes])
+            result += rows.own * (2 * crossed + rows.own * self.diagonal[rows.codes])
+        return result
+
+    def of_coefficients(self, solution: Solution) -> Array:
+        """The diagonal of R M R', on the kept columns."""
+        root, absorbed = solution.unshifted_factor, solution.absorbed
+        if not absorbed:
+            return np.einsum("ij,ij->i", root @ self.within, root)
+        count, columns = len(absorbed.weights), absorbed.columns
+        codes, own = np.zeros(len(root), np.intp), np.zeros(len(root))
+        codes[columns], own[columns] = np.arange(count), absorbed.weights**-0.5
+        result = self.of_rows(Whitened(root, codes, own, count))
+        if (base := absorbed.baseline) is not None:
+            share = own[columns[base]]
+            shared = root[columns] @ self.cross[base]
+            if len(self.links):
+                shared += own[columns] * self.links[base if len(self.links) == count else 0]
+            against_baseline = share * (share * self.diagonal[base] - 2 * shared)
+            against_baseline[base] = 0.0
+            result[columns] += against_baseline
+        return result
+
+    def between(self, directions: Array) -> Array:
+        """D M D' for directions D (m x rank)."""
+        inner, levels = directions[:, : len(self.within)], directions[:, len(self.within) :]
+        result = inner @ self.within @ inner.T
+        if not levels.any():
+            return result
+        if 0 < len(self.links) < len(self.diagonal) and levels.any(axis=0).sum() > 1:
+            raise FitlineError(
+                f"With clustered errors, the levels of a factor can be tested only if there are at most "
+                f"{MAX_JOINT:,}. Test the other terms."
+            )
+        crossed = levels @ self.cross @ inner.T
+        spread = levels @ self.links if len(self.links) == len(self.diagonal) else levels * self.diagonal
+        return result + crossed + crossed.T + spread @ levels.T

@@ -1,0 +1,67 @@
+"""Newey-West errors, for rows in time order."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.covariance.kind import CovarianceType, Sandwich, Scores
+from fitline.covariance.meat import MAX_JOINT, Meat, Whitened
+from fitline.data.batch import Array
+from fitline.document import numbers
+from fitline.errors import FitlineError
+from fitline.estimation.rows import Rows
+from fitline.numerics.lagged import Lagged, Stretch
+from fitline.resampling.scheme import FoldScheme
+
+MAX_LAGS = 10_000
+
+
+class NeweyWest(CovarianceType):
+    kinds = ("hac",)
+    usage = "LAGS"
+    allows_dependence = True
+
+    def __init__(self, kind: str, argument: str) -> None:
+        if not re.fullmatch(r"[0-9]{1,9}", argument) or int(argument) > MAX_LAGS:
+            raise FitlineError(
+                f"se='hac:{argument}' needs a number of lags from 0 to {MAX_LAGS:,}, as in 'hac:4'."
+            )
+        super().__init__(kind, str(int(argument)))
+
+    def describe(self, sandwich: Sandwich | None) -> str:
+        return f"Newey-West, {numbers.count(int(self.argument), 'lag')}"
+
+    def fold_scheme(self) -> FoldScheme:
+        return FoldScheme(5, in_time=True)
+
+    def compute(self, scores: Scores) -> Sandwich:
+        lags, n, solution = int(self.argument), scores.n, scores.fitted.solution
+        if lags >= n:
+            raise FitlineError(
+                f"hac:{lags} needs more than {lags:,} rows, and there are {n:,}. Use fewer lags."
+            )
+        if solution.absorbed and solution.rank > MAX_JOINT:
+            raise FitlineError(
+                f"Newey-West errors allow a factor of up to {MAX_JOINT:,} levels. Cluster by it instead."
+            )
+        frequency, scores = scores.estimate.selection.frequency, Scores(replace(scores.fitted, dense=True))
+        lagged = Lagged(
+            lags, lambda run: _bartlett(lags, run), lambda run, more: (lags + 1) * (run.T * more) @ run
+        )
+
+        def work(rows: Rows, design: Whitened) -> Stretch:
+            residuals = rows.residuals if frequency else rows.residuals * rows.weights
+            return lagged.stretch(design.dense() * residuals[:, None], rows.weights if frequency else None)
+
+        levels = len(solution.absorbed.weights) if solution.absorbed else 0
+        return scores.sandwich(Meat.plain(scores.reduce(work, lagged.join).total, levels))
+
+
+def _bartlett(lags: int, scores: Array) -> Array:
+    """Bartlett's weights count the windows of lags + 1 rows that hold both rows of a pair."""
+    running = np.zeros((len(scores) + 2 * lags + 1, scores.shape[1]))
+    np.cumsum(scores, axis=0, out=running[lags + 1 : lags + 1 + len(scores)])
+    running[lags + 1 + len(scores) :] = running[lags + len(scores)]
+    windows = running[lags + 1 :] - running[: -lags - 1]
+    return windows.T @ windows / (lags + 1)

@@ -1,0 +1,85 @@
+"""The diagnostics of a model, from one shared pass over its rows."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitline.data.batch import Array
+from fitline.diagnostics.battery import QUESTIONS, battery, not_computed
+from fitline.diagnostics.checks import Examiner
+from fitline.diagnostics.collinearity import Inflation, inflations
+from fitline.diagnostics.findings import Checks, Tests
+from fitline.diagnostics.influence import influence
+from fitline.diagnostics.overlap import collinearity
+from fitline.diagnostics.serial import MAX_LAGS
+from fitline.diagnostics.survey import MOST_NOTABLE, Survey, survey, why_no_residuals
+from fitline.diagnostics.verdicts import ranked, unexamined
+from fitline.errors import FitlineError, check_whole
+from fitline.fitting.model import Model
+
+
+def surveyed(model: Model, purpose: str) -> Survey:
+    if reason := why_no_residuals(model.fitted_rows(purpose)):
+        raise FitlineError(reason)
+    return model.once(_survey)
+
+
+def _survey(model: Model) -> Survey:
+    return survey(model.fitted_rows("Examining the residuals"))
+
+
+def _why_unexamined(model: Model, purpose: str) -> str:
+    model.least_squares("diagnostics")
+    return why_no_residuals(model.fitted_rows(purpose))
+
+
+def variance_inflations(model: Model) -> list[Inflation]:
+    return inflations(
+        model.design, *model.least_squares("variance inflation factors"), model.goodness.centred
+    )
+
+
+def influence_batches(model: Model, dfbetas: bool = False) -> Iterator[tuple[Array, dict[str, Array]]]:
+    """The rows' positions, and their labels and statistics."""
+    model.least_squares("measures of influence")
+    rows = model.fitted_rows("Influence")
+    return ((at, {"row": rows.table.row_labels(at)} | columns) for at, columns in influence(rows, dfbetas))
+
+
+def all_influence(model: Model, dfbetas: bool) -> tuple[Array, dict[str, Array]]:
+    positions, parts = zip(*influence_batches(model, dfbetas), strict=True)
+    return np.concatenate(positions), {
+        name: np.concatenate([part[name] for part in parts]) for name in parts[0]
+    }
+
+
+def worst_rows(model: Model, count: int) -> tuple[Array, dict[str, Array]]:
+    check_whole("count", count, 1, MOST_NOTABLE)
+    purpose = "Finding the worst rows"
+    model.least_squares("measures of influence")
+    worst = surveyed(model, purpose).worst(count)
+    return worst.positions, {"row": model.data(purpose).row_labels(worst.positions)} | worst.columns()
+
+
+def press(model: Model) -> float:
+    return math.nan if _why_unexamined(model, "PRESS") else surveyed(model, "PRESS").press
+
+
+def assumption_tests(model: Model, lags: int = 1) -> Tests:
+    check_whole("lags", lags, 1, MAX_LAGS)
+    if reason := _why_unexamined(model, purpose := "Testing the assumptions"):
+        return Tests(tuple(not_computed(name, reason) for name in QUESTIONS), math.nan, math.nan)
+    found = surveyed(model, purpose)
+    results = battery(model.fitted_rows(purpose), found, model.goodness.centred, int(lags))
+    return Tests(results, found.shape.skew, found.shape.kurtosis)
+
+
+def assumption_checks(model: Model) -> Checks:
+    if reason := _why_unexamined(model, purpose := "Checking the assumptions"):
+        found = unexamined(reason)
+    else:
+        found = Examiner(model, surveyed(model, purpose)).checks()
+    return Checks(
+        ranked([*found, collinearity(model.design, *model.least_squares(purpose), model.goodness.centred)])
+    )

@@ -1,0 +1,1 @@
+"""What every method is built on: the estimate, its goodness, and later passes over its rows."""

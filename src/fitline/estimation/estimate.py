@@ -1,0 +1,147 @@
+"""What a method makes of a sample."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fitline.data.batch import Array
+from fitline.document.parts import Part
+from fitline.errors import UnavailableError, listing
+from fitline.estimation.goodness import Goodness, goodness
+from fitline.estimation.least_squares import spans_constant
+from fitline.formula.design import Design
+from fitline.formula.selection import Selection
+from fitline.moments.moments import Moments, Tally
+from fitline.schema import Record
+from fitline.solvers.solution import LinearPredictor, Solution
+
+Charts = Mapping[str, Callable[[Any], None]]
+"""By name, what draws each of a method's own pictures on a matplotlib axes."""
+ESTIMATES: dict[str, type["Estimate"]] = {}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Estimate:
+    """A fitted line. A method's subclass adds only what is particular to the method.
+
+    The fields below are all that predictions, residuals, plots, reports, tables and groups need.
+    """
+
+    name: ClassVar[str]
+    """In the model file. The subclass is looked for in the file of that name in `methods/`."""
+    stored: ClassVar[Record] = Record(dict)
+    """The subclass's own fields, as the model file has them."""
+    public: ClassVar[Sequence[str]] = ()
+    """Its attributes that users can read on the fit."""
+    family: ClassVar[str] = "Not least squares"
+    """What kind of fit this is, where a table of models says why it lacks errors."""
+    why_no_errors: ClassVar[str] = "its method gives no standard errors"
+    is_least_squares: ClassVar[bool] = False
+    """Whether `moments` and `solution` are those of the rows, so that ANOVA and diagnostics apply."""
+
+    design: Design
+    selection: Selection
+    coef: Array
+    """In the order of the design's columns; NaN for an aliased one."""
+    predictor: LinearPredictor
+    tally: Tally
+    goodness: Goodness
+    moments: Moments | None = None
+    solution: Solution | None = None
+    """The factored cross-products whose inverse is the bread of a sandwich. None means no errors."""
+    remarks: Sequence[str] = ()
+    """What the method noticed, for the fit's notes."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            ESTIMATES[cls.name] = cls
+
+    @classmethod
+    def of_least_squares(
+        cls, design: Design, selection: Selection, moments: Moments, solution: Solution, **own: Any
+    ) -> Self:
+        return cls(
+            design=design,
+            selection=selection,
+            coef=solution.coef.copy(),
+            predictor=solution.predictor,
+            tally=moments.tally,
+            goodness=goodness(moments, solution, spans_constant(design, moments, solution)),
+            moments=moments,
+            solution=solution,
+            **own,
+        )
+
+    def common_fields(self, *remarks: str) -> dict[str, Any]:
+        """For a subclass that builds on this estimate, with any further remarks."""
+        common = {field.name: getattr(self, field.name) for field in fields(Estimate)}
+        return common | {"remarks": [*self.remarks, *remarks]}
+
+    @property
+    def title(self) -> str:
+        return self.name.replace("_", " ").capitalize()
+
+    @property
+    def terms(self) -> list[str]:
+        return [column.label for column in self.design.columns]
+
+    @property
+    def aliased(self) -> list[str]:
+        return [self.design.columns[place].label for place in np.isnan(self.coef).nonzero()[0]]
+
+    @property
+    def in_model(self) -> Array:
+        """The places of the coefficients worth showing: without errors, a zero is a term left out."""
+        if self.solution:
+            return np.arange(len(self.coef))
+        return np.flatnonzero((np.nan_to_num(self.coef) != 0) | (self.design.slots == 0))
+
+    @property
+    def selected(self) -> list[str]:
+        slopes = (np.nan_to_num(self.coef) != 0) & (self.design.slots > 0)
+        return [self.design.columns[place].label for place in np.flatnonzero(slopes)]
+
+    @property
+    def left_out(self) -> list[str]:
+        return np.delete(np.array(self.terms, object), self.in_model).tolist()
+
+    @property
+    def converged(self) -> bool:
+        """If not, the line has no uncertainty that could be stated."""
+        return True
+
+    @property
+    def warnings(self) -> list[str]:
+        """The notes that must not go unseen."""
+        if not (terms := self.aliased):
+            return []
+        subject = "is a combination" if len(terms) == 1 else "are combinations"
+        return [f"Aliased, and so left without an estimate: {listing(terms, 20)} {subject} of earlier terms."]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.warnings, *self.goodness.notes]
+
+    def facts(self) -> list[tuple[str, str]]:
+        """The method's own lines in the summary and the report."""
+        return []
+
+    def sections(self) -> list[Part]:
+        """Its own further sections there."""
+        return []
+
+    def figures(self) -> dict[str, Any]:
+        """Its own entries in `to_dict`."""
+        return {}
+
+    def charts(self) -> Charts:
+        return {}
+
+    def steps(self) -> dict[str, Any]:
+        """The columns of a table of the models that it chose among."""
+        raise self.refusal("table of steps", "its method does not choose among models")
+
+    def refusal(self, what: str, reason: str) -> UnavailableError:
+        return UnavailableError(f"This fit ({self.title.lower()}) has no {what}: {reason}.")

@@ -1,0 +1,130 @@
+"""From a table to a least squares solution: the fast pass first, and more bits only if they are needed."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from fitline.data.batch import Array
+from fitline.data.table import Table
+from fitline.errors import FitlineError
+from fitline.formula.design import Design
+from fitline.formula.terms import Terms
+from fitline.moments.moments import Moments, Origin
+from fitline.moments.sample import Sample
+from fitline.moments.summarise import best_origin, first_precision
+from fitline.solvers.exact import solve
+from fitline.solvers.orthonormal import TooFewBits
+from fitline.solvers.solution import Solution
+
+Result = TypeVar("Result")
+
+HIGHEST_PRECISION = 5
+_SETTLES_RANK = 3
+ALLOWED_ERROR = 1e-11
+# More bits cost next to nothing on a textbook-sized table, so it is held to a higher standard.
+_FEW_ROWS, _ALLOWED_ON_FEW_ROWS = 100, 1e-13
+
+
+def with_enough_bits(
+    attempt: Callable[[int, bool], Result], table: Table, precision: int | None = None
+) -> Result:
+    """`attempt(precision, final)`, at a greater precision each time that it raises TooFewBits."""
+    precision = first_precision(table) if precision is None else precision
+    while True:
+        try:
+            return attempt(precision, precision == HIGHEST_PRECISION or not table.rereadable)
+        except TooFewBits as lack:
+            small = table.rows is not None and table.rows <= _FEW_ROWS
+            precision = (
+                max(precision + 1, _SETTLES_RANK) if lack.slices is None or small else precision + lack.slices
+            )
+            precision = precision if precision <= _SETTLES_RANK else HIGHEST_PRECISION
+
+
+def likely_precision(sample: Sample) -> int:
+    """`first_precision`, or 0 where a few rows show that plain sums will do: bits cost as much as parsing."""
+    table, design = sample.table, sample.design
+    rows, precision = None if table.in_memory else table.expected_rows(), first_precision(table)
+    if not rows or not table.rereadable or design.slot_count > 256:
+        return precision
+    summariser = replace(sample, selection=replace(sample.selection, subset=None)).plan(0)
+    with suppress(FitlineError, TooFewBits):
+        if (few := table.sample(summariser.wanted, 2048)) and (trial := summariser(few)).tally.rows:
+            error = solve(trial, design.slots, final=False).error * math.sqrt(rows / trial.tally.rows)
+            return 0 if error < ALLOWED_ERROR else precision
+    return precision
+
+
+def better_origin(design: Design, moments: Moments, precision: int) -> Origin:
+    """For a pass at `precision` after these moments fell short. The deepest is exact only with no pilot."""
+    return best_origin(moments, design.terms.intercept, with_pilot=precision < HIGHEST_PRECISION)
+
+
+def accurate(moments: Moments, slots: Array, final: bool, allowed: float = ALLOWED_ERROR) -> Solution:
+    """As `solve`, but unless `final` it also raises TooFewBits where the digits fall short."""
+    solution = solve(moments, slots, final)
+    if final or solution.error <= allowed:
+        return solution
+    # Where the response is the trouble, a better origin does most of what more slices would.
+    scaled = moments.product_error[slots[solution.kept], None] * solution.inverse_factor[0]
+    lacking = max(min(solution.error, float(np.vdot(scaled, scaled))) / allowed, 2.0)
+    raise TooFewBits(math.ceil(math.log2(lacking) / 20))
+
+
+def least_squares(sample: Sample) -> tuple[Moments, Solution]:
+    design, table = sample.design, sample.table
+    _check_rows(design, table.rows)
+    moments: Moments | None = None
+
+    def attempt(precision: int, final: bool) -> tuple[Moments, Solution]:
+        nonlocal moments
+        origin = None if moments is None else better_origin(design, moments, precision)
+        moments = sample.moments(precision, origin)
+        _check_rows(design, moments.tally.observations, moments)
+        allowed = _ALLOWED_ON_FEW_ROWS if moments.tally.rows <= _FEW_ROWS else ALLOWED_ERROR
+        solution = accurate(moments, design.slots, final, allowed)
+        spans_constant(design, moments, solution, final)
+        return moments, solution
+
+    return with_enough_bits(attempt, table, likely_precision(sample))
+
+
+def _check_rows(design: Design, rows: int | None, moments: Moments | None = None) -> None:
+    if moments is None:
+        # Known before the pass only for a wide numeric design, whose moments would be dear to compute.
+        needed = len(design.dense_blocks) if len(design.dense_blocks) > 1000 else 0
+    else:
+        needed = len(design.slots)
+        if rows is not None and rows < needed:
+            needed -= int((moments.lengths[design.slots[design.slots > moments.response]] == 0).sum())
+    if rows is not None and 0 < rows < needed:
+        dropped = f" ({total:,} dropped)" if moments and (total := moments.tally.dropped.total()) else ""
+        raise FitlineError(
+            f"The model has {len(design.slots):,} coefficients but only {rows:,} usable "
+            f"row{'s' * (rows != 1)}{dropped}. Use more rows or fewer terms, or try ridge or the lasso."
+        )
+
+
+def has_constant(terms: Terms) -> bool:
+    """Whether the formula alone shows a constant: an intercept, or a factor with all its levels."""
+    return terms.intercept or any(
+        len(t.variables) == 1 and t.variables[0] in terms.factors for t in terms.terms
+    )
+
+
+def spans_constant(design: Design, moments: Moments, solution: Solution, final: bool = True) -> bool:
+    """Whether some combination of the columns is constant, as an intercept or a full set of dummies is."""
+    if has_constant(design.terms):
+        return True
+    slots = solution.slots[solution.kept]
+    sums = moments.products[0, 0, slots]
+    if ((sums == moments.weight) & (moments.lengths[slots] == moments.lengths[0])).any():
+        return True
+    projection = sums @ solution.root
+    if projection @ projection < 0.999 * moments.weight and not solution.precise:
+        return False
+    return not solve(moments, np.append(slots, 0), final).kept[-1]

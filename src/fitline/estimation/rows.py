@@ -1,0 +1,165 @@
+"""A later pass over the rows that a fit used, with their residuals. It refuses data that has changed."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from fitline.data.batch import Array, Batch, Kind
+from fitline.data.table import Table
+from fitline.errors import FitlineError
+from fitline.estimation.estimate import Estimate
+from fitline.formula.block import Block
+from fitline.formula.design import Design
+from fitline.formula.selection import Selection
+from fitline.moments.moments import Moments
+from fitline.moments.summarise import Summariser
+from fitline.solvers.solution import LinearPredictor, Solution
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The observations in one batch; there may be none. Every array has one entry for each."""
+
+    batch: Batch
+    block: Block
+    residuals: Array
+
+    @cached_property
+    def positions(self) -> Array:
+        """Where they are in the table; `Table.row_labels` names them for the user."""
+        return self.batch.start + self.block.places
+
+    @cached_property
+    def response(self) -> Array:
+        return self.block.response()
+
+    @cached_property
+    def weights(self) -> Array:
+        """Precision or frequency weights; ones if the fit has neither."""
+        return self.block.row_weights()
+
+    @cached_property
+    def fitted(self) -> Array:
+        return self.response - self.residuals
+
+
+@dataclass(frozen=True, eq=False)
+class _Visit:
+    """Batch -> the result of `work`, and a few sums that any edit to the data would move."""
+
+    reader: Summariser
+    line: Solution | LinearPredictor
+    shift: Array
+    probe: Array
+
+    def __call__(self, batch: Batch, work: Callable[[Rows], Result]) -> tuple[Result, Array]:
+        block = self.reader.block(batch)[0]
+        rows = Rows(batch, block, self.line.residuals(block))
+        probed = block.times(self.shift, self.probe)
+        weighted = rows.residuals if block.weights is None else rows.residuals * rows.weights
+        sums = [block.size, probed @ rows.weights, probed @ weighted, rows.residuals @ weighted]
+        return work(rows), np.array(sums)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRows:
+    """The residuals are those of the estimate's solution, if it has one."""
+
+    table: Table
+    estimate: Estimate
+    dense: bool = False
+    """Whether the work makes a column for each level of an absorbed factor, and so needs short batches."""
+
+    @property
+    def design(self) -> Design:
+        return self.estimate.design
+
+    @property
+    def selection(self) -> Selection:
+        return self.estimate.selection
+
+    @property
+    def moments(self) -> Moments:
+        assert self.estimate.moments
+        return self.estimate.moments
+
+    @property
+    def solution(self) -> Solution:
+        assert self.estimate.solution
+        return self.estimate.solution
+
+    def map(self, work: Callable[[Rows], Result], also: Mapping[str, Kind] = {}) -> Iterator[Result]:
+        """`work` of each batch in order, with `also` read too. Changed data raises at the end."""
+        visit, sums = self._visit, np.zeros(4)
+        wanted = {**also, **visit.reader.wanted}
+        for result, part in self.table.map(wanted, lambda batch: visit(batch, work), self._batch_rows):
+            sums += part
+            yield result
+        self._verify(sums)
+
+    def reduce(
+        self,
+        work: Callable[[Rows], Result],
+        merge: Callable[[Result, Result], Result],
+        also: Mapping[str, Kind] = {},
+    ) -> Result:
+        visit = self._visit
+        result, sums = self.table.reduce(
+            {**also, **visit.reader.wanted},
+            lambda batch: visit(batch, work),
+            lambda first, second: (merge(first[0], second[0]), first[1] + second[1]),
+            self._batch_rows,
+        )
+        self._verify(sums)
+        return result
+
+    @property
+    def _batch_rows(self) -> int:
+        """Few enough that a batch's whitened design stays small."""
+        solution, width = self.estimate.solution, self.design.response_slot
+        if solution:
+            width = solution.rank if self.dense else solution.unshifted_factor.shape[1]
+        return max(2048, (1 << 19) // max(width, 8))
+
+    @cached_property
+    def _visit(self) -> _Visit:
+        solution, predictor = self.estimate.solution, self.estimate.predictor
+        probe = np.zeros(self.design.slot_count)
+        if solution:
+            slots, predictor = solution.slots[solution.kept], solution.predictor
+            probe[slots] = (1 + np.arange(len(slots)) * 0.6180339887 % 1) / solution.scale[slots]
+        line = solution or predictor
+        return _Visit(
+            Summariser(self.design, self.selection, int(line.precise)), line, predictor.shift, probe
+        )
+
+    def _verify(self, sums: Array) -> None:
+        estimate, goodness = self.estimate, self.estimate.goodness
+        if estimate.is_least_squares:
+            same = self._solves_normal_equations(sums)
+        else:
+            rounding = 1e-20 * goodness.weight * goodness.mean**2
+            same = abs(sums[3] - goodness.residual_squares) <= 1e-8 * goodness.total_squares + rounding
+        if not (same and sums[0] == estimate.tally.rows):
+            raise FitlineError("The data has changed since the model was fitted. Fit it again.")
+
+    def _solves_normal_equations(self, sums: Array) -> bool:
+        moments, solution, probe = self.moments, self.solution, self._visit.probe
+        given, squares, root_weight = moments.means(), solution.residual_squares, math.sqrt(moments.weight)
+        offsets = given.copy()
+        offsets[: moments.response + 1] -= solution.predictor.shift
+        # Computed columns are rounded relative to their own size, and not to their spread.
+        slack = 1e-11 * (probe @ solution.scale) + 1e-15 * root_weight * (probe @ np.abs(given))
+        length = math.sqrt(squares) + 1e-7 * math.sqrt(moments.total_squares(centred=False))
+        tolerance = 1e-9 + 100 * solution.error
+        return bool(
+            abs(sums[1] - moments.weight * (probe @ offsets)) <= slack * root_weight
+            and abs(sums[2]) <= slack * length * tolerance / 1e-11
+            and abs(sums[3] - squares) <= tolerance * length**2
+        )

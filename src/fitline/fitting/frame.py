@@ -1,0 +1,85 @@
+"""From the arguments that every fitting function shares to a table, its terms and the rows to use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+from fitline.data.batch import Kind
+from fitline.data.options import ReadKeywords
+from fitline.data.source import open_arrays, open_table, with_columns
+from fitline.data.table import Table
+from fitline.errors import FitlineError
+from fitline.formula.selection import GIVEN_WEIGHTS, Selection
+from fitline.formula.terms import Terms, additive_terms, default_formula, terms_for
+from fitline.moments.sample import Sample
+
+
+@dataclass(frozen=True)
+class ModelFrame:
+    """A model's rows, before anything has been learned from them."""
+
+    table: Table
+    terms: Terms
+    selection: Selection
+    array_columns: tuple[str, ...] | None = None
+    """If the predictors came as X, its columns: new data may then be a bare array in that order."""
+
+    def sample(self) -> Sample:
+        return Sample.of(self.table, self.terms, self.selection)
+
+    def requiring(self, required: Mapping[str, Kind | None], vectors: Mapping[str, Any] = {}) -> "ModelFrame":
+        """With further columns that a row must have. None stands for a column's own kind."""
+        table = with_columns(self.table, vectors)
+        kinds = {name: kind or table.kind(table.resolve(name)) for name, kind in required.items()}
+        selection = replace(self.selection, required={**self.selection.required, **kinds})
+        return ModelFrame(table, self.terms, selection, self.array_columns)
+
+
+def model_frame(
+    model: Any,
+    data: Any,
+    required: Mapping[str, Kind | None] = {},
+    vectors: Mapping[str, Any] = {},
+    *,
+    intercept: bool | None = None,
+    weights: Any = None,
+    frequency_weights: Any = None,
+    **reading: Unpack[ReadKeywords],
+) -> ModelFrame:
+    """`model` and `data` are a formula (None for the default one) and a table, or X and y.
+
+    `required` names further columns, such as clusters or groups, that are read but are not predictors.
+    `vectors` has the values of those that are not in the data.
+    """
+    if weights is not None and frequency_weights is not None:
+        raise FitlineError("Give weights or frequency_weights, not both.")
+    if data is None:
+        raise FitlineError('Give a formula and data, as in ("y ~ x", "file.csv"), or X and y.')
+    given = weights if frequency_weights is None else frequency_weights
+    if not (given is None or isinstance(given, str)):
+        given, vectors = GIVEN_WEIGHTS, {**vectors, GIVEN_WEIGHTS: given}
+    selection = Selection(given, frequency_weights is not None)
+    reserved = [*required, *selection.wanted({})]
+
+    if model is None or isinstance(model, str):
+        table = with_columns(open_table(data, **reading), vectors)
+        terms = terms_for(default_formula(table, reserved) if model is None else model, table, reserved)
+        if intercept is not None and intercept != terms.intercept:
+            raise FitlineError('With a formula, the formula decides the intercept: "y ~ x - 1" has none.')
+        frame = ModelFrame(table, terms, selection)
+    elif isinstance(data, str):
+        raise FitlineError('The formula comes first and the data second, as in ("y ~ x", data).')
+    elif reading:
+        raise FitlineError(
+            f"{next(iter(reading))} is an option for reading files, and X and y are not files."
+        )
+    else:
+        arrays = open_arrays(model, data, vectors)
+        table, predictors, response = arrays.table, arrays.predictors, str(arrays.response)
+        if reserved:
+            taken = set(map(table.resolve, reserved))
+            predictors = tuple(name for name in predictors if name not in taken)
+        kinds = tuple(map(table.kind, (*predictors, response)))
+        terms = additive_terms(response, predictors, kinds, intercept is None or intercept)
+        frame = ModelFrame(table, terms, selection, predictors)
+    return frame.requiring(required) if required else frame

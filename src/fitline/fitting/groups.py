@@ -1,0 +1,85 @@
+"""One fit a group. Plain least squares is solved for all groups at once, and the rest one by one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fitline.data.batch import Array, Kind
+from fitline.data.table import Table
+from fitline.document import numbers
+from fitline.errors import FitlineError, listing
+from fitline.fitting.batched import estimate_groups
+from fitline.fitting.family import Family, GroupSource, SharedFacts
+from fitline.fitting.frame import ModelFrame
+from fitline.fitting.model import date_notes
+from fitline.fitting.pipeline import reading_notes
+from fitline.fitting.prediction import fitted_and_residuals, joined
+from fitline.fitting.procedure import Procedure
+from fitline.formula.learn import ordered_levels
+from fitline.moments.by_group import group_numbers
+
+
+def fit_groups(frame: ModelFrame, by: Sequence[str], procedure: Procedure) -> Family:
+    table, source = frame.table, GroupSource(frame, by, procedure)
+    census = estimate_groups(frame, by, procedure)
+    if not census.keys:
+        raise FitlineError(f"No row has a value of {listing(by)}, so there are no groups. Check the data.")
+    order = _key_order(census.keys, by, table)
+    labels, sizes, places = (
+        [census.keys[group] for group in order.tolist()],
+        census.sizes[order],
+        np.argsort(order),
+    )
+    batched = [part._replace(groups=places[part.groups]) for part in census.estimates if len(part.groups)]
+
+    left = np.setdiff1d(
+        np.arange(len(labels)), np.concatenate([[], *(part.groups for part in batched)]), True
+    )
+    models, reasons = {}, {}
+    if len(left):
+        split = source.split([labels[group] for group in left], sizes[left])
+        for place, group in enumerate(left.tolist()):
+            try:
+                models[group] = source.fit(split[place]).without_rows()
+            except FitlineError as error:
+                reasons[group] = str(error)
+    if len(reasons) == len(labels):
+        raise FitlineError(f"No group could be fitted. In {labels[0]!r}: {reasons[0]}")
+
+    wanted = frame.selection.wanted(frame.terms.kinds)
+    remarks = reading_notes(table, wanted)
+    if census.keyless:
+        remarks.append(f"Left out {numbers.count(census.keyless, 'row')} with {' or '.join(by)} missing.")
+    numeric = [table.kind(table.resolve(name)) is Kind.NUMBER for name in by]
+    shared = SharedFacts(
+        frame.terms.formula,
+        next(iter(models.values())).estimate.title if models else "Least squares",
+        procedure.errors.name if procedure.method.has_errors else None,
+        table.pandas_index is not None,
+        table.readings(wanted),
+    )
+    remarks += date_notes(frame.terms.kinds)
+    return Family(by, labels, numeric, sizes, reasons, remarks, models, shared, batched, source)
+
+
+def _key_order(keys: Sequence[Any], by: Sequence[str], table: Table) -> Array:
+    """Groups come in the order in which a factor's levels would."""
+    ranks = []
+    for name, labels in zip(by, [keys] if len(by) == 1 else zip(*keys, strict=True), strict=True):
+        ordered = ordered_levels(dict.fromkeys(labels), table.declared_levels(table.resolve(name)))
+        rank = dict(zip(ordered, range(len(ordered)), strict=True))
+        ranks.append([rank[label] for label in labels])
+    return np.lexsort(ranks[::-1])
+
+
+def group_residuals(family: Family) -> Array:
+    """As `fitted_and_residuals`, with each row under its own group's model."""
+    source, by, places = family.data("Listing fitted values or residuals"), family.by, family.places
+    wanted = dict.fromkeys(by, Kind.TEXT) | {n: k for n, k in source.frame.terms.kinds.items() if n in by}
+    groups = joined(source.frame.table.map(wanted, lambda batch: group_numbers(by, places, batch)))
+    order, result = np.argsort(groups, kind="stable"), np.full((2, len(groups)), np.nan)
+    starts = np.searchsorted(groups[order], np.arange(len(places) + 1))
+    for group, model in zip(family.fitted, family.members(family.fitted), strict=True):
+        result[:, order[starts[group] : starts[group + 1]]] = fitted_and_residuals(model)
+    return result

@@ -1,0 +1,218 @@
+"""One fitted model, whatever its method: the record that every later room works from."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fitline.covariance.covariance import Covariance
+from fitline.data.batch import Array, Kind
+from fitline.data.reading import ColumnReading
+from fitline.data.table import Table, result_frame
+from fitline.document import numbers
+from fitline.errors import UnavailableError, listing
+from fitline.estimation.estimate import Estimate
+from fitline.estimation.goodness import Goodness
+from fitline.estimation.rows import FittedRows
+from fitline.fitting.frame import ModelFrame
+from fitline.fitting.procedure import Procedure
+from fitline.formula.design import Design
+from fitline.formula.selection import Selection
+from fitline.formula.variables import Factor
+from fitline.moments.moments import Moments
+from fitline.numerics.distributions import t_critical, t_p_value
+from fitline.resampling.holdout import Holdout
+from fitline.resampling.scoring import reasons
+from fitline.solvers.solution import LinearPredictor, Solution
+
+Result = TypeVar("Result")
+
+
+def coefficient_columns(terms: Any, coef: Array, se: Array | None, df: Any, level: float) -> dict[str, Any]:
+    """The table of coefficients, of one fit or of many. `df` is one number, or one for each row."""
+    columns = {"term": terms, "estimate": coef.copy()}
+    if se is None:
+        return columns
+    distinct, places = np.unique(df, return_inverse=True)
+    half_width, statistic = t_critical(level, distinct)[places] * se, coef / np.where(se > 0, se, np.nan)
+    tests = {"std_error": se.copy(), "statistic": statistic, "p_value": t_p_value(statistic, df)}
+    return columns | tests | {"conf_low": coef - half_width, "conf_high": coef + half_width}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    estimate: Estimate
+    covariance: Covariance | None = None
+    holdout: Holdout | None = None
+    array_columns: tuple[str, ...] | None = None
+    pandas: bool = False
+    """Whether tables come back as pandas, and not polars."""
+    remarks: tuple[str, ...] = ()
+    """The notes that cannot be worked out from the rest, such as how a file was read."""
+    readings: Mapping[str, ColumnReading] = field(default_factory=dict)
+    frame: ModelFrame | None = None
+    procedure: Procedure | None = None
+    """These two can make the fit again. A saved, pickled or updated model has neither."""
+
+    def without_rows(self) -> "Model":
+        return replace(self, frame=None, procedure=None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, tuple(getattr(self, one.name) for one in fields(self)[:-2])
+
+    @property
+    def design(self) -> Design:
+        return self.estimate.design
+
+    @property
+    def selection(self) -> Selection:
+        return self.estimate.selection
+
+    @property
+    def predictor(self) -> LinearPredictor:
+        return self.estimate.predictor
+
+    @property
+    def goodness(self) -> Goodness:
+        return self.estimate.goodness
+
+    @property
+    def coef(self) -> Array:
+        return self.estimate.coef
+
+    @property
+    def terms(self) -> list[str]:
+        return self.estimate.terms
+
+    @property
+    def formula(self) -> str:
+        return self.design.terms.formula
+
+    @property
+    def response(self) -> str:
+        return self.design.terms.response.label
+
+    @property
+    def n(self) -> int:
+        return self.estimate.tally.observations
+
+    @property
+    def n_dropped(self) -> int:
+        return self.estimate.tally.dropped.total()
+
+    @property
+    def table(self) -> Table | None:
+        return self.frame.table if self.frame else None
+
+    @property
+    def precise(self) -> bool:
+        """Whether rows need their low words, for predictions and their variances alike."""
+        return self.predictor.precise or bool(self.estimate.solution and self.estimate.solution.precise)
+
+    def equation(self, digits: int = 6, most: int = 12) -> str:
+        terms, places = self.terms, self.estimate.in_model
+        labels, intercept = [terms[place] for place in places], self.design.terms.intercept
+        return numbers.equation(self.response, labels, self.coef[places], intercept, digits, most)
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        return {
+            variable.label: self.design.baseline(variable)
+            for term in self.design.terms.terms
+            for variable, contrasted in zip(term.variables, term.contrasted, strict=True)
+            if contrasted and isinstance(variable, Factor)
+        }
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        ends = zip(self.estimate.tally.lowest.tolist(), self.estimate.tally.highest.tolist(), strict=True)
+        return dict(zip(self.design.measured, ends, strict=True))
+
+    @property
+    def scale_notes(self) -> list[str]:
+        if (response := self.design.terms.response).plain is not None:
+            return []
+        return [f"Predictions are on the scale of {response.label}, not of {listing(response.columns)}."]
+
+    @property
+    def own_notes(self) -> list[str]:
+        """Those on the estimate and its errors, and not on the data."""
+        return [*self.estimate.notes, *(self.covariance.notes if self.covariance else ())]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self.remarks)
+        if dropped := self.estimate.tally.dropped:
+            notes.append(f"Dropped {numbers.count(self.n_dropped, 'row')}: {reasons(dropped)}.")
+        notes += date_notes(self.design.terms.kinds)
+        return list(dict.fromkeys([*notes, *self.scale_notes, *self.own_notes]))
+
+    def errors(self, what: str = "standard errors") -> Covariance:
+        if self.covariance is None:
+            raise self.estimate.refusal(what, self.estimate.why_no_errors)
+        return self.covariance
+
+    def least_squares(self, what: str) -> tuple[Moments, Solution]:
+        estimate = self.estimate
+        if not (estimate.is_least_squares and estimate.moments and estimate.solution):
+            raise estimate.refusal(what, "it is defined for least squares. Use fitline.ols")
+        return estimate.moments, estimate.solution
+
+    def require_convergence(self, what: str) -> None:
+        if not self.estimate.converged:
+            raise UnavailableError(
+                f"{what} needs the least squares line, which gradient descent did not reach. "
+                "Use the exact solver."
+            )
+
+    def source(self, purpose: str) -> tuple[ModelFrame, Procedure]:
+        if self.frame is None or self.procedure is None:
+            raise UnavailableError(
+                f"{purpose} needs the rows, and a saved or updated model holds none. Fit the data again."
+            )
+        return self.frame, self.procedure
+
+    def data(self, purpose: str) -> Table:
+        return self.source(purpose)[0].table
+
+    def fitted_rows(self, purpose: str) -> FittedRows:
+        return FittedRows(self.data(purpose), self.estimate)
+
+    def caption(self, name: str) -> str:
+        return self.table.captions.get(name, name) if self.table else name
+
+    @cached_property
+    def se(self) -> Array:
+        return np.sqrt(self.errors().variances)
+
+    def coefficients(self, level: float = 0.95) -> dict[str, Any]:
+        if self.covariance is None:
+            return coefficient_columns(self.terms, self.coef, None, math.nan, level)
+        return coefficient_columns(self.terms, self.coef, self.se, self.covariance.df, level)
+
+    def result_table(self, columns: Mapping[str, Any], index: Any = None) -> Any:
+        return result_frame(columns, self.pandas or index is not None, index)
+
+    @cached_property
+    def _remembered(self) -> dict[Any, Any]:
+        return {}
+
+    def once(self, work: Callable[["Model"], Result]) -> Result:
+        """`work(self)`, kept for the next caller."""
+        if work not in self._remembered:
+            self._remembered[work] = work(self)
+        return self._remembered[work]
+
+
+def date_notes(kinds: Mapping[str, Kind]) -> list[str]:
+    dates = (name for name, kind in kinds.items() if kind is Kind.DATE)
+    return [f"{name} is a date, counted in days since 1970-01-01: its slope is per day." for name in dates]
+
+
+def without_quoted_lines(note: str) -> str:
+    """A note on a skipped line quotes it, and so may hold cells of columns that the model does not use."""
+    return re.sub(r"""(Skipped .*?): ['"].*""", r"\1.", note, flags=re.DOTALL)

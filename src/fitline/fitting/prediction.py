@@ -1,0 +1,235 @@
+"""A model's predictions, and their intervals, for new rows and for its own."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitline.data.batch import Array, Batch, Kind
+from fitline.data.names import fold
+from fitline.data.options import ReadKeywords
+from fitline.data.source import with_columns
+from fitline.data.table import Table
+from fitline.errors import FitlineError, FitlineWarning, RowError, check_choice, listing
+from fitline.estimation.estimable import aliasing_relation
+from fitline.estimation.rows import Rows
+from fitline.fitting.model import Model
+from fitline.fitting.new_data import open_new_data
+from fitline.formula.block import Block
+from fitline.formula.evaluate import Evaluator
+from fitline.formula.selection import GIVEN_WEIGHTS, Selection
+from fitline.formula.syntax import Node
+from fitline.numerics.distributions import t_critical
+
+RowWork = Callable[[Batch, Block], Array]
+
+
+def new_table(model: Model, new: Any, reading: ReadKeywords, also: Sequence[str] = ()) -> Table:
+    """New data, with the predictors and `also` read as the model's own rows were."""
+    terms = model.design.terms
+    table = open_new_data(new, terms.predictor_kinds, model.array_columns, **reading)
+    used = {*terms.predictor_kinds, *also}
+    return table.read_as({name: how for name, how in model.readings.items() if name in used})
+
+
+def on_complete_rows(model: Model, work: RowWork, precise: bool) -> Callable[[Batch], Array]:
+    """`work` of the complete rows in a batch of new data, with NaN in the place of the others."""
+    design, estimate, relation = model.design, model.estimate, None
+    if estimate.moments and estimate.solution and (aliased := estimate.aliased):
+        relation = aliasing_relation(estimate.moments, estimate.solution)
+
+    def spread(batch: Batch) -> Array:
+        rows = Selection().choose(batch, design.terms.predictor_kinds).rows
+        block = design.block(batch, rows, precise, response=False)
+        if relation and relation.broken_by(block):
+            message = (
+                f"Some predictions depend on the aliased {listing(aliased)}, which the data could not "
+                "estimate, and which counts as 0 in them."
+            )
+            warnings.warn(message, FitlineWarning, stacklevel=1)
+        return _placed(work(batch, block), rows, batch.size)
+
+    return spread
+
+
+def _placed(values: Array, rows: Array | None, size: int) -> Array:
+    if rows is None:
+        return values
+    result = np.full((size, *values.shape[1:]), np.nan)
+    result[rows] = values
+    return result
+
+
+def joined(batches: Iterator[Array]) -> Array:
+    parts = list(batches)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0)])
+
+
+def predict(model: Model, new: Any, reading: ReadKeywords) -> Array:
+    equation = model.once(_plain_equation)
+    if equation and not reading and (quick := equation.of_bare(new)) is not None:
+        return quick
+    return joined(
+        new_table(model, new, reading).map(model.design.terms.predictor_kinds, batch_predictor(model))
+    )
+
+
+def line_work(model: Model) -> RowWork:
+    predictor = model.predictor
+    return lambda _, block: predictor.predict(block)
+
+
+def batch_predictor(model: Model) -> Callable[[Batch], Array]:
+    predictor, equation = model.predictor, model.once(_plain_equation)
+    careful = on_complete_rows(model, line_work(model), predictor.precise)
+
+    def either(batch: Batch) -> Array:
+        quick = equation.of_strips(batch.strips(equation.names), batch.size) if equation else None
+        return careful(batch) if quick is None else quick
+
+    return either
+
+
+@dataclass(frozen=True, eq=False)
+class _PlainEquation:
+    """Slopes that can be applied to the columns as they stand, without losing digits."""
+
+    names: tuple[str, ...]
+    slopes: Array
+    intercept: float
+    takes_rows: bool
+    takes_arrays: bool
+
+    def of_bare(self, new: Any) -> Array | None:
+        """For a clean array, or one row as a dict, as a service would pass them."""
+        if type(new) is dict and self.takes_rows:
+            row = [new.get(name) for name in self.names]
+            if not all(isinstance(value, float | int) for value in row):
+                return None
+            new = np.array([row], np.float64)
+        elif not (
+            self.takes_arrays and type(new) is np.ndarray and new.dtype == np.float64 and new.flags.forc
+        ):
+            return None
+        return self.of_strips([new.T], len(new)) if new.shape[1:] == self.slopes.shape else None
+
+    def of_strips(self, strips: list[Array], rows: int) -> Array | None:
+        """None if a gap or an infinity calls for a closer look."""
+        result, slopes, place = np.full(rows, self.intercept), self.slopes, 0
+        with np.errstate(all="ignore"):
+            for strip in strips:
+                result += (
+                    slopes[place] * strip[0]
+                    if len(strip) == 1
+                    else slopes[place : place + len(strip)] @ strip
+                )
+                place += len(strip)
+            return result if math.isfinite(result.sum()) else None
+
+
+def _plain_equation(model: Model) -> _PlainEquation | None:
+    predictor, names = model.predictor, model.design.measured[:-1]
+    if not model.design.is_plain or predictor.precise or model.estimate.aliased:
+        return None
+    slopes, shift = predictor.weights[0, 1:-1], predictor.shift
+    if np.abs(slopes) @ np.abs(shift[1:-1]) > 1000 * (model.goodness.spread + abs(shift[-1])):
+        return None
+    # A number may be a mark for a missing value, or be bare where the fitted ones had a unit.
+    as_they_stand = not any(how.missing or how.unit for how in model.readings.values())
+    return _PlainEquation(
+        names, slopes, predictor.intercept, as_they_stand and bool(names), model.array_columns == names
+    )
+
+
+def outside_ranges(model: Model) -> Callable[[Batch], Array]:
+    ranges = {name: ends for name, ends in model.ranges.items() if name in model.design.terms.predictor_kinds}
+
+    def work(batch: Batch) -> Array:
+        outside = np.zeros(batch.size, bool)
+        for name, (lowest, highest) in ranges.items():
+            values = Evaluator(batch, {}).value(Node("name", name))[0]
+            slack = 1e-14 * max(abs(lowest), abs(highest))
+            outside |= (values < lowest - slack) | (values > highest + slack)
+        return outside
+
+    return work
+
+
+def interval_work(model: Model, kind: str, level: float, weight: str | float | None = None) -> RowWork:
+    """What gives fit, lower and upper. A new observation has this `weight`, or that in this column."""
+    check_choice("kind", kind, ["prediction", "mean"])
+    predictor, covariance = model.predictor, model.errors("intervals")
+    critical, variance = (
+        t_critical(level, covariance.df),
+        model.goodness.sigma**2 if kind == "prediction" else 0.0,
+    )
+
+    def work(batch: Batch, block: Block) -> Array:
+        own = _new_weights(batch, block, weight) if isinstance(weight, str) else weight or 1.0
+        result = np.empty((3, block.size))
+        result[0] = predictor.predict(block)
+        half_width = critical * np.sqrt(covariance.of_predictions(block) + variance / own)
+        result[1], result[2] = result[0] - half_width, result[0] + half_width
+        return result.T
+
+    return work
+
+
+def with_new_weights(model: Model, table: Table, kind: str, weights: Any) -> tuple[Table, str | float | None]:
+    """The weight of new observations, or its column: as given, or else the one that the fit used."""
+    model.errors("intervals")
+    if kind == "mean":
+        return table, None
+    if np.ndim(weights):
+        return with_columns(table, {GIVEN_WEIGHTS: weights}), GIVEN_WEIGHTS
+    if weights is None and model.selection.has_precisions:
+        weights = str(model.selection.weights)
+        if fold(weights) not in map(fold, table.names):
+            raise FitlineError(
+                "The fit is weighted, so a prediction interval needs each new row's weight. Give "
+                + ("" if weights == GIVEN_WEIGHTS else f"the new data a column {weights!r}, or pass ")
+                + 'weights=, or ask for kind="mean".'
+            )
+    if not (weights is None or isinstance(weights, str) or weights > 0):
+        raise FitlineError(f"The new rows' weight must be above 0, not {weights}.")
+    return table.read_as({n: how for n, how in model.readings.items() if n == weights}), weights
+
+
+def weight_column(weight: str | float | None) -> dict[str, Kind]:
+    return {weight: Kind.NUMBER} if isinstance(weight, str) else {}
+
+
+def per_batch(
+    model: Model, table: Table, work: RowWork, weight: str | float | None = None
+) -> Iterator[Array]:
+    wanted = weight_column(weight) | model.design.terms.predictor_kinds
+    return table.map(wanted, on_complete_rows(model, work, model.precise))
+
+
+def predict_interval(model: Model, table: Table, kind: str, level: float, weights: Any) -> Any:
+    table, weight = with_new_weights(model, table, kind, weights)
+    values = joined(per_batch(model, table, interval_work(model, kind, level, weight), weight)).reshape(-1, 3)
+    return model.result_table(dict(zip(("fit", "lower", "upper"), values.T, strict=True)), table.pandas_index)
+
+
+def _new_weights(batch: Batch, block: Block, name: str) -> Array:
+    weights = block.pick(batch.numbers(name)).astype(np.float64)
+    if (weights < 0).any():
+        place = int(block.places[np.argmax(weights < 0)])
+        raise RowError(f"The weight {name!r} is negative in {{row}}. Use 0 or more.", batch.start + place)
+    return np.where(weights > 0, weights, np.nan)
+
+
+def fitted_and_residuals(model: Model) -> Array:
+    """2 x the data's rows, with NaN for those that were not used."""
+    predictor, solution = model.predictor, model.estimate.solution
+    other_line = solution is not None and solution.predictor is not predictor
+
+    def work(rows: Rows) -> Array:
+        residuals = predictor.residuals(rows.block) if other_line else rows.residuals
+        return _placed(np.array([rows.response - residuals, residuals]).T, rows.block.rows, rows.batch.size).T
+
+    return np.concatenate(list(model.fitted_rows("Listing fitted values or residuals").map(work)), axis=1)

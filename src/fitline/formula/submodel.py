@@ -1,0 +1,42 @@
+"""The formula of some of a model's terms."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from graphlib import TopologicalSorter
+
+from fitline.formula.syntax import quote
+from fitline.formula.terms import Terms, terms_with_kinds
+from fitline.formula.variables import Factor, Variable
+
+
+def _written(variable: Variable) -> str:
+    if not isinstance(variable, Factor):
+        return quote(variable.label) if variable.plain == variable.label else variable.label
+    if variable.label == variable.column:
+        return quote(variable.column)
+    reference = "" if variable.reference is None else f", ref={_quoted_level(variable.reference)}"
+    return f"C({quote(variable.column)}{reference})"
+
+
+def _quoted_level(level: str) -> str:
+    return f'"{level}"' if '"' not in level else "`" + level.replace("`", "``") + "`"
+
+
+def only(terms: Terms, kept: Sequence[int]) -> Terms:
+    """The formula with only these terms, whose columns keep their labels."""
+    chosen = [terms.terms[place] for place in sorted(kept)]
+    right = " + ".join(":".join(map(_written, term.variables)) for term in chosen) or "1"
+    right += "" if terms.intercept else " - 1"
+    response = _written(terms.response)
+    plain = terms_with_kinds(f"{response} ~ {right}", terms.kinds)
+    if [term.variables for term in plain.terms] == [term.variables for term in chosen]:
+        return plain
+    # An interaction lists its variables in the order of their first mention, so mention them in that order.
+    before = {
+        v: {u for term in chosen if v in term.variables for u in term.variables[: term.variables.index(v)]}
+        for v in plain.variables
+    }
+    mentions = " - ".join(map(_written, TopologicalSorter(before).static_order()))
+    return replace(
+        terms_with_kinds(f"{response} ~ 1 - {mentions} + {right}", terms.kinds), formula=plain.formula
+    )

@@ -1,1 +1,0 @@
-"""Folds, and the held-out errors that choose among models."""

@@ -1,0 +1,186 @@
+"""`fitline.anova`: does a larger model fit better than a smaller one within it?"""
+
+import math
+import warnings
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fitline.covariance.meat import Whitener
+from fitline.data.batch import Array
+from fitline.errors import FitlineError, FitlineWarning
+from fitline.estimation.rows import Rows
+from fitline.fitting.frame import ModelFrame
+from fitline.fitting.model import Model
+from fitline.fitting.pipeline import fit_model
+from fitline.fitting.procedure import Procedure
+from fitline.inference.anova import Anova
+from fitline.inference.wald import OrthonormalEffects, check_joint
+from fitline.methods.ols import LeastSquares
+from fitline.numerics.distributions import f_p_value
+from fitline.solvers.exact import solve
+
+_PURPOSE = "Comparing these models"
+
+
+def nested_anova(models: list[Model]) -> Any:
+    models.sort(key=lambda model: model.least_squares("test of nested models")[1].rank)
+    largest = models[-1]
+    for place, model in enumerate(models[:-1]):
+        models[place] = _on_rows_of(largest, model)
+    steps = [_step(small, large, largest) for small, large in pairwise(models)]
+    df, squares, statistics = map(list, zip(*steps, strict=True))
+    return largest.result_table(
+        {
+            "model": [model.formula for model in models],
+            "df_residual": [model.goodness.df_residual for model in models],
+            "residual_sum_sq": [model.errors().solution.residual_squares for model in models],
+            "df": [None, *df],
+            "sum_sq": [math.nan, *squares],
+            "statistic": [math.nan, *statistics],
+            "p_value": [math.nan, *f_p_value(statistics, df, largest.errors().df).tolist()],
+        }
+    )
+
+
+def _same_rows(first: Model, second: Model) -> bool:
+    """Whether the rows agree in number, weight and response, and in what the shared columns explain."""
+    shared = (
+        set()
+        if first.array_columns is not None or second.array_columns is not None
+        else set(first.terms) & set(second.terms)
+    )
+
+    def marks(fit: Model) -> list[float]:
+        moments = fit.least_squares(_PURPOSE)[0]
+        slots = np.array([column.slot for column in fit.design.columns if column.label in shared], np.intp)
+        left = solve(moments, slots).residual_squares if len(slots) else 0.0
+        return [moments.weight, moments.total_squares(centred=True), moments.total_squares(False), left]
+
+    counts = {(fit.n, fit.estimate.tally.rows) for fit in (first, second)}
+    return len(counts) == 1 and np.allclose(marks(first), marks(second), rtol=1e-9, atol=0)
+
+
+def _on_rows_of(largest: Model, model: Model) -> Model:
+    named = not (model.array_columns is not None or largest.array_columns is not None)
+    if named and model.design.terms.response != largest.design.terms.response:
+        raise FitlineError(
+            f"The models have different responses, {model.response} and {largest.response}. Use the same one."
+        )
+    if _same_rows(model, largest):
+        return model
+    refusal = FitlineError(
+        f"{model.formula!r} and {largest.formula!r} were not fitted on the same rows with the same weights "
+        f"({model.n:,} and {largest.n:,} observations). Model both on the rows that are complete for both."
+    )
+    table, chosen, kinds = largest.table, largest.selection, largest.design.terms.kinds
+    comparable = replace(model.selection, required={}) == replace(chosen, required={})
+    if table is None or model.table is None or model.n <= largest.n or not comparable:
+        raise refusal
+    try:
+        # This pass succeeds only if the smaller model was fitted on the very same data.
+        replace(model.fitted_rows(_PURPOSE), table=table).reduce(lambda _: 0, max)
+    except FitlineError:
+        raise refusal from None
+    selection = replace(chosen, required={**chosen.required, **kinds})
+    refitted = fit_model(
+        ModelFrame(table, model.design.terms, selection), Procedure(LeastSquares(), largest.errors().errors)
+    )
+    if refitted.n != largest.n:
+        raise refusal
+    message = (
+        f"{model.formula!r} was refitted on the {largest.n:,} rows, of {model.n:,}, that all models use."
+    )
+    warnings.warn(message, FitlineWarning, stacklevel=4)
+    return refitted
+
+
+def _further_slots(small: Model, large: Model, owner: Model) -> Array | None:
+    """The slots, in `owner`, of the columns that `large` adds; None if the models spell them differently."""
+    ours, theirs = set(small.terms), set(large.terms)
+    if not ours <= theirs <= set(owner.terms) or "Intercept" in theirs - ours:
+        return None
+    if small is not large and (small.array_columns is not None or large.array_columns is not None):
+        return None
+    return np.array([c.slot for c in owner.design.columns if c.label in theirs - ours], np.intp)
+
+
+def _step(small: Model, large: Model, largest: Model) -> tuple[int, float, float]:
+    """The df, the sum of squares and the F of what `large` adds to `small`."""
+    tested, absent = _further_slots(small, large, largest), _further_slots(large, largest, largest)
+    df = large.errors().solution.rank - small.errors().solution.rank
+    if not df:
+        raise FitlineError(
+            f"{small.formula!r} and {large.formula!r} have the same number of coefficients, so neither is "
+            "within the other. Compare them by aic or with fitline.cross_validate."
+        )
+    if tested is not None and absent is not None:
+        found = Anova(largest).conditional("", tested, absent)
+        return found.df, found.sum_sq, found.statistic
+    inner, outer, response = _spans(largest, small, large)
+    lost = inner - outer @ (outer.T @ inner)
+    if (
+        max(
+            inner.shape[1] - np.vdot(inner, inner),
+            outer.shape[1] - np.vdot(outer, outer),
+            np.vdot(lost, lost),
+        )
+        > 1e-8
+    ):
+        raise FitlineError(
+            f"{small.formula!r} is not within {large.formula!r} on the same data, so F cannot compare them. "
+            "Compare them by aic or with fitline.cross_validate."
+        )
+    beyond = np.linalg.qr(outer, mode="complete")[0][:, outer.shape[1] :]
+    added = outer @ np.linalg.qr(outer.T @ inner, mode="complete")[0][:, inner.shape[1] :]
+    directions = np.hstack([beyond, added]).T
+    effects = OrthonormalEffects(directions, directions @ response)
+    squares = float(np.sum(effects.effects[-df:] ** 2))
+    return df, squares, effects.statistic(largest.errors(), beyond.shape[1])
+
+
+def _spans(largest: Model, small: Model, large: Model) -> tuple[Array, Array, Array]:
+    """Two models' orthonormal columns, and the first one's residuals, in the largest model's coordinates."""
+    check_joint(largest.errors().solution.rank)
+    whiten, parts = (
+        Whitener(largest.errors().solution),
+        [(fit.design, fit.errors().solution) for fit in (small, large)],
+    )
+    fitted = replace(largest.fitted_rows(_PURPOSE), dense=True)
+    if small.array_columns is not None or large.array_columns is not None:
+        return _spans_side_by_side(largest, small, large)
+
+    def work(rows: Rows) -> Array:
+        blocks = [design.block(rows.batch, rows.block.rows, solution.precise) for design, solution in parts]
+        columns = [
+            Whitener(solution)(block).dense().T for (_, solution), block in zip(parts, blocks, strict=True)
+        ]
+        return whiten(rows.block).sums(np.vstack([*columns, parts[0][1].residuals(blocks[0])]) * rows.weights)
+
+    also = {**small.design.terms.kinds, **large.design.terms.kinds}
+    return _split(fitted.reduce(work, np.add, also), small)
+
+
+def _spans_side_by_side(largest: Model, small: Model, large: Model) -> tuple[Array, Array, Array]:
+    """For fits of X and y, where x1 of one need not be x1 of another. Those are in memory anyway."""
+
+    def whole(fit: Model) -> Array:
+        whiten = Whitener(fit.errors().solution)
+
+        def work(rows: Rows) -> Array:
+            return (
+                np.column_stack([whiten(rows.block).dense(), rows.residuals]) * np.sqrt(rows.weights)[:, None]
+            )
+
+        return np.vstack(list(fit.fitted_rows(_PURPOSE).map(work)))
+
+    first = whole(small)
+    return _split(
+        np.hstack([first[:, :-1], whole(large)[:, :-1], first[:, -1:]]).T @ whole(largest)[:, :-1], small
+    )
+
+
+def _split(sums: Array, small: Model) -> tuple[Array, Array, Array]:
+    return sums[: small.errors().solution.rank].T, sums[small.errors().solution.rank : -1].T, sums[-1]

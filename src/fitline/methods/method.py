@@ -1,0 +1,81 @@
+"""The contract of an estimator."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fitline.data.batch import Kind
+from fitline.document import numbers
+from fitline.errors import FitlineError
+from fitline.estimation.estimate import Estimate
+from fitline.moments.sample import Sample
+from fitline.resampling.folds import Folds
+from fitline.resampling.scheme import FoldScheme
+from fitline.resampling.scoring import reasons, scored_sides
+from fitline.resampling.validation import HeldOutError
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """A subclass's fields are its options, which it checks in `__post_init__`."""
+
+    has_errors: ClassVar[bool] = False
+    """Whether its estimates have a `solution`, and so it takes `se=`."""
+
+    also_takes: ClassVar[tuple[str, ...]] = ()
+    """Options of its function that are not its own fields."""
+
+    @abstractmethod
+    def estimate(self, sample: Sample) -> Estimate: ...
+
+    @property
+    def required(self) -> Mapping[str, Kind | None]:
+        """Further columns that it reads, each with its kind, or None for the column's own."""
+        return {}
+
+    @property
+    def vectors(self) -> Mapping[str, Any]:
+        """The values of those that were not given by name."""
+        return {}
+
+    def cross_validate(
+        self, sample: Sample, scheme: FoldScheme
+    ) -> tuple[Estimate, Folds | None, HeldOutError]:
+        """The estimate from all the rows, and the error of repeating the whole method in each fold."""
+        folds, sums = scheme.folds(sample), []
+        for fold in folds.tested:
+            estimate = self.estimate(sample.within(folds.training(fold)))
+            held_out = sample.selection.within(folds.held_out(fold)).subset
+            assert held_out
+            sums += scored_sides(sample.table, estimate, [held_out])
+        whole = self.estimate(sample)
+        lost = sum((one.unscored for one in sums), Counter[str]())
+        unscored = Counter({reason: n for reason, n in lost.items() if reason not in whole.tally.dropped})
+        if not (sums := [one for one in sums if one.rows]):
+            raise FitlineError(f"No held-out row can be scored ({reasons(unscored)}). Use other folds.")
+        notes = [f"Left {numbers.count(unscored.total(), 'held-out row')} unscored: {reasons(unscored)}."]
+        squares, weights = (
+            np.array([one.squares for one in sums]),
+            np.array([one.response.weight for one in sums]),
+        )
+        error = HeldOutError.of(folds.description, squares, weights, notes * bool(unscored))
+        return whole, folds, error
+
+
+@dataclass(frozen=True)
+class FoldingMethod(Method):
+    """One that may cross-validate, and so takes `folds`, `groups`, `time` and `seed`."""
+
+    scheme: FoldScheme
+
+    @property
+    def required(self) -> Mapping[str, Kind | None]:
+        return self.scheme.required
+
+    @property
+    def vectors(self) -> Mapping[str, Any]:
+        return self.scheme.vectors

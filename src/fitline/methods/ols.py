@@ -1,0 +1,44 @@
+"""Least squares, solved exactly."""
+
+from dataclasses import dataclass
+
+from fitline.estimation.estimate import Estimate
+from fitline.estimation.least_squares import least_squares
+from fitline.estimation.rows import FittedRows
+from fitline.formula.learn import span_is_learned
+from fitline.methods.method import Method
+from fitline.moments.sample import Sample
+from fitline.resampling.folds import Folds
+from fitline.resampling.least_squares import k_fold, leave_one_out, require_spare_rows
+from fitline.resampling.scheme import FoldScheme
+from fitline.resampling.validation import HeldOutError
+
+
+class LeastSquaresEstimate(Estimate):
+    name = "ols"
+    is_least_squares = True
+
+    @property
+    def title(self) -> str:
+        return "Least squares"
+
+
+@dataclass(frozen=True)
+class LeastSquares(Method):
+    has_errors = True
+    also_takes = ("solver", "learning_rate", "max_steps")
+
+    def estimate(self, sample: Sample) -> Estimate:
+        return LeastSquaresEstimate.of_least_squares(sample.design, sample.selection, *least_squares(sample))
+
+    def cross_validate(
+        self, sample: Sample, scheme: FoldScheme
+    ) -> tuple[Estimate, Folds | None, HeldOutError]:
+        """No fold needs a pass of its own."""
+        if scheme.leaves_one_out and not span_is_learned(sample.design.terms):
+            rows = FittedRows(sample.table, self.estimate(sample))
+            require_spare_rows(rows.moments, rows.solution)
+            return rows.estimate, None, leave_one_out(rows)
+        moments, solution, error = k_fold(sample, folds := scheme.folds(sample))
+        whole = LeastSquaresEstimate.of_least_squares(sample.design, sample.selection, moments, solution)
+        return whole, folds, error

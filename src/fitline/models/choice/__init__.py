@@ -1,1 +1,0 @@
-"""Cross-validated, penalised, least angle and subset models."""

@@ -1,0 +1,7 @@
+"""The one array type that signatures name."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]

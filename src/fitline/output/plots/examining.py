@@ -1,0 +1,220 @@
+"""The kinds of `fit.plot` that examine a fit."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fitline.data.batch import Array
+from fitline.data.names import match_name
+from fitline.diagnostics import pictures
+from fitline.diagnostics.examine import surveyed
+from fitline.diagnostics.influence import Points
+from fitline.document import canvas, numbers
+from fitline.document.cloud import Cloud
+from fitline.errors import FitlineError, check_whole
+from fitline.fitting.model import Model
+from fitline.formula.lookup import columns_named
+from fitline.inference import effect_sizes
+from fitline.output.plots import diagnostics as drawing
+from fitline.output.plots.effects import MOST_LEVELS, PredictorEffects
+
+_PURPOSE = "This plot"
+_MOST_PANELS, _MOST_COEFFICIENTS, _MOST_LABELS = 12, 40, 20
+# The mean of the square root of a standard normal's size.
+_MEAN_ROOT = 2**0.25 * math.gamma(0.75) / math.sqrt(math.pi)
+
+Names = str | Sequence[str] | None
+
+
+def _mark(fit: Model, ax: Axes, positions: Array, x: Array, y: Array, key: Array, count: int) -> None:
+    """Name the `count` rows with the largest `key`."""
+    check_whole("labels", count, 0, _MOST_LABELS)
+    chosen = np.argsort(-key)[:count]
+    chosen = chosen[~np.isnan(key[chosen])]
+    names = fit.data(_PURPOSE).row_labels(positions[chosen])
+    if names.dtype.kind == "M":
+        names = np.datetime_as_string(names, "auto")
+    drawing.draw_marks(ax, list(map(drawing.Mark, map(str, names), x[chosen].tolist(), y[chosen].tolist())))
+
+
+def _against_fitted(
+    fit: Model, ax: Axes, cloud: int, height: Callable[[Points], Array], level: float, labels: int
+) -> None:
+    survey = surveyed(fit, _PURPOSE)
+    sample, notable = survey.sample.points, survey.notable
+    drawing.draw_scatter(
+        ax, survey.clouds[cloud], pictures.smooth(sample.fitted, height(sample), sample.counts), level
+    )
+    _mark(fit, ax, notable.positions, notable.fitted, height(notable), np.abs(notable.standard), labels)
+    canvas.label(ax, f"Fitted {fit.response}", width=50)
+
+
+def residuals(fit: Model, ax: Any, *, labels: int = 3) -> Figure:
+    figure, (panel,) = canvas.panels(ax)
+    _against_fitted(fit, panel, 0, lambda points: points.pearson, 0.0, labels)
+    weighted = fit.selection.has_precisions
+    canvas.label(
+        panel, y="Residual × √weight" if weighted else "Residual", title="Residuals against fitted values"
+    )
+    return figure
+
+
+def scale_location(fit: Model, ax: Any, *, labels: int = 3) -> Figure:
+    figure, (panel,) = canvas.panels(ax)
+    _against_fitted(fit, panel, 1, lambda points: np.sqrt(np.abs(points.standard)), _MEAN_ROOT, labels)
+    canvas.label(panel, y="√|standardised residual|", title="Scale-location")
+    return figure
+
+
+def qq(fit: Model, ax: Any, *, labels: int = 3) -> Figure:
+    figure, (panel,) = canvas.panels(ax)
+    found = pictures.quantiles(surveyed(fit, _PURPOSE))
+    drawing.draw_quantiles(panel, found)
+    _mark(fit, panel, found.positions, found.expected, found.observed, np.abs(found.observed), labels)
+    canvas.label(panel, "Normal quantile", "Standardised residual", "Normal Q-Q, with a 95% band")
+    return figure
+
+
+def leverage(fit: Model, ax: Any, *, labels: int = 3) -> Figure:
+    rank = fit.least_squares("plot of leverage")[1].rank
+    figure, (panel,) = canvas.panels(ax)
+    survey = surveyed(fit, _PURPOSE)
+    notable = survey.notable
+    drawing.draw_leverage(panel, survey.clouds[2], max(rank, 1))
+    _mark(fit, panel, notable.positions, notable.leverages, notable.standard, notable.cooks, labels)
+    canvas.legend(panel, loc="best", fontsize=8)
+    hidden = f" (not shown: {numbers.count(survey.leverage_one_rows, 'row')} at 1)" * bool(
+        survey.leverage_one_rows
+    )
+    canvas.label(panel, f"Leverage{hidden}", "Standardised residual", "Residuals against leverage")
+    return figure
+
+
+def diagnostics(fit: Model, ax: Any, *, labels: int = 3) -> Figure:
+    plots = [residuals, qq, scale_location, *[leverage] * fit.estimate.is_least_squares]
+    figure, axes = (
+        canvas.panels(ax, 2, 2, (10.0, 7.4)) if len(plots) == 4 else canvas.panels(ax, 1, 3, (13.0, 4.0))
+    )
+    for plot, panel in zip(plots, axes, strict=True):
+        plot(fit, panel, labels=labels)
+    return figure
+
+
+def _places(fit: Model, terms: Names, most: int) -> tuple[list[int], str]:
+    """The coefficients to draw, and a remark if they are not all. A factor's name means its levels."""
+    if terms is None:
+        places = [place for place in fit.estimate.in_model.tolist() if fit.design.slots[place]]
+    else:
+        places = [
+            at
+            for name in ([terms] if isinstance(terms, str) else terms)
+            for at in columns_named(fit.design, name)
+        ]
+    places = [place for place in places if not np.isnan(fit.coef[place])]
+    if not places:
+        raise FitlineError("There is no estimated slope to draw. Add a predictor, or name another term.")
+    if len(places) <= most:
+        return places, ""
+    sizes, name = (fit.coefficients()["statistic"], "|t|") if fit.covariance else (fit.coef, "size")
+    strongest = sorted(np.argsort(-np.abs(sizes[places]), kind="stable")[:most])
+    return [places[rank] for rank in strongest], f" (the {most} of {len(places):,} with the largest {name})"
+
+
+def _with_intervals(fit: Model, level: float) -> str:
+    return f" with {100 * level:g}% intervals" if fit.covariance else ""
+
+
+def coefficients(
+    fit: Model, ax: Any, *, terms: Names = None, level: float = 0.95, standardised: bool = False
+) -> Figure:
+    places, remark = _places(fit, terms, _MOST_COEFFICIENTS)
+    columns = effect_sizes.standardised(fit, level) if standardised else fit.coefficients(level)
+    rows = np.subtract(places, len(fit.coef) - len(columns["term"]))
+    if rows.min() < 0:
+        raise FitlineError("The intercept has no standardised value. Leave it out of terms.")
+    values = [columns.get(name, columns["estimate"])[rows] for name in ("estimate", "conf_low", "conf_high")]
+    figure, (panel,) = canvas.panels(ax, size=(7.0, 1.5 + 0.27 * len(places)))
+    drawing.draw_coefficients(panel, [fit.design.columns[place].label for place in places], *values)
+    unit = "Standard deviations of" if standardised else "Change in"
+    across = f"{unit} {fit.response}, for one {'standard deviation' if standardised else 'unit'} of the term"
+    canvas.label(panel, across, title=f"Coefficients{_with_intervals(fit, level)}{remark}")
+    return figure
+
+
+def _grid(ax: Any, count: int, title: str) -> tuple[Figure, list[Axes]]:
+    if ax is not None:
+        return canvas.panels(ax, 1, count)
+    columns = 2 if count == 4 else min(count, 3 if count <= 9 else 4)
+    rows = math.ceil(count / columns)
+    figure, axes = canvas.panels(
+        None, rows, columns, (max(6.4, 3.4 * columns), 4.4 if count == 1 else 2.8 * rows + 0.5)
+    )
+    for spare in axes[count:]:
+        spare.remove()
+    for panel in axes if count > 1 else ():
+        panel.locator_params(nbins=5)
+    canvas.literal(figure.suptitle(canvas.wrapped(title, max(70, 36 * columns)), fontsize=11))
+    return figure, axes[:count]
+
+
+def added_variable(fit: Model, ax: Any, *, terms: Names = None, labels: int = 2) -> Figure:
+    solution, survey = fit.least_squares("added-variable plot")[1], surveyed(fit, _PURPOSE)
+    places, remark = _places(fit, terms, _MOST_PANELS)
+    points = survey.sample.points
+    sampled = f", on {len(points.positions):,} of the rows" * (
+        len(points.positions) < fit.estimate.tally.rows
+    )
+    figure, axes = _grid(ax, len(places), f"Added-variable plots{remark}{sampled}")
+    for place, panel in zip(places, axes, strict=True):
+        across, up = pictures.added_variable(survey, solution, place)
+        drawing.draw_added_variable(panel, Cloud.of(across, up), fit.coef[place])
+        influence = np.abs(across * points.residuals) * points.weights / points.counts / points.freedom
+        _mark(fit, panel, points.positions, across, up, influence, labels)
+        name, slope = fit.design.columns[place].label, numbers.number(fit.coef[place], 4)
+        canvas.label(panel, f"{name} | others", f"{fit.response} | others", f"slope {slope}", width=34)
+    return figure
+
+
+def effects(fit: Model, ax: Any, *, terms: Names = None, level: float = 0.95) -> Figure:
+    sample, known = surveyed(fit, _PURPOSE).sample, list(fit.design.terms.predictor_kinds)
+    names = known if terms is None else [terms] if isinstance(terms, str) else terms
+    names = [match_name(name, known, "predictor") for name in names]
+    if not names:
+        raise FitlineError("There is no predictor whose effect could be drawn. Add one to the formula.")
+    remark = f" (the first {_MOST_PANELS} of {len(names):,})" * (len(names) > _MOST_PANELS)
+    held = ", others at their median or commonest level" * (len(known) > 1)
+    figure, axes = _grid(
+        ax, min(len(names), _MOST_PANELS), f"Effects{_with_intervals(fit, level)}{remark}{held}"
+    )
+    found = PredictorEffects(fit, sample.batch, sample.points.counts, level)
+    for name, panel in zip(names, axes, strict=False):
+        caption = fit.caption(name)
+        if levels := found.levels(name):
+            drawing.draw_levels(panel, levels, found.along(name, levels))
+            caption += f" ({MOST_LEVELS} commonest levels)" * (
+                len(fit.design.levels.get(name, ())) > MOST_LEVELS
+            )
+        else:
+            drawing.draw_curves(panel, *found.curves(name))
+        canvas.label(panel, caption, fit.caption(found.response), width=34 if len(names) > 1 else 70)
+        if ax is None and panel is not axes[0]:
+            panel.sharey(axes[0])
+    if ax is None:
+        axes[0].autoscale(axis="y")
+    return figure
+
+
+PLOTS: dict[str, Callable[..., Figure]] = {
+    "residuals": residuals,
+    "qq": qq,
+    "scale-location": scale_location,
+    "leverage": leverage,
+    "diagnostics": diagnostics,
+    "coefficients": coefficients,
+    "added-variable": added_variable,
+    "effects": effects,
+}

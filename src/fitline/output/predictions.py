@@ -1,0 +1,116 @@
+"""A file's rows with a model's predictions beside them, a frame at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from fitline.data.batch import Array
+from fitline.data.files.verbatim import verbatim_frames
+from fitline.data.table import Table
+from fitline.document import numbers
+from fitline.errors import FitlineError
+from fitline.fitting.family import Family
+from fitline.fitting.group_prediction import ByGroup
+from fitline.fitting.model import Model
+from fitline.fitting.pipeline import reading_notes
+from fitline.fitting.prediction import (
+    RowWork,
+    interval_work,
+    line_work,
+    outside_ranges,
+    per_batch,
+    weight_column,
+    with_new_weights,
+)
+
+
+@dataclass
+class Predictions:
+    """`notes` is complete once `frames` has been used up."""
+
+    fitted: Model | Family
+    table: Table
+    interval: str | None = None
+    level: float = 0.95
+    weight: str | float | None = None
+    rows: int = field(default=0, init=False)
+    _incomplete: int = field(default=0, init=False)
+    _outside: int = field(default=0, init=False)
+
+    @property
+    def _model(self) -> Model:
+        """One that speaks for all, if there are several."""
+        return self.fitted if isinstance(self.fitted, Model) else next(iter(self.fitted.models.values()))
+
+    @property
+    def names(self) -> list[str]:
+        """The new columns, named so as not to replace any of the table's."""
+        bounds = ["lower", "upper"] if self.interval else []
+        wanted = [f"predicted_{self._model.response}", *bounds, "outside_range"]
+        taken, names, copy = {name.casefold() for name in self.table.names}, wanted, 1
+        while any(name.casefold() in taken for name in names):
+            copy += 1
+            names = [f"{name}_{copy}" for name in wanted]
+        return names
+
+    def frames(self, typed: bool) -> Iterator[pl.DataFrame]:
+        """`typed` is as for `verbatim_frames`."""
+        names, results = self.names, self._results()
+        pending = next(results, None)
+        if pending is None:
+            raise FitlineError("The data has no rows to predict. Check the file.")
+        for frame in verbatim_frames(self.table, typed):
+            # The two readings of the file cut it in different places.
+            parts = [pending]
+            while sum(map(len, parts)) < frame.height:
+                if (more := next(results, None)) is None:
+                    raise _changed()
+                parts.append(more)
+            values, pending = np.split(np.concatenate(parts), [frame.height])
+            *estimates, outside = (
+                pl.Series(n, v, nan_to_null=True) for n, v in zip(names, values.T, strict=True)
+            )
+            flags = outside.cast(pl.Boolean)
+            self.rows += frame.height
+            self._incomplete += flags.null_count()
+            self._outside += int(flags.sum())
+            yield frame.hstack([*estimates, flags])
+        if len(pending) or next(results, None) is not None:
+            raise _changed()
+
+    def _results(self) -> Iterator[Array]:
+        table, interval, level, weight = self.table, self.interval, self.level, None
+        if interval:
+            table, weight = with_new_weights(self._model, table, interval, self.weight)
+
+        def work_of(model: Model) -> RowWork:
+            estimate = interval_work(model, interval, level, weight) if interval else line_work(model)
+            outside = outside_ranges(model)
+            return lambda batch, block: np.column_stack([estimate(batch, block), block.pick(outside(batch))])
+
+        if isinstance(self.fitted, Model):
+            return per_batch(self.fitted, table, work_of(self.fitted), weight)
+        work = ByGroup.of(self.fitted, work_of, len(self.names), weight_column(weight))
+        return table.map(work.wanted, work)
+
+    @property
+    def notes(self) -> list[str]:
+        model, estimate = self._model, self._model.estimate
+        notes = [*reading_notes(self.table, model.design.terms.predictor_kinds), *model.scale_notes]
+        notes += [] if estimate.converged else estimate.warnings
+        if self._outside:
+            notes.append(
+                f"{self._outside:,} of {numbers.count(self.rows, 'row')} had a predictor outside the range "
+                f"that the model was fitted on: see {self.names[-1]}."
+            )
+        if self._incomplete:
+            notes.append(
+                f"{numbers.count(self._incomplete, 'row')} had a predictor missing, and so no prediction."
+            )
+        return notes
+
+
+def _changed() -> FitlineError:
+    return FitlineError("The data changed while it was being read. Run the command again.")

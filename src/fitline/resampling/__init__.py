@@ -1,0 +1,1 @@
+"""Folds and hold-out rows, and the errors made on them."""

@@ -1,0 +1,1 @@
+"""What users hold: thin fronts on the rooms before this one."""

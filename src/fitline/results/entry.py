@@ -1,0 +1,93 @@
+"""What every fitting function does with its arguments."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import cache
+from numbers import Real
+from typing import Any, TypedDict
+
+from fitline.covariance.kind import covariance_type
+from fitline.data.batch import Kind
+from fitline.data.options import ReadKeywords
+from fitline.errors import FitlineError, FitlineWarning, check_choice, check_options, check_whole, listing
+from fitline.fitting.frame import model_frame
+from fitline.fitting.pipeline import fit_model
+from fitline.fitting.procedure import Procedure
+from fitline.methods.method import FoldingMethod, Method
+from fitline.resampling.scheme import FoldOptions, FoldScheme
+from fitline.results.fit import announced
+
+
+class RowOptions(ReadKeywords, total=False):
+    intercept: bool | None
+    weights: Any
+    frequency_weights: Any
+
+
+class HoldoutOptions(TypedDict, total=False):
+    test_size: float | None
+    seed: int
+    shuffle: bool
+
+
+class SharedOptions(RowOptions, HoldoutOptions, total=False):
+    """What every fitting function takes. `fitline.ols` describes them."""
+
+    by: str | Sequence[str] | None
+
+
+@cache
+def _options_of(kind: type[Method]) -> tuple[list[str], list[str]]:
+    """The method's own options, and all that its function takes."""
+    own = [field.name for field in fields(kind) if field.name not in ("scheme", "subject")]
+    folding = list(FoldOptions.__annotations__) * issubclass(kind, FoldingMethod)
+    return own, [*own, *folding, *["se"] * kind.has_errors, *SharedOptions.__annotations__, *kind.also_takes]
+
+
+def fit_with(kind: type[Method], function: str, formula: Any, data: Any, options: Mapping[str, Any]) -> Any:
+    """A `Fit`, or with `by` a `Fits`. `function` is the public name that was called."""
+    own, known = _options_of(kind)
+    if "se" in options and not kind.has_errors:
+        raise FitlineError(
+            f"{function} gives no standard errors, so it takes no se. Use fitline.ols for tests."
+        )
+    check_options(options, known)
+    settings = {name: options[name] for name in own if name in options}
+    if folding := issubclass(kind, FoldingMethod):
+        settings["scheme"] = FoldScheme.of(options)
+    method, errors = kind(**settings), covariance_type(options.get("se", "classical"))
+    procedure = Procedure(method, errors, *_holdout(options, folding), function, options)
+
+    by = options.get("by")
+    by = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    if not all(isinstance(name, str) for name in by):
+        raise FitlineError("by names a column, or several. Add the groups to the data as a column.")
+    required = {**dict.fromkeys(by, Kind.TEXT), **errors.required, **method.required}
+    rows = {name: value for name, value in options.items() if name in RowOptions.__annotations__}
+    frame = model_frame(formula, data, required, method.vectors, **rows)
+    if not by:
+        return announced(fit_model(frame, procedure), stacklevel=4)
+
+    from fitline.fitting.groups import fit_groups
+    from fitline.results.fits import Fits
+
+    family = fit_groups(frame, list(dict.fromkeys(by)), procedure)
+    if doubtful := {group: m.estimate.warnings for group, m in family.models.items() if m.estimate.warnings}:
+        what = "aliased terms" if all(family.models[g].estimate.aliased for g in doubtful) else "a warning"
+        message = f"These groups have {what}: {listing(family.labels[g] for g in doubtful)}. See their notes."
+        warnings.warn(message, FitlineWarning, stacklevel=3)
+    return Fits(family)
+
+
+def _holdout(options: Mapping[str, Any], folding: bool) -> tuple[float | None, int | None]:
+    size, seed, shuffle = options.get("test_size"), options.get("seed", 0), options.get("shuffle", True)
+    if size is None:
+        if (seed and not folding) or not shuffle:
+            raise FitlineError("The seed and the shuffle choose the rows to hold out. Give a test size too.")
+        return None, None
+    if not (isinstance(size, Real) and 0 < float(size) < 1):
+        raise FitlineError(f"test_size must be between 0 and 1, not {size!r}. For a fifth, write 0.2.")
+    check_whole("seed", seed, 0, 2**32 - 1)
+    check_choice("shuffle", shuffle, (True, False))
+    return float(size), int(seed) if shuffle else None

@@ -1,0 +1,480 @@
+"""The fit that users hold. It only hands on, and imports each analysis when it is first used."""
+
+import math
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from fitline.data.batch import Array
+from fitline.data.options import ReadKeywords
+from fitline.document.model import Part
+from fitline.document.parts import Printable
+from fitline.errors import FitlineError, FitlineWarning, check_options
+from fitline.fitting import prediction
+from fitline.fitting.model import Model
+from fitline.fitting.pipeline import cross_validated
+from fitline.formula.lookup import find
+from fitline.moments.sample import Sample
+from fitline.output.summary import overall, records, summary_data, summary_parts
+from fitline.resampling.folds import row_folds
+from fitline.resampling.holdout import Holdout
+from fitline.results.attributes import missing_attribute
+from fitline.results.values import Coefficient, Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fitline.diagnostics.findings import Checks, Tests
+    from fitline.inference.hypotheses import HypothesisTest
+
+
+def _of_model(name: str, doc: str) -> Any:
+    return property(lambda fit: getattr(fit._model, name), doc=doc)
+
+
+def _overall(name: str, doc: str) -> Any:
+    return property(lambda fit: overall(fit._model, name), doc=doc)
+
+
+class Fit(Printable):
+    """A fitted linear model, by any method. Print it for the summary.
+
+    What a method cannot give, such as a lasso's p-values, is refused with the reason.
+
+    >>> import fitline
+    >>> fit = fitline.ols("Y ~ X", "example:auto_insurance")
+    >>> fit.equation
+    'Y = 19.9945 + 3.41382 X'
+    >>> fit.terms, fit.n, round(fit.r_squared, 3), round(fit.rmse, 1), fit.se.round(3)
+    (['Intercept', 'X'], 63, 0.833, 35.4, array([6.368, 0.195]))
+    """
+
+    __slots__ = ("_model",)
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    formula: str = _of_model("formula", "The model's formula.")
+    terms: list[str] = _of_model("terms", "The name of each coefficient.")
+    coef: Array = _of_model("coef", "The coefficients, in the order of `terms`; NaN for an aliased term.")
+    se: Array = _of_model("se", "The standard errors, in the order of `terms`.")
+    baselines: dict[str, str] = _of_model(
+        "baselines", "By factor, the level that the others are compared with."
+    )
+    ranges: dict[str, tuple[float, float]] = _of_model(
+        "ranges", "The least and greatest value of each column."
+    )
+    notes: list[str] = _of_model("notes", "How the data was read, rows dropped, terms aliased and the like.")
+    holdout: Holdout | None = _of_model("holdout", "The training and test scores, if `test_size` was given.")
+    n: int = _overall("n", "The number of observations.")
+    n_dropped: int = _overall("n_dropped", "The rows left out for a gap or a weight of 0.")
+    r_squared: float = _overall("r_squared", "The share of the variation explained, on the rows fitted.")
+    rmse: float = _overall("rmse", "The root mean squared residual; held out, after cross-validation.")
+    adj_r_squared: float = _overall("adj_r_squared", "R², adjusted for the number of coefficients.")
+    df_residual: int = _overall("df_residual", "The observations less the estimated coefficients.")
+    sigma: float = _overall("sigma", "The residual standard error.")
+    se_type: str = _overall("se_type", "The kind of standard errors.")
+    f_statistic: float = _overall("f_statistic", "The F for every term but the constant being zero.")
+    f_p_value: float = _overall("f_p_value", "The p-value of `f_statistic`.")
+    log_likelihood: float = _overall("log_likelihood", "The Gaussian log-likelihood.")
+    aic: float = _overall("aic", "Akaike's information criterion.")
+    bic: float = _overall("bic", "The Bayesian information criterion.")
+    digits: int = _overall("digits", "How many digits of the coefficients and their errors can be trusted.")
+
+    @property
+    def equation(self) -> str:
+        """The line, written out."""
+        return self._model.equation()
+
+    @property
+    def aliased(self) -> list[str]:
+        """The terms that earlier ones already account for, and that therefore have no estimate."""
+        return self._model.estimate.aliased
+
+    @property
+    def selected(self) -> list[str]:
+        """The terms other than the intercept whose coefficient is not zero."""
+        return self._model.estimate.selected
+
+    @property
+    def descent(self) -> Any:
+        """The history of the iteration if the solver was "gd", or else None."""
+        return getattr(self._model.estimate, "descent", None)
+
+    @property
+    def t_values(self) -> Array:
+        """Each coefficient over its standard error."""
+        return self.coef / np.where(self.se > 0, self.se, np.nan)
+
+    @property
+    def p_values(self) -> Array:
+        """The two-sided p-value of each coefficient."""
+        self._model.errors("p-values")
+        return self._model.once(Model.coefficients)["p_value"]
+
+    @property
+    def vcov(self) -> Array:
+        """The coefficients' covariance under the chosen errors: terms x terms, NaN where undefined.
+
+        >>> import fitline
+        >>> fitline.ols("Y ~ X", "example:auto_insurance").vcov.round(2).tolist()
+        [[40.55, -0.88], [-0.88, 0.04]]
+        """
+        return self._model.errors("covariance").matrix()
+
+    @property
+    def fitted(self) -> Array:
+        """The line's value at each row of the data; NaN for a row that was not used.
+
+        >>> import fitline
+        >>> fitline.ols([1, 2, 3, 4], [2, 4, None, 8]).fitted
+        array([ 2.,  4., nan,  8.])
+        """
+        return self._model.once(prediction.fitted_and_residuals)[0].copy()
+
+    @property
+    def residuals(self) -> Array:
+        """The response less `fitted`, unweighted, for each row of the data.
+
+        >>> import fitline
+        >>> fitline.ols("Y ~ X", "example:auto_insurance").residuals[:2].round(1)
+        array([  3.8, -38.7])
+        """
+        return self._model.once(prediction.fitted_and_residuals)[1].copy()
+
+    def __getitem__(self, term: str) -> Coefficient:
+        if not isinstance(term, str):
+            raise TypeError("A fit is indexed by a term's name. For positions, use fit.coef.")
+        place, columns = find(term, self.terms), self._model.once(Model.coefficients)
+        return Coefficient(
+            **records({name: values[place : place + 1] for name, values in columns.items()})[0]
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._model.estimate.public:
+            missing_attribute(self, name)
+        return getattr(self._model.estimate, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._model.estimate.public]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self._model,)
+
+    def _parts(self) -> list[Part]:
+        return summary_parts(self._model)
+
+    def summary(self) -> Summary:
+        """What `print(fit)` shows, as text.
+
+        >>> import fitline
+        >>> fitline.ols("Y ~ X", "example:auto_insurance").summary().splitlines()[0]
+        'Least squares: Y ~ X'
+        """
+        return Summary.of(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary as plain data, with None for what is undefined.
+
+        >>> import fitline
+        >>> fitline.ols("Y ~ X", "example:auto_insurance").to_dict()["df_residual"]
+        61
+        """
+        return summary_data(self._model)
+
+    def coefficients(self, level: float = 0.95) -> Any:
+        """A table with a row for each term: its estimate, and any standard error, t, p and interval.
+
+        >>> import fitline
+        >>> fitline.ols("Y ~ X", "example:auto_insurance").coefficients().columns
+        ['term', 'estimate', 'std_error', 'statistic', 'p_value', 'conf_low', 'conf_high']
+        """
+        return self._model.result_table(self._model.coefficients(level))
+
+    def steps(self) -> Any:
+        """A table of the models that the method chose among, and what it chose by.
+
+        >>> import fitline
+        >>> fitline.ridge("y ~ .", "example:diabetes").steps().columns
+        ['alpha', 'df', 'r_squared', 'cv_mse', 'cv_std_error']
+        """
+        return self._model.result_table(
+            {name: own.copy() for name, own in self._model.estimate.steps().items()}
+        )
+
+    def predict(self, new: Any, **reading: Unpack[ReadKeywords]) -> Array:
+        """One prediction for each row of `new`, on the scale of the formula's left side.
+
+        Columns are matched by name, and read as the fitted ones were. A row with a missing input gives NaN.
+
+        >>> import fitline
+        >>> fitline.ols("Y ~ X", "example:auto_insurance").predict({"X": [10, None]}).round(2)
+        array([54.13,   nan])
+        """
+        return prediction.predict(self._model, new, reading)
+
+    def predict_interval(
+        self,
+        new: Any,
+        kind: str = "prediction",
+        level: float = 0.95,
+        weights: Any = None,
+        **reading: Unpack[ReadKeywords],
+    ) -> Any:
+        """A table of `fit`, `lower` and `upper`: for a new observation, or with kind="mean" for the line.
+
+        After a fit with precision weights, a new observation's interval depends on its own weight: that
+        is `weights` (a number, a vector or a column's name), or else the column that the fit used.
+
+        >>> import fitline
+        >>> fit = fitline.ols("Y ~ X", "example:auto_insurance")
+        >>> [round(value, 1) for value in fit.predict_interval({"X": [10]}).row(0)]
+        [54.1, -18.5, 126.7]
+        """
+        table = prediction.new_table(self._model, new, reading)
+        return prediction.predict_interval(self._model, table, kind, level, weights)
+
+    def extrapolates(self, new: Any, **reading: Unpack[ReadKeywords]) -> Array:
+        """For each row of `new`, whether a predictor lies outside the range that the model was fitted on.
+
+        >>> import fitline
+        >>> fitline.ols("Y ~ X", "example:auto_insurance").extrapolates({"X": [10, 500]})
+        array([False,  True])
+        """
+        model = self._model
+        table, wanted = prediction.new_table(model, new, reading), model.design.terms.predictor_kinds
+        return np.concatenate([np.empty(0, bool), *table.map(wanted, prediction.outside_ranges(model))])
+
+    def calibrate(self, y: Any, level: float = 0.95, *, replicates: int = 1, weights: Any = None) -> Any:
+        """For a straight line: a table of the x behind each measured `y`, with its error and interval.
+
+        Both are in their columns' own units, and `extrapolated` marks an x outside the fitted range.
+        Each y may be the mean of several `replicates`. After a fit with precision weights, give the
+        weight of one such measurement. The interval is infinite if the slope could be 0.
+
+        >>> import fitline
+        >>> row = fitline.ols("Y ~ X", "example:gmc_pickup").calibrate(16).row(0, named=True)
+        >>> row["lower"] < row["estimate"] < row["upper"]
+        True
+        """
+        from fitline.inference.calibration import calibration
+
+        columns = calibration(self._model, y, level, replicates, weights)
+        return self._model.result_table(columns, y.index if hasattr(y, "iloc") else None)
+
+    def cross_validate(self, folds: Any = 10, **options: Any) -> "Fit":
+        """The error on held-out folds, with the whole method repeated in each, as `fitline.cross_validate`.
+
+        >>> import fitline
+        >>> round(fitline.lasso("y ~ .", "example:diabetes").cross_validate(5).rmse)
+        55
+        """
+        check_options(options, ("folds", "groups", "time", "seed"))
+        return Fit(cross_validated(self._model, {"folds": folds, **options}))
+
+    def row_folds(self) -> Array:
+        """The fold of each row of the data, from 0, or -1 for an unused row. In time order, 0 only trains.
+
+        >>> import fitline, numpy
+        >>> numpy.bincount(fitline.cross_validate("Y ~ X", "example:auto_insurance", folds=3).row_folds())
+        array([21, 21, 21])
+        """
+        model = self._model
+        sample = Sample(model.data("Listing the folds"), model.design, model.selection)
+        if (folds := getattr(model.estimate, "folds", None)) is None:
+            raise FitlineError("The rows were not assigned to folds for this model.")
+        return row_folds(sample, folds)
+
+    def anova(self, type: int = 2) -> Any:
+        """A table of each term's df, sum of squares, F and p, and then the residuals'.
+
+        Type 1 adds the terms in order; type 2 adds each after all that do not contain it; type 3 tests
+        each in the whole model, averaged over the levels of other factors. F follows the fit's errors.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi * C(sex)", "example:diabetes").anova()["term"].to_list()
+        ['bmi', 'C(sex)', 'bmi:C(sex)', 'Residuals']
+        """
+        from fitline.inference.anova import Anova, TermTest
+
+        return self._table_of(TermTest, Anova(self._model).table(type))
+
+    def test(self, hypotheses: str | Sequence[str], *more: str) -> "HypothesisTest":
+        """The joint F test of linear hypotheses about the coefficients, under the fit's errors.
+
+        Separate several with commas, or pass a list. A factor's name stands for all its coefficients.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi + bp + s1 + s2", "example:diabetes").test("bmi = 5 * bp, s1 + s2 = 0").df
+        2
+        """
+        from fitline.inference.hypotheses import joint_test
+
+        return joint_test(
+            self._model, [*(hypotheses if isinstance(hypotheses, list | tuple) else [hypotheses]), *more]
+        )
+
+    def standardised(self, level: float = 0.95) -> Any:
+        """A table of the slopes in standard deviations of the response, for one of their own column.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi + bp", "example:diabetes").standardised()[0, "estimate"]
+        0.488...
+        """
+        from fitline.inference.effect_sizes import standardised
+
+        return self._model.result_table(standardised(self._model, level))
+
+    def partial_r_squared(self) -> Any:
+        """A table of the share that each term explains of what the others leave, as in type 2 ANOVA.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi + bp", "example:diabetes").partial_r_squared()[0, 2]
+        0.249...
+        """
+        from fitline.inference.effect_sizes import partial_r_squared
+
+        return self._model.result_table(partial_r_squared(self._model))
+
+    def vif(self) -> Any:
+        """A table of each term's variance inflation factor, generalised for a term of several columns.
+
+        >>> import fitline
+        >>> round(fitline.ols("y ~ .", "example:diabetes").vif()["vif"].max(), 1)
+        59.2
+        """
+        from fitline.diagnostics.examine import Inflation, variance_inflations
+
+        return self._table_of(Inflation, variance_inflations(self._model))
+
+    @property
+    def condition_number(self) -> float:
+        """Of the design with its columns scaled to length 1; NaN above 2,000 coefficients."""
+        from fitline.diagnostics.collinearity import condition_number
+
+        return condition_number(*self._model.least_squares("condition number"))
+
+    def influence(self, dfbetas: bool = False) -> Any:
+        """A table of each fitted row's residuals, leverage and influence; with `dfbetas`, on each term too.
+
+        >>> import fitline
+        >>> round(fitline.ols("Y ~ X", "example:auto_insurance").influence()["leverage"].sum(), 9)
+        2.0
+        """
+        from fitline.diagnostics.examine import all_influence
+
+        return self._per_row(*all_influence(self._model, dfbetas))
+
+    def worst_rows(self, count: int = 10) -> Any:
+        """The rows of `influence` with the largest Cook's distances, found in bounded memory.
+
+        >>> import fitline
+        >>> len(fitline.ols("Y ~ X", "example:chicago_fire_theft").worst_rows(3))
+        3
+        """
+        from fitline.diagnostics.examine import worst_rows
+
+        return self._per_row(*worst_rows(self._model, count))
+
+    @property
+    def press(self) -> float:
+        """The sum of the squared errors in predicting each row from the others; NaN if one cannot be."""
+        from fitline.diagnostics.examine import press
+
+        return press(self._model)
+
+    @property
+    def predicted_r_squared(self) -> float:
+        """R², with `press` for the residual sum of squares."""
+        return 1 - self.press / (self._model.goodness.total_squares or math.nan)
+
+    def tests(self, lags: int = 1) -> "Tests":
+        """The classical tests of the assumptions. `lags` is the order of Breusch-Godfrey's.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi + s5", "example:diabetes").tests()["RESET"].df
+        (2, 437)
+        """
+        from fitline.diagnostics.examine import assumption_tests
+
+        return assumption_tests(self._model, lags)
+
+    def check(self) -> "Checks":
+        """A verdict on each assumption, the worst first, with the evidence and what to do.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ .", "example:diabetes").check().findings[0].name
+        'collinearity'
+        """
+        from fitline.diagnostics.examine import assumption_checks
+
+        return self._model.once(assumption_checks)
+
+    def plot(self, kind: str | None = None, *, ax: Any = None, **options: Any) -> "Figure":
+        """A matplotlib figure, drawn on `ax` if that is given: by default the method's own, or else the fit.
+
+        >>> import fitline
+        >>> fitline.ols("Y ~ X", "example:auto_insurance").plot().axes[0].get_xlabel()
+        'Number of claims'
+        """
+        from fitline.output.plots.fit import plot
+
+        return plot(self._model, kind, ax, **options)
+
+    def report(self, path: str | os.PathLike[str], *, title: str | None = None) -> Path:
+        """Write the whole analysis as .html, .xlsx or .md.
+
+        >>> import fitline
+        >>> fitline.ols("Y ~ X", "example:auto_insurance").report("report.xlsx").name
+        'report.xlsx'
+        """
+        from fitline.output.contents import write_report
+
+        return write_report(self._model, path, title=title)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, without its rows, for `fitline.load`.
+
+        >>> import fitline
+        >>> fitline.ols("Y ~ X", "example:auto_insurance").save("model.json")
+        >>> fitline.load("model.json").terms
+        ['Intercept', 'X']
+        """
+        from fitline.storage.files import save
+
+        save(self._model, path)
+
+    def update(
+        self, rows: Any, y: Any = None, *, weights: Any = None, **reading: Unpack[ReadKeywords]
+    ) -> "Fit":
+        """A new fit, equal to fitting the old rows and these at once. It needs none of the old rows.
+
+        >>> import fitline
+        >>> data = fitline.example("auto_insurance")
+        >>> fitline.ols("Y ~ X", data[:40]).update(data[40:]).equation
+        'Y = 19.9945 + 3.41382 X'
+        """
+        from fitline.fitting.updating import update
+
+        return announced(update(self._model, rows, y, weights, reading), stacklevel=3)
+
+    def _table_of(self, kind: Any, rows: Sequence[Any]) -> Any:
+        return self._model.result_table(
+            {f.name: [getattr(row, f.name) for row in rows] for f in fields(kind)}
+        )
+
+    def _per_row(self, positions: Array, columns: dict[str, Array]) -> Any:
+        index = self._model.data("Influence").pandas_index
+        return self._model.result_table(columns, None if index is None else index[positions])
+
+
+def announced(model: Model, stacklevel: int) -> Fit:
+    """A new fit, after warning of whatever must not go unseen."""
+    for message in model.estimate.warnings:
+        warnings.warn(message, FitlineWarning, stacklevel=stacklevel)
+    return Fit(model)

@@ -1,0 +1,225 @@
+"""Several fits under keys, as `by=` gives them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from fitline.data.batch import Array
+from fitline.data.options import ReadKeywords
+from fitline.data.table import result_frame
+from fitline.document.model import Part
+from fitline.document.parts import Printable
+from fitline.errors import FitlineError, UnavailableError
+from fitline.fitting.family import Family
+from fitline.fitting.group_prediction import ByGroup, group_intervals, new_group_table
+from fitline.fitting.groups import group_residuals
+from fitline.fitting.prediction import joined
+from fitline.output.groups import family_data, family_parts, keyed_table
+from fitline.results.attributes import missing_attribute
+from fitline.results.fit import Fit
+from fitline.results.values import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Fits(Printable):
+    """One fit for each group. It reads like a dict from the groups that could be fitted to their `Fit`s.
+
+    >>> import fitline
+    >>> fits = fitline.ols("y ~ bmi", "example:diabetes", by="sex")
+    >>> list(fits), fits[2].n, fits.terms, fits.coef.shape
+    ([1, 2], 207, ['Intercept', 'bmi'], (2, 2))
+    """
+
+    __slots__ = ("_family",)
+
+    def __init__(self, family: Family) -> None:
+        self._family = family
+
+    @property
+    def formula(self) -> str:
+        """The formula that every group was fitted with."""
+        return self._family.shared.formula
+
+    @property
+    def by(self) -> tuple[str, ...]:
+        """The columns that make the groups."""
+        return tuple(self._family.by)
+
+    @property
+    def se_type(self) -> str:
+        """The kind of standard errors."""
+        if (kind := self._family.shared.se_type) is None:
+            raise UnavailableError(
+                f"These fits ({self._family.shared.title.lower()}) have no standard errors."
+            )
+        return kind
+
+    @property
+    def groups(self) -> list[Any]:
+        """The key of every group, fitted or not: a value, or a tuple if there are several `by` columns."""
+        return self._family.keys
+
+    @property
+    def failed(self) -> dict[Any, str]:
+        """The groups that could not be fitted, each with the reason."""
+        return {self.groups[group]: reason for group, reason in self._family.reasons.items()}
+
+    @property
+    def notes(self) -> list[str]:
+        """The notes on the data, and then each group's own."""
+        return self._family.notes
+
+    @property
+    def terms(self) -> list[str]:
+        """Every term that some group has."""
+        return self._family.terms
+
+    @property
+    def coef(self) -> Array:
+        """Fitted groups x `terms`; NaN where a group lacks the term or cannot estimate it."""
+        return self._family.by_term("coef")
+
+    @property
+    def se(self) -> Array:
+        """The standard errors of `coef`."""
+        _ = self.se_type  # It refuses if there are none.
+        return self._family.by_term("se")
+
+    @property
+    def fitted(self) -> Array:
+        """For each row of the data, the value of its group's line; NaN for a row that was not used."""
+        return group_residuals(self._family)[0]
+
+    @property
+    def residuals(self) -> Array:
+        """The response less `fitted`."""
+        return group_residuals(self._family)[1]
+
+    def __len__(self) -> int:
+        return len(self._family.fitted)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self.groups[group] for group in self._family.fitted)
+
+    def __contains__(self, key: Any) -> bool:
+        return (group := self._family.find(key)) is not None and group not in self._family.reasons
+
+    def __getitem__(self, key: Any) -> Fit:
+        family = self._family
+        if (group := family.place(key)) in family.reasons:
+            raise FitlineError(f"{family.name(group)} could not be fitted. {family.reasons[group]}")
+        return Fit(next(family.members([group])))
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(Fit, name) and not hasattr(Fits, name):
+            raise UnavailableError(
+                f"{name} belongs to one fit. Pick a group first, as in fits[{next(iter(self))!r}].{name}."
+            )
+        missing_attribute(self, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fits, (self._family,)
+
+    def _parts(self) -> list[Part]:
+        return family_parts(self._family)
+
+    def keys(self) -> list[Any]:
+        """The fitted groups."""
+        return list(self)
+
+    def values(self) -> Iterator[Fit]:
+        """Every fitted group's `Fit`, from one more pass over the data."""
+        return map(Fit, self._family.members(self._family.fitted))
+
+    def items(self) -> Iterator[tuple[Any, Fit]]:
+        """Each fitted group with its `Fit`."""
+        return zip(self, self.values(), strict=True)
+
+    def summary(self) -> Summary:
+        """What `print(fits)` shows, as text."""
+        return Summary.of(self)
+
+    def coefficients(self, level: float = 0.95) -> Any:
+        """One table with a row for each group and term. A group that was not fitted has one, with the reason.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").coefficients().columns[:4]
+        ['sex', 'term', 'estimate', 'std_error']
+        """
+        groups, columns = self._family.coefficients(level)
+        overall = {name: self._family.statistics[name][groups] for name in ("n", "r_squared")}
+        return keyed_table(self._family, groups, columns | overall)
+
+    def statistics(self) -> Any:
+        """A table with a row for each group: its rows, its overall figures and any note.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").statistics()["n"].to_list()
+        [235, 207]
+        """
+        columns = {name: values.copy() for name, values in self._family.statistics.items()}
+        return keyed_table(self._family, np.arange(len(self.groups)), columns)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, with None for what is undefined.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").to_dict()["groups"][0]["group"]
+        {'sex': 1}
+        """
+        return family_data(self._family)
+
+    def predict(self, new: Any, **reading: Unpack[ReadKeywords]) -> Array:
+        """One prediction for each row of `new`, from the fit of the row's own group.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").predict({"sex": [1, 2], "bmi": 25}).round()
+        array([140., 134.])
+        """
+        work = ByGroup.of(self._family)
+        return joined(new_group_table(self._family, new, reading).map(work.wanted, work)).ravel()
+
+    def predict_interval(
+        self,
+        new: Any,
+        kind: str = "prediction",
+        level: float = 0.95,
+        weights: Any = None,
+        **reading: Unpack[ReadKeywords],
+    ) -> Any:
+        """As for one fit, from the fit of each row's own group.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").predict_interval({"sex": 1, "bmi": 25}).shape
+        (1, 3)
+        """
+        table = new_group_table(self._family, new, reading)
+        columns, index = group_intervals(self._family, table, kind, level, weights), table.pandas_index
+        return result_frame(columns, self._family.shared.pandas or index is not None, index)
+
+    def plot(self, groups: Sequence[Any] | None = None, *, shared: bool = True, ax: Any = None) -> "Figure":
+        """Small multiples of these groups, or of the first 25. `shared` gives them all the same scales.
+
+        >>> import fitline
+        >>> [ax.get_title() for ax in fitline.ols("y ~ bmi", "example:diabetes", by="sex").plot().axes]
+        ['sex = 1', 'sex = 2']
+        """
+        from fitline.output.plots.groups import plot_groups
+
+        return plot_groups(self._family, groups, shared, ax)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write every group's model in one file, for `fitline.load`.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").save("groups.json")
+        >>> fitline.load("groups.json")[2].n
+        207
+        """
+        from fitline.storage.files import save
+
+        save(self._family, path)

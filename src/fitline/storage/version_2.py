@@ -1,0 +1,302 @@
+"""The model file's schema. docs/model-file.md describes each key, and a change to any needs a new version."""
+
+from collections import Counter
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from fitline.covariance.covariance import Covariance
+from fitline.covariance.kind import Sandwich, covariance_type
+from fitline.covariance.meat import Meat
+from fitline.data.batch import Kind
+from fitline.data.reading import ColumnReading
+from fitline.document import numbers
+from fitline.estimation.estimate import ESTIMATES, Estimate
+from fitline.estimation.goodness import Goodness
+from fitline.fitting.family import Family, SharedFacts
+from fitline.fitting.model import Model, without_quoted_lines
+from fitline.formula.design import Design
+from fitline.formula.learn import checked_design
+from fitline.formula.selection import Selection
+from fitline.formula.terms import terms_with_kinds
+from fitline.moments.moments import Moments, Origin, Tally
+from fitline.resampling.holdout import Holdout
+from fitline.resampling.scoring import Score
+from fitline.schema import (
+    COUNT,
+    REAL,
+    TEXT,
+    TRUTH,
+    ArrayOf,
+    Converted,
+    ListOf,
+    MapOf,
+    Nullable,
+    Record,
+    Scalar,
+    Sizes,
+    require,
+)
+from fitline.solvers.solution import Absorbed, LinearPredictor, Solution
+
+_TEXTS = ListOf(TEXT)
+_KINDS = MapOf(Converted(Scalar(str, ("number", "text", "date")), Kind))
+_COUNTS = Converted(MapOf(COUNT), Counter)
+_NOTES = ListOf(Converted(TEXT, str, without_quoted_lines))
+READING = Record(
+    ColumnReading,
+    missing=_TEXTS,
+    not_missing=_TEXTS,
+    decimal=Nullable(Scalar(str, (".", ","))),
+    sep=Nullable(TEXT),
+    date_order=Nullable(TEXT),
+    unit=TEXT,
+    magnitudes=TRUTH,
+    footnotes=TEXT,
+    numerals=_TEXTS,
+    numeric_levels=TRUTH,
+)
+_READINGS = MapOf(READING)
+
+
+def _design(**saved: Any) -> Design:
+    terms = terms_with_kinds(saved["terms.expanded"], saved["terms.kinds"])
+    levels = saved["levels"]
+    require(set(levels) == {factor.column for factor in terms.factors}, "design.levels")
+    require(all(0 < len(set(own)) == len(own) for own in levels.values()), "design.levels")
+    return checked_design(replace(terms, formula=saved["terms.formula"]), levels, saved["states"])
+
+
+_DESIGN = Record(
+    _design,
+    formula=("terms.formula", TEXT),
+    expanded=("terms.expanded", TEXT),
+    columns=("terms.kinds", _KINDS),
+    levels=MapOf(_TEXTS),
+    learned=("states", MapOf()),
+)
+_LINE = Record(
+    LinearPredictor,
+    shift=ArrayOf("dense slots", finite=True),
+    weights=ArrayOf("words", "slots", finite=True),
+    scale=Nullable(ArrayOf("slots", finite=True)),
+)
+_ROWS = Record(
+    Tally,
+    used=("rows", COUNT),
+    observations=COUNT,
+    log_weights=REAL,
+    dropped=_COUNTS,
+    lowest=ArrayOf("ranges", finite=True),
+    highest=ArrayOf("ranges", finite=True),
+)
+_BY_SLOT = ArrayOf("slots", finite=True)
+_MOMENTS = Record(
+    dict,
+    products=ArrayOf("words", "core slots", "slots", finite=True),
+    diagonal=ArrayOf("words", "diagonal slots", finite=True),
+    origin=Record(Origin, **dict.fromkeys(("shift", "pilot"), ArrayOf("dense slots", finite=True))),
+    precision=Scalar(int, range(8)),
+    product_error=_BY_SLOT,
+    column_error=_BY_SLOT,
+    input_error=("rounding", _BY_SLOT),
+)
+_SOLUTION = Record(
+    dict,
+    kept=ArrayOf("terms", dtype="bool"),
+    coef=ArrayOf("terms"),
+    residual_squares=REAL,
+    error=REAL,
+    line=("predictor", _LINE),
+    inverse_factor=ArrayOf("words", "rank", "directions", finite=True),
+    unshifted_factor=ArrayOf("rank", "directions", finite=True),
+    scale=_BY_SLOT,
+    absorbed=Nullable(
+        Record(
+            Absorbed,
+            weights=ArrayOf("diagonal slots", finite=True),
+            columns=ArrayOf("diagonal slots", dtype="int64"),
+            baseline=Nullable(COUNT),
+        )
+    ),
+)
+_ESTIMATE = Record(
+    dict,
+    selection=Record(Selection, weights=Nullable(TEXT), frequency=TRUTH, required=_KINDS),
+    rows=("tally", _ROWS),
+    coef=ArrayOf("terms"),
+    line=("predictor", _LINE),
+    goodness=Record(
+        Goodness,
+        centred=TRUTH,
+        **dict.fromkeys(("weight", "mean", "total_squares", "residual_squares", "r_squared"), REAL),
+        **dict.fromkeys(("df_model", "df_residual"), Scalar(int, range(-(2**62), 2**63))),
+        **dict.fromkeys(("sigma", "adj_r_squared", "log_likelihood", "aic", "bic"), REAL),
+        notes=_TEXTS,
+    ),
+    moments=Nullable(_MOMENTS),
+    solution=Nullable(_SOLUTION),
+)
+_MEAT = Record(
+    Meat,
+    within=ArrayOf("directions", "directions"),
+    cross=ArrayOf("absorbed levels", "directions"),
+    diagonal=ArrayOf("absorbed levels"),
+    links=ArrayOf("any", "absorbed levels"),
+)
+_SANDWICH = Record(
+    Sandwich,
+    meat=_MEAT,
+    explained=ArrayOf("rank"),
+    constant=ArrayOf("rank"),
+    clusters=ListOf(COUNT),
+    leverage_one_rows=COUNT,
+    leverage_one=Nullable(_MEAT),
+)
+_SCORE = Record(Score, rmse=REAL, mae=REAL, r_squared=REAL)
+_MODEL = Record(
+    dict,
+    estimate=_ESTIMATE,
+    errors=(
+        "covariance",
+        Nullable(
+            Record(
+                dict,
+                se=("errors", Converted(TEXT, covariance_type, lambda errors: errors.name)),
+                sandwich=Nullable(_SANDWICH),
+            )
+        ),
+    ),
+    holdout=Nullable(
+        Record(
+            Holdout,
+            n_train=COUNT,
+            n_test=COUNT,
+            seed=Nullable(COUNT),
+            **dict.fromkeys(("train", "baseline_train", "test", "baseline_test"), _SCORE),
+            unscored=_COUNTS,
+        )
+    ),
+    array_columns=Nullable(_TEXTS),
+    pandas=TRUTH,
+    notes=("remarks", _NOTES),
+    readings=_READINGS,
+)
+_GROUPS = Record(
+    dict,
+    by=_TEXTS,
+    numeric=ListOf(TRUTH),
+    rows=("sizes", ArrayOf("groups", dtype="int64")),
+    notes=("remarks", _NOTES),
+    shared=Record(
+        SharedFacts,
+        formula=TEXT,
+        title=TEXT,
+        se=("se_type", Nullable(TEXT)),
+        pandas=TRUTH,
+        readings=_READINGS,
+    ),
+)
+
+
+def model_content(model: Model) -> dict[str, Any]:
+    estimate = model.estimate
+    return {
+        "method": estimate.name,
+        "coefficients": numbers.plain(dict(zip(model.terms, model.coef, strict=True))),
+        "design": _DESIGN.write(model.design),
+        "details": estimate.stored.write(estimate),
+        **_MODEL.write(model),
+    }
+
+
+def read_model(content: dict[str, Any]) -> Model:
+    content = {key: value for key, value in content.items() if key != "coefficients"}
+    kind = _estimate_type(TEXT.read(content.pop("method", None), "method", {}))
+    design = _DESIGN.read(content.pop("design", None), "design", {})
+    sizes, details = _sizes(design), content.pop("details", None)
+    saved = _MODEL.read(content, "model", sizes)
+    common, errors = saved.pop("estimate"), saved.pop("covariance")
+    if common["moments"]:
+        common["moments"] = Moments(**common["moments"], tally=common["tally"])
+    if common["solution"]:
+        common["solution"] = Solution(**common["solution"], slots=design.slots)
+    estimate = kind(design=design, **common, **kind.stored.read(details, "details", sizes))
+    _check_parts(estimate, sizes)
+    require((errors is None) == (estimate.solution is None), "errors")
+    return Model(estimate, errors and Covariance(estimate=estimate, **errors), **saved)
+
+
+def _estimate_type(name: str) -> type[Estimate]:
+    """Only a file of fitline's own `methods` can be named."""
+    if name not in ESTIMATES and name.isidentifier() and find_spec(f"fitline.methods.{name}"):
+        import_module(f"fitline.methods.{name}")
+    require(name in ESTIMATES, "its method")
+    return ESTIMATES[name]
+
+
+def _sizes(design: Design) -> Sizes:
+    slots, core = design.slot_count, max(design.cell_blocks.values(), default=design.slot_count)
+    dense = {"slots": slots, "dense slots": design.response_slot + 1, "core slots": core}
+    return dense | {
+        "diagonal slots": slots - core,
+        "terms": len(design.slots),
+        "ranges": len(design.measured),
+    }
+
+
+def _check_parts(estimate: Estimate, sizes: Sizes) -> None:
+    """What the shapes alone do not show, and predictions or updates rest on."""
+    tally, solution = estimate.tally, estimate.solution
+    require(0 < tally.rows <= tally.observations and np.isfinite(tally.log_weights), "estimate.rows")
+    require(estimate.goodness.weight > 0 and not estimate.goodness.residual_squares < 0, "estimate.goodness")
+    scales = [estimate.predictor.scale, *((solution.scale, solution.predictor.scale) if solution else ())]
+    require(all(scale is None or (scale > 0).all() for scale in scales), "a scale")
+    require(estimate.moments is None or estimate.moments.weight > 0, "estimate.moments")
+    require(not estimate.is_least_squares or (estimate.moments and solution), "estimate")
+    if solution is None:
+        return
+    levels = len(solution.absorbed.weights) if solution.absorbed else 0
+    require(solution.kept.sum() == sizes["rank"] == sizes["directions"] + levels, "estimate.solution")
+    require(sizes.get("absorbed levels", levels) == levels, "errors.sandwich")
+    require(np.array_equal(np.isnan(estimate.coef), ~solution.kept), "estimate.coef")
+    if absorbed := solution.absorbed:
+        inside = absorbed.columns.min() >= 0 and absorbed.columns.max() < solution.rank
+        require(
+            inside and absorbed.weights.min() > 0 and (absorbed.baseline or 0) < levels, "estimate.solution"
+        )
+
+
+def family_content(family: Family) -> dict[str, Any]:
+    models = dict(zip(family.fitted, map(model_content, family.members(family.fitted)), strict=True))
+    members = [
+        {
+            "key": list(label) if isinstance(label, tuple) else [label],
+            "reason": family.reasons.get(group),
+            "model": models.get(group),
+        }
+        for group, label in enumerate(family.labels)
+    ]
+    return {"groups": _GROUPS.write(family), "members": members}
+
+
+def read_family(content: dict[str, Any]) -> Family:
+    require(content.keys() == {"groups", "members"}, "its groups")
+    saved = _GROUPS.read(content["groups"], "groups", {})
+    member = Record(dict, key=_TEXTS, reason=Nullable(TEXT), model=Nullable(Converted(MapOf(), read_model)))
+    members = ListOf(member).read(content["members"], "members", {})
+    width = len(saved["by"])
+    require(len(members) == len(saved["sizes"]) and len(saved["numeric"]) == width, "groups")
+    require(
+        all(len(m["key"]) == width and (m["model"] is None) != (m["reason"] is None) for m in members),
+        "members",
+    )
+    return Family(
+        labels=[m["key"][0] if width == 1 else m["key"] for m in members],
+        reasons={group: m["reason"] for group, m in enumerate(members) if m["model"] is None},
+        models={group: m["model"] for group, m in enumerate(members) if m["model"]},
+        **saved,
+    )
