@@ -1,7 +1,8 @@
-"""Printing where the encoding lacks some characters, as a Windows console or a redirected output may."""
+"""Text that is safe to print: it steers no terminal, and survives an encoding that lacks some characters."""
 
 import codecs
 import io
+import re
 import sys
 import unicodedata
 
@@ -16,6 +17,14 @@ _STAND_INS = {
     "→": "->",
     "μ": "u",
 }
+
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Text with the characters that would steer a terminal written out as escapes."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def _stand_in(character: str) -> str:

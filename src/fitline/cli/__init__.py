@@ -11,7 +11,7 @@ import click
 
 from fitline.cli.output import checked_output
 from fitline.cli.signals import stopping_on_signals
-from fitline.document.parts import printable
+from fitline.console import printable
 from fitline.errors import FitlineError, FitlineWarning
 from fitline.version import __version__
 

@@ -4,7 +4,8 @@ import click
 
 from fitline.cli.output import show
 from fitline.data.examples import EXAMPLES
-from fitline.document.parts import Facts, Heading, Part, as_text
+from fitline.document.model import Facts, Heading, Part
+from fitline.document.text import as_text
 
 
 @click.command("examples")

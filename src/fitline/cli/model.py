@@ -9,11 +9,11 @@ from typing import Any
 import click
 
 from fitline.cli.reading import reading_options
+from fitline.console import printable
 from fitline.covariance.kind import covariance_type
 from fitline.data.options import ReadKeywords
 from fitline.data.source import open_table
 from fitline.data.table import Table
-from fitline.document.parts import printable
 from fitline.errors import FitlineError, listing
 from fitline.formula.terms import default_formula, terms_for
 

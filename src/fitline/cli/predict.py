@@ -7,9 +7,9 @@ import click
 
 from fitline.atomic import refuse_inputs
 from fitline.cli.reading import reading_options
+from fitline.console import printable
 from fitline.data.options import ReadKeywords
 from fitline.document import numbers
-from fitline.document.parts import printable
 from fitline.fitting.group_prediction import new_group_table
 from fitline.fitting.model import Model
 from fitline.fitting.prediction import new_table

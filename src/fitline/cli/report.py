@@ -9,8 +9,8 @@ from click.core import ParameterSource
 from fitline.api import ols
 from fitline.cli.model import ModelArguments, holdout_options, model_arguments, se_option
 from fitline.cli.output import show
+from fitline.console import printable
 from fitline.covariance.kind import covariance_type
-from fitline.document.parts import printable
 
 
 def _command_line(context: click.Context) -> str:

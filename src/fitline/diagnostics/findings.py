@@ -8,7 +8,8 @@ from fitline.data.names import match_name
 from fitline.diagnostics.battery import TestResult
 from fitline.diagnostics.verdicts import Check
 from fitline.document import numbers
-from fitline.document.parts import Bullets, Facts, Grid, Heading, Part, Printable
+from fitline.document.model import Bullets, Facts, Grid, Heading, Part
+from fitline.document.printable import Printable
 from fitline.errors import check_choice
 
 

@@ -25,8 +25,8 @@ from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 
 from fitline.atomic import replacing
+from fitline.console import printable
 from fitline.document.cloud import Cloud
-from fitline.document.text import printable
 from fitline.errors import FitlineError
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.

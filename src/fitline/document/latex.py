@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from fitline.console import printable
 from fitline.document.model import Grid, Number, Styled
-from fitline.document.text import printable
 from fitline.errors import FitlineError
 
 _BEYOND_PDFLATEX = re.compile(r"[^\x00-\u017f\u2010-\u2027€]")

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
+from fitline.console import printable
 from fitline.document import model
-from fitline.document.text import display_width, padded, printable
+from fitline.document.text import display_width, padded
 
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # An underscore inside a word, and a tilde between spaces, mean nothing to Markdown.

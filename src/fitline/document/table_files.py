@@ -10,8 +10,8 @@ from typing import IO, Any
 import polars as pl
 
 from fitline.atomic import replacing
+from fitline.console import printable
 from fitline.document.csv_text import inert_frame
-from fitline.document.text import printable
 from fitline.document.workbook import MAX_ROWS, MAX_TEXT, Sheet, new_book
 from fitline.errors import FitlineError
 

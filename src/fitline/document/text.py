@@ -1,20 +1,13 @@
 """Documents as text for a terminal."""
 
-import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
 
-from fitline.console import legible
+from fitline.console import legible, printable
 from fitline.document.model import Bullets, Facts, Grid, Heading, Part
 
 _WIDTH = 100
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """Text with the characters that would steer a terminal written out as escapes."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def display_width(text: str) -> int:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fitline.data.batch import Array
-from fitline.document.parts import Part
+from fitline.document.model import Part
 from fitline.errors import UnavailableError, listing
 from fitline.estimation.goodness import Goodness, goodness
 from fitline.estimation.least_squares import spans_constant

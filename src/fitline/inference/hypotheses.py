@@ -10,7 +10,8 @@ import numpy as np
 from fitline.covariance.meat import whitened_contrasts
 from fitline.data.batch import Array
 from fitline.document import numbers
-from fitline.document.parts import Facts, Grid, Part, Printable
+from fitline.document.model import Facts, Grid, Part
+from fitline.document.printable import Printable
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
 from fitline.inference.hypothesis_text import HypothesisParser

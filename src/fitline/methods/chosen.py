@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from fitline.document.parts import Grid, Heading, Part
+from fitline.document.model import Grid, Heading, Part
 from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate
 from fitline.formula.design import Design

@@ -9,7 +9,8 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.document import numbers
-from fitline.document.parts import Facts, Heading, Part, Printable
+from fitline.document.model import Facts, Heading, Part
+from fitline.document.printable import Printable
 from fitline.errors import FitlineError, check_whole
 from fitline.estimation.agreement import ENOUGH_DIGITS, agreeing_digits, relative_differences
 from fitline.estimation.estimate import Estimate

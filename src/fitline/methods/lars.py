@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.document import numbers
-from fitline.document.parts import Part
+from fitline.document.model import Part
 from fitline.errors import FitlineError, check_choice
 from fitline.estimation.estimate import Charts, Estimate
 from fitline.methods.chosen import require_predictors

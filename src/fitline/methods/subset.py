@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.document import numbers
-from fitline.document.parts import Part
+from fitline.document.model import Part
 from fitline.errors import FitlineError, check_choice, check_whole, listing
 from fitline.estimation.estimate import Charts, Estimate
 from fitline.estimation.goodness import r_squared

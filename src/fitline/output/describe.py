@@ -14,7 +14,8 @@ from fitline.data.source import open_table
 from fitline.data.table import Table
 from fitline.diagnostics.columns import MOST_CORRELATED, ColumnPass, ColumnSummary, ColumnSums
 from fitline.document import numbers
-from fitline.document.parts import Bullets, Grid, Heading, Part, Printable
+from fitline.document.model import Bullets, Grid, Heading, Part
+from fitline.document.printable import Printable
 from fitline.errors import FitlineError, check_choice
 from fitline.formula.selection import Selection
 from fitline.output.description import STATISTICS, column_grids, correlation_grid, date_text

@@ -11,7 +11,9 @@ from fitline.console import allow_any_character
 from fitline.document import html
 from fitline.document.latex import as_latex
 from fitline.document.markdown import as_markdown
-from fitline.document.parts import Bullets, Grid, Heading, Part, Printable, as_text
+from fitline.document.model import Bullets, Grid, Heading, Part
+from fitline.document.printable import Printable
+from fitline.document.text import as_text
 from fitline.document.workbook import Sheet, new_book, numbers_in
 from fitline.errors import FitlineError
 

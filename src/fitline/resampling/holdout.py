@@ -12,7 +12,8 @@ import numpy as np
 from fitline.data.batch import Array, Batch
 from fitline.data.table import Table, Wanted
 from fitline.document import numbers
-from fitline.document.parts import Grid, Heading, Part, Printable
+from fitline.document.model import Grid, Heading, Part
+from fitline.document.printable import Printable
 from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate
 from fitline.resampling.scoring import Score, reasons, scored_sides

@@ -13,7 +13,8 @@ import numpy as np
 from fitline.data.batch import Array, Batch
 from fitline.data.options import ReadKeywords
 from fitline.document import numbers
-from fitline.document.parts import Bullets, Grid, Heading, Part, Printable
+from fitline.document.model import Bullets, Grid, Heading, Part
+from fitline.document.printable import Printable
 from fitline.errors import FitlineError, check_options, install_hint
 from fitline.estimation.agreement import ENOUGH_DIGITS, agreeing_digits, relative_differences
 from fitline.fitting.model import Model

@@ -13,7 +13,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.data.options import ReadKeywords
 from fitline.document.model import Part
-from fitline.document.parts import Printable
+from fitline.document.printable import Printable
 from fitline.errors import FitlineError, FitlineWarning, check_options
 from fitline.fitting import prediction
 from fitline.fitting.model import Model

@@ -10,7 +10,7 @@ from fitline.data.batch import Array
 from fitline.data.options import ReadKeywords
 from fitline.data.table import result_frame
 from fitline.document.model import Part
-from fitline.document.parts import Printable
+from fitline.document.printable import Printable
 from fitline.errors import FitlineError, UnavailableError
 from fitline.fitting.family import Family
 from fitline.fitting.group_prediction import ByGroup, group_intervals, new_group_table

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 from typing import Any
 
-from fitline.document.parts import Printable
+from fitline.document.printable import Printable
 
 
 class Coefficient(SimpleNamespace):

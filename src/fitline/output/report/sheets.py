@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from fitline.atomic import replacing
+from fitline.console import printable
 from fitline.data.batch import Array
 from fitline.document.cloud import Extent
 from fitline.document.model import Omitted, Part, Styled
 from fitline.document.numbers import fixed, significant
-from fitline.document.text import printable
 from fitline.document.workbook import MAX_ROWS, Sheet, new_book
 
 _SHEETS = ("Summary", "Coefficients", "ANOVA", "Checks", "Data")

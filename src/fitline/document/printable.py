@@ -1,12 +1,10 @@
-"""What a printed result is made of."""
+"""The base of every result that prints."""
 
 from collections.abc import Sequence
 
 from fitline.document.html import as_html
-from fitline.document.model import Bullets, Facts, Grid, Heading, Part
-from fitline.document.text import as_text, printable
-
-__all__ = ["Bullets", "Facts", "Grid", "Heading", "Part", "Printable", "as_text", "printable"]
+from fitline.document.model import Part
+from fitline.document.text import as_text
 
 
 class Printable:
