@@ -1,6 +1,8 @@
 """Whatever makes sense for a method works for it, and agrees with doing it by hand."""
 
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -190,3 +192,11 @@ def test_groups_predict_with_intervals_and_at_the_command_line(data, tmp_path):
 
 def test_the_estimators_need_no_import_of_their_own():
     assert fitline.estimators.Ridge().alpha == 1.0
+
+
+def test_every_public_name_is_in_the_reference(method, data):
+    reference = set(
+        re.findall(r"\w+", (Path(__file__).parents[2] / "docs" / "reference.md").read_text("utf-8"))
+    )
+    for result in (method(FORMULA, data), method(FORMULA, data, by="site")):
+        assert {name for name in dir(result) if not name.startswith("_")} - reference == set()

@@ -1,6 +1,6 @@
 """The errors that hold when the rows are independent and of one variance."""
 
-from fitline.covariance.kind import CovarianceType, Sandwich, Scores
+from fitline.covariance.kind import CovarianceType, Sandwich, Scores, covariance_type
 
 
 class Classical(CovarianceType):
@@ -14,4 +14,4 @@ class Classical(CovarianceType):
         return "classical"
 
 
-CLASSICAL = Classical("classical")
+CLASSICAL = covariance_type("classical")

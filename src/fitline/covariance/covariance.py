@@ -31,12 +31,12 @@ class Covariance:
     sandwich: Sandwich | None = None
     """None for classical errors, and where the residuals leave nothing to estimate."""
 
-    @cached_property
+    @property
     def solution(self) -> Solution:
         assert self.estimate.solution
         return self.estimate.solution
 
-    @cached_property
+    @property
     def goodness(self) -> Goodness:
         goodness = self.estimate.goodness
         return goodness if self.estimate.converged else replace(goodness, sigma=math.nan)
@@ -174,6 +174,6 @@ class Covariance:
 
 
 def covariance(errors: CovarianceType, table: Table, estimate: Estimate) -> Covariance:
-    if errors is CLASSICAL or not (estimate.converged and estimate.goodness.sigma > 0):
+    if errors == CLASSICAL or not (estimate.converged and estimate.goodness.sigma > 0):
         return Covariance(errors, estimate)
     return Covariance(errors, estimate, errors.compute(Scores(FittedRows(table, estimate))))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import ClassVar, TypeVar
@@ -118,7 +118,12 @@ class CovarianceType(ABC):
 
 
 def covariance_type(se: str) -> CovarianceType:
-    kind, colon, argument = (part.strip() for part in str(se).partition(":"))
+    return _parsed(str(se))
+
+
+@lru_cache(maxsize=32)
+def _parsed(se: str) -> CovarianceType:
+    kind, colon, argument = (part.strip() for part in se.partition(":"))
     if (kind := kind.lower()) not in _TYPES:
         for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
             import_module(f"{__package__}.{path.stem}")

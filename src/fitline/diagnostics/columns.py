@@ -13,6 +13,7 @@ from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
 from fitline.numerics.hashing import draws
+from fitline.numerics.scatter import MeanAndSquares
 
 MOST_CORRELATED = 200
 MOST_LEVELS = 100_000
@@ -80,15 +81,12 @@ class Pairwise:
         return cls(counts, means + shift, scatter, products - sums * means.T)
 
     def __add__(self, other: "Pairwise") -> "Pairwise":
-        counts = self.counts + other.counts
-        step, share = other.means - self.means, other.counts / np.maximum(counts, 1)
-        between = step * self.counts * share
-        return Pairwise(
-            counts,
-            np.where(self.counts > 0, self.means + step * share, other.means),
-            self.squares + other.squares + between * step,
-            self.products + other.products + between * step.T,
+        both = MeanAndSquares(self.counts, self.means, self.squares) + MeanAndSquares(
+            other.counts, other.means, other.squares
         )
+        step = other.means - self.means
+        between = step * step.T * self.counts * other.counts / np.maximum(both.weight, 1)
+        return Pairwise(both.weight, both.mean, both.squares, self.products + other.products + between)
 
     def correlations(self) -> Array:
         lengths = np.sqrt(np.where((self.squares > 0) & (self.squares < np.inf), self.squares, np.nan))

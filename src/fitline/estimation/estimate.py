@@ -89,6 +89,8 @@ class Estimate:
 
     @property
     def aliased(self) -> list[str]:
+        if self.solution and self.solution.rank == len(self.coef):
+            return []
         return [self.design.columns[place].label for place in np.isnan(self.coef).nonzero()[0]]
 
     @property

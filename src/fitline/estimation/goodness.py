@@ -48,7 +48,8 @@ def r_squared(residual_squares: Any, total_squares: float) -> Any:
 
 def least_squares_scores(left: Any, total: Any, n: Any, rank: Any, centred: bool) -> tuple[Any, Any, Any]:
     """Sigma, R² and adjusted R², of one fit or of an array of them. Rounding cannot take R² below 0."""
-    unexplained = np.minimum(left / total, 1.0) ** (rank > centred)
+    share = left / total
+    unexplained = (share * (share <= 1) + (share > 1)) ** (rank > centred)
     return np.sqrt(left / (n - rank)), 1 - unexplained, 1 - unexplained * (n - centred) / (n - rank)
 
 

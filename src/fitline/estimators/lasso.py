@@ -1,5 +1,6 @@
 """ElasticNet, Lasso and LassoCV."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ def _penalty(width: int, l1_ratio: float, positive: bool) -> Penalty:
     return Penalty(np.full(width, float(l1_ratio)), np.full(width, 1.0 - l1_ratio), positive)
 
 
+@dataclass(eq=False, repr=False)
 class ElasticNet(LinearEstimator):
     """Minimises MSE / 2 + alpha * (l1_ratio * sum(|b|) + (1 - l1_ratio) * sum(b²) / 2).
 
@@ -33,32 +35,18 @@ class ElasticNet(LinearEstimator):
     array([1.7907, 0.    ])
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        max_iter: int = 1000,
-        copy_X: bool = True,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
+    alpha: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+    fit_intercept: bool = True
+    precompute: Any = False
+    max_iter: int = 1000
+    copy_X: bool = True
+    tol: float = 0.0001
+    warm_start: bool = False
+    positive: bool = False
+    random_state: Any = None
+    selection: str = "cyclic"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit each target on X. The input is checked whatever `check_input` says."""
@@ -91,6 +79,7 @@ class ElasticNet(LinearEstimator):
         return sparse.csr_matrix(np.atleast_2d(self.coef_))
 
 
+@dataclass(eq=False, repr=False)
 class Lasso(ElasticNet):
     """Minimises MSE / 2 + alpha * sum(|b|), exactly.
 
@@ -99,35 +88,10 @@ class Lasso(ElasticNet):
     array([1.85, 0.  ])
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        copy_X: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            max_iter=max_iter,
-            copy_X=copy_X,
-            tol=tol,
-            warm_start=warm_start,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-        )
+    l1_ratio: float = field(default=1.0, init=False)
 
 
+@dataclass(eq=False, repr=False)
 class LassoCV(LinearEstimator):
     """The lasso with alpha chosen by cross-validation, in one pass over the rows if the splits are folds.
 
@@ -140,36 +104,20 @@ class LassoCV(LinearEstimator):
 
     _several_targets = False
 
-    def __init__(
-        self,
-        *,
-        eps: float = 1e-3,
-        alphas: Any = 100,
-        fit_intercept: bool = True,
-        precompute: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        copy_X: bool = True,
-        cv: Any = None,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.tol = tol
-        self.copy_X = copy_X
-        self.cv = cv
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
+    _: KW_ONLY
+    eps: float = 0.001
+    alphas: Any = 100
+    fit_intercept: bool = True
+    precompute: Any = "auto"
+    max_iter: int = 1000
+    tol: float = 0.0001
+    copy_X: bool = True
+    cv: Any = None
+    verbose: bool | int = False
+    n_jobs: int | None = None
+    positive: bool = False
+    random_state: Any = None
+    selection: str = "cyclic"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose alpha and fit with it. `groups` goes to a splitter such as GroupKFold."""

@@ -1,6 +1,6 @@
 """LinearRegression."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +34,7 @@ _DENSIFIED_WORK = 1 << 30
 _PRECISION_FOR_ONE_PASS = 3
 
 
+@dataclass(eq=False, repr=False)
 class LinearRegression(LinearEstimator):
     """Least squares, with the minimum-norm answer where columns are collinear or outnumber the rows.
 
@@ -46,20 +47,12 @@ class LinearRegression(LinearEstimator):
     (array([1.96]), array([0.0566]))
     """
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        tol: float = 1e-6,
-        n_jobs: int | None = None,
-        positive: bool = False,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.positive = positive
+    _: KW_ONLY
+    fit_intercept: bool = True
+    copy_X: bool = True
+    tol: float = 1e-06
+    n_jobs: int | None = None
+    positive: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each target on X, forgetting any earlier rows."""

@@ -1,5 +1,6 @@
 """Ridge and RidgeCV."""
 
+from dataclasses import KW_ONLY, dataclass
 from inspect import signature
 from typing import Any, Self
 
@@ -25,6 +26,7 @@ def _solved(products: Products, alphas: Array) -> Array:
     return ridge_path(products, np.ones(products.width), distinct)[:, np.arange(len(alphas)), places]
 
 
+@dataclass(eq=False, repr=False)
 class Ridge(LinearEstimator):
     """Minimises RSS + alpha * sum(b²), exactly, so `solver`, `tol` and `max_iter` change nothing.
 
@@ -33,26 +35,15 @@ class Ridge(LinearEstimator):
     array([5.])
     """
 
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = 1e-4,
-        solver: str = "auto",
-        positive: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
+    alpha: Any = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    copy_X: bool = True
+    max_iter: int | None = None
+    tol: float = 0.0001
+    solver: str = "auto"
+    positive: bool = False
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each target on X, with one alpha for all or one for each."""
@@ -85,6 +76,7 @@ class _Predicted(RegressorMixin, BaseEstimator):
         return predictions
 
 
+@dataclass(eq=False, repr=False)
 class RidgeCV(LinearEstimator):
     """Ridge with alpha chosen by exact leave-one-out, or by the splits of `cv`.
 
@@ -95,24 +87,14 @@ class RidgeCV(LinearEstimator):
     0.1
     """
 
-    def __init__(
-        self,
-        alphas: Any = (0.1, 1.0, 10.0),
-        *,
-        fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
-        gcv_mode: str | None = None,
-        store_cv_results: bool = False,
-        alpha_per_target: bool = False,
-    ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.scoring = scoring
-        self.cv = cv
-        self.gcv_mode = gcv_mode
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
+    alphas: Any = (0.1, 1.0, 10.0)
+    _: KW_ONLY
+    fit_intercept: bool = True
+    scoring: Any = None
+    cv: Any = None
+    gcv_mode: str | None = None
+    store_cv_results: bool = False
+    alpha_per_target: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose alpha and fit with it. `groups` goes to a splitter such as GroupKFold."""

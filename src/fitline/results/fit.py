@@ -20,6 +20,7 @@ from fitline.fitting.model import Model
 from fitline.fitting.pipeline import cross_validated
 from fitline.formula.lookup import find
 from fitline.moments.sample import Sample
+from fitline.numerics.distributions import t_p_value
 from fitline.output.summary import overall, records, summary_data, summary_parts
 from fitline.resampling.folds import row_folds
 from fitline.resampling.holdout import Holdout
@@ -114,8 +115,8 @@ class Fit(Printable):
     @property
     def p_values(self) -> Array:
         """The two-sided p-value of each coefficient."""
-        self._model.errors("p-values")
-        return self._model.once(Model.coefficients)["p_value"]
+        df = self._model.errors("p-values").df
+        return t_p_value(self.t_values, df)
 
     @property
     def vcov(self) -> Array:
