@@ -8,17 +8,26 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.data.cleaning.numerals import MISSING_WORDS, is_missing_number
 from fitline.data.files.dialect import Records, records, split_cells
-from fitline.data.files.grid import Grid, amount
+from fitline.data.files.grid import Grid, Labelled, amount
 from fitline.data.files.header import Plan
 from fitline.data.files.layout import NUMERAL
 from fitline.data.files.text import count_lines
-from fitline.data.files.totals import WORDS, claim_of
+from fitline.data.files.totals import ENDINGS, WORDS, claim_of
 
 Decimals: TypeAlias = Mapping[int, str | None]
 """The columns to parse as numbers, by place, each with its decimal mark if that is known."""
 
 _HIDDEN_POINT = "\x1f"
-_WORDS = f"(?i)(?:{WORDS})(?:[^a-z]|$)"
+
+
+def _spelt(words: str) -> str:
+    """The usual cases, spelt out: a search that ignores case is five times slower."""
+    return "|".join(
+        dict.fromkeys(case(w) for w in words.split("|") for case in (str.lower, str.title, str.upper))
+    )
+
+
+_WORDS = rf"(?:{_spelt(ENDINGS)})(?-u:\b{{end-half}})|(?-u:\b)(?:{_spelt(WORDS)})(?-u:\b)"
 
 
 def _literal(text: str) -> str:
@@ -63,7 +72,8 @@ class Chunk:
         return self._filled()[1]
 
     def only(self, indexes: Iterable[int]) -> Grid:
-        chosen = np.fromiter(indexes, int)
+        if not len(chosen := np.fromiter(indexes, int)):
+            return Grid([], chosen)
         return Grid(
             split_cells(self._filled()[0].gather(chosen), self._sep, self.records.masks), self.lines[chosen]
         )
@@ -79,33 +89,42 @@ class Chunk:
 
     def is_quiet(self, plan: Plan, totals: bool) -> bool:
         """Whether all its lines are data, provided that each has a number."""
+        return not (self._has_signs(plan) or (totals and self._has_words()))
+
+    def _has_signs(self, plan: Plan) -> bool:
         text = self.records.text
-        if (b"#" in text or b"%" in text or plan.lead) and self._holds(f"(?m)^(?:{self._signs(plan)})"):
-            return False
-        return not (totals and self._has_words())
+        return bool(b"#" in text or b"%" in text or plan.lead) and self._holds(
+            f"(?m)^(?:{self._signs(plan)})"
+        )
 
     def _has_words(self) -> bool:
         return np.frombuffer(self.records.text, np.uint8).max(initial=0) >= ord("A") and self._holds(_WORDS)
 
     def unusual(self, plan: Plan) -> Iterable[int]:
-        sep, texts = _literal(self._sep), self._filled()[0]
-        gap = "|".join(map(_literal, [*MISSING_WORDS[:16], *plan.pattern.missing]))
-        cells = [
-            f'[ "]*(?:{gap})[ "]*' if p in plan.pattern.typed else f"[^{sep}]*"
-            for p in range(min(plan.width, 20))
-        ]
-        unusual = texts.str.contains(f"^(?:{self._signs(plan)})")
-        if plan.pattern.typed:
-            wordy = np.flatnonzero(~texts.str.contains(f"(?:^|{sep}){NUMERAL.pattern}").to_numpy())
+        sep, texts, typed = _literal(self._sep), self._filled()[0], plan.pattern.typed
+        found = (
+            texts.str.contains(f"^(?:{self._signs(plan)})").to_numpy(writable=True)
+            if self._has_signs(plan)
+            else np.zeros(len(texts), bool)
+        )
+        wordy = (
+            np.flatnonzero(~texts.str.contains(f"(?:^|{sep}){NUMERAL.pattern}").to_numpy()) if typed else []
+        )
+        if len(wordy) > 100:
             # A row whose numbers are all missing is data, unless it repeats a title.
-            titles = "".join(f'|^[{sep} "]*{_literal(row[0][:20])}' for row in plan.top[:20])
-            gaps = texts.gather(wordy).str.contains(f"^{sep.join(cells)}(?:{sep}|$)")
-            gaps &= ~texts.gather(wordy).str.contains(titles[1:] or "^$")
-            return np.union1d(wordy[~gaps.to_numpy()], unusual.arg_true().to_numpy()).astype(int).tolist()
-        return unusual.arg_true().to_list()
+            gap = "|".join(map(_literal, [*MISSING_WORDS[:16], *plan.pattern.missing]))
+            cells = (
+                f'[ "]*(?:{gap})[ "]*' if p in typed else f"[^{sep}]*" for p in range(min(plan.width, 20))
+            )
+            titles = "|".join(_literal(row[0][:20]) for row in plan.top[:20]) or "^$"
+            gaps = texts[wordy].str.contains(f"^{sep.join(cells)}(?:{sep}|$)")
+            wordy = wordy[(~gaps | texts[wordy].str.contains(titles)).to_numpy()]
+        found[wordy] = True
+        return np.flatnonzero(found).tolist()
 
-    def labelled(self, plan: Plan, blank: bool) -> dict[int, tuple[int, str]]:
-        first, found = plan.places[0], dict[int, tuple[int, str]]()
+    def labelled(self, plan: Plan, blank: bool) -> Labelled:
+        first = plan.places[0]
+        found: Labelled = {}
         if blank and first not in plan.summed:
             sep = _literal(self._sep)
             empty = self._filled()[0].str.contains(f'^(?:(?:"")?{sep}){{{first + 1}}}').arg_true()
@@ -134,25 +153,20 @@ class Chunk:
         import polars as pl
 
         marks = dict(zip(plan.summed, plan.decimal_marks, strict=True))
-        text = self.without([])[0]
-        frame = self.scan(text, plan, list(marks), marks, lenient=True)
-        amounts = np.array(
-            [frame[str(place)].cast(float, strict=False).to_numpy() for place in plan.summed]
-        ).T
+        frame = self.scan(self.without([])[0], plan, list(marks), marks, lenient=True)
+        amounts = np.array([frame[str(place)].cast(float, strict=False).to_numpy() for place in plan.summed])
         # Whatever polars did not take for a number is read again, as text.
-        rows = np.flatnonzero(np.isnan(amounts).any(axis=1))
-        frame = self.scan(self._joined(rows), plan, list(marks), {})
-        for index, place in enumerate(plan.summed):
-            cells, mark = frame[str(place)], marks[place]
-            plain = cells.str.replace_all("[$€£ " + ",."[mark == ","] + "]", "").str.replace(
-                ",", ".", literal=True
-            )
-            values = plain.cast(pl.Float64, strict=False)
+        unread = np.isnan(amounts)
+        rows, columns = np.flatnonzero(unread.any(axis=0)), np.flatnonzero(unread.any(axis=1))
+        frame = self.scan(self._joined(rows), plan, list({plan.summed[i] for i in columns}), {})
+        for index in columns:
+            cells, mark = frame[str(plan.summed[index])], plan.decimal_marks[index]
+            plain = cells.str.replace_all("[$€£ .]" if mark == "," else "[$€£ ,]", "")
+            values = plain.str.replace(",", ".", literal=True).cast(float, strict=False)
             left = {cell: amount(cell, mark) for cell in cells.filter(values.is_null()).drop_nulls().unique()}
-            amounts[rows, index] = values.fill_null(
-                cells.replace_strict(left, default=None, return_dtype=pl.Float64)
-            ).to_numpy()
-        return amounts
+            by_rule = cells.replace_strict(left, default=None, return_dtype=pl.Float64)
+            amounts[index, rows] = values.fill_null(by_rule).to_numpy()
+        return amounts.T
 
     def _joined(self, indexes: Any) -> bytes:
         return self._filled()[0].gather(indexes).str.join("\n").cast(bytes)[0]

@@ -16,7 +16,7 @@ from fitline.data.files.grid import Grid, held_table
 from fitline.data.files.header import Plan, plan_table
 from fitline.data.files.intruders import Body, chosen_table
 from fitline.data.files.layout import HEAD_ROWS
-from fitline.data.files.limits import LONGEST_LINE, check_cells, check_columns
+from fitline.data.files.limits import LONGEST_LINE, MOST_COLUMNS, check_cells, check_columns
 from fitline.data.files.sieve import Sieve, grid_body
 from fitline.data.files.text import TextFile, count_byte, count_lines
 from fitline.data.options import ReadOptions
@@ -27,6 +27,7 @@ from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError
 from fitline.forks import polars_is_stuck
 
+_HEAD_LINES = HEAD_ROWS + 100
 _WORTH_POLARS = 1 << 21
 """Python splits this many bytes in about the time that polars takes to import."""
 _bytes_split = 0
@@ -49,7 +50,7 @@ def delimited_body(file: TextFile, head: bytes, whole: bool, options: ReadOption
         sep = options.sep or declared or guess_separator(text)
         where = replace(origin, typed=False, sep=sep, row_word="line")
         return _body(
-            file, text, whole, first, stop, replace(options, skip_rows=None) if after else options, where
+            file, whole, first, stop, text, replace(options, skip_rows=None) if after else options, where
         )
 
     return chosen_table(open_rows, options.table)
@@ -57,51 +58,43 @@ def delimited_body(file: TextFile, head: bytes, whole: bool, options: ReadOption
 
 def _body(
     file: TextFile,
-    text: bytes,
     whole: bool,
     first: int,
     stop: int | None,
+    text: bytes,
     options: ReadOptions,
     origin: Origin,
 ) -> Body:
-    global _bytes_split
-    sep, start = origin.sep or ",", _line_start(text, 3 * HEAD_ROWS)
-    if ends_in_quotes(text[:start], sep):
-        start = len(text)
-    top = (
-        next(_chunks(file, origin, first, stop))[0]
-        if start == len(text) and not whole
-        else Chunk(text[:start], first, sep, origin.source)
-    )
-    check_columns(
-        origin.source,
-        0 if sep == " " else max(line.count(sep.encode()) for line in top.records.text.split(b"\n")),
-    )
-    head = top.grid(3 * HEAD_ROWS if whole and start == len(text) else 2 * HEAD_ROWS)
-    plan_from = partial(
-        plan_table, options=options, origin=origin, text=dict(enumerate(top.text.decode().split("\n"), first))
-    )
-    plan = plan_from(head.rows, head.lines.tolist())
+    """`text` is the first chunk from line `first` on."""
+    sep, end = origin.sep or ",", _line_start(text, _HEAD_LINES)
+    top = Chunk(text[:end], first, sep, origin.source)
+    if ends_in_quotes(top.text, sep):
+        top = next(_chunks(file, origin, first, stop))[0]
+    if sep != " " and count_byte(top.text, sep) > MOST_COLUMNS:
+        check_columns(origin.source, max(line.count(sep.encode()) for line in top.records.text.split(b"\n")))
+    head, written = top.grid(_HEAD_LINES), dict(enumerate(top.text.decode().split("\n"), first))
+    plan = plan_table(head.rows, head.lines.tolist(), options, origin, written)
     if not whole:
         runs = partial(_chunks, file, origin, plan.first_line, stop)
         return Body(plan, runs, partial(DelimitedTable, file, stop, head.since(plan.first_line), options))
-    _bytes_split += len(text)
     rest = Chunk(text[_line_start(text, plan.first_line - first) :], plan.first_line, sep, origin.source)
-    even = len(plan.places) == plan.width and count_byte(rest.text, sep) >= (plan.width - 1) * count_lines(
-        rest.text
-    )
-    if (
-        even
-        and start < len(text)
-        and ("polars" in sys.modules or _bytes_split > _WORTH_POLARS)
-        and not polars_is_stuck()
-    ):
+    if _suits_polars(rest.text, plan):
         return Body(plan, lambda: iter([(rest, True)]), partial(_held, rest, options))
-    grid = Chunk(text, first, sep, origin.source).grid()
+    grid = head if end == len(text) else Chunk(text, first, sep, origin.source).grid()
     check_cells(origin.source, len(grid.rows), plan.width)
-    return grid_body(
-        grid, plan if len(plan.places) == plan.width else plan_from(grid.rows, grid.lines.tolist()), options
-    )
+    if len(plan.places) < plan.width:
+        plan = plan_table(grid.rows, grid.lines.tolist(), options, origin, written)
+    return grid_body(grid, plan, options)
+
+
+def _suits_polars(text: bytes, plan: Plan) -> bool:
+    """Whether a small file is long and even, and the program has polars or would have gained by importing it."""
+    global _bytes_split
+    _bytes_split += len(text)
+    lines, separators = count_lines(text), count_byte(text, plan.origin.sep or ",")
+    even = len(plan.places) == plan.width and separators >= (plan.width - 1) * lines
+    paid = "polars" in sys.modules or _bytes_split > _WORTH_POLARS
+    return even and paid and lines > 4 * _HEAD_LINES and not polars_is_stuck()
 
 
 def _held(chunk: Chunk, options: ReadOptions, sieve: Sieve) -> Table:
@@ -164,8 +157,6 @@ class DelimitedTable(StreamedTable):
         plan = sieve.plan
         super().__init__(plan.names, options, replace(plan.origin, first_row=plan.first_line))
         self._file, self._stop, self._sieve = file, stop, sieve
-        # Its last rows might be notes below the data, which only the end of the file can tell.
-        head = head.only(range(min(HEAD_ROWS, len(head.rows))))
         self._head = head.without(sieve.skipped(head, None, False)).cells(plan)
         self._places = dict(zip(plan.names, plan.places, strict=True))
         self._scanner = Scanner(plan)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from fitline.data.memory import MemoryTable
 from fitline.data.options import ReadOptions
 from fitline.data.stored import NumpyColumn, Stored
 from fitline.errors import listing
+
+Labelled: TypeAlias = dict[int, tuple[int, str]]
+"""By row, the place and the text of its label."""
 
 
 def amount(cell: Any, decimal: str) -> float:
@@ -56,8 +59,8 @@ class Grid(NamedTuple):
             if not has_numeral(row) or is_comment(row) or (lead and plan.starts_as_header(row)):
                 yield index
 
-    def labelled(self, plan: Plan, blank: bool) -> dict[int, tuple[int, str]]:
-        found: dict[int, tuple[int, str]] = {}
+    def labelled(self, plan: Plan, blank: bool) -> Labelled:
+        found: Labelled = {}
         for place in plan.label_places:
             cells = self.column(place)
             labels = {

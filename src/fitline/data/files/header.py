@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from fitline.data.batch import Kind
 from fitline.data.cleaning.numerals import take_apart
@@ -70,6 +70,8 @@ class Plan:
     @cached_property
     def decimal_marks(self) -> list[str]:
         """For each summed column, the mark that it shows, or else that the others show."""
+        if self.origin.sep != ";" and "," not in "".join(map(str, chain.from_iterable(self.sample))):
+            return [self.decimal or "."] * len(self.summed)
         columns = ([row[p] for row in self.sample if p < len(row)] for p in self.summed)
         written = ([take_apart(cell.strip()) for cell in cells if isinstance(cell, str)] for cells in columns)
         votes = [
@@ -122,7 +124,7 @@ def plan_table(
         below = " below the skipped rows" if options.skip_rows else ""
         raise FitlineError(f"{origin.source} is empty{below}. Check that it was saved in full.")
     head = first_table(rows[:HEAD_ROWS], lines)
-    body = rows if len(head) == HEAD_ROWS else head
+    body = rows if len(head) >= min(len(rows), HEAD_ROWS) else head
     pattern = Pattern.of(head, options.missing, origin.sep == " ")
     top = find_top(head, lines, pattern, options)
     body, notes = body[top.start :], list(origin.notes)

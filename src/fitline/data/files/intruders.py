@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fitline.data.batch import Array, Kind
-from fitline.data.files.grid import Grid
+from fitline.data.files.grid import Grid, Labelled
 from fitline.data.files.header import Plan
 from fitline.data.files.layout import Pattern, Row, cell_kind, filled, has_numeral, is_prose
 from fitline.data.files.totals import claim_of
@@ -31,8 +31,8 @@ class Run(Protocol):
     def unusual(self, plan: Plan) -> Iterable[int]:
         """At least the comments, the rows that start as the header does, and words without a numeral."""
 
-    def labelled(self, plan: Plan, blank: bool) -> dict[int, tuple[int, str]]:
-        """By row, the place and text of a cell that claims a total; or, if `blank`, of an empty label."""
+    def labelled(self, plan: Plan, blank: bool) -> Labelled:
+        """The cells that claim a total and, if `blank`, the labels that are empty."""
 
     def amounts(self, plan: Plan) -> Array:
         """Rows x the columns that can be summed, with NaN for whatever is no number."""
@@ -76,7 +76,8 @@ def _is_note(row: Row, pattern: Pattern, at_foot: bool = False, set_off: bool = 
 def foot(run: Run, plan: Plan) -> tuple[list[int], int | None]:
     """The notes below the data, and the last row if it has no label but looks like a total."""
     size, pattern = len(run.lines), plan.pattern
-    top = max(0, size - _FOOT_ROWS)
+    plain = size and pattern.match(run.only([size - 1]).rows[0]) == (len(pattern.typed), 0)
+    top = max(0, size - (_FOOT_ROWS // 10 if plain else _FOOT_ROWS))
     tail, notes = run.only(range(top, size)), []
     end, gaps = len(tail.rows), np.flatnonzero(np.diff(tail.lines) > 1) + 1
     while end > 1 or (end and tail.lines[0] > plan.first_line):
@@ -92,7 +93,7 @@ def foot(run: Run, plan: Plan) -> tuple[list[int], int | None]:
     if last is None or not plan.summed:
         return notes, None
     # A sum of many rows dwarfs its neighbours, which spares other files the arithmetic.
-    sizes = abs(tail.only(range(max(0, last - top - 12), last - top + 1)).amounts(plan))
+    sizes = abs(tail.only(range(max(0, last - top - 8), last - top + 1)).amounts(plan))
     dwarfs = np.count_nonzero(sizes[-1] > 1.5 * np.nan_to_num(sizes[:-1]).max(axis=0, initial=0))
     unnamed = not filled(tail.rows[last - top][plan.places[0] :][:1])
     return notes, last if unnamed or 2 * dwarfs >= max(1, np.isfinite(sizes[-1]).sum()) else None

@@ -1,22 +1,24 @@
 """Which rows are data. Small files, large files, workbooks and the parts of a table all pass through this."""
 
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fitline.data.batch import Array
-from fitline.data.files.grid import Grid
+from fitline.data.files.grid import Grid, Labelled
 from fitline.data.files.header import Plan, skipped_note
 from fitline.data.files.intruders import TITLE_ROWS, Body, Run, foot, intruders
 from fitline.data.files.layout import Row
 from fitline.data.files.totals import Claim, Marks, claim_of, judge, last_digit, powers
 from fitline.data.options import ReadOptions
 from fitline.data.table import Table
+from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError, listing
 
 _LEVEL_ROWS = 200
@@ -26,7 +28,7 @@ class Ledger:
     """The totals of a table in one file or several. Finding them takes a pass, made only on suspicion."""
 
     def __init__(self, bodies: Callable[[], Iterable[Body]], choice: str | None) -> None:
-        self._bodies, self._choice = bodies, choice
+        self._bodies, self.choice = bodies, choice
         self.totals: dict[tuple[Path, ...], Array] | None = None
         """By file, the lines to skip."""
         self.kept: list[str] = []
@@ -43,10 +45,11 @@ class Ledger:
     def _settle(self) -> None:
         books = _Books()
         for body in self._bodies():
-            books.enter(body)
+            if body.plan.summed or books.plans:
+                books.enter(body)
         marks, lines, files = books.marks(), np.concatenate(books.lines), np.concatenate(books.files)
         proved, doubted, level = books.judged(marks)
-        if doubted.any() and not self._choice:
+        if doubted.any() and not self.choice:
             first = doubted.argmax()
             origin, rows = books.plans[files[first]].origin, lines[doubted & (files == files[first])]
             label = list(books.labels)[marks.labels[first]]
@@ -61,12 +64,23 @@ class Ledger:
                 + ". Give --totals skip if it is a total, or --totals keep if it is data (totals= in Python)."
             )
         # Whoever keeps a row in doubt does not thereby ask for the proved totals.
-        skipped = proved & doubted.any() if self._choice == "keep" else proved | doubted
+        skipped = proved & doubted.any() if self.choice == "keep" else proved | doubted
         kept = np.unique(marks.labels[~skipped & (proved | (level & (marks.claims == Claim.SUM)))])
         self.kept = [label for label, code in books.labels.items() if code in {*kept[:3]}]
         self.totals = {
             tuple(plan.origin.paths): lines[skipped & (files == i)] for i, plan in enumerate(books.plans)
         }
+
+
+def _read(plan: Plan, runs: Any) -> tuple[Array, Labelled, Labelled, Array]:
+    """Of the second of two runs: its lines, its labels, its last row if that may be a total, and its numbers."""
+    (before, _), (run, last) = runs
+    notes, final = foot(run, plan) if last else ([], None)
+    labelled, amounts = run.labelled(plan, blank=True), run.amounts(plan)
+    for index in (*notes, *intruders(plan, run, before, notes)):
+        amounts[index] = np.nan
+        labelled.pop(index, None)
+    return run.lines, labelled, {} if final is None else {final: labelled.get(final, (-1, ""))}, amounts
 
 
 class _Books:
@@ -79,49 +93,35 @@ class _Books:
         self.files: list[Array] = []
         self._marks: list[Marks] = []
         self._levels: set[str] = set()
+        self._tried: set[str] = set()
 
     def enter(self, body: Body) -> None:
         plan = body.plan.summing_as(self.plans[0]) if self.plans else body.plan
         if not self.plans:
-            self._carried = np.zeros((3, len(plan.summed)))
-            self._digits = np.ones(len(plan.summed))
+            self._carried, self._digits = np.zeros((3, len(plan.summed))), np.ones(len(plan.summed))
         self.plans.append(plan)
         self._edge()
-        before = None
-        for run, last in body.runs():
-            notes, unlabelled = foot(run, plan) if last else ([], None)
-            others, before = [*notes, *intruders(plan, run, before, notes)], run
-            labelled = run.labelled(plan, blank=True)
-            amounts = run.amounts(plan)
-            amounts[others] = np.nan
-            digits = last_digit(amounts[:400])
-            self._digits = np.fmin(
-                self._digits, digits.min(axis=0, initial=1, where=np.isfinite(amounts[:400]))
-            )
-            for index in others:
-                labelled.pop(index, None)
+        runs = pairwise(chain([(None, False)], body.runs()))
+        for lines, labelled, ending, amounts in map_in_order(partial(_read, plan), runs, most=3):
+            digits = last_digit(amounts[:400]).min(axis=0, initial=1, where=np.isfinite(amounts[:400]))
+            self._digits = np.minimum(self._digits, digits)
             self._find_levels(plan, labelled, amounts)
-            ending = {} if unlabelled is None else {unlabelled: labelled.get(unlabelled, (-1, ""))}
             labelled = {i: cell for i, cell in labelled.items() if cell[1] not in self._levels} | ending
             marks, rest = self._marked(plan, labelled, amounts)
-            self._add(marks, run.lines[sorted(labelled)] if labelled else np.zeros(0, int))
+            self._add(marks, lines[sorted(labelled)])
             self._carried += rest
         self._edge()
 
-    def _find_levels(self, plan: Plan, labelled: dict[int, tuple[int, str]], amounts: Array) -> None:
+    def _find_levels(self, plan: Plan, labelled: Labelled, amounts: Array) -> None:
         """A label that is plainly a level is marked no longer, so that memory does not grow with its rows."""
-        counts = Counter(label for _, label in labelled.values() if label not in self._levels)
-        if often := [label for label, count in counts.items() if count >= _LEVEL_ROWS]:
-            first = {index: labelled[index] for index in sorted(labelled)[: 2 * _LEVEL_ROWS]}
+        first = {index: labelled[index] for index in sorted(labelled)[:_LEVEL_ROWS]}
+        if len(first) == _LEVEL_ROWS and (tried := {label for _, label in first.values()}) - self._tried:
+            self._tried |= tried
             marks = self._marked(plan, first, amounts[: max(first) + 1])[0]
             levels = np.bincount(marks.labels[self.judged(marks)[2]], minlength=len(self.labels))
-            self._levels |= {
-                label for label in often if label in self.labels and levels[self.labels[label]] > 20
-            }
+            self._levels |= {label for label in tried if levels[self.labels[label]] > _LEVEL_ROWS // 5}
 
-    def _marked(
-        self, plan: Plan, labelled: dict[int, tuple[int, str]], amounts: Array
-    ) -> tuple[Marks, Array]:
+    def _marked(self, plan: Plan, labelled: Labelled, amounts: Array) -> tuple[Marks, Array]:
         """Also gives the sums of the rows after the last mark."""
         indexes = np.array(sorted(labelled), int)
         cells = [labelled[index] for index in indexes.tolist()]
@@ -167,13 +167,15 @@ class Sieve:
         """A `piece` of a file knows neither its lines nor the rows above it, and refuses what needs them."""
         self.plan, self.ledger, self._piece = plan, ledger, piece
         self._skipped: dict[str, dict[int, Row]] = {}
+        if plan.summed and ledger.choice == "skip":
+            ledger.settle()  # Totals without a label arouse no suspicion until the last.
 
     @property
     def totals(self) -> Array | None:
         """The lines of the totals, or None while they are not known."""
         if self.ledger.totals is None or self._piece:
             return None if self.plan.summed else np.zeros(0, int)
-        return self.ledger.totals[tuple(self.plan.origin.paths)]
+        return self.ledger.totals.get(tuple(self.plan.origin.paths), np.zeros(0, int))
 
     def skipped(self, run: Run, before: Run | None, last: bool) -> list[int]:
         """The rows that are not data."""
@@ -187,7 +189,11 @@ class Sieve:
             )
         if suspicious:
             self.ledger.settle()
-        totals = [] if self.totals is None else np.flatnonzero(np.isin(run.lines, self.totals)).tolist()
+        totals = (
+            []
+            if self.totals is None
+            else np.flatnonzero(np.isin(run.lines, self.totals, kind="table")).tolist()
+        )
         reasons = {
             "a comment, a note or the header again": others,
             "a total": totals,

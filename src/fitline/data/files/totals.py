@@ -28,19 +28,18 @@ class Claim(IntEnum):
     """Max is also a name."""
 
 
-_SUMS = "(?:sub|grand)?tota(?:ls?|le|al|lt|ux)|sums?|(?:gesamt|zwischen)?summe|(?:ins)?gesamt|summ?a|somme"
-_SUMS += "|итого|всего|合计|合計|小計|小计|总计"
-_MEANS, _AVERAGES = "means?|avg|mittelwert|moyenne", "averages?"
+ENDINGS = "total|totals|totale|totaal|totalt|totaux|summe|gesamt|итого|всего|合计|合計|小計|小计|总计"
+_SUMS, _MEANS, _AVERAGES = "sum|sums|suma|summa|somme", "mean|means|avg|mittelwert|moyenne", "average"
 _STATISTICS, _EXTREMES = "median|std|stdev", "minimum|maximum|min|max"
 WORDS = f"{_SUMS}|{_MEANS}|{_AVERAGES}|{_STATISTICS}|{_EXTREMES}|all|overall"
-"""Every label holds one of these."""
+"""Every label holds one of these words, or a word with one of those endings."""
 _LABELS = {
-    Claim.SUM: f"(?:grand |overall |sub[- ])?(?:{_SUMS})",
+    Claim.SUM: f"(?:grand|overall|sub|gesamt|zwischen|ins)?[- ]?(?:{ENDINGS})|{_SUMS}",
     Claim.MEAN: f"(?:grand |overall )?(?:{_MEANS})",
     Claim.AVERAGE: f"(?:.+ )?(?:{_MEANS}|{_AVERAGES})",
     Claim.STATISTIC: rf"(?:{_STATISTICS})(?:\.? dev\w*)?",
     Claim.EXTREME: _EXTREMES,
-    Claim.PERHAPS: rf"(?:all|overall|{_SUMS})\b.*|.*\b(?:sub)?totals?\b.*",
+    Claim.PERHAPS: rf"(?:all|overall|{ENDINGS}|{_SUMS})\b.*|.*\b(?:sub)?totals?\b.*",
 }
 _LABEL = re.compile("|".join(f"({pattern})" for pattern in _LABELS.values()))
 
