@@ -1,10 +1,13 @@
 """Finding the table in a small text file."""
 
 import bz2
+import gc
 import gzip
+import io
 
 import pytest
 
+from fitline.data.files import files
 from fitline.data.source import open_table, read
 from fitline.errors import FitlineError
 
@@ -61,6 +64,7 @@ def test_what_is_not_data_is_skipped_with_a_note(save, text):
         ("x,y\n" + BODY).encode("utf-8-sig"),
         gzip.compress(("x,y\n" + BODY).encode("utf-16"), mtime=0),
         bz2.compress(("x,y\n" + BODY).encode()),
+        bz2.compress(("x,y\n" + BODY).encode(), 1),
     ],
 )
 def test_dialects(save, content):
@@ -180,3 +184,64 @@ def test_a_row_that_may_be_a_total_by_chance_is_never_dropped_unasked(save, rows
     assert height(rows, totals="keep") == len(rows)
     assert height(rows, totals="skip") == len(rows) - 1
     assert height([*rows[:-1], "Total," + rows[-1].partition(",")[2]]) == len(rows) - 1
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (",A,,B,\ng,x,y,x,y\na,1,2,3,4\nb,5,6,7,9\n", ["g", "A x", "A y", "B x", "B y"]),
+        ("day,Heat,\n,low,high\n1,2,3\n2,5,6\n", ["day", "Heat low", "high"]),
+        ("id,Scores,,\n,x,y,z\n1,2,3,4\n2,5,6,7\n", ["id", "x", "y", "z"]),
+        ("#  year   heat   rain\n   2001   10.5   20.5\n   2002   11.5   21.5\n", ["year", "heat", "rain"]),
+        ("# mean heat\n2001 10.5 20.5\n2002 11.5 21.5\n", ["c1", "c2", "c3"]),
+        (
+            "#        mean heat   rain\n 2001       10.5     20.5\n 2002       11.5     21.5\n",
+            ["c1", "c2", "c3"],
+        ),
+        ("year   heat\n2001   10.5   Provisional\n2002   11.5   Provisional\n", ["year", "heat"]),
+    ],
+)
+def test_a_name_is_given_only_to_its_own_column(save, text, names):
+    assert read(save(text)).columns == names
+
+
+def test_the_advice_for_names_that_do_not_fit(save):
+    path = save("Title\nyear mean heat\n2001 -10.5\n2002 41.5\n")
+    with pytest.raises(FitlineError, match="--skip-rows 2 --no-header"):
+        read(path)
+    assert read(path, skip_rows=2, header=False).rows() == [(2001, -10.5), (2002, 41.5)]
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        "\nh,u,v\n" + "a,1,2\n" * 30,
+        "\nBy year\nx,y\n" + BODY * 10,
+        "y,x\n" + BODY * 10,
+        "\nx,z\n" + BODY * 10,
+    ],
+)
+def test_tables_are_never_pooled_or_chosen_unasked(save, second):
+    path = save("x,y\n" + BODY + second + "\nSource: a book\n")
+    with pytest.raises(FitlineError, match="more than one table"):
+        read(path)
+    assert read(path, table=1).rows() == ROWS
+    assert read(path, table=2).height == 30
+
+
+@pytest.mark.parametrize("second", ['"b,2,3', 'b",2,3'])
+@pytest.mark.parametrize("above", [5, 3000])
+def test_two_stray_quotes_swallow_no_rows(save, small_chunks, second, above):
+    path = save("g,x,y\n" + "a,1,2\n" * above + '"a,1,2\n' + "a,1,2\n" * 50 + second + "\nc,4,5\n")
+    with pytest.raises(FitlineError, match=f"quote opens in line {above + 2} "):
+        read(path)
+
+
+def test_a_temporary_copy_is_closed_before_it_is_read(monkeypatch, tmp_path):
+    monkeypatch.setattr(files, "_OPEN_FILES", "no such folder")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    table = open_table(io.StringIO("x,y\n" + BODY))
+    assert read(table).rows() == ROWS
+    del table
+    gc.collect()
+    assert not list(tmp_path.iterdir())

@@ -107,7 +107,7 @@ class Chunk:
             if self._has_signs(plan)
             else np.zeros(len(texts), bool)
         )
-        wordy = (
+        wordy: Any = (
             np.flatnonzero(~texts.str.contains(f"(?:^|{sep}){NUMERAL.pattern}").to_numpy()) if typed else []
         )
         if len(wordy) > 100:

@@ -88,7 +88,7 @@ def _body(
 
 
 def _suits_polars(text: bytes, plan: Plan) -> bool:
-    """Whether a small file is long and even, and the program has polars or would have gained by importing it."""
+    """Whether a small file is long and even, and the program has polars or would have gained by it."""
     global _bytes_split
     _bytes_split += len(text)
     lines, separators = count_lines(text), count_byte(text, plan.origin.sep or ",")

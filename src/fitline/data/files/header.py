@@ -204,7 +204,11 @@ def _names(
             0 not in pattern.typed or all(map(str.isdecimal, labels))
         )
         written = sep not in (",", None) or text[lines[full[0]]].startswith('"')
-        even = not pattern.spaced or all(len(row) != len(names) for row in body if pattern.is_data(row))
+        # Between spaces, the spare cell may instead be a flag at the end.
+        header, line = text.get(lines[top.header], ""), text.get(lines[full[0]], "")
+        flagged = any(len(row) == len(names) and pattern.is_data(row) for row in body)
+        flagged |= "  " in line.strip() and len(header) - len(header.lstrip()) <= line.find(labels[0])
+        even = not (pattern.spaced and flagged)
         if counted and written and even and 2 * len(filled([rows[i][-1] for i in full])) > len(full):
             names = ["", *names]
     if not pattern.spaced:

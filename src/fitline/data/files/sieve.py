@@ -73,7 +73,7 @@ class Ledger:
 
 
 def _read(plan: Plan, runs: Any) -> tuple[Array, Labelled, Labelled, Array]:
-    """Of the second of two runs: its lines, its labels, its last row if that may be a total, and its numbers."""
+    """The second run's lines, its labels, its last row if that may be a total, and its numbers."""
     (before, _), (run, last) = runs
     notes, final = foot(run, plan) if last else ([], None)
     labelled, amounts = run.labelled(plan, blank=True), run.amounts(plan)

@@ -1,0 +1,113 @@
+"""A row is dropped only on proof, and the advice given in doubt leads to the right rows."""
+
+import io
+import pickle
+import sys
+
+import numpy as np
+import pytest
+
+from fitline.data.source import open_table, read
+from fitline.errors import FitlineError
+
+BODY = "g,x,y\na,1,2.5\nb,3,4\nc,8,7.25\n"
+
+
+@pytest.fixture(params=["small", "large"])
+def size(request):
+    if request.param == "large":
+        request.getfixturevalue("small_chunks")
+
+
+def blocks(label, count=30, rows=100):
+    rng = np.random.default_rng(0)
+    text = "g,x,y\n"
+    for block in range(count):
+        values = rng.normal(size=(rows, 2))
+        text += "".join(f"a,{x:.3f},{y:.3f}\n" for x, y in values)
+        # The sums are of the numbers before they were rounded, as a spreadsheet's are.
+        text += "{},{:.3f},{:.3f}\n".format(label.format(block), *values.sum(axis=0))
+    return text
+
+
+@pytest.mark.parametrize(
+    "label", ["Total", "SUBTOTAL", "North Total", "Total for {}", "Zwischensumme", "合计"]
+)
+def test_true_subtotals_are_skipped(save, size, label):
+    table = open_table(save(blocks(label)))
+    assert read(table)["g"].to_list() == ["a"] * 3000
+    assert "Skipped lines 102, 203, " in table.notes([])[0]
+    assert read(save(blocks(label)), totals="keep").height == 3030
+
+
+@pytest.mark.parametrize("label", ["Total knee", "Subtotal gastrectomy", "Subtotal", "Total", "Average"])
+@pytest.mark.parametrize("every", [2, 600])
+def test_an_ordinary_level_is_data(save, size, label, every):
+    scores = np.random.default_rng(1).integers(1, 6, (1800, 2))
+    rows = (f"{'Partial knee' if row % every else label},{x},{y}\n" for row, (x, y) in enumerate(scores))
+    path = save("g,x,y\n" + "".join(rows))
+    assert read(path).height == read(path, totals="skip").height == 1800
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["Total,12,4", "Total,50,50", "All Saints,12,6.5", "Median,3,4", "Mean,4,9", "Min,1,2.5\nMax,8,7.25"],
+)
+def test_a_row_in_doubt_is_a_stop_that_the_option_settles(save, row):
+    path = save(BODY + row)
+    with pytest.raises(FitlineError, match=r"Line 5 of .* --totals skip .* --totals keep"):
+        read(path)
+    assert read(path, totals="skip").height == 3
+    assert read(path, totals="keep").height == 4 + row.count("\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BODY + "Total,12,13.75\nMean,4.00,4.58\n",
+        BODY + "Total,,13.8\n",
+        'g,x,y\na,"$1,000",10%\nb,$300,40%\nc,($100),50%\nTotal,"$1,200",100%\n',
+        "g;x;y\na;1.000;2,5\nb;300;4\nc;8;7\nGesamt;1.308;13,5\n",
+        "year,g,x\n2020,a,1.5\n2020,b,2\n2020,c,4\n2020,Total,7.5\n",
+        ",g,x\n0,a,1.5\n1,b,2\n2,c,4\n3,Total,7.5\n",
+        "year,x\n2019,1.5\n2019,2\n2019 Total,3.5\n2020,4\n2020 Total,4\nGrand Total,7.5\n",
+    ],
+)
+def test_totals_as_people_write_them(save, text):
+    assert read(save(text)).height == 3
+
+
+@pytest.mark.parametrize("name", ["Total Raisin Bran", "All-Bran", "Max", "Average"])
+def test_a_name_that_adds_up_to_nothing_is_data(save, name):
+    assert read(save(BODY + f"{name},7,1\n")).height == 4
+
+
+def test_keeping_a_doubtful_row_does_not_bring_back_the_proved_totals(save, size):
+    path = save(blocks("Subtotal") + "Total,77,88\n")
+    assert read(path, totals="keep")["g"].to_list() == ["a"] * 3000 + ["Total"]
+
+
+def test_subtotals_without_a_label(save, size):
+    path = save(blocks(""))
+    with pytest.raises(FitlineError, match="has no label"):
+        read(path)
+    assert read(path, totals="skip").height == 3000
+
+
+def test_a_total_sums_the_rows_of_all_files(save):
+    first = save(BODY, "1.csv")
+    assert read([first, save("y,g,x\n1,d,1\n2,e,1\n16.75,Total,14\n", "2.csv")]).height == 5
+    assert read([first, save("g,x,y\nTotal,12,13.75\n", "2.csv")]).height == 3
+    assert read([save(BODY + "Total,12,13.75\n", name) for name in ("1.csv", "2.csv")]).height == 6
+
+
+def test_totals_in_a_pipe(monkeypatch, small_chunks):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(blocks("Total", 3, 1000).encode())))
+    assert read("-").height == 3000
+
+
+def test_a_piece_refuses_what_it_cannot_judge(save, small_chunks):
+    table = open_table(save(blocks("Total", 2, 2000)))
+    with pytest.raises(FitlineError, match="in pieces"):
+        read(pickle.loads(pickle.dumps(table)).piece(1, 2))
+    assert read(pickle.loads(pickle.dumps(table))).height == 4000
