@@ -28,6 +28,13 @@ from fitline.errors import FitlineError
         (["3504.", ".5"], [3504, 0.5]),
         (["12 kg", "3.5 kg"], [12, 3.5]),
         (["10mg", "20mg"], [10, 20]),
+        (["3", "-", "***", ":", "---", "–"], [3, *[None] * 5]),
+        (["5k", "3M", "8.41B", "950"], [5e3, 3e6, 8.41e9, 950]),
+        (["$1.2M", "$800K"], [1.2e6, 8e5]),
+        (["950", "1.2K"], [950, 1200]),
+        (["300 K", "310.5 K"], [300, 310.5]),
+        (["06:00", "18:00", "36:00", "1:30"], [0.25, 0.75, 1.5, 0.0625]),
+        (["12:00:00 AM", "6:00:00 PM", "12:00:43.2 pm"], [0, 0.75, 0.5005]),
         (["1", "", "NA", "n/a", "NaN", "null", "?", ".", "#DIV/0!", "None"], [1, *[None] * 9]),
     ],
 )
@@ -65,7 +72,13 @@ def test_a_stray_cell_is_named(cells, stray, copies):
         ["None", "a", "b"],
         ["A1", "B2", "7"],
         ["<5", "6-9"],
-        ["2020Q1", "2020Q2", "2020Q3"],
+        ["1Story", "2Story"],
+        ["1Story", "2Story", "1.5Fin"],
+        ["1Fam", "2fmCon", "1Fam"],
+        ["1A", "1B", "2A", "2B"],
+        ["1B", "2B", "3B"],
+        ["1:10", "1:20", "1:40"],
+        ["1 bedroom", "2 bedrooms"],
         ["+", "-"],
     ],
 )
@@ -105,6 +118,7 @@ def test_a_number_that_nothing_settles_asks_for_the_option(save, text):
         *("2024-01-31", "2024/1/31", "31/01/2024", "1/31/2024", "31.01.2024", "31 Jan 2024", "31-Jan-24"),
         *("January 31st, 2024", "Wed, 31 Jan 2024", "31jan2024", "1/31/24", "1/31/2024 12:00 AM"),
         *("2024-01-31T02:00:00+02:00", "2024-01-31 00:00:00.000", "2024-01-31T00:00:00Z"),
+        *("20240131T000000", "1/31/24 0:00", "31.01.2024 00:00:00", "Jan 31, 2024, 12:00:00 AM"),
     ],
 )
 def test_dates(cell, copies):
@@ -151,9 +165,7 @@ def test_dates_written_as_numbers(save):
     assert [len(table.notes([name])) for name in table.names] == [1, 1, 0]
 
 
-@pytest.mark.parametrize(
-    "cells", [["1.5", "<0.5", "<0.5"], ["3", "-", "-"], ["5k", "3M", "9k"], ["12 ± 3", "14 ± 2"]]
-)
+@pytest.mark.parametrize("cells", [["1.5", "<0.5", "<0.5"], ["3", "4*", "5*"], ["12 ± 3", "14 ± 2"]])
 def test_numbers_that_cannot_be_read_do_not_become_a_factor(cells):
     with pytest.raises(FitlineError, match="Column 'x' has"):
         read({"x": cells})

@@ -165,3 +165,28 @@ def test_a_worker_killed_in_the_middle_of_a_fit(client, sales, tmp_path):
     assert mark.exists()
     assert_same_fit(fit, fitline.ols("y ~ x + z", sales))
     client.wait_for_workers(2)
+
+
+def test_x_and_y_whose_index_repeats_are_paired_in_order(sales, tmp_path):
+    for index in range(4):
+        sales[index::4].to_csv(tmp_path / f"{index}.csv", index=False)
+    frame = dd.read_csv(tmp_path / "*.csv")
+    X, y = frame[["x", "z"]].persist(), frame["y"].persist()
+    assert_same_fit(fitline.ols(X, y), fitline.ols("y ~ x + z", sales))
+    for other in (y.repartition(npartitions=2), y[y > y.mean()]):
+        with pytest.raises(fitline.FitlineError, match="cannot be matched"):
+            fitline.ols(X, other)
+
+
+def test_a_late_partition_settles_how_text_is_read(client):
+    frame = pd.DataFrame({"x": ["1.200", "3.400"] * 900 + ["2,5"], "y": np.arange(1801) % 2})
+    frame["g"] = frame["x"].map({"1.200": 1200, "3.400": 3400, "2,5": 2.5})
+    fit = fitline.ols("y ~ x", dd.from_pandas(frame, npartitions=3))
+    np.testing.assert_allclose(fit.coef, fitline.ols("y ~ g", frame).coef)
+
+
+def test_a_scheduler_s_workers_read_all_files_alike(cluster, save):
+    paths = [save("x;y\n" + "5.100;1\n10;2\n" * 300, "a.csv"), save("x;y\n1.200;4\n2,5;3\n", "b.csv")]
+    result = run("fit", paths[0].parent, "y ~ x", "--json", "--scheduler", cluster.scheduler_address)
+    expected = fitline.ols([5100, 10] * 300 + [1200, 2.5], [1, 2] * 300 + [4, 3])
+    np.testing.assert_allclose([term["estimate"] for term in json.loads(result.stdout)["terms"]], expected.coef)

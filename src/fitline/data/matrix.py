@@ -1,11 +1,12 @@
 """Plain numeric arrays as a table, without the cost of treating each column apart."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
-import numpy as np
-
 from fitline.data.batch import Array, Batch, Column, Kind
+from fitline.data.memory import MemoryTable, scattered_positions
+from fitline.data.reading import ColumnReading
+from fitline.data.stored import NumpyColumn
 from fitline.data.table import Table, Wanted
 
 
@@ -17,18 +18,6 @@ def array_names(width: int) -> tuple[str, ...]:
 @lru_cache(maxsize=32)
 def _places(names: tuple[str, ...]) -> dict[str, int]:
     return {name: place for place, name in enumerate(names)}
-
-
-def scattered_positions(rows: int, size: int) -> Array:
-    """About `size` ascending positions, in short runs at uneven steps so as not to follow a cycle."""
-    run = 8
-    count = max(1, size // run)
-    step = rows // count
-    if step <= run:
-        return np.arange(rows)
-    starts = np.arange(count)
-    starts = starts * step + (starts * 0.6180339887 % 1 * (step - run)).astype(np.intp)
-    return (starts[:, None] + np.arange(run)).ravel()
 
 
 class _MatrixBatch(Batch):
@@ -72,6 +61,12 @@ class MatrixTable(Table):
 
     def kind(self, name: str) -> Kind:
         return Kind.NUMBER
+
+    def read_as(self, readings: Mapping[str, ColumnReading]) -> Table:
+        if not any(reading.missing or reading.unit == "%" for reading in readings.values()):
+            return self
+        columns = [NumpyColumn(self._whole.numbers(name)) for name in self.names]
+        return MemoryTable(self.names, columns.__getitem__, self.rows).read_as(readings)
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         for start in range(0, self.rows, size):

@@ -1,23 +1,33 @@
 """Tables that are already in memory. Their columns are looked at only when asked for."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Column, Kind
-from fitline.data.matrix import scattered_positions
 from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.origin import IN_MEMORY, Origin
 from fitline.data.ruled import SAMPLE_CELLS, RuledTable
-from fitline.data.stored import Stored
+from fitline.data.stored import Stored, pandas_values
 from fitline.data.table import Wanted
+
+
+def scattered_positions(rows: int, size: int) -> Array:
+    """About `size` ascending positions, in short runs at uneven steps so as not to follow a cycle."""
+    run = 8
+    count = max(1, size // run)
+    step = rows // count
+    if step <= run:
+        return np.arange(rows)
+    starts = np.arange(count)
+    starts = starts * step + (starts * 0.6180339887 % 1 * (step - run)).astype(np.intp)
+    return (starts[:, None] + np.arange(run)).ravel()
 
 
 class MemoryTable(RuledTable):
     """`fetch` gives the column at a place among `names`."""
 
-    in_memory = True
+    in_memory = settles_at_once = True
     rows: int
 
     def __init__(
@@ -33,18 +43,25 @@ class MemoryTable(RuledTable):
         self._fetch = fetch
         self._places = dict(zip(names, range(len(names)), strict=True))
         self._stored: dict[str, Stored] = {}
+
+    def _forget(self) -> None:
+        super()._forget()
         self._prepared: dict[tuple[str, Kind], Stored | Column] = {}
 
     def stored(self, name: str) -> Stored:
         if name not in self._stored:
-            self._stored[name] = self._fetch(self._places[name])
+            place = self._places.get(name)
+            self._stored[name] = self._index_level(name) if place is None else self._fetch(place)
         return self._stored[name]
 
-    def evidence(self, name: str) -> Iterator[Sequence[Any]]:
-        column = self.stored(name)
-        yield column[scattered_positions(self.rows, SAMPLE_CELLS)].tolist()
-        if self.rows > SAMPLE_CELLS:
-            yield column.distinct.cells
+    def _index_level(self, name: str) -> Stored:
+        return pandas_values(self.pandas_index.get_level_values(name).array)
+
+    def blocks(self, name: str) -> Iterator[Stored]:
+        yield self.stored(name)
+
+    def later_cells(self, name: str) -> list[object]:
+        return self.stored(name)[scattered_positions(self.rows, SAMPLE_CELLS)].tolist()
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         columns = self._columns(wanted)
@@ -73,7 +90,12 @@ class MemoryTable(RuledTable):
         """This table with further columns."""
         table = MemoryTable((*self.names, *columns), self._fetch, self.rows, self.options, self.origin)
         table._stored = {**self._stored, **columns}
-        table.pandas_index, table.captions = self.pandas_index, self.captions
+        table.pandas_index, table.captions, table.remembered = (
+            self.pandas_index,
+            self.captions,
+            self.remembered,
+        )
+        table.index_names = [name for name in self.index_names if name not in columns]
         return table
 
     def _columns(self, wanted: Wanted) -> dict[str, Stored | Column]:

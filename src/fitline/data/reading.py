@@ -1,6 +1,9 @@
 """How a column was read. A model keeps this, and reads new data the same way."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from fitline.errors import FitlineError
 
 
 @dataclass(frozen=True)
@@ -24,3 +27,23 @@ class ColumnReading:
     """The levels that are numbers, as they were spelt, if any has a decimal mark."""
     numeric_levels: bool = False
     """Whether the levels were stored as numbers, and so had no spelling."""
+
+
+NOTHING = ColumnReading()
+
+
+class UnsettledError(FitlineError):
+    """A cell that the rows seen so far do not account for. The pass consults the rest, and starts again."""
+
+    table: Any = None
+    """The table that can settle it. A copy sent to another process has none."""
+
+    def __init__(self, column: str, levels: bool = False) -> None:
+        super().__init__(
+            f"Column {column!r} is not written alike throughout. "
+            "Say how to read it with --decimal or --date-order (decimal= or date_order= in Python)."
+        )
+        self.column, self.levels = column, levels
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UnsettledError, (self.column, self.levels)

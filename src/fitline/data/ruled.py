@@ -1,32 +1,48 @@
-"""The part that tables in memory and in files share: applying the rules of reading to columns."""
+"""The one set of rules for cells, which tables in memory, in a file and in many files share.
+
+A column is read as its first cells suggest. A later cell that they do not account for has the whole
+column consulted, and the pass begun again. So the result is that of looking at every cell first, at
+any size, and a tidy column costs no second pass.
+"""
 
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from itertools import groupby
 
 import numpy as np
 
 from fitline.data.batch import Array, Coded, Column, Kind
 from fitline.data.cleaning.convert import Converter
-from fitline.data.cleaning.spelling import Spelling, Tally, dates_as_numbers, learn_spelling, plain_cell
-from fitline.data.options import ReadOptions
+from fitline.data.cleaning.decide import DATE_NAME, Surroundings, decide
+from fitline.data.cleaning.levels import Labeller
+from fitline.data.cleaning.spelling import Spelling, Tally
+from fitline.data.names import fold
+from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.origin import Origin
-from fitline.data.stored import Distinct, NumpyColumn, PolarsColumn, Stored
-from fitline.data.table import Table
+from fitline.data.reading import NOTHING, ColumnReading, UnsettledError
+from fitline.data.stored import Distinct, NumpyColumn, Stored
+from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError, listing
 
-ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|rownames|row\.names|")
-"""What pandas and R call a column that was once an index."""
+ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|rownames|row\.names|")
+"""What pandas, Dask and R call a column that was once an index."""
 SAMPLE_CELLS = 400
 _BULK_CELLS = 2000
-_MOST_LEVELS_COMPARED = 2000
 
 
 class RuledTable(Table):
     """Subclasses supply the stored columns; this decides what each holds and converts it."""
+
+    bare_parts = False
+    """Whether some of the table's files may leave out a column's unit."""
+    settles_at_once = False
+    """Whether a column is converted whole, so that no pass need start again."""
+    remembered: Mapping[str, ColumnReading] = {}
 
     def __init__(self, names: Sequence[str], options: ReadOptions, origin: Origin) -> None:
         self.names = names
@@ -34,36 +50,47 @@ class RuledTable(Table):
         self.origin = origin
         self.paths = origin.paths
         self.source = origin.source
-        self.row_name_columns = origin.row_name_columns or [
-            name for name in names[:2] if ROW_NAMES.fullmatch(name)
-        ]
+        self.row_name_columns = origin.row_name_columns or list(filter(ROW_NAMES.fullmatch, names[:2]))
+        self._forget()
+
+    def _forget(self) -> None:
+        """Start with nothing known of the cells."""
         self._converters: dict[str, Converter] = {}
         self._tallies: dict[str, Tally] = {}
-        self._level_notes: dict[str, dict[str, None]] = {}
-        self._spellings_seen: dict[str, dict[str, str]] = {}
+        self._labellers: dict[str, Labeller] = {}
+        self._presumed_text: set[str] = set()
+        self._marks_in_use: dict[str, bool] = {}
+        self.computed_with: dict[str, Kind] = {}
+        """The columns of text that a pass has needed numbers or dates from."""
 
     @abstractmethod
     def stored(self, name: str) -> Stored:
-        """A column, or at least its first rows."""
+        """A column, or at least its type and its first rows."""
 
     @abstractmethod
-    def evidence(self, name: str) -> Iterator[Sequence[Any]]:
-        """Cells of an untyped column: first a sample, then all the rest in case that settles nothing."""
+    def blocks(self, name: str) -> Iterator[Stored]:
+        """The whole of a column, a run of rows at a time."""
+
+    def first_cells(self, name: str) -> list[object]:
+        return self.stored(name)[:SAMPLE_CELLS].tolist()
+
+    def later_cells(self, name: str) -> list[object]:
+        """Some cells from far down, where they can be had without reading those above."""
+        return []
 
     def kind(self, name: str) -> Kind:
-        return self._usable(name).kind or self.converter(name).spelling.kind
+        if kind := self._usable(name).kind:
+            return kind
+        converter = self.converter(name)
+        if converter.spelling.kind is Kind.TEXT and not converter.settled:
+            self._presumed_text.add(name)
+        return converter.spelling.kind
 
     def declared_levels(self, name: str) -> Sequence[str] | None:
-        levels = self._usable(name).levels
-        if levels is None:
+        if (levels := self._usable(name).levels) is None:
             return None
-        return self.converter(name).levels(Distinct(np.empty(0, np.int32), levels)).labels
-
-    def unit(self, name: str) -> str:
-        if self._usable(name).kind in (Kind.NUMBER, Kind.DATE):
-            return ""
-        spelling = self.converter(name).spelling
-        return spelling.currency + spelling.unit
+        labeller = Labeller(name, self._options_for(name), self.remembered.get(name, NOTHING))
+        return labeller.levels(Distinct(np.empty(0, np.int32), levels), True).labels
 
     def row_labels(self, positions: Array) -> Array:
         return self.origin.row_numbers(positions)
@@ -74,98 +101,241 @@ class RuledTable(Table):
         return f"{self.origin.row_word} {self.row_labels(np.array([position]))[0]} of {self.source}"
 
     def notes(self, names: Sequence[str]) -> list[str]:
-        notes = list(self.origin.notes)
-        commas = []
-        for name in map(self.resolve, names if self._converters or self.origin.remarks else ()):
+        notes, commas = list(self.origin.notes), []
+        for name in map(
+            self.resolve, names if self._converters or self._labellers or self.origin.remarks else ()
+        ):
             notes += filter(None, [self.origin.remarks.get(name)])
-            if name in self._converters:
+            if name in self._labellers:
+                notes += self._labellers[name].notes()
+            if name in self._converters and (name in self.computed_with or name not in self._labellers):
                 spelling = self._converters[name].spelling
-                notes += [*spelling.notes, *self._level_notes.get(name, ())]
+                notes += spelling.notes
                 if spelling.kind is Kind.NUMBER and name in self._tallies and self._tallies[name].marks[","]:
                     commas.append(name)
         if commas and not self.options.decimal:
             notes.append(f"Commas were read as decimal marks in {listing(commas)}.")
         return notes
 
+    def readings(self, wanted: Wanted) -> dict[str, ColumnReading]:
+        if self.options is DEFAULTS and not (self._converters or self._labellers):
+            return {}
+        readings = {name: self._reading(self.resolve(name), kind) for name, kind in wanted.items()}
+        return {name: reading for name, reading in readings.items() if reading != NOTHING}
+
+    def _reading(self, name: str, kind: Kind) -> ColumnReading:
+        if kind is Kind.TEXT:
+            return self.labeller(name).reading()
+        spelling, options = self.converter(name).spelling, self._options_for(name)
+        tally, old = self._tallies.get(name), self.remembered.get(name, NOTHING)
+        if kind is Kind.DATE:
+            return ColumnReading(options.missing, date_order=options.date_order or spelling.date_order)
+        decimal = spelling.decimal if tally and (tally.marks or tally.two_way_number) else options.decimal
+        return ColumnReading(
+            options.missing,
+            decimal or old.decimal,
+            unit=spelling.currency + spelling.unit or old.unit,
+            magnitudes=spelling.magnitudes,
+            footnotes=options.footnotes,
+            sep=self._separator if decimal else old.sep,
+        )
+
+    def read_as(self, readings: Mapping[str, ColumnReading]) -> Table:
+        known, remembered = self._known_names, {}
+        for name, reading in readings.items():
+            for own in [name] if name in known else [own for own in known if fold(own) == fold(name)]:
+                screens = reading.missing or reading.unit == "%" or reading.numerals
+                if screens or self.stored(own).kind not in (Kind.NUMBER, Kind.DATE):
+                    remembered[own] = reading
+        if not remembered:
+            return self
+        table = copy(self)
+        table.remembered, table._last_sample = {**self.remembered, **remembered}, (None, None)
+        table._forget()
+        return table
+
+    def _options_for(self, name: str) -> ReadOptions:
+        options, old = self.options, self.remembered.get(name, NOTHING)
+        if not (old.missing or old.not_missing or old.footnotes):
+            return options
+        return replace(
+            options,
+            missing=options.missing or tuple(cell for cell in old.missing if cell not in options.not_missing),
+            not_missing=options.not_missing or tuple(old.not_missing),
+            footnotes=options.footnotes or old.footnotes,
+        )
+
+    def labeller(self, name: str) -> Labeller:
+        if name not in self._labellers:
+            labeller = Labeller(name, self._options_for(name), self.remembered.get(name, NOTHING))
+            self._labellers.setdefault(name, labeller)
+        return self._labellers[name]
+
     def converter(self, name: str) -> Converter:
         if name not in self._converters:
             column = self.stored(name)
             if column.kind:
-                spelling = Spelling(column.kind, notes=(f"{name} is in days.",) * column.is_duration)
+                notes = (f"{name} is in days.",) * column.is_duration
+                percent = self.remembered.get(name, NOTHING).unit == "%"
+                spelling = Spelling(column.kind, notes=notes, fractions_only=percent)
+                self._converters[name] = Converter(name, spelling, self._options_for(name))
             else:
-                spelling = self._learn(name)
-            self._converters[name] = Converter(name, spelling, self.options.missing, self.origin.typed)
+                self._learn(name)
         return self._converters[name]
 
-    def _learn(self, name: str) -> Spelling:
-        tally = self._tallies[name] = Tally(self.options)
-        for cells in self.evidence(name):
-            if tally.is_empty and not self.origin.typed and (dates := dates_as_numbers(name, cells)):
-                return dates
-            tally.add(cells)
-            spelling = learn_spelling(name, tally, self.options, self._decimal_marks, self.origin.sep)
-            if tally.kind is Kind.DATE:
-                settled = bool(spelling.date_order) or not tally.orders.keys() - {""}
-            elif tally.kind is Kind.TEXT or tally.marks or self.options.decimal:
-                settled = True
+    def _learn(self, name: str) -> None:
+        cells = self.first_cells(name)
+        tally = Tally(self._options_for(name)).add(cells)
+        if self.in_memory and self.rows == len(cells):
+            return self._decide(name, tally, True)
+        # Sorted rows can start with levels that happen to be numbers.
+        is_text = tally.kind is Kind.TEXT
+        if self.in_memory if is_text else len(tally.distinct_numbers) < 12 and _runs(cells) < 12:
+            tally.add(self.later_cells(name))
+        if tally.kind is Kind.TEXT:
+            doubtful = not is_text or not tally.words or 10 * (tally.numbers + tally.dates) > tally.words
+        else:
+            doubtful = bool(
+                tally.words or (0 < tally.numbers == tally.compact_dates and not DATE_NAME.search(name))
+            )
+        return self._consult(name) if doubtful or tally.is_empty else self._decide(name, tally, False)
+
+    def _consult(self, name: str, open_choices: Spelling | None = None) -> None:
+        """Decide from the whole column, or from as much as it takes to make one of the `open_choices`."""
+        tally = Tally(self._options_for(name))
+        for column in self.blocks(name):
+            if len(column) > _BULK_CELLS and column.text is not None:
+                from fitline.data.cleaning.bulk import tally_in_bulk
+
+                tally_in_bulk(tally, column.text)
             else:
-                settled = not self.in_memory and bool(spelling.decimal or not tally.two_way_number)
-            if settled and not tally.is_empty:
-                break
-        return spelling
+                codes, cells = column.distinct
+                step = len(cells) // (2 * _BULK_CELLS) + 1 if tally.words else 1
+                tally.add(
+                    cells[::step], (step * np.bincount(codes + 1, None, len(cells) + 1)[1::step]).tolist()
+                )
+            if open_choices and (
+                (not open_choices.decimal and tally.marks)
+                or (not open_choices.date_order and tally.date_order(None, False))
+            ):
+                return self._decide(name, tally, False)
+        return self._decide(name, tally, True)
+
+    def _decide(self, name: str, tally: Tally, is_whole: bool) -> None:
+        options, old = self._options_for(name), self.remembered.get(name, NOTHING)
+        around = Surroundings(
+            options, old, self.origin.typed, self._separator, self._uses_mark, self.bare_parts
+        )
+        spelling = decide(name, tally, around, is_whole)
+        if spelling.kind is Kind.NUMBER and old.unit:
+            found = "K, M and B" if spelling.magnitudes and not old.magnitudes else ""
+            self._check_unit(
+                name, found or spelling.currency + spelling.unit, old.unit, "the data that was fitted"
+            )
+        self._tallies[name], self._converters[name] = tally, Converter(name, spelling, options, is_whole)
+
+    def _check_unit(self, name: str, found: str, expected: str, holder: str) -> None:
+        if found not in ("", expected):
+            raise FitlineError(
+                f"Column {name!r} is in {found} in {self.source or 'the new data'}, but in {expected} "
+                f"in {holder}. Convert it to one unit."
+            )
+
+    def settle(self, doubt: UnsettledError) -> bool:
+        name = doubt.column
+        if doubt.levels:
+            self.labeller(name).settle(column.distinct.cells for column in self.blocks(name))
+            return True
+        old, was_text = self.converter(name).spelling, name in self._presumed_text
+        self._consult(name, old)
+        self._presumed_text.discard(name)
+        new = self.converter(name).spelling
+        if was_text and new.kind is not Kind.TEXT:  # Then the words at its top are strays: name the first.
+            self.reduce({name: new.kind}, lambda batch: None, lambda first, second: None)
+        return (
+            old.date_order in (None, new.date_order)
+            and (old.decimal in (None, new.decimal) or not self._tallies[name].two_way_number)
+            and not (old.unit and new.magnitudes)
+        )
+
+    def prepare(self, wanted: Wanted) -> None:
+        """Decide how these columns are read, before threads or workers each would."""
+        for name, kind in wanted.items():
+            if kind is Kind.TEXT:
+                self._usable(name)
+                self.labeller(name)
+            elif not self.is_ready(name, self._usable(name), kind):
+                self.converter(name)
+            if kind is not Kind.TEXT:
+                self.computed_with[name] = kind
 
     def is_ready(self, name: str, column: Stored, kind: Kind) -> bool:
         """Whether a column's values can be used as they are stored."""
-        if column.is_duration:
-            self.converter(name)
-        return (
-            column.kind is kind
-            and kind is not Kind.TEXT
-            and not (self.options.missing and kind is Kind.NUMBER)
-        )
+        if column.kind is not kind or kind is Kind.TEXT:
+            return False
+        screened = self.options.missing or name in self.remembered or name in self._converters
+        return kind is Kind.DATE or not (screened or column.is_duration)
 
     def convert(self, name: str, column: Stored, kind: Kind) -> Column:
+        if kind is not Kind.TEXT:
+            self.computed_with[name] = kind
+        while True:
+            try:
+                return self._levels(name, column) if kind is Kind.TEXT else self._values(name, column, kind)
+            except UnsettledError as doubt:
+                doubt.table = self
+                if not self.settles_at_once:
+                    raise
+                self.settle(doubt)
+
+    def _levels(self, name: str, column: Stored) -> Coded:
+        coded = self.labeller(name).levels(column.distinct, self.origin.typed)
+        if name in self._presumed_text:
+            cells = [*coded.labels[:: len(coded.labels) // 50 + 1]]
+            cells += [coded.labels[code] for code in coded.codes[:: len(coded) // 50 + 1] if code >= 0]
+            tally = Tally(self._options_for(name)).add(cells)
+            if tally.kind is not Kind.TEXT and not tally.is_empty:
+                raise UnsettledError(name)
+        return coded
+
+    def _values(self, name: str, column: Stored, kind: Kind) -> Array:
         if self.is_ready(name, column, kind):
             return column[:]
         converter = self.converter(name)
-        if kind is Kind.NUMBER and column.kind is kind:
-            return converter.blanked(column[:])
-        if (
-            kind is not Kind.TEXT
-            and isinstance(column, PolarsColumn)
-            and column.is_text
-            and len(column) > _BULK_CELLS
-        ):
+        if column.kind is kind:
+            values = column[:]
+        elif len(column) > _BULK_CELLS and column.text is not None:
             from fitline.data.cleaning.bulk import read_in_bulk
 
-            return read_in_bulk(converter, column.series, kind)
-        if kind is Kind.DATE:
-            return converter.dates(column.distinct, range(len(column)))
-        if kind is Kind.NUMBER:
+            values = read_in_bulk(converter, column.text, kind)
+        elif kind is Kind.DATE:
+            values = converter.dates(column.distinct, range(len(column)))
+        else:
             plain = converter.plain_numbers(column[:].tolist()) if isinstance(column, NumpyColumn) else None
-            return (
-                converter.numbers(column.distinct, range(len(column)))
-                if plain is None
-                else converter.blanked(plain)
-            )
-        coded = converter.levels(column.distinct)
-        if column.kind in (None, Kind.TEXT) and len(coded.labels) <= _MOST_LEVELS_COMPARED:
-            self._note_levels(name, column.distinct.cells, coded)
-        return coded
+            values = converter.numbers(column.distinct, range(len(column))) if plain is None else plain
+        return values if kind is Kind.DATE else converter.screened(values)
 
-    def _note_levels(self, name: str, cells: Iterable[Any], coded: Coded) -> None:
-        notes = self._level_notes.setdefault(name, {})
-        seen = self._spellings_seen.setdefault(name, {})
-        for label in sorted(coded.labels) if len(seen) <= _MOST_LEVELS_COMPARED else ():
-            first = seen.setdefault(label.casefold(), label)
-            if first != label and len(notes) < 5:
-                notes[f"{name} has levels that differ only in case, kept apart: {first!r} and {label!r}."] = (
-                    None
-                )
-        for cell in () if self.origin.typed else map(plain_cell, cells):
-            if cell and cell not in self.options.missing and self._converters[name].label(cell) is None:
-                remedy = " To keep it, rename it or pass a polars frame." * (cell == "NA")
-                notes[f"In {name}, {cell!r} was read as missing, not as a level.{remedy}"] = None
+    def follow(self, whole: "RuledTable", name: str, own: str, kind: Kind) -> None:
+        """Read the column `own` as one of the parts of `whole`, in which it is called `name`."""
+        self.settles_at_once = False
+        if kind is Kind.TEXT:
+            self._labellers[own] = whole.labeller(name)
+            self._presumed_text |= {own} if name in whole._presumed_text else set()
+            return
+        shared = whole.converter(name)
+        spelling, unit = shared.spelling, shared.spelling.currency + shared.spelling.unit
+        if whole.stored(name).kind:  # The others hold numbers, and so tell nothing of this file's text.
+            spelling = replace(self.converter(own).spelling, fractions_only=spelling.fractions_only)
+        elif unit or self._separator != whole._separator:
+            self.remembered = {**self.remembered, own: replace(whole._reading(name, kind), unit="")}
+            mine = self.converter(own).spelling
+            if unit and not mine.currency + mine.unit:
+                spelling = replace(spelling, unit="", fractions_only=unit == "%")
+            elif unit:
+                self._check_unit(name, mine.currency + mine.unit, unit, "the other files")
+            if self._separator != whole._separator:  # Saved in another country, perhaps.
+                spelling = replace(spelling, decimal=mine.decimal, commas_open=mine.commas_open)
+        self._converters[own] = replace(shared, spelling=spelling)
 
     def _usable(self, name: str) -> Stored:
         if name in self._repeated_names:
@@ -179,20 +349,31 @@ class RuledTable(Table):
 
     @cached_property
     def _repeated_names(self) -> set[str]:
-        if len(self._known_names) == len(self.names):
+        if len(self._known_names) == len(self.names) + len(self.index_names):
             return set()
         return {name for name, count in Counter(self.names).items() if count > 1}
 
-    def _decimal_marks(self) -> set[str]:
-        return set(self._marks_in_use)
+    @property
+    def _separator(self) -> str | None:
+        return self.origin.sep if len(self.names) > 1 else None
 
-    @cached_property
-    def _marks_in_use(self) -> set[str]:
-        marks = set()
-        for name in self.names[:200]:
-            if self.stored(name).kind is None and not self.stored(name).fault:
-                tally = Tally(self.options)
-                tally.add(next(self.evidence(name), ()))
-                if tally.kind is Kind.NUMBER and tally.marks:
-                    marks.add(tally.marks.most_common(1)[0][0])
-        return marks
+    def _uses_mark(self, mark: str) -> bool:
+        """Whether the first cells of some column are sure of this decimal mark."""
+        if mark not in self._marks_in_use:
+            heads = (self.first_cells(name) for name in self.names[:200] if not self.stored(name).kind)
+            tallies = (Tally(self.options).add(cells) for cells in heads if _has(mark, cells))
+            self._marks_in_use[mark] = any(
+                tally.kind is Kind.NUMBER and 2 * tally.marks[mark] > tally.marks.total() for tally in tallies
+            )
+        return self._marks_in_use[mark]
+
+
+def _runs(cells: list[object]) -> int:
+    return sum(1 for _ in groupby(map(str, cells)))
+
+
+def _has(mark: str, cells: list[object]) -> bool:
+    try:
+        return mark in "".join(cells)  # type: ignore[arg-type]
+    except TypeError:
+        return any(isinstance(cell, str) and mark in cell for cell in cells)

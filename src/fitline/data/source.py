@@ -2,16 +2,17 @@
 
 import io
 import os
+from operator import iadd
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from fitline.data.arrays import Arrays, open_arrays, with_columns
-from fitline.data.batch import Coded, Column
+from fitline.data.batch import Batch, Coded, Column
 from fitline.data.frames import library, open_frame
+from fitline.data.frames.arrays import Arrays, open_arrays, with_columns
 from fitline.data.options import ReadKeywords, read_options
 from fitline.data.origin import IN_MEMORY
-from fitline.data.table import Table
+from fitline.data.table import NoRowsError, Table
 from fitline.errors import FitlineError
 from fitline.forks import check_polars
 
@@ -32,7 +33,7 @@ def open_table(data: Any, **reading: Unpack[ReadKeywords]) -> Table:
 
         return open_paths([os.fspath(item) for item in several], options)
     if library(data) == "polars" and hasattr(data, "collect"):
-        from fitline.data.streamed import LazyTable
+        from fitline.data.frames.lazy import LazyTable
 
         return LazyTable(data, options, IN_MEMORY)
     if library(data) == "dask":
@@ -45,7 +46,7 @@ def open_table(data: Any, **reading: Unpack[ReadKeywords]) -> Table:
         return open_spooled(data, str(getattr(data, "name", "the stream")), options)
     if (table := open_frame(data, options)) is not None:
         return table
-    from fitline.data.stream import is_stream, open_stream
+    from fitline.data.frames.iterators import is_stream, open_stream
 
     if is_stream(data):
         return open_stream(data, options)
@@ -67,12 +68,16 @@ def read(data: Any, **reading: Unpack[ReadKeywords]) -> "pl.DataFrame":
 
     table = open_table(data, **reading)
     wanted = {name: table.kind(name) for name in table.names}
-    parts = table.map(
-        wanted, lambda batch: pl.DataFrame({name: _series(batch.column(name)) for name in wanted})
-    )
-    if len(frames := list(parts)) > 1:
-        check_polars()
-    return pl.concat(frames or [pl.DataFrame(schema=list(wanted))], how="vertical_relaxed")
+
+    def frame_of(batch: Batch) -> list[pl.DataFrame]:
+        return [pl.DataFrame({name: _series(batch.column(name)) for name in wanted})]
+
+    try:
+        if len(frames := table.reduce(wanted, frame_of, iadd)) > 1:
+            check_polars()
+    except NoRowsError:
+        return pl.DataFrame(schema=list(wanted))
+    return pl.concat(frames, how="vertical_relaxed")
 
 
 def _series(column: Column) -> "pl.Series":

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch, Coded, Column, Kind
-from fitline.data.gather import joined_column
+from fitline.data.batch import Array, Batch, Coded, Column, joined_column
 from fitline.data.spool import Spool, packed
 from fitline.data.table import Table, Wanted
+from fitline.data.wrapped import WrappedTable
 
 _BUCKET_CELLS = 1 << 22
 
@@ -85,25 +85,24 @@ def _sorted(pieces: Sequence[_Rows]) -> _Rows:
     return whole.take(np.argsort(groups, kind="stable"))
 
 
-class _GroupTable(Table):
+class _GroupTable(WrappedTable):
     """Its rows keep the names that they have in the whole table."""
 
     def __init__(self, split: GroupedRows, group: int) -> None:
-        self._split, self._group, self._whole = split, group, split.table
-        for shared in ("names", "paths", "source", "captions", "row_name_columns"):
-            setattr(self, shared, getattr(split.table, shared))
+        super().__init__(split.table)
+        self._split, self._group = split, group
         self.rows = int(split.sizes[group])
         self.in_memory = self.rows <= split.room
         self._held = list(split.rows_of(group)) if self.in_memory else None
-        self._stored = {self._whole.resolve(name): (name, kind) for name, kind in split.wanted.items()}
+        self._stored = {self.inner.resolve(name): (name, kind) for name, kind in split.wanted.items()}
 
     @property
     def _known_names(self) -> frozenset[str]:  # type: ignore[override]
-        return self._whole._known_names
+        return self.inner._known_names
 
     @cached_property
     def pandas_index(self) -> Any:  # type: ignore[override]
-        index = self._whole.pandas_index
+        index = self.inner.pandas_index
         return None if index is None else index[self._positions]
 
     @cached_property
@@ -113,30 +112,18 @@ class _GroupTable(Table):
     def _pieces(self) -> Iterator[_Rows]:
         return iter(self._held) if self._held else self._split.rows_of(self._group)
 
-    def kind(self, name: str) -> Kind:
-        return self._whole.kind(name)
-
-    def unit(self, name: str) -> str:
-        return self._whole.unit(name)
-
-    def declared_levels(self, name: str) -> Sequence[str] | None:
-        return self._whole.declared_levels(name)
-
-    def notes(self, names: Sequence[str]) -> list[str]:
-        return self._whole.notes(names)
-
     def row_labels(self, positions: Array) -> Array:
-        return self._whole.row_labels(self._positions[positions])
+        return self.inner.row_labels(self._positions[positions])
 
     def describe_row(self, position: int) -> str:
-        return self._whole.describe_row(int(self._positions[position]))
+        return self.inner.describe_row(int(self._positions[position]))
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         split, group, stored = self._split, self._group, self._stored
         if any(name not in stored or stored[name][1] is not kind for name, kind in wanted.items()):
             group_of = split.group_of
             own = GroupedRows(
-                self._whole,
+                self.inner,
                 {**split.wanted, **wanted},
                 lambda b: (group_of(b) == group) - 1,
                 split.sizes[[group]],

@@ -28,6 +28,8 @@ class Stored(ABC):
     is_duration = False
     fault = ""
     """What it holds, if that can be no part of a model."""
+    text: Any = None
+    """The cells as a polars Series of strings, if they can be had so."""
     _distinct: Distinct | None = None
 
     @abstractmethod
@@ -46,6 +48,13 @@ class Stored(ABC):
             codes, cells = self._factorise()
             self._distinct = Distinct(codes.astype(code_type(len(cells)), copy=False), cells)
         return self._distinct
+
+    def has_values(self) -> bool:
+        """An empty column has no telling type."""
+        if self.kind in (Kind.NUMBER, Kind.DATE):
+            return not np.isnan(self[:]).all()
+        codes, cells = self.distinct
+        return bool((codes >= 0).any()) and any(cell is not None for cell in cells)
 
     def _take_kind(self, dtype: Any) -> None:
         self.kind = _KINDS.get(dtype.kind)
@@ -117,6 +126,8 @@ class PandasColumn(Stored):
         self._take_kind(values.dtype)
         if values.dtype.name == "category":
             self.kind, self.levels = Kind.TEXT, values.categories.tolist()
+        elif values.dtype.name.startswith("period[") and values.freqstr[0] not in "AY":
+            self.kind, self._values = Kind.DATE, values.to_timestamp()
 
     def __len__(self) -> int:
         return len(self._values)
@@ -148,29 +159,33 @@ class PandasColumn(Stored):
         return Distinct(codes, list(cells) if self.kind else cells.tolist())
 
 
+def pandas_values(values: Any) -> Stored:
+    if type(values).__name__ in ("NumpyExtensionArray", "SparseArray"):
+        values = np.asarray(values)
+    plain = isinstance(values, np.ndarray) and values.dtype != object
+    return NumpyColumn(values) if plain else PandasColumn(values)
+
+
 class PolarsColumn(Stored):
     def __init__(self, series: Any) -> None:
         # polars' own methods take a name such as * or ^a$ for a pattern.
         self.series = series = series.alias("") if series.name.startswith(("*", "^")) else series
         dtype = series.dtype
-        name = type(dtype).__name__
+        self._type = name = type(dtype).__name__
         if dtype.is_numeric() or name == "Duration":
             self.kind, self.is_duration = Kind.NUMBER, name == "Duration"
-            if name in ("Decimal", "Int128", "UInt128"):
-                self.series = series.cast(float)
         elif name in ("Date", "Datetime"):
             self.kind = Kind.DATE
         elif name in ("Boolean", "Categorical", "Enum"):
             self.kind = Kind.TEXT
             self.levels = dtype.categories.to_list() if name == "Enum" else None
+        elif name in ("String", "Time"):
+            self.text = series if name == "String" else series.dt.to_string("%H:%M:%S%.f")
         elif dtype.is_nested():
             self.fault = "lists or records"
-        self._type = name
-        self.is_text = name == "String"
-        plain = (
-            name.startswith(("Float", "Int", "UInt")) and series.n_chunks() == 1 and not series.has_nulls()
-        )
-        self._view: Array | None = self.series.to_numpy() if plain else None
+        self._is_wide = name in ("Decimal", "Int128", "UInt128")
+        plain = name.startswith(("Float", "Int", "UInt")) and series.n_chunks() == 1 and not self._is_wide
+        self._view: Array | None = series.to_numpy() if plain and not series.has_nulls() else None
 
     def __len__(self) -> int:
         return len(self.series)
@@ -185,21 +200,22 @@ class PolarsColumn(Stored):
             return self._view[rows]
         part = self.series[rows]
         # polars would turn small integers with nulls into float32, which reads as rounded data.
-        values = (part.cast(float) if part.dtype.is_integer() and part.has_nulls() else part).to_numpy()
+        as_float = self._is_wide or (part.dtype.is_integer() and part.has_nulls())
+        values = (part.cast(float) if as_float else part).to_numpy()
         return values / DAY if self.is_duration else values
 
     def _factorise(self) -> Distinct:
         import polars as pl
 
         check_polars()
-        series = self.series
-        if self._type == "String":
+        series = self.series if self.text is None else self.text
+        if self.text is not None:
             # Most columns show all their levels early, which saves a pass to find them.
             early = series.head(5000).unique().drop_nulls()
             coded = series.cast(pl.Enum(early), strict=False) if len(early) < 500 else None
             complete = coded is not None and coded.null_count() == series.null_count()
             series = coded if complete else series.cast(pl.Enum(series.unique().drop_nulls()))
-        if self._type in ("String", "Enum", "Categorical"):
+        if self.text is not None or self._type in ("Enum", "Categorical"):
             codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
             if self._type != "Categorical":
                 return Distinct(codes, series.dtype.categories.to_list())
@@ -210,7 +226,7 @@ class PolarsColumn(Stored):
             return Distinct(recode[codes], used.to_list())
         if self._type == "Boolean":
             return Distinct(series.cast(pl.Int8).fill_null(-1).to_numpy(), [False, True])
-        if series.dtype.is_integer() and series.has_nulls():
+        if self._is_wide or (series.dtype.is_integer() and series.has_nulls()):
             codes = series.rank("dense").cast(pl.Int32).fill_null(0).to_numpy() - 1
             return Distinct(codes, series.drop_nulls().unique().sort().to_list())
         return _factorise_numbers(self[:]) if self.kind else factorise(series.to_list())

@@ -1,9 +1,8 @@
 """Tables too large to hold, which are read again for each pass."""
 
-import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -12,22 +11,20 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Column, Kind
-from fitline.data.files.text import reading_errors
 from fitline.data.options import ReadOptions
 from fitline.data.origin import Origin
 from fitline.data.ruled import SAMPLE_CELLS, RuledTable
 from fitline.data.stored import PolarsColumn, Stored
-from fitline.data.table import Table, Wanted
+from fitline.data.table import Wanted
 from fitline.data.threads import map_in_order
-from fitline.errors import RowError
+from fitline.errors import FitlineError, RowError
 from fitline.forks import check_polars
 
 # polars spreads each chunk over the cores itself; more threads here would only take memory.
 _ON_THREADS = partial(map_in_order, most=3)
-_FRAME_CELLS = 1 << 20
 _MOST_CELLS_KEPT = 3 << 22
 _LARGEST_FILE_KEPT = 1 << 28
-_CELLS_MAPPED = 1 << 23
+_GLIMPSE_BYTES = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,6 @@ class StreamedTable(RuledTable):
         self._share: float | None = None
         self._jumps: dict[int, Array] = {0: np.array([[0], [origin.first_row]])}
         """By piece, the rows at which a row's line stops following from the last, and those lines."""
-        self._kept: dict[tuple[str, Kind], list[Column]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_kept": {}}
@@ -73,12 +69,24 @@ class StreamedTable(RuledTable):
     def loads(self, wanted: Wanted) -> Iterator[Load]:
         """Functions that each parse the next rows of these columns, in any order and on any thread."""
 
-    def evidence(self, name: str) -> Iterator[Sequence[Any]]:
-        yield self.stored(name)[:SAMPLE_CELLS].tolist()
+    def _forget(self) -> None:
+        super()._forget()
+        self._kept: dict[tuple[str, Kind], list[Column]] = {}
+
+    def blocks(self, name: str) -> Iterator[Stored]:
         check_polars()
-        for load in self.loads({name: Kind.TEXT}):
-            if (frame := load().frame).height:
-                yield frame.to_series().alias("").unique().to_list()
+        loads: Any = self.loads({name: Kind.TEXT})
+        with closing(loads):
+            for piece in _ON_THREADS(lambda load: load(), loads):
+                if piece.frame.height:
+                    yield PolarsColumn(piece.frame.to_series())
+
+    def later_cells(self, name: str) -> list[object]:
+        with suppress(FitlineError):  # The cut may fall inside a row.
+            if (count := self.piece_count(_GLIMPSE_BYTES)) > 1:
+                piece: Any = self.piece(3 * count // 4, count)
+                return next((column[:SAMPLE_CELLS].tolist() for column in piece.blocks(name)), [])
+        return []
 
     def share_read(self, rows: int) -> float | None:
         return super().share_read(rows) or self._share
@@ -127,8 +135,7 @@ class StreamedTable(RuledTable):
 
     def _read(self, wanted: Wanted, run: Callable[..., Iterator[Any]] = _ON_THREADS) -> Iterator[Batch]:
         check_polars()
-        for name in wanted:
-            self.kind(name)
+        self.prepare(wanted)
         start, line = 0, self.origin.first_row
         loads: Any = self.loads(wanted or {self.names[0]: Kind.TEXT})
         with closing(loads):
@@ -159,72 +166,3 @@ class StreamedTable(RuledTable):
             self._jumps[start] = np.array([start + jumps, line + offsets[jumps]])
         self._reached = max(self._reached, start + piece.frame.height)
         self._share = piece.share
-
-
-class LazyTable(StreamedTable):
-    """A polars LazyFrame, which is also how large Parquet and Arrow files are read."""
-
-    def __init__(self, frame: Any, options: ReadOptions, origin: Origin, mapped: bool = False) -> None:
-        self.frame = frame
-        self._mapped = mapped
-        with reading_errors(origin.source or "the LazyFrame"):
-            self._empty = frame.collect_schema().to_frame()
-        super().__init__(self._empty.columns, options, origin)
-        self._places = {name: place for place, name in enumerate(self.names)}
-
-    def stored(self, name: str) -> Stored:
-        return PolarsColumn(self._empty.get_column(name))
-
-    def evidence(self, name: str) -> Iterator[Sequence[Any]]:
-        yield self._first_rows([name], SAMPLE_CELLS).get_columns()[0].to_list()
-        yield from super().evidence(name)
-
-    def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
-        wanted = wanted or {self.names[0]: Kind.TEXT}
-        piece, columns = self._converted(wanted, lambda: Piece(self._first_rows(list(wanted), size), 0))
-        if isinstance(columns, RowError):
-            raise columns
-        return Batch(0, piece.frame.height, columns) if piece.frame.height else None
-
-    def row_labels(self, positions: Array) -> Array:
-        return self.origin.row_numbers(positions)
-
-    def loads(self, wanted: Wanted) -> Iterator[Load]:
-        rows = max(1024, _FRAME_CELLS // max(4, len(wanted)))
-        with reading_errors(self.source or "the LazyFrame"):
-            for frame in self._frames(self._select(list(wanted)), rows):
-                yield partial(Piece, frame, frame.height)
-
-    def _frames(self, selected: Any, rows: int) -> Iterator[Any]:
-        if not self._mapped:
-            yield from selected.collect_batches(chunk_size=rows)
-            return
-        # A file mapped into memory stays there until its query ends, so each query takes only a slice.
-        step = max(rows, _CELLS_MAPPED // len(self.names))
-        for start in itertools.count(0, step):
-            frame = selected.slice(start, step).collect()
-            if not frame.height:
-                return
-            yield from frame.iter_slices(rows)
-
-    def piece_count(self, size: int) -> int:
-        return -(-sum(path.stat().st_size for path in self.paths) // size) if self.rows else 1
-
-    def piece(self, index: int, count: int) -> Table:
-        if count == 1 or not self.rows:
-            return self
-        start, stop = index * self.rows // count, (index + 1) * self.rows // count
-        piece = self.afresh()
-        piece.frame = self.frame.slice(start, stop - start)
-        return piece
-
-    def _first_rows(self, names: Sequence[str], count: int) -> Any:
-        with reading_errors(self.source or "the LazyFrame"):
-            return self._select(names).head(count).collect()
-
-    def _select(self, names: Sequence[str]) -> Any:
-        import polars as pl
-
-        check_polars()
-        # By place, since polars takes a name such as * or ^a$ for a pattern.
-        return self.frame.select(pl.nth([self._places[name] for name in names]))

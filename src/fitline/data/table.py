@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property, reduce
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -13,7 +14,7 @@ from fitline.console import allow_any_character
 from fitline.data.batch import Array, Batch, Kind
 from fitline.data.names import match_name
 from fitline.data.progress import on_terminal, progress
-from fitline.data.reading import ColumnReading
+from fitline.data.reading import ColumnReading, UnsettledError
 from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError, RowError
 
@@ -24,6 +25,7 @@ Wanted: TypeAlias = Mapping[str, Kind]
 BATCH_CELLS = 1 << 20
 _BYTES_A_CELL = 5
 _SAMPLE_ROWS = 2048
+_MOST_DOUBTS = 4
 
 
 class NoRowsError(FitlineError):
@@ -48,6 +50,8 @@ class Table(ABC):
     """Axis labels by column name."""
     row_name_columns: Sequence[str] = ()
     """Columns that only name the rows, and so are never predictors by default."""
+    index_names: Sequence[str] = ()
+    """A pandas index's levels, which can be read by name though they are not among `names`."""
     pandas_index: Any = None
     _last_sample: tuple[Any, Batch | None] = (None, None)
 
@@ -71,33 +75,24 @@ class Table(ABC):
         """The order that a categorical column declares for its levels."""
         return None
 
-    def unit(self, name: str) -> str:
-        """The currency or unit written beside a column's numbers, if any. The name is exact here."""
-        return ""
-
     def units(self, wanted: Wanted) -> dict[str, str]:
-        """The units of those number columns that have one."""
-        numbers = (name for name, kind in wanted.items() if kind is Kind.NUMBER)
-        return {name: unit for name in numbers if (unit := self.unit(self.resolve(name)))}
+        return {name: reading.unit for name, reading in self.readings(wanted).items() if reading.unit}
 
     def require_units(self, units: Mapping[str, str], holder: str) -> None:
-        """Refuse columns written in other units than `holder` has. Bare numbers suit any."""
-        for name, expected in units.items():
-            if (found := self.unit(self.resolve(name))) not in ("", expected):
-                raise FitlineError(
-                    f"Column {name!r} is in {found} in {self.source or 'the new data'}, but in {expected} "
-                    f"in {holder}. Convert it to one unit."
-                )
+        if units:
+            vars(self).update(vars(self.read_as({n: ColumnReading(unit=unit) for n, unit in units.items()})))
 
     def readings(self, wanted: Wanted) -> dict[str, ColumnReading]:
         """How these columns were read, for those with anything to remember. Ask after a pass."""
-        return {name: ColumnReading(unit=unit) for name, unit in self.units(wanted).items()}
+        return {}
 
     def read_as(self, readings: Mapping[str, ColumnReading]) -> "Table":
         """The same rows, with these columns read as a model's were, where no option says otherwise."""
-        units = {name: reading.unit for name, reading in readings.items() if reading.unit}
-        self.require_units(units, "the data that was fitted")
         return self
+
+    def settle(self, doubt: UnsettledError) -> bool:
+        """Decide from the whole column how to read it. False if that may change rows already read."""
+        raise doubt
 
     def row_labels(self, positions: Array) -> Array:
         """Rows as the user knows them: index labels, line numbers or spreadsheet rows."""
@@ -131,7 +126,7 @@ class Table(ABC):
 
     @cached_property
     def _known_names(self) -> frozenset[str]:
-        return frozenset(self.names)
+        return frozenset((*self.names, *self.index_names))
 
     def resolve(self, name: str) -> str:
         """The one column that `name` can mean."""
@@ -140,9 +135,11 @@ class Table(ABC):
     def sample(self, wanted: Wanted, size: int) -> Batch | None:
         """A few rows to plan a pass with, or None if there are none."""
         exact, adapt = self._resolved(wanted)
-        with self._naming_rows():
-            batch = self.scattered_rows(exact, size) if self.in_memory else self._first_sample(exact, size)
-        return batch and adapt(batch)
+        doubts: list[UnsettledError] = []
+        while True:
+            with self._attempt(doubts):
+                batch = (self.scattered_rows if self.in_memory else self._first_sample)(exact, size)
+                return batch and adapt(batch)
 
     def _first_sample(self, wanted: Wanted, size: int) -> Batch | None:
         """Planning asks more than once, and a look at a file or a cluster is dear."""
@@ -156,8 +153,16 @@ class Table(ABC):
         self, wanted: Wanted, work: Callable[[Batch], Result], size: int | None = None
     ) -> Iterator[Result]:
         """`work` of each batch, in row order. `work` runs on any thread or process, so it must be pure."""
-        with self._naming_rows():
-            yield from self.spread(*self._prepare_pass(wanted, work, size))
+        doubts: list[UnsettledError] = []
+        given = [0]
+        while True:
+            with self._attempt(doubts, given):
+                results: Any = self.spread(*self._prepare_pass(wanted, work, size))
+                with closing(results):
+                    for result in islice(results, given[0], None):
+                        given[0] += 1
+                        yield result
+                return
 
     def reduce(
         self,
@@ -167,12 +172,14 @@ class Table(ABC):
         size: int | None = None,
     ) -> Result:
         """One pass: `work` of each batch, merged in row order. `merge` must be associative."""
-        with self._naming_rows():
-            results: Any = self.spread(*self._prepare_pass(wanted, work, size), merge)
-            with closing(results):
-                for first in results:
-                    return reduce(merge, results, first)
-        raise NoRowsError("The data has no rows. Check the file, or the filter that made the table.")
+        doubts: list[UnsettledError] = []
+        while True:
+            with self._attempt(doubts):
+                results: Any = self.spread(*self._prepare_pass(wanted, work, size), merge)
+                with closing(results):
+                    for first in results:
+                        return reduce(merge, results, first)
+                raise NoRowsError("The data has no rows. Check the file, or the filter that made the table.")
 
     def spread(
         self,
@@ -214,9 +221,17 @@ class Table(ABC):
         return exact, lambda batch: batch.renamed(sources)
 
     @contextmanager
-    def _naming_rows(self) -> Iterator[None]:
+    def _attempt(self, doubts: list[UnsettledError], given: Sequence[int] = (0,)) -> Iterator[None]:
+        """One try at a pass, of whose results `given[0]` are out. It ends quietly if another is due."""
         try:
             yield
+        except UnsettledError as doubt:
+            doubts.append(doubt)
+            if sum(other.column == doubt.column for other in doubts) > _MOST_DOUBTS:
+                raise
+            self._last_sample = None, None
+            if not (doubt.table or self).settle(doubt) and given[0]:
+                raise FitlineError(str(doubt)) from None
         except RowError as error:
             raise FitlineError(error.template.replace("{row}", self.describe_row(error.position))) from None
 

@@ -1,31 +1,50 @@
 """Reading long columns of text at polars' speed. Cells that it leaves are for the rules in `convert`."""
 
-from contextlib import suppress
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fitline.data.batch import Array, Kind
 from fitline.data.cleaning.convert import Converter
-from fitline.data.cleaning.numerals import GROUP_MARKS, digits_pattern
+from fitline.data.cleaning.dates import date_readings
+from fitline.data.cleaning.numerals import CLOCK, GROUP_MARKS, MAGNITUDES, digits_pattern, take_apart
+from fitline.data.cleaning.spelling import Tally
 from fitline.data.stored import PolarsColumn
-from fitline.errors import RowError
 from fitline.forks import check_polars
 
-_DAYS = {
-    None: ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d"],
-    "dmy": ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"],
-    "mdy": ["%m/%d/%Y", "%m-%d-%Y"],
-}
-_TIMES = [
+_POWERS = {letter: f"e{power}" for letter, power in MAGNITUDES.items()}
+_ISO_TIMES = [
     "",
+    " %H:%M:%S",
+    "T%H:%M:%S",
     " %H:%M:%S%.f",
     "T%H:%M:%S%.f",
-    " %H:%M",
-    "T%H:%M",
     "T%H:%M:%S%.f%#z",
     " %H:%M:%S%.f%#z",
-    " %I:%M:%S %p",
 ]
+_ISO_FORMS = [*("%Y-%m-%d" + clock for clock in _ISO_TIMES), "%Y%m%d", "%Y%m%dT%H%M%S"]
+_TELLING_CELLS = 1000
+
+
+def tally_in_bulk(tally: Tally, cells: pl.Series) -> None:
+    """A sample gives the proportions, and to it come the few cells that could settle something."""
+    check_polars()
+    step = len(cells) // _TELLING_CELLS + 1
+    sample = cells.gather(np.random.default_rng(0).integers(len(cells), size=len(cells) // step)).to_list()
+    tally.add(sample, [step] * len(sample))
+    cells = cells.drop_nulls()
+    if tally.kind is Kind.DATE:
+        telling = [cells.filter(cells.str.head(5).is_first_distinct())]
+    else:
+        rest = cells.filter(~cells.str.contains(r"^-?(?:[0-9]+|[1-9][0-9]{0,2}[.,][0-9]{3})$"))
+        shapes = [r"[.,]", r"[.,]([0-9]{1,2}|[0-9]{4,})\b", r"[^ -9]"]
+        telling = [cells.filter(cells.str.contains(shapes[0])).head(20)]
+        telling += [rest.filter(rest.str.contains(shape)).head(20) for shape in shapes]
+        telling.append(rest.filter(rest.str.tail(1).is_first_distinct()))
+        if tally.compact_dates == tally.numbers:
+            telling.append(cells.filter(cells.str.tail(4).is_first_distinct()))
+    tally.add(pl.concat(telling).head(4 * _TELLING_CELLS).to_list())
 
 
 def read_in_bulk(converter: Converter, cells: pl.Series, kind: Kind) -> Array:
@@ -37,52 +56,93 @@ def read_in_bulk(converter: Converter, cells: pl.Series, kind: Kind) -> Array:
         left = (read.is_null() & cells.is_not_null()).arg_true().to_numpy()
         by_rule = converter.numbers if kind is Kind.NUMBER else converter.dates
         values[left] = by_rule(PolarsColumn(cells.gather(left)).distinct, left)
-    return converter.blanked(values) if kind is Kind.NUMBER else values
+    return values
 
 
 def _numbers(converter: Converter, cells: pl.Series) -> pl.Series:
     spelling = converter.spelling
     decimal, currency, unit = spelling.decimal, spelling.currency, spelling.unit
     cells = cells.str.strip_chars(" ")
+    if unit == CLOCK:
+        return _clocks(cells).cast(pl.Float64) / 86_400e6
+    if converter.options.footnotes:
+        cells = cells.str.strip_chars_end(converter.options.footnotes + " ")
+    power: Any = "e-2" if unit == "%" else None
+    if spelling.magnitudes:
+        power = cells.str.tail(1).replace_strict(_POWERS, default="")
+        cells = cells.zip_with(power == "", cells.str.head(-1))
     if unit:
         cells = _only(cells.str.ends_with(unit), cells).str.strip_suffix(unit).str.strip_chars(" \xa0")
     if currency:
         cells = cells.str.replace(f"-{currency}", f"{currency}-", literal=True)
         cells = cells.str.strip_prefix(currency).str.strip_suffix(currency).str.strip_chars(" \xa0")
     if decimal is None:
-        if unit == "%":
-            return (_only(cells.str.contains("^-?[0-9]+$"), cells) + "e-2").cast(pl.Float64, strict=False)
-        return cells.cast(pl.Int64, strict=False).cast(pl.Float64)
+        cells, decimal = _only(cells.cast(pl.Int64, strict=False).is_not_null(), cells), "."
     # A mark that this sample lacks fails the cast, unless it is a point.
     sample = "".join(cells.gather_every(len(cells) // 200 + 1).drop_nulls())
     if decimal == "," and cells.str.contains(".", literal=True).any():
         sample += "."
     for space in set(sample) & {"\xa0", "\u202f"}:
         cells, sample = cells.str.replace_all(space, " ", literal=True), sample + " "
-    if marks := set(sample) & set(GROUP_MARKS[decimal]):
+    if marks := set(sample) & set(GROUP_MARKS[decimal]) - set("," * spelling.commas_open):
         cells = _only(cells.str.contains(f"^-?{digits_pattern(decimal)}$".replace(r"\d", "[0-9]")), cells)
     for mark in marks:
         cells = cells.str.replace_all(mark, "", literal=True)
     plain = cells if decimal == "." else cells.str.replace(",", ".", literal=True)
-    return (plain + "e-2" if unit == "%" else plain).cast(pl.Float64, strict=False)
+    return (plain if power is None else plain + power).cast(pl.Float64, strict=False)
 
 
 def _only(kept: pl.Series, cells: pl.Series) -> pl.Series:
     return cells if kept.all() else pl.select(pl.when(kept).then(cells)).to_series()
 
 
+def _each_distinct(cells: pl.Series, read: Any, dtype: Any) -> pl.Series:
+    codes, distinct = PolarsColumn(cells).distinct
+    return pl.Series([*map(read, distinct), None], dtype=dtype).gather(codes.astype(np.int64))
+
+
+def _ticks(text: str) -> int | None:
+    written = take_apart(text.strip())
+    return int(written.digits) if written and written.unit == CLOCK and not written.negative else None
+
+
+def _clocks(cells: pl.Series) -> pl.Series:
+    """Microseconds. A day has few minutes, so it is enough to take the seconds out to leave few to read."""
+    if cells.head(50).str.count_matches(":", literal=True).max() != 2:
+        return _each_distinct(cells, _ticks, pl.Int64)
+    cell = pl.first()
+    cut = cell.str.find(":", literal=True) + 3
+    minutes, seconds = cells.to_frame().select(
+        a=cell.str.head(cut) + ":00" + cell.str.slice(cut + 3), b="0:00" + cell.str.slice(cut, 3)
+    )
+    return _each_distinct(minutes, _ticks, pl.Int64) + _each_distinct(seconds, _ticks, pl.Int64)
+
+
 def _dates(converter: Converter, cells: pl.Series) -> pl.Series:
-    """By the first format that reads a few cells just as the rules do."""
+    """By a standard format, or else as a day and a time of day, of each of which there are few."""
+    order = converter.spelling.date_order or ""
+
+    def day(text: str) -> Any:
+        readings = {} if text in converter.options.missing else date_readings(text.strip())
+        return readings.get("") or readings.get(order)
+
+    if converter.options.missing:
+        cells = _only(~cells.is_in(converter.options.missing), cells)
     few = cells.drop_nulls().head(20)
-    days = [*_DAYS[None], *_DAYS.get(converter.spelling.date_order, ()), "%d %b %Y", "%d-%b-%Y"]
-    with suppress(RowError):
-        expected = pl.Series(converter.dates(PolarsColumn(few).distinct, range(len(few))))
-        for form in (day + time for time in _TIMES for day in days):
-            if _by_format(few, form).equals(expected):
-                read = _by_format(cells, form)
-                # polars takes a two-digit year literally.
-                return _only(read.dt.year() > 999, read)
-    return pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(cells))
+    expected = pl.Series(list(map(day, few)), dtype=pl.Datetime("us"))
+    for form in _ISO_FORMS if expected.count() else ():
+        if _by_format(few, form).equals(expected):
+            read = _by_format(cells, form)
+            # polars takes a two-digit year literally.
+            return _only(read.dt.year() > 999, read)
+    if not few.str.contains(":", literal=True).any():
+        return _each_distinct(cells, day, pl.Datetime("us"))
+    cell = pl.first()
+    cut = cell.str.find(":", literal=True).cast(pl.Int64) - 2
+    days, clocks = cells.to_frame().select(a=cell.str.head(cut), b=cell.str.slice(cut))
+    ticks = _clocks(clocks)
+    midnights = _each_distinct(days, lambda text: day(text.rstrip("T, ")), pl.Datetime("us"))
+    return midnights + _only(ticks < 86_400_000_000, ticks).cast(pl.Duration("us"))
 
 
 def _by_format(cells: pl.Series, form: str) -> pl.Series:

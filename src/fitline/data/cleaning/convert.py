@@ -1,33 +1,35 @@
-"""Turning a column's cells into numbers, dates or levels, or naming the cell that will not turn."""
+"""Turning a column's cells into numbers or dates, or naming the cell that will not turn."""
 
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, time
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fitline.data.batch import Array, Coded, Kind
+from fitline.data.batch import Array, Kind
 from fitline.data.cleaning.dates import date_readings
+from fitline.data.cleaning.levels import label_of
 from fitline.data.cleaning.numerals import (
-    MISSING_WORDS,
+    MAGNITUDES,
+    Written,
     infinity,
     is_missing_number,
+    is_punctuation,
     number_label,
     take_apart,
+    without_footnotes,
 )
 from fitline.data.cleaning.spelling import Spelling, plain_cell
+from fitline.data.options import ReadOptions
+from fitline.data.reading import UnsettledError
 from fitline.data.stored import Distinct
 from fitline.errors import RowError
 
-_MISSING_WORDS = frozenset(MISSING_WORDS)
-_TRUTHS = {"true": "True", "false": "False"}
-_PLAIN_LABELS = re.compile(r"[\w-]++(?:[ \n][\w-]++)*+", re.ASCII)
 _OR_MISSING = "Correct it, or declare it missing with --missing (missing= in Python)"
 _MIXED_PERCENT = (
     "but only some of its cells have a % sign, so a bare 5 could be 5% or 500%. Write them all alike"
@@ -42,75 +44,43 @@ class _StrayCellError(Exception):
 class Converter:
     name: str
     spelling: Spelling
-    missing: tuple[str, ...]
-    typed: bool
-    """Whether the source has types and nulls of its own, so that its text means just what it says."""
+    options: ReadOptions
+    settled: bool = True
+    """Whether the spelling is the whole column's. If not, a cell against it reopens the question."""
+    typed: bool = True
+
+    def label(self, cell: Any) -> str | None:
+        return label_of(cell)
 
     @cached_property
-    def missing_numbers(self) -> list[float]:
+    def _missing_numbers(self) -> list[float]:
         """The user's markers as numbers, so that -999 also stands for -999.0."""
-        written = filter(None, map(take_apart, self.missing))
-        values = (number.value(self.spelling.decimal or ".") for number in written if not number.unit)
-        return [value for value in values if value is not None]
+        written = [number for number in map(take_apart, self.options.missing) if number and not number.unit]
+        marks = [m if len(m := number.marks()) == 1 else self.spelling.decimal or "." for number in written]
+        return [value for value in map(Written.value, written, marks) if value is not None]
 
-    def blanked(self, numbers: Array) -> Array:
-        if not self.missing_numbers:
-            return numbers
-        markers = np.array(self.missing_numbers, numbers.dtype if numbers.dtype.kind == "f" else float)
-        return np.where(np.isin(numbers, markers), np.nan, numbers)
+    def screened(self, numbers: Array) -> Array:
+        """These numbers with the missing ones blank, provided that none may be a percentage."""
+        if self.options.missing and self._missing_numbers:
+            markers = np.array(self._missing_numbers, numbers.dtype if numbers.dtype.kind == "f" else float)
+            numbers = np.where(np.isin(numbers, markers), np.nan, numbers)
+        if self.spelling.fractions_only and (large := np.abs(numbers) > 1).any():
+            value = number_label(numbers[row := int(large.argmax())])
+            raise RowError(
+                f"Column {self.name!r} is in % elsewhere, but has a bare {value} in {{row}}, where 5 could "
+                f"be 5% or 500%. Write it as a percentage, such as {value}%, or as a fraction.",
+                row,
+            )
+        return numbers
 
     def numbers(self, column: Distinct, positions: Sequence[int] | Array) -> Array:
         values = self.plain_numbers(column.cells)
         if values is None:
             values = np.array(self._each(self._number, column, positions), float)
-        return self.blanked(np.append(values, np.nan))[column.codes]
+        return np.append(values, np.nan)[column.codes]
 
     def dates(self, column: Distinct, positions: Sequence[int] | Array) -> Array:
         return np.array([*self._each(self._date, column, positions), None], "M8[us]")[column.codes]
-
-    def levels(self, column: Distinct) -> Coded:
-        if self._are_labels(column.cells):
-            return Coded(column.codes, column.cells)
-        labels = [self.label(cell) for cell in column.cells]
-        distinct = [label for label in dict.fromkeys(labels) if label is not None]
-        if len(distinct) == len(labels):
-            return Coded(column.codes, distinct)
-        places: dict[str | None, int] = {label: place for place, label in enumerate(distinct)}
-        recode = np.array([*(places.get(label, -1) for label in labels), -1], column.codes.dtype)
-        return Coded(recode[column.codes], distinct)
-
-    def _are_labels(self, cells: Sequence[Any]) -> bool:
-        """A short cut for many distinct cells that no rule would change, such as IDs."""
-        if set(map(type, cells)) != {str} or not _PLAIN_LABELS.fullmatch("\n".join(cells)):
-            return False
-        special = {*_MISSING_WORDS, *self.missing, *_TRUTHS, "TRUE", "FALSE"}
-        return special.isdisjoint(cells) and not any("\n" in cell for cell in cells)
-
-    def label(self, cell: Any) -> str | None:
-        if type(cell) is int and not self.missing:
-            return str(cell)
-        cell = plain_cell(cell)
-        if isinstance(cell, str):
-            return self._text_label(cell)
-        if isinstance(cell, datetime):
-            return str(cell.date() if cell.time() == time() else cell)
-        if isinstance(cell, bool):
-            return str(cell)
-        return None if cell is None or cell in self.missing_numbers else number_label(cell)
-
-    def _text_label(self, text: str) -> str | None:
-        if not text or text in self.missing:
-            return None
-        if not self.typed:
-            if text in _MISSING_WORDS:
-                return None
-            # Digits alone stay as written: 007 and 7 may be two codes, and a long one would be rounded.
-            if self.spelling.kind is Kind.NUMBER and text[-1].isdigit() and ("." in text or "," in text):
-                with suppress(_StrayCellError):
-                    return self.label(self._number(text))
-            text = _TRUTHS.get(text.lower(), text)
-        text = text.replace("\r\n", "\n")
-        return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
     def plain_numbers(self, cells: Sequence[Any]) -> Array | None:
         """A short cut for cells that Python reads just as the rules would."""
@@ -127,8 +97,10 @@ class Converter:
         values, strays = [], {}
         for code, cell in enumerate(map(plain_cell, column.cells)):
             try:
-                values.append(None if cell is None or cell in self.missing else read(cell))
+                values.append(None if cell is None or cell in self.options.missing else read(cell))
             except _StrayCellError as error:
+                if not self.settled and isinstance(cell, str) and (take_apart(cell) or date_readings(cell)):
+                    raise UnsettledError(self.name) from None
                 values.append(None)
                 strays[code] = f"{str(cell)[:60]!r} in {{row}}, {error}."
         if strays and (found := np.isin(column.codes, list(strays))).any():
@@ -144,37 +116,51 @@ class Converter:
             if spelling.unit == "%" and cell and not spelling.stores_fractions:
                 raise _StrayCellError(_MIXED_PERCENT)
             return float(cell) if abs(cell) < 2**1023 * 1.99 or isinstance(cell, float) else math.inf
-        written = take_apart(cell)
-        if written is None:
-            if is_missing_number(cell):
-                return None
-            if spelling.kind is Kind.TEXT and cell.lower() in _TRUTHS:
-                return float(cell.lower() == "true")
-            if (value := infinity(cell)) is None:
-                raise self._not_a_number()
-            return value
-        marks = written.marks()
-        if spelling.decimal is None and len(marks) == 2:
-            raise _StrayCellError(
-                f"which could be {written.value('.'):g} or {written.value(','):g}. "
-                "Give the decimal mark with --decimal (decimal= in Python)"
-            )
-        value = written.value(spelling.decimal or marks or ".")
+        cell = without_footnotes(cell, self.options.footnotes)
+        if written := take_apart(cell):
+            return self._in_unit(written, self._value(written))
+        if is_missing_number(cell) or is_punctuation(cell):
+            return None
+        if spelling.kind is Kind.TEXT and cell.lower() in ("true", "false"):
+            return float(cell.lower() == "true")
+        if (value := infinity(cell)) is None:
+            marked = re.search(r"(?<=\d) ?([*#†‡])+$", cell)
+            raise _footnoted(marked[1] + spelling.footnotes) if marked else self._not_a_number()
+        return value
+
+    def _value(self, written: Written) -> float:
+        spelling, marks = self.spelling, written.marks()
+        if marks and (spelling.decimal is None or (spelling.commas_open and "," in written.digits)):
+            if not self.settled:
+                raise UnsettledError(self.name)
+            if len(marks) == 2:
+                raise _StrayCellError(
+                    f"which could be {written.value('.'):g} or {written.value(','):g}. "
+                    "Give the decimal mark with --decimal (decimal= in Python)"
+                )
+        value = written.value(spelling.decimal or marks or ".", spelling.magnitudes)
         if value is None:
             mark = "point" if spelling.decimal == "." else "comma"
             raise _StrayCellError(
                 f"but is read with a decimal {mark}. Correct it, or set --decimal (decimal= in Python)"
             )
-        if {written.unit, spelling.unit} == {"%", ""} and not (written.currency or spelling.currency):
-            if value and not (written.unit and spelling.stores_fractions):
+        return value
+
+    def _in_unit(self, written: Written, value: float) -> float:
+        spelling = self.spelling
+        unit = "" if spelling.magnitudes and written.unit in MAGNITUDES else written.unit
+        if {unit, spelling.unit} == {"%", ""} and not (written.currency or spelling.currency):
+            if value and not (unit and spelling.stores_fractions):
                 raise _StrayCellError(_MIXED_PERCENT)
             return value
-        if written.unit and not spelling.unit:
+        if unit != spelling.unit and (value or unit) and spelling.footnotes:
+            raise _footnoted(spelling.footnotes)
+        if unit and not spelling.unit:
             raise self._not_a_number()
-        if value and (written.unit != spelling.unit or written.currency not in ("", spelling.currency)):
-            unit = spelling.unit or spelling.currency or "plain numbers"
+        if value and (unit != spelling.unit or written.currency not in ("", spelling.currency)):
+            others = spelling.unit or spelling.currency or "plain numbers"
             raise _StrayCellError(
-                f"but its other cells are in {unit}. Use one unit, or write C(...) around it for categories"
+                f"but its other cells are in {others}. Use one unit, or write C(...) around it for categories"
             )
         return value
 
@@ -186,7 +172,7 @@ class Converter:
     def _date(self, cell: Any) -> datetime | None:
         if isinstance(cell, datetime):
             return cell
-        if isinstance(cell, str) and is_missing_number(cell):
+        if isinstance(cell, str) and (is_missing_number(cell) or is_punctuation(cell)):
             return None
         readings = date_readings(cell if isinstance(cell, str) else number_label(cell))
         order = self.spelling.date_order
@@ -197,9 +183,17 @@ class Converter:
         if order:
             raise _StrayCellError(f"but its dates are read in the order {order}. {_OR_MISSING}")
         meanings = set(readings.values())
-        if len(meanings) != 1:
+        if len(meanings) != 1 or not self.settled:
             raise _StrayCellError(
                 "where the order of day, month and year cannot be told. "
                 "Give it with --date-order dmy, mdy or ymd (date_order= in Python)"
             )
         return meanings.pop()
+
+
+def _footnoted(marks: str) -> _StrayCellError:
+    typed = marks if marks.isalpha() else repr(marks)
+    return _StrayCellError(
+        f"but only some of its numbers are followed by {marks!r}. If that marks a footnote, and is no unit "
+        f"or magnitude, give --footnotes {typed} (footnotes= in Python). For categories, write C(...)"
+    )

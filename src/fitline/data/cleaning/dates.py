@@ -2,11 +2,13 @@
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)
 }
+_DIGITS = re.compile(r"\d\d")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _CLOCK = re.compile(
     r"(?:,? |t|, at | at )(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(?:z|utc|gmt)?"
@@ -15,6 +17,8 @@ _CLOCK = re.compile(
 _PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _CALENDAR = re.compile(rf"{_PART}(?:[-/]|[.,]? |\.){_PART}(?:(?:[-/]|[.,]? |\.){_PART})?", re.ASCII)
 COMPACT_DATE = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_COMPACT_TIME = re.compile(r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)")
+_QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[- /](\d{4})")
 _STATA = re.compile(r"^(\d\d)([a-z]{3})(\d{4})")
 
 
@@ -25,13 +29,17 @@ def moment(value: date) -> datetime:
     return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
 
 
+@lru_cache(maxsize=8192)
 def date_readings(text: str) -> dict[str, datetime]:
     """What a cell means under each order of day, month and year; under "" if it needs none."""
-    if not 6 <= len(text) <= 60:
+    if not 6 <= len(text) <= 60 or not _DIGITS.search(text):
         return {}
     if compact := COMPACT_DATE.fullmatch(text):
         text = "-".join(compact.groups())
     text = _STATA.sub(r"\1 \2 \3", _WEEKDAY.sub("", " ".join(text.lower().split())))
+    text = _COMPACT_TIME.sub(r"\1-\2-\3t\4:\5:\6", text)
+    if quarter := _QUARTER.fullmatch(text):
+        text = f"{quarter[1] or quarter[4]}-{3 * int(quarter[2] or quarter[3]) - 2}-1"
     clock = _CLOCK.search(text)
     calendar = _CALENDAR.fullmatch(text[: clock.start()] if clock else text)
     if not calendar:

@@ -10,10 +10,20 @@ MISSING_WORDS = (
     *("#NULL!", "#SPILL!", "#CALC!", "#ERROR!", "#NV", "#WERT!", "#N/D", "#N/B"),
 )
 """Missing in any column of a file."""
-_MISSING_AMONG_NUMBERS = frozenset({*(word.lower() for word in MISSING_WORDS), "none", "-nan", ".."})
+_MISSING_AMONG_NUMBERS = frozenset({*(word.lower() for word in MISSING_WORDS), "none", "-nan"})
+_PUNCTUATION = re.compile(r"[-–—−_*.:;,/\\?!#~…·•]+")
 
 GROUP_MARKS = {".": ", '’", ",": ". '’"}
 """What may stand between thousands, by decimal mark."""
+MAGNITUDES = {"bn": 9, "k": 3, "K": 3, "M": 6, "B": 9, "T": 12}
+CLOCK = "hours:minutes"
+"""The unit of a clock time or a duration, which is counted in days."""
+KNOWN_UNIT = re.compile(
+    r"[%‰]|°.*|\S+/\S+|[kcdmμun]?(?:g|m|s|L|mol)[23]?|[cdmμu]l|[kmMGT]?(?:Wh?|V|Hz|Pa)|[kMGT]i?B|[KM]b|k[JN]|mAh?"
+    r"|h|x|(?i:lb|oz|ft|in|mi|mph|mpg|kph|min|sec|hr|hour|day|week|month|year|yr|ppm|ppb|psi|bar|k?cal|cc|hp|rpm"
+    r"|bpm|db|sqft|sqm|ha|px|pt|pct|deg|mmhg)s?"
+)
+_CLOCK = re.compile(r"(-?)(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([ap])\.?m\.?)?", re.I | re.A)
 
 _CURRENCY = r"(?:[A-Z]{0,3}[$£¥¢₠-₿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|Rs\.?|kr\.?)(?![a-z]))"
 _WRITTEN = re.compile(
@@ -46,11 +56,14 @@ class Written(NamedTuple):
     unit: str
     spaced: bool
 
-    def value(self, decimal: str) -> float | None:
+    def value(self, decimal: str, magnitudes: bool = False) -> float | None:
+        if self.unit == CLOCK:
+            return int(self.digits) * (-1 if self.negative else 1) / 86_400e6
         if not _DIGITS[decimal].fullmatch(self.digits):
             return None
         # Moving the point, unlike dividing, gives the very number that a workbook stores.
-        power = f"e{int(self.power[1:] or 0) - 2}" if self.unit == "%" else self.power
+        shift = -2 if self.unit == "%" else magnitudes and MAGNITUDES.get(self.unit)
+        power = f"e{int(self.power[1:] or 0) + shift}" if shift else self.power
         size = float(self.digits.translate(_TO_PLAIN[decimal]) + power)
         return -size if self.negative else size
 
@@ -76,6 +89,8 @@ def take_apart(text: str) -> Written | None:
     bracketed = _BRACKETED.fullmatch(text) if ")" in text else None
     if bracketed:
         text = "".join(bracketed.groups(""))
+    if ":" in text:
+        return _clock(text)
     match = _WRITTEN.fullmatch(text)
     if not match:
         zero = _ACCOUNTING_ZERO.fullmatch(text)
@@ -87,8 +102,29 @@ def take_apart(text: str) -> Written | None:
     return Written(digits, power, signs == "-", before or after, unit, bool(gap))
 
 
+def _clock(text: str) -> Written | None:
+    """Its digits count microseconds."""
+    if not (match := _CLOCK.fullmatch(text)) or (match[5] and int(match[2]) > 12):
+        return None
+    sign, hour, minute, second, half = match.groups("")
+    hours = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)
+    ticks = (60 * hours + int(minute)) * 60_000_000 + round(float(second.replace(",", ".") or 0) * 1e6)
+    return Written(str(ticks), "", bool(sign), "", CLOCK, True)
+
+
+def without_footnotes(text: str, marks: str) -> str:
+    """A number, or a sign for a missing one, without the footnote marks that follow it."""
+    bare = text.rstrip(marks + " ") if marks else text
+    return text if bare[-1:].isalpha() else bare
+
+
+def is_punctuation(text: str) -> bool:
+    return bool(_PUNCTUATION.fullmatch(text))
+
+
 def is_missing_number(text: str) -> bool:
-    return text.lower() in _MISSING_AMONG_NUMBERS
+    """A ruled line may belong to the layout, so it is left to `is_punctuation`."""
+    return text.lower() in _MISSING_AMONG_NUMBERS or (is_punctuation(text) and "---" not in text)
 
 
 def infinity(text: str) -> float | None:

@@ -8,14 +8,16 @@ import numpy as np
 
 from fitline.data.batch import Batch, Kind
 from fitline.data.dask.partitioned import PartitionedTable, Reader
-from fitline.data.frames import as_array, check_length, has_index, library, open_frame
+from fitline.data.frames import aligned, as_array, check_length, has_index, library, open_frame
 from fitline.data.matrix import MatrixTable, array_names
 from fitline.data.memory import MemoryTable
 from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.origin import IN_MEMORY
+from fitline.data.reading import ColumnReading
 from fitline.data.ruled import SAMPLE_CELLS, RuledTable
 from fitline.data.stored import Stored
 from fitline.data.table import Table, Wanted
+from fitline.data.wrapped import WrappedTable
 from fitline.errors import FitlineError
 
 
@@ -50,22 +52,34 @@ class _Rules(RuledTable):
         self._frame = frame
         self._empty = _open_partition(frame._meta)
         super().__init__(self._empty.names, options, IN_MEMORY)
+        self.index_names = self._empty.index_names
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_frame": None}
 
+    def __copy__(self) -> "_Rules":
+        rules = object.__new__(_Rules)
+        vars(rules).update(vars(self))
+        return rules
+
     def stored(self, name: str) -> Stored:
         return self._empty.stored(name)
 
-    def evidence(self, name: str) -> Iterator[Sequence[Any]]:
+    def first_cells(self, name: str) -> list[object]:
+        return self.head(self.select([name]), SAMPLE_CELLS).stored(name)[:].tolist()
+
+    def later_cells(self, name: str) -> list[object]:
         column = self.select([name])
-        yield self.head(column.dropna(), SAMPLE_CELLS).stored(name)[:].tolist()
-        for partition in column.partitions:
-            yield partition.drop_duplicates().compute().iloc[:, 0].dropna().tolist()
+        return (
+            self.head(column.partitions[3 * column.npartitions // 4], SAMPLE_CELLS).stored(name)[:].tolist()
+        )
+
+    def blocks(self, name: str) -> Iterator[Stored]:
+        return (_open_partition(part.compute()).stored(name) for part in self.select([name]).to_delayed())
 
     def select(self, names: Sequence[str]) -> Any:
         labels = dict(zip(self.names, self._frame.columns, strict=True))
-        return self._frame[[labels[name] for name in names or self.names[:1]]]
+        return self._frame[[labels[name] for name in [*filter(labels.__contains__, names)] or self.names[:1]]]
 
     def head(self, frame: Any, size: int) -> MemoryTable:
         """The first rows of the first partition that has any."""
@@ -87,41 +101,33 @@ class _Rules(RuledTable):
         notes += self.notes(list(wanted))
 
 
-class DaskFrame(PartitionedTable):
+class DaskFrame(PartitionedTable, WrappedTable):
+    inner: _Rules
+
     def __init__(self, frame: Any, options: ReadOptions) -> None:
+        super().__init__(_Rules(frame, options))
         self._frame = frame
-        self._rules = _Rules(frame, options)
-        self.names = self._rules.names
-        self.row_name_columns = self._rules.row_name_columns
-
-    def kind(self, name: str) -> Kind:
-        return self._rules.kind(name)
-
-    def unit(self, name: str) -> str:
-        return self._rules.unit(name)
 
     def declared_levels(self, name: str) -> Sequence[str] | None:
         from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
-        levels = self._rules.declared_levels(name)
+        levels = self.inner.declared_levels(name)
         if levels is None or UNKNOWN_CATEGORIES not in levels:
             return levels
         # Each partition declares its own. A sorted list is only what that partition happened to hold.
-        levels = self._rules.head(self._rules.select([name]), 1).declared_levels(name)
+        levels = self.inner.head(self.inner.select([name]), 1).declared_levels(name)
         return None if levels is None or list(levels) == sorted(levels) else levels
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
-        return next(self._rules.batches(wanted, size), None)
+        return next(self.inner.batches(wanted, size), None)
 
     def notes(self, names: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys([*self._rules.notes(names), *self._worker_notes]))
+        return list(dict.fromkeys([*self.inner.notes(names), *self._worker_notes]))
 
     def partitions(self, wanted: Wanted) -> tuple[Reader, Sequence[Any]]:
-        for name in wanted:
-            self._rules.kind(name)
-            self._rules.converter(name)
+        self.inner.prepare(wanted)
         # Simplifying reads only these columns. Optimising would also merge partitions, differently each pass.
-        return self._rules, self._rules.select(list(wanted)).simplify().to_delayed(optimize_graph=False)
+        return self.inner, self.inner.select(list(wanted)).simplify().to_delayed(optimize_graph=False)
 
     def extended(self, extras: Mapping[str, Any]) -> Table:
         """This table with further vectors: a Series is matched by index, and an array by position."""
@@ -129,16 +135,20 @@ class DaskFrame(PartitionedTable):
         for name, values in extras.items():
             if name in self.names:
                 raise FitlineError(f"The data already has a column named {name!r}. Rename it.")
-            column = (
-                self._by_index(name, values)
-                if has_index(values) or hasattr(values, "divisions")
-                else self._by_position(name, values)
-            )
+            is_series = has_index(values) or hasattr(values, "divisions")
+            column = self._by_index(name, values) if is_series else self._by_position(name, values)
+            if is_series and not (frame.known_divisions and column.known_divisions):
+                # Dask would shuffle by index, which repeats from one partition to the next in a CSV file.
+                if column.npartitions != frame.npartitions:
+                    raise _unmatched(name, "their partitions differ, and have unknown divisions")
+                meta = frame._meta.assign(**{name: column._meta})
+                frame = frame.map_partitions(_paired, column, name, meta=meta, enforce_metadata=False)
+                continue
             try:
                 frame = frame.assign(**{name: column})
             except ValueError as error:
                 raise _unmatched(name, str(error).partition("\n")[0]) from None
-        return DaskFrame(frame, self._rules.options)
+        return DaskFrame(frame, self.inner.options).read_as(self.inner.remembered)
 
     def _by_index(self, name: str, values: Any) -> Any:
         from dask.dataframe import from_pandas
@@ -166,6 +176,12 @@ class DaskFrame(PartitionedTable):
         return values.rechunk((lengths,))
 
 
+def _paired(rows: Any, values: Any, name: str) -> Any:
+    if len(values) != len(rows):
+        raise _unmatched(name, f"a partition has {len(values):,} values for {len(rows):,} rows")
+    return rows.assign(**{name: aligned(name, values, rows.index).array})
+
+
 def _one_column(name: str, values: Any) -> Any:
     if values.ndim == 1:
         return values
@@ -182,6 +198,7 @@ def _unmatched(name: str, reason: str) -> FitlineError:
 class _BlockReader:
     names: tuple[str, ...]
     others: tuple[str, ...]
+    readings: Mapping[str, ColumnReading]
 
     def __call__(self, partition: Any, wanted: Wanted, size: int, notes: list[str]) -> Iterator[Batch]:
         matrix, *vectors = (_plain(block) for block in partition)
@@ -189,7 +206,7 @@ class _BlockReader:
             if len(values) != len(matrix):
                 raise _unmatched(name, f"a chunk has {len(values):,} values for {len(matrix):,} rows")
         table = MatrixTable(matrix, self.names, dict(zip(self.others, vectors, strict=True)))
-        yield from table.batches(wanted, size)
+        yield from table.read_as(self.readings).batches(wanted, size)
 
 
 def _plain(block: Any) -> Any:
@@ -202,16 +219,21 @@ def _plain(block: Any) -> Any:
 
 
 class DaskArray(PartitionedTable):
-    def __init__(self, matrix: Any, others: Mapping[str, Any]) -> None:
+    def __init__(
+        self, matrix: Any, others: Mapping[str, Any], readings: Mapping[str, ColumnReading] = {}
+    ) -> None:
         self._matrix = matrix.rechunk({1: -1}) if matrix.numblocks[1] > 1 else matrix
         self._others = others
-        self._reader = _BlockReader(array_names(matrix.shape[1]), tuple(others))
+        self._reader = _BlockReader(array_names(matrix.shape[1]), tuple(others), readings)
         self.names = (*self._reader.names, *others)
         if not np.isnan(matrix.shape[0]):
             self.set_lengths(self._matrix.chunks[0])
 
     def kind(self, name: str) -> Kind:
         return Kind.NUMBER
+
+    def read_as(self, readings: Mapping[str, ColumnReading]) -> Table:
+        return DaskArray(self._matrix, self._others, readings) if readings else self
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
         from dask import delayed
@@ -240,4 +262,4 @@ class DaskArray(PartitionedTable):
             elif values.numblocks[0] != matrix.numblocks[0]:
                 raise _unmatched(name, "their chunks differ, and have unknown sizes")
             others[name] = values
-        return DaskArray(matrix, others)
+        return DaskArray(matrix, others, self._reader.readings)

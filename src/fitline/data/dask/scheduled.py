@@ -1,20 +1,20 @@
 """Files read by a Dask cluster's workers, which must see them under the same paths."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fitline.data.batch import Array, Batch, Kind
+from fitline.data.batch import Batch
 from fitline.data.dask.partitioned import PartitionedTable, Reader, RetryError
-from fitline.data.files.parts import PartsTable, name_in_part
+from fitline.data.files.parts import PartsTable
+from fitline.data.reading import UnsettledError
+from fitline.data.ruled import RuledTable
 from fitline.data.table import Table, Wanted
+from fitline.data.wrapped import WrappedTable
 from fitline.errors import FitlineError, RowError, install_hint
 
 PIECE_BYTES = 64 << 20
@@ -45,67 +45,50 @@ def connected(address: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class _Piece:
-    file: int
-    index: int
-    count: int
-
-
-@dataclass(frozen=True)
 class _FileReader:
-    open_file: Callable[[int], Table]
-    several: bool
+    whole: Table
+
+    def open(self, file: int) -> Table:
+        return self.whole.part(file, {})[0] if isinstance(self.whole, PartsTable) else self.whole
 
     def __call__(self, partition: Any, wanted: Wanted, size: int, notes: list[str]) -> Iterator[Batch]:
-        piece = _Piece(*partition)
-        whole = self.open_file(piece.file)
-        for path in () if whole.in_memory else whole.paths:
+        (file, index, count), whole = partition, self.whole
+        parts = whole if isinstance(whole, PartsTable) else None
+        table, sources = parts.part(file, wanted) if parts else (whole, {})
+        for path in () if table.in_memory else table.paths:
             if not path.exists():
                 raise FitlineError(f"A worker cannot see {path}. Put the data on a disk that they all share.")
-        sources = {name: name_in_part(whole, name) for name in wanted}
-        if piece.file and (units := whole.units(wanted)):
-            self.open_file(0).require_units(units, whole.source)
-        table = whole.piece(piece.index, piece.count) if piece.count > 1 else whole
+        piece = table.piece(index, count) if count > 1 else table
         try:
-            for batch in table.batches({sources[name]: kind for name, kind in wanted.items()}, size):
-                yield batch.renamed(sources)
+            yield from (
+                parts.batches_of(piece, sources, wanted, size) if parts else piece.batches(wanted, size)
+            )
         except FitlineError as error:
             # Only from the top of a file can a cell that holds line ends, or a line's number, be told.
-            raise error if piece.count == 1 or isinstance(error, RowError) else RetryError(error) from None
-        prefix = f"{Path(whole.source).name}: " if self.several else ""
-        notes += [prefix + note for note in table.notes(list(sources.values()))]
+            raise (
+                error if count == 1 or isinstance(error, RowError | UnsettledError) else RetryError(error)
+            ) from None
+        notes += (
+            [f"{Path(table.source).name}: {note}" for note in piece.notes([])] if parts else piece.notes([])
+        )
+        notes += whole.notes(list(wanted))
 
 
-def _open_part(open_part: Callable[[Path], Table], paths: Sequence[Path], index: int) -> Table:
-    return open_part(paths[index])
-
-
-class ScheduledFiles(PartitionedTable):
+class ScheduledFiles(PartitionedTable, WrappedTable):
     """`local` is the same data as this process would read it, which says what the columns hold."""
+
+    inner: RuledTable
 
     def __init__(self, local: Table) -> None:
         if not local.paths:
             raise FitlineError(
                 f"A cluster's workers cannot read {local.source}. Name files that they can see."
             )
-        self._local = local
-        for shared in ("names", "paths", "source", "captions", "row_name_columns"):
-            setattr(self, shared, getattr(local, shared))
-        if isinstance(local, PartsTable):
-            paths = [path.absolute() for path in local.paths]
-            self._reader = _FileReader(partial(_open_part, local.open_part, paths), True)
-            large = [path.stat().st_size > PIECE_BYTES for path in paths]
-        else:
-            self._reader, large = _FileReader(lambda _: local, False), [True]
-        self._cut(
-            [
-                self._open(file).piece_count(PIECE_BYTES) if is_large else 1
-                for file, is_large in enumerate(large)
-            ]
-        )
-
-    def _open(self, file: int) -> Table:
-        return self._reader.open_file(file)
+        super().__init__(local)
+        several = isinstance(local, PartsTable)
+        large = [path.stat().st_size > PIECE_BYTES for path in local.paths] if several else [True]
+        opened = _FileReader(local).open
+        self._cut([opened(file).piece_count(PIECE_BYTES) if cut else 1 for file, cut in enumerate(large)])
 
     def _cut(self, counts: Sequence[int]) -> None:
         self._pieces = [(file, index, count) for file, count in enumerate(counts) for index in range(count)]
@@ -115,35 +98,19 @@ class ScheduledFiles(PartitionedTable):
         self._cut([1] * (self._pieces[-1][0] + 1))
 
     def partitions(self, wanted: Wanted) -> tuple[Reader, Sequence[Any]]:
-        for name in wanted:
-            self._local.kind(name)
-        return self._reader, self._pieces
-
-    def kind(self, name: str) -> Kind:
-        return self._local.kind(name)
-
-    def unit(self, name: str) -> str:
-        return self._local.unit(name)
-
-    def declared_levels(self, name: str) -> Sequence[str] | None:
-        return self._local.declared_levels(name)
+        self.inner.prepare(wanted)
+        return _FileReader(self.inner), self._pieces
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
-        return self._local.scattered_rows(wanted, size)
-
-    def check_unchanged(self) -> None:
-        self._local.check_unchanged()
+        return self.inner.scattered_rows(wanted, size)
 
     def notes(self, names: Sequence[str]) -> list[str]:
-        own = self._local.notes(names)
+        own = self.inner.notes(names)
         return [*own, *[note for note in self._worker_notes if note not in own][:12]]
-
-    def row_labels(self, positions: Array) -> Array:
-        return self._local.row_labels(np.asarray(positions))
 
     def describe_row(self, position: int) -> str:
         if self._starts is None:
-            return self._local.describe_row(position)
+            return self.inner.describe_row(position)
         place = bisect_right(self._starts, position) - 1
         file, index, _ = self._pieces[place]
-        return self._open(file).describe_row(position - self._starts[place - index])
+        return _FileReader(self.inner).open(file).describe_row(position - self._starts[place - index])

@@ -1,7 +1,9 @@
 """Stata and SPSS files."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from fitline.data.origin import Origin
 from fitline.data.table import Table
 from fitline.errors import FitlineError, install_hint
 
+_DURATION = re.compile(r"[DM]?TIME")
 _NUMBER_TYPES = {"float": np.float32, **dict.fromkeys(("double", "int8", "int16", "int32"), np.float64)}
 
 
@@ -28,12 +31,23 @@ def open_statistical(path: Path, stata: bool, options: ReadOptions, origin: Orig
             origin.source, max(path.stat().st_size, 8 * (about.number_rows or 0) * len(about.column_names))
         )
         cells, about = read(str(path), output_format="dict", encoding=options.encoding)
+        # As times of day, SPSS's durations would start again after 24 hours.
+        spans = [name for name, form in about.original_variable_types.items() if _DURATION.match(form or "")]
+        raw: Any = {
+            "output_format": "dict",
+            "encoding": options.encoding,
+            "disable_datetime_conversion": True,
+        }
+        seconds = read(str(path), usecols=spans, **raw)[0] if spans else {}
     columns = {}
     for name, values in cells.items():
         is_number = isinstance(next((value for value in values if value is not None), 0), int | float)
         columns[name] = np.array(
             values, _NUMBER_TYPES.get(about.readstat_variable_types[name]) if is_number else object
         )
+    columns |= {
+        name: (np.array(values, float) * 1e6).round().astype("m8[us]") for name, values in seconds.items()
+    }
     remarks = {
         name: f"{name} has value labels but was read as numbers; write C({name}) for categories."
         for name in about.variable_value_labels

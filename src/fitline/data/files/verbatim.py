@@ -1,132 +1,123 @@
-"""Every column of a file as polars frames, for writing out again beside new columns.
-
-Text stays as it was written, so that a code such as 007 survives and a stray cell stops nothing.
-"""
+"""Every column of a file as polars frames, for writing out again beside new columns."""
 
 from collections.abc import Iterator
-from datetime import datetime, time
+from datetime import time
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fitline.data.batch import Kind
-from fitline.data.cleaning.numerals import number_label
-from fitline.data.cleaning.spelling import plain_cell
-from fitline.data.files.parts import PartsTable
-from fitline.data.memory import MemoryTable
+from fitline.data.cleaning.levels import label_of
+from fitline.data.files.jsonlines import JsonLinesTable
+from fitline.data.files.parts import PartsTable, name_in
+from fitline.data.frames.lazy import LazyTable
 from fitline.data.ruled import RuledTable
 from fitline.data.stored import PolarsColumn, Stored
-from fitline.data.streamed import LazyTable, StreamedTable
-from fitline.data.table import Table
+from fitline.data.streamed import StreamedTable
+from fitline.data.table import Table, Wanted
 from fitline.data.threads import map_in_order
-from fitline.errors import FitlineError
 from fitline.forks import check_polars
 
-_CODE = r"^\s*(0\d+|[+-]?\d{16,})\s*$"
-"""Digits that would change if they were taken for a number."""
+_DECLARED = "declared"
+"""The name of a Series whose source gives its type, so that its text is surely text."""
+_SMALL_OR_LARGE = r"^-?[1-9](\.[0-9]*[1-9])?e(-|\+)[0-9]{2}$"
 
 
 def verbatim_frames(table: Table, typed: bool) -> Iterator[pl.DataFrame]:
-    """The rows in order. If `typed`, all frames have one schema, in which numbers and dates are not text.
+    """The rows in order, with text as it was written, so that a code such as 007 or 1.10 survives.
 
-    Otherwise only numbers with a decimal comma are converted, so that one file does not have two marks.
+    If `typed`, all frames have one schema. The columns that a pass has computed with are then the numbers
+    or dates that it used, and others are so only if every cell would be written the same again. Otherwise
+    the one change is that decimal commas become points in the columns computed with.
     """
     check_polars()
-    names = table.names
-    types = _types(table, typed)
-    for part, columns in _pieces(table):
-        series = {}
-        for name, column in zip(names, columns, strict=True):
-            wanted = types.get(name)
-            values = _series(column) if wanted in (None, pl.String) else _read(part, name, column)
-            series[name] = values if wanted is None else values.cast(wanted)
-        yield pl.DataFrame(series)
+    assert isinstance(table, RuledTable)
+    used = {
+        name: kind
+        for name, kind in table.computed_with.items()
+        if typed or (kind is Kind.NUMBER and table.converter(name).spelling.decimal == ",")
+    }
+    types = _types(table, used) if typed and not isinstance(table, LazyTable) else {}
+    for columns in _pieces(table, used):
+        for name, dtype in types.items():
+            column = columns[name]
+            columns[name] = (column if dtype == pl.String else _restored(column)).cast(dtype)
+        yield pl.DataFrame(columns)
 
 
-def _pieces(table: Table) -> Iterator[tuple[RuledTable, list[Stored]]]:
+def _pieces(table: RuledTable, used: Wanted) -> Iterator[dict[str, pl.Series]]:
     if isinstance(table, PartsTable):
-        for part in map(table.open_part, table.paths):
-            places = [_place(part, name) for name in table.names]
-            for owner, columns in _pieces(part):
-                absent = PolarsColumn(pl.Series([None] * len(columns[0])))
-                yield owner, [absent if place is None else columns[place] for place in places]
-    elif isinstance(table, MemoryTable):
-        yield table, [table.stored(name) for name in table.names]
-    else:
-        assert isinstance(table, StreamedTable)
-        for piece in map_in_order(lambda load: load(), table.loads(dict.fromkeys(table.names, Kind.TEXT))):
-            if piece.frame.height:
-                yield table, [PolarsColumn(series) for series in piece.frame.get_columns()]
+        for index in range(len(table.paths)):
+            part, sources = table.part(index, used)
+            names = {name: name_in(part, name) for name in table.names}
+            for columns in _pieces(part, {sources[name]: kind for name, kind in used.items()}):
+                absent = pl.Series([None] * len(next(iter(columns.values()))))
+                yield {name: absent if own is None else columns[own] for name, own in names.items()}
+        return
+    runs: Any = [map(table.stored, table.names)]
+    if isinstance(table, StreamedTable):
+        pieces = map_in_order(lambda load: load(), table.loads(dict.fromkeys(table.names, Kind.TEXT)))
+        runs = (map(PolarsColumn, piece.frame.get_columns()) for piece in pieces if piece.frame.height)
+    for run in runs:
+        named = zip(table.names, run, strict=True)
+        yield {name: _series(table, name, column, used.get(name)) for name, column in named}
 
 
-def _place(part: Table, name: str) -> int | None:
-    try:
-        return part.names.index(part.resolve(name))
-    except FitlineError:
-        return None
+def _series(table: RuledTable, name: str, column: Stored, kind: Kind | None) -> pl.Series:
+    if isinstance(column, PolarsColumn) and table.origin.typed and column.series.dtype != pl.Object:
+        return column.series.alias(_DECLARED * (not isinstance(table, JsonLinesTable)))
+    if kind and not column.kind:
+        values = pl.Series("", np.asarray(table.convert(name, column, kind)), nan_to_null=True)
+        if kind is Kind.DATE:
+            return values.cast(pl.Date) if (values.dt.time() == time()).all() else values
+        return (
+            values.cast(pl.Int64) if ((values == values.floor()) & (values.abs() < 2**53)).all() else values
+        )
+    if column.text is not None:
+        return column.text.alias("")
+    cells = column[:]
+    if cells.dtype != object:
+        return pl.Series(cells, nan_to_null=True)
+    return pl.Series(
+        [cell or None if isinstance(cell, str) else label_of(cell) for cell in cells], dtype=pl.String
+    )
 
 
-def _series(column: Stored) -> pl.Series:
-    if isinstance(column, PolarsColumn):
-        return column.series
-    values = column[:]
-    if values.dtype != object:
-        return pl.Series(values, nan_to_null=True)
-    return pl.Series([_text(cell) for cell in values.tolist()], dtype=pl.String)
+def _restored(cells: pl.Series) -> pl.Series:
+    """Text as the numbers or dates that would be written just so, if all of it is, and otherwise as it is."""
+    if cells.dtype != pl.String or cells.name == _DECLARED:
+        return cells
+    if not cells.count():
+        return cells.cast(pl.Null)
+    if not cells.str.contains(r"^-?[0-9]{16,}$|^-0$").any():
+        for dtype in (pl.Int64, pl.Float64):
+            values = cells.cast(dtype, strict=False)
+            if values.count() == cells.count() and values.is_finite().all():
+                again = values.cast(pl.String).str.strip_suffix(".0")
+                if ((again == cells.str.strip_suffix(".0")) | cells.str.contains(_SMALL_OR_LARGE)).all():
+                    return values
+    if not cells.str.contains(
+        r"^[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{6})?)?$"
+    ).all():
+        return cells
+    is_day = cells.str.len_bytes() == 10
+    values = (
+        (cells + " 00:00:00")
+        .zip_with(is_day, cells)
+        .str.to_datetime("%F %T%.f", time_unit="us", strict=False)
+    )
+    return cells if values.count() < cells.count() else values.cast(pl.Date) if is_day.all() else values
 
 
-def _text(cell: Any) -> str | None:
-    if not isinstance(cell, str):
-        cell = plain_cell(cell)
-    if isinstance(cell, datetime):
-        return str(cell.date() if cell.time() == time() else cell)
-    if isinstance(cell, float):
-        return number_label(cell)
-    return None if cell in (None, "") else str(cell)
-
-
-def _read(part: RuledTable, name: str, column: Stored) -> pl.Series:
-    """The column as numbers or dates if it is text that holds nothing else, and otherwise as it is."""
-    written = _series(column)
-    if (part.origin.typed and isinstance(column, PolarsColumn)) or written.dtype != pl.String:
-        return written
-    if written.alias("").str.contains(_CODE).any():
-        return written
-    try:
-        name = part.resolve(name)
-        if (kind := part.kind(name)) is Kind.TEXT:
-            return written
-        values = pl.Series(np.asarray(part.convert(name, column, kind)), nan_to_null=True)
-    except FitlineError:
-        return written
-    if kind is Kind.DATE:
-        return values.cast(pl.Date) if (values.dt.time() == time()).all() else values
-    whole = ((values == values.floor()) & (values.abs() < 2**53)).all()
-    return values.cast(pl.Int64) if whole else values
-
-
-def _types(table: Table, typed: bool) -> dict[str, Any]:
-    """The type that holds all of each column that is to be converted. Text takes a pass to find out."""
-    if isinstance(table, LazyTable):
-        return {}
-    found: dict[str, set[Any]] = {}
-    for part, columns in _pieces(table):
-        names = {name for name in table.names if typed or _has_decimal_comma(part, name)}
-        if not names:
-            return {}
-        for name, column in zip(table.names, columns, strict=True):
-            if name in names and pl.String not in found.setdefault(name, set()):
-                found[name].add(_read(part, name, column).dtype)
+def _types(table: RuledTable, used: Wanted) -> dict[str, Any]:
+    """The type that holds all of each column. It takes a pass to find out."""
+    found: dict[str, set[Any]] = {name: set() for name in table.names}
+    for columns in _pieces(table, used):
+        for name, column in columns.items():
+            if pl.String not in found[name]:
+                found[name].add(_restored(column).dtype)
     return {name: _common_type(types - {pl.Null}) for name, types in found.items()}
-
-
-def _has_decimal_comma(part: RuledTable, name: str) -> bool:
-    try:
-        name = part.resolve(name)
-        return part.kind(name) is Kind.NUMBER and part.converter(name).spelling.decimal == ","
-    except FitlineError:
-        return False
 
 
 def _common_type(types: set[Any]) -> Any:

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from fitline.data.batch import Array, Column
-from fitline.data.frames import as_array, check_length, has_index, library, open_frame, vector
+from fitline.data.frames import (
+    as_array,
+    check_length,
+    has_index,
+    is_arrow_stream,
+    library,
+    open_frame,
+    vector,
+)
 from fitline.data.matrix import MatrixTable, array_names
 from fitline.data.memory import MemoryTable
 from fitline.data.options import DEFAULTS
@@ -31,13 +39,17 @@ def open_arrays(X: Any, y: Any = None, extras: Mapping[str, Any] = {}) -> Arrays
         return _numeric_arrays(X, y, extras)
     table: Table | None
     if library(X) == "polars" and hasattr(X, "collect"):
-        from fitline.data.streamed import LazyTable
+        from fitline.data.frames.lazy import LazyTable
 
         table = LazyTable(X, DEFAULTS, IN_MEMORY)
     elif "dask" in map(library, (X, y, *extras.values())):
         from fitline.data.dask.cluster import open_dask
 
         table = open_dask(X)
+    elif is_arrow_stream(X) or hasattr(X, "read_next_batch"):
+        from fitline.data.frames.iterators import open_stream
+
+        table = open_stream(X, DEFAULTS)
     else:
         table = X if isinstance(X, Table) else open_frame(X)
     if table is None:
@@ -60,7 +72,7 @@ def with_columns(table: Table, extras: Mapping[str, Any]) -> Table:
     if not isinstance(table, MemoryTable):
         if hasattr(table, "extended"):
             return table.extended(extras)
-        from fitline.data.joined import JoinedTable
+        from fitline.data.frames.joined import JoinedTable
 
         return JoinedTable(table, extras)
     index = table.pandas_index

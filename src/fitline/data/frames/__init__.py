@@ -8,10 +8,11 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.data.files.limits import check_cells
+from fitline.data.frames.declared import PandasTypes, arrow_series, as_declared
 from fitline.data.memory import MemoryTable
 from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.origin import IN_MEMORY, Origin
-from fitline.data.stored import NumpyColumn, PandasColumn, PolarsColumn, Stored
+from fitline.data.stored import NumpyColumn, PolarsColumn, Stored, pandas_values
 from fitline.errors import FitlineError
 
 
@@ -24,6 +25,11 @@ def library(data: object) -> str:
     return ""
 
 
+def is_arrow_stream(data: object) -> bool:
+    """Whether it is a table of some other library, such as DuckDB, that offers its rows as Arrow's."""
+    return hasattr(type(data), "__arrow_c_stream__") and not library(data)
+
+
 def open_frame(data: Any, options: ReadOptions = DEFAULTS, origin: Origin = IN_MEMORY) -> MemoryTable | None:
     """The table that `data` is, or None if it has no named columns."""
     package = library(data)
@@ -33,10 +39,14 @@ def open_frame(data: Any, options: ReadOptions = DEFAULTS, origin: Origin = IN_M
         names = [str(name) for name in data.columns.tolist()]
         table = MemoryTable(names, partial(_pandas_column, data.copy(deep=False)), len(data), options, origin)
         table.pandas_index = data.index
+        table.index_names = [name for name in data.index.names if isinstance(name, str) and name not in names]
     elif package == "polars" and hasattr(data, "height"):
         table = MemoryTable(data.columns, partial(_polars_column, data.clone()), data.height, options, origin)
     elif package == "pyarrow" and hasattr(data, "column_names"):
-        table = MemoryTable(data.column_names, partial(_arrow_column, data), data.num_rows, options, origin)
+        pandas = PandasTypes.of((data.schema.metadata or {}).get(b"pandas", b"").decode())
+        fetch = partial(_arrow_column, data, pandas)
+        table = MemoryTable(data.column_names, fetch, data.num_rows, options, origin)
+        table.row_name_columns = [*table.row_name_columns, *pandas.index]
     elif package == "numpy" and data.dtype.names:
         table = from_columns({name: data[name] for name in data.dtype.names}, options, origin)
     elif isinstance(data, Mapping):
@@ -57,33 +67,17 @@ def _field_column(records: Sequence[Mapping[Any, Any]], keys: list[Any], place: 
 
 
 def _pandas_column(frame: Any, place: int) -> Stored:
-    # Making a Series of each column would cost more than a small fit does.
-    return _pandas_values(frame._get_column_array(place))
-
-
-def _pandas_values(values: Any) -> Stored:
-    if type(values).__name__ in ("NumpyExtensionArray", "SparseArray"):
-        values = np.asarray(values)
-    plain = isinstance(values, np.ndarray) and values.dtype != object
-    return NumpyColumn(values) if plain else PandasColumn(values)
+    # The public way makes a Series of each column, which adds a tenth to a small fit.
+    private = getattr(frame, "_get_column_array", None)
+    return pandas_values(private(place) if private else frame.iloc[:, place].array)
 
 
 def _polars_column(frame: Any, place: int) -> Stored:
-    return PolarsColumn(frame.to_series(place))
+    return PolarsColumn(as_declared(frame.to_series(place)))
 
 
-def _arrow_column(table: Any, place: int) -> Stored:
-    return _arrow_values(table.column(place))
-
-
-def _arrow_values(values: Any) -> Stored:
-    import polars as pl
-
-    column = PolarsColumn(pl.from_arrow(values, rechunk=False))
-    if getattr(values.type, "ordered", False):
-        chunks = getattr(values, "chunks", [values])
-        column.levels = [level for chunk in chunks for level in chunk.dictionary.to_pylist()]
-    return column
+def _arrow_column(table: Any, pandas: PandasTypes, place: int) -> Stored:
+    return PolarsColumn(arrow_series(table.column(place), table.column_names[place] in pandas.categorical))
 
 
 def from_columns(columns: Mapping[Any, Any], options: ReadOptions, origin: Origin = IN_MEMORY) -> MemoryTable:
@@ -144,6 +138,10 @@ def vector(name: str, values: Any, index: Any = None) -> Stored:
     package = library(values)
     if isinstance(values, Mapping):
         values = list(values.values())
+    if is_arrow_stream(values):
+        import polars as pl
+
+        values, package = pl.DataFrame(values), "polars"
     if package not in ("pandas", "polars", "pyarrow"):
         values = as_array(name, values)
     shape = getattr(values, "shape", (0,))
@@ -151,17 +149,17 @@ def vector(name: str, values: Any, index: Any = None) -> Stored:
         raise FitlineError(f"{name} must be one column of values, but its shape is {shape}. Pass one column.")
     is_frame = len(shape) == 2
     if package == "pandas":
-        values = _aligned(name, values.iloc[:, 0] if is_frame else values, index)
+        values = aligned(name, values.iloc[:, 0] if is_frame else values, index)
         plain = isinstance(values.dtype, np.dtype)
-        return _pandas_values(values.to_numpy() if plain else getattr(values, "array", values))
+        return pandas_values(values.to_numpy() if plain else getattr(values, "array", values))
     if package == "polars":
-        return PolarsColumn(values.to_series() if is_frame else values.clone())
+        return PolarsColumn(as_declared(values.to_series() if is_frame else values.clone()))
     if package == "pyarrow":
-        return _arrow_values(values.column(0) if is_frame else values)
+        return PolarsColumn(arrow_series(values.column(0) if is_frame else values))
     return NumpyColumn(values[:, 0] if is_frame else values)
 
 
-def _aligned(name: str, series: Any, index: Any) -> Any:
+def aligned(name: str, series: Any, index: Any) -> Any:
     if index is None or not has_index(series) or len(series) != len(index) or series.index.equals(index):
         return series
     if index.is_unique and series.index.is_unique and (places := series.index.get_indexer(index)).min() >= 0:

@@ -2,15 +2,16 @@
 
 import os
 import pickle
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.util import find_spec
 from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.data.batch import Batch, Kind
-from fitline.data.frames import library, open_frame
-from fitline.data.gather import joined
+from fitline.data.batch import Batch, joined
+from fitline.data.files.text import reading_errors
+from fitline.data.frames import is_arrow_stream, library, open_frame
 from fitline.data.matrix import array_names
 from fitline.data.memory import MemoryTable
 from fitline.data.options import ReadOptions
@@ -31,7 +32,8 @@ def is_stream(data: Any) -> bool:
         return bool(data) and all(_is_frame(item) for item in data)
     if library(data) == "pyarrow":
         return hasattr(data, "read_next_batch") or hasattr(data, "to_batches")
-    return isinstance(data, Iterable) and library(data) != "numpy" and not isinstance(data, bytes | set)
+    iterable = isinstance(data, Iterable) and library(data) != "numpy" and not isinstance(data, bytes | set)
+    return iterable or is_arrow_stream(data)
 
 
 def _is_frame(item: Any) -> bool:
@@ -44,6 +46,8 @@ def _is_record(item: Any) -> bool:
 
 def open_stream(data: Any, options: ReadOptions) -> Table:
     """The table of an iterator of frames, dicts of columns, 2-D arrays, records or paths."""
+    if is_arrow_stream(data):
+        data = _arrow_batches(data)
     items = iter(data.to_batches() if hasattr(data, "to_batches") else data)
     first = list(islice(items, 1))
     if not first:
@@ -56,7 +60,21 @@ def open_stream(data: Any, options: ReadOptions) -> Table:
     if _is_record(first[0]):
         records = items
         items = iter(lambda: list(islice(records, _RECORDS_A_BATCH)), [])
-    return StreamTable(items, options)
+    return IteratorTable(items, options)
+
+
+def _arrow_batches(data: Any) -> Iterator[Any]:
+    """pyarrow, where it is installed, keeps the order of a factor's levels, which polars drops."""
+    with reading_errors(f"the {type(data).__name__}"):
+        if find_spec("pyarrow"):
+            import pyarrow as pa
+
+            with pa.RecordBatchReader.from_stream(data) as reader:
+                yield from reader
+        else:
+            import polars as pl
+
+            yield pl.DataFrame(data)
 
 
 def _open_batch(item: Any, number: int, options: ReadOptions) -> MemoryTable:
@@ -79,15 +97,16 @@ class _Part(NamedTuple):
     """Each column in the spool or in memory, or else what is wrong with it."""
 
 
-class StreamTable(RuledTable):
+class IteratorTable(RuledTable):
     def __init__(self, items: Iterator[Any], options: ReadOptions) -> None:
         self._items = items
         self._spool = Spool()
-        self._parts: list[_Part] = []
-        self._pulled = 0
+        self._parts: list[_Part | None] = []
+        """None stands for one that there was no room for."""
         self._stored: dict[str, Stored] = {}
         first = _open_batch(next(items), 1, options)
         super().__init__(first.names, options, IN_MEMORY)
+        self.row_name_columns = first.row_name_columns
         self._keep(first)
 
     def stored(self, name: str) -> Stored:
@@ -96,19 +115,20 @@ class StreamTable(RuledTable):
             for part in self._all_parts():
                 column = self._column(part, name)
                 self._stored.setdefault(name, column)
-                if column.fault or _has_values(column):
+                if column.fault or column.has_values():
                     self._stored[name] = column
                     break
         return self._stored[name]
 
-    def evidence(self, name: str) -> Iterator[Sequence[Any]]:
-        yield self.stored(name)[:SAMPLE_CELLS].tolist()
-        for part in self._all_parts():
-            yield self._column(part, name).distinct.cells
+    def blocks(self, name: str) -> Iterator[Stored]:
+        return (self._column(part, name) for part in self._all_parts())
+
+    def first_cells(self, name: str) -> list[object]:
+        cells = (cell for column in self.blocks(name) for cell in column[:SAMPLE_CELLS].tolist())
+        return list(islice(cells, SAMPLE_CELLS))
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
-        for name in wanted:
-            self.kind(name)
+        self.prepare(wanted)
         waiting: list[Batch] = []
         start = 0
         for part in self._all_parts():
@@ -132,24 +152,22 @@ class StreamTable(RuledTable):
     def _all_parts(self) -> Iterator[_Part]:
         for index in count():
             if index < len(self._parts):
-                yield self._parts[index]
-            elif index < self._pulled:
-                raise NoRoomError
+                if (part := self._parts[index]) is None:
+                    raise NoRoomError
+                yield part
             elif items := list(islice(self._items, 1)):
                 yield self._keep(_open_batch(items[0], index + 1, self.options))
             else:
                 return
 
     def _keep(self, batch: MemoryTable) -> _Part:
-        self._pulled += 1
         columns = {name: _packed_column(batch, name) for name in self.names}
-        part = _Part(self._pulled, batch.rows, columns)
-        if self._pulled == 1:
-            self._parts.append(part)  # Every look at the columns starts here, so it stays in memory.
-        elif self.rereadable:
+        part = _Part(len(self._parts) + 1, batch.rows, columns)
+        self._parts.append(None if self._parts else part)  # Every look at the columns starts at the first.
+        if part.number > 1 and self.rereadable:
             try:
                 tickets = {n: c if isinstance(c, str) else self._spool.put(c) for n, c in columns.items()}
-                self._parts.append(part._replace(columns=tickets))
+                self._parts[-1] = part._replace(columns=tickets)
             except NoRoomError:  # A fit that needs one pass should not fail for the sake of a second.
                 self.rereadable = False
         return part
@@ -168,13 +186,6 @@ def _packed_column(batch: MemoryTable, name: str) -> bytes | str:
         return str(error)
     except Exception:  # Pickling an arbitrary object can raise anything.
         return f"Column {name!r} holds objects that cannot be copied. Convert it to numbers or text."
-
-
-def _has_values(column: Stored) -> bool:
-    if column.kind in (Kind.NUMBER, Kind.DATE):
-        return not np.isnan(column[:]).all()
-    codes, cells = column.distinct
-    return bool((codes >= 0).any()) and any(cell is not None for cell in cells)
 
 
 def _cuts(batch: Batch, size: int) -> Iterator[Batch]:
