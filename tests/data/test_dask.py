@@ -189,4 +189,6 @@ def test_a_scheduler_s_workers_read_all_files_alike(cluster, save):
     paths = [save("x;y\n" + "5.100;1\n10;2\n" * 300, "a.csv"), save("x;y\n1.200;4\n2,5;3\n", "b.csv")]
     result = run("fit", paths[0].parent, "y ~ x", "--json", "--scheduler", cluster.scheduler_address)
     expected = fitline.ols([5100, 10] * 300 + [1200, 2.5], [1, 2] * 300 + [4, 3])
-    np.testing.assert_allclose([term["estimate"] for term in json.loads(result.stdout)["terms"]], expected.coef)
+    np.testing.assert_allclose(
+        [term["estimate"] for term in json.loads(result.stdout)["terms"]], expected.coef
+    )

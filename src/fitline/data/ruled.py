@@ -204,7 +204,11 @@ class RuledTable(Table):
         """Decide from the whole column, or from as much as it takes to make one of the `open_choices`."""
         tally = Tally(self._options_for(name))
         for column in self.blocks(name):
-            if len(column) > _BULK_CELLS and column.text is not None:
+            if (
+                len(column) > _BULK_CELLS
+                and column.text is not None
+                and column.text.approx_n_unique() > _BULK_CELLS
+            ):
                 from fitline.data.cleaning.bulk import tally_in_bulk
 
                 tally_in_bulk(tally, column.text)

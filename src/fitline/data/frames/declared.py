@@ -94,7 +94,7 @@ def _period_starts(ordinals: Any, frequency: str) -> Any:
     if unit == "Q":
         counts, unit = 3 * counts + _MONTHS.index(end) - 11, "M"
     elif unit == "W":
-        counts, unit = 7 * counts + _WEEKDAYS.index(end) - 16, "D"
+        counts, unit = 7 * counts + _WEEKDAYS.index(end) - 9, "D"
     elif unit == "B":
         counts, unit = np.busday_offset(np.datetime64("1970-01-01"), counts).astype(np.int64), "D"
     starts = counts.astype(f"M8[{_NUMPY_UNITS.get(unit, unit)}]").astype("M8[us]")

@@ -47,7 +47,10 @@ def _is_record(item: Any) -> bool:
 def open_stream(data: Any, options: ReadOptions) -> Table:
     """The table of an iterator of frames, dicts of columns, 2-D arrays, records or paths."""
     if is_arrow_stream(data):
-        data = _arrow_batches(data)
+        table = IteratorTable(_arrow_batches(data), options)
+        # A database runs no other query until its result is read, so that is done at once.
+        all(table.rereadable for _ in table._all_parts())
+        return table
     items = iter(data.to_batches() if hasattr(data, "to_batches") else data)
     first = list(islice(items, 1))
     if not first:
@@ -70,6 +73,7 @@ def _arrow_batches(data: Any) -> Iterator[Any]:
             import pyarrow as pa
 
             with pa.RecordBatchReader.from_stream(data) as reader:
+                yield reader.schema.empty_table()
                 yield from reader
         else:
             import polars as pl
