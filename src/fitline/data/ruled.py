@@ -334,7 +334,8 @@ class RuledTable(Table):
             self.remembered = {**self.remembered, own: replace(whole._reading(name, kind), unit="")}
             mine = self.converter(own).spelling
             if unit and not mine.currency + mine.unit:
-                spelling = replace(spelling, unit="", fractions_only=unit == "%")
+                zeros = own in self._tallies and not self._tallies[own].units
+                spelling = spelling if zeros else replace(spelling, unit="", fractions_only=unit == "%")
             elif unit:
                 self._check_unit(name, mine.currency + mine.unit, unit, "the other files")
             if self._separator != whole._separator:  # Saved in another country, perhaps.

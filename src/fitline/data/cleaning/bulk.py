@@ -64,7 +64,7 @@ def _numbers(converter: Converter, cells: pl.Series) -> pl.Series:
     decimal, currency, unit = spelling.decimal, spelling.currency, spelling.unit
     cells = cells.str.strip_chars(" ")
     if unit == CLOCK:
-        return _clocks(cells).cast(pl.Float64) / 86_400e6
+        return pl.Series(_clocks(cells).cast(pl.Float64).to_numpy() / 86_400e6, nan_to_null=True)
     if converter.options.footnotes:
         cells = cells.str.strip_chars_end(converter.options.footnotes + " ")
     power: Any = "e-2" if unit == "%" else None

@@ -100,9 +100,8 @@ def from_columns(columns: Mapping[Any, Any], options: ReadOptions, origin: Origi
 
 
 def _is_single(values: Any) -> bool:
-    return (
-        isinstance(values, str | bytes) or not hasattr(values, "__iter__") or getattr(values, "ndim", 1) == 0
-    )
+    several = hasattr(values, "__iter__") or is_arrow_stream(values)
+    return isinstance(values, str | bytes) or not several or getattr(values, "ndim", 1) == 0
 
 
 def has_index(values: Any) -> bool:
