@@ -34,7 +34,7 @@ class ValueType(ABC):
     def read(self, data: Any, path: str, sizes: Sizes) -> Any: ...
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Scalar(ValueType):
     kind: type
     choices: tuple[Any, ...] | range | None = None
@@ -53,7 +53,7 @@ class Scalar(ValueType):
 TEXT, REAL, TRUTH, COUNT = Scalar(str), Scalar(float), Scalar(bool), Scalar(int, range(2**63))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Converted(ValueType):
     """A value that is stored as a simpler one."""
 
@@ -68,7 +68,7 @@ class Converted(ValueType):
         return self.build(self.stored.read(data, path, sizes))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Nullable(ValueType):
     item: ValueType
 
@@ -79,7 +79,7 @@ class Nullable(ValueType):
         return None if data is None else self.item.read(data, path, sizes)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ListOf(ValueType):
     item: ValueType
 
@@ -91,7 +91,7 @@ class ListOf(ValueType):
         return tuple(self.item.read(item, f"{path}.{place}", sizes) for place, item in enumerate(data))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class MapOf(ValueType):
     """With no type for its items, they are plain JSON that their reader checks."""
 

@@ -12,7 +12,8 @@ from fitline.covariance.meat import MAX_JOINT, Meat, Whitened
 from fitline.data.batch import Array
 from fitline.data.names import fold
 from fitline.errors import FitlineError
-from fitline.estimation.rows import FittedRows, Rows
+from fitline.estimation.observations import Rows
+from fitline.estimation.rows import FittedRows
 from fitline.formula.design import as_coded
 from fitline.numerics.totals import Grouped, Totals, grouped, numbered
 from fitline.resampling.scheme import FoldScheme
@@ -52,7 +53,7 @@ class Clustered(CovarianceType):
         ways = [[0]] if len(names) == 1 else [[0], [1], [0, 1]]
 
         def work(rows: Rows, design: Whitened) -> tuple[list[Sequence[str]], list[list[Grouped]]]:
-            scored = design.scaled(rows.residuals * rows.weights)
+            scored = design.scaled(rows.scores)
             columns = [as_coded(rows.batch, name) for name in names]
             codes = np.array([rows.block.pick(column.codes) for column in columns], np.intp)
             parts = [[grouped(codes[way], scored.within)] for way in ways]

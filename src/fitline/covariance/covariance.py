@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.covariance.classical import CLASSICAL
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
-from fitline.covariance.meat import MAX_JOINT, Whitener
+from fitline.covariance.meat import MAX_JOINT, Whitener, whitened_contrasts
 from fitline.data.batch import Array
 from fitline.data.table import Table
 from fitline.errors import FitlineError
@@ -43,10 +43,28 @@ class Covariance:
 
     @property
     def df(self) -> int:
-        """The degrees of freedom of t, and of F's denominator."""
+        """The usual degrees of freedom of t, and of F's denominator."""
         if self.sandwich and self.sandwich.clusters:
             return min(self.sandwich.clusters) - 1
         return self.goodness.df_residual
+
+    @property
+    def coefficient_df(self) -> Array | int:
+        """Those of each coefficient's t: one number if they are all alike."""
+        return self.df
+
+    def df_of_directions(self, directions: Array) -> Array | int:
+        """Likewise for combinations in whitened coordinates (m x rank), each on its own."""
+        return self.df
+
+    def df_of_predictions(self, block: Block) -> Array | int:
+        """Likewise for the fitted mean at each row."""
+        return self.df
+
+    def of_contrasts(self, contrasts: Array) -> tuple[Array, Array | int]:
+        """The standard error and the degrees of freedom of each row of `contrasts` (m x kept terms)."""
+        directions = whitened_contrasts(self.solution, contrasts)
+        return np.sqrt(self.of_directions(directions).diagonal()), self.df_of_directions(directions)
 
     @property
     def description(self) -> str:

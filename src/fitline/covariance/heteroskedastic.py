@@ -9,7 +9,7 @@ import numpy as np
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
 from fitline.covariance.meat import FULL_LEVERAGE, Meat, Whitened
 from fitline.data.batch import Array
-from fitline.estimation.rows import Rows
+from fitline.estimation.observations import Rows
 
 
 class Heteroskedastic(CovarianceType):
@@ -31,7 +31,7 @@ class Heteroskedastic(CovarianceType):
         def work(rows: Rows, design: Whitened) -> tuple[Meat, Meat, int]:
             leverages = design.unit_leverages * (1.0 if frequency else rows.weights)
             at_one = np.flatnonzero(leverages >= FULL_LEVERAGE)
-            residuals = rows.residuals * (np.sqrt(rows.weights) if frequency else rows.weights)
+            residuals = rows.scores / (np.sqrt(rows.weights) if frequency else 1.0)
             residuals[at_one], leverages[at_one] = 0.0, 0.0
             undefined = design.take(at_one).scaled(np.sqrt(rows.weights[at_one])).gram()
             return design.scaled(self.inflated(residuals, leverages)).gram(), undefined, len(at_one)

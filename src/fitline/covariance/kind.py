@@ -13,7 +13,8 @@ import numpy as np
 from fitline.covariance.meat import Meat, Whitened, Whitener
 from fitline.data.batch import Array, Kind
 from fitline.errors import FitlineError
-from fitline.estimation.rows import FittedRows, Rows
+from fitline.estimation.observations import Rows
+from fitline.estimation.rows import FittedRows
 from fitline.resampling.scheme import FoldScheme
 
 Result = TypeVar("Result")

@@ -10,7 +10,7 @@ from fitline.covariance.meat import MAX_JOINT, Meat, Whitened
 from fitline.data.batch import Array
 from fitline.document import numbers
 from fitline.errors import FitlineError
-from fitline.estimation.rows import Rows
+from fitline.estimation.observations import Rows
 from fitline.numerics.lagged import Lagged, Stretch
 from fitline.resampling.scheme import FoldScheme
 
@@ -51,7 +51,7 @@ class NeweyWest(CovarianceType):
         )
 
         def work(rows: Rows, design: Whitened) -> Stretch:
-            residuals = rows.residuals if frequency else rows.residuals * rows.weights
+            residuals = rows.scores / rows.weights if frequency else rows.scores
             return lagged.stretch(design.dense() * residuals[:, None], rows.weights if frequency else None)
 
         levels = len(solution.absorbed.weights) if solution.absorbed else 0

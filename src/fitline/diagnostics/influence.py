@@ -9,7 +9,8 @@ import numpy as np
 
 from fitline.covariance.meat import FULL_LEVERAGE, Whitener
 from fitline.data.batch import Array
-from fitline.estimation.rows import FittedRows, Rows
+from fitline.estimation.observations import Rows
+from fitline.estimation.rows import FittedRows
 from fitline.numerics.distributions import t_critical, t_p_value
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fitline.data.batch import Array, Kind
-from fitline.estimation.rows import FittedRows, Rows
+from fitline.estimation.observations import Rows
+from fitline.estimation.rows import FittedRows
 from fitline.formula.design import as_coded
 from fitline.numerics.hashing import scrambled
 from fitline.numerics.totals import Grouped, Totals, grouped

@@ -9,7 +9,8 @@ from fitline.covariance.meat import Whitened, Whitener
 from fitline.data.batch import Array
 from fitline.diagnostics.auxiliary import explained
 from fitline.diagnostics.influence import Points, Scale
-from fitline.estimation.rows import FittedRows, Rows
+from fitline.estimation.observations import Rows
+from fitline.estimation.rows import FittedRows
 from fitline.numerics.lagged import Lagged, Stretch
 
 MAX_LAGS = 1000

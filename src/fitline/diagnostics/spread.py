@@ -10,7 +10,8 @@ from fitline.covariance.meat import Meat, Whitened, Whitener
 from fitline.data.batch import Array
 from fitline.diagnostics.auxiliary import explained, project
 from fitline.diagnostics.influence import Points, Scale
-from fitline.estimation.rows import FittedRows, Rows
+from fitline.estimation.observations import Rows
+from fitline.estimation.rows import FittedRows
 from fitline.numerics.distributions import chi_squared_p_value
 
 MAX_WHITE = 20

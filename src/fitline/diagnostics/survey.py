@@ -15,7 +15,8 @@ from fitline.diagnostics.normality import Shape
 from fitline.diagnostics.serial import LaggedProducts, lagged_products
 from fitline.diagnostics.spread import SpreadSums
 from fitline.document.cloud import Cloud
-from fitline.estimation.rows import FittedRows, Rows
+from fitline.estimation.observations import Rows
+from fitline.estimation.rows import FittedRows
 from fitline.numerics.hashing import draws
 from fitline.numerics.lagged import Stretch
 

@@ -6,14 +6,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fitline.data.batch import Array
+from fitline.data.batch import Array, Batch
 from fitline.document.model import Part
 from fitline.errors import UnavailableError, listing
 from fitline.estimation.goodness import Goodness, goodness
 from fitline.estimation.least_squares import spans_constant
+from fitline.estimation.observations import Rows
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
 from fitline.moments.moments import Moments, Tally
+from fitline.moments.summarise import Summariser
 from fitline.schema import Record
 from fitline.solvers.solution import LinearPredictor, Solution
 
@@ -78,6 +80,20 @@ class Estimate:
         """For a subclass that builds on this estimate, with any further remarks."""
         common = {field.name: getattr(self, field.name) for field in fields(Estimate)}
         return common | {"remarks": [*self.remarks, *remarks]}
+
+    def observer(self) -> Callable[[Batch], Rows]:
+        """What gives a batch's residuals and scores, on any thread or process.
+
+        For least squares they are the exact line's, even where gradient descent stopped short of it.
+        """
+        line = self.solution if self.solution and self.is_least_squares else self.predictor
+        reader = Summariser(self.design, self.selection, int(line.precise))
+
+        def observe(batch: Batch) -> Rows:
+            block = reader.block(batch)[0]
+            return Rows(batch, block, line.residuals(block))
+
+        return observe
 
     @property
     def title(self) -> str:

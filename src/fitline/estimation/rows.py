@@ -12,55 +12,26 @@ from fitline.data.batch import Array, Batch, Kind
 from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate
-from fitline.formula.block import Block
+from fitline.estimation.observations import Rows
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
 from fitline.moments.moments import Moments
-from fitline.moments.summarise import Summariser
-from fitline.solvers.solution import LinearPredictor, Solution
+from fitline.solvers.solution import Solution
 
 Result = TypeVar("Result")
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """The observations in one batch; there may be none. Every array has one entry for each."""
-
-    batch: Batch
-    block: Block
-    residuals: Array
-
-    @cached_property
-    def positions(self) -> Array:
-        """Where they are in the table; `Table.row_labels` names them for the user."""
-        return self.batch.start + self.block.places
-
-    @cached_property
-    def response(self) -> Array:
-        return self.block.response()
-
-    @cached_property
-    def weights(self) -> Array:
-        """Precision or frequency weights; ones if the fit has neither."""
-        return self.block.row_weights()
-
-    @cached_property
-    def fitted(self) -> Array:
-        return self.response - self.residuals
 
 
 @dataclass(frozen=True, eq=False)
 class _Visit:
     """Batch -> the result of `work`, and a few sums that any edit to the data would move."""
 
-    reader: Summariser
-    line: Solution | LinearPredictor
+    observe: Callable[[Batch], Rows]
     shift: Array
     probe: Array
 
     def __call__(self, batch: Batch, work: Callable[[Rows], Result]) -> tuple[Result, Array]:
-        block = self.reader.block(batch)[0]
-        rows = Rows(batch, block, self.line.residuals(block))
+        rows = self.observe(batch)
+        block = rows.block
         probed = block.times(self.shift, self.probe)
         weighted = rows.residuals if block.weights is None else rows.residuals * rows.weights
         sums = [block.size, probed @ rows.weights, probed @ weighted, rows.residuals @ weighted]
@@ -69,8 +40,6 @@ class _Visit:
 
 @dataclass(frozen=True, eq=False)
 class FittedRows:
-    """The residuals are those of the estimate's solution, if it has one."""
-
     table: Table
     estimate: Estimate
     dense: bool = False
@@ -97,7 +66,7 @@ class FittedRows:
     def map(self, work: Callable[[Rows], Result], also: Mapping[str, Kind] = {}) -> Iterator[Result]:
         """`work` of each batch in order, with `also` read too. Changed data raises at the end."""
         visit, sums = self._visit, np.zeros(4)
-        wanted = {**also, **visit.reader.wanted}
+        wanted = {**also, **self._wanted}
         for result, part in self.table.map(wanted, lambda batch: visit(batch, work), self._batch_rows):
             sums += part
             yield result
@@ -111,13 +80,17 @@ class FittedRows:
     ) -> Result:
         visit = self._visit
         result, sums = self.table.reduce(
-            {**also, **visit.reader.wanted},
+            {**also, **self._wanted},
             lambda batch: visit(batch, work),
             lambda first, second: (merge(first[0], second[0]), first[1] + second[1]),
             self._batch_rows,
         )
         self._verify(sums)
         return result
+
+    @property
+    def _wanted(self) -> Mapping[str, Kind]:
+        return self.selection.wanted(self.design.terms.kinds)
 
     @property
     def _batch_rows(self) -> int:
@@ -131,13 +104,10 @@ class FittedRows:
     def _visit(self) -> _Visit:
         solution, predictor = self.estimate.solution, self.estimate.predictor
         probe = np.zeros(self.design.slot_count)
-        if solution:
+        if solution and self.estimate.is_least_squares:
             slots, predictor = solution.slots[solution.kept], solution.predictor
             probe[slots] = (1 + np.arange(len(slots)) * 0.6180339887 % 1) / solution.scale[slots]
-        line = solution or predictor
-        return _Visit(
-            Summariser(self.design, self.selection, int(line.precise)), line, predictor.shift, probe
-        )
+        return _Visit(self.estimate.observer(), predictor.shift, probe)
 
     def _verify(self, sums: Array) -> None:
         estimate, goodness = self.estimate, self.estimate.goodness

@@ -53,7 +53,7 @@ class GroupEstimates(NamedTuple):
             figures |= {"test_rmse": model.holdout.test.rmse, "test_r_squared": model.holdout.test.r_squared}
         se, df = unknown, unknown
         if model.covariance:
-            se, df = model.se[None], np.full(unknown.shape, model.covariance.df)
+            se, df = model.se[None], np.full(unknown.shape, model.covariance.coefficient_df)
         statistics = {name: np.array([value]) for name, value in figures.items()}
         return cls(np.array([group]), model.terms, model.coef[None], se, df, statistics)
 

@@ -55,7 +55,7 @@ def fit_groups(frame: ModelFrame, by: Sequence[str], procedure: Procedure) -> Fa
     shared = SharedFacts(
         frame.terms.formula,
         next(iter(models.values())).estimate.title if models else "Least squares",
-        procedure.errors.name if procedure.method.has_errors else None,
+        procedure.errors.name if procedure.method.default_se else None,
         table.pandas_index is not None,
         table.readings(wanted),
     )

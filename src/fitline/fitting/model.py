@@ -37,8 +37,7 @@ def coefficient_columns(terms: Any, coef: Array, se: Array | None, df: Any, leve
     columns = {"term": terms, "estimate": coef.copy()}
     if se is None:
         return columns
-    distinct, places = np.unique(df, return_inverse=True)
-    half_width, statistic = t_critical(level, distinct)[places] * se, coef / np.where(se > 0, se, np.nan)
+    half_width, statistic = t_critical(level, df) * se, coef / np.where(se > 0, se, np.nan)
     tests = {"std_error": se.copy(), "statistic": statistic, "p_value": t_p_value(statistic, df)}
     return columns | tests | {"conf_low": coef - half_width, "conf_high": coef + half_width}
 
@@ -192,7 +191,7 @@ class Model:
     def coefficients(self, level: float = 0.95) -> dict[str, Any]:
         if self.covariance is None:
             return coefficient_columns(self.terms, self.coef, None, math.nan, level)
-        return coefficient_columns(self.terms, self.coef, self.se, self.covariance.df, level)
+        return coefficient_columns(self.terms, self.coef, self.se, self.covariance.coefficient_df, level)
 
     def result_table(self, columns: Mapping[str, Any], index: Any = None) -> Any:
         return result_frame(columns, self.pandas or index is not None, index)

@@ -11,7 +11,6 @@ from fitline.data.table import Table, Wanted
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import Model
 from fitline.fitting.procedure import Procedure
-from fitline.methods.cross_validation import CrossValidation
 from fitline.resampling.holdout import TrainingRows, holdout_test
 from fitline.resampling.scheme import FoldScheme
 
@@ -36,6 +35,8 @@ def fit_model(frame: ModelFrame, procedure: Procedure) -> Model:
 
 def cross_validated(model: Model, options: Mapping[str, Any]) -> Model:
     """The model's method, repeated in each fold of its rows."""
+    from fitline.methods.cross_validation import CrossValidation
+
     frame, procedure = model.source("Cross-validation")
     scheme = FoldScheme.of(options, "({} held out)")
     written = ", ".join(

@@ -15,7 +15,7 @@ from fitline.data.source import with_columns
 from fitline.data.table import Table
 from fitline.errors import FitlineError, FitlineWarning, RowError, check_choice, listing
 from fitline.estimation.estimable import aliasing_relation
-from fitline.estimation.rows import Rows
+from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
 from fitline.fitting.new_data import open_new_data
 from fitline.formula.block import Block
@@ -162,15 +162,14 @@ def interval_work(model: Model, kind: str, level: float, weight: str | float | N
     """What gives fit, lower and upper. A new observation has this `weight`, or that in this column."""
     check_choice("kind", kind, ["prediction", "mean"])
     predictor, covariance = model.predictor, model.errors("intervals")
-    critical, variance = (
-        t_critical(level, covariance.df),
-        model.goodness.sigma**2 if kind == "prediction" else 0.0,
-    )
+    variance = model.goodness.sigma**2 if kind == "prediction" else 0.0
+    t_critical(level, 1)  # A wrong level is refused before any row is read.
 
     def work(batch: Batch, block: Block) -> Array:
         own = _new_weights(batch, block, weight) if isinstance(weight, str) else weight or 1.0
         result = np.empty((3, block.size))
         result[0] = predictor.predict(block)
+        critical = t_critical(level, covariance.df_of_predictions(block))
         half_width = critical * np.sqrt(covariance.of_predictions(block) + variance / own)
         result[1], result[2] = result[0] - half_width, result[0] + half_width
         return result.T
@@ -226,7 +225,7 @@ def _new_weights(batch: Batch, block: Block, name: str) -> Array:
 def fitted_and_residuals(model: Model) -> Array:
     """2 x the data's rows, with NaN for those that were not used."""
     predictor, solution = model.predictor, model.estimate.solution
-    other_line = solution is not None and solution.predictor is not predictor
+    other_line = model.estimate.is_least_squares and solution and solution.predictor is not predictor
 
     def work(rows: Rows) -> Array:
         residuals = predictor.residuals(rows.block) if other_line else rows.residuals

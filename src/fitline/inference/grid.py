@@ -102,8 +102,8 @@ class ReferenceGrid:
         if covariance:
             whitened = Whitener(covariance.solution)(block).dense()
             with suppress(FitlineError):
-                variances = covariance.of_directions(whitened[1::2] - whitened[::2]).diagonal()
-                half_widths = t_critical(level, covariance.df) * np.sqrt(variances)
+                errors = np.sqrt(covariance.of_directions(steps := whitened[1::2] - whitened[::2]).diagonal())
+                half_widths = t_critical(level, covariance.df_of_directions(steps)) * errors
         return np.where(self._comparable(block), heights[1::2] - heights[::2], np.nan), half_widths
 
     def _comparable(self, block: Block) -> Array:

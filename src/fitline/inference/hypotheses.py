@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fitline.covariance.meat import whitened_contrasts
 from fitline.data.batch import Array
 from fitline.document import numbers
 from fitline.document.model import Facts, Grid, Part
@@ -103,7 +102,7 @@ def joint_test(model: Model, hypotheses: Sequence[Any]) -> HypothesisTest:
             )
     rows = np.array([row for _, row in equations])
     contrasts, targets = rows[:, :-1][:, solution.kept], -rows[:, -1]
-    errors = np.sqrt(covariance.of_directions(whitened_contrasts(solution, contrasts)).diagonal())
+    errors = covariance.of_contrasts(contrasts)[0]
     gaps = contrasts @ solution.coef[solution.kept] - targets
     chosen = _independent(rows)
     statistic = effects(solution, contrasts[chosen], targets[chosen]).statistic(covariance)

@@ -11,7 +11,7 @@ import numpy as np
 from fitline.covariance.meat import Whitener
 from fitline.data.batch import Array
 from fitline.errors import FitlineError, FitlineWarning
-from fitline.estimation.rows import Rows
+from fitline.estimation.observations import Rows
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import Model
 from fitline.fitting.pipeline import fit_model

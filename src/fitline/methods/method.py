@@ -23,8 +23,8 @@ from fitline.resampling.validation import HeldOutError
 class Method(ABC):
     """A subclass's fields are its options, which it checks in `__post_init__`."""
 
-    has_errors: ClassVar[bool] = False
-    """Whether its estimates have a `solution`, and so it takes `se=`."""
+    default_se: ClassVar[str | None] = None
+    """If its estimates have a `solution`, it takes `se=`, and this is the default."""
 
     also_takes: ClassVar[tuple[str, ...]] = ()
     """Options of its function that are not its own fields."""

@@ -25,7 +25,7 @@ class LeastSquaresEstimate(Estimate):
 
 @dataclass(frozen=True)
 class LeastSquares(Method):
-    has_errors = True
+    default_se = "classical"
     also_takes = ("solver", "learning_rate", "max_steps")
 
     def estimate(self, sample: Sample) -> Estimate:

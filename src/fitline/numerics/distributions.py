@@ -21,7 +21,10 @@ def t_critical(level: float, df: Any) -> Any:
 
     if not isinstance(level, Real) or not 0 < level < 1:
         raise FitlineError(f"level must be between 0 and 1, not {level}. For 95%, write 0.95.")
-    return -stdtrit(df, (1 - level) / 2)
+    if np.ndim(df) == 0:
+        return -stdtrit(df, (1 - level) / 2)
+    distinct, places = np.unique(df, return_inverse=True)  # Quantiles are dear, and most df repeat.
+    return -stdtrit(distinct, (1 - level) / 2)[places]
 
 
 def f_p_value(statistic: Any, df_tested: Any, df_residual: Any) -> Any:

@@ -10,7 +10,8 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.errors import FitlineError, listing
 from fitline.estimation.least_squares import accurate, better_origin, likely_precision, with_enough_bits
-from fitline.estimation.rows import FittedRows, Rows
+from fitline.estimation.observations import Rows
+from fitline.estimation.rows import FittedRows
 from fitline.formula.design import Design
 from fitline.formula.learn import span_is_learned
 from fitline.moments.moments import Moments, Origin

@@ -42,13 +42,19 @@ def _options_of(kind: type[Method]) -> tuple[list[str], list[str]]:
     """The method's own options, and all that its function takes."""
     own = [field.name for field in fields(kind) if field.name not in ("scheme", "subject")]
     folding = list(FoldOptions.__annotations__) * issubclass(kind, FoldingMethod)
-    return own, [*own, *folding, *["se"] * kind.has_errors, *SharedOptions.__annotations__, *kind.also_takes]
+    return own, [
+        *own,
+        *folding,
+        *["se"] * bool(kind.default_se),
+        *SharedOptions.__annotations__,
+        *kind.also_takes,
+    ]
 
 
 def fit_with(kind: type[Method], function: str, formula: Any, data: Any, options: Mapping[str, Any]) -> Any:
     """A `Fit`, or with `by` a `Fits`. `function` is the public name that was called."""
     own, known = _options_of(kind)
-    if "se" in options and not kind.has_errors:
+    if "se" in options and not kind.default_se:
         raise FitlineError(
             f"{function} gives no standard errors, so it takes no se. Use fitline.ols for tests."
         )
@@ -56,7 +62,7 @@ def fit_with(kind: type[Method], function: str, formula: Any, data: Any, options
     settings = {name: options[name] for name in own if name in options}
     if folding := issubclass(kind, FoldingMethod):
         settings["scheme"] = FoldScheme.of(options)
-    method, errors = kind(**settings), covariance_type(options.get("se", "classical"))
+    method, errors = kind(**settings), covariance_type(options.get("se", kind.default_se or "classical"))
     procedure = Procedure(method, errors, *_holdout(options, folding), function, options)
 
     by = options.get("by")

@@ -115,7 +115,7 @@ class Fit(Printable):
     @property
     def p_values(self) -> Array:
         """The two-sided p-value of each coefficient."""
-        df = self._model.errors("p-values").df
+        df = self._model.errors("p-values").coefficient_df
         return t_p_value(self.t_values, df)
 
     @property

@@ -8,7 +8,7 @@ from fitline.diagnostics import examine
 from fitline.document import numbers
 from fitline.document.model import Bullets, Facts, Grid, Number, Part
 from fitline.document.numbers import fixed, probability, significant
-from fitline.estimation.rows import Rows
+from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
 from fitline.inference.anova import Anova
 from fitline.output.contents.findings import badge

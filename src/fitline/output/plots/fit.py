@@ -12,7 +12,7 @@ from fitline.document import numbers
 from fitline.document.charts import side_by_side
 from fitline.document.cloud import Cloud
 from fitline.errors import FitlineError, check_choice, suggestion
-from fitline.estimation.rows import Rows
+from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
 from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator

@@ -1,0 +1,40 @@
+"""What an estimate makes of the rows in one batch."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from fitline.data.batch import Array, Batch
+from fitline.formula.block import Block
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The observations in one batch; there may be none. Every array has one entry for each."""
+
+    batch: Batch
+    block: Block
+    """The response, and the columns that the estimating equations multiply by `scores`."""
+    residuals: Array
+
+    @cached_property
+    def positions(self) -> Array:
+        """Where they are in the table; `Table.row_labels` names them for the user."""
+        return self.batch.start + self.block.places
+
+    @cached_property
+    def response(self) -> Array:
+        return self.block.response()
+
+    @cached_property
+    def weights(self) -> Array:
+        """Precision or frequency weights; ones if the fit has neither."""
+        return self.block.row_weights()
+
+    @cached_property
+    def fitted(self) -> Array:
+        return self.response - self.residuals
+
+    @property
+    def scores(self) -> Array:
+        """The estimate makes the sum of each column times these zero. The meat of a sandwich squares them."""
+        return self.residuals if self.block.weights is None else self.residuals * self.weights
