@@ -245,3 +245,9 @@ def test_a_temporary_copy_is_closed_before_it_is_read(monkeypatch, tmp_path):
     del table
     gc.collect()
     assert not list(tmp_path.iterdir())
+
+
+def test_sections_are_pooled_only_on_request(save):
+    path = save("North\nx,y\n" + BODY + "\nSouth\nx,y\n" + BODY + "\nEast: no header\n" + BODY)
+    assert read(path, table="all").rows() == ROWS * 3
+    assert read(path, table=2).rows() == read(path, table=3).rows() == ROWS

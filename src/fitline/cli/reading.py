@@ -15,7 +15,7 @@ _OPTIONS = (
     click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
     click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines or rows above the table."),
     click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
-    click.option("--table", type=click.IntRange(1), metavar="N", help="Which of a file's tables, from 1."),
+    click.option("--table", metavar="N", help="Which of a file's tables, from 1; or 'all' with one header."),
     click.option("--totals", type=click.Choice(TOTALS), help="What to do with rows that may be totals."),
     click.option("--missing", multiple=True, metavar="VALUE", help="A cell that means missing. Repeatable."),
     click.option("--not-missing", multiple=True, metavar="VALUE", help="A cell such as NA that is a level."),

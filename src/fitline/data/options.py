@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from fitline.errors import FitlineError, check_choice, check_options
 
@@ -20,7 +20,7 @@ class ReadKeywords(TypedDict, total=False):
     sheet: str | int | None
     skip_rows: int | None
     header: bool | None
-    table: int | None
+    table: int | str | None
     totals: str | None
     missing: str | float | Iterable[str | float] | None
     not_missing: str | Iterable[str] | None
@@ -41,8 +41,8 @@ class ReadOptions:
     skip_rows: int | None = None
     """How many lines or spreadsheet rows lie above the table."""
     header: bool | None = None
-    table: int | None = None
-    """Which of several tables in one file or sheet to read, counting from 1."""
+    table: int | str | None = None
+    """Which of several tables in one file or sheet to read, counting from 1, or "all"."""
     totals: str | None = None
     """Whether to "skip" or "keep" the rows that may be totals."""
     missing: tuple[str, ...] = ()
@@ -64,6 +64,7 @@ def read_options(given: ReadKeywords) -> ReadOptions:
     check_choice("decimal", given.get("decimal"), (".", ",", None))
     check_choice("header", given.get("header"), (True, False, None))
     check_choice("date_order", given.get("date_order"), (*DATE_ORDERS, None))
+    table = int(text) if (text := str(given.get("table"))).isdecimal() else given.get("table")
     check_choice("totals", given.get("totals"), (*TOTALS, None))
     return ReadOptions(
         sep=_separator(given.get("sep")),
@@ -71,7 +72,7 @@ def read_options(given: ReadKeywords) -> ReadOptions:
         encoding=_encoding(given.get("encoding")),
         sheet=given.get("sheet"),
         skip_rows=_count("skip_rows", given.get("skip_rows"), 0, "the number of lines above the table"),
-        table=_count("table", given.get("table"), 1, "the table's number, counting from 1"),
+        table=table if table == "all" else _count("table", table, 1, "its number from 1, or 'all'"),
         totals=given.get("totals"),
         header=given.get("header"),
         missing=_markers(given.get("missing")),
@@ -81,7 +82,7 @@ def read_options(given: ReadKeywords) -> ReadOptions:
     )
 
 
-def _count(option: str, count: int | None, least: int, wanted: str) -> int | None:
+def _count(option: str, count: Any, least: int, wanted: str) -> int | None:
     if count is not None and not (hasattr(count, "__index__") and count >= least):
         raise FitlineError(f"{option} cannot be {count!r}. Give {wanted}.")
     return count

@@ -63,7 +63,9 @@ class Chunk:
 
         if "_texts" not in vars(self):
             texts = pl.read_lines(self.records.text or b"\n").to_series()
-            filled = texts.str.contains(f'[^{_literal(self._sep)}" \\t\\r\\x00\\x1a\\xa0]')
+            blank = r"[ \t\r\x00\x1a\xa0]*"
+            blank = f'(?:{blank}|"{blank}"\\r?)'
+            filled = ~texts.str.contains(f"^{blank}(?:{_literal(self._sep)}{blank})*$")
             self._texts = texts.filter(filled), self.numbered(np.flatnonzero(filled.to_numpy()))
         return self._texts
 

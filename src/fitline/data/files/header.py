@@ -51,6 +51,8 @@ class Plan:
     """The places of the columns that a total would sum."""
     sample: Sequence[Row]
     decimal: str | None
+    pooled: bool
+    """Whether tables with the same header are read as one."""
 
     @property
     def label_places(self) -> list[int]:
@@ -175,6 +177,7 @@ def plan_table(
         [p for p in places if pattern.typed.get(p) is Kind.NUMBER and final[p] not in aside][:_MOST_SUMMED],
         body[:40],
         options.decimal,
+        options.table == "all",
     )
 
 

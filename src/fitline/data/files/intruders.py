@@ -9,7 +9,7 @@ import numpy as np
 from fitline.data.batch import Array, Kind
 from fitline.data.files.grid import Grid, Labelled
 from fitline.data.files.header import Plan
-from fitline.data.files.layout import Pattern, Row, cell_kind, filled, has_numeral, is_prose
+from fitline.data.files.layout import Pattern, Row, cell_kind, cell_text, filled, has_numeral, is_prose
 from fitline.data.files.totals import claim_of
 from fitline.data.table import Table
 from fitline.errors import FitlineError
@@ -63,7 +63,8 @@ def _is_note(row: Row, pattern: Pattern, at_foot: bool = False, set_off: bool = 
         return False
     sparse, prose = len(cells) < pattern.used, is_prose(cells[0]) or bool(_NO_TITLE.match(cells[0]))
     if not at_foot:
-        return prose and sparse and not has_numeral(row) and bool(misses or len(row) < pattern.width)
+        stray = sparse and not has_numeral(row) and (misses or len(row) < pattern.width)
+        return bool(stray and _NO_TITLE.match(cells[0]))
     misplaced = next(place for place, cell in enumerate(row) if filled([cell])) in pattern.typed
     if hits:
         summary = _SUMMARY.fullmatch(cells[0]) or (set_off and is_prose(" ".join(cells)))
@@ -99,8 +100,8 @@ def foot(run: Run, plan: Plan) -> tuple[list[int], int | None]:
     return notes, last if unnamed or 2 * dwarfs >= max(1, np.isfinite(sizes[-1]).sum()) else None
 
 
-def _check_one_table(plan: Plan, row: Row, line: int, above: Grid) -> None:
-    """A row of names starts another table, unless it is the same header with no title of its own."""
+def _new_table(plan: Plan, row: Row, line: int, above: Grid) -> int | None:
+    """The line on which a row of words starts another table. The same header does so only under a title."""
     pattern, names, start = plan.pattern, filled(row), line
     gaps = np.diff([*above.lines, line]) > 1
     for index in reversed(range(len(above.rows))):
@@ -111,28 +112,21 @@ def _check_one_table(plan: Plan, row: Row, line: int, above: Grid) -> None:
             break
         if cells not in plan.top and not _NO_TITLE.match(cells[0]):
             start = above.lines[index]
+    apart = start < line or (len(gaps) > 1 and gaps[-1] and not gaps[-2])
     if names == plan.header:
-        another = start < line
-    else:
-        apart = start < line or (len(gaps) > 1 and gaps[-1] and not gaps[-2])
-        akin = len({*names} & {*plan.header}) > 1 or names[:1] == plan.header[:1]
-        another = len({*names}) == len(names) > 1 and (
-            akin or ((apart or len(names) > 2) and _all_words(row, pattern))
+        return start if start < line else None
+    if len(names) == 1:
+        return (
+            start
+            if pattern.used > 1
+            and names[0] == cell_text(row[plan.places[0]])
+            and (apart or is_prose(names[0]))
+            else None
         )
-    if another:
-        word = plan.origin.row_word
-        error = SecondTableError(
-            f"{plan.origin.source} holds more than one table: the first starts in {word} "
-            f"{plan.first_line - bool(plan.header)}, and another in {word} {start}. "
-            "Choose one with --table 1 or --table 2 (table= in Python)."
-        )
-        error.line = int(start)
-        raise error
-
-
-def _all_words(row: Row, pattern: Pattern) -> bool:
-    words = [cell for cell in filled(row) if cell_kind(cell) is Kind.TEXT and cell not in pattern.missing]
-    return len(words) == len(filled(row)) and not is_prose(words[0])
+    akin = len({*names} & {*plan.header}) > 1 or names[:1] == plan.header[:1]
+    words = all(cell_kind(name) is Kind.TEXT and name not in pattern.missing for name in names)
+    named = akin or (words and (apart or len(names) > 2) and not is_prose(names[0]))
+    return start if named and len({*names}) == len(names) else None
 
 
 def intruders(plan: Plan, run: Run, before: Run | None, notes: list[int]) -> list[int]:
@@ -150,15 +144,24 @@ def intruders(plan: Plan, run: Run, before: Run | None, notes: list[int]) -> lis
             if before is not None and index < TITLE_ROWS:
                 more = before.only(range(len(before.lines))[index - TITLE_ROWS :])
                 above = Grid([*more.rows, *above.rows], np.append(more.lines, above.lines))
-            _check_one_table(plan, row, run.lines[index], above)
-            found += [index] * (cells == plan.header)
+            start = _new_table(plan, row, run.lines[index], above)
+            if start and not (plan.pooled and (cells == plan.header or len(cells) == 1)):
+                word = plan.origin.row_word
+                error = SecondTableError(
+                    f"{plan.origin.source} holds more than one table: the first starts in {word} "
+                    f"{plan.first_line - bool(plan.header)}, and another in {word} {start}. "
+                    "Choose one with --table 1 or --table 2 (table= in Python)."
+                )
+                error.line = int(start)
+                raise error
+            found += [index] * bool(start or cells == plan.header)
     return found
 
 
-def chosen_table(open_rows: Callable[[int, int | None], Body], number: int | None) -> Body:
+def chosen_table(open_rows: Callable[[int, int | None], Body], number: int | str | None) -> Body:
     """`open_rows` finds the table after one line, or from the top given 0, and before another."""
     start, body = 0, open_rows(0, None)
-    for passed in range(1, (number or 0) + 1):
+    for passed in range(1, int(number or 0) + 1) if number != "all" else ():
         try:
             before = None
             for run, last in body.runs():

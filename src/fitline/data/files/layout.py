@@ -191,7 +191,8 @@ def _first_data(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern) -> 
 
 
 def _is_detail(row: Row, pattern: Pattern) -> bool:
-    return cell_kind(row[0]) is Kind.TEXT and (len(filled(row)) <= 2 or 0 in pattern.typed)
+    worded = cell_kind(row[0]) is Kind.TEXT or (len(row) == 1 < pattern.width and not has_numeral(row))
+    return worded and (len(filled(row)) <= 2 or 0 in pattern.typed)
 
 
 def _best_header(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern) -> int | None:

@@ -22,24 +22,24 @@ class Claim(IntEnum):
     MEAN = 3
     AVERAGE = 4
     """Also a grade."""
-    STATISTIC = 5
-    """One that sums cannot check."""
-    EXTREME = 6
-    """Max is also a name."""
+    MEDIAN = 5
+    """Sums cannot check it."""
+    STATISTIC = 6
+    """Nor `Max` or `STD`, which are also names."""
 
 
-ENDINGS = "total|totals|totale|totaal|totalt|totaux|summe|gesamt|итого|всего|合计|合計|小計|小计|总计"
-_SUMS, _MEANS, _AVERAGES = "sum|sums|suma|summa|somme", "mean|means|avg|mittelwert|moyenne", "average"
-_STATISTICS, _EXTREMES = "median|std|stdev", "minimum|maximum|min|max"
-WORDS = f"{_SUMS}|{_MEANS}|{_AVERAGES}|{_STATISTICS}|{_EXTREMES}|all|overall"
+ENDINGS = "total|totals|totale|totaal|totalt|totaux|summe|summa|gesamt|итого|всего|合计|合計|小計|小计|总计"
+_SUMS, _MEANS, _AVERAGES = "sum|sums", "mean|means|avg|mittelwert|moyenne", "average"
+_STATISTICS = "minimum|maximum|min|max|std|stdev"
+WORDS = f"{_SUMS}|{_MEANS}|{_AVERAGES}|{_STATISTICS}|median|all|overall|suma|somme"
 """Every label holds one of these words, or a word with one of those endings."""
 _LABELS = {
     Claim.SUM: f"(?:grand|overall|sub|gesamt|zwischen|ins)?[- ]?(?:{ENDINGS})|{_SUMS}",
     Claim.MEAN: f"(?:grand |overall )?(?:{_MEANS})",
     Claim.AVERAGE: f"(?:.+ )?(?:{_MEANS}|{_AVERAGES})",
-    Claim.STATISTIC: rf"(?:{_STATISTICS})(?:\.? dev\w*)?",
-    Claim.EXTREME: _EXTREMES,
-    Claim.PERHAPS: rf"(?:all|overall|{ENDINGS}|{_SUMS})\b.*|.*\b(?:sub)?totals?\b.*",
+    Claim.MEDIAN: r"median|std\.? ?dev\w*",
+    Claim.STATISTIC: _STATISTICS,
+    Claim.PERHAPS: rf"(?:all|overall|suma|somme|{ENDINGS}|{_SUMS})\b.*|.*\b(?:sub)?totals?\b.*",
 }
 _LABEL = re.compile("|".join(f"({pattern})" for pattern in _LABELS.values()))
 
@@ -138,8 +138,11 @@ def judge(marks: Marks, digits: Array, known_level: Array) -> tuple[Array, Array
     claims, real = marks.claims, marks.labels >= 0
     _, label, count = np.unique(marks.labels, return_inverse=True, return_counts=True)
     count, last = count[label], real & (np.cumsum(real) == real.sum())
-    crowded = marks.gaps[:, 0].sum(axis=1) == 0
-    crowded = (crowded & np.roll(real, 1)) | np.roll(crowded & real, -1)
+    follows = (marks.gaps[:, 0].sum(axis=1) == 0) & real
+    crowded = (follows & np.roll(real, 1)) | np.roll(follows, -1)
+    columns = np.isfinite(marks.values).sum(axis=1)
+    weak = (claims == Claim.PERHAPS) | (claims == Claim.AVERAGE)
+    named = np.isin(claims, (Claim.SUM, Claim.MEAN, Claim.MEDIAN)) | (crowded & (claims == Claim.STATISTIC))
 
     def share(flags: Array) -> Array:
         return np.bincount(label, flags)[label] / count
@@ -153,18 +156,15 @@ def judge(marks: Marks, digits: Array, known_level: Array) -> tuple[Array, Array
         evident = adds_up | partly
         by_chance = (share(evident) == 0) | ((share(evident) < 0.5) & (share(near) < 1))
         level = known_level | (real & (count > 1) & by_chance & ~marks.misplaced)
-        weak = (claims == Claim.PERHAPS) | (claims == Claim.AVERAGE)
-        columns, kin = np.isfinite(marks.values).sum(axis=1), np.bincount(claims, adds_up & ~level)[claims]
-        proved = adds_up & ~level & (claims != Claim.NOTHING) & (~weak | exactly | (columns > 1) | (kin > 1))
+        # One row can add up by chance, so it needs the rest of its label with it, or a long sum.
+        backed = (share(near) >= 0.8) & ~level & (claims != Claim.NOTHING)
+        kin = np.bincount(claims, adds_up & backed)[claims]
+        proved = (adds_up & backed & (~weak | (columns > 1) | (kin > 1))) | (exactly & ~level & (claims > 0))
         # Beside proved totals of its kind, a label is believed, and a group may be of one row.
         believed = (np.bincount(claims, proved)[claims] > 0) & (claims <= Claim.SUM)
-        proved |= near & believed & ~level
-        proved |= marks.misplaced & (claims >= Claim.STATISTIC)
-        named = np.isin(claims, (Claim.SUM, Claim.MEAN, Claim.STATISTIC)) | (
-            crowded & (claims == Claim.EXTREME)
-        )
-        suspect = named | believed | marks.misplaced | evident | (near & (claims == Claim.AVERAGE))
-        suspect = np.where(claims == Claim.NOTHING, adds_up, suspect | (share(evident) > 0))
+        proved |= (near & believed & backed) | (marks.misplaced & named & (claims >= Claim.MEDIAN))
+        suspect = named | believed | (share(evident) > 0) | (near & (claims == Claim.AVERAGE))
+        suspect = np.where(claims == Claim.NOTHING, adds_up, marks.misplaced | (suspect & (columns > 0)))
         doubted = real & ~proved & np.where(level, last & exactly, suspect)
         if (left_out == (proved | doubted)).all():
             break
