@@ -62,6 +62,10 @@ def read_in_bulk(converter: Converter, cells: pl.Series, kind: Kind) -> Array:
 def _numbers(converter: Converter, cells: pl.Series) -> pl.Series:
     spelling = converter.spelling
     decimal, currency, unit = spelling.decimal, spelling.currency, spelling.unit
+    if decimal == "." and not (unit or currency):
+        plain = cells.cast(pl.Float64, strict=False)
+        if plain.null_count() == cells.null_count():
+            return plain
     cells = cells.str.strip_chars(" ")
     if unit == CLOCK:
         return pl.Series(_clocks(cells).cast(pl.Float64).to_numpy() / 86_400e6, nan_to_null=True)

@@ -82,7 +82,7 @@ class Chunk:
 
     def _signs(self, plan: Plan) -> str:
         """How a line starts that may be no data, though it holds a numeral."""
-        return "[#%] " + f'|[{_literal(self._sep)} "]*{_literal(plan.lead or "")}' * bool(plan.lead)
+        return r"[#%] |#\r?$" + f'|[{_literal(self._sep)} "]*{_literal(plan.lead or "")}' * bool(plan.lead)
 
     def _holds(self, pattern: str) -> bool:
         import polars as pl

@@ -71,7 +71,9 @@ def filled(row: Row) -> list[str]:
 
 
 def _is_comment(row: Row, spaced: bool) -> bool:
-    return row[0] in ("#", "%") if spaced else isinstance(row[0], str) and row[0][:2] in ("# ", "% ")
+    if spaced or (len(row) == 1 and row[0] == "#"):
+        return row[0] in ("#", "%")
+    return isinstance(row[0], str) and row[0][:2] in ("# ", "% ")
 
 
 def first_table(rows: Sequence[Row], lines: Sequence[int]) -> Sequence[Row]:
