@@ -145,6 +145,14 @@ def _chunks(file: TextFile, origin: Origin, first: int, stop: int | None) -> Ite
     sep, held = origin.sep or ",", b""
     for text, line, last in _between(file, first, stop):
         first, held = first if held else line, held + text
+        # The last rows get a closer look, so they are kept few.
+        if (
+            last
+            and (cut := held.rfind(b"\n", 0, max(0, len(held) - (1 << 18))) + 1)
+            and not ends_in_quotes(held[:cut], sep)
+        ):
+            yield Chunk(held[:cut], first, sep, origin.source), False
+            first, held = first + count_byte(held[:cut], "\n"), held[cut:]
         if last or len(held) > 2 * LONGEST_LINE or not ends_in_quotes(held, sep):
             yield Chunk(held, first, sep, origin.source), last
             held = b""

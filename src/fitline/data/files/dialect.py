@@ -103,14 +103,10 @@ def records(chunk: bytes, sep: str, first_line: int, source: str) -> Records:
     was_open = np.append(False, is_open[:-1])
     opening, closing = ~was_open & starts, (was_open | starts) & ~is_open
     opens, closes = first[opening], last[closing]
-    top, bottom = np.searchsorted(ends, opens), np.searchsorted(ends, closes)
-    for index in np.flatnonzero(top[: len(bottom)] < bottom) if len(opens) == len(closes) else ():
-        # Two stray quotes would silently swallow the rows between them.
-        lines = chunk[ends[top[index] - 1] + 1 if top[index] else 0 : ends[bottom[index]]].split(b"\n")
-        if not _is_one_cell(lines, chunk[closes[index] + 1 : ends[bottom[index]]], sep):
-            raise _unclosed(first_line + top[index], source)
-    if len(opens) > len(closes):
-        raise _unclosed(first_line + top[np.append(top[:-1] < bottom, True).argmax()], source)
+    if (line := _stray_quote(codes, ends, opens, closes, sep)) is not None:
+        raise FitlineError(
+            f"A quote opens in line {first_line + line} of {source} and is not closed. Close or remove it."
+        )
     bounds = np.column_stack([opens, closes]).ravel()
     inside = np.repeat(np.arange(len(bounds) + 1) & 1 == 1, np.diff(bounds, prepend=0, append=len(codes)))
     masked, quotes = codes.copy(), np.flatnonzero(codes == _QUOTE)
@@ -136,20 +132,22 @@ def _are_ordinary(codes: Array, ends: Array, sep: str) -> bool:
     return bool(wrap) and not (np.searchsorted(quotes, ends) & 1).any()
 
 
-def _is_one_cell(lines: list[bytes], after: bytes, sep: str) -> bool:
-    """A cell over several lines ends with its quote, and its lines do not look like rows themselves."""
-    if after[:1].strip() and not after.startswith(sep.encode()):
-        return False
-    if sep == " " or len({line.count(sep.encode()) for line in lines}) > 1:
-        return True
-    numbers = (
-        {p for p, cell in enumerate(line.decode().split(sep)) if NUMERAL.match(cell)} for line in lines
-    )
-    return len(set.intersection(*numbers)) < (1 if len(lines) > 2 else 2)
-
-
-def _unclosed(line: int, source: str) -> FitlineError:
-    return FitlineError(f"A quote opens in line {line} of {source} and is not closed. Close or remove it.")
+def _stray_quote(codes: Array, ends: Array, opens: Array, closes: Array, sep: str) -> int | None:
+    """The line of a quote that would swallow rows: its cell has no clean end, or its lines look like rows."""
+    top, bottom = np.searchsorted(ends, opens[: len(closes)]), np.searchsorted(ends, closes)
+    if (tall := top < bottom).any():
+        top, bottom, ended = top[tall], bottom[tall], _at_cell_edge(codes, closes[tall], 1, sep)
+        starts, cells = (
+            np.append(0, ends + 1),
+            np.diff(np.searchsorted(np.flatnonzero(codes == ord(sep)), ends), prepend=0),
+        )
+        even = (cells[top] == cells[top + 1]) & (cells[top] == cells[bottom]) & (sep != " ")
+        for index in np.flatnonzero(even | ~ended):
+            lines = codes[starts[top[index]] : ends[bottom[index]]].tobytes().decode().split("\n")
+            numbers = ({p for p, cell in enumerate(line.split(sep)) if NUMERAL.match(cell)} for line in lines)
+            if not ended[index] or len(set.intersection(*numbers)) >= (1 if len(lines) > 2 else 2):
+                return int(top[index])
+    return int(np.searchsorted(ends, opens[-1])) if len(opens) > len(closes) else None
 
 
 def declared_separator(chunk: bytes) -> str | None:

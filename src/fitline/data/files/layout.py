@@ -183,7 +183,7 @@ def _first_data(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern) -> 
         if (
             index > first
             and pattern.match(row) == (0, len(pattern.typed))
-            and len(filled(row)) >= pattern.used
+            and len(filled(row[1:])) + 1 >= pattern.used
         ):
             if not headed or (lines[index] - lines[index - 1] > 1 and row != rows[header or 0]):
                 return next((i for i in range(index, len(rows)) if pattern.is_data(rows[i])), first)
