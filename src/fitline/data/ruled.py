@@ -168,6 +168,8 @@ class RuledTable(Table):
     def labeller(self, name: str) -> Labeller:
         if name not in self._labellers:
             labeller = Labeller(name, self._options_for(name), self.remembered.get(name, NOTHING))
+            if not (self.origin.typed or self.in_memory):
+                labeller.presume(self.first_cells(name))
             self._labellers.setdefault(name, labeller)
         return self._labellers[name]
 
@@ -248,8 +250,7 @@ class RuledTable(Table):
     def settle(self, doubt: UnsettledError) -> bool:
         name = doubt.column
         if doubt.levels:
-            self.labeller(name).settle(column.distinct.cells for column in self.blocks(name))
-            return True
+            return self.labeller(name).settle(column.distinct.cells for column in self.blocks(name))
         old, was_text = self.converter(name).spelling, name in self._presumed_text
         self._consult(name, old)
         self._presumed_text.discard(name)

@@ -208,21 +208,17 @@ class PolarsColumn(Stored):
         import polars as pl
 
         check_polars()
-        series = self.series if self.text is None else self.text
-        if self.text is not None:
-            # Most columns show all their levels early, which saves a pass to find them.
-            early = series.head(5000).unique().drop_nulls()
-            coded = series.cast(pl.Enum(early), strict=False) if len(early) < 500 else None
-            complete = coded is not None and coded.null_count() == series.null_count()
-            series = coded if complete else series.cast(pl.Enum(series.unique().drop_nulls()))
-        if self.text is not None or self._type in ("Enum", "Categorical"):
-            codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-            if self._type != "Categorical":
-                return Distinct(codes, series.dtype.categories.to_list())
-            # Its codes are shared with every other such column.
+        series = self.series
+        if self._type == "Enum":
+            return Distinct(_physical(series), self.levels or [])
+        if self.text is not None or self._type == "Categorical":
+            # Categories of its own, since the usual ones are shared with every other column.
+            text = series.cast(pl.String) if self.text is None else self.text
+            series = text.cast(pl.Categorical(pl.Categories.random()))
             used = series.unique().drop_nulls()
-            recode = np.full(codes.max(initial=0) + 2, -1, np.int32)
-            recode[used.to_physical().to_numpy()] = np.arange(len(used))
+            codes, places = _physical(series), _physical(used)
+            recode = np.full(places.max(initial=0) + 2, -1, code_type(len(used)))
+            recode[places] = np.arange(len(used))
             return Distinct(recode[codes], used.to_list())
         if self._type == "Boolean":
             return Distinct(series.cast(pl.Int8).fill_null(-1).to_numpy(), [False, True])
@@ -230,3 +226,9 @@ class PolarsColumn(Stored):
             codes = series.rank("dense").cast(pl.Int32).fill_null(0).to_numpy() - 1
             return Distinct(codes, series.drop_nulls().unique().sort().to_list())
         return _factorise_numbers(self[:]) if self.kind else factorise(series.to_list())
+
+
+def _physical(series: Any) -> Array:
+    import polars as pl
+
+    return series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()

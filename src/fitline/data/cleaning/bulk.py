@@ -1,5 +1,6 @@
 """Reading long columns of text at polars' speed. Cells that it leaves are for the rules in `convert`."""
 
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -14,23 +15,20 @@ from fitline.data.stored import PolarsColumn
 from fitline.forks import check_polars
 
 _POWERS = {letter: f"e{power}" for letter, power in MAGNITUDES.items()}
-_ISO_TIMES = [
-    "",
-    " %H:%M:%S",
-    "T%H:%M:%S",
-    " %H:%M:%S%.f",
-    "T%H:%M:%S%.f",
-    "T%H:%M:%S%.f%#z",
-    " %H:%M:%S%.f%#z",
+_ISO_FORMS = [
+    "%Y-%m-%d",
+    "%Y%m%d",
+    "%Y%m%dT%H%M%S",
+    *(f"%Y-%m-%d{t}%H:%M:%S{end}" for t in " T" for end in ("", "%.f", "%.f%#z")),
 ]
-_ISO_FORMS = [*("%Y-%m-%d" + clock for clock in _ISO_TIMES), "%Y%m%d", "%Y%m%dT%H%M%S"]
-_TELLING_CELLS = 1000
+_PADDED_DAYS = {"dmy": ["%d/%m/%Y", "%d.%m.%Y", "%d/%m/%y"], "mdy": ["%m/%d/%Y", "%m/%d/%y"]}
+_SAMPLE_CELLS, _MOST_TELLING = 300, 4000
 
 
 def tally_in_bulk(tally: Tally, cells: pl.Series) -> None:
     """A sample gives the proportions, and to it come the few cells that could settle something."""
     check_polars()
-    step = len(cells) // _TELLING_CELLS + 1
+    step = len(cells) // _SAMPLE_CELLS + 1
     sample = cells.gather(np.random.default_rng(0).integers(len(cells), size=len(cells) // step)).to_list()
     tally.add(sample, [step] * len(sample))
     cells = cells.drop_nulls()
@@ -44,7 +42,7 @@ def tally_in_bulk(tally: Tally, cells: pl.Series) -> None:
         telling.append(rest.filter(rest.str.tail(1).is_first_distinct()))
         if tally.compact_dates == tally.numbers:
             telling.append(cells.filter(cells.str.tail(4).is_first_distinct()))
-    tally.add(pl.concat(telling).head(4 * _TELLING_CELLS).to_list())
+    tally.add(pl.concat(telling).head(_MOST_TELLING).to_list())
 
 
 def read_in_bulk(converter: Converter, cells: pl.Series, kind: Kind) -> Array:
@@ -102,7 +100,9 @@ def _only(kept: pl.Series, cells: pl.Series) -> pl.Series:
 
 def _each_distinct(cells: pl.Series, read: Any, dtype: Any) -> pl.Series:
     codes, distinct = PolarsColumn(cells).distinct
-    return pl.Series([*map(read, distinct), None], dtype=dtype).gather(codes.astype(np.int64))
+    return pl.Series([*map(read, distinct), None], dtype=dtype).gather(
+        np.where(codes < 0, len(distinct), codes.astype(np.uint32))
+    )
 
 
 def _ticks(text: str) -> int | None:
@@ -134,11 +134,17 @@ def _dates(converter: Converter, cells: pl.Series) -> pl.Series:
         cells = _only(~cells.is_in(converter.options.missing), cells)
     few = cells.drop_nulls().head(20)
     expected = pl.Series(list(map(day, few)), dtype=pl.Datetime("us"))
-    for form in _ISO_FORMS if expected.count() else ():
+    # polars is fast only where every cell has the same length.
+    padded = _PADDED_DAYS.get(order, []) if cells.str.len_bytes().min() == cells.str.len_bytes().max() else []
+    forms = [*(day + clock for day in padded for clock in (" %H:%M:%S", " %H:%M")), *_ISO_FORMS]
+    for form in forms if expected.count() else ():
         if _by_format(few, form).equals(expected):
             read = _by_format(cells, form)
-            # polars takes a two-digit year literally.
-            return _only(read.dt.year() > 999, read)
+            # It takes two digits for a whole year literally, and turns the century a year later.
+            return _only(
+                read.is_between(datetime(1000, 1, 1), datetime(2069 if "%y" in form else 9999, 1, 1), "left"),
+                read,
+            )
     if not few.str.contains(":", literal=True).any():
         return _each_distinct(cells, day, pl.Datetime("us"))
     cell = pl.first()
