@@ -63,6 +63,7 @@ def test_words_above_numbers_are_strays(table, words):
     paths = table(["pending"] * words + [row / 8 for row in range(2500)])
     with pytest.raises(FitlineError, match="'pending' in line 2 "):
         fitline.ols("y ~ x", paths)
+    assert fitline.ols("y ~ C(x)", table(["pending"] * words + [1, 2] * 2000)).n == words + 4000
 
 
 def test_sorted_levels_that_start_as_numbers_are_a_factor(table):

@@ -1,8 +1,9 @@
 """How a column was read. A model keeps this, and reads new data the same way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from fitline.data.options import ReadOptions
 from fitline.errors import FitlineError
 
 
@@ -27,6 +28,18 @@ class ColumnReading:
     """The levels that are numbers, as they were spelt, if any has a decimal mark."""
     numeric_levels: bool = False
     """Whether the levels were stored as numbers, and so had no spelling."""
+
+    def applied_to(self, options: ReadOptions) -> ReadOptions:
+        """The options, with what they leave unsaid of missing cells and footnotes filled in from this."""
+        if not (self.missing or self.not_missing or self.footnotes):
+            return options
+        return replace(
+            options,
+            missing=options.missing
+            or tuple(cell for cell in self.missing if cell not in options.not_missing),
+            not_missing=options.not_missing or self.not_missing,
+            footnotes=options.footnotes or self.footnotes,
+        )
 
 
 NOTHING = ColumnReading()

@@ -11,28 +11,27 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
-from itertools import groupby
+from functools import cached_property, partial
 
 import numpy as np
 
 from fitline.data.batch import Array, Coded, Column, Kind
 from fitline.data.cleaning.convert import Converter
-from fitline.data.cleaning.decide import DATE_NAME, Surroundings, decide
+from fitline.data.cleaning.decide import Surroundings, decide
+from fitline.data.cleaning.evidence import consult, first_look, is_sure_of
 from fitline.data.cleaning.levels import Labeller
 from fitline.data.cleaning.spelling import Spelling, Tally
 from fitline.data.names import fold
 from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.origin import Origin
 from fitline.data.reading import NOTHING, ColumnReading, UnsettledError
-from fitline.data.stored import Distinct, NumpyColumn, Stored
+from fitline.data.stored import BULK_CELLS, Distinct, NumpyColumn, Stored
 from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError, listing
 
 ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|rownames|row\.names|")
 """What pandas, Dask and R call a column that was once an index."""
 SAMPLE_CELLS = 400
-_BULK_CELLS = 2000
 
 
 class RuledTable(Table):
@@ -102,9 +101,8 @@ class RuledTable(Table):
 
     def notes(self, names: Sequence[str]) -> list[str]:
         notes, commas = list(self.origin.notes), []
-        for name in map(
-            self.resolve, names if self._converters or self._labellers or self.origin.remarks else ()
-        ):
+        has_any = self._converters or self._labellers or self.origin.remarks
+        for name in map(self.resolve, names if has_any else ()):
             notes += filter(None, [self.origin.remarks.get(name)])
             if name in self._labellers:
                 notes += self._labellers[name].notes()
@@ -128,14 +126,17 @@ class RuledTable(Table):
             return self.labeller(name).reading()
         spelling, options = self.converter(name).spelling, self._options_for(name)
         tally, old = self._tallies.get(name), self.remembered.get(name, NOTHING)
+        missing = tuple(dict.fromkeys([*old.missing, *options.missing]))
         if kind is Kind.DATE:
-            return ColumnReading(options.missing, date_order=options.date_order or spelling.date_order)
+            return ColumnReading(
+                missing, date_order=options.date_order or spelling.date_order or old.date_order
+            )
         decimal = spelling.decimal if tally and (tally.marks or tally.two_way_number) else options.decimal
         return ColumnReading(
-            options.missing,
+            missing,
             decimal or old.decimal,
             unit=spelling.currency + spelling.unit or old.unit,
-            magnitudes=spelling.magnitudes,
+            magnitudes=spelling.magnitudes or old.magnitudes,
             footnotes=options.footnotes,
             sep=self._separator if decimal else old.sep,
         )
@@ -144,7 +145,9 @@ class RuledTable(Table):
         known, remembered = self._known_names, {}
         for name, reading in readings.items():
             for own in [name] if name in known else [own for own in known if fold(own) == fold(name)]:
-                screens = reading.missing or reading.unit == "%" or reading.numerals
+                screens = (
+                    reading.missing or reading.unit == "%" or reading.numerals or self.options is not DEFAULTS
+                )
                 if screens or self.stored(own).kind not in (Kind.NUMBER, Kind.DATE):
                     remembered[own] = reading
         if not remembered:
@@ -155,15 +158,7 @@ class RuledTable(Table):
         return table
 
     def _options_for(self, name: str) -> ReadOptions:
-        options, old = self.options, self.remembered.get(name, NOTHING)
-        if not (old.missing or old.not_missing or old.footnotes):
-            return options
-        return replace(
-            options,
-            missing=options.missing or tuple(cell for cell in old.missing if cell not in options.not_missing),
-            not_missing=options.not_missing or tuple(old.not_missing),
-            footnotes=options.footnotes or old.footnotes,
-        )
+        return self.remembered.get(name, NOTHING).applied_to(self.options)
 
     def labeller(self, name: str) -> Labeller:
         if name not in self._labellers:
@@ -186,46 +181,17 @@ class RuledTable(Table):
         return self._converters[name]
 
     def _learn(self, name: str) -> None:
-        cells = self.first_cells(name)
-        tally = Tally(self._options_for(name)).add(cells)
+        tally, cells = Tally(self._options_for(name)), self.first_cells(name)
         if self.in_memory and self.rows == len(cells):
-            return self._decide(name, tally, True)
-        # Sorted rows can start with levels that happen to be numbers.
-        is_text = tally.kind is Kind.TEXT
-        if self.in_memory if is_text else len(tally.distinct_numbers) < 12 and _runs(cells) < 12:
-            tally.add(self.later_cells(name))
-        if tally.kind is Kind.TEXT:
-            doubtful = not is_text or not tally.words or 10 * (tally.numbers + tally.dates) > tally.words
+            self._decide(name, tally.add(cells), True)
+        elif first_look(name, tally, cells, partial(self.later_cells, name), self.in_memory):
+            self._decide(name, tally, False)
         else:
-            doubtful = bool(
-                tally.words or (0 < tally.numbers == tally.compact_dates and not DATE_NAME.search(name))
-            )
-        return self._consult(name) if doubtful or tally.is_empty else self._decide(name, tally, False)
+            self._consult(name)
 
-    def _consult(self, name: str, open_choices: Spelling | None = None) -> None:
-        """Decide from the whole column, or from as much as it takes to make one of the `open_choices`."""
+    def _consult(self, name: str, so_far: Spelling | None = None) -> None:
         tally = Tally(self._options_for(name))
-        for column in self.blocks(name):
-            if (
-                len(column) > _BULK_CELLS
-                and column.text is not None
-                and column.text.approx_n_unique() > _BULK_CELLS
-            ):
-                from fitline.data.cleaning.bulk import tally_in_bulk
-
-                tally_in_bulk(tally, column.text)
-            else:
-                codes, cells = column.distinct
-                step = len(cells) // (2 * _BULK_CELLS) + 1 if tally.words else 1
-                tally.add(
-                    cells[::step], (step * np.bincount(codes + 1, None, len(cells) + 1)[1::step]).tolist()
-                )
-            if open_choices and (
-                (not open_choices.decimal and tally.marks)
-                or (not open_choices.date_order and tally.date_order(None, False))
-            ):
-                return self._decide(name, tally, False)
-        return self._decide(name, tally, True)
+        self._decide(name, tally, consult(tally, self.blocks(name), so_far))
 
     def _decide(self, name: str, tally: Tally, is_whole: bool) -> None:
         options, old = self._options_for(name), self.remembered.get(name, NOTHING)
@@ -309,7 +275,7 @@ class RuledTable(Table):
         converter = self.converter(name)
         if column.kind is kind:
             values = column[:]
-        elif len(column) > _BULK_CELLS and column.text is not None:
+        elif len(column) > BULK_CELLS and column.text is not None:
             from fitline.data.cleaning.bulk import read_in_bulk
 
             values = read_in_bulk(converter, column.text, kind)
@@ -367,19 +333,5 @@ class RuledTable(Table):
         """Whether the first cells of some column are sure of this decimal mark."""
         if mark not in self._marks_in_use:
             heads = (self.first_cells(name) for name in self.names[:200] if not self.stored(name).kind)
-            tallies = (Tally(self.options).add(cells) for cells in heads if _has(mark, cells))
-            self._marks_in_use[mark] = any(
-                tally.kind is Kind.NUMBER and 2 * tally.marks[mark] > tally.marks.total() for tally in tallies
-            )
+            self._marks_in_use[mark] = any(is_sure_of(mark, cells, self.options) for cells in heads)
         return self._marks_in_use[mark]
-
-
-def _runs(cells: list[object]) -> int:
-    return sum(1 for _ in groupby(map(str, cells)))
-
-
-def _has(mark: str, cells: list[object]) -> bool:
-    try:
-        return mark in "".join(cells)  # type: ignore[arg-type]
-    except TypeError:
-        return any(isinstance(cell, str) and mark in cell for cell in cells)

@@ -10,6 +10,8 @@ from fitline.data.batch import Array, Kind
 from fitline.forks import check_polars
 
 DAY = np.timedelta64(1, "D")
+BULK_CELLS = 2000
+"""With more cells of text than this, polars is faster than Python."""
 
 
 class Distinct(NamedTuple):

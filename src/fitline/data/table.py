@@ -57,7 +57,10 @@ class Table(ABC):
 
     @abstractmethod
     def kind(self, name: str) -> Kind:
-        """What a column mostly holds. A stray cell raises only once it is read as that kind."""
+        """What a column mostly holds. A stray cell raises only once it is read as that kind.
+
+        Ask only if the answer matters: a pass stops if it shows that a column said to be text is not.
+        """
 
     @abstractmethod
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
@@ -74,13 +77,6 @@ class Table(ABC):
     def declared_levels(self, name: str) -> Sequence[str] | None:
         """The order that a categorical column declares for its levels."""
         return None
-
-    def units(self, wanted: Wanted) -> dict[str, str]:
-        return {name: reading.unit for name, reading in self.readings(wanted).items() if reading.unit}
-
-    def require_units(self, units: Mapping[str, str], holder: str) -> None:
-        if units:
-            vars(self).update(vars(self.read_as({n: ColumnReading(unit=unit) for n, unit in units.items()})))
 
     def readings(self, wanted: Wanted) -> dict[str, ColumnReading]:
         """How these columns were read, for those with anything to remember. Ask after a pass."""

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.data.batch import Array, Kind
-from fitline.data.cleaning.convert import Converter
+from fitline.data.batch import Array
+from fitline.data.cleaning.levels import label_of
 from fitline.data.cleaning.numerals import number_label
-from fitline.data.cleaning.spelling import Spelling
 from fitline.data.reading import ColumnReading
 from fitline.data.split import GroupedRows
 from fitline.data.table import Table
@@ -261,7 +260,7 @@ class Family:
 def _label(key: Any) -> Hashable:
     if isinstance(key, tuple):
         return _label(key[0]) if len(key) == 1 else tuple(map(_label, key))
-    return Converter("", Spelling(Kind.TEXT), (), typed=True).label(key)
+    return label_of(key)
 
 
 def _as_truths(labels: Sequence[Any]) -> list[Any]:

@@ -47,7 +47,7 @@ def update(model: Model, rows: Any, y: Any, weights: Any, reading: ReadKeywords)
         estimate=estimate,
         covariance=Covariance(CLASSICAL, estimate),
         remarks=remarks[: max(_MOST_REMARKS, len(model.remarks))],
-        readings={**table.readings(wanted), **model.readings},
+        readings={**model.readings, **table.readings(wanted)},
     )
 
 

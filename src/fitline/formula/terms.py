@@ -78,11 +78,16 @@ class Terms:
 
 class _Expansion:
     def __init__(
-        self, formula: Formula, kind: Callable[[str], Kind], others: Callable[[], list[str]]
+        self,
+        formula: Formula,
+        kind: Callable[[str], Kind],
+        others: Callable[[], list[str]],
+        resolve: Callable[[str], str],
     ) -> None:
         self.text = formula.text
         self.kind = kind
         self.others = others
+        self.resolve = resolve
         self.numbers: dict[Variable, int] = {}
         self.intercept = True
         self.dots: list[int] = []
@@ -90,7 +95,7 @@ class _Expansion:
 
     def single(self, variable: Variable) -> _Set:
         for name in variable.columns:
-            self.kind(name)  # A misspelt name is an error even in a term that is then removed.
+            self.resolve(name)  # A misspelt name is an error even in a term that is then removed.
         return {frozenset([self.numbers.setdefault(variable, len(self.numbers))]): None}
 
     def column(self, name: str) -> _Set:
@@ -192,11 +197,16 @@ def _coded(sets: list[frozenset[int]], variables: list[Variable], intercept: boo
     return tuple(terms)
 
 
-def expand(text: str, kind: Callable[[str], Kind], others: Callable[[Collection[str]], list[str]]) -> Terms:
+def expand(
+    text: str,
+    kind: Callable[[str], Kind],
+    others: Callable[[Collection[str]], list[str]],
+    resolve: Callable[[str], str] = str,
+) -> Terms:
     """The terms of a formula, given each column's kind, and what `.` means beside the response's columns."""
     formula = parse(text.strip())
     response = as_numeric(formula.text, formula.response)
-    expansion = _Expansion(formula, kind, lambda: others(response.columns))
+    expansion = _Expansion(formula, kind, lambda: others(response.columns), resolve)
     sets = sorted(expansion.sum("+", [formula.predictors], adding=True), key=len)
     terms = _coded(sets, list(expansion.numbers), expansion.intercept)
     if any(term.variables == (response,) for term in terms):
@@ -222,7 +232,7 @@ def terms_for(text: str, table: Table, reserved: Collection[str] = ()) -> Terms:
         taken = {*map(table.resolve, [*response, *reserved]), *table.row_name_columns}
         return [name for name in table.names if name not in taken]
 
-    return expand(text, lambda name: table.kind(table.resolve(name)), others)
+    return expand(text, lambda name: table.kind(table.resolve(name)), others, table.resolve)
 
 
 def terms_with_kinds(text: str, kinds: dict[str, Kind]) -> Terms:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fitline.data.batch import Kind
+from fitline.data.cleaning.numerals import take_apart
 from fitline.data.reading import ColumnReading
 from fitline.formula.learn import states_from_version_1
 from fitline.formula.terms import terms_with_kinds
@@ -86,10 +87,17 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         "array_columns": columns if old["positional"] else None,
         "pandas": old["pandas"],
         "notes": old["remarks"],
-        "readings": {
-            name: READING.write(ColumnReading(unit=unit)) for name, unit in old.get("units", {}).items()
-        },
+        "readings": {name: READING.write(reading) for name, reading in _readings(old, recipe).items()},
     }
+
+
+def _readings(old: dict[str, Any], recipe: dict[str, Any]) -> dict[str, ColumnReading]:
+    """Levels that were numbers were kept without their spelling."""
+    readings = {name: ColumnReading(unit=unit) for name, unit in old.get("units", {}).items()}
+    for name, levels in recipe["levels"].items():
+        if all(map(take_apart, levels)):
+            readings.setdefault(name, ColumnReading(numeric_levels=True))
+    return readings
 
 
 def _least_squares(old: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,6 @@ import numpy as np
 
 from fitline.data.batch import Array, Kind
 from fitline.data.cleaning.dates import date_readings
-from fitline.data.cleaning.levels import label_of
 from fitline.data.cleaning.numerals import (
     MAGNITUDES,
     Written,
@@ -47,10 +46,6 @@ class Converter:
     options: ReadOptions
     settled: bool = True
     """Whether the spelling is the whole column's. If not, a cell against it reopens the question."""
-    typed: bool = True
-
-    def label(self, cell: Any) -> str | None:
-        return label_of(cell)
 
     @cached_property
     def _missing_numbers(self) -> list[float]:

@@ -159,7 +159,9 @@ class Labeller:
         seen = sorted({*self._seen, *self._remembered.numerals})
         numerals = tuple(label for label in seen if label[-1].isdigit() and take_apart(label))
         return ColumnReading(
-            missing=tuple(dict.fromkeys([*self._options.missing, *self._blanked & {"NA"}])),
+            missing=tuple(
+                dict.fromkeys([*self._remembered.missing, *self._options.missing, *self._blanked & {"NA"}])
+            ),
             not_missing=tuple(sorted({*self._options.not_missing, *self._seen.intersection(MISSING_WORDS)})),
             numerals=numerals if any("." in label or "," in label for label in numerals) else (),
             numeric_levels=self._remembered.numeric_levels or (self._stored_numbers and not self._has_text),
