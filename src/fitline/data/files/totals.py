@@ -104,6 +104,7 @@ def _arithmetic(marks: Marks, left_out: Array, digits: Array) -> Array:
     own = powers(marks.values) * ~left_out[:, None, None]
     through = np.cumsum(marks.gaps + own, axis=0)
     above, rounding = through - own, last_digit(marks.values) / 2
+    usual = (marks.gaps[:, 2].sum(axis=0) / marks.gaps[:, 0].sum(axis=0)) ** 0.5
     found = np.zeros((4, len(left_out)), bool)
     for start in _starts(marks, left_out):
         rows = np.flatnonzero(~found[0] & (marks.labels >= 0))
@@ -119,10 +120,14 @@ def _arithmetic(marks: Marks, left_out: Array, digits: Array) -> Array:
         near = abs(value - mean) <= shown + digits * (digits < 1) / count**0.5 + noise
         means = near & (shown < spread / 4) & (claims >= Claim.SUM) & (claims <= Claim.AVERAGE)
         constant = (spread <= 1e-6 * abs(mean)) & (abs(value - mean) <= 1e-6 * abs(mean))
-        firm = sums & (count >= np.where(claims == Claim.NOTHING, 4, 2)) & (value != 0)
+        # A small whole number is often a sum by chance, so it must also be larger than other rows' are.
+        precise = slack + shown < abs(value) / 50
+        firm = (
+            sums & (count >= np.where(claims == Claim.NOTHING, 4, 2)) & (precise | (abs(value) > 1.8 * usual))
+        )
         agrees = (sums | means | constant | absent).all(axis=1) & ~absent.all(axis=1)
         found[0, rows] |= agrees & (firm | means).any(axis=1)
-        telling = (firm & (slack + shown < abs(value) / 50)).any(axis=1)
+        telling = (firm & precise).any(axis=1)
         found[1, rows] |= telling | (2 * firm.sum(axis=1) >= np.maximum(2, (~absent).sum(axis=1)))
         found[2, rows] |= agrees | ((near | absent).all(axis=1) & (claims[:, 0] == Claim.AVERAGE))
         found[3, rows] |= agrees & ((firm.sum(axis=1) > 1) | telling) & (count.max(axis=1) >= 10)
