@@ -77,6 +77,14 @@ def test_an_index_is_no_predictor_unless_named(saved, index):
             assert_same_fit(fitline.ols("y ~ k", data), fitline.ols("y ~ k", expected))
 
 
+def test_the_bins_of_cut(tmp_path):
+    frame = FRAME.assign(g=pd.cut(ROWS % 12, [-1, 2.5, 10, 12]))
+    frame.to_feather(tmp_path / "a.feather")
+    expected = fitline.ols("y ~ g", frame)
+    assert_same_fit(fitline.ols("y ~ g", pa.table(frame)), expected)
+    assert set(fitline.ols("y ~ g", tmp_path / "a.feather").terms) == set(expected.terms)
+
+
 def test_the_index_that_dask_saves(tmp_path):
     dd = pytest.importorskip("dask.dataframe")
     dd.from_pandas(FRAME, npartitions=2).to_parquet(tmp_path)
@@ -107,6 +115,12 @@ def test_partition_folders(tmp_path):
             (2.5, 2021, "7", "a b"),
             (300, 2022, None, None),
         ]
+
+
+def test_partitions_as_pandas_writes_them(tmp_path):
+    frame = FRAME.assign(g=["a b/c", "d%20"] * 12, day=pd.date_range("2020", periods=24, unit="ns"))
+    frame.to_parquet(tmp_path, partition_cols=["g"])
+    assert_same_fit(fitline.ols("y ~ .", tmp_path), fitline.ols("y ~ x + day + g", frame))
 
 
 def test_a_delta_lake_folder_is_refused(tmp_path):

@@ -121,3 +121,10 @@ def test_predict_copies_unused_columns_exactly(fitted, tmp_path, small_chunks, f
             pl.read_csv(paths[2], infer_schema=False) if form == "csv" else pl.read_parquet(paths[2])
         ).row(-1)
     assert list(last[: len(UNUSED)]) == UNUSED
+
+
+def test_groups_are_found_by_number_unless_two_share_one(save):
+    for codes, keys in ((["0.50", "1.0"], [0.5, 1]), (["1.1", "1.10"], ["1.1", "1.10"])):
+        path = save("g,y\n" + "".join(f"{code},{y}\n" for y, code in enumerate(codes * 2)))
+        fits = fitline.ols("y ~ 1", path, by="g")
+        assert [fits[key].coef[0] for key in keys] == pytest.approx([1, 2])

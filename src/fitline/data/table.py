@@ -126,7 +126,7 @@ class Table(ABC):
 
     def resolve(self, name: str) -> str:
         """The one column that `name` can mean."""
-        return name if name in self._known_names else match_name(name, self.names)
+        return name if name in self._known_names else match_name(name, [*self.names, *self.index_names])
 
     def sample(self, wanted: Wanted, size: int) -> Batch | None:
         """A few rows to plan a pass with, or None if there are none."""

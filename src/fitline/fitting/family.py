@@ -169,7 +169,8 @@ class Family:
         return {label: group for group, label in enumerate(self.labels)}
 
     def find(self, key: Any) -> int | None:
-        return self.places.get(_label(key))
+        group = self.places.get(_label(key))
+        return self.keys.index(key) if group is None and any(self.numeric) and key in self.keys else group
 
     def place(self, key: Any) -> int:
         if (group := self.find(key)) is None:
@@ -272,9 +273,9 @@ def _as_numbers(labels: Sequence[Any]) -> list[Any]:
     for kind in (int, float):
         with suppress(ValueError):
             values = list(map(kind, labels))
-            if (
-                list(map(str if kind is int else number_label, values)) == list(labels)
-                and max(map(abs, values)) < 2**63
-            ):
+            # 0.50 may stand for 0.5, as long as no other label does.
+            spelt = (label.rstrip("0").rstrip(".") if "." in label else label for label in labels)
+            same = list(map(str if kind is int else number_label, values)) == list(spelt)
+            if same and len({*values}) == len({*labels}) and max(map(abs, values)) < 2**63:
                 return values
     return list(labels)

@@ -20,6 +20,7 @@ CLOCK = "hours:minutes"
 """The unit of a clock time or a duration, which is counted in days."""
 KNOWN_UNIT = re.compile(
     r"[%‰]|°.*|\S+/\S+|[kcdmμun]?(?:g|m|s|L|mol)[23]?|[cdmμu]l|[kmMGT]?(?:Wh?|V|Hz|Pa)|[kMGT]i?B|[KM]b|k[JN]|mAh?"
+    r"|[mμunp]M"
     r"|h|x|(?i:lb|oz|ft|in|mi|mph|mpg|kph|min|sec|hr|hour|day|week|month|year|yr|ppm|ppb|psi|bar|k?cal|cc|hp|rpm"
     r"|bpm|db|sqft|sqm|ha|px|pt|pct|deg|mmhg)s?"
 )

@@ -216,10 +216,11 @@ class Tally:
             return True
         if suffixes <= MAGNITUDES.keys() and suffixes & set("kKM"):
             return True
-        if self._glued:
-            return (many and len(suffixes) <= 3) or (
-                len(suffixes) == 1 == len(max(suffixes)) and bool(self.marks)
+        if self._glued:  # One letter after fractions, or beside bare numbers, is a unit or a footnote.
+            is_mark = len(letters := "".join(suffixes)) == 1 and (
+                self.marks or (letters.islower() and self.numbers)
             )
+            return bool(is_mark) or (many and len(suffixes) <= 3)
         return many or len(suffixes) == 1 or max(map(len, suffixes)) <= 3
 
     @property

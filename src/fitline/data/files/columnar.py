@@ -4,8 +4,8 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import replace
-from importlib.util import find_spec
-from itertools import takewhile
+from glob import has_magic
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -36,16 +36,16 @@ def open_partitioned(names: list[str], paths: list[Path], options: ReadOptions) 
                 f"{folder} is a Delta Lake table, whose files also hold rows that were since replaced or "
                 "deleted. Pass polars.scan_delta(path), or save its current rows as Parquet."
             )
-    if not all(map(_keys, paths)):
+    if not all("=" in path.parent.name for path in paths):
         return None
-    aside = list(_keys(named / "file")) if named.is_dir() else []
+    # Keys in what the user typed hold for every row, and so are no predictors.
+    aside = [key for key, value in _keys(named / "file").items() if not has_magic(value or "")]
     origin = Origin(names[0], paths, row_name_columns=aside, stamps=list(map(Stamp.of, paths)))
     return open_columnar(paths, "partitions", options, origin)
 
 
 def _keys(path: Path) -> dict[str, str | None]:
-    folders = [*takewhile(lambda folder: "=" in folder, reversed(path.parent.parts))]
-    pairs = (map(unquote, folder.split("=", 1)) for folder in reversed(folders))
+    pairs = (map(unquote, folder.split("=", 1)) for folder in path.absolute().parent.parts if "=" in folder)
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
@@ -58,7 +58,7 @@ def open_columnar(paths: list[Path], form: str, options: ReadOptions, origin: Or
         if form == "partitions":
             frame = _scan_partitions(paths)
         elif form == "parquet":
-            frame = _scan_parquet(paths[0])
+            frame = _scan_alike(paths)
         else:
             frame = pl.scan_ipc(paths, glob=False) if form == "ipc" else pl.read_ipc_stream(paths[0]).lazy()
         pandas = _pandas_types(paths[0], form)
@@ -97,58 +97,59 @@ def _pandas_types(path: Path, form: str) -> PandasTypes:
     return PandasTypes.of(metadata[start:].decode(errors="replace") if start >= 0 else "")
 
 
-def _scan_parquet(path: Path) -> Any:
+def _scan_parquet(paths: list[Path], **options: Any) -> Any:
     import polars as pl
 
     # Given a plain path, polars maps the whole file, which fails under a limit on memory.
-    frame = pl.scan_parquet(path.as_uri(), glob=False, hive_partitioning=False)
-    schema = frame.collect_schema()
-    if pl.Datetime("ns") not in schema.values():
-        return frame
-    wider = {
-        name: pl.Datetime("us") if dtype == pl.Datetime("ns") else dtype for name, dtype in schema.items()
-    }
-    # Spark's timestamps reach the year 9999, which nanoseconds do not. Only they can be read as another unit.
-    with suppress(pl.exceptions.SchemaError):
-        spark = pl.scan_parquet(path.as_uri(), glob=False, hive_partitioning=False, schema=wider)
-        spark.select(pl.col(pl.Datetime("us"))).head(1).collect()
-        return spark
-    return frame
+    addresses, hive = [path.as_uri() for path in paths], "hive_schema" in options
+    return pl.scan_parquet(addresses, glob=False, hive_partitioning=hive, **options)
+
+
+def _scan_alike(paths: list[Path], **options: Any) -> Any:
+    """Spark's timestamps reach the year 9999, unlike nanoseconds. Only they can be read in another unit."""
+    import polars as pl
+
+    schema = _scan_parquet(paths[:1]).collect_schema()
+    if fine := [name for name, dtype in schema.items() if dtype == pl.Datetime("ns")]:
+        with suppress(pl.exceptions.SchemaError):
+            spark = _scan_parquet(
+                paths, schema={**schema, **dict.fromkeys(fine, pl.Datetime("us"))}, **options
+            )
+            spark.select(pl.col(pl.Datetime("us"))).head(1).collect()
+            return spark
+    return _scan_parquet(paths, **options)
 
 
 def _scan_partitions(paths: list[Path]) -> Any:
-    """Later files may have further columns, or wider types. A key is text unless that loses nothing."""
+    """Later files may have further columns, or wider types. A key is text unless a number loses nothing."""
     import polars as pl
 
-    keys = list(map(_keys, paths))
-    types: dict[str, Any] = {}
-    for key in dict.fromkeys(key for own in keys for key in own):
-        texts = {text for own in keys if (text := own.get(key)) is not None}
-        if not all(re.fullmatch(r"-?[0-9]+", text) for text in texts):
-            types[key] = pl.String
-        elif len(set(map(int, texts))) < len(texts):
-            types[key] = pl.Categorical
-        else:
-            types[key] = (
-                pl.Int64 if all(text == str(int(text)) and len(text) < 19 for text in texts) else pl.String
-            )
-    parts = [
-        _scan_parquet(path).with_columns(
-            pl.lit(own.get(key), pl.String).cast(dtype).alias(key) for key, dtype in types.items()
-        )
-        for path, own in zip(paths, keys, strict=True)
-    ]
-    return pl.concat(parts, how="diagonal_relaxed")
+    keys = {path: _keys(path) for path in paths}
+    types, codes = {}, []
+    for key in dict.fromkeys(key for own in keys.values() for key in own):
+        texts = {text for own in keys.values() if (text := own.get(key)) is not None}
+        numbers = {str(int(text)) if re.fullmatch(r"-?[0-9]{1,18}", text) else text + "?" for text in texts}
+        types[key] = pl.Int64 if numbers == texts else pl.String
+        codes += [key] * (len(numbers) < len(texts))
+    runs = groupby(paths, lambda path: (_scan_parquet([path]).collect_schema(), list(keys[path])))
+    parts = [_scan_alike(list(run), hive_schema={key: types[key] for key in own}) for (_, own), run in runs]
+    return pl.concat(parts, how="diagonal_relaxed").cast(dict.fromkeys(codes, pl.Categorical))
 
 
 def _factors(path: Path, form: str, schema: Any, pandas: PandasTypes) -> dict[str, list[Any]]:
-    """The categorical columns with their levels, which only pyarrow tells in their order."""
+    """The categorical columns with their levels, of which only pyarrow tells the order."""
     import polars as pl
 
-    factors: dict[str, list[Any]] = {name: [] for name in pandas.categorical if name in schema}
+    factors: dict[str, Any] = {name: [] for name in pandas.categorical if name in schema}
     coded = [name for name, dtype in schema.items() if name in factors or dtype == pl.Categorical]
-    if not find_spec("pyarrow") or not (coded or form.startswith("ipc")):
-        return factors
+    if coded or form.startswith("ipc"):
+        with suppress(ImportError, TypeError):  # It cannot open its own files of pandas' binned intervals.
+            for name, values in _first_dictionaries(path, form, coded):
+                factors[name] = declared_levels(values, name in factors)
+    return {n: own for n, own in factors.items() if own or (own == [] and schema[n] != pl.Categorical)}
+
+
+def _first_dictionaries(path: Path, form: str, coded: list[str]) -> list[tuple[str, Any]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -159,10 +160,5 @@ def _factors(path: Path, form: str, schema: Any, pandas: PandasTypes) -> dict[st
             batches = map(reader.get_batch, range(reader.num_record_batches)) if form == "ipc" else reader
         else:
             batches = pq.ParquetFile(file).iter_batches(1024, columns=coded)
-        first: Any = next(iter(batches), None) if coded else None
-    for name in first.column_names if first is not None else ():
-        if (levels := declared_levels(first.column(name), name in factors)) or (
-            levels == [] and schema[name] != pl.Categorical
-        ):
-            factors[name] = levels or []
-    return {name: levels for name, levels in factors.items() if levels or schema[name] != pl.Categorical}
+        first = islice(batches, bool(coded))
+        return [(name, batch[name]) for batch in first for name in coded if name in batch.column_names]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def declared_levels(values: Any, from_pandas: bool) -> list[Any] | None:
     if not hasattr(values.type, "index_type"):
         return [] if from_pandas else None
     chunks = getattr(values, "chunks", [values]) if from_pandas or values.type.ordered else []
-    return list(dict.fromkeys(level for chunk in chunks for level in chunk.dictionary.to_pylist()))
+    return [level for chunk in chunks for level in chunk.dictionary.to_pylist()]
 
 
 def arrow_series(values: Any, from_pandas: bool = False) -> Any:
@@ -68,19 +69,29 @@ def as_declared(series: Any, levels: Sequence[Any] | None = None) -> Any:
         stored, dtype = series.ext.storage(), series.dtype
         is_period = dtype.ext_name() == "pandas.period"
         return _period_starts(stored, json.loads(dtype.ext_metadata())["freq"]) if is_period else stored
-    name, series = series.name, series.alias("")
-    if series.dtype.is_nested():  # pandas' intervals, as `cut` makes them.
-        return series.alias(name)
+    name, series, dtype = series.name, series.alias(""), series.dtype
+    closed = ""
+    if isinstance(dtype, pl.Extension):
+        closed, series = json.loads(dtype.ext_metadata() or "{}").get("closed", ""), series.ext.storage()
+    label = partial(_interval_label, closed) if closed else label_of
+    if closed:
+        series = pl.Series([cell and label(cell) for cell in series], dtype=pl.String)
     found = series.unique().drop_nulls()
     labels = [label_of(cell) for cell in found]
     ordered = [
-        label for label in dict.fromkeys([*map(label_of, levels), *sorted(filter(None, labels))]) if label
+        level for level in dict.fromkeys([*map(label, levels), *sorted(filter(None, labels))]) if level
     ]
     dtype = pl.Enum(ordered) if levels else pl.Categorical
     if series.dtype in (pl.Categorical, pl.Enum):
         series, found = series.cast(pl.String), found.cast(pl.String)
     texts = series.replace_strict(found, labels, default=None, return_dtype=pl.String)
     return texts.cast(pl.String).cast(dtype).alias(name)
+
+
+def _interval_label(closed: str, ends: dict[str, Any]) -> str:
+    """As pandas prints the bins of `cut`."""
+    before, after = "[" if closed in ("left", "both") else "(", "]" if closed in ("right", "both") else ")"
+    return f"{before}{ends['left']}, {ends['right']}{after}"
 
 
 def _period_starts(ordinals: Any, frequency: str) -> Any:
