@@ -142,3 +142,11 @@ def test_awkward_text_shows_as_typed_and_the_page_fits_a_phone(opened):
     for width in (340, 1280):
         page.set_viewport_size({"width": width, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_lasso_s_page_offers_no_interval_and_no_term_that_is_out(opened, undrawn):
+    fit = fitline.lasso("y ~ bmi + age", "example:diabetes", alpha=10)
+    enter(page := opened(fit), row := {"bmi": 31.5, "age": 40})
+    assert fit.selected == ["bmi"]
+    assert answers(page, "mean")[0] == pytest.approx(fit.predict(row)[0])
+    assert not any(words in page.inner_text("body") for words in ("n/a", "See the coefficients"))

@@ -200,3 +200,48 @@ def test_every_public_name_is_in_the_reference(method, data):
     )
     for result in (method(FORMULA, data), method(FORMULA, data, by="site")):
         assert {name for name in dir(result) if not name.startswith("_")} - reference == set()
+
+
+def test_cross_validation_scores_a_descent_that_stopped_short(data):
+    def short(rows):
+        return fitline.ols(FORMULA, rows, solver="gd", max_steps=2)
+
+    data = data.drop_nulls()
+    with pytest.warns(fitline.FitlineWarning):
+        fit = short(data)
+        lines = [short(data.filter(pl.col("site") != site)).predict(data) for site in range(3)]
+    result, errors = fit.cross_validate("site"), data["y"].to_numpy() - np.choose(data["site"], lines)
+    assert result.mse == pytest.approx(np.mean(errors**2))
+    assert result.equation == fit.equation and set(fit.notes) <= set(result.notes)
+
+
+def test_folds_within_folds_are_dealt_anew(data):
+    result, errors = fitline.lasso(FORMULA, data, folds=2).cross_validate(2), []
+    for fold in range(2):
+        held = pl.Series(result.row_folds() == fold)
+        fit = fitline.lasso(FORMULA, data.with_columns(pl.when(~held).then("y").alias("y")), folds=2, seed=1)
+        errors += list(data.filter(held)["y"].to_numpy() - fit.predict(data.filter(held)))
+    assert result.mse == pytest.approx(np.mean(np.square(errors)))
+
+
+@pytest.mark.parametrize(("formula", "words"), [("y ~ x - 1", "uncentred"), ("log(y) ~ x", "scale of log")])
+def test_groups_say_what_each_fit_would(formula, words, data, tmp_path):
+    fits = fitline.ols(formula, data, by="site")
+    fits.save(tmp_path / "groups.json")
+    assert fits.notes == fits[0].notes == fitline.load(tmp_path / "groups.json").notes
+    assert words in fits.notes[0]
+
+
+def test_arithmetic_in_place_leaves_the_fit_alone(data):
+    fit = fitline.ols(FORMULA, data)
+    before, coef, se = fit.to_dict(), fit.coef, fit.se
+    coef /= 2
+    se *= 3
+    assert fit.to_dict() == before
+
+
+def test_groups_take_one_key_to_plot_and_point_to_a_method_s_own_figures(data):
+    fits = fitline.ridge("y ~ x", data.with_columns(pl.col("g") + "s"), by="g", alpha=1)
+    assert [ax.get_title() for ax in fits.plot("bs").axes] == ["g = bs"]
+    with pytest.raises(AttributeError, match=r"fits\['as'\].path"):
+        _ = fits.path

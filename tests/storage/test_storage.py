@@ -232,3 +232,27 @@ def test_a_resealed_file_with_any_part_changed_works_or_is_refused(subjects, cho
             assert len(model.predict_interval(data)) == 3
     except fitline.FitlineError as error:
         assert len(str(error)) < 600
+
+
+@pytest.mark.parametrize(
+    ("part", "key", "value"),
+    [
+        ("solution", "coef", np.nan),
+        ("solution", "unshifted_factor", 0.0),
+        ("solution", "unshifted_factor", 1e308),
+        ("moments", "products", 1e308),
+    ],
+)
+def test_figures_that_no_fit_could_have_are_refused_at_once(tmp_path, part, key, value):
+    fitline.ols("y ~ bmi + bp", "example:diabetes").save(path := tmp_path / "m.json")
+    content = json.loads(path.read_text())
+    record = content["estimate"][part]
+    record[key] = array("float64", record[key]["shape"], value)
+    with pytest.raises(fitline.FitlineError, match="damaged"):
+        fitline.load(sealed(content, path))
+
+
+@pytest.mark.parametrize(("size", "weight"), [(1e-100, 1.0), (1e160, 1e-100)])
+def test_a_fit_in_extreme_units_is_not_taken_for_damage(tmp_path, size, weight):
+    fit = fitline.ols(np.array([1.0, 2, 4, 7]) * size, [1, 3, 2, 5], weights=[weight] * 4)
+    assert (reloaded(fit, tmp_path).coef == fit.coef).all()

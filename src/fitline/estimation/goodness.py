@@ -9,6 +9,8 @@ import numpy as np
 from fitline.moments.moments import Moments, Tally
 from fitline.solvers.solution import Solution
 
+UNCENTRED = "The model has no constant, so R² is uncentred: it is not comparable with the usual R²."
+
 
 @dataclass(frozen=True)
 class Goodness:
@@ -67,7 +69,7 @@ def goodness(moments: Moments, solution: Solution, centred: bool) -> Goodness:
     size = math.sqrt(moments.total_squares(centred=False))
     notes = []
     if not centred:
-        notes.append("The model has no constant, so R² is uncentred: it is not comparable with the usual R².")
+        notes.append(UNCENTRED)
     constant = math.sqrt(abs(total)) <= 2.0**-60 * size
     if constant:
         notes.append("The response is constant, so R², the errors and the p-values are undefined.")

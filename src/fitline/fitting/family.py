@@ -15,6 +15,8 @@ from fitline.data.reading import ColumnReading
 from fitline.data.split import GroupedRows
 from fitline.data.table import Table
 from fitline.errors import FitlineError, UnavailableError, listing, suggestion
+from fitline.estimation.goodness import UNCENTRED
+from fitline.estimation.least_squares import has_constant
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import Model, coefficient_columns
 from fitline.fitting.pipeline import fit_model
@@ -190,7 +192,9 @@ class Family:
         def own(model: Model) -> list[str]:
             return [*(note for note in model.remarks if note not in self.remarks), *model.own_notes]
 
-        return {group: notes for group, model in self.models.items() if (notes := own(model))}
+        uncentred = [p.groups for p in self.batched if p.design and not has_constant(p.design.terms)]
+        found = {group: [UNCENTRED] for groups in uncentred for group in groups.tolist()}
+        return found | {group: notes for group, model in self.models.items() if (notes := own(model))}
 
     @cached_property
     def common_notes(self) -> list[str]:

@@ -12,7 +12,7 @@ from fitline.errors import FitlineError, listing
 from fitline.fitting.batched import estimate_groups
 from fitline.fitting.family import Family, GroupSource, SharedFacts
 from fitline.fitting.frame import ModelFrame
-from fitline.fitting.model import date_notes
+from fitline.fitting.model import formula_notes
 from fitline.fitting.pipeline import reading_notes
 from fitline.fitting.prediction import fitted_and_residuals, joined
 from fitline.fitting.procedure import Procedure
@@ -59,7 +59,7 @@ def fit_groups(frame: ModelFrame, by: Sequence[str], procedure: Procedure) -> Fa
         table.pandas_index is not None,
         table.readings(wanted),
     )
-    remarks += date_notes(frame.terms.kinds)
+    remarks += formula_notes(frame.terms)
     return Family(by, labels, numeric, sizes, reasons, remarks, models, shared, batched, source)
 
 

@@ -22,6 +22,7 @@ from fitline.fitting.frame import ModelFrame
 from fitline.fitting.procedure import Procedure
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
+from fitline.formula.terms import Terms
 from fitline.formula.variables import Factor
 from fitline.moments.moments import Moments
 from fitline.numerics.distributions import t_critical, t_p_value
@@ -132,12 +133,6 @@ class Model:
         return dict(zip(self.design.measured, ends, strict=True))
 
     @property
-    def scale_notes(self) -> list[str]:
-        if (response := self.design.terms.response).plain is not None:
-            return []
-        return [f"Predictions are on the scale of {response.label}, not of {listing(response.columns)}."]
-
-    @property
     def own_notes(self) -> list[str]:
         """Those on the estimate and its errors, and not on the data."""
         return [*self.estimate.notes, *(self.covariance.notes if self.covariance else ())]
@@ -147,8 +142,7 @@ class Model:
         notes = list(self.remarks)
         if dropped := self.estimate.tally.dropped:
             notes.append(f"Dropped {numbers.count(self.n_dropped, 'row')}: {reasons(dropped)}.")
-        notes += date_notes(self.design.terms.kinds)
-        return list(dict.fromkeys([*notes, *self.scale_notes, *self.own_notes]))
+        return list(dict.fromkeys([*notes, *formula_notes(self.design.terms), *self.own_notes]))
 
     def errors(self, what: str = "standard errors") -> Covariance:
         if self.covariance is None:
@@ -207,9 +201,16 @@ class Model:
         return self._remembered[work]
 
 
-def date_notes(kinds: Mapping[str, Kind]) -> list[str]:
-    dates = (name for name, kind in kinds.items() if kind is Kind.DATE)
-    return [f"{name} is a date, counted in days since 1970-01-01: its slope is per day." for name in dates]
+def formula_notes(terms: Terms) -> list[str]:
+    dates = (name for name, kind in terms.kinds.items() if kind is Kind.DATE)
+    notes = [f"{name} is a date, counted in days since 1970-01-01: its slope is per day." for name in dates]
+    return notes + scale_notes(terms)
+
+
+def scale_notes(terms: Terms) -> list[str]:
+    if (response := terms.response).plain is not None:
+        return []
+    return [f"Predictions are on the scale of {response.label}, not of {listing(response.columns)}."]
 
 
 def without_quoted_lines(note: str) -> str:

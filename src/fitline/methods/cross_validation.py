@@ -101,8 +101,9 @@ class CrossValidation(FoldingMethod):
         count, rows = self.scheme.count or 0, whole.tally.rows
         if self.scheme.column is None and count > max(rows, DEFAULT_FOLDS):
             raise FitlineError(f'{count:,} folds are more than the {rows:,} rows. Use fewer, or folds="loo".')
+        shortfall = () if whole.converged else whole.warnings
         return CrossValidatedEstimate(
-            **replace(whole, moments=None, solution=None).common_fields(*error.notes),
+            **replace(whole, moments=None, solution=None).common_fields(*shortfall, *error.notes),
             subject=whole.title,
             mse=error.mse,
             std_error=error.std_error,

@@ -16,6 +16,7 @@ from fitline.estimation.agreement import ENOUGH_DIGITS, agreeing_digits, relativ
 from fitline.estimation.estimate import Estimate
 from fitline.estimation.goodness import goodness, r_squared
 from fitline.estimation.least_squares import least_squares
+from fitline.methods.method import Method
 from fitline.methods.ols import LeastSquares, LeastSquaresEstimate
 from fitline.moments.sample import Sample
 from fitline.schema import COUNT, REAL, TRUTH, ArrayOf, Record
@@ -134,6 +135,8 @@ class DescentEstimate(LeastSquaresEstimate):
 class GradientDescent(LeastSquares):
     learning_rate: Any = None
     max_steps: Any = None
+
+    cross_validate = Method.cross_validate  # The exact solver's short cut would score another line.
 
     def __post_init__(self) -> None:
         rate = self.learning_rate

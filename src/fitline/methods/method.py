@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -42,13 +42,17 @@ class Method(ABC):
         """The values of those that were not given by name."""
         return {}
 
+    def nested_in(self, outer: FoldScheme) -> "Method":
+        """This method, as it runs on the training rows of those folds."""
+        return self
+
     def cross_validate(
         self, sample: Sample, scheme: FoldScheme
     ) -> tuple[Estimate, Folds | None, HeldOutError]:
         """The estimate from all the rows, and the error of repeating the whole method in each fold."""
         folds, sums = scheme.folds(sample), []
         for fold in folds.tested:
-            estimate = self.estimate(sample.within(folds.training(fold)))
+            estimate = self.nested_in(scheme).estimate(sample.within(folds.training(fold)))
             held_out = sample.selection.within(folds.held_out(fold)).subset
             assert held_out
             sums += scored_sides(sample.table, estimate, [held_out])
@@ -79,3 +83,9 @@ class FoldingMethod(Method):
     @property
     def vectors(self) -> Mapping[str, Any]:
         return self.scheme.vectors
+
+    def nested_in(self, outer: FoldScheme) -> Method:
+        """Random folds go by position, so with the same count and seed one of its own would be empty."""
+        own = self.scheme
+        same = (own.count, own.seed, own.column) == (outer.count, outer.seed, outer.column)
+        return replace(self, scheme=replace(own, seed=own.seed + same))

@@ -13,7 +13,7 @@ from fitline.document import numbers
 from fitline.errors import FitlineError
 from fitline.fitting.family import Family
 from fitline.fitting.group_prediction import ByGroup
-from fitline.fitting.model import Model
+from fitline.fitting.model import Model, scale_notes
 from fitline.fitting.pipeline import reading_notes
 from fitline.fitting.prediction import (
     RowWork,
@@ -98,7 +98,10 @@ class Predictions:
     @property
     def notes(self) -> list[str]:
         model, estimate = self._model, self._model.estimate
-        notes = [*reading_notes(self.table, model.design.terms.predictor_kinds), *model.scale_notes]
+        notes = [
+            *reading_notes(self.table, model.design.terms.predictor_kinds),
+            *scale_notes(model.design.terms),
+        ]
         notes += [] if estimate.converged else estimate.warnings
         if self._outside:
             notes.append(

@@ -4,6 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -35,7 +36,8 @@ if TYPE_CHECKING:
 
 
 def _of_model(name: str, doc: str) -> Any:
-    return property(lambda fit: getattr(fit._model, name), doc=doc)
+    """A copy, so that arithmetic in place cannot change the fit."""
+    return property(lambda fit: copy(getattr(fit._model, name)), doc=doc)
 
 
 def _overall(name: str, doc: str) -> Any:

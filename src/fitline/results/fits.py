@@ -115,7 +115,9 @@ class Fits(Printable):
         return Fit(next(family.members([group])))
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and hasattr(Fit, name) and not hasattr(Fits, name):
+        if name.startswith("_") or hasattr(Fits, name):
+            missing_attribute(self, name)
+        if hasattr(Fit, name) or any(name in one.estimate.public for one in self._family.models.values()):
             raise UnavailableError(
                 f"{name} belongs to one fit. Pick a group first, as in fits[{next(iter(self))!r}].{name}."
             )

@@ -255,14 +255,19 @@ def _check_parts(estimate: Estimate, sizes: Sizes) -> None:
     require(estimate.goodness.weight > 0 and not estimate.goodness.residual_squares < 0, "estimate.goodness")
     scales = [estimate.predictor.scale, *((solution.scale, solution.predictor.scale) if solution else ())]
     require(all(scale is None or (scale > 0).all() for scale in scales), "a scale")
-    require(estimate.moments is None or estimate.moments.weight > 0, "estimate.moments")
-    require(not estimate.is_least_squares or (estimate.moments and solution), "estimate")
+    if moments := estimate.moments:
+        require(moments.weight > 0 and len(moments.products) == len(moments.diagonal), "estimate.moments")
+    require(not estimate.is_least_squares or (moments and solution), "estimate")
     if solution is None:
         return
     levels = len(solution.absorbed.weights) if solution.absorbed else 0
     require(solution.kept.sum() == sizes["rank"] == sizes["directions"] + levels, "estimate.solution")
     require(sizes.get("absorbed levels", levels) == levels, "errors.sandwich")
-    require(np.array_equal(np.isnan(estimate.coef), ~solution.kept), "estimate.coef")
+    require((np.isfinite([estimate.coef, solution.coef]) == solution.kept).all(), "estimate.coef")
+    if estimate.is_least_squares and moments:  # No variance inflation factor is below 1.
+        lengths = np.hypot(moments.column_squares(centred=True) ** 0.5, moments.weight**0.5 * moments.means())
+        factors = (solution.unit_variances**0.5 * lengths[solution.slots])[solution.kept]
+        require(((factors > 0.5) & (factors < np.inf)).all(), "estimate.solution")
     if absorbed := solution.absorbed:
         inside = absorbed.columns.min() >= 0 and absorbed.columns.max() < solution.rank
         require(

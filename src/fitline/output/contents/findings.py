@@ -94,8 +94,11 @@ def _lines(meaning: Meaning) -> list[str]:
     return [Styled(meaning.column, _aside(meaning.caption)), *sentences, *remarks]
 
 
-def meanings(found: Sequence[Explained], predictors: Sequence[str]) -> list[Part]:
-    if not predictors:
+def meanings(fit: Model, found: Sequence[Explained], offered: Sequence[str]) -> list[Part]:
+    design = fit.design
+    terms = {design.columns[place].term for place in fit.estimate.in_model}
+    used = {n for at in terms if at is not None for v in design.terms.terms[at].variables for n in v.columns}
+    if not (predictors := [name for name in offered if name in used]):
         return ["The model has no predictors: it gives the mean of the response."]
     clear = [one for one in found if one.strength > 1]
     shown = (

@@ -81,7 +81,7 @@ def outline(
     sections = {
         ("findings", "Findings"): [
             _topic("", "Summary", findings.overview, fit, None if isinstance(unseen, Omitted) else unseen),
-            _topic("What the terms mean", "Summary", findings.meanings, explained, list(typical)),
+            _topic("What the terms mean", "Summary", findings.meanings, fit, explained, list(typical)),
             _topic("Warnings", "Summary", findings.warnings, fit),
         ],
         ("data", "Data"): [

@@ -184,7 +184,7 @@ def effects(fit: Model, ax: Any, *, terms: Names = None, level: float = 0.95) ->
     names = known if terms is None else [terms] if isinstance(terms, str) else terms
     names = [match_name(name, known, "predictor") for name in names]
     if not names:
-        raise FitlineError("There is no predictor whose effect could be drawn. Add one to the formula.")
+        raise FitlineError("The fitted model has no predictor whose effect could be drawn.")
     remark = f" (the first {_MOST_PANELS} of {len(names):,})" * (len(names) > _MOST_PANELS)
     held = ", others at their median or commonest level" * (len(known) > 1)
     figure, axes = _grid(

@@ -32,7 +32,7 @@ class Picture:
 
 
 def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: Any) -> Figure:
-    everyone = range(len(family.labels))
+    everyone, keys = range(len(family.labels)), [keys] if isinstance(keys, str | int | float) else keys
     chosen = list(everyone[:_DEFAULT_PANELS] if keys is None else dict.fromkeys(map(family.place, keys)))
     if not 0 < len(chosen) <= _MOST_PANELS:
         raise FitlineError(f"A plot shows 1 to {_MOST_PANELS} groups, not {len(chosen):,}. Choose some.")

@@ -50,15 +50,18 @@ class Calculator:
     def html(self) -> Markup:
         levels = _options(self.model["levels"], 95, "%")
         level = tag("select", *levels, id="level", aria_label="Level of the intervals")
+        hidden = None if self.model["criticals"] else ""  # The method gives no intervals.
         intervals = [
-            tag("dt", level, " interval for one new case"),
-            tag("dd", *_interval("prediction")),
-            tag("dt", "Interval for the average of such cases"),
-            tag("dd", *_interval("mean")),
+            tag("dt", level, " interval for one new case", hidden=hidden),
+            tag("dd", *_interval("prediction"), hidden=hidden),
+            tag("dt", "Interval for the average of such cases", hidden=hidden),
+            tag("dd", *_interval("mean"), hidden=hidden),
         ]
         if self.unlogged:
-            intervals.append(tag("dt", f"Typical {self.unlogged}, and the interval for one case"))
-            intervals.append(tag("dd", tag("output", id="unlogged"), " (", *_interval("unlogged"), ")"))
+            words = tag("span", ", and the interval for one case", hidden=hidden)
+            ends = tag("span", " (", *_interval("unlogged"), ")", hidden=hidden)
+            intervals.append(tag("dt", f"Typical {self.unlogged}", words))
+            intervals.append(tag("dd", tag("output", id="unlogged"), ends))
         answer = [
             tag("p", f"Predicted {self.response}", class_="label"),
             tag("output", id="predicted", class_="big"),
