@@ -240,11 +240,11 @@ def test_a_resealed_file_with_any_part_changed_works_or_is_refused(subjects, cho
         ("solution", "coef", np.nan),
         ("solution", "unshifted_factor", 0.0),
         ("solution", "unshifted_factor", 1e308),
-        ("moments", "products", 1e308),
+        ("moments", "diagonal", -1.0),
     ],
 )
 def test_figures_that_no_fit_could_have_are_refused_at_once(tmp_path, part, key, value):
-    fitline.ols("y ~ bmi + bp", "example:diabetes").save(path := tmp_path / "m.json")
+    fitline.ols("y ~ bmi + C(sex)", "example:diabetes").save(path := tmp_path / "m.json")
     content = json.loads(path.read_text())
     record = content["estimate"][part]
     record[key] = array("float64", record[key]["shape"], value)

@@ -256,7 +256,9 @@ def _check_parts(estimate: Estimate, sizes: Sizes) -> None:
     scales = [estimate.predictor.scale, *((solution.scale, solution.predictor.scale) if solution else ())]
     require(all(scale is None or (scale > 0).all() for scale in scales), "a scale")
     if moments := estimate.moments:
-        require(moments.weight > 0 and len(moments.products) == len(moments.diagonal), "estimate.moments")
+        products, diagonal = moments.products, moments.diagonal
+        possible = np.abs(products).max() <= 2 * moments.lengths.max() ** 2 and (diagonal[0] >= 0).all()
+        require(possible and moments.weight > 0 and len(products) == len(diagonal), "estimate.moments")
     require(not estimate.is_least_squares or (moments and solution), "estimate")
     if solution is None:
         return
