@@ -24,6 +24,7 @@ ROWS = [(1, 10.5), (2, 20.25), (4, 15)]
         "Year,2024\nSite,North\n\nx,y\n" + BODY,
         "Rate,100\nx,y\n" + BODY,
         "# made by: a logger\n# x,y\n" + BODY,
+        pytest.param("# a remark\n" * 900 + "x,y\n" + BODY, id="900 comments"),
         "sep=,\nx,y\n" + BODY,
         "x,y\ncm,kg\n" + BODY,
         "x,y\n,(dollars)\n" + BODY,

@@ -27,6 +27,7 @@ from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError
 from fitline.forks import polars_is_stuck
 
+_PREAMBLE = re.compile(rb"(?:(?:[#%][ #].*|#|[ \t,;]*)\r?\n)*+")
 _HEAD_LINES = HEAD_ROWS + 100
 _WORTH_POLARS = 1 << 21
 """Python splits this many bytes in about the time that polars takes to import."""
@@ -41,7 +42,9 @@ def delimited_body(file: TextFile, head: bytes, whole: bool, options: ReadOption
             "Save it as CSV, or if it is UTF-16 text, set --encoding utf-16-le."
         )
     declared = declared_separator(head)
-    top = max(options.skip_rows or 0, 1 if declared else 0)
+    # Only the last of very many comments or blank lines can bear on the header.
+    comments = _PREAMBLE.match(head)[0].count(b"\n") - HEAD_ROWS // 4  # type: ignore[index]
+    top = max(comments if options.skip_rows is None else options.skip_rows, 1 if declared else 0)
     origin = replace(origin, notes=[f"Skipped the first {top} line{'s' * (top > 1)}."] * bool(top))
 
     def open_rows(after: int, stop: int | None) -> Body:

@@ -160,6 +160,7 @@ def guess_separator(chunk: bytes) -> str:
     """The separator that gives rows of even length and the most numbers and dates."""
     end = chunk.find(b"\n", 1 << 15)
     head = chunk[:end] if end > 0 and chunk.count(b"\n", 0, end) > 4 else chunk[: 1 << 20]
+    head = re.sub(rb"(?m)^[#%] .*\n", b"", head) if head[:2] in (b"# ", b"% ") else head
     aligned = head.replace(b"\t\t", b"\t ")
     present = [sep for sep in _SEPARATORS if sep.encode() in aligned]
     if len(present) == 1 and present != [" "] and present[0].encode() in head.partition(b"\n")[0]:

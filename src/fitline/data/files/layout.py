@@ -113,6 +113,8 @@ class Pattern:
         sample = [*rows[:: -(-len(rows) // count)], *rows[-2:-1]]
         kinds = [[None if cell in missing else cell_kind(cell) for cell in row] for row in sample]
         kinds = [row for row in kinds if Kind.NUMBER in row or Kind.DATE in row] or kinds
+        width = Counter(map(len, kinds[::-1])).most_common(1)[0][0]
+        kinds = [row for row in kinds if len(row) == width] if spaced else kinds
         typed, used = {}, 0
         for place, column in enumerate(zip_longest(*kinds)):
             counts = Counter(filter(None, column))
@@ -120,7 +122,7 @@ class Pattern:
             kind = max((Kind.NUMBER, Kind.DATE), key=counts.__getitem__)
             if counts[kind] and counts[kind] >= counts[Kind.TEXT]:
                 typed[place] = kind
-        return cls(typed, used, Counter(map(len, kinds[::-1])).most_common(1)[0][0], missing, spaced)
+        return cls(typed, used, width, missing, spaced)
 
     def is_comment(self, row: Row) -> bool:
         return _is_comment(row, self.spaced)

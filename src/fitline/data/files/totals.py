@@ -121,7 +121,7 @@ def _arithmetic(marks: Marks, left_out: Array, digits: Array) -> Array:
         means = near & (shown < spread / 4) & (claims >= Claim.SUM) & (claims <= Claim.AVERAGE)
         constant = (spread <= 1e-6 * abs(mean)) & (abs(value - mean) <= 1e-6 * abs(mean))
         # A small whole number is often a sum by chance, so it must also be larger than other rows' are.
-        precise = slack + shown < abs(value) / 50
+        precise = (slack + shown < abs(value) / 50) | (marks.misplaced[rows, None] & (value != 0))
         firm = (
             sums & (count >= np.where(claims == Claim.NOTHING, 4, 2)) & (precise | (abs(value) > 1.8 * usual))
         )
