@@ -256,3 +256,13 @@ def test_figures_that_no_fit_could_have_are_refused_at_once(tmp_path, part, key,
 def test_a_fit_in_extreme_units_is_not_taken_for_damage(tmp_path, size, weight):
     fit = fitline.ols(np.array([1.0, 2, 4, 7]) * size, [1, 3, 2, 5], weights=[weight] * 4)
     assert (reloaded(fit, tmp_path).coef == fit.coef).all()
+
+
+def test_an_update_of_impossible_sums_comes_to_an_end(tmp_path):
+    data = fitline.example("diabetes")
+    fitline.ols("y ~ bmi + C(sex)", data).save(path := tmp_path / "m.json")
+    content = json.loads(path.read_text())
+    moments = content["estimate"]["moments"]
+    moments["diagonal"] = array("float64", moments["diagonal"]["shape"], 0.0)
+    with pytest.raises(fitline.FitlineError, match="damaged"):
+        fitline.load(sealed(content, path)).update(data[:9])

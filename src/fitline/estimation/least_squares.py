@@ -38,6 +38,11 @@ def with_enough_bits(
         try:
             return attempt(precision, precision == HIGHEST_PRECISION or not table.rereadable)
         except TooFewBits as lack:
+            if precision == HIGHEST_PRECISION:
+                raise FitlineError(
+                    "The sums cannot be solved even at the highest precision. If the model was loaded, its "
+                    "file is damaged: fit all the rows again. Otherwise leave out terms that nearly coincide."
+                ) from None
             small = table.rows is not None and table.rows <= _FEW_ROWS
             precision = (
                 max(precision + 1, _SETTLES_RANK) if lack.slices is None or small else precision + lack.slices
