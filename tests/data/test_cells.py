@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -169,3 +170,18 @@ def test_dates_written_as_numbers(save):
 def test_numbers_that_cannot_be_read_do_not_become_a_factor(cells):
     with pytest.raises(FitlineError, match="Column 'x' has"):
         read({"x": cells})
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%-m/%-d/%y %-H:%M", "%d/%m/%y %H:%M:%S", "%-m/%-d/%Y %-I:%M:%S %p", "%d.%m.%Y %H:%M"),
+        *("%b %-d, %Y, %-I:%M %p", "%Y%m%dT%H%M%S", "%Y/%-m/%-d %H:%M:%S%.3f", "%d-%b-%y %H:%M:%S"),
+    ],
+)
+def test_many_moments_come_back_as_they_were_written(form):
+    minutes = np.random.default_rng(0).integers(-365 * 1440, 98 * 365 * 1440, 5000)
+    moments = pl.Series((minutes * 60 + 7 * ("%S" in form)).astype("M8[s]").astype("M8[us]"))
+    assert read({"t": moments.dt.to_string(form)}, date_order="mdy" if "m/%-d/" in form else "dmy")[
+        "t"
+    ].equals(moments)

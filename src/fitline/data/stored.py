@@ -213,6 +213,11 @@ class PolarsColumn(Stored):
         series = self.series
         if self._type == "Enum":
             return Distinct(_physical(series), self.levels or [])
+        if self.text is not None and len(early := self.text.head(5000).unique().drop_nulls()) < 100:
+            # Most columns show all their levels early, which saves a pass to find them.
+            coded = self.text.cast(pl.Enum(early), strict=False)
+            if coded.null_count() == series.null_count():
+                return Distinct(_physical(coded), early.to_list())
         if self.text is not None or self._type == "Categorical":
             # Categories of its own, since the usual ones are shared with every other column.
             text = series.cast(pl.String) if self.text is None else self.text

@@ -1,6 +1,8 @@
 """Reading long columns of text at polars' speed. Cells that it leaves are for the rules in `convert`."""
 
+from collections.abc import Callable
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from fitline.data.cleaning.convert import Converter
 from fitline.data.cleaning.dates import date_readings
 from fitline.data.cleaning.numerals import CLOCK, GROUP_MARKS, MAGNITUDES, digits_pattern, take_apart
 from fitline.data.cleaning.spelling import Tally
-from fitline.data.stored import PolarsColumn
+from fitline.data.stored import DAY, PolarsColumn
 from fitline.forks import check_polars
 
 _POWERS = {letter: f"e{power}" for letter, power in MAGNITUDES.items()}
@@ -66,7 +68,7 @@ def _numbers(converter: Converter, cells: pl.Series) -> pl.Series:
             return plain
     cells = cells.str.strip_chars(" ")
     if unit == CLOCK:
-        return pl.Series(_clocks(cells).cast(pl.Float64).to_numpy() / 86_400e6, nan_to_null=True)
+        return pl.Series(_clocks(cells) / DAY, nan_to_null=True)
     if converter.options.footnotes:
         cells = cells.str.strip_chars_end(converter.options.footnotes + " ")
     power: Any = "e-2" if unit == "%" else None
@@ -98,28 +100,28 @@ def _only(kept: pl.Series, cells: pl.Series) -> pl.Series:
     return cells if kept.all() else pl.select(pl.when(kept).then(cells)).to_series()
 
 
-def _each_distinct(cells: pl.Series, read: Any, dtype: Any) -> pl.Series:
+def _each_distinct(cells: pl.Series, read: Callable[[str], Any], dtype: str) -> Array:
     codes, distinct = PolarsColumn(cells).distinct
-    return pl.Series([*map(read, distinct), None], dtype=dtype).gather(
-        np.where(codes < 0, len(distinct), codes.astype(np.uint32))
-    )
+    return np.array([*map(read, distinct), None], dtype).take(codes)
 
 
-def _ticks(text: str) -> int | None:
-    written = take_apart(text.strip())
+@lru_cache(maxsize=8192)
+def _ticks(text: str, seconds: str = "") -> int | None:
+    """Of a time, with `seconds` put in after its minutes."""
+    cut = text.find(":") + 3
+    written = take_apart((text[:cut] + seconds + text[cut:]).strip())
     return int(written.digits) if written and written.unit == CLOCK and not written.negative else None
 
 
-def _clocks(cells: pl.Series) -> pl.Series:
-    """Microseconds. A day has few minutes, so it is enough to take the seconds out to leave few to read."""
+def _clocks(cells: pl.Series) -> Array:
+    """A day has few minutes, so it is enough to take the seconds out to leave few to read."""
     if cells.head(50).str.count_matches(":", literal=True).max() != 2:
-        return _each_distinct(cells, _ticks, pl.Int64)
-    cell = pl.first()
-    cut = cell.str.find(":", literal=True) + 3
-    minutes, seconds = cells.to_frame().select(
-        a=cell.str.head(cut) + ":00" + cell.str.slice(cut + 3), b="0:00" + cell.str.slice(cut, 3)
-    )
-    return _each_distinct(minutes, _ticks, pl.Int64) + _each_distinct(seconds, _ticks, pl.Int64)
+        return _each_distinct(cells, _ticks, "m8[us]")
+    cut = cells.str.find(":", literal=True) + 3
+    minutes, rest = cells.str.head(cut), cells.str.slice(cut + 3)
+    minutes = minutes + rest if rest.str.len_bytes().max() else minutes
+    seconds = _each_distinct(cells.str.slice(cut, 3), lambda text: _ticks("0:00", text), "m8[us]")
+    return _each_distinct(minutes, lambda text: _ticks(text, ":00"), "m8[us]") + seconds
 
 
 def _dates(converter: Converter, cells: pl.Series) -> pl.Series:
@@ -146,13 +148,13 @@ def _dates(converter: Converter, cells: pl.Series) -> pl.Series:
                 read,
             )
     if not few.str.contains(":", literal=True).any():
-        return _each_distinct(cells, day, pl.Datetime("us"))
-    cell = pl.first()
-    cut = cell.str.find(":", literal=True).cast(pl.Int64) - 2
-    days, clocks = cells.to_frame().select(a=cell.str.head(cut), b=cell.str.slice(cut))
-    ticks = _clocks(clocks)
-    midnights = _each_distinct(days, lambda text: day(text.rstrip("T, ")), pl.Datetime("us"))
-    return midnights + _only(ticks < 86_400_000_000, ticks).cast(pl.Duration("us"))
+        return pl.Series(_each_distinct(cells, day, "M8[us]"))
+    cut = cells.str.find(":", literal=True).cast(pl.Int32) - 2
+    clocks = _clocks(cells.str.slice(cut))
+    clocks[clocks >= DAY] = np.timedelta64("NaT")
+    return pl.Series(
+        _each_distinct(cells.str.head(cut), lambda text: day(text.rstrip("T, ")), "M8[us]") + clocks
+    )
 
 
 def _by_format(cells: pl.Series, form: str) -> pl.Series:
