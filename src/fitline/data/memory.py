@@ -6,7 +6,7 @@ import numpy as np
 
 from fitline.data.batch import Array, Batch, Column, Kind
 from fitline.data.options import DEFAULTS, ReadOptions
-from fitline.data.origin import IN_MEMORY, Origin
+from fitline.data.origin import IN_MEMORY, Provenance
 from fitline.data.ruled import SAMPLE_CELLS, RuledTable
 from fitline.data.stored import Stored, pandas_values
 from fitline.data.table import Wanted
@@ -36,7 +36,7 @@ class MemoryTable(RuledTable):
         fetch: Callable[[int], Stored],
         rows: int,
         options: ReadOptions = DEFAULTS,
-        origin: Origin = IN_MEMORY,
+        origin: Provenance = IN_MEMORY,
     ) -> None:
         super().__init__(names, options, origin)
         self.rows = rows

@@ -47,7 +47,7 @@ class _Holder:
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     source: str = ""
     paths: Sequence[Path] = ()
     notes: Sequence[str] = ()
@@ -64,11 +64,11 @@ class Origin:
     stamps: Sequence[Stamp] = ()
     spool: _Holder | None = None
 
-    def holding(self, spool: Any) -> "Origin":
+    def holding(self, spool: Any) -> "Provenance":
         return replace(self, spool=_Holder(spool)) if spool else self
 
     def row_numbers(self, positions: Array) -> Array:
         return positions + self.first_row if self.lines is None else np.asarray(self.lines, int)[positions]
 
 
-IN_MEMORY = Origin()
+IN_MEMORY = Provenance()

@@ -23,7 +23,7 @@ from fitline.data.cleaning.levels import Labeller
 from fitline.data.cleaning.spelling import Spelling, Tally
 from fitline.data.names import fold
 from fitline.data.options import DEFAULTS, ReadOptions
-from fitline.data.origin import Origin
+from fitline.data.origin import Provenance
 from fitline.data.reading import NOTHING, ColumnReading, UnsettledError
 from fitline.data.stored import BULK_CELLS, Distinct, NumpyColumn, Stored
 from fitline.data.table import Table, Wanted
@@ -43,7 +43,7 @@ class RuledTable(Table):
     """Whether a column is converted whole, so that no pass need start again."""
     remembered: Mapping[str, ColumnReading] = {}
 
-    def __init__(self, names: Sequence[str], options: ReadOptions, origin: Origin) -> None:
+    def __init__(self, names: Sequence[str], options: ReadOptions, origin: Provenance) -> None:
         self.names = names
         self.options = options
         self.origin = origin

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitline.data.batch import Array, Batch, Column, Kind
 from fitline.data.options import ReadOptions
-from fitline.data.origin import Origin
+from fitline.data.origin import Provenance
 from fitline.data.ruled import SAMPLE_CELLS, RuledTable
 from fitline.data.stored import PolarsColumn, Stored
 from fitline.data.table import Wanted
@@ -48,7 +48,7 @@ Load: TypeAlias = Callable[[], Piece]
 class StreamedTable(RuledTable):
     """Subclasses cut the source into loads. This parses them on threads and keeps count of rows and lines."""
 
-    def __init__(self, names: Sequence[str], options: ReadOptions, origin: Origin) -> None:
+    def __init__(self, names: Sequence[str], options: ReadOptions, origin: Provenance) -> None:
         super().__init__(names, options, origin)
         self._reached = 0
         self._is_piece = False

@@ -8,7 +8,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.data.cleaning.numerals import MISSING_WORDS, is_missing_number
 from fitline.data.files.dialect import Records, records, split_cells
-from fitline.data.files.grid import Grid, Labelled, amount
+from fitline.data.files.grid import CellGrid, Labelled, amount
 from fitline.data.files.header import Plan
 from fitline.data.files.layout import NUMERAL
 from fitline.data.files.text import count_lines
@@ -51,11 +51,11 @@ class Chunk:
         """The lines on which these records start."""
         return self.first_line + (indexes if self.records.offsets is None else self.records.offsets[indexes])
 
-    def grid(self, most: int | None = None) -> Grid:
+    def grid(self, most: int | None = None) -> CellGrid:
         """The first records, or all, split without polars."""
         texts = self.records.text.split(b"\n", -1 if most is None else most)[:most]
         rows = split_cells(map(bytes.decode, texts), self._sep, self.records.masks)
-        return Grid.of(rows, self.numbered(np.arange(len(rows) - (not texts[-1]))))
+        return CellGrid.of(rows, self.numbered(np.arange(len(rows) - (not texts[-1]))))
 
     def _filled(self) -> tuple[Any, Array]:
         """The records that are not blank, and their lines."""
@@ -73,10 +73,10 @@ class Chunk:
     def lines(self) -> Array:
         return self._filled()[1]
 
-    def only(self, indexes: Iterable[int]) -> Grid:
+    def only(self, indexes: Iterable[int]) -> CellGrid:
         if not len(chosen := np.fromiter(indexes, int)):
-            return Grid([], chosen)
-        return Grid(
+            return CellGrid([], chosen)
+        return CellGrid(
             split_cells(self._filled()[0].gather(chosen), self._sep, self.records.masks), self.lines[chosen]
         )
 

@@ -16,7 +16,7 @@ from fitline.data.frames import open_frame
 from fitline.data.frames.declared import PandasTypes, as_declared, declared_levels
 from fitline.data.frames.lazy import LazyTable
 from fitline.data.options import ReadOptions
-from fitline.data.origin import Origin, Stamp
+from fitline.data.origin import Provenance, Stamp
 from fitline.data.ruled import ROW_NAMES
 from fitline.data.table import Table
 from fitline.errors import FitlineError
@@ -40,7 +40,7 @@ def open_partitioned(names: list[str], paths: list[Path], options: ReadOptions) 
         return None
     # Keys in what the user typed hold for every row, and so are no predictors.
     aside = [key for key, value in _keys(named / "file").items() if not has_magic(value or "")]
-    origin = Origin(names[0], paths, row_name_columns=aside, stamps=list(map(Stamp.of, paths)))
+    origin = Provenance(names[0], paths, row_name_columns=aside, stamps=list(map(Stamp.of, paths)))
     return open_columnar(paths, "partitions", options, origin)
 
 
@@ -49,7 +49,7 @@ def _keys(path: Path) -> dict[str, str | None]:
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
-def open_columnar(paths: list[Path], form: str, options: ReadOptions, origin: Origin) -> Table:
+def open_columnar(paths: list[Path], form: str, options: ReadOptions, origin: Provenance) -> Table:
     import polars as pl
 
     check_polars()

@@ -12,7 +12,7 @@ import numpy as np
 from fitline.data.batch import Kind
 from fitline.data.files.chunk import Chunk, Scanner
 from fitline.data.files.dialect import declared_separator, ends_in_quotes, guess_separator
-from fitline.data.files.grid import Grid, held_table
+from fitline.data.files.grid import CellGrid, held_table
 from fitline.data.files.header import Plan, plan_table
 from fitline.data.files.intruders import Body, chosen_table
 from fitline.data.files.layout import HEAD_ROWS
@@ -20,7 +20,7 @@ from fitline.data.files.limits import LONGEST_LINE, MOST_COLUMNS, check_cells, c
 from fitline.data.files.sieve import Sieve, grid_body
 from fitline.data.files.text import TextFile, count_byte, count_lines
 from fitline.data.options import ReadOptions
-from fitline.data.origin import Origin
+from fitline.data.origin import Provenance
 from fitline.data.stored import NumpyColumn, PolarsColumn, Stored
 from fitline.data.streamed import Load, Piece, StreamedTable
 from fitline.data.table import Table, Wanted
@@ -34,7 +34,9 @@ _WORTH_POLARS = 1 << 21
 _bytes_split = 0
 
 
-def delimited_body(file: TextFile, head: bytes, whole: bool, options: ReadOptions, origin: Origin) -> Body:
+def delimited_body(
+    file: TextFile, head: bytes, whole: bool, options: ReadOptions, origin: Provenance
+) -> Body:
     """`head` is the file's first chunk, and `whole` says that the table is to be held in memory."""
     if 20 * head.count(b"\0", 0, 4096) > len(head[:4096]) or re.search(rb"(?s)[\1-\7].*[\1-\7]", head[:512]):
         raise FitlineError(
@@ -66,7 +68,7 @@ def _body(
     stop: int | None,
     text: bytes,
     options: ReadOptions,
-    origin: Origin,
+    origin: Provenance,
 ) -> Body:
     """`text` is the first chunk from line `first` on."""
     sep, end = origin.sep or ",", _line_start(text, _HEAD_LINES)
@@ -143,7 +145,7 @@ def _between(file: TextFile, first: int, stop: int | None) -> Iterator[tuple[byt
         line = end
 
 
-def _chunks(file: TextFile, origin: Origin, first: int, stop: int | None) -> Iterator[tuple[Chunk, bool]]:
+def _chunks(file: TextFile, origin: Provenance, first: int, stop: int | None) -> Iterator[tuple[Chunk, bool]]:
     """Runs that do not end inside quotes, each with whether it is the last."""
     sep, held = origin.sep or ",", b""
     for text, line, last in _between(file, first, stop):
@@ -163,7 +165,7 @@ def _chunks(file: TextFile, origin: Origin, first: int, stop: int | None) -> Ite
 
 class DelimitedTable(StreamedTable):
     def __init__(
-        self, file: TextFile, stop: int | None, head: Grid, options: ReadOptions, sieve: Sieve
+        self, file: TextFile, stop: int | None, head: CellGrid, options: ReadOptions, sieve: Sieve
     ) -> None:
         plan = sieve.plan
         super().__init__(plan.names, options, replace(plan.origin, first_row=plan.first_line))

@@ -18,7 +18,7 @@ from fitline.data.files.pipe import Pipe
 from fitline.data.files.sieve import Ledger, Sieve
 from fitline.data.files.text import SMALL_FILE, TextFile, reading_errors
 from fitline.data.options import ReadOptions
-from fitline.data.origin import Origin, Stamp
+from fitline.data.origin import Provenance, Stamp
 from fitline.data.table import Table
 from fitline.errors import FitlineError
 
@@ -139,7 +139,7 @@ def _open_standard_input(options: ReadOptions) -> Table:
     if _format(pipe.open().read(SMALL_FILE) or b"") != "text" or options.sheet is not None:
         return open_spooled(pipe.open(last=True), source, options)
     file = TextFile(Path(), source, options.encoding, pipe=pipe)
-    return _sifted(_find_in_text(file, options, Origin(source)), options)
+    return _sifted(_find_in_text(file, options, Provenance(source)), options)
 
 
 def _format(start: bytes) -> str:
@@ -169,7 +169,7 @@ def _find(
     source = source or str(path)
     with reading_errors(source), path.open("rb") as file:
         form = _format(file.read(16))
-        origin = Origin(source, [path.absolute()], stamps=[Stamp.of(path.absolute())]).holding(spool)
+        origin = Provenance(source, [path.absolute()], stamps=[Stamp.of(path.absolute())]).holding(spool)
     if form == "workbook":
         from fitline.data.files.workbook import workbook_body
 
@@ -185,7 +185,9 @@ def _find(
     return _find_in_text(TextFile(path.absolute(), source, options.encoding), options, origin, stream)
 
 
-def _find_in_text(file: TextFile, options: ReadOptions, origin: Origin, stream: bool = False) -> Body | Table:
+def _find_in_text(
+    file: TextFile, options: ReadOptions, origin: Provenance, stream: bool = False
+) -> Body | Table:
     head, whole = next(file.chunks())
     if stream and head.count(b"\n") > 4 * HEAD_ROWS:
         whole = False  # Among many parts, parsing only the wanted columns pays.

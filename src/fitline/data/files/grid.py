@@ -28,27 +28,27 @@ def amount(cell: Any, decimal: str) -> float:
     return np.nan if not written or (value := written.value(decimal)) is None else value
 
 
-class Grid(NamedTuple):
+class CellGrid(NamedTuple):
     """Non-blank rows of cells, each with its line or spreadsheet row."""
 
     rows: Sequence[Row]
     lines: Array
 
     @classmethod
-    def of(cls, rows: Sequence[Row], lines: Array) -> "Grid":
+    def of(cls, rows: Sequence[Row], lines: Array) -> "CellGrid":
         blank = [i for i, row in enumerate(rows) if not (row and str(row[0]) > "!") and is_blank(row)]
         return cls(rows, lines[: len(rows)]).without(blank)
 
-    def only(self, indexes: Iterable[int]) -> "Grid":
+    def only(self, indexes: Iterable[int]) -> "CellGrid":
         indexes = list(indexes)
-        return Grid([self.rows[index] for index in indexes], self.lines[indexes])
+        return CellGrid([self.rows[index] for index in indexes], self.lines[indexes])
 
-    def without(self, indexes: list[int]) -> "Grid":
+    def without(self, indexes: list[int]) -> "CellGrid":
         return self.only(np.delete(np.arange(len(self.rows)), indexes).tolist()) if indexes else self
 
-    def since(self, line: int) -> "Grid":
+    def since(self, line: int) -> "CellGrid":
         start = int(np.searchsorted(self.lines, line))
-        return Grid(self.rows[start:], self.lines[start:])
+        return CellGrid(self.rows[start:], self.lines[start:])
 
     def column(self, place: int) -> list[Any]:
         return [row[place] if place < len(row) else "" for row in self.rows]

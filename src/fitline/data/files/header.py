@@ -26,7 +26,7 @@ from fitline.data.files.layout import (
 )
 from fitline.data.names import fold
 from fitline.data.options import ReadOptions
-from fitline.data.origin import Origin
+from fitline.data.origin import Provenance
 from fitline.data.ruled import ROW_NAMES
 from fitline.errors import FitlineError, listing
 
@@ -46,7 +46,7 @@ class Plan:
     top: list[list[str]]
     """The rows of words above the data, which a file printed in pages repeats."""
     pattern: Pattern
-    origin: Origin
+    origin: Provenance
     summed: list[int]
     """The places of the columns that a total would sum."""
     sample: Sequence[Row]
@@ -109,7 +109,7 @@ class Plan:
             )
 
 
-def skipped_note(origin: Origin, lines: Sequence[int], first: Row, reason: str) -> str:
+def skipped_note(origin: Provenance, lines: Sequence[int], first: Row, reason: str) -> str:
     start = ", ".join(filled(first))
     start = start if len(start) < 45 else start[:40] + "..."
     return (
@@ -119,7 +119,7 @@ def skipped_note(origin: Origin, lines: Sequence[int], first: Row, reason: str) 
 
 
 def plan_table(
-    rows: Sequence[Row], lines: Sequence[int], options: ReadOptions, origin: Origin, text: dict[int, str]
+    rows: Sequence[Row], lines: Sequence[int], options: ReadOptions, origin: Provenance, text: dict[int, str]
 ) -> Plan:
     """`rows` are at least the first that are not blank, and `text` has them as written, by line."""
     if not rows:
@@ -276,7 +276,7 @@ def _joined(
     return joined
 
 
-def _check_not_split(body: Sequence[Row], place: int, names: list[str], origin: Origin) -> None:
+def _check_not_split(body: Sequence[Row], place: int, names: list[str], origin: Provenance) -> None:
     pairs = [filled(row[place - 1 : place + 1]) for row in body[:HEAD_ROWS] if filled(row[place : place + 1])]
     whole = all(cell.lstrip("-").isdecimal() for pair in pairs for cell in pair)
     if pairs and whole and origin.sep in (",", ";") and not any(names[place:]):

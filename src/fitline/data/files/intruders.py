@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fitline.data.batch import Array, Kind
-from fitline.data.files.grid import Grid, Labelled
+from fitline.data.files.grid import CellGrid, Labelled
 from fitline.data.files.header import Plan
 from fitline.data.files.layout import Pattern, Row, cell_kind, cell_text, filled, has_numeral, is_prose
 from fitline.data.files.totals import claim_of
@@ -26,7 +26,7 @@ class Run(Protocol):
     @property
     def lines(self) -> Array: ...
 
-    def only(self, indexes: Iterable[int]) -> Grid: ...
+    def only(self, indexes: Iterable[int]) -> CellGrid: ...
 
     def unusual(self, plan: Plan) -> Iterable[int]:
         """At least the comments, the rows that start as the header does, and words without a numeral."""
@@ -100,7 +100,7 @@ def foot(run: Run, plan: Plan) -> tuple[list[int], int | None]:
     return notes, last if unnamed or 2 * dwarfs >= max(1, np.isfinite(sizes[-1]).sum()) else None
 
 
-def _new_table(plan: Plan, row: Row, line: int, above: Grid) -> int | None:
+def _new_table(plan: Plan, row: Row, line: int, above: CellGrid) -> int | None:
     """The line on which a row of words starts another table. The same header does so only under a title."""
     pattern, names, start = plan.pattern, filled(row), line
     gaps = np.diff([*above.lines, line]) > 1
@@ -143,7 +143,7 @@ def intruders(plan: Plan, run: Run, before: Run | None, notes: list[int]) -> lis
             above = run.only(range(max(0, index - TITLE_ROWS), index))
             if before is not None and index < TITLE_ROWS:
                 more = before.only(range(len(before.lines))[index - TITLE_ROWS :])
-                above = Grid([*more.rows, *above.rows], np.append(more.lines, above.lines))
+                above = CellGrid([*more.rows, *above.rows], np.append(more.lines, above.lines))
             start = _new_table(plan, row, run.lines[index], above)
             if start and not (plan.pooled and (cells == plan.header or len(cells) == 1)):
                 word = plan.origin.row_word

@@ -14,7 +14,7 @@ from fitline.data.files.text import TextFile, count_lines, reading_errors
 from fitline.data.frames import open_frame
 from fitline.data.memory import MemoryTable
 from fitline.data.options import ReadOptions
-from fitline.data.origin import Origin
+from fitline.data.origin import Provenance
 from fitline.data.stored import Stored
 from fitline.data.streamed import Load, Piece, StreamedTable
 from fitline.data.table import Table, Wanted
@@ -24,7 +24,7 @@ _LARGEST_DOCUMENT = 1 << 28
 _TRUTHS = {"true": "True", "false": "False"}
 
 
-def open_json(file: TextFile, head: bytes, whole: bool, options: ReadOptions, origin: Origin) -> Table:
+def open_json(file: TextFile, head: bytes, whole: bool, options: ReadOptions, origin: Provenance) -> Table:
     first_line = head.lstrip().partition(b"\n")[0].rstrip()
     if not (first_line.startswith(b"{") and first_line.endswith(b"}")) or first_line == head.strip():
         return _document(file, options, origin)
@@ -34,7 +34,7 @@ def open_json(file: TextFile, head: bytes, whole: bool, options: ReadOptions, or
     return table if whole else JsonLinesTable(file, table)
 
 
-def _document(file: TextFile, options: ReadOptions, origin: Origin) -> Table:
+def _document(file: TextFile, options: ReadOptions, origin: Provenance) -> Table:
     text = bytearray()
     for chunk, _ in file.chunks():
         text += chunk

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitline.data.batch import Array, Batch
-from fitline.data.origin import Origin, Stamp
+from fitline.data.origin import Provenance, Stamp
 from fitline.data.reading import UnsettledError
 from fitline.data.ruled import SAMPLE_CELLS, RuledTable
 from fitline.data.stored import Stored
@@ -29,7 +29,7 @@ class PartsTable(RuledTable):
         self._absolute = [path.absolute() for path in paths]
         first: RuledTable = open_part(paths[0])
         self._leading = [first]
-        origin = Origin(
+        origin = Provenance(
             source,
             paths,
             remarks=first.origin.remarks,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fitline.data.batch import Array
-from fitline.data.files.grid import Grid, Labelled
+from fitline.data.files.grid import CellGrid, Labelled
 from fitline.data.files.header import Plan, skipped_note
 from fitline.data.files.intruders import TITLE_ROWS, Body, Run, foot, intruders
 from fitline.data.files.layout import Row
@@ -213,7 +213,7 @@ class Sieve:
         return notes + [f"The rows labelled {label!r} were kept as data." for label in self.ledger.kept]
 
 
-def grid_body(grid: Grid, plan: Plan, options: ReadOptions) -> Body:
+def grid_body(grid: CellGrid, plan: Plan, options: ReadOptions) -> Body:
     """The table in a grid that holds all the rows."""
     rows = grid.since(plan.first_line)
 

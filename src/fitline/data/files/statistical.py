@@ -11,7 +11,7 @@ from fitline.data.files.limits import check_unpacked
 from fitline.data.files.text import reading_errors
 from fitline.data.frames import from_columns
 from fitline.data.options import ReadOptions
-from fitline.data.origin import Origin
+from fitline.data.origin import Provenance
 from fitline.data.table import Table
 from fitline.errors import FitlineError, install_hint
 
@@ -19,7 +19,7 @@ _DURATION = re.compile(r"[DM]?TIME")
 _NUMBER_TYPES = {"float": np.float32, **dict.fromkeys(("double", "int8", "int16", "int32"), np.float64)}
 
 
-def open_statistical(path: Path, stata: bool, options: ReadOptions, origin: Origin) -> Table:
+def open_statistical(path: Path, stata: bool, options: ReadOptions, origin: Provenance) -> Table:
     try:
         import pyreadstat
     except ImportError:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fitline.data.files.grid import Grid
+from fitline.data.files.grid import CellGrid
 from fitline.data.files.header import Plan, plan_table
 from fitline.data.files.intruders import Body, chosen_table
 from fitline.data.files.layout import UNCALCULATED, Row
@@ -22,7 +22,7 @@ from fitline.data.files.sieve import grid_body
 from fitline.data.files.text import reading_errors
 from fitline.data.names import match_name
 from fitline.data.options import ReadOptions
-from fitline.data.origin import Origin
+from fitline.data.origin import Provenance
 from fitline.errors import FitlineError, listing
 
 _UNCALCULATED_CELL = (
@@ -37,7 +37,7 @@ class _Sheet(NamedTuple):
     rows: Callable[[], Sequence[Row]]
 
 
-def workbook_body(path: Path, options: ReadOptions, origin: Origin) -> Body:
+def workbook_body(path: Path, options: ReadOptions, origin: Provenance) -> Body:
     with reading_errors(origin.source):
         check_unpacked(origin.source, path.stat().st_size)
         content = path.read_bytes()
@@ -50,7 +50,7 @@ def workbook_body(path: Path, options: ReadOptions, origin: Origin) -> Body:
     for name in names:
         with reading_errors(origin.source):
             rows = sheets[name].rows()
-        grid = Grid.of(rows, np.arange(1, len(rows) + 1)).since((options.skip_rows or 0) + 1)
+        grid = CellGrid.of(rows, np.arange(1, len(rows) + 1)).since((options.skip_rows or 0) + 1)
         if not grid.rows:
             continue
         told = len(sheets) > 1 and options.sheet is None
@@ -67,7 +67,7 @@ def workbook_body(path: Path, options: ReadOptions, origin: Origin) -> Body:
     return chosen_table(best[1], options.table)
 
 
-def _body(grid: Grid, options: ReadOptions, origin: Origin, after: int, stop: int | None) -> Body:
+def _body(grid: CellGrid, options: ReadOptions, origin: Provenance, after: int, stop: int | None) -> Body:
     grid = grid.since(after + 1)
     grid = grid.only(np.flatnonzero(grid.lines < stop)) if stop else grid
     options = replace(options, skip_rows=None) if after else options
@@ -84,7 +84,7 @@ def _unmerged(rows: list[list[Any]], merges: Merges) -> Sequence[Row]:
     return rows
 
 
-def _merit(grid: Grid, plan: Plan) -> int:
+def _merit(grid: CellGrid, plan: Plan) -> int:
     """How much a sheet looks like a table rather than notes, from 0 to 3."""
     data = sum(map(plan.pattern.is_data, grid.since(plan.first_line).rows[:20]))
     if not data or len(plan.names) < 2:

@@ -11,7 +11,7 @@ from fitline.data.files.limits import check_cells
 from fitline.data.frames.declared import PandasTypes, arrow_series, as_declared
 from fitline.data.memory import MemoryTable
 from fitline.data.options import DEFAULTS, ReadOptions
-from fitline.data.origin import IN_MEMORY, Origin
+from fitline.data.origin import IN_MEMORY, Provenance
 from fitline.data.stored import NumpyColumn, PolarsColumn, Stored, pandas_values
 from fitline.errors import FitlineError
 
@@ -30,7 +30,9 @@ def is_arrow_stream(data: object) -> bool:
     return hasattr(type(data), "__arrow_c_stream__") and not library(data)
 
 
-def open_frame(data: Any, options: ReadOptions = DEFAULTS, origin: Origin = IN_MEMORY) -> MemoryTable | None:
+def open_frame(
+    data: Any, options: ReadOptions = DEFAULTS, origin: Provenance = IN_MEMORY
+) -> MemoryTable | None:
     """The table that `data` is, or None if it has no named columns."""
     package = library(data)
     if package in ("pandas", "polars") and hasattr(data, "to_frame"):
@@ -80,7 +82,9 @@ def _arrow_column(table: Any, pandas: PandasTypes, place: int) -> Stored:
     return PolarsColumn(arrow_series(table.column(place), table.column_names[place] in pandas.categorical))
 
 
-def from_columns(columns: Mapping[Any, Any], options: ReadOptions, origin: Origin = IN_MEMORY) -> MemoryTable:
+def from_columns(
+    columns: Mapping[Any, Any], options: ReadOptions, origin: Provenance = IN_MEMORY
+) -> MemoryTable:
     """A dict of columns. A single value stands for a column full of it."""
     index = next((values.index for values in columns.values() if has_index(values)), None)
     single = {name for name, values in columns.items() if _is_single(values)}

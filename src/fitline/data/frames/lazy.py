@@ -9,7 +9,7 @@ from fitline.data.batch import Array, Batch, Kind
 from fitline.data.files.text import reading_errors
 from fitline.data.frames.declared import as_declared
 from fitline.data.options import ReadOptions
-from fitline.data.origin import Origin
+from fitline.data.origin import Provenance
 from fitline.data.ruled import SAMPLE_CELLS
 from fitline.data.stored import PolarsColumn, Stored
 from fitline.data.streamed import Load, Piece, StreamedTable
@@ -28,7 +28,7 @@ class LazyTable(StreamedTable):
         self,
         frame: Any,
         options: ReadOptions,
-        origin: Origin,
+        origin: Provenance,
         mapped: bool = False,
         factors: Mapping[str, Sequence[Any]] = {},
     ) -> None:
