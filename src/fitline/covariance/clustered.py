@@ -78,7 +78,7 @@ class Clustered(CovarianceType):
                 raise FitlineError(
                     f"Column {name!r} holds only one cluster. Clustered errors need two or more."
                 )
-        small_sample = (scores.n - 1) / (scores.n - scores.rank)
+        small_sample = (scores.n - 1) / (scores.n - scores.parameters)
         meats = [
             _cluster_meat(fitted, *way) * (sign * small_sample * count / (count - 1))
             for way, count, sign in zip(merged, counts, (1, 1, -1), strict=False)

@@ -37,7 +37,7 @@ class Heteroskedastic(CovarianceType):
             return design.scaled(self.inflated(residuals, leverages)).gram(), undefined, len(at_one)
 
         meat, undefined, count = scores.reduce(work, lambda a, b: tuple(map(add, a, b)))
-        sandwich = scores.sandwich(meat * self.small_sample_factor(scores.n, scores.rank))
+        sandwich = scores.sandwich(meat * self.small_sample_factor(scores.n, scores.parameters))
         return replace(
             sandwich, leverage_one_rows=count, leverage_one=undefined if count and self._power else None
         )

@@ -41,6 +41,8 @@ class Scores:
     def __init__(self, fitted: FittedRows) -> None:
         self.fitted, self.estimate = fitted, fitted.estimate
         self.n, self.rank = fitted.estimate.tally.observations, fitted.solution.rank
+        self.parameters = self.n - self.estimate.goodness.df_residual
+        """All that was estimated, which may be more than the `rank` of the columns."""
         self._sums = np.zeros((2, self.rank))
 
     def _visit(self, work: Callable[[Rows, Whitened], Result]) -> Callable[[Rows], tuple[Result, Array]]:
@@ -50,7 +52,7 @@ class Scores:
         def visit(rows: Rows) -> tuple[Result, Array]:
             design = whiten(rows.block)
             return work(rows, design), design.sums(
-                np.array([(rows.response - centre) * rows.weights, rows.weights])
+                np.array([(rows.block.response() - centre) * rows.weights, rows.weights])
             )
 
         return visit

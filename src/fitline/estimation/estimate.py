@@ -40,6 +40,8 @@ class Estimate:
     family: ClassVar[str] = "Not least squares"
     """What kind of fit this is, where a table of models says why it lacks errors."""
     why_no_errors: ClassVar[str] = "its method gives no standard errors"
+    lacks: ClassVar[Mapping[str, str]] = {}
+    """Overall figures that make no sense for it though it has errors, such as `aic`, each with the reason."""
     is_least_squares: ClassVar[bool] = False
     """Whether `moments` and `solution` are those of the rows, so that ANOVA and diagnostics apply."""
 

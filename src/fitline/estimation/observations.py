@@ -23,7 +23,7 @@ class Rows:
 
     @cached_property
     def response(self) -> Array:
-        return self.block.response()
+        return self.block.with_offset(self.block.response())
 
     @cached_property
     def weights(self) -> Array:

@@ -13,7 +13,7 @@ from fitline.data.cleaning.levels import label_of
 from fitline.data.cleaning.numerals import number_label
 from fitline.data.reading import ColumnReading
 from fitline.data.split import GroupedRows
-from fitline.data.table import Table
+from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError, UnavailableError, listing, suggestion
 from fitline.estimation.goodness import UNCENTRED
 from fitline.estimation.least_squares import has_constant
@@ -71,6 +71,19 @@ class SharedFacts(NamedTuple):
     pandas: bool
     readings: Mapping[str, ColumnReading]
 
+    @classmethod
+    def of(
+        cls, frame: ModelFrame, procedure: Procedure, member: Model | None, wanted: Wanted
+    ) -> "SharedFacts":
+        """`member` is any that was fitted on its own."""
+        return cls(
+            frame.terms.formula,
+            member.estimate.title if member else "Least squares",
+            procedure.errors.name if procedure.method.default_se else None,
+            frame.table.pandas_index is not None,
+            frame.table.readings(wanted),
+        )
+
 
 @dataclass(frozen=True)
 class GroupSource:
@@ -85,8 +98,8 @@ class GroupSource:
         wanted = self.frame.selection.wanted(self.frame.terms.kinds)
         return GroupedRows(self.frame.table, wanted, partial(group_numbers, self.by, places), sizes)
 
-    def fit(self, rows: Table) -> Model:
-        return fit_model(replace(self.frame, table=rows), self.procedure)
+    def fit(self, rows: Table | None = None) -> Model:
+        return fit_model(replace(self.frame, table=rows or self.frame.table), self.procedure)
 
 
 @dataclass(frozen=True, eq=False)

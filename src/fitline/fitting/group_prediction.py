@@ -121,6 +121,11 @@ def _from_centres(part: GroupEstimates, rows: Array, block: Block) -> Array:
     return part.centres[rows, -1] + np.einsum("ij,ij->i", columns - part.centres[rows, :-1], part.coef[rows])
 
 
+def predict_groups(family: Family, new: Any, reading: ReadKeywords) -> Array:
+    work = ByGroup.of(family)
+    return joined(new_group_table(family, new, reading).map(work.wanted, work)).ravel()
+
+
 def group_intervals(family: Family, table: Table, kind: str, level: float, weights: Any) -> dict[str, Array]:
     table, weight = with_new_weights(next(family.members(family.fitted[:1])), table, kind, weights)
     work = ByGroup.of(

@@ -52,13 +52,7 @@ def fit_groups(frame: ModelFrame, by: Sequence[str], procedure: Procedure) -> Fa
     if census.keyless:
         remarks.append(f"Left out {numbers.count(census.keyless, 'row')} with {' or '.join(by)} missing.")
     numeric = [table.kind(table.resolve(name)) is Kind.NUMBER for name in by]
-    shared = SharedFacts(
-        frame.terms.formula,
-        next(iter(models.values())).estimate.title if models else "Least squares",
-        procedure.errors.name if procedure.method.default_se else None,
-        table.pandas_index is not None,
-        table.readings(wanted),
-    )
+    shared = SharedFacts.of(frame, procedure, next(iter(models.values()), None), wanted)
     remarks += formula_notes(frame.terms)
     return Family(by, labels, numeric, sizes, reasons, remarks, models, shared, batched, source)
 

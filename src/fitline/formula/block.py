@@ -36,6 +36,8 @@ class Block:
     lows: dict[int, Array] = field(default_factory=dict)
     """The low words of dense columns, by slot."""
     weights: Array | None = None
+    offset: Array | None = None
+    """The part of the line that takes no coefficient. The response's strip is what it leaves."""
 
     @property
     def size(self) -> int:
@@ -55,6 +57,10 @@ class Block:
 
     def response(self) -> Array:
         return self.pick(self.strips[-1][-1]).astype(np.float64)
+
+    def with_offset(self, values: Array) -> Array:
+        """From what the coefficients account for, or the response's strip, to the scale of the response."""
+        return values if self.offset is None else values + self.pick(self.offset)
 
     def row_weights(self) -> Array:
         return np.ones(self.size) if self.weights is None else self.pick(self.weights).astype(np.float64)
@@ -80,6 +86,7 @@ class Block:
             [CodedColumns(c.offset, c.width, c.codes[span], of(c.values), of(c.low)) for c in self.cells],
             {slot: low[span] for slot, low in self.lows.items()},
             of(self.weights),
+            of(self.offset),
         )
 
     def dense(self) -> Array:

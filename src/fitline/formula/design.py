@@ -1,7 +1,7 @@
 """Terms, with what they learned from the data, as design columns."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from itertools import product
@@ -45,6 +45,10 @@ def _blocks(index: int, term: Term) -> Iterator[TermBlock]:
         yield TermBlock(index, tuple(zip(numerics, powers, strict=True)), factors)
 
 
+Offset = Callable[[Evaluator, Array | None], Array]
+"""A part of the line that takes no coefficient, at every row of the evaluator's batch; checked on some."""
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """Every level has a slot, so that a baseline is only a slot that the model's `columns` leave out."""
@@ -55,6 +59,7 @@ class Design:
     states: Mapping[str, State] = field(default_factory=dict)
     """What each basis learned, as plain JSON, by `BasisCall.key`. The `spreads` of a version 1 model file
     are keyed differently: pass them through `learn.states_from_version_1`."""
+    offset_terms: tuple[Offset, ...] = ()
 
     def baseline(self, factor: Factor) -> str:
         return self.levels[factor.column][0] if factor.reference is None else factor.reference
@@ -133,7 +138,9 @@ class Design:
         variables = [part.powers[0][0] if len(part.powers) == 1 else None for part in self.dense_blocks]
         return {
             name: slot
-            for slot, variable in enumerate([*variables, self.terms.response], 1)
+            for slot, variable in enumerate(
+                [*variables, None if self.offset_terms else self.terms.response], 1
+            )
             if variable and (name := variable.plain) is not None and self.terms.kinds[name] is Kind.NUMBER
         }
 
@@ -175,21 +182,24 @@ class Design:
         codes = {name: self._level_codes(name, batch, rows) for name in self.levels}
         strips, lows, cells = [], {}, []
         with np.errstate(all="ignore"):
+            offset = (
+                reduce(np.add, (t(evaluator, rows) for t in self.offset_terms)) if self.offset_terms else None
+            )
             for slot, powers in enumerate(dense, 1):
                 high, low = (batch.numbers(plain[slot]), None) if slot in plain else value(powers)
+                if slot == self.response_slot and offset is not None:
+                    high, low = evaluator.combine("-", (high, low), (offset, None))
                 strips.append(high[None])
                 if low is not None:
                     lows[slot] = low
-            for part, offset in self.cell_blocks.items():
+            for part, first in self.cell_blocks.items():
                 joint = codes[part.factors[0].column]
                 for factor in part.factors[1:]:
                     joint = joint * len(self.levels[factor.column]) + codes[factor.column]
                 cells.append(
-                    CodedColumns(
-                        offset, self.width(part), joint, *(value(part.powers) if part.powers else ())
-                    )
+                    CodedColumns(first, self.width(part), joint, *(value(part.powers) if part.powers else ()))
                 )
-        return Block(strips, batch.size, rows, cells, lows)
+        return Block(strips, batch.size, rows, cells, lows, offset=offset)
 
     def _level_codes(self, name: str, batch: Batch, rows: Array | None) -> Array:
         column = as_coded(batch, name)

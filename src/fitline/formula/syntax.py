@@ -16,7 +16,7 @@ _TOKEN = re.compile(
         |(?P<name>{_NAME})
         |`(?P<quoted>(?:[^`]|``)+)`
         |(?P<string>"[^"]*"|'[^']*')
-        |(?P<sign>\*\*|[-+*/:^~(),=.])
+        |(?P<sign>\*\*|[-+*/:^~(),=.|])
         |(?P<stray>\S))""",
     re.VERBOSE,
 )
@@ -43,6 +43,10 @@ class Formula:
     text: str
     response: Node
     predictors: Node
+    absorbed: Node | None = None
+    endogenous: Node | None = None
+    instruments: Node | None = None
+    """As in `response ~ predictors | absorbed | endogenous ~ instruments`."""
 
 
 def quote(name: str) -> str:
@@ -60,6 +64,10 @@ def fail(formula: str, at: int, problem: str, remedy: str = "") -> NoReturn:
 
 class _Parser:
     def __init__(self, text: str) -> None:
+        if len(text) > MAX_LENGTH:
+            raise FitlineError(
+                f"The formula is over {MAX_LENGTH:,} characters long. Write . for all the columns."
+            )
         self.text = text
         self.tokens = [
             (
@@ -90,6 +98,10 @@ class _Parser:
             fail(self.text, start, "The formula ends too early.", f"Add {wanted}.")
         remedy = f"Expected {wanted}. Put a column name with spaces or signs in backticks: `year built`."
         fail(self.text, start, f"The formula has an unexpected {value[:30]!r}.", remedy)
+
+    def end(self) -> None:
+        if self.tokens[self.place][0] != "end":
+            self.unexpected("+ or another operator")
 
     def chain(self, level: int = 0) -> Node:
         if level == len(_PRECEDENCE):
@@ -152,10 +164,6 @@ class _Parser:
 
 @lru_cache(maxsize=64)
 def parse(text: str) -> Formula:
-    if len(text) > MAX_LENGTH:
-        raise FitlineError(
-            f"The formula is over {MAX_LENGTH:,} characters long. Write . for all the columns."
-        )
     if "~" not in text:
         fail(
             text, 0, "The formula has no ~.", 'Write the response, then ~, then the predictors: "y ~ x + z".'
@@ -166,7 +174,24 @@ def parse(text: str) -> Formula:
     response = parser.chain()
     if not parser.take("~"):
         parser.unexpected("~")
-    predictors = parser.chain()
-    if parser.tokens[parser.place][0] != "end":
-        parser.unexpected("+ or another operator")
-    return Formula(text.strip(), response, predictors)
+    predictors, absorbed, endogenous, instruments = parser.chain(), None, None, None
+    while not instruments and parser.take("|"):
+        part = parser.chain()
+        if parser.take("~"):
+            endogenous, instruments = part, parser.chain()
+        elif absorbed:
+            remedy = 'Join the factors with +, as in "y ~ x | firm + year".'
+            fail(text, part.start, "The formula has two lists of absorbed factors.", remedy)
+        else:
+            absorbed = part
+    parser.end()
+    return Formula(text.strip(), response, predictors, absorbed, endogenous, instruments)
+
+
+@lru_cache(maxsize=64)
+def parse_expression(text: str) -> Node:
+    """Arithmetic on its own, in the language of formulas."""
+    parser = _Parser(text)
+    node = parser.chain()
+    parser.end()
+    return node

@@ -205,6 +205,8 @@ def expand(
 ) -> Terms:
     """The terms of a formula, given each column's kind, and what `.` means beside the response's columns."""
     formula = parse(text.strip())
+    if part := formula.absorbed or formula.endogenous:
+        fail(formula.text, part.start, "No method takes a part after |.", "Write a factor as a term: + C(g).")
     response = as_numeric(formula.text, formula.response)
     expansion = _Expansion(formula, kind, lambda: others(response.columns), resolve)
     sets = sorted(expansion.sum("+", [formula.predictors], adding=True), key=len)

@@ -40,6 +40,8 @@ def overall(model: Model, name: str) -> Any:
     if name in ("r_squared", "rmse"):
         return getattr(model.goodness, name)
     covariance = model.errors(name)
+    if name in model.estimate.lacks:
+        raise model.estimate.refusal(name, model.estimate.lacks[name])
     match name:
         case "se_type":
             return covariance.errors.name
@@ -54,7 +56,9 @@ def overall(model: Model, name: str) -> Any:
 
 def summary_data(model: Model) -> dict[str, Any]:
     names = ["n", "n_dropped", *(_OVERALL.split() if model.covariance else ["r_squared"])]
-    summary = {"formula": model.formula} | {name: overall(model, name) for name in names}
+    summary = {"formula": model.formula} | {
+        name: overall(model, name) for name in names if name not in model.estimate.lacks
+    }
     summary |= {} if model.covariance else {"selected": model.estimate.selected}
     summary |= {"notes": model.notes, "terms": records(model.coefficients()), **model.estimate.figures()}
     return numbers.plain(summary | ({"holdout": model.holdout.to_dict()} if model.holdout else {}))
@@ -95,16 +99,17 @@ def _inference_facts(
     goodness, number = model.goodness, numbers.number
     f_test = f"{number(covariance.overall_f)} on {goodness.df_model:,} and {covariance.df:,} df"
     f_test += f", p {numbers.p_value(covariance.overall_p_value)}"
-    return [
-        ("Errors", covariance.description),
-        ("Sigma", f"{number(goodness.sigma)} on {goodness.df_residual:,} df"),
-        (r_squared[0], f"{r_squared[1]}, adjusted {numbers.share(goodness.adj_r_squared)}"),
-        ("F", f_test if covariance.overall_f >= 0 else numbers.UNDEFINED),
-        (
-            "Log-likelihood",
-            f"{number(goodness.log_likelihood)}, AIC {number(goodness.aic)}, BIC {number(goodness.bic)}",
-        ),
-    ]
+    lacks = model.estimate.lacks
+    adjusted = f", adjusted {numbers.share(goodness.adj_r_squared)}" * ("adj_r_squared" not in lacks)
+    likelihood = f"{number(goodness.log_likelihood)}, AIC {number(goodness.aic)}, BIC {number(goodness.bic)}"
+    facts = {
+        "se_type": ("Errors", covariance.description),
+        "sigma": ("Sigma", f"{number(goodness.sigma)} on {goodness.df_residual:,} df"),
+        "r_squared": (r_squared[0], r_squared[1] + adjusted),
+        "f_statistic": ("F", f_test if covariance.overall_f >= 0 else numbers.UNDEFINED),
+        "log_likelihood": ("Log-likelihood", likelihood),
+    }
+    return [fact for name, fact in facts.items() if name not in lacks]
 
 
 def summary_parts(model: Model) -> list[Part]:

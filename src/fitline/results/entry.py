@@ -1,6 +1,5 @@
 """What every fitting function does with its arguments."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from functools import cache
@@ -10,8 +9,8 @@ from typing import Any, TypedDict
 from fitline.covariance.kind import covariance_type
 from fitline.data.batch import Kind
 from fitline.data.options import ReadKeywords
-from fitline.errors import FitlineError, FitlineWarning, check_choice, check_options, check_whole, listing
-from fitline.fitting.frame import model_frame
+from fitline.errors import FitlineError, check_choice, check_options, check_whole
+from fitline.fitting.frame import ModelFrame, model_frame
 from fitline.fitting.pipeline import fit_model
 from fitline.fitting.procedure import Procedure
 from fitline.methods.method import FoldingMethod, Method
@@ -53,6 +52,19 @@ def _options_of(kind: type[Method]) -> tuple[list[str], list[str]]:
 
 def fit_with(kind: type[Method], function: str, formula: Any, data: Any, options: Mapping[str, Any]) -> Any:
     """A `Fit`, or with `by` a `Fits`. `function` is the public name that was called."""
+    frame, procedure, by = bound_call(kind, function, formula, data, options)
+    if not by:
+        return announced(fit_model(frame, procedure), stacklevel=4)
+    from fitline.fitting.groups import fit_groups
+    from fitline.results.fits import announced_fits
+
+    return announced_fits(fit_groups(frame, by, procedure), stacklevel=4)
+
+
+def bound_call(
+    kind: type[Method], function: str, formula: Any, data: Any, options: Mapping[str, Any]
+) -> tuple[ModelFrame, Procedure, list[str]]:
+    """The checked arguments: the rows, what to do with them, and the columns to group them by."""
     own, known = _options_of(kind)
     if "se" in options and not kind.default_se:
         raise FitlineError(
@@ -72,18 +84,7 @@ def fit_with(kind: type[Method], function: str, formula: Any, data: Any, options
     required = {**dict.fromkeys(by, Kind.TEXT), **errors.required, **method.required}
     rows = {name: value for name, value in options.items() if name in RowOptions.__annotations__}
     frame = model_frame(formula, data, required, method.vectors, **rows)
-    if not by:
-        return announced(fit_model(frame, procedure), stacklevel=4)
-
-    from fitline.fitting.groups import fit_groups
-    from fitline.results.fits import Fits
-
-    family = fit_groups(frame, list(dict.fromkeys(by)), procedure)
-    if doubtful := {group: m.estimate.warnings for group, m in family.models.items() if m.estimate.warnings}:
-        what = "aliased terms" if all(family.models[g].estimate.aliased for g in doubtful) else "a warning"
-        message = f"These groups have {what}: {listing(family.labels[g] for g in doubtful)}. See their notes."
-        warnings.warn(message, FitlineWarning, stacklevel=3)
-    return Fits(family)
+    return frame, procedure, list(dict.fromkeys(by))
 
 
 def _holdout(options: Mapping[str, Any], folding: bool) -> tuple[float | None, int | None]:

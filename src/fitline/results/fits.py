@@ -1,7 +1,9 @@
 """Several fits under keys, as `by=` gives them."""
 
 import os
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -11,11 +13,13 @@ from fitline.data.options import ReadKeywords
 from fitline.data.table import result_frame
 from fitline.document.model import Part
 from fitline.document.printable import Printable
-from fitline.errors import FitlineError, UnavailableError
+from fitline.errors import FitlineError, FitlineWarning, UnavailableError, listing
 from fitline.fitting.family import Family
-from fitline.fitting.group_prediction import ByGroup, group_intervals, new_group_table
+from fitline.fitting.group_prediction import group_intervals, new_group_table, predict_groups
 from fitline.fitting.groups import group_residuals
-from fitline.fitting.prediction import joined
+from fitline.fitting.model import Model
+from fitline.fitting.prediction import fitted_and_residuals, predict
+from fitline.fitting.variants import Variants
 from fitline.output.groups import family_data, family_parts, keyed_table
 from fitline.results.attributes import missing_attribute
 from fitline.results.fit import Fit
@@ -92,12 +96,12 @@ class Fits(Printable):
     @property
     def fitted(self) -> Array:
         """For each row of the data, the value of its group's line; NaN for a row that was not used."""
-        return group_residuals(self._family)[0]
+        return self._by_row(fitted_and_residuals, group_residuals)[0]
 
     @property
     def residuals(self) -> Array:
         """The response less `fitted`."""
-        return group_residuals(self._family)[1]
+        return self._by_row(fitted_and_residuals, group_residuals)[1]
 
     def __len__(self) -> int:
         return len(self._family.fitted)
@@ -118,13 +122,23 @@ class Fits(Printable):
         if name.startswith("_") or hasattr(Fits, name):
             missing_attribute(self, name)
         if hasattr(Fit, name) or any(name in one.estimate.public for one in self._family.models.values()):
-            raise UnavailableError(
-                f"{name} belongs to one fit. Pick a group first, as in fits[{next(iter(self))!r}].{name}."
-            )
+            raise self._pick_one(name)
         missing_attribute(self, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fits, (self._family,)
+
+    def _pick_one(self, name: str) -> UnavailableError:
+        return UnavailableError(
+            f"{name} belongs to one fit. Pick one first, as in fits[{next(iter(self))!r}].{name}."
+        )
+
+    def _by_row(self, of_model: Callable[[Model], Array], of_groups: Callable[[Family], Array]) -> Array:
+        """Variants share their rows, so each is a further column."""
+        if not isinstance(self._family, Variants):
+            return of_groups(self._family)
+        each = (one for one in self._family.each() if one)
+        return np.stack([of_model(one) if isinstance(one, Model) else of_groups(one) for one in each], -1)
 
     def _parts(self) -> list[Part]:
         return family_parts(self._family)
@@ -182,8 +196,9 @@ class Fits(Printable):
         >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").predict({"sex": [1, 2], "bmi": 25}).round()
         array([140., 134.])
         """
-        work = ByGroup.of(self._family)
-        return joined(new_group_table(self._family, new, reading).map(work.wanted, work)).ravel()
+        return self._by_row(
+            partial(predict, new=new, reading=reading), partial(predict_groups, new=new, reading=reading)
+        )
 
     def predict_interval(
         self,
@@ -199,6 +214,8 @@ class Fits(Printable):
         >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").predict_interval({"sex": 1, "bmi": 25}).shape
         (1, 3)
         """
+        if isinstance(self._family, Variants):
+            raise self._pick_one("predict_interval")
         table = new_group_table(self._family, new, reading)
         columns, index = group_intervals(self._family, table, kind, level, weights), table.pandas_index
         return result_frame(columns, self._family.shared.pandas or index is not None, index)
@@ -225,3 +242,12 @@ class Fits(Printable):
         from fitline.storage.files import save
 
         save(self._family, path)
+
+
+def announced_fits(family: Family, stacklevel: int) -> Fits:
+    """New fits, after warning of whatever must not go unseen."""
+    if doubtful := [group for group, model in family.models.items() if model.estimate.warnings]:
+        what = "aliased terms" if all(family.models[g].estimate.aliased for g in doubtful) else "a warning"
+        message = f"These groups have {what}: {listing(family.labels[g] for g in doubtful)}. See their notes."
+        warnings.warn(message, FitlineWarning, stacklevel=stacklevel)
+    return Fits(family)

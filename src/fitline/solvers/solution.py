@@ -64,7 +64,8 @@ class LinearPredictor:
         return float(wide.dot(weights, offsets, 1)[0])
 
     def predict(self, block: Block) -> Array:
-        return _times(block, self.shift, self.weights[:, :, None], self.scale)[:, 0] + self.shift[-1]
+        heights = _times(block, self.shift, self.weights[:, :, None], self.scale)[:, 0]
+        return block.with_offset(heights + self.shift[-1])
 
     def residuals(self, block: Block) -> Array:
         heights = _times(block, self.shift, self.weights[:, :, None], self.scale)[:, 0]

@@ -18,6 +18,7 @@ from fitline.estimation.estimate import ESTIMATES, Estimate
 from fitline.estimation.goodness import Goodness
 from fitline.fitting.family import Family, SharedFacts
 from fitline.fitting.model import Model, without_quoted_lines
+from fitline.fitting.variants import Variants
 from fitline.formula.design import Design
 from fitline.formula.learn import checked_design
 from fitline.formula.selection import Selection
@@ -287,11 +288,11 @@ def family_content(family: Family) -> dict[str, Any]:
         }
         for group, label in enumerate(family.labels)
     ]
-    return {"groups": _GROUPS.write(family), "members": members}
+    return {"groups": _GROUPS.write(family), "variants": isinstance(family, Variants), "members": members}
 
 
 def read_family(content: dict[str, Any]) -> Family:
-    require(content.keys() == {"groups", "members"}, "its groups")
+    require(content.keys() == {"groups", "variants", "members"}, "its groups")
     saved = _GROUPS.read(content["groups"], "groups", {})
     member = Record(dict, key=_TEXTS, reason=Nullable(TEXT), model=Nullable(Converted(MapOf(), read_model)))
     members = ListOf(member).read(content["members"], "members", {})
@@ -301,7 +302,12 @@ def read_family(content: dict[str, Any]) -> Family:
         all(len(m["key"]) == width and (m["model"] is None) != (m["reason"] is None) for m in members),
         "members",
     )
-    return Family(
+    kind = Variants if TRUTH.read(content["variants"], "variants", {}) else Family
+    if kind is Variants:
+        names = list(dict.fromkeys(m["key"][-1] for m in members))
+        groups = dict.fromkeys(m["key"][:-1] for m in members)
+        require([m["key"] for m in members] == [(*key, name) for key in groups for name in names], "members")
+    return kind(
         labels=[m["key"][0] if width == 1 else m["key"] for m in members],
         reasons={group: m["reason"] for group, m in enumerate(members) if m["model"] is None},
         models={group: m["model"] for group, m in enumerate(members) if m["model"]},

@@ -1,0 +1,112 @@
+"""Fits that share their rows and differ in one thing, such as the response or the quantile."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.fitting.family import Family, GroupSource, SharedFacts
+from fitline.fitting.frame import ModelFrame
+from fitline.fitting.groups import fit_groups
+from fitline.fitting.model import Model, formula_notes
+from fitline.fitting.pipeline import fit_model, reading_notes
+from fitline.fitting.procedure import Procedure
+
+
+@dataclass(frozen=True, eq=False)
+class Variants(Family):
+    """The last of `by` names what varies and is not a column. Each group has every variant, in one order."""
+
+    sources: Sequence[GroupSource] = field(default=(), repr=False)
+    """One for each variant, if the data is at hand."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"sources": ()}
+
+    @property
+    def names(self) -> list[Any]:
+        return list(dict.fromkeys(self.key_columns[-1]))
+
+    def each(self) -> Iterator[Model | Family | None]:
+        """Every variant as it would be had it been fitted alone; None if it could not be."""
+        return map(self._alone, range(len(self.names)))
+
+    def members(self, groups: Sequence[int]) -> Iterator[Model]:
+        count = len(self.names)
+        for group in groups:
+            alone = self._alone(group % count)
+            model = next(alone.members([group // count])) if isinstance(alone, Family) else alone
+            assert model
+            then = f"[{self.keys[group]!r}]"
+            yield replace(model, procedure=model.procedure and replace(model.procedure, then=then))
+
+    def _alone(self, variant: int) -> Model | Family | None:
+        source, count = self.sources[variant] if self.sources else None, len(self.names)
+        if len(self.by) == 1:
+            if variant in self.reasons:
+                return None
+            if source and variant in self.models:
+                return replace(self.models[variant], frame=source.frame, procedure=source.procedure)
+            return self.models.get(variant) or (source or self.data("Its own fit")).fit()
+
+        def own(by_member: Mapping[int, Any]) -> dict[int, Any]:
+            return {at // count: one for at, one in by_member.items() if at % count == variant}
+
+        keys: Sequence[Any] = self.labels[variant::count]
+        return Family(
+            self.by[:-1],
+            [key[0] if len(key) == 2 else key[:-1] for key in keys],
+            self.numeric[:-1],
+            self.sizes[variant::count],
+            own(self.reasons),
+            self.remarks,
+            own(self.models),
+            self.shared,
+            [p._replace(groups=p.groups // count) for p in self.batched if p.groups[0] % count == variant],
+            source,
+        )
+
+
+def fit_variants(
+    name: str, calls: Mapping[str, tuple[ModelFrame, Procedure]], by: Sequence[str], numeric: bool = False
+) -> Variants:
+    """One fit for each of `calls`, in each group of `by`. `numeric` says that their labels are numbers."""
+    sources = [GroupSource(frame, by, procedure) for frame, procedure in calls.values()]
+    if by:
+        families = [fit_groups(frame, by, procedure) for frame, procedure in calls.values()]
+        return _interleaved(name, dict(zip(calls, families, strict=True)), numeric, sources)
+    models, reasons = {}, {}
+    for place, (frame, procedure) in enumerate(calls.values()):
+        try:
+            models[place] = fit_model(frame, procedure).without_rows()
+        except FitlineError as error:
+            reasons[place] = str(error)
+    if not models:
+        raise FitlineError(reasons[0])
+    wanted = {n: k for one in sources for n, k in one.frame.selection.wanted(one.frame.terms.kinds).items()}
+    frame, procedure = sources[0].frame, sources[0].procedure
+    shared = SharedFacts.of(frame, procedure, next(iter(models.values())), wanted)
+    remarks = [*reading_notes(frame.table, wanted), *formula_notes(frame.terms)]
+    sizes = np.full(len(calls), max(model.estimate.tally.rows + model.n_dropped for model in models.values()))
+    return Variants([name], list(calls), [numeric], sizes, reasons, remarks, models, shared, sources=sources)
+
+
+def _interleaved(
+    name: str, families: Mapping[str, Family], numeric: bool, sources: Sequence[GroupSource]
+) -> Variants:
+    first, count, placed = next(iter(families.values())), len(families), list(enumerate(families.values()))
+    keys: Sequence[Any] = first.labels if len(first.by) > 1 else [(label,) for label in first.labels]
+    return Variants(
+        [*first.by, name],
+        [(*key, label) for key in keys for label in families],
+        [*first.numeric, numeric],
+        np.repeat(first.sizes, count),
+        {group * count + at: why for at, one in placed for group, why in one.reasons.items()},
+        list(dict.fromkeys(note for _, one in placed for note in one.remarks)),
+        {group * count + at: model for at, one in placed for group, model in one.models.items()},
+        first.shared._replace(readings={n: r for _, one in placed for n, r in one.shared.readings.items()}),
+        [part._replace(groups=part.groups * count + at) for at, one in placed for part in one.batched],
+        sources=sources,
+    )
