@@ -25,8 +25,7 @@ def command(model: ModelArguments, as_json: bool, plot: str | None, **options: A
     comparison = compare(
         model.formula(),
         model.table,
-        weights=model.weights,
-        frequency_weights=model.frequency_weights,
+        **model.rows,
         **options,
     )
     if plot:

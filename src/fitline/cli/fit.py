@@ -44,15 +44,7 @@ def command(
     if by and check:
         raise click.UsageError("--check works on one model, so not with --by.")
     refuse_inputs([plot, save], model.table.paths)
-    fit: Any = ols(
-        model.formula([*by, *covariance_type(se).required]),
-        model.table,
-        weights=model.weights,
-        frequency_weights=model.frequency_weights,
-        se=se,
-        by=by or None,
-        **options,
-    )
+    fit: Any = model.fit(ols, [*by, *covariance_type(se).required], se=se, by=by or None, **options)
     checks = fit.check() if check else None
     if save:
         fit.save(save)

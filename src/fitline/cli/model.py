@@ -1,7 +1,7 @@
 """The arguments that say which model to fit, shared by the commands that fit one."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
@@ -18,6 +18,10 @@ from fitline.errors import FitlineError, listing
 from fitline.formula.terms import default_formula, terms_for
 
 Command = Callable[..., Any]
+_ROW_OPTIONS: dict[str, dict[str, Any]] = {
+    "weights": {"metavar": "COL", "help": "Precision weights: 1 / variance."},
+    "frequency_weights": {"metavar": "COL", "help": "How many times each row was observed."},
+}
 
 
 @dataclass(frozen=True)
@@ -26,14 +30,17 @@ class ModelArguments:
     written: str | None
     y: str | None
     x: Sequence[str]
-    weights: str | None
-    frequency_weights: str | None
+    rows: Mapping[str, Any]
+    """Those of `_ROW_OPTIONS` that were given, as every fitting function takes them."""
+
+    def fit(self, function: Callable[..., Any], reserved: Sequence[str] = (), **options: Any) -> Any:
+        return function(self.formula(reserved), self.table, **self.rows, **options)
 
     def formula(self, reserved: Sequence[str] = ()) -> str:
         """The formula given, or else the default, in which weights and `reserved` columns take no part."""
         if self.written is not None:
             return self.written
-        weights = [name for name in (self.weights, self.frequency_weights) if name is not None]
+        weights = [self.rows[name] for name in ("weights", "frequency_weights") if name in self.rows]
         formula = default_formula(self.table, [*weights, *reserved], self.y, self.x)
         if not self.x:
             used = {*terms_for(formula, self.table).kinds, *map(self.table.resolve, [*weights, *reserved])}
@@ -61,6 +68,12 @@ def open_data(data: str, reading: ReadKeywords, scheduler: str | None) -> Table:
     return table
 
 
+def _row_options(command: Command) -> Command:
+    for name, settings in reversed(_ROW_OPTIONS.items()):
+        command = click.option(f"--{name.replace('_', '-')}", default=None, **settings)(command)
+    return command
+
+
 def model_arguments(command: Command) -> Command:
     """Adds DATA, FORMULA, --y, --x, the weights, --scheduler and the reading options, as `model`."""
 
@@ -70,8 +83,7 @@ def model_arguments(command: Command) -> Command:
     @click.option(
         "--x", metavar="COL", multiple=True, help="A predictor; repeatable. Default: all numeric columns."
     )
-    @click.option("--weights", metavar="COL", help="Precision weights: 1 / variance.")
-    @click.option("--frequency-weights", metavar="COL", help="How many times each row was observed.")
+    @_row_options
     @scheduler_option
     @reading_options
     @wraps(command)
@@ -80,8 +92,6 @@ def model_arguments(command: Command) -> Command:
         formula: str | None,
         y: str | None,
         x: Sequence[str],
-        weights: str | None,
-        frequency_weights: str | None,
         scheduler: str | None,
         reading: ReadKeywords,
         **rest: Any,
@@ -91,7 +101,8 @@ def model_arguments(command: Command) -> Command:
         if formula is not None and "~" in data[1:] and "~" not in formula and os.path.exists(formula):
             raise click.UsageError("DATA comes first, and then the formula.")
         table = open_data(data, reading, scheduler)
-        return command(model=ModelArguments(table, formula, y, x, weights, frequency_weights), **rest)
+        rows = {name: value for name in _ROW_OPTIONS if (value := rest.pop(name)) is not None}
+        return command(model=ModelArguments(table, formula, y, x, rows), **rest)
 
     return with_model
 

@@ -54,13 +54,6 @@ def command(model: ModelArguments, se: str, title: str | None, output: str, **ho
     from fitline.output.contents import check_destination, write_report
 
     check_destination(output, list(model.table.paths))
-    fit = ols(
-        model.formula(list(covariance_type(se).required)),
-        model.table,
-        weights=model.weights,
-        frequency_weights=model.frequency_weights,
-        se=se,
-        **holdout,
-    )
+    fit = model.fit(ols, list(covariance_type(se).required), se=se, **holdout)
     write_report(fit._model, output, title, _command_line(click.get_current_context()))
     show(printable(f"Wrote {output}: {fit.formula}"))

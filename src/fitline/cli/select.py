@@ -99,9 +99,8 @@ def command(
         given |= {"keep": keep} if method == "subset" else {"penalty_factors": dict.fromkeys(keep, 0)}
     refuse_inputs([plot, save], model.table.paths)
     columns = [given.get(name) for name in ("folds", "groups", "time")]
-    formula = model.formula([*by, *(name for name in columns if isinstance(name, str) and name != "loo")])
-    weights = {"weights": model.weights, "frequency_weights": model.frequency_weights}
-    result = getattr(fitline, function)(formula, model.table, by=by or None, **weights, **given)
+    reserved = [*by, *(name for name in columns if isinstance(name, str) and name != "loo")]
+    result = model.fit(getattr(fitline, function), reserved, by=by or None, **given)
     if save:
         result.save(save)
     if plot:
