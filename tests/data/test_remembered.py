@@ -128,3 +128,8 @@ def test_groups_are_found_by_number_unless_two_share_one(save):
         path = save("g,y\n" + "".join(f"{code},{y}\n" for y, code in enumerate(codes * 2)))
         fits = fitline.ols("y ~ 1", path, by="g")
         assert [fits[key].coef[0] for key in keys] == pytest.approx([1, 2])
+
+
+def test_a_late_fraction_among_whole_levels_is_predicted_from(fitted, save, small_chunks):
+    path = save("x,y\n" + "1.0,1\n" * 90_000 + "2.5,1\n")
+    np.testing.assert_allclose(fitted(["1.0", "2.5"] * 2, "y ~ C(x)").predict(path)[-2:], [1.5, 6])

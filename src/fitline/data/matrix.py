@@ -63,7 +63,7 @@ class MatrixTable(Table):
         return Kind.NUMBER
 
     def read_as(self, readings: Mapping[str, ColumnReading]) -> Table:
-        if not any(reading.missing or reading.unit == "%" for reading in readings.values()):
+        if not any(reading.screens_numbers for reading in readings.values()):
             return self
         columns = [NumpyColumn(self._whole.numbers(name)) for name in self.names]
         return MemoryTable(self.names, columns.__getitem__, self.rows).read_as(readings)

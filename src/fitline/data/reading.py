@@ -29,14 +29,19 @@ class ColumnReading:
     numeric_levels: bool = False
     """Whether the levels were stored as numbers, and so had no spelling."""
 
+    @property
+    def screens_numbers(self) -> bool:
+        """Whether even stored numbers have to be looked at."""
+        return bool(self.missing) or self.unit == "%"
+
     def applied_to(self, options: ReadOptions) -> ReadOptions:
         """The options, with what they leave unsaid of missing cells and footnotes filled in from this."""
         if not (self.missing or self.not_missing or self.footnotes):
             return options
+        kept = tuple(cell for cell in self.missing if cell not in options.not_missing)
         return replace(
             options,
-            missing=options.missing
-            or tuple(cell for cell in self.missing if cell not in options.not_missing),
+            missing=options.missing or kept,
             not_missing=options.not_missing or self.not_missing,
             footnotes=options.footnotes or self.footnotes,
         )

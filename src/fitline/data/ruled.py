@@ -18,14 +18,14 @@ import numpy as np
 from fitline.data.batch import Array, Coded, Column, Kind
 from fitline.data.cleaning.convert import Converter
 from fitline.data.cleaning.decide import Surroundings, decide
-from fitline.data.cleaning.evidence import consult, first_look, is_sure_of
+from fitline.data.cleaning.evidence import Evidence, is_sure_of
 from fitline.data.cleaning.levels import Labeller
-from fitline.data.cleaning.spelling import Spelling, Tally
+from fitline.data.cleaning.spelling import Spelling
 from fitline.data.names import fold
 from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.origin import Provenance
 from fitline.data.reading import NOTHING, ColumnReading, UnsettledError
-from fitline.data.stored import BULK_CELLS, Distinct, NumpyColumn, Stored
+from fitline.data.stored import Distinct, Stored
 from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError, listing
 
@@ -55,7 +55,6 @@ class RuledTable(Table):
     def _forget(self) -> None:
         """Start with nothing known of the cells."""
         self._converters: dict[str, Converter] = {}
-        self._tallies: dict[str, Tally] = {}
         self._labellers: dict[str, Labeller] = {}
         self._presumed_text: set[str] = set()
         self._marks_in_use: dict[str, bool] = {}
@@ -88,8 +87,7 @@ class RuledTable(Table):
     def declared_levels(self, name: str) -> Sequence[str] | None:
         if (levels := self._usable(name).levels) is None:
             return None
-        labeller = Labeller(name, self._options_for(name), self.remembered.get(name, NOTHING))
-        return labeller.levels(Distinct(np.empty(0, np.int32), levels), True).labels
+        return self._new_labeller(name).levels(Distinct(np.empty(0, np.int32), levels), True).labels
 
     def row_labels(self, positions: Array) -> Array:
         return self.origin.row_numbers(positions)
@@ -109,7 +107,7 @@ class RuledTable(Table):
             if name in self._converters and (name in self.computed_with or name not in self._labellers):
                 spelling = self._converters[name].spelling
                 notes += spelling.notes
-                if spelling.kind is Kind.NUMBER and name in self._tallies and self._tallies[name].marks[","]:
+                if spelling.kind is Kind.NUMBER and "," in spelling.marks:
                     commas.append(name)
         if commas and not self.options.decimal:
             notes.append(f"Commas were read as decimal marks in {listing(commas)}.")
@@ -124,30 +122,13 @@ class RuledTable(Table):
     def _reading(self, name: str, kind: Kind) -> ColumnReading:
         if kind is Kind.TEXT:
             return self.labeller(name).reading()
-        spelling, options = self.converter(name).spelling, self._options_for(name)
-        tally, old = self._tallies.get(name), self.remembered.get(name, NOTHING)
-        missing = tuple(dict.fromkeys([*old.missing, *options.missing]))
-        if kind is Kind.DATE:
-            return ColumnReading(
-                missing, date_order=options.date_order or spelling.date_order or old.date_order
-            )
-        decimal = spelling.decimal if tally and (tally.marks or tally.two_way_number) else options.decimal
-        return ColumnReading(
-            missing,
-            decimal or old.decimal,
-            unit=spelling.currency + spelling.unit or old.unit,
-            magnitudes=spelling.magnitudes or old.magnitudes,
-            footnotes=options.footnotes,
-            sep=self._separator if decimal else old.sep,
-        )
+        return self.converter(name).reading(kind, self._old(name), self._separator)
 
     def read_as(self, readings: Mapping[str, ColumnReading]) -> Table:
         known, remembered = self._known_names, {}
         for name, reading in readings.items():
+            screens = reading.screens_numbers or reading.numerals or self.options is not DEFAULTS
             for own in [name] if name in known else [own for own in known if fold(own) == fold(name)]:
-                screens = (
-                    reading.missing or reading.unit == "%" or reading.numerals or self.options is not DEFAULTS
-                )
                 if screens or self.stored(own).kind not in (Kind.NUMBER, Kind.DATE):
                     remembered[own] = reading
         if not remembered:
@@ -157,54 +138,47 @@ class RuledTable(Table):
         table._forget()
         return table
 
+    def _old(self, name: str) -> ColumnReading:
+        return self.remembered.get(name, NOTHING)
+
     def _options_for(self, name: str) -> ReadOptions:
-        return self.remembered.get(name, NOTHING).applied_to(self.options)
+        return self._old(name).applied_to(self.options)
+
+    def _new_labeller(self, name: str) -> Labeller:
+        return Labeller(name, self._options_for(name), self._old(name))
 
     def labeller(self, name: str) -> Labeller:
-        if name not in self._labellers:
-            labeller = Labeller(name, self._options_for(name), self.remembered.get(name, NOTHING))
-            if not (self.origin.typed or self.in_memory):
-                labeller.presume(self.first_cells(name))
-            self._labellers.setdefault(name, labeller)
-        return self._labellers[name]
+        return self._labellers.get(name) or self._labellers.setdefault(name, self._new_labeller(name))
 
     def converter(self, name: str) -> Converter:
         if name not in self._converters:
-            column = self.stored(name)
-            if column.kind:
-                notes = (f"{name} is in days.",) * column.is_duration
-                percent = self.remembered.get(name, NOTHING).unit == "%"
-                spelling = Spelling(column.kind, notes=notes, fractions_only=percent)
-                self._converters[name] = Converter(name, spelling, self._options_for(name))
-            else:
-                self._learn(name)
+            self._converters[name] = self._new_converter(name)
         return self._converters[name]
 
-    def _learn(self, name: str) -> None:
-        tally, cells = Tally(self._options_for(name)), self.first_cells(name)
+    def _new_converter(self, name: str) -> Converter:
+        column, options = self.stored(name), self._options_for(name)
+        if column.kind:
+            notes, percent = (f"{name} is in days.",) * column.is_duration, self._old(name).unit == "%"
+            return Converter(name, Spelling(column.kind, notes=notes, fractions_only=percent), options)
+        seen, cells = Evidence(options), self.first_cells(name)
         if self.in_memory and self.rows == len(cells):
-            self._decide(name, tally.add(cells), True)
-        elif first_look(name, tally, cells, partial(self.later_cells, name), self.in_memory):
-            self._decide(name, tally, False)
-        else:
-            self._consult(name)
+            return self._decided(name, seen.add(cells), True)
+        if seen.glance(name, cells, partial(self.later_cells, name), self.in_memory):
+            return self._decided(name, seen, False)
+        return self._consulted(name)
 
-    def _consult(self, name: str, so_far: Spelling | None = None) -> None:
-        tally = Tally(self._options_for(name))
-        self._decide(name, tally, consult(tally, self.blocks(name), so_far))
+    def _consulted(self, name: str, so_far: Spelling | None = None) -> Converter:
+        seen = Evidence(self._options_for(name))
+        return self._decided(name, seen, seen.consult(self.blocks(name), so_far))
 
-    def _decide(self, name: str, tally: Tally, is_whole: bool) -> None:
-        options, old = self._options_for(name), self.remembered.get(name, NOTHING)
-        around = Surroundings(
-            options, old, self.origin.typed, self._separator, self._uses_mark, self.bare_parts
-        )
-        spelling = decide(name, tally, around, is_whole)
+    def _decided(self, name: str, seen: Evidence, is_whole: bool) -> Converter:
+        options, old, typed = self._options_for(name), self._old(name), self.origin.typed
+        around = Surroundings(options, old, typed, self._separator, self._uses_mark, self.bare_parts)
+        spelling = decide(name, seen, around, is_whole)
         if spelling.kind is Kind.NUMBER and old.unit:
-            found = "K, M and B" if spelling.magnitudes and not old.magnitudes else ""
-            self._check_unit(
-                name, found or spelling.currency + spelling.unit, old.unit, "the data that was fitted"
-            )
-        self._tallies[name], self._converters[name] = tally, Converter(name, spelling, options, is_whole)
+            found = "K, M and B" if spelling.magnitudes and not old.magnitudes else spelling.full_unit
+            self._check_unit(name, found, old.unit, "the data that was fitted")
+        return Converter(name, spelling, options, is_whole)
 
     def _check_unit(self, name: str, found: str, expected: str, holder: str) -> None:
         if found not in ("", expected):
@@ -216,18 +190,15 @@ class RuledTable(Table):
     def settle(self, doubt: UnsettledError) -> bool:
         name = doubt.column
         if doubt.levels:
-            return self.labeller(name).settle(column.distinct.cells for column in self.blocks(name))
+            self.labeller(name).settle(column.distinct.cells for column in self.blocks(name))
+            return True
         old, was_text = self.converter(name).spelling, name in self._presumed_text
-        self._consult(name, old)
+        self._converters[name] = self._consulted(name, old)
         self._presumed_text.discard(name)
         new = self.converter(name).spelling
         if was_text and new.kind is not Kind.TEXT:  # Then the words at its top are strays: name the first.
             self.reduce({name: new.kind}, lambda batch: None, lambda first, second: None)
-        return (
-            old.date_order in (None, new.date_order)
-            and (old.decimal in (None, new.decimal) or not self._tallies[name].two_way_number)
-            and not (old.unit and new.magnitudes)
-        )
+        return new.keeps_values_of(old)
 
     def prepare(self, wanted: Wanted) -> None:
         """Decide how these columns are read, before threads or workers each would."""
@@ -252,7 +223,13 @@ class RuledTable(Table):
             self.computed_with[name] = kind
         while True:
             try:
-                return self._levels(name, column) if kind is Kind.TEXT else self._values(name, column, kind)
+                if kind is Kind.TEXT:
+                    return self._levels(name, column)
+                return (
+                    column[:]
+                    if self.is_ready(name, column, kind)
+                    else self.converter(name).read(column, kind)
+                )
             except UnsettledError as doubt:
                 doubt.table = self
                 if not self.settles_at_once:
@@ -264,27 +241,10 @@ class RuledTable(Table):
         if name in self._presumed_text:
             cells = [*coded.labels[:: len(coded.labels) // 50 + 1]]
             cells += [coded.labels[code] for code in coded.codes[:: len(coded) // 50 + 1] if code >= 0]
-            tally = Tally(self._options_for(name)).add(cells)
-            if tally.kind is not Kind.TEXT and not tally.is_empty:
+            seen = Evidence(self._options_for(name)).add(cells)
+            if seen.kind is not Kind.TEXT and not seen.is_empty:
                 raise UnsettledError(name)
         return coded
-
-    def _values(self, name: str, column: Stored, kind: Kind) -> Array:
-        if self.is_ready(name, column, kind):
-            return column[:]
-        converter = self.converter(name)
-        if column.kind is kind:
-            values = column[:]
-        elif len(column) > BULK_CELLS and column.text is not None:
-            from fitline.data.cleaning.bulk import read_in_bulk
-
-            values = read_in_bulk(converter, column.text, kind)
-        elif kind is Kind.DATE:
-            values = converter.dates(column.distinct, range(len(column)))
-        else:
-            plain = converter.plain_numbers(column[:].tolist()) if isinstance(column, NumpyColumn) else None
-            values = converter.numbers(column.distinct, range(len(column))) if plain is None else plain
-        return values if kind is Kind.DATE else converter.screened(values)
 
     def follow(self, whole: "RuledTable", name: str, own: str, kind: Kind) -> None:
         """Read the column `own` as one of the parts of `whole`, in which it is called `name`."""
@@ -294,17 +254,16 @@ class RuledTable(Table):
             self._presumed_text |= {own} if name in whole._presumed_text else set()
             return
         shared = whole.converter(name)
-        spelling, unit = shared.spelling, shared.spelling.currency + shared.spelling.unit
+        spelling, unit = shared.spelling, shared.spelling.full_unit
         if whole.stored(name).kind:  # The others hold numbers, and so tell nothing of this file's text.
             spelling = replace(self.converter(own).spelling, fractions_only=spelling.fractions_only)
         elif unit or self._separator != whole._separator:
             self.remembered = {**self.remembered, own: replace(whole._reading(name, kind), unit="")}
             mine = self.converter(own).spelling
-            if unit and not mine.currency + mine.unit:
-                zeros = own in self._tallies and not self._tallies[own].units
-                spelling = spelling if zeros else replace(spelling, unit="", fractions_only=unit == "%")
+            if unit and not (mine.full_unit or mine.only_zeros):
+                spelling = replace(spelling, unit="", fractions_only=unit == "%")
             elif unit:
-                self._check_unit(name, mine.currency + mine.unit, unit, "the other files")
+                self._check_unit(name, mine.full_unit, unit, "the other files")
             if self._separator != whole._separator:  # Saved in another country, perhaps.
                 spelling = replace(spelling, decimal=mine.decimal, commas_open=mine.commas_open)
         self._converters[own] = replace(shared, spelling=spelling)

@@ -1,6 +1,6 @@
 """Reading long columns of text at polars' speed. Cells that it leaves are for the rules in `convert`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from fitline.data.batch import Array, Kind
-from fitline.data.cleaning.convert import Converter
 from fitline.data.cleaning.dates import date_readings
 from fitline.data.cleaning.numerals import CLOCK, GROUP_MARKS, MAGNITUDES, digits_pattern, take_apart
-from fitline.data.cleaning.spelling import Tally
+from fitline.data.cleaning.spelling import Spelling
+from fitline.data.options import ReadOptions
 from fitline.data.stored import DAY, PolarsColumn
 from fitline.forks import check_polars
 
@@ -27,14 +27,18 @@ _PADDED_DAYS = {"dmy": ["%d/%m/%Y", "%d.%m.%Y", "%d/%m/%y"], "mdy": ["%m/%d/%Y",
 _SAMPLE_CELLS, _MOST_TELLING = 300, 4000
 
 
-def tally_in_bulk(tally: Tally, cells: pl.Series) -> None:
-    """A sample gives the proportions, and to it come the few cells that could settle something."""
+def sample_of(cells: pl.Series) -> tuple[list[str], list[int]]:
+    """A few cells at random, and how many each stands for."""
     check_polars()
     step = len(cells) // _SAMPLE_CELLS + 1
     sample = cells.gather(np.random.default_rng(0).integers(len(cells), size=len(cells) // step)).to_list()
-    tally.add(sample, [step] * len(sample))
+    return sample, [step] * len(sample)
+
+
+def telling_cells(cells: pl.Series, kind: Kind, may_be_dates: bool) -> list[str]:
+    """The few that a sample would miss, and that could settle a decimal mark, a unit or a date's order."""
     cells = cells.drop_nulls()
-    if tally.kind is Kind.DATE:
+    if kind is Kind.DATE:
         telling = [cells.filter(cells.str.head(5).is_first_distinct())]
     else:
         rest = cells.filter(~cells.str.contains(r"^-?(?:[0-9]+|[1-9][0-9]{0,2}[.,][0-9]{3})$"))
@@ -42,25 +46,26 @@ def tally_in_bulk(tally: Tally, cells: pl.Series) -> None:
         telling = [cells.filter(cells.str.contains(shapes[0])).head(20)]
         telling += [rest.filter(rest.str.contains(shape)).head(20) for shape in shapes]
         telling.append(rest.filter(rest.str.tail(1).is_first_distinct()))
-        if tally.compact_dates == tally.numbers:
+        if may_be_dates:
             telling.append(cells.filter(cells.str.tail(4).is_first_distinct()))
-    tally.add(pl.concat(telling).head(_MOST_TELLING).to_list())
+    return pl.concat(telling).head(_MOST_TELLING).to_list()
 
 
-def read_in_bulk(converter: Converter, cells: pl.Series, kind: Kind) -> Array:
-    """Numbers or dates, with any error's position counted from the first of these cells."""
+def read_in_bulk(
+    cells: pl.Series, kind: Kind, spelling: Spelling, options: ReadOptions
+) -> tuple[Array, Array]:
+    """Numbers or dates, and the places of the cells that were left."""
     check_polars()
-    read = _numbers(converter, cells) if kind is Kind.NUMBER else _dates(converter, cells)
-    values = read.to_numpy(writable=True)
-    if read.null_count() > cells.null_count():
-        left = (read.is_null() & cells.is_not_null()).arg_true().to_numpy()
-        by_rule = converter.numbers if kind is Kind.NUMBER else converter.dates
-        values[left] = by_rule(PolarsColumn(cells.gather(left)).distinct, left)
-    return values
+    if kind is Kind.NUMBER:
+        read = _numbers(cells, spelling, options.footnotes)
+    else:
+        read = _dates(cells, spelling.date_order or "", options.missing)
+    some_left = read.null_count() > cells.null_count()
+    left = (read.is_null() & cells.is_not_null()).arg_true() if some_left else []
+    return read.to_numpy(writable=True), np.asarray(left)
 
 
-def _numbers(converter: Converter, cells: pl.Series) -> pl.Series:
-    spelling = converter.spelling
+def _numbers(cells: pl.Series, spelling: Spelling, footnotes: str) -> pl.Series:
     decimal, currency, unit = spelling.decimal, spelling.currency, spelling.unit
     if decimal == "." and not (unit or currency):
         plain = cells.cast(pl.Float64, strict=False)
@@ -69,8 +74,8 @@ def _numbers(converter: Converter, cells: pl.Series) -> pl.Series:
     cells = cells.str.strip_chars(" ")
     if unit == CLOCK:
         return pl.Series(_clocks(cells) / DAY, nan_to_null=True)
-    if converter.options.footnotes:
-        cells = cells.str.strip_chars_end(converter.options.footnotes + " ")
+    if footnotes:
+        cells = cells.str.strip_chars_end(footnotes + " ")
     power: Any = "e-2" if unit == "%" else None
     if spelling.magnitudes:
         power = cells.str.tail(1).replace_strict(_POWERS, default="")
@@ -124,16 +129,15 @@ def _clocks(cells: pl.Series) -> Array:
     return _each_distinct(minutes, lambda text: _ticks(text, ":00"), "m8[us]") + seconds
 
 
-def _dates(converter: Converter, cells: pl.Series) -> pl.Series:
+def _dates(cells: pl.Series, order: str, missing: Sequence[str]) -> pl.Series:
     """By a standard format, or else as a day and a time of day, of each of which there are few."""
-    order = converter.spelling.date_order or ""
 
     def day(text: str) -> Any:
-        readings = {} if text in converter.options.missing else date_readings(text.strip())
+        readings = {} if text in missing else date_readings(text.strip())
         return readings.get("") or readings.get(order)
 
-    if converter.options.missing:
-        cells = _only(~cells.is_in(converter.options.missing), cells)
+    if missing:
+        cells = _only(~cells.is_in(missing), cells)
     few = cells.drop_nulls().head(20)
     expected = pl.Series(list(map(day, few)), dtype=pl.Datetime("us"))
     # polars is fast only where every cell has the same length.
@@ -143,18 +147,15 @@ def _dates(converter: Converter, cells: pl.Series) -> pl.Series:
         if _by_format(few, form).equals(expected):
             read = _by_format(cells, form)
             # It takes two digits for a whole year literally, and turns the century a year later.
-            return _only(
-                read.is_between(datetime(1000, 1, 1), datetime(2069 if "%y" in form else 9999, 1, 1), "left"),
-                read,
-            )
+            end = datetime(2069 if "%y" in form else 9999, 1, 1)
+            return _only(read.is_between(datetime(1000, 1, 1), end, "left"), read)
     if not few.str.contains(":", literal=True).any():
         return pl.Series(_each_distinct(cells, day, "M8[us]"))
     cut = cells.str.find(":", literal=True).cast(pl.Int32) - 2
     clocks = _clocks(cells.str.slice(cut))
     clocks[clocks >= DAY] = np.timedelta64("NaT")
-    return pl.Series(
-        _each_distinct(cells.str.head(cut), lambda text: day(text.rstrip("T, ")), "M8[us]") + clocks
-    )
+    days = _each_distinct(cells.str.head(cut), lambda text: day(text.rstrip("T, ")), "M8[us]")
+    return pl.Series(days + clocks)
 
 
 def _by_format(cells: pl.Series, form: str) -> pl.Series:

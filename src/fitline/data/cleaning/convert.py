@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,21 +12,13 @@ from typing import Any
 import numpy as np
 
 from fitline.data.batch import Array, Kind
+from fitline.data.cleaning import numerals
 from fitline.data.cleaning.dates import date_readings
-from fitline.data.cleaning.numerals import (
-    MAGNITUDES,
-    Written,
-    infinity,
-    is_missing_number,
-    is_punctuation,
-    number_label,
-    take_apart,
-    without_footnotes,
-)
+from fitline.data.cleaning.numerals import MAGNITUDES, Written, is_blank, number_label, take_apart
 from fitline.data.cleaning.spelling import Spelling, plain_cell
 from fitline.data.options import ReadOptions
-from fitline.data.reading import UnsettledError
-from fitline.data.stored import Distinct
+from fitline.data.reading import ColumnReading, UnsettledError
+from fitline.data.stored import BULK_CELLS, Distinct, NumpyColumn, PolarsColumn, Stored
 from fitline.errors import RowError
 
 _OR_MISSING = "Correct it, or declare it missing with --missing (missing= in Python)"
@@ -54,7 +46,40 @@ class Converter:
         marks = [m if len(m := number.marks()) == 1 else self.spelling.decimal or "." for number in written]
         return [value for value in map(Written.value, written, marks) if value is not None]
 
-    def screened(self, numbers: Array) -> Array:
+    def read(self, column: Stored, kind: Kind) -> Array:
+        """Numbers or dates. The rules read whatever a faster way leaves."""
+        if column.kind is kind:
+            values = column[:]
+        elif len(column) > BULK_CELLS and column.text is not None:
+            from fitline.data.cleaning.bulk import read_in_bulk
+
+            values, left = read_in_bulk(column.text, kind, self.spelling, self.options)
+            if len(left):
+                values[left] = self._by_rule(PolarsColumn(column.text.gather(left)).distinct, kind, left)
+        elif isinstance(column, NumpyColumn) and (plain := self._plain(column[:], kind)) is not None:
+            values = plain
+        else:
+            values = self._by_rule(column.distinct, kind, range(len(column)))
+        return values if kind is Kind.DATE else self._screened(values)
+
+    def reading(self, kind: Kind, old: ColumnReading, sep: str | None) -> ColumnReading:
+        """What to remember: how these cells were read, and the `old` way where they do not tell."""
+        spelling, options = self.spelling, self.options
+        missing = tuple(dict.fromkeys([*old.missing, *options.missing]))
+        if kind is Kind.DATE:
+            order = options.date_order or spelling.date_order or old.date_order
+            return ColumnReading(missing, date_order=order)
+        decimal = spelling.decimal if spelling.marks or spelling.two_way else options.decimal
+        return ColumnReading(
+            missing,
+            decimal or old.decimal,
+            unit=spelling.full_unit or old.unit,
+            magnitudes=spelling.magnitudes or old.magnitudes,
+            footnotes=options.footnotes,
+            sep=sep if decimal else old.sep,
+        )
+
+    def _screened(self, numbers: Array) -> Array:
         """These numbers with the missing ones blank, provided that none may be a percentage."""
         if self.options.missing and self._missing_numbers:
             markers = np.array(self._missing_numbers, numbers.dtype if numbers.dtype.kind == "f" else float)
@@ -68,27 +93,19 @@ class Converter:
             )
         return numbers
 
-    def numbers(self, column: Distinct, positions: Sequence[int] | Array) -> Array:
-        values = self.plain_numbers(column.cells)
-        if values is None:
-            values = np.array(self._each(self._number, column, positions), float)
-        return np.append(values, np.nan)[column.codes]
-
-    def dates(self, column: Distinct, positions: Sequence[int] | Array) -> Array:
-        return np.array([*self._each(self._date, column, positions), None], "M8[us]")[column.codes]
-
-    def plain_numbers(self, cells: Sequence[Any]) -> Array | None:
-        """A short cut for cells that Python reads just as the rules would."""
-        if self.spelling.decimal != "." or self.spelling.unit:
-            return None
-        with suppress(TypeError, ValueError, OverflowError):
-            if set(map(type, cells)) <= {float, int} or "_" not in "".join(cells):
-                return np.fromiter(map(float, cells), float, len(cells))
+    def _plain(self, cells: Sequence[Any] | Array, kind: Kind) -> Array | None:
+        """A short cut for numbers that Python reads just as the rules would."""
+        if kind is Kind.NUMBER and self.spelling.decimal == "." and not self.spelling.unit:
+            cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
+            with suppress(TypeError, ValueError, OverflowError):
+                if set(map(type, cells)) <= {float, int} or "_" not in "".join(cells):
+                    return np.fromiter(map(float, cells), float, len(cells))
         return None
 
-    def _each(
-        self, read: Callable[[Any], Any], column: Distinct, positions: Sequence[int] | Array
-    ) -> list[Any]:
+    def _by_rule(self, column: Distinct, kind: Kind, positions: Sequence[int] | Array) -> Array:
+        if (plain := self._plain(column.cells, kind)) is not None:
+            return np.append(plain, np.nan)[column.codes]
+        read, dtype = (self._number, "f8") if kind is Kind.NUMBER else (self._date, "M8[us]")
         values, strays = [], {}
         for code, cell in enumerate(map(plain_cell, column.cells)):
             try:
@@ -101,7 +118,7 @@ class Converter:
         if strays and (found := np.isin(column.codes, list(strays))).any():
             row = int(found.argmax())
             raise RowError(f"Column {self.name!r} has {strays[column.codes[row]]}", int(positions[row]))
-        return values
+        return np.array([*values, None], dtype)[column.codes]
 
     def _number(self, cell: Any) -> float | None:
         spelling = self.spelling
@@ -111,14 +128,14 @@ class Converter:
             if spelling.unit == "%" and cell and not spelling.stores_fractions:
                 raise _StrayCellError(_MIXED_PERCENT)
             return float(cell) if abs(cell) < 2**1023 * 1.99 or isinstance(cell, float) else math.inf
-        cell = without_footnotes(cell, self.options.footnotes)
+        cell = numerals.without_footnotes(cell, self.options.footnotes)
         if written := take_apart(cell):
             return self._in_unit(written, self._value(written))
-        if is_missing_number(cell) or is_punctuation(cell):
+        if is_blank(cell):
             return None
         if spelling.kind is Kind.TEXT and cell.lower() in ("true", "false"):
             return float(cell.lower() == "true")
-        if (value := infinity(cell)) is None:
+        if (value := numerals.infinity(cell)) is None:
             marked = re.search(r"(?<=\d) ?([*#†‡])+$", cell)
             raise _footnoted(marked[1] + spelling.footnotes) if marked else self._not_a_number()
         return value
@@ -167,7 +184,7 @@ class Converter:
     def _date(self, cell: Any) -> datetime | None:
         if isinstance(cell, datetime):
             return cell
-        if isinstance(cell, str) and (is_missing_number(cell) or is_punctuation(cell)):
+        if isinstance(cell, str) and is_blank(cell):
             return None
         readings = date_readings(cell if isinstance(cell, str) else number_label(cell))
         order = self.spelling.date_order

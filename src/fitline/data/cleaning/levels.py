@@ -60,7 +60,6 @@ class Labeller:
         counts = Counter(stored.values())
         self._numerals = {value: label for label, value in stored.items() if counts[value] == 1}
         self._borne_out: set[re.Pattern[str]] | None = None
-        self._presumed: re.Pattern[str] | None = None
         self._seen: set[str] = set()
         self._blanked: set[str] = set()
         self._stored_numbers = self._has_text = self._kept_region = False
@@ -73,8 +72,6 @@ class Labeller:
         self._stored_numbers |= bool(types - {str, bool})
         labels = cells if types == {str} and self._are_labels(cells) else self._labels(cells, typed)
         distinct: Any = cells if labels is cells else [label for label in dict.fromkeys(labels) if label]
-        if self._presumed and not all(map(self._presumed.fullmatch, set(distinct) - self._words)):
-            raise UnsettledError(self._name, levels=True)
         if str in types and len(self._seen) <= _MOST_COMPARED:
             self._seen.update(distinct[: _MOST_COMPARED + 1])
         if len(distinct) == len(labels):
@@ -119,16 +116,8 @@ class Labeller:
             raise UnsettledError(self._name, levels=True)
         return rule in (self._borne_out or ())
 
-    def presume(self, cells: Sequence[Any]) -> None:
-        """Go by a column's first cells if they need a rule, until a later one is against it."""
-        distinct = {*cells}
-        if any(isinstance(cell, str) and (cell == "NA" or cell.endswith(".0")) for cell in distinct):
-            self.settle([[*distinct]])
-            self._presumed = next(iter(self._borne_out or ()), None)
-            self._borne_out = {self._presumed} if self._presumed else None
-
-    def settle(self, blocks: Iterable[Sequence[Any]]) -> bool:
-        """Try the rules on a column's distinct cells. False if that overturns what was presumed."""
+    def settle(self, blocks: Iterable[Sequence[Any]]) -> None:
+        """Try the rules on a column's distinct cells. No rule is used before this, so no label changes."""
         rules, some = {_REGION, _WHOLE}, set[str]()
         for cells in blocks:
             labels = {label for label in map(label_of, cells) if label} - self._words - self._declared
@@ -136,9 +125,6 @@ class Labeller:
             if not (rules := {rule for rule in rules if all(map(rule.fullmatch, labels))}):
                 break
         self._borne_out = rules - {_REGION} if len(some) < 2 else rules
-        presumed, self._presumed, self._kept_region = self._presumed, None, False
-        self._seen.clear()
-        return presumed is None or presumed in self._borne_out
 
     def notes(self) -> list[str]:
         name, notes, first = self._name, list[str](), dict[str, str]()
@@ -150,10 +136,9 @@ class Labeller:
                 )
         for cell in sorted(self._blanked):
             notes.append(f"In {name}, {cell!r} was read as missing, not as a level (see --not-missing).")
-        return (
-            notes
-            + [f"In {name}, 'NA' was read as a level, like the others (see --missing)."] * self._kept_region
-        )
+        if self._kept_region:
+            notes.append(f"In {name}, 'NA' was read as a level, like the others (see --missing).")
+        return notes
 
     def reading(self) -> ColumnReading:
         seen = sorted({*self._seen, *self._remembered.numerals})

@@ -128,6 +128,11 @@ def is_missing_number(text: str) -> bool:
     return text.lower() in _MISSING_AMONG_NUMBERS or (is_punctuation(text) and "---" not in text)
 
 
+def is_blank(text: str) -> bool:
+    """Whether it stands for a missing number or date, once the layout is known."""
+    return is_missing_number(text) or is_punctuation(text)
+
+
 def infinity(text: str) -> float | None:
     word = text.lower().replace("∞", "inf")
     return float(word) if re.fullmatch(r"[-+]?inf(inity)?", word, re.ASCII) else None
