@@ -22,7 +22,6 @@ class Terminal(io.StringIO):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    monkeypatch.setenv("TERM", "xterm")
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +39,8 @@ def test_a_long_pass_shows_its_rate_and_time_left_and_then_wipes_them(
     shown = terminal.getvalue()
     assert "rows/s" in shown
     assert " left" in shown
-    assert "\x1b[2K" in shown[shown.rindex(" left") :]
+    *_, last, wipe, rest = shown.split("\r")
+    assert (wipe, rest) == (" " * len(last.rstrip()), "")
     assert capsys.readouterr().out == ""
 
 

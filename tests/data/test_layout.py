@@ -7,7 +7,7 @@ import io
 
 import pytest
 
-from fitline.data.files import files
+from fitline.data.files import pipe
 from fitline.data.source import open_table, read
 from fitline.errors import FitlineError
 
@@ -239,7 +239,7 @@ def test_two_stray_quotes_swallow_no_rows(save, small_chunks, second, above):
 
 
 def test_a_temporary_copy_is_closed_before_it_is_read(monkeypatch, tmp_path):
-    monkeypatch.setattr(files, "_OPEN_FILES", "no such folder")
+    monkeypatch.setattr(pipe, "_OPEN_FILES", "no such folder")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     table = open_table(io.StringIO("x,y\n" + BODY))
     assert read(table).rows() == ROWS

@@ -1,9 +1,9 @@
 """Where a table came from, for messages and notes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,20 +32,6 @@ class Stamp(NamedTuple):
             )
 
 
-class _Holder:
-    """Keeps a temporary file open. A copy sent to another process does not own it."""
-
-    def __init__(self, file: Any = None) -> None:
-        self._file = file
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Holder, ()
-
-    def __del__(self) -> None:
-        if self._file:
-            self._file.close()
-
-
 @dataclass(frozen=True)
 class Provenance:
     source: str = ""
@@ -62,10 +48,8 @@ class Provenance:
     lines: Sequence[int] | Array | None = None
     """Each row's line or spreadsheet row, where they are known."""
     stamps: Sequence[Stamp] = ()
-    spool: _Holder | None = None
-
-    def holding(self, spool: Any) -> "Provenance":
-        return replace(self, spool=_Holder(spool)) if spool else self
+    copy: object = None
+    """The temporary file that is read, which lasts as long as this does."""
 
     def row_numbers(self, positions: Array) -> Array:
         return positions + self.first_row if self.lines is None else np.asarray(self.lines, int)[positions]

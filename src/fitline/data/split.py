@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,16 +13,13 @@ from fitline.data.table import Table, Wanted
 from fitline.data.wrapped import WrappedTable
 
 _BUCKET_CELLS = 1 << 22
+_GROUP, _POSITION = range(2)
+_Rows: TypeAlias = dict[Any, Any]
+"""Columns by name, and under those two keys each row's group and its position in the table."""
 
 
-class _Rows(NamedTuple):
-    groups: Array
-    positions: Array
-    columns: dict[str, Column]
-
-    def take(self, rows: slice | Array) -> "_Rows":
-        columns = {name: _without_unused_labels(column[rows]) for name, column in self.columns.items()}
-        return _Rows(self.groups[rows], self.positions[rows], columns)
+def _take(rows: _Rows, which: slice | Array) -> _Rows:
+    return {name: _without_unused_labels(column[which]) for name, column in rows.items()}
 
 
 def _without_unused_labels(column: Column) -> Column:
@@ -51,11 +48,12 @@ class GroupedRows:
 
         def deal(batch: Batch) -> list[tuple[int, _Rows]]:
             groups = group_of(batch)
-            whole = _Rows(groups, batch.start + np.arange(batch.size), {n: batch.column(n) for n in wanted})
+            whole: _Rows = {name: batch.column(name) for name in wanted}
+            whole |= {_GROUP: groups, _POSITION: batch.start + np.arange(batch.size)}
             rows = np.flatnonzero(groups >= 0)
             rows = rows[np.argsort(groups[rows], kind="stable")]
             runs = np.split(rows, np.flatnonzero(np.diff(buckets[groups[rows]])) + 1)
-            return [(int(buckets[groups[run[0]]]), whole.take(run)) for run in runs if len(run)]
+            return [(int(buckets[groups[run[0]]]), _take(whole, run)) for run in runs if len(run)]
 
         for dealt in table.map(wanted, deal):
             for bucket, rows in dealt:
@@ -73,16 +71,14 @@ class GroupedRows:
         if self._open is None or self._open[0] != bucket:
             self._open = bucket, _sorted(list(pieces))
         rows = self._open[1]
-        yield rows.take(slice(*np.searchsorted(rows.groups, [group, group + 1])))
+        yield _take(rows, slice(*np.searchsorted(rows[_GROUP], [group, group + 1])))
 
 
 def _sorted(pieces: Sequence[_Rows]) -> _Rows:
     if len(pieces) == 1:
         return pieces[0]
-    groups = np.concatenate([piece.groups for piece in pieces])
-    columns = {name: joined_column([piece.columns[name] for piece in pieces]) for name in pieces[0].columns}
-    whole = _Rows(groups, np.concatenate([piece.positions for piece in pieces]), columns)
-    return whole.take(np.argsort(groups, kind="stable"))
+    whole = {name: joined_column([piece[name] for piece in pieces]) for name in pieces[0]}
+    return _take(whole, np.argsort(np.asarray(whole[_GROUP]), kind="stable"))
 
 
 class _GroupTable(WrappedTable):
@@ -107,7 +103,7 @@ class _GroupTable(WrappedTable):
 
     @cached_property
     def _positions(self) -> Array:
-        return np.concatenate([rows.positions for rows in self._pieces()])
+        return np.concatenate([rows[_POSITION] for rows in self._pieces()])
 
     def _pieces(self) -> Iterator[_Rows]:
         return iter(self._held) if self._held else self._split.rows_of(self._group)
@@ -121,17 +117,12 @@ class _GroupTable(WrappedTable):
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         split, group, stored = self._split, self._group, self._stored
         if any(name not in stored or stored[name][1] is not kind for name, kind in wanted.items()):
-            group_of = split.group_of
-            own = GroupedRows(
-                self.inner,
-                {**split.wanted, **wanted},
-                lambda b: (group_of(b) == group) - 1,
-                split.sizes[[group]],
-            )
+            both, size_of = {**split.wanted, **wanted}, split.sizes[[group]]
+            own = GroupedRows(self.inner, both, lambda batch: (split.group_of(batch) == group) - 1, size_of)
             yield from own[0].batches(wanted, size)
             return
         start = 0
         for rows in self._pieces():
-            batch = Batch(start, len(rows.groups), {name: rows.columns[stored[name][0]] for name in wanted})
+            batch = Batch(start, len(rows[_GROUP]), {name: rows[stored[name][0]] for name in wanted})
             yield from (batch.cut(first, first + size) for first in range(0, batch.size, size))
             start += batch.size

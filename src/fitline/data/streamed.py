@@ -123,9 +123,8 @@ class StreamedTable(RuledTable):
                 start += len(columns[0])
             return
         size = sum(stamp.state[0] for stamp in self.origin.stamps if stamp.state)
-        kept: list[Batch] | None = (
-            [] if keys and 0 < size <= _LARGEST_FILE_KEPT and not self._is_piece else None
-        )
+        fits = keys and 0 < size <= _LARGEST_FILE_KEPT and not self._is_piece
+        kept: list[Batch] | None = [] if fits else None
         for batch in self._read(wanted):
             if kept is not None:
                 kept = [*kept, batch] if (batch.start + batch.size) * len(keys) <= _MOST_CELLS_KEPT else None

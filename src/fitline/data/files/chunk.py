@@ -1,18 +1,20 @@
 """A run of delimited text that polars searches and splits. It answers the sieve as a grid does."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fitline.data.batch import Array
-from fitline.data.cleaning.numerals import MISSING_WORDS, is_missing_number
+from fitline.data.cleaning.numerals import MISSING_WORDS
 from fitline.data.files.dialect import Records, records, split_cells
-from fitline.data.files.grid import CellGrid, Labelled, amount
+from fitline.data.files.grid import CellGrid, Labelled, Run, amount
 from fitline.data.files.header import Plan
 from fitline.data.files.layout import NUMERAL
 from fitline.data.files.text import count_lines
 from fitline.data.files.totals import ENDINGS, WORDS, claim_of
+from fitline.data.stored import PolarsColumn, Stored
 
 Decimals: TypeAlias = Mapping[int, str | None]
 """The columns to parse as numbers, by place, each with its decimal mark if that is known."""
@@ -34,17 +36,22 @@ def _literal(text: str) -> str:
     return "".join(char if char.isalnum() else f"\\x{{{ord(char):x}}}" for char in text)
 
 
-class Chunk:
+@dataclass
+class Chunk(Run):
     """Nothing is done until it is asked for, and so on the thread that asks."""
 
-    def __init__(self, text: bytes, first_line: int, sep: str, source: str) -> None:
-        self.text, self.first_line, self._sep, self._source = text, first_line, sep, source
+    text: bytes
+    first_line: int
+    sep: str
+    source: str
+    is_last: bool = True
+    before: Run | None = None
 
     @property
     def records(self) -> Records:
         # cached_property would hold one lock for all chunks.
         if "_records" not in vars(self):
-            self._records = records(self.text, self._sep, self.first_line, self._source)
+            self._records = records(self.text, self.sep, self.first_line, self.source)
         return self._records
 
     def numbered(self, indexes: Array) -> Array:
@@ -54,7 +61,7 @@ class Chunk:
     def grid(self, most: int | None = None) -> CellGrid:
         """The first records, or all, split without polars."""
         texts = self.records.text.split(b"\n", -1 if most is None else most)[:most]
-        rows = split_cells(map(bytes.decode, texts), self._sep, self.records.masks)
+        rows = split_cells(map(bytes.decode, texts), self.sep, self.records.masks)
         return CellGrid.of(rows, self.numbered(np.arange(len(rows) - (not texts[-1]))))
 
     def _filled(self) -> tuple[Any, Array]:
@@ -65,24 +72,22 @@ class Chunk:
             texts = pl.read_lines(self.records.text or b"\n").to_series()
             blank = r"[ \t\r\x00\x1a\xa0]*"
             blank = f'(?:{blank}|"{blank}"\\r?)'
-            filled = ~texts.str.contains(f"^{blank}(?:{_literal(self._sep)}{blank})*$")
+            filled = ~texts.str.contains(f"^{blank}(?:{_literal(self.sep)}{blank})*$")
             self._texts = texts.filter(filled), self.numbered(np.flatnonzero(filled.to_numpy()))
         return self._texts
 
     @property
-    def lines(self) -> Array:
+    def lines(self) -> Array:  # type: ignore[override]
         return self._filled()[1]
 
     def only(self, indexes: Iterable[int]) -> CellGrid:
-        if not len(chosen := np.fromiter(indexes, int)):
-            return CellGrid([], chosen)
-        return CellGrid(
-            split_cells(self._filled()[0].gather(chosen), self._sep, self.records.masks), self.lines[chosen]
-        )
+        chosen = np.fromiter(indexes, int)
+        texts = self._filled()[0].gather(chosen) if len(chosen) else []
+        return CellGrid(split_cells(texts, self.sep, self.records.masks), self.lines[chosen])
 
     def _signs(self, plan: Plan) -> str:
         """How a line starts that may be no data, though it holds a numeral."""
-        return r"[#%] |#\r?$" + f'|[{_literal(self._sep)} "]*{_literal(plan.lead or "")}' * bool(plan.lead)
+        return r"[#%] |#\r?$" + f'|[{_literal(self.sep)} "]*{_literal(plan.lead or "")}' * bool(plan.lead)
 
     def _holds(self, pattern: str) -> bool:
         import polars as pl
@@ -94,41 +99,32 @@ class Chunk:
         return not (self._has_signs(plan) or (totals and self._has_words()))
 
     def _has_signs(self, plan: Plan) -> bool:
-        text = self.records.text
-        return bool(b"#" in text or b"%" in text or plan.lead) and self._holds(
-            f"(?m)^(?:{self._signs(plan)})"
-        )
+        possible = b"#" in self.records.text or b"%" in self.records.text or plan.lead
+        return bool(possible) and self._holds(f"(?m)^(?:{self._signs(plan)})")
 
     def _has_words(self) -> bool:
         return np.frombuffer(self.records.text, np.uint8).max(initial=0) >= ord("A") and self._holds(_WORDS)
 
     def unusual(self, plan: Plan) -> Iterable[int]:
-        sep, texts, typed = _literal(self._sep), self._filled()[0], plan.pattern.typed
-        found = (
-            texts.str.contains(f"^(?:{self._signs(plan)})").to_numpy(writable=True)
-            if self._has_signs(plan)
-            else np.zeros(len(texts), bool)
-        )
-        wordy: Any = (
-            np.flatnonzero(~texts.str.contains(f"(?:^|{sep}){NUMERAL.pattern}").to_numpy()) if typed else []
-        )
+        sep, texts, typed = _literal(self.sep), self._filled()[0], plan.pattern.typed
+        signs = texts.str.contains(f"^(?:{self._signs(plan)})").arg_true() if self._has_signs(plan) else []
+        if not typed:
+            return signs
+        wordy = (~texts.str.contains(f"(?:^|{sep}){NUMERAL.pattern}")).arg_true()
         if len(wordy) > 100:
             # A row whose numbers are all missing is data, unless it repeats a title.
             gap = "|".join(map(_literal, [*MISSING_WORDS[:16], *plan.pattern.missing]))
-            cells = (
-                f'[ "]*(?:{gap})[ "]*' if p in typed else f"[^{sep}]*" for p in range(min(plan.width, 20))
-            )
+            cells = [f'[ "]*(?:{gap})[ "]*' if p in typed else f"[^{sep}]*" for p in range(plan.width)[:20]]
             titles = "|".join(_literal(row[0][:20]) for row in plan.top[:20]) or "^$"
             gaps = texts[wordy].str.contains(f"^{sep.join(cells)}(?:{sep}|$)")
-            wordy = wordy[(~gaps | texts[wordy].str.contains(titles)).to_numpy()]
-        found[wordy] = True
-        return np.flatnonzero(found).tolist()
+            wordy = wordy.filter(~gaps | texts[wordy].str.contains(titles))
+        return [*signs, *wordy]
 
     def labelled(self, plan: Plan, blank: bool) -> Labelled:
         first = plan.places[0]
         found: Labelled = {}
         if blank and first not in plan.summed:
-            sep = _literal(self._sep)
+            sep = _literal(self.sep)
             empty = self._filled()[0].str.contains(f'^(?:(?:"")?{sep}){{{first + 1}}}').arg_true()
             found = dict.fromkeys(empty.to_list(), (first, ""))
         if not self._has_words():
@@ -137,18 +133,11 @@ class Chunk:
         frame = self.scan(self._joined(indexes), plan, plan.label_places, {})
         for place in reversed(plan.label_places):
             cells = frame[str(place)]
-            labels = {
-                c: (place, c.strip())
-                for c in cells.filter(cells.str.contains(_WORDS)).unique()
-                if claim_of(c)
-            }
-            if labels:
-                hits = cells.is_in(list(labels)).fill_null(False)
-                found |= zip(
-                    indexes.filter(hits).to_list(),
-                    map(labels.__getitem__, cells.filter(hits).to_list()),
-                    strict=True,
-                )
+            worded = cells.filter(cells.str.contains(_WORDS)).unique()
+            labels = {label: (place, label.strip()) for label in filter(claim_of, worded)}
+            hits = cells.is_in(list(labels))
+            rows, texts = indexes.filter(hits).to_list(), cells.filter(hits).to_list()
+            found |= zip(rows, map(labels.__getitem__, texts), strict=True)
         return found
 
     def amounts(self, plan: Plan) -> Array:
@@ -169,6 +158,16 @@ class Chunk:
             by_rule = cells.replace_strict(left, default=None, return_dtype=pl.Float64)
             amounts[index, rows] = values.fill_null(by_rule).to_numpy()
         return amounts.T
+
+    def columns(self, plan: Plan, skipped: list[int]) -> tuple[Sequence[Stored], list[int]]:
+        text, lines = self.without(skipped)
+        return list(map(PolarsColumn, self.checked(self.scan(text, plan, plan.places, {}), lines, plan))), []
+
+    def checked(self, frame: Any, lines: Array, plan: Plan) -> Any:
+        """What `scan` gave for these lines, after a closer look at those that may be of the wrong length."""
+        if (ragged := frame.drop_in_place("ragged")).any():
+            self.only(np.searchsorted(self.lines, lines[ragged.arg_true().to_numpy()])).columns(plan, [])
+        return frame
 
     def _joined(self, indexes: Any) -> bytes:
         return self._filled()[0].gather(indexes).str.join("\n").cast(bytes)[0]
@@ -192,9 +191,8 @@ class Chunk:
         import polars as pl
 
         comma = "," in marks.values()
-        numbers = {
-            p: pl.Float64 if mark else pl.Int64 for p, mark in marks.items() if mark != "." or not comma
-        }
+        parsed = {p: mark for p, mark in marks.items() if mark != "." or not comma}
+        numbers = {p: pl.Float64 if mark else pl.Int64 for p, mark in parsed.items()}
         # Two spare columns catch rows that are too long, which polars overlooks unless it reads them all.
         names = [str(place) for place in range(plan.width + 2)]
         masks = self.records.masks
@@ -206,8 +204,8 @@ class Chunk:
             for p in places
         ]
         frame = pl.scan_csv(
-            f"{self._sep.join(names)}\n".encode() + text,
-            separator=self._sep,
+            f"{self.sep.join(names)}\n".encode() + text,
+            separator=self.sep,
             schema={name: numbers.get(place, pl.String) for place, name in enumerate(names)},
             decimal_comma=comma,
             null_values={names[place]: word for place, word in gaps.items() if place in numbers} or None,
@@ -215,41 +213,5 @@ class Chunk:
             ignore_errors=lenient,
         )
         ragged = pl.any_horizontal(pl.col(names[-2:]).str.len_bytes() > 0)
-        ragged |= pl.col(names[-3]).is_null() if self._sep == " " and not lenient else pl.lit(False)
+        ragged |= pl.col(names[-3]).is_null() if self.sep == " " and not lenient else pl.lit(False)
         return frame.select(*columns, ragged=ragged).collect()
-
-
-class Scanner:
-    """It learns which columns polars cannot read as numbers, to spare later chunks a failed try."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._untidy: set[int] = set()
-        self._gaps: dict[int, str] = {}
-
-    def numbers(self, chunk: Chunk, text: bytes, places: list[int], marks: Decimals) -> Any:
-        """The columns at these places, or None if a cell is not the number that it should be."""
-        import polars as pl
-
-        marks = {place: mark for place, mark in marks.items() if place not in self._untidy}
-        try:
-            return chunk.scan(text, self._plan, places, marks, self._gaps)
-        except pl.exceptions.ComputeError:
-            return None
-
-    def texts(self, chunk: Chunk, text: bytes, places: list[int], marks: Decimals) -> Any:
-        frame = chunk.scan(text, self._plan, places, {})
-        for place, mark in marks.items():
-            cells = frame[str(place)].drop_nulls()
-            digits = cells.str.replace(",", ".", literal=True) if mark == "," else cells
-            if len(unread := cells.filter(digits.cast(float, strict=False).is_null())):
-                word = self._gaps.get(place, unread[0])
-                if (
-                    word != "."
-                    and (is_missing_number(word) or word in self._plan.pattern.missing)
-                    and (unread == word).all()
-                ):
-                    self._gaps = {**self._gaps, place: word}
-                else:
-                    self._untidy.add(place)
-        return frame

@@ -47,12 +47,15 @@ def _single_spaced(chunk: bytes) -> bytes:
     codes = np.frombuffer(chunk.replace(b"\t", b" ") + b"\n", np.uint8)
     after = codes[1:]
     spare = (codes[:-1] == _SPACE) & ((after == _SPACE) | (after <= ord("\r")))
-    return (
-        (codes[:-1][~spare] if spare.any() else codes[:-1])
-        .tobytes()
-        .replace(b"\n ", b"\n")
-        .removeprefix(b" ")
-    )
+    kept = codes[:-1][~spare] if spare.any() else codes[:-1]
+    return kept.tobytes().replace(b"\n ", b"\n").removeprefix(b" ")
+
+
+def _among(codes: Array, characters: str) -> Array:
+    """`np.isin`, but fast."""
+    table = np.zeros(256, bool)
+    table[list(characters.encode())] = True
+    return table[codes]
 
 
 def _at_cell_edge(codes: Array, places: Array, step: int, sep: str) -> Array:
@@ -62,9 +65,7 @@ def _at_cell_edge(codes: Array, places: Array, step: int, sep: str) -> Array:
     while len(spaced):
         places[spaced] += step
         spaced = spaced[codes[places[spaced]] == _SPACE]
-    edges = np.zeros(256, bool)
-    edges[list(f"\r\n{sep}".encode() + b"\t" * (sep == " "))] = True
-    return edges[codes[places]]
+    return _among(codes[places], f"\r\n{sep}" + "\t" * (sep == " "))
 
 
 def _quote_runs(codes: Array, sep: str) -> tuple[Array, Array, Array, Array]:
@@ -126,9 +127,7 @@ def records(chunk: bytes, sep: str, first_line: int, source: str) -> Records:
 def _are_ordinary(codes: Array, ends: Array, sep: str) -> bool:
     """Whether quotes only wrap whole cells of one line, or are doubled inside them."""
     quotes = np.flatnonzero(codes == _QUOTE)
-    edges = np.zeros(256, bool)
-    edges[list(f'\r\n"{sep}'.encode())] = True
-    wrap = edges[codes[quotes[::2] - 1]].all() and edges[codes[quotes[1::2] + 1]].all()
+    wrap = _among(np.append(codes[quotes[::2] - 1], codes[quotes[1::2] + 1]), f'\r\n"{sep}').all()
     return bool(wrap) and not (np.searchsorted(quotes, ends) & 1).any()
 
 
@@ -137,10 +136,8 @@ def _stray_quote(codes: Array, ends: Array, opens: Array, closes: Array, sep: st
     top, bottom = np.searchsorted(ends, opens[: len(closes)]), np.searchsorted(ends, closes)
     if (tall := top < bottom).any():
         top, bottom, ended = top[tall], bottom[tall], _at_cell_edge(codes, closes[tall], 1, sep)
-        starts, cells = (
-            np.append(0, ends + 1),
-            np.diff(np.searchsorted(np.flatnonzero(codes == ord(sep)), ends), prepend=0),
-        )
+        starts = np.append(0, ends + 1)
+        cells = np.diff(np.searchsorted(np.flatnonzero(codes == ord(sep)), ends), prepend=0)
         even = (cells[top] == cells[top + 1]) & (cells[top] == cells[bottom]) & (sep != " ")
         for index in np.flatnonzero(even | ~ended):
             lines = codes[starts[top[index]] : ends[bottom[index]]].tobytes().decode().split("\n")

@@ -5,17 +5,16 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fitline.data.files.columnar import open_columnar, open_partitioned
 from fitline.data.files.delimited import delimited_body
-from fitline.data.files.intruders import Body
 from fitline.data.files.layout import HEAD_ROWS
-from fitline.data.files.pipe import Pipe
-from fitline.data.files.sieve import Ledger, Sieve
+from fitline.data.files.ledger import Ledger
+from fitline.data.files.pipe import Pipe, TemporaryCopy
+from fitline.data.files.sieve import Body, Sieve
 from fitline.data.files.text import SMALL_FILE, TextFile, reading_errors
 from fitline.data.options import ReadOptions
 from fitline.data.origin import Provenance, Stamp
@@ -31,7 +30,8 @@ _FIRST_BYTES = {
     "spss": rb"\$FL[23]",
 }
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
-_OPEN_FILES = "/proc/{}/fd"
+_SIDE_FILE = re.compile(r"(^|[\\/])(_|~\$)")
+"""What Spark and Excel leave beside the data."""
 _DATA_FILE = re.compile(
     r"\.(csv|tsv|txt|dat|data|parquet|pq|arrow|feather|ipc|jsonl|ndjson|json|xls[xmb]?|ods|dta|sav)(\.(gz|bz2|xz))?$",
     re.I,
@@ -46,7 +46,7 @@ def open_paths(names: list[str], options: ReadOptions) -> Table:
         from fitline.data.examples import find_example
 
         example = find_example(name.removeprefix("example:"))
-        table = _sifted(_find(example.path, options, name), options)
+        table = _sifted(_find(example.path, options, name))
         table.captions = example.captions
         return table
     paths = [path for name in names for path in _expand(name)]
@@ -56,7 +56,7 @@ def open_paths(names: list[str], options: ReadOptions) -> Table:
     if partitioned := open_partitioned(names, paths, options):
         return partitioned
     if len(paths) == 1:
-        return _sifted(_find(paths[0], options), options)
+        return _sifted(_find(paths[0], options))
     from fitline.data.files.parts import PartsTable
 
     with reading_errors(name):
@@ -64,7 +64,7 @@ def open_paths(names: list[str], options: ReadOptions) -> Table:
     source = name if len(names) == 1 else f"{name} and {len(names) - 1} more"
     find = partial(_find, options=options, stream=large)
     ledger = Ledger(partial(_bodies, find, [path.absolute() for path in paths]), options.totals)
-    return PartsTable(paths, partial(_open_part, find, ledger, options=options), source)
+    return PartsTable(paths, partial(_open_part, find, ledger), source)
 
 
 def _expand(name: str) -> list[Path]:
@@ -73,14 +73,9 @@ def _expand(name: str) -> list[Path]:
     path = os.path.expanduser(name)
     if os.path.isdir(path):
         found = glob.glob(os.path.join(glob.escape(path), "**"), recursive=True)
-        found = [
-            item
-            for item in found
-            if _DATA_FILE.search(item)
-            and not re.search(r"[\\/](_|~\$)", os.sep + os.path.relpath(item, path))
-        ]
-        tables = [item for item in found if not item.lower().endswith((".txt", ".json"))]
-        found = tables or found
+        found = [item for item in found if _DATA_FILE.search(item)]
+        found = [item for item in found if not _SIDE_FILE.search(os.path.relpath(item, path))]
+        found = [item for item in found if not item.lower().endswith((".txt", ".json"))] or found
     elif os.path.exists(path):
         return [Path(path)]
     else:
@@ -103,11 +98,7 @@ def _not_found(name: str, path: str) -> str:
     if os.path.isdir(path):
         return f"The folder {name} holds no data files. Name a file, or a pattern such as 'part-*'."
     folder, file = os.path.split(path)
-    others = (
-        os.listdir(folder or ".")
-        if os.path.isdir(folder or ".") and os.access(folder or ".", os.R_OK)
-        else []
-    )
+    others = glob.glob("*", root_dir=folder or None) if os.path.isdir(folder or ".") else []
     near = get_close_matches(file[:200], others[:5000], 1, 0.75)
     remedy = f"Did you mean {os.path.join(folder, near[0])!r}?" if near else "Check the name and the folder."
     return f"There is no file {name[:300]!r}. {remedy}"
@@ -115,20 +106,9 @@ def _not_found(name: str, path: str) -> str:
 
 def open_spooled(stream: Any, source: str, options: ReadOptions) -> Table:
     """What can be read only once, copied to a temporary file that lasts as long as the table."""
-    import tempfile
-
-    with reading_errors(source), ExitStack() as keeper:
-        if os.path.isdir(_OPEN_FILES.format(os.getpid())):
-            # On Linux the file has no name, so that it is gone even if the process is killed.
-            path = Path(
-                _OPEN_FILES.format(os.getpid()), str(keeper.enter_context(tempfile.TemporaryFile()).fileno())
-            )
-        else:
-            path = Path(keeper.enter_context(tempfile.TemporaryDirectory(prefix="fitline-")), "data")
-        with path.open("wb") as spool:
-            while block := stream.read(SMALL_FILE):
-                spool.write(block.encode() if isinstance(block, str) else block)
-        return _sifted(_find(path, options, source, spool=keeper.pop_all()), options)
+    with reading_errors(source):
+        copy = TemporaryCopy(stream)
+        return _sifted(_find(copy.path, options, source, copy=copy))
 
 
 def _open_standard_input(options: ReadOptions) -> Table:
@@ -139,23 +119,22 @@ def _open_standard_input(options: ReadOptions) -> Table:
     if _format(pipe.open().read(SMALL_FILE) or b"") != "text" or options.sheet is not None:
         return open_spooled(pipe.open(last=True), source, options)
     file = TextFile(Path(), source, options.encoding, pipe=pipe)
-    return _sifted(_find_in_text(file, options, Provenance(source)), options)
+    return _sifted(_find_in_text(file, options, Provenance(source)))
 
 
 def _format(start: bytes) -> str:
     return next((form for form, mark in _FIRST_BYTES.items() if re.match(mark, start)), "text")
 
 
-def _sifted(found: Body | Table, options: ReadOptions, ledger: Ledger | None = None) -> Table:
+def _sifted(found: Body | Table, ledger: Ledger | None = None) -> Table:
     if isinstance(found, Table):
         return found
-    return found.table(Sieve(found.plan, ledger or Ledger(partial(list, [found]), options.totals)))
+    ledger = ledger or Ledger(partial(list, [found]), found.plan.options.totals)
+    return found.table(Sieve(found.plan, ledger))
 
 
-def _open_part(
-    find: Callable[[Path], Body | Table], ledger: Ledger, path: Path, options: ReadOptions
-) -> Table:
-    return _sifted(find(path), options, ledger)
+def _open_part(find: Callable[[Path], Body | Table], ledger: Ledger, path: Path) -> Table:
+    return _sifted(find(path), ledger)
 
 
 def _bodies(find: Callable[[Path], Body | Table], paths: list[Path]) -> Iterator[Body]:
@@ -163,13 +142,13 @@ def _bodies(find: Callable[[Path], Body | Table], paths: list[Path]) -> Iterator
 
 
 def _find(
-    path: Path, options: ReadOptions, source: str = "", stream: bool = False, spool: Any = None
+    path: Path, options: ReadOptions, source: str = "", stream: bool = False, copy: Any = None
 ) -> Body | Table:
     """The rows below the header of a file that people lay out, or the table in any other."""
     source = source or str(path)
     with reading_errors(source), path.open("rb") as file:
         form = _format(file.read(16))
-        origin = Provenance(source, [path.absolute()], stamps=[Stamp.of(path.absolute())]).holding(spool)
+        origin = Provenance(source, [path.absolute()], stamps=[Stamp.of(path.absolute())], copy=copy)
     if form == "workbook":
         from fitline.data.files.workbook import workbook_body
 

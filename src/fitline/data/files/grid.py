@@ -1,9 +1,10 @@
-"""Rows that are held as Python's lists: a small file's, a sheet's, or a few of a large file's."""
+"""Runs of rows, and the kind that Python holds: a small file's, a sheet's, or a few of a large file's."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,10 +13,7 @@ from fitline.data.cleaning.numerals import take_apart
 from fitline.data.files.header import Plan
 from fitline.data.files.layout import UNCALCULATED, Row, has_numeral, is_blank
 from fitline.data.files.totals import claim_of
-from fitline.data.memory import MemoryTable
-from fitline.data.options import ReadOptions
 from fitline.data.stored import NumpyColumn, Stored
-from fitline.errors import listing
 
 Labelled: TypeAlias = dict[int, tuple[int, str]]
 """By row, the place and the text of its label."""
@@ -28,9 +26,36 @@ def amount(cell: Any, decimal: str) -> float:
     return np.nan if not written or (value := written.value(decimal)) is None else value
 
 
-class CellGrid(NamedTuple):
-    """Non-blank rows of cells, each with its line or spreadsheet row."""
+class Run(ABC):
+    """Some non-blank rows of a table. How they are split into cells is all that differs between files."""
 
+    lines: Array
+    """Each row's line or spreadsheet row."""
+    before: "Run | None" = None
+    is_last = True
+
+    @abstractmethod
+    def only(self, indexes: Iterable[int]) -> "CellGrid": ...
+
+    @abstractmethod
+    def unusual(self, plan: Plan) -> Iterable[int]:
+        """At least the comments, the rows that start as the header does, and words without a numeral."""
+
+    @abstractmethod
+    def labelled(self, plan: Plan, blank: bool) -> Labelled:
+        """The cells that claim a total and, if `blank`, the labels that are empty."""
+
+    @abstractmethod
+    def amounts(self, plan: Plan) -> Array:
+        """Rows x the columns that can be summed, with NaN for whatever is no number."""
+
+    @abstractmethod
+    def columns(self, plan: Plan, skipped: list[int]) -> tuple[Sequence[Stored], list[int]]:
+        """The table's columns without these rows, and any lines that are known to lack their last cells."""
+
+
+@dataclass
+class CellGrid(Run):
     rows: Sequence[Row]
     lines: Array
 
@@ -46,9 +71,9 @@ class CellGrid(NamedTuple):
     def without(self, indexes: list[int]) -> "CellGrid":
         return self.only(np.delete(np.arange(len(self.rows)), indexes).tolist()) if indexes else self
 
-    def since(self, line: int) -> "CellGrid":
-        start = int(np.searchsorted(self.lines, line))
-        return CellGrid(self.rows[start:], self.lines[start:])
+    def between(self, first: int, stop: int | None = None) -> "CellGrid":
+        start, end = np.searchsorted(self.lines, [first, stop or np.inf])
+        return CellGrid(self.rows[start:end], self.lines[start:end])
 
     def column(self, place: int) -> list[Any]:
         return [row[place] if place < len(row) else "" for row in self.rows]
@@ -63,9 +88,8 @@ class CellGrid(NamedTuple):
         found: Labelled = {}
         for place in plan.label_places:
             cells = self.column(place)
-            labels = {
-                c for c in set(cells) if isinstance(c, str) and c.strip("0123456789.,-") and claim_of(c)
-            }
+            words = (cell for cell in set(cells) if isinstance(cell, str) and cell.strip("0123456789.,-"))
+            labels = set(filter(claim_of, words))
             found = {i: (place, cell.strip()) for i, cell in enumerate(cells) if cell in labels} | found
         if blank and (place := plan.places[0]) not in plan.summed:
             return {i: (place, "") for i, cell in enumerate(self.column(place)) if cell == ""} | found
@@ -76,38 +100,16 @@ class CellGrid(NamedTuple):
         columns = [[amount(cell, mark) for cell in self.column(place)] for place, mark in marks]
         return np.array(columns, float).reshape(len(columns), len(self.rows)).T
 
-    def cells(self, plan: Plan) -> Array:
-        """Rows x the table's width."""
-        rows, width = self.rows, plan.width
-        if set(map(len, rows)) - {width}:
-            for row, line in zip(rows, self.lines.tolist(), strict=True):
+    def columns(self, plan: Plan, skipped: list[int]) -> tuple[Sequence[Stored], list[int]]:
+        kept, width = self.without(skipped), plan.width
+        rows, lengths = kept.rows, np.fromiter(map(len, kept.rows), int)
+        if (lengths != width).any():
+            for row, line in zip(rows, kept.lines.tolist(), strict=True):
                 plan.check_width(row, line)
             rows = [[*row[:width], *[""] * (width - len(row))] for row in rows]
-        return np.fromiter(chain.from_iterable(rows), object, len(rows) * width).reshape(len(rows), width)
-
-    def table(self, plan: Plan, options: ReadOptions, notes: list[str]) -> MemoryTable:
-        cells = self.cells(plan)
-        if short := self.lines[np.fromiter(map(len, self.rows), int) <= plan.places[-1]].tolist():
-            notes = [*notes, f"Cells absent from the end of line {listing(short, 5)} were read as missing."]
+        cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * width).reshape(len(rows), width)
         columns = [NumpyColumn(cells[:, place]) for place in plan.places]
         for column in () if plan.origin.sep else columns:
             if UNCALCULATED in column[:].tolist():
                 column.fault = "formulas that were never calculated: open the workbook in Excel, and save it"
-        empty = [is_blank(column[:]) for column in columns]
-        return held_table(plan, options, columns, empty, self.lines, notes)
-
-
-def held_table(
-    plan: Plan,
-    options: ReadOptions,
-    columns: Sequence[Stored],
-    empty: list[bool],
-    lines: Array,
-    notes: list[str],
-) -> MemoryTable:
-    aside = [
-        *plan.origin.row_name_columns,
-        *(n for n, e in zip(plan.names, empty, strict=True) if e and len(lines)),
-    ]
-    origin = replace(plan.origin, notes=[*plan.origin.notes, *notes], lines=lines, row_name_columns=aside)
-    return MemoryTable(plan.names, columns.__getitem__, len(lines), options, origin)
+        return columns, kept.lines[lengths <= plan.places[-1]].tolist()

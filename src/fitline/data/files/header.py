@@ -50,16 +50,12 @@ class Plan:
     summed: list[int]
     """The places of the columns that a total would sum."""
     sample: Sequence[Row]
-    decimal: str | None
-    pooled: bool
-    """Whether tables with the same header are read as one."""
+    options: ReadOptions
 
     @property
     def label_places(self) -> list[int]:
-        return [
-            *self.places[:4],
-            *[place for place in self.places[4:] if place not in self.pattern.typed][:8],
-        ]
+        """Where a total's label is looked for."""
+        return self.places[:4] + [place for place in self.places[4:] if place not in self.pattern.typed][:8]
 
     @property
     def lead(self) -> str | None:
@@ -73,7 +69,7 @@ class Plan:
     def decimal_marks(self) -> list[str]:
         """For each summed column, the mark that it shows, or else that the others show."""
         if self.origin.sep != ";" and "," not in "".join(map(str, chain.from_iterable(self.sample))):
-            return [self.decimal or "."] * len(self.summed)
+            return [self.options.decimal or "."] * len(self.summed)
         columns = ([row[p] for row in self.sample if p < len(row)] for p in self.summed)
         written = ([take_apart(cell.strip()) for cell in cells if isinstance(cell, str)] for cells in columns)
         votes = [
@@ -81,7 +77,7 @@ class Plan:
             for numbers in written
         ]
         overall = sum(votes, Counter()) or Counter("," if self.origin.sep == ";" else ".")
-        return [self.decimal or (own or overall).most_common(1)[0][0] for own in votes]
+        return [self.options.decimal or (own or overall).most_common(1)[0][0] for own in votes]
 
     def summing_as(self, first: "Plan") -> "Plan":
         """For a later file of a table. A column that it lacks is given a place beyond its cells."""
@@ -112,10 +108,8 @@ class Plan:
 def skipped_note(origin: Provenance, lines: Sequence[int], first: Row, reason: str) -> str:
     start = ", ".join(filled(first))
     start = start if len(start) < 45 else start[:40] + "..."
-    return (
-        f"Skipped {origin.row_word}{'s' * (len(lines) != 1)} {listing(lines, 5)}".strip()
-        + f", {reason}: {start!r}."
-    )
+    where = f"{origin.row_word}{'s' * (len(lines) != 1)} {listing(lines, 5)}"
+    return f"Skipped {where.strip()}, {reason}: {start!r}."
 
 
 def plan_table(
@@ -126,31 +120,26 @@ def plan_table(
         below = " below the skipped rows" if options.skip_rows else ""
         raise FitlineError(f"{origin.source} is empty{below}. Check that it was saved in full.")
     head = first_table(rows[:HEAD_ROWS], lines)
-    body = rows if len(head) >= min(len(rows), HEAD_ROWS) else head
     pattern = Pattern.of(head, options.missing, origin.sep == " ")
     top = find_top(head, lines, pattern, options)
-    body, notes = body[top.start :], list(origin.notes)
+    body = (rows if len(head) >= min(len(rows), HEAD_ROWS) else head)[top.start :]
     names = _names(head, lines, top, pattern, origin.sep, text)
     at = top.start if top.header is None or not names else top.header
-    if at:
-        notes.append(skipped_note(origin, lines[:at], head[0], "above the table"))
-    if at + 1 < top.start:
-        notes.append(
-            skipped_note(origin, lines[at + 1 : top.start], head[at + 1], "which describes the columns")
-        )
+
+    notes = list(origin.notes)
+    for start, stop, reason in (0, at, "above the table"), (at + 1, top.start, "which describes the columns"):
+        if start < stop:
+            notes.append(skipped_note(origin, lines[start:stop], head[start], reason))
     if not names and options.header is None:
-        lack = (
-            "There is no header" if top.header is None else "The names above do not line up with the numbers"
-        )
+        lack = "The names above do not line up with the numbers"
+        lack = "There is no header" if top.header is None else lack
         notes.append(f"{lack}, so the columns are named c1, c2, ... (see --header).")
     elif names and pattern.match(head[at])[0] and not options.header:
-        notes.append(
-            f"The numbers in {origin.row_word} {lines[at]} were read as column names (see --no-header)."
-        )
+        where = f"{origin.row_word} {lines[at]}"
+        notes.append(f"The numbers in {where} were read as column names (see --no-header).")
+
     header, names = filled(head[at]) if names else [], names or [""] * pattern.width
-    places = [
-        p for p, name in enumerate(names) if name or not is_blank(row[p] for row in body if p < len(row))
-    ]
+    places = [p for p, name in enumerate(names) if name or not is_blank(r[p] for r in body if p < len(r))]
     if not places:
         raise FitlineError(f"No table was found in {origin.source}. Set --sep or --skip-rows.")
     first = 0 if origin.sep else places[0]
@@ -159,25 +148,24 @@ def plan_table(
     for place, name in final.items() if header else ():
         if place == places[0] and ROW_NAMES.fullmatch(names[place]):
             notes.append(f"The first column, {name}, was taken for row names.")
+            aside.append(name)
         elif not names[place]:
             _check_not_split(body, place, names, origin)
             notes.append(f"Column {place + 1} has no name and is called {name}.")
-        else:
-            continue
-        aside.append(name)
+            aside.append(name)
+    numeric = [p for p in places if pattern.typed.get(p) is Kind.NUMBER and final[p] not in aside]
     return Plan(
-        list(final.values()),
-        places,
-        len(names),
-        int(lines[top.start] if top.start < len(lines) else lines[-1] + 1),
-        header,
-        [filled(row) for row in head[: top.start] if pattern.typed and not has_numeral(row)],
-        pattern,
-        replace(origin, notes=notes, row_name_columns=aside),
-        [p for p in places if pattern.typed.get(p) is Kind.NUMBER and final[p] not in aside][:_MOST_SUMMED],
-        body[:40],
-        options.decimal,
-        options.table == "all",
+        names=list(final.values()),
+        places=places,
+        width=len(names),
+        first_line=int(lines[top.start] if top.start < len(lines) else lines[-1] + 1),
+        header=header,
+        top=[filled(row) for row in head[: top.start] if pattern.typed and not has_numeral(row)],
+        pattern=pattern,
+        origin=replace(origin, notes=notes, row_name_columns=aside),
+        summed=numeric[:_MOST_SUMMED],
+        sample=body[:40],
+        options=options,
     )
 
 
@@ -201,39 +189,37 @@ def _names(
     if comment := pattern.is_comment(names) and not names[0].startswith(("# of ", "% ")):
         names = names[1:] if pattern.spaced else [names[0][2:], *names[1:]]
     elif len(names) == pattern.width - 1 and 2 * len(full) > len(body):
-        # R leaves out the name of its row names, which it quotes.
-        labels = [cell_text(rows[i][0]) for i in full]
-        counted = len({*labels}) == len(labels) and (
-            0 not in pattern.typed or all(map(str.isdecimal, labels))
-        )
-        written = sep not in (",", None) or text[lines[full[0]]].startswith('"')
-        # Between spaces, the spare cell may instead be a flag at the end.
-        header, line = text.get(lines[top.header], ""), text.get(lines[full[0]], "")
-        flagged = any(len(row) == len(names) and pattern.is_data(row) for row in body)
-        flagged |= "  " in line.strip() and len(header) - len(header.lstrip()) <= line.find(labels[0])
-        even = not (pattern.spaced and flagged)
-        if counted and written and even and 2 * len(filled([rows[i][-1] for i in full])) > len(full):
+        header, line = (text.get(lines[index], "") for index in (top.header, full[0]))
+        if _has_row_names(body, pattern, sep, header, line):
             names = ["", *names]
     if not pattern.spaced:
         return _joined(names, rows, lines, top, pattern)
-    if comment and len(names) != pattern.width:
-        return []
-    shifted = len(names) == pattern.width and _are_shifted(
-        names, text[lines[top.header]], [text[lines[i]] for i in full[:20]]
+    if len(names) != pattern.width:
+        return [] if comment else names
+    return [] if _are_shifted(names, text[lines[top.header]], [text[lines[i]] for i in full[:20]]) else names
+
+
+def _has_row_names(rows: Sequence[Row], pattern: Pattern, sep: str | None, header: str, line: str) -> bool:
+    """Whether rows with a cell more than the header start with R's row names, which it quotes."""
+    full = [row for row in rows if len(row) == pattern.width]
+    labels = [cell_text(row[0]) for row in full]
+    counted = len({*labels}) == len(labels) and (0 not in pattern.typed or all(map(str.isdecimal, labels)))
+    written = sep not in (",", None) or line.startswith('"')
+    # Between spaces, the spare cell may instead be a flag at the end.
+    flagged = pattern.spaced and (
+        any(len(row) == pattern.width - 1 and pattern.is_data(row) for row in rows)
+        or ("  " in line.strip() and len(header) - len(header.lstrip()) <= line.find(labels[0]))
     )
-    return [] if shifted else names
+    return counted and written and not flagged and 2 * len(filled([row[-1] for row in full])) > len(full)
 
 
 def _are_shifted(names: list[str], header: str, lines: list[str]) -> bool:
     """Whether text that is lined up by spaces has a name over another column than its own."""
-    columns = list(
-        zip(*([word.span() for word in re.finditer(r"\S+", line)] for line in lines), strict=False)
-    )
+    header_words, *line_words = ([word.span() for word in re.finditer(r"\S+", t)] for t in (header, *lines))
+    columns = zip(*line_words, strict=False)
     spans = [(min(start for start, _ in column), max(end for _, end in column)) for column in columns]
-    words = [word.span() for word in re.finditer(r"\S+", header)][::-1][: len(filled(names))]
-    padded = "  " in header.strip() and all(
-        "  " in line.strip() and "\t" not in line + header for line in lines
-    )
+    words = header_words[::-1][: len(filled(names))]
+    padded = all("  " in line.strip() and "\t" not in line for line in (header, *lines))
     if not padded or len(spans) != len(names) or not 0.8 < words[0][1] / spans[-1][1] < 1.25:
         return False
     for own, (start, end) in zip(spans[::-1], words, strict=False):
@@ -249,9 +235,8 @@ def _joined(
     """Where names are stacked, those that are absent or repeated are completed from the other rows."""
     first = at = top.header or 0
     while first and lines[first] - lines[first - 1] == 1 and len(filled(rows[first - 1])) > 1:
-        if pattern.match(rows[first - 1])[0] > pattern.match(rows[at])[0] or len(rows[first - 1]) != len(
-            names
-        ):
+        above = rows[first - 1]
+        if pattern.match(above)[0] > pattern.match(rows[at])[0] or len(above) != len(names):
             break
         first -= 1
     stack = [(_tidy(row) + [""] * len(names))[: len(names)] for row in rows[first : top.start]]

@@ -1,17 +1,16 @@
 """Rows below a header that show by their words that they are not data: notes, headers and other tables."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from fitline.data.batch import Array, Kind
-from fitline.data.files.grid import CellGrid, Labelled
+from fitline.data.batch import Kind
+from fitline.data.files.grid import CellGrid, Run
 from fitline.data.files.header import Plan
 from fitline.data.files.layout import Pattern, Row, cell_kind, cell_text, filled, has_numeral, is_prose
 from fitline.data.files.totals import claim_of
-from fitline.data.table import Table
 from fitline.errors import FitlineError
 
 _FOOT_ROWS = 200
@@ -20,36 +19,25 @@ _SUMMARY = re.compile(r"count|n|sd|var(?:iance)?|.*[:=]", re.IGNORECASE)
 _NO_TITLE = re.compile(r"\W*page \d+( of \d+)?\W*$|[#%*©]|(?:notes?|sources?|copyright)\b", re.IGNORECASE)
 
 
-class Run(Protocol):
-    """Some non-blank rows, however they were split into cells."""
+class Intruders(NamedTuple):
+    """Indexes of a run's rows."""
 
-    @property
-    def lines(self) -> Array: ...
-
-    def only(self, indexes: Iterable[int]) -> CellGrid: ...
-
-    def unusual(self, plan: Plan) -> Iterable[int]:
-        """At least the comments, the rows that start as the header does, and words without a numeral."""
-
-    def labelled(self, plan: Plan, blank: bool) -> Labelled:
-        """The cells that claim a total and, if `blank`, the labels that are empty."""
-
-    def amounts(self, plan: Plan) -> Array:
-        """Rows x the columns that can be summed, with NaN for whatever is no number."""
-
-
-class Body(NamedTuple):
-    """The rows below a header, in runs, each with whether it is the last."""
-
-    plan: Plan
-    runs: Callable[[], Iterator[tuple[Run, bool]]]
-    table: Callable[[Any], Table]
-    """Makes the table, given a sieve."""
+    within: list[int]
+    """Comments, notes and the header again."""
+    below: list[int]
+    """The notes below the data."""
+    likely_total: int | None
+    """The last row of data, if it looks like a total whatever its label."""
 
 
 class SecondTableError(FitlineError):
     line = 0
     """Where it starts, with its title."""
+
+
+def find_intruders(run: Run, plan: Plan) -> Intruders:
+    below, likely_total = _foot(run, plan) if run.is_last else ([], None)
+    return Intruders(list(_within(run, plan, below)), below, likely_total)
 
 
 def _is_note(row: Row, pattern: Pattern, at_foot: bool = False, set_off: bool = False) -> bool:
@@ -74,7 +62,7 @@ def _is_note(row: Row, pattern: Pattern, at_foot: bool = False, set_off: bool = 
     return (sparse and (prose or misplaced)) or (prose and misplaced and pattern.used > 1)
 
 
-def foot(run: Run, plan: Plan) -> tuple[list[int], int | None]:
+def _foot(run: Run, plan: Plan) -> tuple[list[int], int | None]:
     """The notes below the data, and the last row if it has no label but looks like a total."""
     size, pattern = len(run.lines), plan.pattern
     plain = size and pattern.match(run.only([size - 1]).rows[0]) == (len(pattern.typed), 0)
@@ -116,36 +104,24 @@ def _new_table(plan: Plan, row: Row, line: int, above: CellGrid) -> int | None:
     if names == plan.header:
         return start if start < line else None
     if len(names) == 1:
-        return (
-            start
-            if pattern.used > 1
-            and names[0] == cell_text(row[plan.places[0]])
-            and (apart or is_prose(names[0]))
-            else None
-        )
+        is_title = names[0] == cell_text(row[plan.places[0]]) and (apart or is_prose(names[0]))
+        return start if is_title and pattern.used > 1 else None
     akin = len({*names} & {*plan.header}) > 1 or names[:1] == plan.header[:1]
     words = all(cell_kind(name) is Kind.TEXT and name not in pattern.missing for name in names)
     named = akin or (words and (apart or len(names) > 2) and not is_prose(names[0]))
     return start if named and len({*names}) == len(names) else None
 
 
-def intruders(plan: Plan, run: Run, before: Run | None, notes: list[int]) -> list[int]:
-    """Comments, notes and the header again. `before` is the previous run, and `notes` are the foot's."""
-    found, pattern = [], plan.pattern
-    indexes = sorted({*run.unusual(plan)} - {*notes})
+def _within(run: Run, plan: Plan, below: list[int]) -> Iterator[int]:
+    pattern, indexes = plan.pattern, sorted({*run.unusual(plan)} - {*below})
     for index, row in zip(indexes, run.only(indexes).rows, strict=True):
         cells = filled(row)
+        wordy = plan.starts_as_header(row) or (not has_numeral(row) and pattern.match(row)[1])
         if cells != plan.header and (cells in plan.top or _is_note(row, pattern)):
-            found.append(index)
-        elif pattern.typed and (
-            plan.starts_as_header(row) or (not has_numeral(row) and pattern.match(row)[1])
-        ):
-            above = run.only(range(max(0, index - TITLE_ROWS), index))
-            if before is not None and index < TITLE_ROWS:
-                more = before.only(range(len(before.lines))[index - TITLE_ROWS :])
-                above = CellGrid([*more.rows, *above.rows], np.append(more.lines, above.lines))
-            start = _new_table(plan, row, run.lines[index], above)
-            if start and not (plan.pooled and (cells == plan.header or len(cells) == 1)):
+            yield index
+        elif pattern.typed and wordy:
+            start = _new_table(plan, row, run.lines[index], _rows_above(run, index))
+            if start and not (plan.options.table == "all" and (cells == plan.header or len(cells) == 1)):
                 word = plan.origin.row_word
                 error = SecondTableError(
                     f"{plan.origin.source} holds more than one table: the first starts in {word} "
@@ -154,26 +130,13 @@ def intruders(plan: Plan, run: Run, before: Run | None, notes: list[int]) -> lis
                 )
                 error.line = int(start)
                 raise error
-            found += [index] * bool(start or cells == plan.header)
-    return found
+            if start or cells == plan.header:
+                yield index
 
 
-def chosen_table(open_rows: Callable[[int, int | None], Body], number: int | str | None) -> Body:
-    """`open_rows` finds the table after one line, or from the top given 0, and before another."""
-    start, body = 0, open_rows(0, None)
-    for passed in range(1, int(number or 0) + 1) if number != "all" else ():
-        try:
-            before = None
-            for run, last in body.runs():
-                intruders(body.plan, run, before, foot(run, body.plan)[0] if last else [])
-                before = run
-        except SecondTableError as error:
-            if passed == number:
-                return open_rows(start, error.line)
-            start, body = error.line - 1, open_rows(error.line - 1, None)
-        else:
-            if passed != number:
-                raise FitlineError(
-                    f"{body.plan.origin.source} has no table {number}. Its last is --table {passed}."
-                )
-    return body
+def _rows_above(run: Run, index: int) -> CellGrid:
+    above = run.only(range(max(0, index - TITLE_ROWS), index))
+    if run.before is None or index >= TITLE_ROWS:
+        return above
+    more = run.before.only(range(len(run.before.lines))[index - TITLE_ROWS :])
+    return CellGrid([*more.rows, *above.rows], np.append(more.lines, above.lines))

@@ -1,10 +1,37 @@
 """Standard input and other streams, as files that can be opened again."""
 
 import io
+import os
+import tempfile
 import threading
+import weakref
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from fitline.data.spool import NoRoomError, Spool
+
+_OPEN_FILES = "/proc/{}/fd"
+
+
+def _next_block(stream: Any, length: int = 1 << 20) -> bytes:
+    block = stream.read(min(length, 1 << 20))
+    return block.encode() if isinstance(block, str) else block
+
+
+class TemporaryCopy:
+    """All of a stream, at a `path` that lasts as long as this object. A pickled one does not own it."""
+
+    def __init__(self, stream: Any) -> None:
+        keeper, open_files = ExitStack(), Path(_OPEN_FILES.format(os.getpid()))
+        weakref.finalize(self, keeper.close)
+        if open_files.is_dir():
+            # On Linux the file has no name, so that it is gone even if the process is killed.
+            self.path = open_files / str(keeper.enter_context(tempfile.TemporaryFile()).fileno())  # noqa: SIM115
+        else:
+            self.path = Path(keeper.enter_context(tempfile.TemporaryDirectory(prefix="fitline-")), "data")
+        with self.path.open("wb") as file:
+            file.writelines(iter(lambda: _next_block(stream), b""))
 
 
 class Pipe:
@@ -39,10 +66,9 @@ class Pipe:
         return self._latest[start : start + length]
 
     def _take(self, length: int) -> None:
-        block = self._stream.read(min(length, 1 << 20))
-        self._latest = block.encode() if isinstance(block, str) else block
+        self._latest = _next_block(self._stream, length)
         self._taken += len(self._latest)
-        self._ended = not block
+        self._ended = not self._latest
         if self._keeping:
             try:
                 self._spool.put(self._latest)

@@ -61,9 +61,11 @@ class Marks(NamedTuple):
     """Marks x columns."""
     gaps: Array
     """The `powers` of the unmarked rows just above each mark, summed."""
+    lines: Array
+    files: Array
 
     def reversed(self) -> "Marks":
-        return Marks(*(field[::-1] for field in self[:4]), np.roll(self.gaps[::-1], 1, 0))  # type: ignore[call-arg]
+        return Marks(*(field[::-1] for field in self))._replace(gaps=np.roll(self.gaps[::-1], 1, 0))
 
 
 def powers(values: Array) -> Array:
@@ -112,9 +114,8 @@ def _arithmetic(marks: Marks, left_out: Array, digits: Array) -> Array:
         value, claims, shown = marks.values[rows], marks.claims[rows, None], rounding[rows]
         absent, noise = np.isnan(value), 1e-13 * np.sqrt(above[rows, 0] * above[rows, 2])
         # The parts may be rounded too, but small whole numbers must add up exactly.
-        slack = np.minimum(
-            shown + digits * np.minimum(count / 2, 2 * count**0.5), (count * squares) ** 0.5 / 100
-        )
+        drift = digits * np.minimum(count / 2, 2 * count**0.5)
+        slack = np.minimum(shown + drift, (count * squares) ** 0.5 / 100)
         sums = (abs(value - total) <= np.nan_to_num(slack) + noise) & (claims <= Claim.SUM)
         mean, spread = total / count, (squares / count - (total / count) ** 2).clip(0) ** 0.5
         near = abs(value - mean) <= shown + digits * (digits < 1) / count**0.5 + noise
@@ -122,9 +123,8 @@ def _arithmetic(marks: Marks, left_out: Array, digits: Array) -> Array:
         constant = (spread <= 1e-6 * abs(mean)) & (abs(value - mean) <= 1e-6 * abs(mean))
         # A small whole number is often a sum by chance, so it must also be larger than other rows' are.
         precise = (slack + shown < abs(value) / 50) | (marks.misplaced[rows, None] & (value != 0))
-        firm = (
-            sums & (count >= np.where(claims == Claim.NOTHING, 4, 2)) & (precise | (abs(value) > 1.8 * usual))
-        )
+        several = count >= np.where(claims == Claim.NOTHING, 4, 2)
+        firm = sums & several & (precise | (abs(value) > 1.8 * usual))
         agrees = (sums | means | constant | absent).all(axis=1) & ~absent.all(axis=1)
         found[0, rows] |= agrees & (firm | means).any(axis=1)
         telling = (firm & precise).any(axis=1)

@@ -15,10 +15,9 @@ import numpy as np
 
 from fitline.data.files.grid import CellGrid
 from fitline.data.files.header import Plan, plan_table
-from fitline.data.files.intruders import Body, chosen_table
 from fitline.data.files.layout import UNCALCULATED, Row
 from fitline.data.files.limits import check_cells, check_unpacked
-from fitline.data.files.sieve import grid_body
+from fitline.data.files.sieve import Body, chosen_table
 from fitline.data.files.text import reading_errors
 from fitline.data.names import match_name
 from fitline.data.options import ReadOptions
@@ -46,32 +45,30 @@ def workbook_body(path: Path, options: ReadOptions, origin: Provenance) -> Body:
         names = [name for name, sheet in sheets.items() if sheet.visible]
     else:
         names = [_sheet_name(options.sheet, list(sheets))]
-    best: tuple[int, Callable[[int, int | None], Body]] | None = None
+    best, find = -1, None
     for name in names:
         with reading_errors(origin.source):
             rows = sheets[name].rows()
-        grid = CellGrid.of(rows, np.arange(1, len(rows) + 1)).since((options.skip_rows or 0) + 1)
+        grid = CellGrid.of(rows, np.arange(1, len(rows) + 1)).between((options.skip_rows or 0) + 1)
         if not grid.rows:
             continue
         told = len(sheets) > 1 and options.sheet is None
         notes = [f"Read the sheet {name!r}, of {listing(map(repr, sheets))} (see --sheet)."] * told
-        open_rows = cache(partial(_body, grid, options, replace(origin, typed=False, notes=notes)))
-        merit = _merit(grid, open_rows(0, None).plan)
-        if best is None or merit > best[0]:
-            best = merit, open_rows
+        candidate = cache(partial(_body, grid, replace(origin, typed=False, notes=notes)))
+        if (merit := _merit(grid, candidate(options, 0, None).plan)) > best:
+            best, find = merit, candidate
         if merit == 3:
             break
-    if best is None:
+    if find is None:
         where = origin.source if options.sheet is None else f"The sheet {names[0]!r} of {origin.source}"
         raise FitlineError(f"{where} is empty. Check it, and --sheet and --skip-rows if given.")
-    return chosen_table(best[1], options.table)
+    return chosen_table(find, options)
 
 
-def _body(grid: CellGrid, options: ReadOptions, origin: Provenance, after: int, stop: int | None) -> Body:
-    grid = grid.since(after + 1)
-    grid = grid.only(np.flatnonzero(grid.lines < stop)) if stop else grid
-    options = replace(options, skip_rows=None) if after else options
-    return grid_body(grid, plan_table(grid.rows, grid.lines.tolist(), options, origin, {}), options)
+def _body(grid: CellGrid, origin: Provenance, options: ReadOptions, after: int, stop: int | None) -> Body:
+    grid = grid.between(after + 1, stop)
+    plan = plan_table(grid.rows, grid.lines.tolist(), options, origin, {})
+    return Body.held(plan, grid.between(plan.first_line))
 
 
 def _unmerged(rows: list[list[Any]], merges: Merges) -> Sequence[Row]:
@@ -86,7 +83,7 @@ def _unmerged(rows: list[list[Any]], merges: Merges) -> Sequence[Row]:
 
 def _merit(grid: CellGrid, plan: Plan) -> int:
     """How much a sheet looks like a table rather than notes, from 0 to 3."""
-    data = sum(map(plan.pattern.is_data, grid.since(plan.first_line).rows[:20]))
+    data = sum(map(plan.pattern.is_data, grid.between(plan.first_line).rows[:20]))
     if not data or len(plan.names) < 2:
         return int(data > 0)
     return 2 + (data >= 3 and (bool(plan.header) or len(plan.pattern.typed) > 1))
@@ -103,27 +100,7 @@ def _sheet_name(sheet: str | int, names: list[str]) -> str:
 def _zipped_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        if not {"content.xml", "[Content_Types].xml"} & set(archive.namelist()):
-            raise FitlineError(f"{source} is a zip archive, not a workbook. Unpack it first.")
-        check_unpacked(source, sum(member.file_size for member in archive.infolist()))
-        merged, mended, spanned = False, {}, []
-        for name in archive.namelist():
-            if re.search(r"worksheets/[^/]+\.xml$", name):
-                check_cells(source, *_span(xml := archive.read(name)))
-                merged |= b"mergeCell" in xml
-                if b"</f>" in xml and (marked := _marking_uncalculated(xml, archive)) != xml:
-                    mended[name] = marked
-            elif name == "content.xml":
-                spanned = [
-                    _open_document_merges(sheet, source)
-                    for sheet in archive.read(name).split(b"</table:table>")
-                ]
-        if mended:
-            with zipfile.ZipFile(copy := io.BytesIO(), "w") as changed:
-                for name in archive.namelist():
-                    changed.writestr(name, mended.get(name) or archive.read(name))
-            content = copy.getvalue()
+    content, merged, spanned = _inspected(content, source)
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
 
     def rows(name: str) -> Sequence[Row]:
@@ -131,19 +108,40 @@ def _zipped_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
         check_cells(source, sheet.total_height, sheet.total_width)
         cells: list[list[Any]] = sheet.to_python(skip_empty_area=False)
         if time in set(map(type, chain.from_iterable(cells))):
-            cells = [
-                [datetime.combine(datetime.min, c) - datetime.min if type(c) is time else c for c in row]
-                for row in cells
-            ]
-        merges = (
-            sheet.merged_cell_ranges if merged else spanned[book.sheet_names.index(name)] if spanned else ()
-        )
-        return _unmerged(cells, merges)
+            zero = datetime.min
+            cells = [[datetime.combine(zero, c) - zero if type(c) is time else c for c in r] for r in cells]
+        if spanned:
+            return _unmerged(cells, spanned[book.sheet_names.index(name)])
+        return _unmerged(cells, sheet.merged_cell_ranges if merged else ())
 
     return {
         sheet.name: _Sheet(sheet.visible == SheetVisibleEnum.Visible, partial(rows, sheet.name))
         for sheet in book.sheets_metadata
     }
+
+
+def _inspected(content: bytes, source: str) -> tuple[bytes, bool, list[Merges]]:
+    """The workbook with uncalculated formulas marked, whether Excel merged cells, and an ODS's merges."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        names = archive.namelist()
+        check_unpacked(source, sum(member.file_size for member in archive.infolist()))
+        if "content.xml" in names:
+            sheets = archive.read("content.xml").split(b"</table:table>")
+            return content, False, [_open_document_merges(sheet, source) for sheet in sheets]
+        if "[Content_Types].xml" not in names:
+            raise FitlineError(f"{source} is a zip archive, not a workbook. Unpack it first.")
+        merged, mended = False, {}
+        for name in filter(re.compile(r"worksheets/[^/]+\.xml$").search, names):
+            check_cells(source, *_span(xml := archive.read(name)))
+            merged |= b"mergeCell" in xml
+            if b"</f>" in xml and (marked := _marking_uncalculated(xml, archive)) != xml:
+                mended[name] = marked
+        if mended:
+            with zipfile.ZipFile(copy := io.BytesIO(), "w") as changed:
+                for name in names:
+                    changed.writestr(name, mended.get(name) or archive.read(name))
+            content = copy.getvalue()
+    return content, merged, []
 
 
 def _marking_uncalculated(sheet: bytes, archive: zipfile.ZipFile) -> bytes:
@@ -208,8 +206,7 @@ def _binary_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
 
     def rows(sheet: Any) -> Sequence[Row]:
         cells = [[*map(value, row), *[""] * (sheet.ncols - len(row))] for row in sheet.get_rows()]
-        return _unmerged(
-            cells, (((top, left), (end - 1, right - 1)) for top, end, left, right in sheet.merged_cells)
-        )
+        merges = (((top, left), (end - 1, right - 1)) for top, end, left, right in sheet.merged_cells)
+        return _unmerged(cells, merges)
 
     return {sheet.name: _Sheet(not sheet.visibility, partial(rows, sheet)) for sheet in book.sheets()}
