@@ -3,6 +3,7 @@ import os
 import signal
 import socket
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,9 @@ from click.testing import CliRunner
 
 import fitline
 from fitline.cli import main
-from fitline.data.dask import scheduled
+from fitline.data.dask import partitioned, scheduled
 
+dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
 da = pytest.importorskip("dask.array")
 
@@ -192,3 +194,18 @@ def test_a_scheduler_s_workers_read_all_files_alike(cluster, save):
     np.testing.assert_allclose(
         [term["estimate"] for term in json.loads(result.stdout)["terms"]], expected.coef
     )
+
+
+def test_many_partitions_are_merged_on_the_workers(client, sales):
+    frame = dd.from_pandas(sales[["x", "y"]], npartitions=35)
+    assert_same_fit(fitline.ols("y ~ x", frame), fitline.ols("y ~ x", sales))
+
+
+def test_local_threads_report_each_partition(sales, monkeypatch):
+    shares = []
+    monkeypatch.setattr(
+        partitioned, "progress", lambda: nullcontext(lambda rows, share: shares.append(share))
+    )
+    with dask.config.set(scheduler="threads"):
+        fitline.ols("y ~ x", dd.from_pandas(sales, npartitions=4))
+    assert shares[:4] == [0.25, 0.5, 0.75, 1]

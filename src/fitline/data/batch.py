@@ -1,6 +1,6 @@
 """A run of rows, as named columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypeAlias
@@ -78,6 +78,9 @@ class Batch:
         stop = min(stop, self.size)
         columns = {name: column[start:stop] for name, column in self._columns.items()}
         return Batch(self.start + start, stop - start, columns)
+
+    def cuts(self, size: int) -> Iterator["Batch"]:
+        return (self.cut(start, start + size) for start in range(0, self.size, size))
 
     def renamed(self, sources: dict[str, str]) -> "Batch":
         return Batch(self.start, self.size, {name: self.column(source) for name, source in sources.items()})

@@ -1,11 +1,11 @@
 """Plain numeric arrays as a table, without the cost of treating each column apart."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from fitline.data.batch import Array, Batch, Column, Kind
 from fitline.data.memory import MemoryTable, scattered_positions
-from fitline.data.reading import ColumnReading
+from fitline.data.reading import Readings
 from fitline.data.stored import NumpyColumn
 from fitline.data.table import Table, Wanted
 
@@ -29,10 +29,7 @@ class _MatrixBatch(Batch):
         self._names = names
 
     def column(self, name: str) -> Column:
-        return self._columns[name] if name in self._columns else self._matrix[:, self._places()[name]]
-
-    def _places(self) -> dict[str, int]:
-        return _places(self._names)
+        return self._columns[name] if name in self._columns else self._matrix[:, _places(self._names)[name]]
 
     def strips(self, names: Sequence[str]) -> list[Array]:
         width = len(self._names)
@@ -62,15 +59,14 @@ class MatrixTable(Table):
     def kind(self, name: str) -> Kind:
         return Kind.NUMBER
 
-    def read_as(self, readings: Mapping[str, ColumnReading]) -> Table:
+    def read_as(self, readings: Readings) -> Table:
         if not any(reading.screens_numbers for reading in readings.values()):
             return self
         columns = [NumpyColumn(self._whole.numbers(name)) for name in self.names]
         return MemoryTable(self.names, columns.__getitem__, self.rows).read_as(readings)
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
-        for start in range(0, self.rows, size):
-            yield self._whole.cut(start, start + size)
+        return self._whole.cuts(size)
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
         if self.rows <= size:

@@ -1,6 +1,7 @@
 """Tables that are already in memory. Their columns are looked at only when asked for."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -64,10 +65,7 @@ class MemoryTable(RuledTable):
         return self.stored(name)[scattered_positions(self.rows, SAMPLE_CELLS)].tolist()
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
-        columns = self._columns(wanted)
-        for start in range(0, self.rows, size):
-            rows = slice(start, min(start + size, self.rows))
-            yield Batch(start, rows.stop - start, {name: column[rows] for name, column in columns.items()})
+        return Batch(0, self.rows, self._columns(wanted)).cuts(size)
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
         if self.rows <= size:
@@ -81,24 +79,20 @@ class MemoryTable(RuledTable):
         return np.asarray(self.pandas_index[positions])
 
     def describe_row(self, position: int) -> str:
-        label = (
-            position if self.pandas_index is None else self.pandas_index[position : position + 1].tolist()[0]
-        )
+        index = self.pandas_index
+        label = position if index is None else index[position : position + 1].tolist()[0]
         return super().describe_row(position) if label == position else f"the row with index {label!r}"
 
     def extended(self, columns: Mapping[str, Stored]) -> "MemoryTable":
         """This table with further columns."""
         table = MemoryTable((*self.names, *columns), self._fetch, self.rows, self.options, self.origin)
-        table._stored = {**self._stored, **columns}
-        table.pandas_index, table.captions, table.remembered = (
-            self.pandas_index,
-            self.captions,
-            self.remembered,
-        )
+        table._stored, table.pandas_index = {**self._stored, **columns}, self.pandas_index
+        table.captions, table.remembered = self.captions, self.remembered
         table.index_names = [name for name in self.index_names if name not in columns]
         return table
 
-    def _columns(self, wanted: Wanted) -> dict[str, Stored | Column]:
+    def _columns(self, wanted: Wanted) -> dict[str, Any]:
+        """Converted, or still as stored if a batch needs only to slice them."""
         prepared = self._prepared
         for key in wanted.items():
             if key not in prepared:

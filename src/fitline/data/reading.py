@@ -1,7 +1,8 @@
 """How a column was read. A model keeps this, and reads new data the same way."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from fitline.data.options import ReadOptions
 from fitline.errors import FitlineError
@@ -47,6 +48,7 @@ class ColumnReading:
         )
 
 
+Readings: TypeAlias = Mapping[str, ColumnReading]
 NOTHING = ColumnReading()
 
 

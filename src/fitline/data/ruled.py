@@ -8,14 +8,14 @@ any size, and a tidy column costs no second pass.
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from fitline.data.batch import Array, Coded, Column, Kind
+from fitline.data.batch import Array, Batch, Coded, Column, Kind
 from fitline.data.cleaning.convert import Converter
 from fitline.data.cleaning.decide import Surroundings, decide
 from fitline.data.cleaning.evidence import Evidence, is_sure_of
@@ -24,10 +24,10 @@ from fitline.data.cleaning.spelling import Spelling
 from fitline.data.names import fold
 from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.origin import Provenance
-from fitline.data.reading import NOTHING, ColumnReading, UnsettledError
+from fitline.data.reading import NOTHING, ColumnReading, Readings, UnsettledError
 from fitline.data.stored import Distinct, Stored
 from fitline.data.table import Table, Wanted
-from fitline.errors import FitlineError, listing
+from fitline.errors import FitlineError, RowError, listing
 
 ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|rownames|row\.names|")
 """What pandas, Dask and R call a column that was once an index."""
@@ -41,11 +41,11 @@ class RuledTable(Table):
     """Whether some of the table's files may leave out a column's unit."""
     settles_at_once = False
     """Whether a column is converted whole, so that no pass need start again."""
-    remembered: Mapping[str, ColumnReading] = {}
 
     def __init__(self, names: Sequence[str], options: ReadOptions, origin: Provenance) -> None:
         self.names = names
         self.options = options
+        self.remembered: Readings = {}
         self.origin = origin
         self.paths = origin.paths
         self.source = origin.source
@@ -124,7 +124,7 @@ class RuledTable(Table):
             return self.labeller(name).reading()
         return self.converter(name).reading(kind, self._old(name), self._separator)
 
-    def read_as(self, readings: Mapping[str, ColumnReading]) -> Table:
+    def read_as(self, readings: Readings) -> Table:
         known, remembered = self._known_names, {}
         for name, reading in readings.items():
             screens = reading.screens_numbers or reading.numerals or self.options is not DEFAULTS
@@ -235,6 +235,13 @@ class RuledTable(Table):
                 if not self.settles_at_once:
                     raise
                 self.settle(doubt)
+
+    def converted(self, wanted: Wanted, stored: Callable[[str], Stored], rows: int, start: int = 0) -> Batch:
+        """A run of rows that begins at `start`, given its columns by name."""
+        try:
+            return Batch(start, rows, {n: self.convert(n, stored(n), kind) for n, kind in wanted.items()})
+        except RowError as error:
+            raise RowError(error.template, start + error.position) from None
 
     def _levels(self, name: str, column: Stored) -> Coded:
         coded = self.labeller(name).levels(column.distinct, self.origin.typed)

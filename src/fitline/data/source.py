@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from fitline.data.batch import Batch, Coded, Column
-from fitline.data.frames import library, open_frame
-from fitline.data.frames.arrays import Arrays, open_arrays, with_columns
+from fitline.data.frames import library
+from fitline.data.frames.arrays import Arrays, open_arrays, open_named, with_columns
 from fitline.data.options import ReadKeywords, read_options
-from fitline.data.origin import IN_MEMORY
 from fitline.data.table import NoRowsError, Table
 from fitline.errors import FitlineError
 from fitline.forks import check_polars
@@ -25,26 +24,16 @@ __all__ = ["Arrays", "example", "open_arrays", "open_table", "read", "with_colum
 def open_table(data: Any, **reading: Unpack[ReadKeywords]) -> Table:
     """The table behind a path, a glob, a list of paths, a frame, a dict of columns or a list of rows."""
     options = read_options(reading)
-    if isinstance(data, Table):
-        return data
     several = data if isinstance(data, list | tuple) else [data]
     if several and all(isinstance(item, str | os.PathLike) for item in several):
         from fitline.data.files.files import open_paths
 
         return open_paths([os.fspath(item) for item in several], options)
-    if library(data) == "polars" and hasattr(data, "collect"):
-        from fitline.data.frames.lazy import LazyTable
-
-        return LazyTable(data, options, IN_MEMORY)
-    if library(data) == "dask":
-        from fitline.data.dask.cluster import open_dask
-
-        return open_dask(data, options)
     if isinstance(data, io.IOBase):
         from fitline.data.files.files import open_spooled
 
         return open_spooled(data, str(getattr(data, "name", "the stream")), options)
-    if (table := open_frame(data, options)) is not None:
+    if (table := open_named(data, options)) is not None:
         return table
     from fitline.data.frames.iterators import is_stream, open_stream
 

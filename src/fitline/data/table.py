@@ -14,11 +14,12 @@ from fitline.console import allow_any_character
 from fitline.data.batch import Array, Batch, Kind
 from fitline.data.names import match_name
 from fitline.data.progress import on_terminal, progress
-from fitline.data.reading import ColumnReading, UnsettledError
+from fitline.data.reading import ColumnReading, Readings, UnsettledError
 from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError, RowError
 
 Result = TypeVar("Result")
+Merge: TypeAlias = Callable[[Result, Result], Result]
 Wanted: TypeAlias = Mapping[str, Kind]
 """The columns to read, each with the kind to read it as. Any column can be read as text."""
 
@@ -82,7 +83,7 @@ class Table(ABC):
         """How these columns were read, for those with anything to remember. Ask after a pass."""
         return {}
 
-    def read_as(self, readings: Mapping[str, ColumnReading]) -> "Table":
+    def read_as(self, readings: Readings) -> "Table":
         """The same rows, with these columns read as a model's were, where no option says otherwise."""
         return self
 
@@ -161,11 +162,7 @@ class Table(ABC):
                 return
 
     def reduce(
-        self,
-        wanted: Wanted,
-        work: Callable[[Batch], Result],
-        merge: Callable[[Result, Result], Result],
-        size: int | None = None,
+        self, wanted: Wanted, work: Callable[[Batch], Result], merge: Merge[Result], size: int | None = None
     ) -> Result:
         """One pass: `work` of each batch, merged in row order. `merge` must be associative."""
         doubts: list[UnsettledError] = []
@@ -178,11 +175,7 @@ class Table(ABC):
                 raise NoRowsError("The data has no rows. Check the file, or the filter that made the table.")
 
     def spread(
-        self,
-        wanted: Wanted,
-        work: Callable[[Batch], Result],
-        size: int,
-        merge: Callable[[Result, Result], Result] | None = None,
+        self, wanted: Wanted, work: Callable[[Batch], Result], size: int, merge: Merge[Result] | None = None
     ) -> Iterator[Result]:
         """Where the work runs: on this machine's threads, unless a subclass has a cluster.
 

@@ -1,10 +1,10 @@
 """The base of tables that get their rows from another, and have its columns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 
 from fitline.data.batch import Array, Batch, Kind
-from fitline.data.reading import ColumnReading, UnsettledError
+from fitline.data.reading import ColumnReading, Readings, UnsettledError
 from fitline.data.table import Table, Wanted
 
 _SHARED = ("names", "index_names", "row_name_columns", "captions", "paths", "source", "rereadable")
@@ -35,7 +35,7 @@ class WrappedTable(Table):
     def readings(self, wanted: Wanted) -> dict[str, ColumnReading]:
         return self.inner.readings({n: kind for n, kind in wanted.items() if self.holder(n) is self.inner})
 
-    def read_as(self, readings: Mapping[str, ColumnReading]) -> Table:
+    def read_as(self, readings: Readings) -> Table:
         if (inner := self.inner.read_as(readings)) is self.inner:
             return self
         table = copy(self)

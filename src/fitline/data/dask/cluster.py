@@ -1,23 +1,23 @@
 """Dask's frames and arrays as tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fitline.data.batch import Batch, Kind
 from fitline.data.dask.partitioned import PartitionedTable, Reader
-from fitline.data.frames import aligned, as_array, check_length, has_index, library, open_frame
+from fitline.data.frames import aligned, as_array, check_length, has_index, library, pandas_table
 from fitline.data.matrix import MatrixTable, array_names
 from fitline.data.memory import MemoryTable
 from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.origin import IN_MEMORY
-from fitline.data.reading import ColumnReading
+from fitline.data.reading import Readings, UnsettledError
 from fitline.data.ruled import SAMPLE_CELLS, RuledTable
 from fitline.data.stored import Stored
 from fitline.data.table import Table, Wanted
-from fitline.data.wrapped import WrappedTable
 from fitline.errors import FitlineError
 
 
@@ -36,105 +36,75 @@ def open_dask(data: Any, options: ReadOptions = DEFAULTS) -> Table:
         raise FitlineError(
             f"X must be rows and columns of numbers, not {array.dtype} of shape {array.shape}. Convert it."
         )
-    return DaskArray(array[:, None] if array.ndim == 1 else array, {})
+    return DaskArray(array[:, None] if array.ndim == 1 else array, {}, {})
 
 
-def _open_partition(frame: Any) -> MemoryTable:
-    table = open_frame(frame)
-    assert table is not None
-    return table
+def _head(frame: Any, size: int) -> MemoryTable:
+    """The first rows of the first partition that has any."""
+    for partition in frame.map_partitions(lambda rows: rows.head(size), meta=frame._meta).to_delayed():
+        if len(rows := partition.compute()):
+            break
+    return pandas_table(rows)
 
 
-class _Rules(RuledTable):
-    """How a frame's cells are read, settled on a few rows so that every worker reads them alike."""
+class DaskFrame(PartitionedTable, RuledTable):
+    """How its cells are read is settled here, on a few rows, so that every worker reads them alike."""
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
-        self._frame = frame
-        self._empty = _open_partition(frame._meta)
+        self._frame, self._empty = frame, pandas_table(frame._meta)
         super().__init__(self._empty.names, options, IN_MEMORY)
         self.index_names = self._empty.index_names
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_frame": None}
-
-    def __copy__(self) -> "_Rules":
-        rules = object.__new__(_Rules)
-        vars(rules).update(vars(self))
-        return rules
 
     def stored(self, name: str) -> Stored:
         return self._empty.stored(name)
 
     def first_cells(self, name: str) -> list[object]:
-        return self.head(self.select([name]), SAMPLE_CELLS).stored(name)[:].tolist()
+        return _head(self._select([name]), SAMPLE_CELLS).first_cells(name)
 
     def later_cells(self, name: str) -> list[object]:
-        column = self.select([name])
-        return (
-            self.head(column.partitions[3 * column.npartitions // 4], SAMPLE_CELLS).stored(name)[:].tolist()
-        )
+        column = self._select([name])
+        return _head(column.partitions[3 * column.npartitions // 4], SAMPLE_CELLS).first_cells(name)
 
     def blocks(self, name: str) -> Iterator[Stored]:
-        return (_open_partition(part.compute()).stored(name) for part in self.select([name]).to_delayed())
-
-    def select(self, names: Sequence[str]) -> Any:
-        labels = dict(zip(self.names, self._frame.columns, strict=True))
-        return self._frame[[labels[name] for name in [*filter(labels.__contains__, names)] or self.names[:1]]]
-
-    def head(self, frame: Any, size: int) -> MemoryTable:
-        """The first rows of the first partition that has any."""
-        for partition in frame.map_partitions(lambda rows: rows.head(size), meta=frame._meta).to_delayed():
-            if len(rows := partition.compute()):
-                break
-        return _open_partition(rows)
-
-    def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
-        return self.of(self.head(self.select(list(wanted)), size), wanted, size)
-
-    def of(self, part: MemoryTable, wanted: Wanted, size: int) -> Iterator[Batch]:
-        columns = {n: self.convert(n, part.stored(part.resolve(n)), kind) for n, kind in wanted.items()}
-        whole = Batch(0, part.rows, columns if part.rows else {})
-        return (whole.cut(start, start + size) for start in range(0, part.rows, size))
-
-    def __call__(self, partition: Any, wanted: Wanted, size: int, notes: list[str]) -> Iterator[Batch]:
-        yield from self.of(_open_partition(partition), wanted, size)
-        notes += self.notes(list(wanted))
-
-
-class DaskFrame(PartitionedTable, WrappedTable):
-    inner: _Rules
-
-    def __init__(self, frame: Any, options: ReadOptions) -> None:
-        super().__init__(_Rules(frame, options))
-        self._frame = frame
+        return (pandas_table(part.compute()).stored(name) for part in self._select([name]).to_delayed())
 
     def declared_levels(self, name: str) -> Sequence[str] | None:
         from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
-        levels = self.inner.declared_levels(name)
+        levels = super().declared_levels(name)
         if levels is None or UNKNOWN_CATEGORIES not in levels:
             return levels
         # Each partition declares its own. A sorted list is only what that partition happened to hold.
-        levels = self.inner.head(self.inner.select([name]), 1).declared_levels(name)
+        levels = _head(self._select([name]), 1).declared_levels(name)
         return None if levels is None or list(levels) == sorted(levels) else levels
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
-        return next(self.inner.batches(wanted, size), None)
-
-    def notes(self, names: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys([*self.inner.notes(names), *self._worker_notes]))
+        head = _head(self._select(list(wanted)), size)
+        return self.converted(wanted, head.stored, head.rows) if head.rows else None
 
     def partitions(self, wanted: Wanted) -> tuple[Reader, Sequence[Any]]:
-        self.inner.prepare(wanted)
+        self.prepare(wanted)
+        rules = copy(self)
+        rules._frame, rules._last_sample = None, (None, None)
         # Simplifying reads only these columns. Optimising would also merge partitions, differently each pass.
-        return self.inner, self.inner.select(list(wanted)).simplify().to_delayed(optimize_graph=False)
+        return rules._read, self._select(list(wanted)).simplify().to_delayed(optimize_graph=False)
+
+    def _read(self, partition: Any, wanted: Wanted, size: int, notes: list[str]) -> Iterator[Batch]:
+        try:
+            yield from self.converted(wanted, pandas_table(partition).stored, len(partition)).cuts(size)
+        except UnsettledError as doubt:
+            doubt.table = None  # This copy has no rows to consult.
+            raise
+        notes += self.notes(list(wanted))
+
+    def _select(self, names: Sequence[str]) -> Any:
+        labels = dict(zip(self.names, self._frame.columns, strict=True))
+        return self._frame[[labels[name] for name in [*filter(labels.__contains__, names)] or self.names[:1]]]
 
     def extended(self, extras: Mapping[str, Any]) -> Table:
         """This table with further vectors: a Series is matched by index, and an array by position."""
         frame = self._frame
         for name, values in extras.items():
-            if name in self.names:
-                raise FitlineError(f"The data already has a column named {name!r}. Rename it.")
             is_series = has_index(values) or hasattr(values, "divisions")
             column = self._by_index(name, values) if is_series else self._by_position(name, values)
             if is_series and not (frame.known_divisions and column.known_divisions):
@@ -148,7 +118,7 @@ class DaskFrame(PartitionedTable, WrappedTable):
                 frame = frame.assign(**{name: column})
             except ValueError as error:
                 raise _unmatched(name, str(error).partition("\n")[0]) from None
-        return DaskFrame(frame, self.inner.options).read_as(self.inner.remembered)
+        return DaskFrame(frame, self.options).read_as(self.remembered)
 
     def _by_index(self, name: str, values: Any) -> Any:
         from dask.dataframe import from_pandas
@@ -166,9 +136,8 @@ class DaskFrame(PartitionedTable, WrappedTable):
     def _by_position(self, name: str, values: Any) -> Any:
         import dask.array as da
 
-        values = _one_column(
-            name, values if library(values) == "dask" else da.from_array(as_array(name, values), -1)
-        )
+        values = values if library(values) == "dask" else da.from_array(as_array(name, values), -1)
+        values = _one_column(name, values)
         if np.isnan(values.shape[0]):
             values = values.copy().compute_chunk_sizes()
         lengths = self.lengths()
@@ -194,19 +163,15 @@ def _unmatched(name: str, reason: str) -> FitlineError:
     return FitlineError(f"The rows of {name} cannot be matched with X's ({reason}). Partition them alike.")
 
 
-@dataclass(frozen=True)
-class _BlockReader:
-    names: tuple[str, ...]
-    others: tuple[str, ...]
-    readings: Mapping[str, ColumnReading]
-
-    def __call__(self, partition: Any, wanted: Wanted, size: int, notes: list[str]) -> Iterator[Batch]:
-        matrix, *vectors = (_plain(block) for block in partition)
-        for name, values in zip(self.others, vectors, strict=True):
-            if len(values) != len(matrix):
-                raise _unmatched(name, f"a chunk has {len(values):,} values for {len(matrix):,} rows")
-        table = MatrixTable(matrix, self.names, dict(zip(self.others, vectors, strict=True)))
-        yield from table.read_as(self.readings).batches(wanted, size)
+def _read_blocks(
+    names: Sequence[str], readings: Readings, blocks: Any, wanted: Wanted, size: int, notes: list[str]
+) -> Iterator[Batch]:
+    matrix, *vectors = map(_plain, blocks)
+    for name, values in zip(names, vectors, strict=True):
+        if len(values) != len(matrix):
+            raise _unmatched(name, f"a chunk has {len(values):,} values for {len(matrix):,} rows")
+    table = MatrixTable(matrix, array_names(matrix.shape[1]), dict(zip(names, vectors, strict=True)))
+    yield from table.read_as(readings).batches(wanted, size)
 
 
 def _plain(block: Any) -> Any:
@@ -219,20 +184,17 @@ def _plain(block: Any) -> Any:
 
 
 class DaskArray(PartitionedTable):
-    def __init__(
-        self, matrix: Any, others: Mapping[str, Any], readings: Mapping[str, ColumnReading] = {}
-    ) -> None:
+    def __init__(self, matrix: Any, others: Mapping[str, Any], readings: Readings) -> None:
         self._matrix = matrix.rechunk({1: -1}) if matrix.numblocks[1] > 1 else matrix
-        self._others = others
-        self._reader = _BlockReader(array_names(matrix.shape[1]), tuple(others), readings)
-        self.names = (*self._reader.names, *others)
+        self._others, self._readings = others, readings
+        self.names = (*array_names(matrix.shape[1]), *others)
         if not np.isnan(matrix.shape[0]):
             self.set_lengths(self._matrix.chunks[0])
 
     def kind(self, name: str) -> Kind:
         return Kind.NUMBER
 
-    def read_as(self, readings: Mapping[str, ColumnReading]) -> Table:
+    def read_as(self, readings: Readings) -> Table:
         return DaskArray(self._matrix, self._others, readings) if readings else self
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
@@ -245,7 +207,7 @@ class DaskArray(PartitionedTable):
     def partitions(self, wanted: Wanted) -> tuple[Reader, Sequence[Any]]:
         # Unoptimised, arrays that share their making, as y often shares X's, are made once.
         blocks = (a.to_delayed(optimize_graph=False).ravel() for a in (self._matrix, *self._others.values()))
-        return self._reader, list(zip(*blocks, strict=True))
+        return partial(_read_blocks, tuple(self._others), self._readings), list(zip(*blocks, strict=True))
 
     def extended(self, extras: Mapping[str, Any]) -> Table:
         import dask.array as da
@@ -262,4 +224,4 @@ class DaskArray(PartitionedTable):
             elif values.numblocks[0] != matrix.numblocks[0]:
                 raise _unmatched(name, "their chunks differ, and have unknown sizes")
             others[name] = values
-        return DaskArray(matrix, others, self._reader.readings)
+        return DaskArray(matrix, others, self._readings)

@@ -2,27 +2,24 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate, pairwise, repeat
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 from fitline.data.batch import Batch, Column
 from fitline.data.progress import Report, progress
-from fitline.data.table import Result, Table, Wanted
+from fitline.data.table import Merge, Result, Table, Wanted
 from fitline.errors import FitlineError, RowError
 
-_FAN_IN = 8
-_POLL_SECONDS = 0.2
+Reader: TypeAlias = Callable[[Any, Wanted, int, list[str]], Any]
+"""Yields a partition's batches of a size, counted from its first row, and adds to a list of notes."""
 
-
-class Reader(Protocol):
-    """Reads one partition on a worker."""
-
-    def __call__(self, partition: Any, wanted: Wanted, size: int, notes: list[str]) -> Iterator[Batch]:
-        """The batches, counted from the partition's first row. How they were read is added to `notes`."""
+_FAN_IN, _MOST_NOTES = 8, 12
+_MOST_FETCHED = 32
+"""The tree stops short of its root, so that its branches show progress, and a fault, as they come in."""
 
 
 class RetryError(FitlineError):
@@ -64,74 +61,55 @@ class _Unplaced(Batch):
 class _Outcome:
     """Of some consecutive partitions. A fault is returned, as raising it would fill the workers' logs."""
 
-    results: list[Any]
-    lengths: list[int]
-    notes: list[str]
+    results: Sequence[Any] = ()
+    lengths: Sequence[int] = ()
+    notes: Sequence[str] = ()
     fault: Exception | None = None
 
 
-@dataclass(frozen=True)
 class _Pass:
-    read: Reader
-    wanted: Wanted
-    work: Callable[[Batch], Any]
-    size: int
-    merge: Callable[[Any, Any], Any] | None
+    """What the workers do. It is no dataclass, which Dask would search for collections of its own."""
 
+    def __init__(
+        self, read: Reader, wanted: Wanted, work: Callable[[Batch], Any], size: int, merge: Merge[Any] | None
+    ) -> None:
+        self.read, self.wanted, self.work, self.size, self.merge = read, wanted, work, size, merge
 
-def _read_partition(task: _Pass, partition: Any, start: int | None) -> _Outcome:
-    results: list[Any] = []
-    notes: list[str] = []
-    rows = 0
-    try:
-        batches: Any = task.read(partition, task.wanted, task.size, notes)
-        with closing(batches):
-            for batch in _placed(batches, start):
-                results = _merged(task, [*results, task.work(batch)])
-                rows += batch.size
-    except (FitlineError, _UnplacedError) as fault:
-        return _Outcome([], [], [], fault)
-    return _Outcome(results, [rows], notes)
+    def run(self, partition: Any, start: int | None) -> _Outcome:
+        results, notes, rows = list[Any](), list[str](), 0
+        try:
+            with closing(self.read(partition, self.wanted, self.size, notes)) as batches:
+                for batch in _placed(batches, start):
+                    results = self.merged([*results, self.work(batch)])
+                    rows += batch.size
+        except (FitlineError, _UnplacedError) as fault:
+            return _Outcome(fault=fault)
+        return _Outcome(results, [rows], notes)
+
+    def join(self, *outcomes: _Outcome) -> _Outcome:
+        if faulty := next((outcome for outcome in outcomes if outcome.fault), None):
+            return faulty
+        lengths = [length for outcome in outcomes for length in outcome.lengths]
+        notes = list(dict.fromkeys(note for outcome in outcomes for note in outcome.notes))
+        try:
+            return _Outcome(
+                self.merged([one for outcome in outcomes for one in outcome.results]), lengths, notes
+            )
+        except FitlineError as fault:
+            return _Outcome(fault=fault)
+
+    def merged(self, results: list[Any]) -> list[Any]:
+        return [reduce(self.merge, results)] if self.merge and results else results
 
 
 def _placed(batches: Iterator[Batch], start: int | None) -> Iterator[Batch]:
     try:
         for batch in batches:
             if start is not None:
-                batch = batch.cut(0, batch.size)
                 batch.start += start
             yield _Unplaced(batch) if start is None else batch
     except RowError as error:
-        if start is None:
-            raise _UnplacedError from None
-        raise RowError(error.template, start + error.position) from None
-
-
-def _merged(task: _Pass, results: list[Any]) -> list[Any]:
-    return [reduce(task.merge, results)] if task.merge and results else results
-
-
-def _merge_summaries(task: _Pass, *outcomes: _Outcome) -> _Outcome:
-    for outcome in outcomes:
-        if outcome.fault:
-            return outcome
-    try:
-        results = _merged(task, [result for outcome in outcomes for result in outcome.results])
-    except FitlineError as fault:
-        return _Outcome([], [], [], fault)
-    notes = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
-    return _Outcome(results, [length for outcome in outcomes for length in outcome.lengths], list(notes))
-
-
-def _receipt(outcome: _Outcome) -> _Outcome:
-    return replace(outcome, results=[], notes=[])
-
-
-def _client() -> Any:
-    """The distributed client that Dask would use, if it would use one."""
-    from dask.base import get_scheduler
-
-    return getattr(get_scheduler(), "__self__", None)
+        raise _UnplacedError if start is None else RowError(error.template, start + error.position) from None
 
 
 class PartitionedTable(Table):
@@ -148,6 +126,10 @@ class PartitionedTable(Table):
         """Put right what a `RetryError` complained of."""
         raise NotImplementedError
 
+    def notes(self, names: Sequence[str]) -> list[str]:
+        own = super().notes(names)
+        return [*own, *[note for note in self._worker_notes if note not in own][:_MOST_NOTES]]
+
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         start = 0
         for columns, rows in self.spread(wanted, lambda b: ({n: b.column(n) for n in wanted}, b.size), size):
@@ -155,26 +137,23 @@ class PartitionedTable(Table):
             start += rows
 
     def spread(
-        self,
-        wanted: Wanted,
-        work: Callable[[Batch], Result],
-        size: int,
-        merge: Callable[[Result, Result], Result] | None = None,
+        self, wanted: Wanted, work: Callable[[Batch], Result], size: int, merge: Merge[Result] | None = None
     ) -> Iterator[Result]:
         given = 0
         while True:
             read, partitions = self.partitions(wanted)
-            task = _Pass(read, wanted, work, size, merge)
-            lengths: list[int] = []
-            outcomes: Any = self._outcomes(task, partitions)
+            task, lengths, held = _Pass(read, wanted, work, size, merge), list[int](), list[Result]()
             try:
-                with closing(outcomes):
+                with progress() as report, closing(self._outcomes(task, partitions, report)) as outcomes:
                     for outcome in outcomes:
                         if outcome.fault:
                             raise outcome.fault
                         self._worker_notes = list(dict.fromkeys([*self._worker_notes, *outcome.notes]))
                         lengths += outcome.lengths
-                        if len(lengths) > given:
+                        report(sum(lengths), len(lengths) / len(partitions))
+                        if merge:  # Held back, so that the pass can still start again.
+                            held = task.merged([*held, *outcome.results])
+                        elif len(lengths) > given:
                             given = len(lengths)
                             yield from outcome.results
             except _UnplacedError:
@@ -185,6 +164,7 @@ class PartitionedTable(Table):
                 self.recover()
             else:
                 self.set_lengths(lengths)
+                yield from held
                 return
 
     def lengths(self) -> tuple[int, ...]:
@@ -201,90 +181,43 @@ class PartitionedTable(Table):
             )
         self._starts, self.rows = starts, starts[-1]
 
-    def _outcomes(self, task: _Pass, partitions: Sequence[Any]) -> Iterator[_Outcome]:
-        from dask import delayed
+    def _outcomes(
+        self, task: _Pass, partitions: Sequence[Any], report: Report
+    ) -> Generator[_Outcome, None, None]:
+        from dask import compute, delayed
+        from dask.base import get_scheduler
 
-        shared = delayed(_Opaque(task), traverse=False).task
+        client, shared = getattr(get_scheduler(), "__self__", None), delayed(task)
         starts = repeat(None) if self._starts is None else self._starts
-        nodes = [delayed(_read_partition)(shared, *pair) for pair in zip(partitions, starts, strict=False)]
-        client = _client()
-        with progress() as report, _naming_losses() if client else nullcontext():
-            if task.merge is None:
-                rows = 0
-                for done, outcome in enumerate(_in_order(client, nodes), 1):
-                    rows += sum(outcome.lengths)
-                    report(rows, done / len(nodes))
-                    yield outcome
-                return
-            receipts = [delayed(_receipt)(node) for node in nodes]
-            while len(nodes) > 1:
-                runs = (nodes[start : start + _FAN_IN] for start in range(0, len(nodes), _FAN_IN))
-                nodes = [delayed(_merge_summaries)(shared, *run) for run in runs]
-            outcome = (
-                _on_cluster(client, nodes[0], receipts, report)
-                if client
-                else _on_this_machine(nodes[0], len(receipts), report)
-            )
-        yield outcome
+        nodes = [delayed(_Pass.run)(shared, *pair) for pair in zip(partitions, starts, strict=False)]
+        while task.merge and len(nodes) > (_MOST_FETCHED if client else 1):
+            nodes = [delayed(_Pass.join)(shared, *run) for run in _runs(nodes, _FAN_IN)]
+        if client:
+            yield from _on_cluster(client, nodes)
+        elif task.merge:
+            yield _on_this_machine(nodes[0], len(partitions), report)
+        else:
+            for run in _runs(nodes, 4 * (os.cpu_count() or 1)):
+                yield from compute(*run)
 
 
-class _Opaque:
-    """Keeps Dask from taking a dataclass apart in search of its own collections."""
-
-    def __init__(self, task: _Pass) -> None:
-        self.task = task
+def _runs(nodes: list[Any], size: int) -> list[list[Any]]:
+    return [nodes[start : start + size] for start in range(0, len(nodes), size)]
 
 
-@contextmanager
-def _naming_losses() -> Iterator[None]:
+def _on_cluster(client: Any, nodes: list[Any]) -> Iterator[_Outcome]:
+    """Results wait on the workers, and each is let go once it has been fetched."""
     from distributed import KilledWorker
 
+    futures = client.compute(nodes)[::-1]
     try:
-        yield
+        while futures:
+            yield futures.pop().result()
     except KilledWorker as error:
         raise FitlineError(
             "One partition ended every worker that tried it, so Dask gave up. "
             "Use smaller partitions, or give the workers more memory."
         ) from error
-
-
-def _in_order(client: Any, nodes: list[Any]) -> Iterator[_Outcome]:
-    if client is None:
-        from dask import compute
-
-        step = 4 * (os.cpu_count() or 1)
-        for start in range(0, len(nodes), step):
-            yield from compute(*nodes[start : start + step])
-        return
-    # Results wait on the workers, and each is let go once it has been fetched.
-    futures = client.compute(nodes)[::-1]
-    try:
-        while futures:
-            yield futures.pop().result()
-    finally:
-        futures.clear()
-
-
-def _on_cluster(client: Any, root: Any, receipts: list[Any], report: Report) -> _Outcome:
-    """Receipts tell of progress, and end the pass at the first fault, not after the last partition."""
-    from distributed import wait
-
-    futures = client.compute([root, *receipts])
-    rows = seen = 0
-    try:
-        while True:
-            try:
-                wait(futures[0], _POLL_SECONDS)
-                return futures[0].result()
-            except TimeoutError:
-                ready = next(
-                    (i for i in range(seen + 1, len(futures)) if not futures[i].done()), len(futures)
-                )
-            for receipt in client.gather(futures[seen + 1 : ready]):
-                if receipt.fault:
-                    return receipt
-                rows, seen = rows + receipt.lengths[0], seen + 1
-            report(rows, seen / len(receipts))
     finally:
         futures.clear()
 
@@ -295,7 +228,7 @@ def _on_this_machine(root: Any, partitions: int, report: Report) -> _Outcome:
     lengths: list[int] = []
 
     def count(key: Any, result: Any, *_: Any) -> None:
-        if str(key).startswith(_read_partition.__name__):
+        if str(key).startswith("run-"):
             lengths.append(sum(result.lengths))
             report(sum(lengths), len(lengths) / partitions)
 

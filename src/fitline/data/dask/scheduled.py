@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -44,34 +44,26 @@ def connected(address: str) -> Iterator[None]:
         yield
 
 
-@dataclass(frozen=True)
-class _FileReader:
-    whole: Table
+def _file(whole: Table, index: int) -> Table:
+    return whole.part(index, {})[0] if isinstance(whole, PartsTable) else whole
 
-    def open(self, file: int) -> Table:
-        return self.whole.part(file, {})[0] if isinstance(self.whole, PartsTable) else self.whole
 
-    def __call__(self, partition: Any, wanted: Wanted, size: int, notes: list[str]) -> Iterator[Batch]:
-        (file, index, count), whole = partition, self.whole
-        parts = whole if isinstance(whole, PartsTable) else None
-        table, sources = parts.part(file, wanted) if parts else (whole, {})
-        for path in () if table.in_memory else table.paths:
-            if not path.exists():
-                raise FitlineError(f"A worker cannot see {path}. Put the data on a disk that they all share.")
-        piece = table.piece(index, count) if count > 1 else table
-        try:
-            yield from (
-                parts.batches_of(piece, sources, wanted, size) if parts else piece.batches(wanted, size)
-            )
-        except FitlineError as error:
-            # Only from the top of a file can a cell that holds line ends, or a line's number, be told.
-            raise (
-                error if count == 1 or isinstance(error, RowError | UnsettledError) else RetryError(error)
-            ) from None
-        notes += (
-            [f"{Path(table.source).name}: {note}" for note in piece.notes([])] if parts else piece.notes([])
-        )
-        notes += whole.notes(list(wanted))
+def _read_piece(whole: Table, place: Any, wanted: Wanted, size: int, notes: list[str]) -> Iterator[Batch]:
+    file, index, count = place
+    parts = whole if isinstance(whole, PartsTable) else None
+    table, sources = parts.part(file, wanted) if parts else (whole, {})
+    for path in () if table.in_memory else table.paths:
+        if not path.exists():
+            raise FitlineError(f"A worker cannot see {path}. Put the data on a disk that they all share.")
+    piece = table.piece(index, count)
+    try:
+        yield from parts.batches_of(piece, sources, wanted, size) if parts else piece.batches(wanted, size)
+    except FitlineError as error:
+        # Only from the top of a file can a cell that holds line ends, or a line's number, be told.
+        is_final = count == 1 or isinstance(error, RowError | UnsettledError)
+        raise error if is_final else RetryError(error) from None
+    notes += [f"{Path(table.source).name}: {note}" if parts else note for note in piece.notes([])]
+    notes += whole.notes(list(wanted))
 
 
 class ScheduledFiles(PartitionedTable, WrappedTable):
@@ -87,8 +79,9 @@ class ScheduledFiles(PartitionedTable, WrappedTable):
         super().__init__(local)
         several = isinstance(local, PartsTable)
         large = [path.stat().st_size > PIECE_BYTES for path in local.paths] if several else [True]
-        opened = _FileReader(local).open
-        self._cut([opened(file).piece_count(PIECE_BYTES) if cut else 1 for file, cut in enumerate(large)])
+        self._cut(
+            [_file(local, file).piece_count(PIECE_BYTES) if cut else 1 for file, cut in enumerate(large)]
+        )
 
     def _cut(self, counts: Sequence[int]) -> None:
         self._pieces = [(file, index, count) for file, count in enumerate(counts) for index in range(count)]
@@ -99,18 +92,14 @@ class ScheduledFiles(PartitionedTable, WrappedTable):
 
     def partitions(self, wanted: Wanted) -> tuple[Reader, Sequence[Any]]:
         self.inner.prepare(wanted)
-        return _FileReader(self.inner), self._pieces
+        return partial(_read_piece, self.inner), self._pieces
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
         return self.inner.scattered_rows(wanted, size)
-
-    def notes(self, names: Sequence[str]) -> list[str]:
-        own = self.inner.notes(names)
-        return [*own, *[note for note in self._worker_notes if note not in own][:12]]
 
     def describe_row(self, position: int) -> str:
         if self._starts is None:
             return self.inner.describe_row(position)
         place = bisect_right(self._starts, position) - 1
         file, index, _ = self._pieces[place]
-        return _FileReader(self.inner).open(file).describe_row(position - self._starts[place - index])
+        return _file(self.inner, file).describe_row(position - self._starts[place - index])

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from fitline.data.files.limits import check_columns
 from fitline.data.files.text import SMALL_FILE, reading_errors
-from fitline.data.frames import open_frame
+from fitline.data.frames import from_columns
 from fitline.data.frames.declared import PandasTypes, as_declared, declared_levels
 from fitline.data.frames.lazy import LazyTable
 from fitline.data.options import ReadOptions
@@ -74,12 +74,8 @@ def open_columnar(paths: list[Path], form: str, options: ReadOptions, origin: Pr
         rows = frame.select(pl.len()).collect().item()
         size = sum(path.stat().st_size for path in paths)
         if rows * len(names) <= _MOST_CELLS_HELD and size < 32 * SMALL_FILE:
-            columns = [
-                as_declared(column, factors.get(column.name)) for column in frame.collect().get_columns()
-            ]
-            held = open_frame(pl.DataFrame(columns), options, origin)
-            assert held is not None
-            return held
+            held = {column.name: as_declared(column, factors.get(column.name)) for column in frame.collect()}
+            return from_columns(held, options, origin)
     table = LazyTable(frame, options, origin, form == "ipc", factors)
     table.rows = rows
     return table

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from fitline.data.batch import Kind
 from fitline.data.files.limits import check_limit
 from fitline.data.files.text import TextFile, count_lines, reading_errors
-from fitline.data.frames import open_frame
+from fitline.data.frames import from_records, open_frame
 from fitline.data.memory import MemoryTable
 from fitline.data.options import ReadOptions
 from fitline.data.origin import Provenance
@@ -29,8 +30,7 @@ def open_json(file: TextFile, head: bytes, whole: bool, options: ReadOptions, or
     if not (first_line.startswith(b"{") and first_line.endswith(b"}")) or first_line == head.strip():
         return _document(file, options, origin)
     records, lines = _records(head, 1, origin.source)
-    table = open_frame(records, options, replace(origin, row_word="line", first_row=1, lines=lines))
-    assert table is not None
+    table = from_records(records, options, replace(origin, row_word="line", first_row=1, lines=lines))
     return table if whole else JsonLinesTable(file, table)
 
 
@@ -75,24 +75,19 @@ class JsonLinesTable(StreamedTable):
             yield partial(self._load, wanted, chunk, self._file.share_read)
 
     def _load(self, wanted: Wanted, chunk: bytes, share: float | None) -> Piece:
-        return replace(self._parse(wanted, chunk), share=share)
-
-    def _parse(self, wanted: Wanted, chunk: bytes) -> Piece:
         import polars as pl
 
         lines = count_lines(chunk)
         typed = {name: pl.Float64 if kind is Kind.NUMBER else pl.String for name, kind in wanted.items()}
-        try:
+        with suppress(pl.exceptions.PolarsError):
             frame = pl.read_ndjson(b" " + chunk, schema=typed)
             if frame.height == lines:
                 frame.columns = [str(place) for place in range(frame.width)]
                 # Booleans are the one type that polars spells otherwise than the rules do.
-                return Piece(frame.with_columns(pl.col(pl.String).replace(_TRUTHS)), lines)
-        except pl.exceptions.PolarsError:
-            pass
+                return Piece(frame.with_columns(pl.col(pl.String).replace(_TRUTHS)), lines, share=share)
         try:
             records, offsets = _records(chunk, 0, self.source)
         except FitlineError:
             return Piece(pl.DataFrame(), 0, fail=lambda line: _records(chunk, line, self.source))
         cells = [pl.Series(name, [record.get(name) for record in records], pl.Object) for name in wanted]
-        return Piece(pl.DataFrame(cells), lines, np.array(offsets, int))
+        return Piece(pl.DataFrame(cells), lines, np.array(offsets, int), share)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,30 +25,23 @@ def open_statistical(path: Path, stata: bool, options: ReadOptions, origin: Prov
         import pyreadstat
     except ImportError:
         raise FitlineError(f"Stata and SPSS files need an extra. {install_hint('stata')}") from None
-    read = pyreadstat.read_dta if stata else pyreadstat.read_sav
+    reader: Any = pyreadstat.read_dta if stata else pyreadstat.read_sav
+    read = partial(reader, str(path), output_format="dict", encoding=options.encoding)
     with reading_errors(origin.source):
-        _, about = read(str(path), metadataonly=True, output_format="dict", encoding=options.encoding)
-        check_unpacked(
-            origin.source, max(path.stat().st_size, 8 * (about.number_rows or 0) * len(about.column_names))
-        )
-        cells, about = read(str(path), output_format="dict", encoding=options.encoding)
+        about = read(metadataonly=True)[1]
+        size = 8 * (about.number_rows or 0) * len(about.column_names)
+        check_unpacked(origin.source, max(path.stat().st_size, size))
+        cells, about = read()
         # As times of day, SPSS's durations would start again after 24 hours.
         spans = [name for name, form in about.original_variable_types.items() if _DURATION.match(form or "")]
-        raw: Any = {
-            "output_format": "dict",
-            "encoding": options.encoding,
-            "disable_datetime_conversion": True,
-        }
-        seconds = read(str(path), usecols=spans, **raw)[0] if spans else {}
+        seconds = read(usecols=spans, disable_datetime_conversion=True)[0] if spans else {}
     columns = {}
     for name, values in cells.items():
         is_number = isinstance(next((value for value in values if value is not None), 0), int | float)
-        columns[name] = np.array(
-            values, _NUMBER_TYPES.get(about.readstat_variable_types[name]) if is_number else object
-        )
-    columns |= {
-        name: (np.array(values, float) * 1e6).round().astype("m8[us]") for name, values in seconds.items()
-    }
+        dtype = _NUMBER_TYPES.get(about.readstat_variable_types[name]) if is_number else object
+        columns[name] = np.array(values, dtype)
+    for name, values in seconds.items():
+        columns[name] = (np.array(values, float) * 1e6).round().astype("m8[us]")
     remarks = {
         name: f"{name} has value labels but was read as numbers; write C({name}) for categories."
         for name in about.variable_value_labels

@@ -38,30 +38,37 @@ def open_frame(
     if package in ("pandas", "polars") and hasattr(data, "to_frame"):
         data = data.to_frame("x1" if data.name in (None, "") else data.name)
     if package == "pandas" and hasattr(data, "columns"):
-        names = [str(name) for name in data.columns.tolist()]
-        table = MemoryTable(names, partial(_pandas_column, data.copy(deep=False)), len(data), options, origin)
-        table.pandas_index = data.index
-        table.index_names = [name for name in data.index.names if isinstance(name, str) and name not in names]
-    elif package == "polars" and hasattr(data, "height"):
-        table = MemoryTable(data.columns, partial(_polars_column, data.clone()), data.height, options, origin)
-    elif package == "pyarrow" and hasattr(data, "column_names"):
+        return pandas_table(data, options)
+    if package == "polars" and hasattr(data, "height"):
+        return MemoryTable(data.columns, partial(_polars_column, data.clone()), data.height, options, origin)
+    if package == "pyarrow" and hasattr(data, "column_names"):
         pandas = PandasTypes.of((data.schema.metadata or {}).get(b"pandas", b"").decode())
-        fetch = partial(_arrow_column, data, pandas)
-        table = MemoryTable(data.column_names, fetch, data.num_rows, options, origin)
+        table = MemoryTable(data.column_names, partial(_arrow_column, data, pandas), data.num_rows, options)
         table.row_name_columns = [*table.row_name_columns, *pandas.index]
-    elif package == "numpy" and data.dtype.names:
-        table = from_columns({name: data[name] for name in data.dtype.names}, options, origin)
-    elif isinstance(data, Mapping):
-        table = from_columns(data, options, origin)
-    elif isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
-        keys = dict.fromkeys(key for row in data for key in row)
-        if origin.source:
-            check_cells(origin.source, len(data), len(keys))
-        fetch = partial(_field_column, list(data), list(keys))
-        table = MemoryTable(list(map(str, keys)), fetch, len(data), options, origin)
-    else:
-        return None
+        return table
+    if package == "numpy" and data.dtype.names:
+        return from_columns({name: data[name] for name in data.dtype.names}, options, origin)
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        return from_records(data, options, origin)
+    return from_columns(data, options, origin) if isinstance(data, Mapping) else None
+
+
+def pandas_table(frame: Any, options: ReadOptions = DEFAULTS) -> MemoryTable:
+    names = [str(name) for name in frame.columns.tolist()]
+    table = MemoryTable(names, partial(_pandas_column, frame.copy(deep=False)), len(frame), options)
+    table.pandas_index = frame.index
+    table.index_names = [name for name in frame.index.names if isinstance(name, str) and name not in names]
     return table
+
+
+def from_records(
+    records: Sequence[Mapping[Any, Any]], options: ReadOptions, origin: Provenance
+) -> MemoryTable:
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    if origin.source:
+        check_cells(origin.source, len(records), len(keys))
+    fetch = partial(_field_column, list(records), keys)
+    return MemoryTable(list(map(str, keys)), fetch, len(records), options, origin)
 
 
 def _field_column(records: Sequence[Mapping[Any, Any]], keys: list[Any], place: int) -> Stored:

@@ -19,7 +19,7 @@ from fitline.data.frames import (
 )
 from fitline.data.matrix import MatrixTable, array_names
 from fitline.data.memory import MemoryTable
-from fitline.data.options import DEFAULTS
+from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.origin import IN_MEMORY
 from fitline.data.stored import NumpyColumn, Stored
 from fitline.data.table import Table
@@ -33,25 +33,34 @@ class Arrays:
     response: str | None
 
 
+def open_named(data: Any, options: ReadOptions) -> Table | None:
+    """The table of any library's object, or None if it is only rows of values."""
+    if isinstance(data, Table):
+        return data
+    if (package := library(data)) == "polars" and hasattr(data, "collect"):
+        from fitline.data.frames.lazy import LazyTable
+
+        return LazyTable(data, options, IN_MEMORY)
+    if package == "dask":
+        from fitline.data.dask.cluster import open_dask
+
+        return open_dask(data, options)
+    if is_arrow_stream(data) or (package == "pyarrow" and hasattr(data, "read_next_batch")):
+        from fitline.data.frames.iterators import open_stream
+
+        return open_stream(data, options)
+    return open_frame(data, options)
+
+
 def open_arrays(X: Any, y: Any = None, extras: Mapping[str, Any] = {}) -> Arrays:
     """`X`, `y` and further named vectors such as weights as one table, with nothing copied."""
     if _is_plain(X, 2) and (y is None or _is_plain(y, 1)) and all(_is_plain(v, 1) for v in extras.values()):
         return _numeric_arrays(X, y, extras)
-    table: Table | None
-    if library(X) == "polars" and hasattr(X, "collect"):
-        from fitline.data.frames.lazy import LazyTable
-
-        table = LazyTable(X, DEFAULTS, IN_MEMORY)
-    elif "dask" in map(library, (X, y, *extras.values())):
+    if "dask" in map(library, (y, *extras.values())):
         from fitline.data.dask.cluster import open_dask
 
-        table = open_dask(X)
-    elif is_arrow_stream(X) or hasattr(X, "read_next_batch"):
-        from fitline.data.frames.iterators import open_stream
-
-        table = open_stream(X, DEFAULTS)
-    else:
-        table = X if isinstance(X, Table) else open_frame(X)
+        X = open_dask(X)
+    table = open_named(X, DEFAULTS)
     if table is None:
         matrix = _matrix(X)
         if _is_plain(matrix, 2) and not any(map(has_index, (y, *extras.values()))):
@@ -69,6 +78,8 @@ def with_columns(table: Table, extras: Mapping[str, Any]) -> Table:
     """`table` with further vectors, one value a row, under these names."""
     if not extras:
         return table
+    if taken := next((name for name in extras if name in table.names), None):
+        raise FitlineError(f"The data already has a column named {taken!r}. Rename it.")
     if not isinstance(table, MemoryTable):
         if hasattr(table, "extended"):
             return table.extended(extras)
@@ -80,8 +91,6 @@ def with_columns(table: Table, extras: Mapping[str, Any]) -> Table:
         index = next((values.index for values in extras.values() if has_index(values)), None)
     columns = {name: vector(name, values, index) for name, values in extras.items()}
     for name, column in columns.items():
-        if name in table.names:
-            raise FitlineError(f"The data already has a column named {name!r}. Rename it.")
         check_length(name, len(column), table.rows, "the data")
     return table.extended(columns)
 

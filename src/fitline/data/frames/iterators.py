@@ -3,6 +3,7 @@
 import os
 import pickle
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from importlib.util import find_spec
 from itertools import chain, count, islice
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from fitline.data.ruled import SAMPLE_CELLS, RuledTable
 from fitline.data.spool import NoRoomError, Spool, Ticket, packed
 from fitline.data.stored import Stored
 from fitline.data.table import Table, Wanted
-from fitline.errors import FitlineError, RowError
+from fitline.errors import FitlineError
 
 _RECORDS_A_BATCH = 4096
 # Fewer rows than this cost more to hand to a thread than to summarise.
@@ -29,15 +30,10 @@ _FEWEST_ROWS = 16384
 
 def is_stream(data: Any) -> bool:
     if isinstance(data, list | tuple):
-        return bool(data) and all(_is_frame(item) for item in data)
+        return bool(data) and all(hasattr(item, "columns") for item in data)
     if library(data) == "pyarrow":
-        return hasattr(data, "read_next_batch") or hasattr(data, "to_batches")
-    iterable = isinstance(data, Iterable) and library(data) != "numpy" and not isinstance(data, bytes | set)
-    return iterable or is_arrow_stream(data)
-
-
-def _is_frame(item: Any) -> bool:
-    return hasattr(item, "columns")
+        return hasattr(data, "to_batches")
+    return isinstance(data, Iterable) and library(data) != "numpy" and not isinstance(data, bytes | set)
 
 
 def _is_record(item: Any) -> bool:
@@ -137,21 +133,14 @@ class IteratorTable(RuledTable):
         start = 0
         for part in self._all_parts():
             if part.rows:
-                waiting.append(self._converted(part, wanted, start))
+                waiting.append(self.converted(wanted, partial(self._column, part), part.rows, start))
                 start += part.rows
             if waiting and start - waiting[0].start >= min(size, _FEWEST_ROWS):
-                yield from _cuts(joined(waiting, wanted), size)
+                yield from joined(waiting, wanted).cuts(size)
                 waiting = []
         self.rows = start
         if waiting:
-            yield from _cuts(joined(waiting, wanted), size)
-
-    def _converted(self, part: _Part, wanted: Wanted, start: int) -> Batch:
-        try:
-            columns = {n: self.convert(n, self._column(part, n), kind) for n, kind in wanted.items()}
-        except RowError as error:
-            raise RowError(error.template, start + error.position) from None
-        return Batch(start, part.rows, columns)
+            yield from joined(waiting, wanted).cuts(size)
 
     def _all_parts(self) -> Iterator[_Part]:
         for index in count():
@@ -190,7 +179,3 @@ def _packed_column(batch: MemoryTable, name: str) -> bytes | str:
         return str(error)
     except Exception:  # Pickling an arbitrary object can raise anything.
         return f"Column {name!r} holds objects that cannot be copied. Convert it to numbers or text."
-
-
-def _cuts(batch: Batch, size: int) -> Iterator[Batch]:
-    return (batch.cut(start, start + size) for start in range(0, batch.size, size))

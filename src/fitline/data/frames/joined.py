@@ -22,11 +22,8 @@ class JoinedTable(WrappedTable):
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         own = {name: kind for name, kind in wanted.items() if self.holder(name) is self.inner}
-        rows = self._extras.rows
-        beside = next(
-            self._extras.batches({name: wanted[name] for name in wanted.keys() - own}, rows or 1), None
-        )
-        end = 0
+        rows, others = self._extras.rows, {name: kind for name, kind in wanted.items() if name not in own}
+        beside, end = next(self._extras.batches(others, rows or 1), None), 0
         for batch in self.inner.batches(own, size):
             end = batch.start + batch.size
             if beside is None or end > rows:
@@ -34,9 +31,5 @@ class JoinedTable(WrappedTable):
                     f"{self.names[-1]!r} has {rows:,} values, fewer than the rows. Give one value a row."
                 )
             part = beside.cut(batch.start, end)
-            yield Batch(
-                batch.start,
-                batch.size,
-                {name: (batch if name in own else part).column(name) for name in wanted},
-            )
+            yield Batch(batch.start, batch.size, {n: (batch if n in own else part).column(n) for n in wanted})
         check_length(self.names[-1], rows, end, "the data")

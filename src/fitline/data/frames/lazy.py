@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from fitline.data.batch import Array, Batch, Kind
+from fitline.data.batch import Array, Batch
 from fitline.data.files.text import reading_errors
 from fitline.data.frames.declared import as_declared
 from fitline.data.options import ReadOptions
@@ -14,7 +14,6 @@ from fitline.data.ruled import SAMPLE_CELLS
 from fitline.data.stored import PolarsColumn, Stored
 from fitline.data.streamed import Load, Piece, StreamedTable
 from fitline.data.table import Table, Wanted
-from fitline.errors import RowError
 from fitline.forks import check_polars
 
 _FRAME_CELLS = 1 << 20
@@ -41,20 +40,18 @@ class LazyTable(StreamedTable):
 
     def stored(self, name: str) -> Stored:
         if name not in self._stored:
-            self._stored[name] = PolarsColumn(
-                as_declared(self._empty.get_column(name), self._factors.get(name))
-            )
+            self._stored[name] = PolarsColumn(self._declared(self._empty.get_column(name)))
         return self._stored[name]
 
+    def _declared(self, column: Any) -> Any:
+        return as_declared(column, self._factors.get(column.name))
+
     def first_cells(self, name: str) -> list[object]:
-        return self._first_rows([name], SAMPLE_CELLS).get_columns()[0].to_list()
+        return self._first_rows([name], SAMPLE_CELLS).to_series().to_list()
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
-        wanted = wanted or {self.names[0]: Kind.TEXT}
-        piece, columns = self._converted(wanted, lambda: Piece(self._first_rows(list(wanted), size), 0))
-        if isinstance(columns, RowError):
-            raise columns
-        return Batch(0, piece.frame.height, columns) if piece.frame.height else None
+        head = self._first_rows(list(wanted) or self.names[:1], size)
+        return self.converted(wanted, lambda n: PolarsColumn(head[n]), len(head)) if len(head) else None
 
     def row_labels(self, positions: Array) -> Array:
         return self.origin.row_numbers(positions)
@@ -66,8 +63,7 @@ class LazyTable(StreamedTable):
                 yield partial(self._piece, frame)
 
     def _piece(self, frame: Any) -> Piece:
-        declared = [as_declared(column, self._factors.get(column.name)) for column in frame.get_columns()]
-        return Piece(type(frame)(declared), frame.height)
+        return Piece(type(frame)(list(map(self._declared, frame))), frame.height)
 
     def _frames(self, selected: Any, rows: int) -> Iterator[Any]:
         if not self._mapped:
