@@ -11,7 +11,6 @@ from fitline.data.batch import Array, Batch, Coded, Kind
 from fitline.data.threads import map_in_order
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
-from fitline.formula.syntax import Node
 from fitline.numerics.hashing import draws
 from fitline.numerics.scatter import MeanAndSquares
 
@@ -181,7 +180,7 @@ class ColumnPass:
         measured = self.measured
         values = np.empty((len(measured), len(positions)))
         for place, name in enumerate(measured):
-            values[place] = Evaluator(batch, {}).value(Node("name", name))[0][picked]
+            values[place] = Evaluator(batch, {}).column(name)[0][picked]
         some = values if len(positions) else np.full((len(values), 1), np.nan)
         lowest, highest, infinite = some.min(axis=1), some.max(axis=1), np.zeros(len(values), int)
         # A gap or an infinity shows in the extremes, so clean columns need no scan.

@@ -170,6 +170,12 @@ def write(ax: Axes, text: str, xy: tuple[float, float], **style: Any) -> Text:
     return literal(ax.annotate(text, xy, **style))
 
 
+def name_point(ax: Axes, name: str, point: Any, place: Any, leader: Any, **style: Any) -> None:
+    """`place` is in fractions of the axes, and `leader` the style of any line from there to the point."""
+    style |= {"textcoords": "axes fraction", "va": "center"}
+    write(ax, shortened(name, 20), point, xytext=place, arrowprops=leader, **style)
+
+
 def name_ticks(axis: Axis, positions: Any, names: Sequence[str], width: int = 30, **style: Any) -> None:
     axis.set_ticks(positions, [shortened(name, width) for name in names], **style)
     for text in axis.get_ticklabels():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,10 +78,11 @@ class CrossValidatedEstimate(Estimate):
         return {"folds": self._scheme, **figures, "fold_mse": self.validation and self.fold_mse}
 
     def charts(self) -> Charts:
-        from fitline.document.charts import FoldErrors
+        from fitline.document.charts import draw_fold_errors
 
         by_fold = np.empty(0) if self.validation is None else self.fold_mse
-        return {"cv": FoldErrors(by_fold, self.mse, self.std_error, self.training_rmse**2, self._scheme).draw}
+        errors = by_fold, self.mse, self.std_error, self.training_rmse**2
+        return {"cv": partial(draw_fold_errors, *errors, self._scheme)}
 
 
 @dataclass(frozen=True)

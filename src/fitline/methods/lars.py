@@ -1,6 +1,7 @@
 """Least angle regression."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -87,13 +88,13 @@ class LarsEstimate(PathEstimate):
         return {**names, "step": self.choice, "entry_order": self.entry_order, **super().figures()}
 
     def charts(self) -> Charts:
-        from fitline.document.charts import Axis, Curve
+        from fitline.document.charts import Axis, draw_curve
 
         norms = Axis(self.l1_norms, self.choice, "L1 norm on unit-length columns")
         steps = Axis(np.arange(len(self.cp)), self.choice, "Step", "count")
         charts = dict(self.path_charts(norms, steps, self.title))
         if np.isfinite(self.cp).all():
-            charts["criterion"] = Curve(steps, self.cp, None, "Cp", "Mallows's Cp").draw
+            charts["criterion"] = partial(draw_curve, steps, self.cp, None, "Cp", "Mallows's Cp")
         return charts
 
 

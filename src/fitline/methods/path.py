@@ -1,6 +1,7 @@
 """The models along a path of falling penalty, and the estimate that is one of them."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -85,11 +86,11 @@ class PathEstimate(ChosenEstimate):
 
     def path_charts(self, along: Any, steps: Any, title: str) -> Charts:
         """The coefficients `along` one axis, and any held-out errors along another."""
-        from fitline.document.charts import Curve, Traces
+        from fitline.document.charts import draw_curve, draw_traces
 
         effects, response = self.path.coefs * self.path.spreads, self.design.terms.response.label
-        charts = {"path": Traces(along, effects, self.terms, response, title).draw}
+        charts: dict[str, Any] = {"path": partial(draw_traces, along, effects, self.terms, response, title)}
         if found := self.validation:
             name = "Held-out mean squared error"
-            charts["cv"] = Curve(steps, found.mse, found.std_error, name, "Cross-validation").draw
+            charts["cv"] = partial(draw_curve, steps, found.mse, found.std_error, name, "Cross-validation")
         return charts

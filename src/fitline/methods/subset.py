@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -127,15 +128,17 @@ class SubsetEstimate(ChosenEstimate):
         return {**names, "aic": self.aic, "bic": self.bic, "path": self.steps()}
 
     def charts(self) -> Charts:
-        from fitline.document.charts import Axis, Curve, Membership
+        from fitline.document.charts import Axis, draw_curve, draw_membership
 
         axis, name = (
             Axis(self.sizes.slopes, self.choice, "Slopes in the model", "count"),
             _CRITERIA[self.criterion],
         )
         errors, name = self.validation.std_error if self.validation else None, name[0].upper() + name[1:]
-        scores = Curve(axis, self._scores, errors, name, f"{name} by size").draw
-        members = Membership(axis, self.sizes.members, self.offered, f"{self.title} at each size").draw
+        scores = partial(draw_curve, axis, self._scores, errors, name, f"{name} by size")
+        members = partial(
+            draw_membership, axis, self.sizes.members, self.offered, f"{self.title} at each size"
+        )
         return {"path": members, "criterion": scores} | ({"cv": scores} if self.validation else {})
 
 

@@ -15,7 +15,6 @@ from fitline.errors import FitlineError
 from fitline.formula.design import as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.learn import ordered_levels
-from fitline.formula.syntax import Node
 from fitline.moments.sample import Sample
 
 Result = TypeVar("Result")
@@ -174,7 +173,7 @@ class InTimeOrder(Folds):
 def _times(batch: Batch, column: str | None) -> Array:
     if column is None:
         return np.arange(batch.start, batch.start + batch.size)
-    return Evaluator(batch, {}).value(Node("name", column))[0]
+    return Evaluator(batch, {}).column(column)[0]
 
 
 def _over_rows(sample: Sample, work: Callable[[Batch, Array | slice], Result], merge: Any) -> Result:

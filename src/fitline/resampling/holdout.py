@@ -16,7 +16,8 @@ from fitline.document.model import Grid, Heading, Part
 from fitline.document.printable import Printable
 from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate
-from fitline.resampling.scoring import Score, reasons, scored_sides
+from fitline.formula.block import Block
+from fitline.resampling.scoring import Score, predictable_rows, reasons, scored_sides
 
 _RUN = 1 << 16
 
@@ -132,3 +133,11 @@ def holdout_test(table: Table, estimate: Estimate, training: TrainingRows) -> Ho
             + ("shuffle them." if training.seed is None else "change the seed.")
         )
     return Holdout(train.rows, test.rows, training.seed, *train.scores(), *test.scores(), test.unscored)
+
+
+def held_out_blocks(estimate: Estimate, batch: Batch) -> list[Block]:
+    """The batch's test rows that can be predicted; no block at all if none were held out."""
+    training = estimate.selection.subset
+    if not isinstance(training, TrainingRows):
+        return []
+    return [predictable_rows(estimate, training.complement, batch)[0]]

@@ -24,8 +24,7 @@ from fitline.methods.descent import GradientDescent
 from fitline.methods.method import Method
 from fitline.methods.ols import LeastSquares
 from fitline.moments.summarise import Summariser
-from fitline.resampling.holdout import TrainingRows
-from fitline.resampling.scoring import predictable_rows
+from fitline.resampling.holdout import held_out_blocks
 from fitline.results.entry import fit_with
 from fitline.results.fit import Fit
 
@@ -97,18 +96,18 @@ class Comparison(Printable):
         'Difference from exact'
         """
         from fitline.output.plots.comparison import coefficients_plot, lines_plot
-        from fitline.output.plots.fit import profile_of
+        from fitline.output.plots.fitted import profile_of
 
         fit, (moments, solution) = self.fit._model, self.fit._model.least_squares("A comparison")
         kept = solution.kept
         exact, *others = (method.coef for method in self.methods.values())
         title = f"{fit.formula}\n{self._verdict}"
         if profile := profile_of(fit):
-            scatter, varied = profile
-            design = _matrix(ReferenceGrid(fit, {}).rows(varied)[1], fit.design.slots[kept])
+            scatter, predictor, x = profile
+            design = _matrix(ReferenceGrid(fit, {}).rows({predictor: x})[1], fit.design.slots[kept])
             lines = {name: design @ method.coef[kept] for name, method in self.methods.items()}
             gaps = [design @ (coef - exact)[kept] for coef in others]
-            return lines_plot(ax, scatter, next(iter(varied.values())), lines, gaps, title)
+            return lines_plot(ax, scatter, x, lines, gaps, title)
         places = np.flatnonzero(kept & (fit.design.slots > 0))
         spreads = np.sqrt(moments.centred(fit.design.slots[places]).products.diagonal() / moments.weight)
         shown = np.sort(np.argsort(-np.abs(exact[places] * spreads))[:_TERMS_SHOWN])
@@ -269,20 +268,14 @@ def _arrays(fit: Model) -> list[_Arrays]:
             f"The peers need the whole design in memory, and {rows:,} rows by {design.slot_count:,} columns "
             f"is over the limit of {MAX_CELLS:,} cells. Compare a sample, or use fitline fit."
         )
-    training, estimate = Summariser(design, selection), fit.estimate
+    training = Summariser(design, selection)
 
-    def work(batch: Batch) -> list[tuple[Array, Array, Array | None]]:
-        blocks = [training.block(batch)[0]]
-        if isinstance(selection.subset, TrainingRows):
-            blocks.append(predictable_rows(estimate, selection.subset.complement, batch)[0])
-        return [
-            (_matrix(b, slots), b.response(), None if b.weights is None else b.pick(b.weights))
-            for b in blocks
-        ]
+    def work(batch: Batch) -> list[tuple[Array, Array, Array]]:
+        blocks = [training.block(batch)[0], *held_out_blocks(fit.estimate, batch)]
+        return [(_matrix(block, slots), block.response(), block.row_weights()) for block in blocks]
 
     parts = []
     for pieces in zip(*fit.data("A comparison").map(training.wanted, work), strict=True):
-        x, y, weights = zip(*pieces, strict=True)
-        joined = None if selection.weights is None else np.concatenate(weights).astype(np.float64)
-        parts.append(_Arrays(np.concatenate(x), np.concatenate(y), joined, intercept))
+        x, y, weights = map(np.concatenate, zip(*pieces, strict=True))
+        parts.append(_Arrays(x, y, None if selection.weights is None else weights, intercept))
     return parts

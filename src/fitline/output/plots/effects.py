@@ -1,20 +1,20 @@
 """What a fit predicts as one predictor varies and the others stay typical, in the data's own units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from fitline.data.batch import Array, Batch, Kind
-from fitline.document import numbers
+from fitline.document import canvas, numbers
+from fitline.document.canvas import INK, MARKERS, PALETTE
 from fitline.fitting.model import Model
 from fitline.formula.design import as_coded
 from fitline.formula.evaluate import Evaluator
-from fitline.formula.syntax import Node
 from fitline.inference.grid import ReferenceGrid, Value, levels_of, partners
 from fitline.output.description import date_text
-from fitline.output.plots.diagnostics import Effect
 
 MOST_LEVELS = 24
 _MOST_LINES, _STEPS, _MOST_IN_RUG = 6, 80, 300
@@ -61,7 +61,7 @@ class PredictorEffects:
         return [level for level in known if level in common]
 
     def _quantiles(self, name: str, shares: Any) -> Array:
-        values = Evaluator(self.sample, {}).value(Node("name", name))[0]
+        values = Evaluator(self.sample, {}).column(name)[0]
         order = np.argsort(values)
         running = np.cumsum(self.counts[order])
         return values[order[np.searchsorted(running, np.multiply(shares, running[-1]))]]
@@ -74,20 +74,11 @@ class PredictorEffects:
         dated = self.model.design.terms.kinds[name] is Kind.DATE
         return np.round(values * 86_400e6).astype("datetime64[us]") if dated else values
 
-    def curves(self, name: str) -> tuple[Array, list[Effect], Array]:
-        """For a number: evenly spaced values, the effects along them, and a rug of the values seen."""
-        steps, rug = np.linspace(*self.model.ranges[name], _STEPS), np.linspace(0, 1, _MOST_IN_RUG)
-        return (
-            self._on_axis(name, steps),
-            self.along(name, steps),
-            self._on_axis(name, self._quantiles(name, rug)),
-        )
-
-    def along(self, name: str, values: Any) -> list[Effect]:
-        """One effect, or if the predictor interacts with another, one for each of a few values of that."""
+    def _settings(self, name: str) -> list[tuple[str | None, dict[str, Value]]]:
+        """One line, or if the predictor interacts with another, one for each of a few values of that."""
         design = self.model.design
         if not (others := partners(design, name)):
-            return [self._effect(None, {name: values})]
+            return [(None, {})]
         partner = max(others, key=lambda other: bool(levels_of(design, other)))
 
         def text(value: Value) -> str:
@@ -95,12 +86,42 @@ class PredictorEffects:
                 return value
             return date_text(value) if design.terms.kinds[partner] is Kind.DATE else numbers.number(value, 4)
 
-        return [
-            self._effect(f"{partner} = {text(value)}", {name: values, partner: [value] * len(values)})
-            for value in self._typical(partner, _MOST_LINES)
-        ]
+        return [(f"{partner} = {text(one)}", {partner: one}) for one in self._typical(partner, _MOST_LINES)]
 
-    def _effect(self, label: str | None, varied: dict[str, Any]) -> Effect:
+    def _predictions(self, name: str, values: Any, held: dict[str, Value]) -> Array:
+        grid = replace(self._grid, held={**self._grid.held, **held})
         with np.errstate(all="ignore"):
-            result = self._grid.predictions(varied, "mean", self.level)
-            return Effect(label, *(self._inverse(result) if self._inverse else result))
+            result = grid.predictions({name: values}, "mean", self.level)
+            return self._inverse(result) if self._inverse else result
+
+    def draw(self, ax: Axes, name: str) -> None:
+        if levels := self.levels(name):
+            self._draw_levels(ax, name, levels)
+        else:
+            self._draw_curves(ax, name)
+        canvas.legend(ax, fontsize=8)
+
+    def _draw_curves(self, ax: Axes, name: str) -> None:
+        """Lines with bands, over a rug of the values that were seen."""
+        x = self._on_axis(name, steps := np.linspace(*self.model.ranges[name], _STEPS))
+        for (label, held), colour in zip(self._settings(name), PALETTE, strict=False):
+            y, lower, upper = self._predictions(name, steps, held)
+            ax.fill_between(x, lower, upper, color=colour, alpha=0.16, linewidth=0)
+            ax.plot(x, y, color=colour, linewidth=1.8, label=label)
+        seen = self._on_axis(name, self._quantiles(name, np.linspace(0, 1, _MOST_IN_RUG)))
+        floor = np.full(len(seen), 0.012)
+        ax.plot(seen, floor, "|", color=INK, alpha=0.3, ms=5, transform=ax.get_xaxis_transform())
+        if x.dtype.kind == "M":
+            ax.tick_params(axis="x", labelrotation=30)
+
+    def _draw_levels(self, ax: Axes, name: str, levels: list[str]) -> None:
+        settings = self._settings(name)
+        for order, (label, held) in enumerate(settings):
+            y, lower, upper = self._predictions(name, levels, held)
+            places = np.arange(len(levels)) + 0.5 * ((order + 0.5) / len(settings) - 0.5)
+            ax.vlines(places, lower, upper, color=PALETTE[order], linewidth=1.6)
+            ax.scatter(places, y, 28, color=PALETTE[order], marker=MARKERS[order], label=label, zorder=3)
+        crowded = sum(map(len, levels)) + 2 * len(levels) > 36
+        slant = {"rotation": 90, "ha": "center"} if len(levels) > 8 else {"rotation": 35, "ha": "right"}
+        canvas.name_ticks(ax.xaxis, np.arange(len(levels)), levels, 16, **(slant if crowded else {}))
+        ax.set_xlim(-0.6, len(levels) - 0.4)

@@ -14,15 +14,16 @@ from fitline.diagnostics import pictures
 from fitline.diagnostics.examine import surveyed
 from fitline.diagnostics.influence import Points
 from fitline.document import canvas, numbers
+from fitline.document.canvas import BLUE, GREY, INK, VERMILION
 from fitline.document.cloud import Cloud
 from fitline.errors import FitlineError, check_whole
 from fitline.fitting.model import Model
 from fitline.formula.lookup import columns_named
 from fitline.inference import effect_sizes
-from fitline.output.plots import diagnostics as drawing
 from fitline.output.plots.effects import MOST_LEVELS, PredictorEffects
 
 _PURPOSE = "This plot"
+_DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3))}
 _MOST_PANELS, _MOST_COEFFICIENTS, _MOST_LABELS = 12, 40, 20
 # The mean of the square root of a standard normal's size.
 _MEAN_ROOT = 2**0.25 * math.gamma(0.75) / math.sqrt(math.pi)
@@ -31,14 +32,30 @@ Names = str | Sequence[str] | None
 
 
 def _mark(fit: Model, ax: Axes, positions: Array, x: Array, y: Array, key: Array, count: int) -> None:
-    """Name the `count` rows with the largest `key`."""
+    """Name the `count` rows with the largest `key`.
+
+    Each name goes on the inner side of its point, and moves up or down out of an earlier one's way.
+    """
     check_whole("labels", count, 0, _MOST_LABELS)
     chosen = np.argsort(-key)[:count]
     chosen = chosen[~np.isnan(key[chosen])]
     names = fit.data(_PURPOSE).row_labels(positions[chosen])
     if names.dtype.kind == "M":
         names = np.datetime_as_string(names, "auto")
-    drawing.draw_marks(ax, list(map(drawing.Mark, map(str, names), x[chosen].tolist(), y[chosen].tolist())))
+    ax.scatter(x[chosen], y[chosen], 34, facecolors="none", edgecolors=INK, linewidths=0.8)
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    taken: list[tuple[float, float]] = []
+    for name, point in zip(names, zip(x[chosen], y[chosen], strict=True), strict=True):
+        across, up = (point[0] - left) / (right - left), (point[1] - bottom) / (top - bottom)
+        outwards = 0.045 if up > 0.5 else -0.045
+        step, height = (outwards if 0.12 < up < 0.88 else -outwards), up
+        while any(abs(across - a) < 0.12 and abs(height - b) < 0.032 for a, b in taken):
+            height += step
+        taken.append((across, height))
+        side, moved = -1 if across > 0.5 else 1, height != up
+        leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "shrinkA": 0} if moved else None
+        place = (across + side * (0.05 if moved else 0.02), height)
+        canvas.name_point(ax, str(name), point, place, leader, ha="left" if side > 0 else "right", color=INK)
 
 
 def _against_fitted(
@@ -46,9 +63,9 @@ def _against_fitted(
 ) -> None:
     survey = surveyed(fit, _PURPOSE)
     sample, notable = survey.sample.points, survey.notable
-    drawing.draw_scatter(
-        ax, survey.clouds[cloud], pictures.smooth(sample.fitted, height(sample), sample.counts), level
-    )
+    canvas.draw_cloud(ax, survey.clouds[cloud])
+    ax.axhline(level, **_DASHED)
+    ax.plot(*pictures.smooth(sample.fitted, height(sample), sample.counts), color=VERMILION, linewidth=1.6)
     _mark(fit, ax, notable.positions, notable.fitted, height(notable), np.abs(notable.standard), labels)
     canvas.label(ax, f"Fitted {fit.response}", width=50)
 
@@ -73,10 +90,32 @@ def scale_location(fit: Model, ax: Any, *, labels: int = 3) -> Figure:
 def qq(fit: Model, ax: Any, *, labels: int = 3) -> Figure:
     figure, (panel,) = canvas.panels(ax)
     found = pictures.quantiles(surveyed(fit, _PURPOSE))
-    drawing.draw_quantiles(panel, found)
+    panel.fill_between(found.expected, found.low, found.high, color=GREY, alpha=0.18, linewidth=0)
+    panel.axline((0, 0), slope=1, **_DASHED)
+    canvas.draw_cloud(panel, Cloud.of(found.expected, found.observed))
     _mark(fit, panel, found.positions, found.expected, found.observed, np.abs(found.observed), labels)
     canvas.label(panel, "Normal quantile", "Standardised residual", "Normal Q-Q, with a 95% band")
     return figure
+
+
+def _draw_leverage(ax: Axes, cloud: Cloud, rank: int) -> None:
+    """Standardised residuals against leverage, with the contours of Cook's distance that come into view."""
+    canvas.draw_cloud(ax, cloud)
+    ax.axhline(0, **_DASHED)
+    limit = 1.15 * max(2.0, -cloud.up.lowest, cloud.up.highest)
+    right = min(1.0, 1.08 * cloud.across.highest) or 1.0
+    ax.set(xlim=(0, right), ylim=(-limit, limit))
+    leverages = np.linspace(right / 200, right * 0.999, 200)
+    in_view = limit**2 * right / (rank * (1 - right * 0.999))
+    # Only the distances at which the influence check objects: a smaller one would accuse harmless rows.
+    distances = [distance for distance in (0.5, 1.0) if distance < in_view]
+    if not distances:
+        ax.plot([], [], " ", label="Cook's distance is below 0.5 throughout")
+    for distance, dashes in zip(distances, ((0, (2, 2)), (0, (6, 2))), strict=False):
+        contour = np.sqrt(distance * rank * (1 - leverages) / leverages)
+        style: dict[str, Any] = _DASHED | {"color": VERMILION, "linestyle": dashes}
+        ax.plot(leverages, contour, label=f"Cook's distance {distance:g}", **style)
+        ax.plot(leverages, -contour, **style)
 
 
 def leverage(fit: Model, ax: Any, *, labels: int = 3) -> Figure:
@@ -84,7 +123,7 @@ def leverage(fit: Model, ax: Any, *, labels: int = 3) -> Figure:
     figure, (panel,) = canvas.panels(ax)
     survey = surveyed(fit, _PURPOSE)
     notable = survey.notable
-    drawing.draw_leverage(panel, survey.clouds[2], max(rank, 1))
+    _draw_leverage(panel, survey.clouds[2], max(rank, 1))
     _mark(fit, panel, notable.positions, notable.leverages, notable.standard, notable.cooks, labels)
     canvas.legend(panel, loc="best", fontsize=8)
     hidden = f" (not shown: {numbers.count(survey.leverage_one_rows, 'row')} at 1)" * bool(
@@ -109,11 +148,8 @@ def _places(fit: Model, terms: Names, most: int) -> tuple[list[int], str]:
     if terms is None:
         places = [place for place in fit.estimate.in_model.tolist() if fit.design.slots[place]]
     else:
-        places = [
-            at
-            for name in ([terms] if isinstance(terms, str) else terms)
-            for at in columns_named(fit.design, name)
-        ]
+        names = [terms] if isinstance(terms, str) else terms
+        places = [at for name in names for at in columns_named(fit.design, name)]
     places = [place for place in places if not np.isnan(fit.coef[place])]
     if not places:
         raise FitlineError("There is no estimated slope to draw. Add a predictor, or name another term.")
@@ -136,9 +172,16 @@ def coefficients(
     rows = np.subtract(places, len(fit.coef) - len(columns["term"]))
     if rows.min() < 0:
         raise FitlineError("The intercept has no standardised value. Leave it out of terms.")
-    values = [columns.get(name, columns["estimate"])[rows] for name in ("estimate", "conf_low", "conf_high")]
+    shown = ("estimate", "conf_low", "conf_high")
+    estimates, lower, upper = (columns.get(name, columns["estimate"])[rows] for name in shown)
     figure, (panel,) = canvas.panels(ax, size=(7.0, 1.5 + 0.27 * len(places)))
-    drawing.draw_coefficients(panel, [fit.design.columns[place].label for place in places], *values)
+    lines = np.arange(len(places))
+    panel.axvline(0, **_DASHED)
+    panel.hlines(lines, lower, upper, color=BLUE, linewidth=1.8)
+    clear = (lower > 0) | (upper < 0)
+    panel.scatter(estimates, lines, 32, np.where(clear, BLUE, "white").tolist(), edgecolors=BLUE, zorder=3)
+    canvas.name_ticks(panel.yaxis, lines, [fit.design.columns[place].label for place in places])
+    panel.set_ylim(len(places) - 0.4, -0.6)
     unit = "Standard deviations of" if standardised else "Change in"
     across = f"{unit} {fit.response}, for one {'standard deviation' if standardised else 'unit'} of the term"
     canvas.label(panel, across, title=f"Coefficients{_with_intervals(fit, level)}{remark}")
@@ -171,7 +214,9 @@ def added_variable(fit: Model, ax: Any, *, terms: Names = None, labels: int = 2)
     figure, axes = _grid(ax, len(places), f"Added-variable plots{remark}{sampled}")
     for place, panel in zip(places, axes, strict=True):
         across, up = pictures.added_variable(survey, solution, place)
-        drawing.draw_added_variable(panel, Cloud.of(across, up), fit.coef[place])
+        canvas.draw_cloud(panel, cloud := Cloud.of(across, up), size=16)
+        ends = np.array([cloud.across.lowest, cloud.across.highest])
+        panel.plot(ends, fit.coef[place] * ends, color=VERMILION, linewidth=1.6)
         influence = np.abs(across * points.residuals) * points.weights / points.counts / points.freedom
         _mark(fit, panel, points.positions, across, up, influence, labels)
         name, slope = fit.design.columns[place].label, numbers.number(fit.coef[place], 4)
@@ -192,14 +237,9 @@ def effects(fit: Model, ax: Any, *, terms: Names = None, level: float = 0.95) ->
     )
     found = PredictorEffects(fit, sample.batch, sample.points.counts, level)
     for name, panel in zip(names, axes, strict=False):
-        caption = fit.caption(name)
-        if levels := found.levels(name):
-            drawing.draw_levels(panel, levels, found.along(name, levels))
-            caption += f" ({MOST_LEVELS} commonest levels)" * (
-                len(fit.design.levels.get(name, ())) > MOST_LEVELS
-            )
-        else:
-            drawing.draw_curves(panel, *found.curves(name))
+        found.draw(panel, name)
+        cut = len(fit.design.levels.get(name, ())) > MOST_LEVELS
+        caption = fit.caption(name) + f" ({MOST_LEVELS} commonest levels)" * cut
         canvas.label(panel, caption, fit.caption(found.response), width=34 if len(names) > 1 else 70)
         if ax is None and panel is not axes[0]:
             panel.sharey(axes[0])

@@ -1,6 +1,6 @@
 """The data with the model drawn through it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,22 +8,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fitline.data.batch import Array
-from fitline.document.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    MARKERS,
-    VERMILION,
-    draw_cloud,
-    label,
-    legend,
-    outlined,
-    panels,
-    show_dates,
-)
+from fitline.data.batch import Array, Batch, Kind
+from fitline.document import canvas, numbers
+from fitline.document.canvas import BLUE, GREY, INK, MARKERS, VERMILION
 from fitline.document.cloud import Cloud
+from fitline.estimation.observations import Rows
+from fitline.fitting.model import Model
+from fitline.formula.block import Block
+from fitline.formula.evaluate import Evaluator
+from fitline.inference.grid import ReferenceGrid
+from fitline.resampling.holdout import held_out_blocks
 
+_CURVE_POINTS = 240
 _SOME = 400
 """So few points can stand above the lines without hiding them."""
 
@@ -39,11 +35,50 @@ class Scatter:
     """Whether x is in days since 1970."""
 
 
-@dataclass(frozen=True)
-class Band:
-    name: str
-    lower: Array
-    upper: Array
+def _clouds(fit: Model, across: Callable[[Batch, Block], Array]) -> list[Cloud]:
+    """The response against something, for the training rows and then for any test rows."""
+
+    def work(rows: Rows) -> list[Cloud]:
+        blocks = [rows.block, *held_out_blocks(fit.estimate, rows.batch)]
+        return [Cloud.of(across(rows.batch, block), block.response()) for block in blocks]
+
+    return fit.fitted_rows("A plot of the fit").reduce(work, lambda a, b: list(map(Cloud.__add__, a, b)))
+
+
+def profile_of(fit: Model) -> tuple[Scatter, str, Array] | None:
+    """For a model of one number or date: its points, its name, and evenly spaced values for the curve.
+
+    None if the model has other predictors, or is undefined somewhere between its points.
+    """
+    kinds = fit.design.terms.predictor_kinds
+    if len(kinds) != 1 or fit.design.terms.factors or Kind.TEXT in kinds.values():
+        return None
+    ((name, kind),) = kinds.items()
+    clouds = _clouds(fit, lambda batch, block: block.pick(Evaluator(batch, {}).column(name)[0]))
+    x = np.linspace(*_ends(clouds), _CURVE_POINTS)
+    if ReferenceGrid(fit, {}).rows({name: x})[1].size < _CURVE_POINTS:
+        return None
+    return Scatter(clouds, fit.caption(name), fit.caption(fit.response), kind is Kind.DATE), name, x
+
+
+def _ends(clouds: Sequence[Cloud]) -> tuple[float, float]:
+    return min(cloud.across.lowest for cloud in clouds), max(cloud.across.highest for cloud in clouds)
+
+
+def predicted_against_actual(fit: Model) -> Scatter:
+    predictor, response = fit.predictor, fit.caption(fit.response)
+    return Scatter(
+        _clouds(fit, lambda _, block: predictor.predict(block)),
+        f"Predicted: {response}",
+        f"Actual: {response}",
+    )
+
+
+def _title(fit: Model, most: int) -> str:
+    quality = f"R² = {numbers.share(fit.goodness.r_squared)}{'' if fit.goodness.centred else ' (uncentred)'}"
+    if fit.holdout:
+        quality += f" on the training rows, {numbers.share(fit.holdout.test.r_squared)} on the test rows"
+    return f"{fit.equation(4, most)}\n{quality}{'' if fit.estimate.converged else ', not converged'}"
 
 
 def draw_scatter(ax: Axes, scatter: Scatter, colours: Sequence[str] = (BLUE, VERMILION)) -> None:
@@ -52,13 +87,13 @@ def draw_scatter(ax: Axes, scatter: Scatter, colours: Sequence[str] = (BLUE, VER
         if place and cloud.counts is not None:
             _draw_some(ax, cloud, f"{name} ({_SOME} of {cloud.size:,} rows)", colours[place])
         else:
-            shown = draw_cloud(
+            shown = canvas.draw_cloud(
                 ax, cloud, f"{name} ({cloud.size:,} rows)", colours[place], MARKERS[place], 24 + 14 * place
             )
             shown.set_zorder(4.5 if cloud.counts is None and cloud.size < _SOME else 2)
-    label(ax, scatter.x_label, scatter.y_label)
+    canvas.label(ax, scatter.x_label, scatter.y_label)
     if scatter.dated:
-        show_dates(ax.xaxis)
+        canvas.show_dates(ax.xaxis)
 
 
 def _draw_some(ax: Axes, cloud: Cloud, name: str, colour: str) -> None:
@@ -91,28 +126,35 @@ def emptiest_corner(scatter: Scatter) -> str:
     return min(corners, key=lambda corner: corners[corner].sum())
 
 
-def curve_plot(ax: Any, scatter: Scatter, x: Array, y: Array, bands: Sequence[Band], title: str) -> Figure:
-    """`bands` are the confidence band and then the prediction band, if they are defined."""
-    figure, (ax,) = panels(ax)
+def fit_plot(fit: Model, ax: Any, level: float = 0.95) -> Figure:
+    if (profile := profile_of(fit)) is None:
+        return actual_plot(fit, ax)
+    (scatter, name, x), bands = profile, {}
+    # Under precision weights each row has a spread of its own, so no one prediction band is right.
+    for kind in ["mean"] if fit.selection.has_precisions else ["mean", "prediction"]:
+        y, *ends = ReferenceGrid(fit, {}).predictions({name: x}, kind, level)
+        if np.isfinite(ends[0]).any():
+            bands[f"{100 * level:g}% {'confidence' if kind == 'mean' else kind}"] = ends
+    figure, (ax,) = canvas.panels(ax)
     draw_scatter(ax, scatter)
-    ax.plot(x, y, color=INK, label="fit", zorder=4, **outlined(1.8))
+    ax.plot(x, y, color=INK, label="fit", zorder=4, **canvas.outlined(1.8))
     # Points stand above the bands, but a density would hide them.
     layer = 1 if scatter.clouds[0].counts is None else 3
-    for band, strength in zip(bands, (0.4, 0.12), strict=False):
-        style: dict[str, Any] = {"linewidth": 0, "label": band.name, "zorder": layer}
-        ax.fill_between(x, band.lower, band.upper, color=GREY, alpha=strength, **style)
-    for band in bands[1:]:
-        ax.plot(x, np.transpose([band.lower, band.upper]), "--", color=INK, linewidth=0.7, zorder=layer)
-    label(ax, title=title)
-    legend(ax, loc=emptiest_corner(scatter))
+    for (label, ends), strength in zip(bands.items(), (0.4, 0.12), strict=False):
+        ax.fill_between(x, *ends, color=GREY, alpha=strength, linewidth=0, label=label, zorder=layer)
+    if len(bands) > 1:
+        ax.plot(x, np.transpose(ends), "--", color=INK, linewidth=0.7, zorder=layer)
+    canvas.label(ax, title=_title(fit, 6))
+    canvas.legend(ax, loc=emptiest_corner(scatter))
     return figure
 
 
-def actual_plot(ax: Any, scatter: Scatter, title: str) -> Figure:
-    figure, (ax,) = panels(ax, size=(6.4, 5.6))
+def actual_plot(fit: Model, ax: Any) -> Figure:
+    scatter = predicted_against_actual(fit)
+    figure, (ax,) = canvas.panels(ax, size=(6.4, 5.6))
     draw_scatter(ax, scatter)
-    ends = [min(c.across.lowest for c in scatter.clouds), max(c.across.highest for c in scatter.clouds)]
-    ax.plot(ends, ends, color=INK, label="actual = predicted", zorder=4, **outlined(1.4))
-    label(ax, title=title, width=64)
-    legend(ax, loc=emptiest_corner(scatter))
+    ends = _ends(scatter.clouds)
+    ax.plot(ends, ends, color=INK, label="actual = predicted", zorder=4, **canvas.outlined(1.4))
+    canvas.label(ax, title=_title(fit, 4), width=64)
+    canvas.legend(ax, loc=emptiest_corner(scatter))
     return figure

@@ -2,33 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fitline.data.batch import Array
 from fitline.document import canvas, numbers
 from fitline.errors import FitlineError
 from fitline.fitting.family import Family
 from fitline.fitting.model import Model
 from fitline.inference.grid import ReferenceGrid
-from fitline.output.plots.fit import predicted_against_actual, profile_of
-from fitline.output.plots.fitted import Band, Scatter
+from fitline.output.plots.fitted import Scatter, predicted_against_actual, profile_of
 
 _DEFAULT_PANELS, _MOST_PANELS = 25, 100
-
-
-@dataclass(frozen=True)
-class Picture:
-    """Points and the curve through them, or without a curve, actual against predicted values."""
-
-    scatter: Scatter
-    caption: str
-    curve: tuple[Array, Array] | None = None
-    band: Band | None = None
+_CENTRED: dict[str, Any] = {"xycoords": "axes fraction", "ha": "center"}
 
 
 def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: Any) -> Figure:
@@ -37,28 +25,8 @@ def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: An
     if not 0 < len(chosen) <= _MOST_PANELS:
         raise FitlineError(f"A plot shows 1 to {_MOST_PANELS} groups, not {len(chosen):,}. Choose some.")
     fitted = [group for group in chosen if group not in family.reasons]
-    pictures = dict(zip(fitted, map(_picture, family.members(fitted)), strict=True))
-    panels = [(family.name(group), pictures.get(group) or family.reasons[group]) for group in chosen]
-    part = f" ({len(chosen)} of {len(everyone):,} groups)" if len(chosen) < len(everyone) else ""
-    return _small_multiples(panels, family.shared.formula + part, shared, ax)
-
-
-def _picture(fit: Model) -> Picture:
-    quality, terms = f"R² {numbers.decimals(fit.goodness.r_squared)}, n = {fit.n:,}", fit.design.terms
-    if (profile := profile_of(fit)) is None:
-        return Picture(predicted_against_actual(fit), quality)
-    scatter, varied = profile
-    y, lower, upper = ReferenceGrid(fit, {}).predictions(varied)
-    if terms.intercept and len(fit.terms) == 2 and terms.variables[0].label in fit.ranges:
-        quality = f"slope {numbers.number(fit.coef[1], 3)}, {quality}"
-    return Picture(scatter, quality, (next(iter(varied.values())), y), Band("95% confidence", lower, upper))
-
-
-def _small_multiples(
-    groups: Sequence[tuple[str, Picture | str]], title: str, shared: bool, ax: Any
-) -> Figure:
-    """Each group is its name, and its picture or the reason why it has none."""
-    count = len(groups)
+    members = dict(zip(fitted, family.members(fitted), strict=True))
+    count = len(chosen)
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
     size = (max(2.7 * columns + 0.6, 5.0), max(2.3 * rows + 0.8, 3.6))
@@ -66,13 +34,14 @@ def _small_multiples(
     for spare in axes[count:]:
         spare.remove()
     drawn: dict[int, Scatter] = {}
-    for place, (name, picture) in enumerate(groups):
-        canvas.literal(axes[place].set_title(canvas.shortened(name), fontsize=10, pad=15))
-        if isinstance(picture, str):
-            _explain(axes[place], picture)
+    for place, group in enumerate(chosen):
+        canvas.literal(axes[place].set_title(canvas.shortened(family.name(group)), fontsize=10, pad=15))
+        if group in members:
+            drawn[place] = _draw(axes[place], members[group])
         else:
-            _draw(axes[place], picture)
-            drawn[place] = picture.scatter
+            axes[place].set_axis_off()
+            text = canvas.wrapped(f"Not fitted. {family.reasons[group]}", 34, lines=7)
+            canvas.write(axes[place], text, (0.5, 0.5), va="center", color="#555555", **_CENTRED)
     if shared:
         _share([axes[place] for place in drawn])
     for place, scatter in drawn.items():
@@ -81,38 +50,37 @@ def _small_multiples(
         if shared:
             axes[place].tick_params(labelbottom=lowest, labelleft=leftmost)
     if ax is None:
+        title = family.shared.formula + f" ({count} of {len(everyone):,} groups)" * (count < len(everyone))
         canvas.literal(figure.suptitle(canvas.wrapped(title, int(10 * size[0])), fontsize=12))
     return figure
 
 
-def _draw(ax: Axes, picture: Picture) -> None:
-    cloud = picture.scatter.clouds[0]
-    canvas.draw_cloud(ax, cloud, size=16)
-    if picture.curve is None:
+def _draw(ax: Axes, fit: Model) -> Scatter:
+    """Points and the curve through them, or without a curve, actual against predicted values."""
+    caption, terms = f"R² {numbers.decimals(fit.goodness.r_squared)}, n = {fit.n:,}", fit.design.terms
+    profile = profile_of(fit)
+    scatter = profile[0] if profile else predicted_against_actual(fit)
+    canvas.draw_cloud(ax, cloud := scatter.clouds[0], size=16)
+    if profile is None:
         ends = (cloud.across.lowest, cloud.across.highest)
         ax.plot(ends, ends, color=canvas.INK, linewidth=1.2, marker="_" * (ends[0] == ends[1]))
     else:
-        ax.plot(*picture.curve, color=canvas.INK, linewidth=1.5)
-        if band := picture.band:
-            # A band from a handful of rows can be vast, and must not set the scale.
-            limits = ax.dataLim.frozen()
-            ax.fill_between(
-                picture.curve[0], band.lower, band.upper, color=canvas.GREY, alpha=0.3, linewidth=0
-            )
-            ax.dataLim.set(limits)
-    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    if picture.scatter.dated:
+        _, name, x = profile
+        y, lower, upper = ReferenceGrid(fit, {}).predictions({name: x})
+        ax.plot(x, y, color=canvas.INK, linewidth=1.5)
+        # A band from a handful of rows can be vast, and must not set the scale.
+        limits = ax.dataLim.frozen()
+        ax.fill_between(x, lower, upper, color=canvas.GREY, alpha=0.3, linewidth=0)
+        ax.dataLim.set(limits)
+        if terms.intercept and len(fit.terms) == 2 and terms.variables[0].label in fit.ranges:
+            caption = f"slope {numbers.number(fit.coef[1], 3)}, {caption}"
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    if scatter.dated:
         canvas.show_dates(ax.xaxis)
         ax.tick_params("x", labelrotation=45, labelsize=8)
-    caption = canvas.shortened(picture.caption, 44)
-    canvas.write(ax, caption, (0.5, 1.02), xycoords="axes fraction", ha="center", va="bottom", fontsize=7.5)
-
-
-def _explain(ax: Axes, reason: str) -> None:
-    ax.set_axis_off()
-    text = canvas.wrapped(f"Not fitted. {reason}", 34, lines=7)
-    canvas.write(ax, text, (0.5, 0.5), xycoords="axes fraction", ha="center", va="center", color="#555555")
+    canvas.write(ax, canvas.shortened(caption, 44), (0.5, 1.02), va="bottom", fontsize=7.5, **_CENTRED)
+    return scatter
 
 
 def _share(axes: Sequence[Axes]) -> None:
