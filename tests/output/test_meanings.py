@@ -12,11 +12,7 @@ from fitline.output.contents.predictors import predictors
 
 
 def said(fit, column, **quartiles):
-    return next(
-        one.meaning
-        for one in explain(fit._model, predictors(fit._model, quartiles))
-        if one.meaning.column == column
-    )
+    return next(one for one in explain(fit._model, predictors(fit._model, quartiles)) if one.column == column)
 
 
 def amount(statement):

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from fitline.cli.output import checked_output
+from fitline.cli.output import checked_output, remark
 from fitline.cli.signals import stopping_on_signals
 from fitline.console import printable
 from fitline.errors import FitlineError, FitlineWarning
@@ -26,7 +26,7 @@ def _show_warning(
         usual(message, *details)
     elif ctx.invoked_subcommand == "predict" and str(message) not in shown:
         shown.add(str(message))
-        click.echo(f"Warning: {printable(str(message))}", err=True)
+        remark(f"Warning: {message}")
 
 
 class _Commands(click.Group):

@@ -6,7 +6,7 @@ import click
 
 from fitline.atomic import refuse_inputs
 from fitline.cli.model import ModelArguments, holdout_options, model_arguments
-from fitline.cli.output import json_option, plot_option, show
+from fitline.cli.output import json_option, plot_option, present
 from fitline.results.compare import compare
 
 
@@ -22,14 +22,4 @@ def command(model: ModelArguments, as_json: bool, plot: str | None, **options: A
     fitline compare example:auto_insurance --plot comparison.png
     """
     refuse_inputs([plot], model.table.paths)
-    comparison = compare(
-        model.formula(),
-        model.table,
-        **model.rows,
-        **options,
-    )
-    if plot:
-        from fitline.document.canvas import save_figure
-
-        save_figure(comparison.plot(), plot)
-    show(comparison.to_dict() if as_json else comparison)
+    present(model.fit(compare, **options), as_json, plot)

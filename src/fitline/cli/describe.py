@@ -3,7 +3,7 @@
 import click
 
 from fitline.atomic import refuse_inputs
-from fitline.cli.output import json_option, plot_option, show
+from fitline.cli.output import json_option, plot_option, present
 from fitline.cli.reading import reading_options
 from fitline.data.options import ReadKeywords
 from fitline.data.source import open_table
@@ -26,9 +26,4 @@ def command(
     """
     table = open_table(data, **reading)
     refuse_inputs([plot], table.paths)
-    description = describe(table, columns or None)
-    if plot:
-        from fitline.document.canvas import save_figure
-
-        save_figure(description.plot(), plot)
-    show(description.to_dict() if as_json else description)
+    present(describe(table, columns or None), as_json, plot)

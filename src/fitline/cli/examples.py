@@ -14,9 +14,6 @@ def command() -> None:
     parts: list[Part] = []
     for example in EXAMPLES:
         parts.append(Heading(f"example:{example.name} ({example.rows} rows): {example.title}"))
-        parts.append(
-            Facts(
-                [(f"  {name}", text) for name, text in (*example.captions.items(), ("from", example.credit))]
-            )
-        )
+        columns = [*example.captions.items(), ("from", example.credit)]
+        parts.append(Facts([(f"  {name}", text) for name, text in columns]))
     show(as_text(parts))

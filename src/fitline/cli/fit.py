@@ -7,7 +7,7 @@ import click
 from fitline.api import ols
 from fitline.atomic import refuse_inputs
 from fitline.cli.model import ModelArguments, by_option, holdout_options, model_arguments, se_option
-from fitline.cli.output import json_option, plot_option, save_option, show
+from fitline.cli.output import json_option, plot_option, present, save_option
 from fitline.covariance.kind import covariance_type
 
 
@@ -44,15 +44,5 @@ def command(
     if by and check:
         raise click.UsageError("--check works on one model, so not with --by.")
     refuse_inputs([plot, save], model.table.paths)
-    fit: Any = model.fit(ols, [*by, *covariance_type(se).required], se=se, by=by or None, **options)
-    checks = fit.check() if check else None
-    if save:
-        fit.save(save)
-    if plot:
-        from fitline.document.canvas import save_figure
-
-        save_figure(fit.plot(), plot)
-    if as_json:
-        show(fit.to_dict() | ({} if checks is None else {"checks": checks.to_dict()}))
-    else:
-        show(fit if checks is None else f"{fit}\n\n{checks}")
+    fit = model.fit(ols, [*by, *covariance_type(se).required], se=se, by=by or None, **options)
+    present(fit, as_json, plot, save, **({"checks": fit.check()} if check else {}))

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from fitline.cli.output import SHARE, remark
 from fitline.cli.reading import reading_options
 from fitline.console import printable
 from fitline.covariance.kind import covariance_type
@@ -44,10 +45,8 @@ class ModelArguments:
         formula = default_formula(self.table, [*weights, *reserved], self.y, self.x)
         if not self.x:
             used = {*terms_for(formula, self.table).kinds, *map(self.table.resolve, [*weights, *reserved])}
-            unused = [name for name in self.table.names if name not in used]
-            if unused:
-                note = f"No formula was given, so these are left out: {listing(unused)}."
-                click.echo(printable(note), err=True)
+            if unused := [name for name in self.table.names if name not in used]:
+                remark(f"No formula was given, so these are left out: {listing(unused)}.")
         return formula
 
 
@@ -126,26 +125,16 @@ se_option = click.option(
 )
 
 
+_seed_option = click.option(
+    "--seed", type=click.IntRange(0), metavar="N", default=0, help="Chooses the rows held out, and any folds."
+)
+_shuffle_option = click.option(
+    "--no-shuffle", "shuffle", flag_value=False, default=True, help="Hold out the last rows."
+)
+
+
 def holdout_options(default: float | None) -> Callable[[Command], Command]:
     """Adds --test-size, --seed and --no-shuffle, passed as `test_size`, `seed` and `shuffle`."""
-    share = click.FloatRange(0, 1, min_open=True, max_open=True)
-    options = [
-        click.option(
-            "--test-size",
-            type=share,
-            default=default,
-            show_default=True,
-            help="The share of rows held out for testing.",
-        ),
-        click.option(
-            "--seed",
-            type=click.IntRange(0),
-            metavar="N",
-            default=0,
-            help="Chooses the rows held out, and any folds.",
-        ),
-        click.option(
-            "--no-shuffle", "shuffle", flag_value=False, default=True, help="Hold out the last rows."
-        ),
-    ]
-    return lambda command: options[0](options[1](options[2](command)))
+    held_out = "The share of rows held out for testing."
+    size = click.option("--test-size", type=SHARE, default=default, show_default=True, help=held_out)
+    return lambda command: size(_seed_option(_shuffle_option(command)))

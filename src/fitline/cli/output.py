@@ -11,6 +11,10 @@ from typing import Any
 
 import click
 
+from fitline.console import printable
+
+SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
+
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object, at full precision."
 )
@@ -23,6 +27,26 @@ def show(result: Any) -> None:
     text = json.dumps(result, allow_nan=False, indent=2) if isinstance(result, dict) else str(result)
     encoding = sys.stdout.encoding or "utf-8"
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def present(
+    result: Any, as_json: bool, plot: str | None = None, save: str | None = None, **more: Any
+) -> None:
+    """Obey --save, --plot and --json. Further results are printed below, or in the JSON by their names."""
+    if save:
+        result.save(save)
+    if plot:
+        from fitline.document.canvas import save_figure
+
+        save_figure(result.plot(), plot)
+    if as_json:
+        show(result.to_dict() | {name: one.to_dict() for name, one in more.items()})
+    else:
+        show("\n\n".join(map(str, [result, *more.values()])))
+
+
+def remark(text: str) -> None:
+    click.echo(printable(text), err=True)
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from fitline.atomic import refuse_inputs
+from fitline.cli.output import SHARE, remark
 from fitline.cli.reading import reading_options
-from fitline.console import printable
 from fitline.data.options import ReadKeywords
 from fitline.document import numbers
 from fitline.fitting.group_prediction import new_group_table
@@ -24,13 +24,7 @@ from fitline.storage.files import read_file
     type=click.Choice(["prediction", "mean"]),
     help="Add lower and upper: for a new observation, or for the line.",
 )
-@click.option(
-    "--level",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.95,
-    show_default=True,
-    help="How sure the interval is.",
-)
+@click.option("--level", type=SHARE, default=0.95, show_default=True, help="How sure the interval is.")
 @click.option("--weights", metavar="COL", help="The new rows' precision weights, for a prediction interval.")
 @click.option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .xlsx file. Default: print CSV.")
 @reading_options
@@ -75,4 +69,4 @@ def command(
         write_table(frames, output)
     written = [] if output is None else [f"Wrote {numbers.count(predictions.rows, 'row')} to {output}."]
     for note in [*written, *predictions.notes]:
-        click.echo(printable(note), err=True)
+        remark(note)

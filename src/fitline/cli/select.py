@@ -7,10 +7,11 @@ import click
 import fitline
 from fitline.atomic import refuse_inputs
 from fitline.cli.model import ModelArguments, by_option, holdout_options, model_arguments
-from fitline.cli.output import json_option, plot_option, save_option, show
+from fitline.cli.output import json_option, plot_option, present, save_option
 
+_COMMON = ("folds", "groups", "time", "seed", "test_size", "shuffle")
 _PENALISED = ("alpha", "rule", "standardize")
-# Each method's function, and the options that it takes besides those of the folds.
+# Each method's function, and the options that it takes besides the common ones.
 _METHODS = {
     "lasso": ("lasso", _PENALISED),
     "ridge": ("ridge", _PENALISED),
@@ -22,11 +23,9 @@ _METHODS = {
 
 
 def _folds(context: click.Context, option: click.Parameter, text: str | None) -> int | str | None:
-    return (
-        click.IntRange(2).convert(int(text), option, context)
-        if text and text.removeprefix("-").isdecimal()
-        else text
-    )
+    if text and text.removeprefix("-").isdecimal():
+        return click.IntRange(2).convert(int(text), option, context)
+    return text
 
 
 @click.command("select")
@@ -86,11 +85,7 @@ def command(
     function, own = _METHODS[method]
     options["standardize"] = False if options["standardize"] else None
     given = {name: value for name, value in options.items() if value is not None}
-    foreign = [
-        name
-        for name in given
-        if name not in (*own, "folds", "groups", "time", "seed", "test_size", "shuffle")
-    ]
+    foreign = [name for name in given if name not in (*own, *_COMMON)]
     if foreign := foreign + ["keep"] * bool(keep and "rule" not in own):
         flag = "no-standardize" if foreign[0] == "standardize" else foreign[0].replace("_", "-")
         raise click.UsageError(f"--{flag} does not apply to --method {method}.")
@@ -100,11 +95,4 @@ def command(
     refuse_inputs([plot, save], model.table.paths)
     columns = [given.get(name) for name in ("folds", "groups", "time")]
     reserved = [*by, *(name for name in columns if isinstance(name, str) and name != "loo")]
-    result = model.fit(getattr(fitline, function), reserved, by=by or None, **given)
-    if save:
-        result.save(save)
-    if plot:
-        from fitline.document.canvas import save_figure
-
-        save_figure(result.plot(), plot)
-    show(result.to_dict() if as_json else result)
+    present(model.fit(getattr(fitline, function), reserved, by=by or None, **given), as_json, plot, save)

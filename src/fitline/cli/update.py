@@ -5,7 +5,7 @@ import click
 from fitline.api import load
 from fitline.atomic import locked, refuse_inputs
 from fitline.cli.model import open_data, scheduler_option
-from fitline.cli.output import json_option, show
+from fitline.cli.output import json_option, present
 from fitline.cli.reading import reading_options
 from fitline.data.options import ReadKeywords
 from fitline.errors import FitlineError
@@ -52,4 +52,4 @@ def command(
     updated.save(save or model)
     added = f"Added {updated.n - fit.n:,} to {fit.n:,} observations, and saved {save or model}."
     click.echo(added, err=True)
-    show(updated.to_dict() if as_json else updated)
+    present(updated, as_json)

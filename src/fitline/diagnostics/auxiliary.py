@@ -1,7 +1,5 @@
 """The small regressions that tests run on sums which a pass has gathered."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fitline.covariance.meat import Meat
@@ -20,19 +18,15 @@ def explained(products: Array, with_response: Array, floor: float) -> tuple[floa
     return float(effects @ effects), len(effects)
 
 
-@dataclass(frozen=True, eq=False)
-class Projection:
-    slopes: Array
-    """rank x responses"""
-    rank: int
+def project(gram: Meat, sums: Array) -> tuple[Array, int]:
+    """The slopes and the rank of regressions on a whitened design, under other weights or on some rows.
 
-
-def project(gram: Meat, sums: Array) -> Projection:
-    """Regress on a whitened design under other weights, or on some rows. `sums` is responses x rank."""
+    `sums` is responses x columns, and the slopes columns x responses.
+    """
     width, present = len(gram.within), gram.diagonal > 0
     inverse = np.divide(1, gram.diagonal, out=np.zeros(len(present)), where=present)[:, None]
     inner, levels = sums[:, :width].T, sums[:, width:].T * inverse
     means = gram.cross * inverse
     root = inverse_root(gram.within - gram.cross.T @ means, 1e-13 * gram.within.diagonal().max(initial=0.0))
     slopes = root @ (root.T @ (inner - gram.cross.T @ levels))
-    return Projection(np.vstack([slopes, levels - means @ slopes]), root.shape[1] + int(present.sum()))
+    return np.vstack([slopes, levels - means @ slopes]), root.shape[1] + int(present.sum())

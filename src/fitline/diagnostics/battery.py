@@ -71,7 +71,8 @@ def _lack_of_fit(fitted: FittedRows, survey: Survey) -> TestResult:
     found = None if hopeless else replicates(fitted)
     if found is None:
         return not_computed(name, f"The predictors take more than {MAX_GROUPS:,} combinations of values.")
-    df, pure = (found.groups - scale.rank, scale.n - found.groups), scale.residual_squares - found.between
+    groups, between = found
+    df, pure = (groups - scale.rank, scale.n - groups), scale.residual_squares - between
     if df[1] <= 0:
         return not_computed(name, "No two rows have the same predictors.")
     if df[0] <= 0:
@@ -80,7 +81,7 @@ def _lack_of_fit(fitted: FittedRows, survey: Survey) -> TestResult:
         return not_computed(
             name, "Rows with the same predictors have the same response: there is no pure error."
         )
-    statistic = found.between / df[0] / (pure / df[1])
+    statistic = between / df[0] / (pure / df[1])
     return _result(name, statistic, df, f_p_value(statistic, *df))
 
 

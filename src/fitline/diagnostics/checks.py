@@ -247,10 +247,7 @@ class Examiner:
         summary = f"Each residual {'resembles' if rho > 0 else 'opposes'} the one before it"
         if (errors := self.model.errors().errors).allows_dependence:
             return Check(
-                name,
-                "ok",
-                f"{summary}, which the {errors.kind} errors are meant to allow for.",
-                evidence,
+                name, "ok", f"{summary}, which the {errors.kind} errors are meant to allow for.", evidence
             )
         # Andrews's bandwidth for Bartlett's kernel under a first-order autoregression.
         bandwidth = 1.1447 * (scale.n * (2 * rho / (1 - min(rho**2, 0.94))) ** 2) ** (1 / 3)

@@ -67,12 +67,10 @@ class Pairwise:
         else:
             values[~present] = 0.0
             mask = present.astype(np.float64)
-            counts, sums, squares, products = (
-                mask @ mask.T,
-                values @ mask.T,
-                values**2 @ mask.T,
-                values @ values.T,
-            )
+            counts = mask @ mask.T
+            sums = values @ mask.T
+            squares = values**2 @ mask.T
+            products = values @ values.T
         means = sums / np.maximum(counts, 1)
         scatter = squares - sums * means
         # What is left of a column that is constant on the shared rows is only rounding.

@@ -84,9 +84,10 @@ def bends(design: Design, sample: SampledRows) -> list[Bend]:
         return []
     points, weights = sample.points, sample.points.weights
     columns = np.array([*(values for _, values in found), points.residuals / points.scale.sigma])
-    projection = project(sample.design.scaled(np.sqrt(weights)).gram(), sample.design.sums(columns * weights))
-    left = np.ascontiguousarray(columns - sample.design.times(projection.slopes).T)
-    squares, df = left**2 @ weights, points.counts.sum() - projection.rank - 1
+    gram = sample.design.scaled(np.sqrt(weights)).gram()
+    slopes, rank = project(gram, sample.design.sums(columns * weights))
+    left = np.ascontiguousarray(columns - sample.design.times(slopes).T)
+    squares, df = left**2 @ weights, points.counts.sum() - rank - 1
     new = np.flatnonzero(squares[:-1] > 1e-12 * (columns[:-1] ** 2 @ weights))
     if df < 1 or not squares[-1] > 0:
         return []

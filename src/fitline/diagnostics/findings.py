@@ -8,7 +8,7 @@ from fitline.data.names import match_name
 from fitline.diagnostics.battery import TestResult
 from fitline.diagnostics.verdicts import Check
 from fitline.document import numbers
-from fitline.document.model import Bullets, Facts, Grid, Heading, Part
+from fitline.document.model import Facts, Grid, Heading, Part, bullets
 from fitline.document.printable import Printable
 from fitline.errors import check_choice
 
@@ -39,27 +39,18 @@ class Tests(Printable):
         return numbers.plain(asdict(self))
 
     def _parts(self) -> list[Part]:
+        number = numbers.number
         rows = [
-            [
-                r.name,
-                r.question,
-                numbers.number(r.statistic),
-                ", ".join(map(str, r.df)),
-                numbers.p_value(r.p_value),
-            ]
+            [r.name, r.question, number(r.statistic), ", ".join(map(str, r.df)), numbers.p_value(r.p_value)]
             for r in self.results
         ]
-        parts: list[Part] = [
+        return [
             Grid(["test", "of", "statistic", "df", "p"], rows, labels=2),
             Facts(
-                [
-                    ("Skew", numbers.number(self.skew, 4)),
-                    ("Kurtosis", f"{numbers.number(self.kurtosis, 4)} (3 if normal)"),
-                ]
+                [("Skew", number(self.skew, 4)), ("Kurtosis", f"{number(self.kurtosis, 4)} (3 if normal)")]
             ),
+            *bullets([f"{result.name}: {result.note}" for result in self.results if result.note], "Notes"),
         ]
-        notes = [f"{result.name}: {result.note}" for result in self.results if result.note]
-        return [*parts, Heading("Notes"), Bullets(notes)] if notes else parts
 
 
 @dataclass(frozen=True, repr=False)

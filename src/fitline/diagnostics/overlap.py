@@ -27,11 +27,9 @@ def _nested(term: Term, terms: Sequence[Term]) -> bool:
 
 
 def collinearity(design: Design, moments: Moments, solution: Solution, centred: bool) -> Check:
-    name, terms, whole_model = (
-        "collinearity",
-        design.terms.terms,
-        inflations(design, moments, solution, centred),
-    )
+    name = "collinearity"
+    terms = design.terms.terms
+    whole_model = inflations(design, moments, solution, centred)
     aliased = [design.columns[place].label for place in np.flatnonzero(~solution.kept)]
     if aliased:
         summary = f"{listing(aliased)} cannot be told apart from earlier terms, and got no estimate."

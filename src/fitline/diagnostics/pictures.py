@@ -20,7 +20,7 @@ def smooth(x: Array, y: Array, counts: Array) -> tuple[Array, Array]:
     x, y, counts = x[usable], y[usable], counts[usable]
     if len(x) < 10 or np.ptp(x) <= 1e-12 * np.abs(x).max():
         return np.empty(0), np.empty(0)
-    # A curve drawn out to a lone far point would only join it to the rest.
+    # A curve drawn out to a single far point would only join it to the rest.
     grid = np.unique(np.quantile(x, np.linspace(0.01, 0.99, 60), method="nearest"))
     near = int(len(x) * (2 / 3 if len(x) < 1000 else 1 / 3))
     heights = np.empty(len(grid))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,6 @@ from fitline.numerics.hashing import scrambled
 from fitline.numerics.totals import Grouped, Totals, grouped
 
 MAX_GROUPS = 100_000
-
-
-@dataclass(frozen=True)
-class Replicates:
-    groups: int
-    between: float
-    """The part of the residual sum of squares that lies between the groups: the lack of fit."""
 
 
 def _fingerprints(rows: Rows, kinds: Mapping[str, Kind], codes: Mapping[str, Mapping[str, int]]) -> Array:
@@ -40,8 +32,11 @@ def _fingerprints(rows: Rows, kinds: Mapping[str, Kind], codes: Mapping[str, Map
     return (prints >> 2).astype(np.int64)
 
 
-def replicates(fitted: FittedRows) -> Replicates | None:
-    """None if the predictors take more than MAX_GROUPS combinations of values."""
+def replicates(fitted: FittedRows) -> tuple[int, float] | None:
+    """The number of groups, and the part of the residual sum of squares between them: the lack of fit.
+
+    None if the predictors take more than MAX_GROUPS combinations of values.
+    """
     design = fitted.design
     kinds = design.terms.predictor_kinds
     codes = {
@@ -60,4 +55,4 @@ def replicates(fitted: FittedRows) -> Replicates | None:
             if totals.known_groups > MAX_GROUPS:
                 return None
     weights, sums = totals.merged().sums.T
-    return Replicates(len(sums), float(sums @ (sums / weights))) if len(sums) <= MAX_GROUPS else None
+    return (len(sums), float(sums @ (sums / weights))) if len(sums) <= MAX_GROUPS else None

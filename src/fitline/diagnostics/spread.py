@@ -36,6 +36,12 @@ class Dependence:
         level = total * total / n
         return cls(n, total / n, squares - level, max(explained - level, 0.0), rank - 1)
 
+    @classmethod
+    def among(cls, products: Array) -> "Dependence":
+        """From the products of a constant, some standardised columns, and last the squared residuals."""
+        found = explained(products[:-1, :-1], products[-1, :-1], 1e-10 * products[0, 0])
+        return cls.of(products[0, 0], products[0, -1], products[-1, -1], *found)
+
     @property
     def statistic(self) -> float:
         """n R²; NaN where the regression is empty or saturated, or the squares are all equal."""
@@ -74,7 +80,7 @@ class SpreadSums:
         columns = np.zeros((6, len(fitted)))
         columns[_ONE], columns[_FITTED], columns[_FITTED_SQUARE] = 1.0, fitted, fitted**2
         columns[SQUARES] = (points.pearson / points.scale.sigma) ** 2
-        columns[STANDARD_SQUARES] = np.where(points.leverages < 1, points.standard**2, 1.0)
+        columns[STANDARD_SQUARES] = _standard_squares(points)
         if weighted:
             columns[_LOG_WEIGHT] = np.log(points.weights)
         counted = columns * points.counts if points.scale.frequency else columns
@@ -86,10 +92,7 @@ class SpreadSums:
 
     def on_design(self, response: int) -> Dependence:
         sums = self.with_design[[_ONE, response]]
-        slopes, rank = sums.T, sums.shape[1]
-        if self.gram:
-            projection = project(self.gram, sums)
-            slopes, rank = projection.slopes, projection.rank
+        slopes, rank = project(self.gram, sums) if self.gram else (sums.T, sums.shape[1])
         products = self.products[np.ix_([_ONE, response], [_ONE, response])]
         fitted = sums @ slopes
         left = products - fitted
@@ -99,10 +102,8 @@ class SpreadSums:
         )
 
     def on_fitted(self, response: int, and_weights: bool = False) -> Dependence:
-        used = [_ONE, _FITTED, _FITTED_SQUARE, *[_LOG_WEIGHT] * and_weights]
-        products = self.products
-        found = explained(products[np.ix_(used, used)], products[response, used], 1e-10 * products[0, 0])
-        return Dependence.of(products[0, 0], products[0, response], products[response, response], *found)
+        used = [_ONE, _FITTED, _FITTED_SQUARE, *[_LOG_WEIGHT] * and_weights, response]
+        return Dependence.among(self.products[np.ix_(used, used)])
 
     @property
     def rises_with_fitted(self) -> float:
@@ -111,13 +112,14 @@ class SpreadSums:
         return float(self.products[STANDARD_SQUARES, _FITTED] - squares * fitted / n) / n
 
 
+def _standard_squares(points: Points) -> Array:
+    return np.where(points.leverages < 1, points.standard**2, 1.0)
+
+
 def on_predictor(points: Points, values: Array) -> Dependence:
     """The squared standardised residuals on one standardised predictor and its square."""
-    squares = np.where(points.leverages < 1, points.standard**2, 1.0)
-    columns = np.array([np.ones(len(values)), values, values**2, squares])
-    products = (columns * points.counts) @ columns.T
-    found = explained(products[:3, :3], products[3, :3], 1e-10 * products[0, 0])
-    return Dependence.of(products[0, 0], products[0, 3], products[3, 3], *found)
+    columns = np.array([np.ones(len(values)), values, values**2, _standard_squares(points)])
+    return Dependence.among((columns * points.counts) @ columns.T)
 
 
 def white(fitted: FittedRows, centred: bool) -> Dependence:

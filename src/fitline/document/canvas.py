@@ -214,7 +214,7 @@ def outlined(width: float, colour: str = "white") -> dict[str, Any]:
 def draw_cloud(
     ax: Axes, cloud: Cloud, name: str | None = None, colour: str = BLUE, marker: str = "o", size: float = 24
 ) -> Any:
-    """A mark for each point, or if they are many their density, in which even a lone point shows."""
+    """A mark for each point, or if they are many their density, in which even a single point shows."""
     if cloud.counts is None:
         crowding = max(1.0, cloud.size / 150) ** 0.4
         style: dict[str, Any] = {"alpha": max(0.35, 0.85 / crowding), "linewidths": 0, "marker": marker}

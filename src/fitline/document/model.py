@@ -131,3 +131,8 @@ class Gallery:
 
 
 Part: TypeAlias = str | Heading | Grid | Facts | Bullets | Code | Gallery
+
+
+def bullets(items: Sequence[str], heading: str = "") -> list[Part]:
+    """A list under any heading; nothing, if it would be empty."""
+    return [*([Heading(heading)] if heading else []), Bullets(items)] if items else []

@@ -86,7 +86,7 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
                 check_number(name, value, *_RANGES[name])
 
     def _keep(self, data: Training, coefs: Array, intercepts: Any, flat: bool) -> None:
-        """Set the attributes from `coefs`, features x targets. `flat` drops the axis of a lone target."""
+        """Set the attributes from `coefs`, features x targets. `flat` drops the axis of a single target."""
         coefs = np.ascontiguousarray(coefs.T, dtype=data.x.dtype)
         intercepts = np.asarray(intercepts, dtype=data.x.dtype).reshape(-1)
         self.coef_ = coefs[0] if flat else coefs
@@ -109,8 +109,8 @@ def _is_plain(values: Any, axes: int) -> bool:
 
 def check_number(name: str, value: Any, least: float, most: float = np.inf) -> None:
     if not isinstance(value, Real) or not least <= float(value) <= most or value == np.inf:
-        reach = f"from {least:g} " + ("up" if most == np.inf else f"to {most:g}")
-        raise FitlineError(f"{name} must be a number {reach}, not {value!r}.")
+        span = f"from {least:g} " + ("up" if most == np.inf else f"to {most:g}")
+        raise FitlineError(f"{name} must be a number {span}, not {value!r}.")
 
 
 def penalties(name: str, values: Any) -> Array:

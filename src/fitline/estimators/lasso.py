@@ -10,7 +10,7 @@ from scipy import sparse
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.estimators.base import LinearEstimator, check_number, penalties
-from fitline.resampling.products import each_split
+from fitline.resampling.products import validated
 from fitline.solvers.active_set import solver_for
 from fitline.solvers.elastic_net import Penalty, duality_gap, elastic_net_path, largest_alpha
 from fitline.solvers.products import Products
@@ -127,12 +127,11 @@ class LassoCV(LinearEstimator):
         alphas = self._grid(whole, penalty)
         solver = solver_for(whole.width, len(alphas), count + 1)
 
-        def errors(train: Products, test: Products) -> Array:
-            train = train.response(0)
-            coefs = elastic_net_path(train, penalty, alphas, solver=solver).coefs
-            return test.response(0).squared_error(coefs, train) / test.weight
+        def slopes(train: Products) -> Array:
+            return elastic_net_path(train, penalty, alphas, solver=solver).coefs
 
-        self.alphas_, self.mse_path_ = alphas, np.column_stack(each_split(errors, splits, whole.width))
+        pairs = ((train.response(0), test.response(0)) for train, test in splits)
+        self.alphas_, self.mse_path_ = alphas, validated(slopes, pairs, whole.width, "").errors.T
         best = int(self.mse_path_.mean(axis=1).argmin())
         path = elastic_net_path(whole, penalty, alphas[: best + 1], solver=solver)
         coef = path.coefs[:, -1:]

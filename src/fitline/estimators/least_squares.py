@@ -132,11 +132,8 @@ class LinearRegression(LinearEstimator):
     @property
     def intercept_se_(self) -> Any:
         errors = self._errors()
-        return (
-            errors[:, 0].reshape(np.shape(self.intercept_))[()]
-            if errors.shape[1] > self.n_features_in_
-            else 0.0
-        )
+        has_intercept = errors.shape[1] > self.n_features_in_
+        return errors[:, 0].reshape(np.shape(self.intercept_))[()] if has_intercept else 0.0
 
     @property
     def singular_(self) -> Array:
@@ -221,7 +218,7 @@ def _by_target(data: Training, precision: int) -> list[Moments]:
 
 
 def _among(moments: Moments, slots: Array) -> Moments:
-    """The moments of some dense slots, the last as the response. Deep moments have no pilot to undo."""
+    """The moments of some dense slots, the last as the response. Precise moments have no pilot to undo."""
     tally = moments.tally
     return replace(
         moments,

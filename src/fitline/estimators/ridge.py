@@ -62,10 +62,8 @@ class Ridge(LinearEstimator):
         else:
             coefs = _solved(products, alphas)
         self._keep(data, coefs, products.intercepts(coefs), flat=data.targets == 1)
-        self.n_iter_, self.solver_ = (
-            np.ones(data.targets, int),
-            "cholesky" if self.solver == "auto" else self.solver,
-        )
+        self.n_iter_ = np.ones(data.targets, int)
+        self.solver_ = "cholesky" if self.solver == "auto" else self.solver
         return self
 
 

@@ -133,8 +133,8 @@ class Training:
             moments = fold_moments(self.sample, Listed(len(pairs), "", labels), 0)
             self.refuse_gaps(moments.total)
         summed = (
-            (self._of_moments(split.train, self.intercept), self._of_moments(split.test, True))
-            for split in moments.splits(relearn=False)
+            (self._of_moments(train, self.intercept), self._of_moments(test, True))
+            for train, test in moments.splits(relearn=False)
         )
         return self._of_moments(moments.total, self.intercept), len(pairs), summed
 

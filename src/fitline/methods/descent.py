@@ -62,16 +62,12 @@ class Descent(Printable):
     def notes(self) -> list[str]:
         if self.converged:
             return []
-        steps = numbers.count(self.steps, "step")
-        if not self.ran_out:
-            cause, remedy = f"it stalled after {steps}, since the columns are nearly collinear", "Use"
-        elif self.accelerated:
-            cause, remedy = f"it ran out of steps after {self.steps:,}", "Raise max_steps, or use"
+        if self.ran_out:
+            cause = f"it ran out of steps after {self.steps:,}"
+            remedy = f"Raise max_steps, {'' if self.accelerated else 'change the learning rate, '}or use"
         else:
-            cause, remedy = (
-                f"it ran out of steps after {self.steps:,}",
-                "Raise max_steps, change the learning rate, or use",
-            )
+            steps = numbers.count(self.steps, "step")
+            cause, remedy = f"it stalled after {steps}, since the columns are nearly collinear", "Use"
         return [
             f"Gradient descent did not converge: {cause}. Its coefficients have "
             f"{numbers.count(self.digits, 'correct digit')}. Standard errors, t, p, F and intervals hold "
@@ -159,10 +155,8 @@ class GradientDescent(LeastSquares):
         history = np.full((len(path.steps), len(kept)), np.nan)
         history[:, kept] = loss.coefficients(path.points)
         history[0, kept] = 0.0
-        losses, digits = (
-            loss.losses(path.points),
-            agreeing_digits(relative_differences(history[-1], solution, moments)),
-        )
+        losses = loss.losses(path.points)
+        digits = agreeing_digits(relative_differences(history[-1], solution, moments))
         descent = Descent(
             path.steps, losses, history, float(path.learning_rate), rate is None, not path.arrived, digits
         )
@@ -178,9 +172,8 @@ class GradientDescent(LeastSquares):
             return estimate
         left = max(float(losses[-1]) * moments.weight, solution.residual_squares)
         own = goodness(moments, replace(solution, residual_squares=left), exact.goodness.centred)
-        if not math.isnan(
-            own.r_squared
-        ):  # Unlike the least squares line, this one can do worse than the mean.
+        # Unlike the least squares line, this one can do worse than the mean.
+        if not math.isnan(own.r_squared):
             share = r_squared(left, own.total_squares)
             adjusted = 1 - (1 - share) * (own.df_model + own.df_residual) / own.df_residual
             own = replace(own, r_squared=share, adj_r_squared=adjusted)

@@ -43,7 +43,7 @@ class LarsEstimate(PathEstimate):
     l1_norms: Array
     """At each step, the sum of |coefficient| on columns of unit length."""
     cp: Array
-    """Mallows's Cp at each step; NaN if the full model leaves no residual to estimate the noise from."""
+    """Mallows's Cp at each step; NaN if the full model leaves no residual to estimate the variance from."""
 
     @property
     def title(self) -> str:

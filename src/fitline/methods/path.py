@@ -47,7 +47,7 @@ class CoefficientPath:
         if folded.design.terms.intercept:
             coefs, spreads = np.vstack([products.intercepts(slopes), slopes]), np.append(0.0, spreads)
         df = np.count_nonzero(slopes, axis=0) if df is None else df
-        return cls(alphas, coefs.T, df, folded.explained(slopes), spreads)
+        return cls(alphas, coefs.T, df, folded.r_squared(products.scatter(slopes)), spreads)
 
 
 ON_PATH: dict[str, ValueType] = CHOSEN | {

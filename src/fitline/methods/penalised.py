@@ -104,11 +104,11 @@ class LassoMethod(FoldingMethod):
         require_predictors(sample.design)
         factors, listed = _factors(sample.design, self.penalty_factors), self._listed
         folded = folded_products(sample, self.scheme.folds(sample) if self.alpha is None else None)
-        problem = _PenaltyPath(folded, self.mix[1], factors, self.standardize, self.positive)
-        grid = problem.grid(self.alphas) if listed is None else listed
+        solver = _PenaltyPath(folded, self.mix[1], factors, self.standardize, self.positive)
+        grid = solver.grid(self.alphas) if listed is None else listed
         remarks, validation = [], None
         if self.alpha is None:
-            grid, validation = problem.validate(grid, may_extend=listed is None)
+            grid, validation = solver.validate(grid, may_extend=listed is None)
             choice = validation.choice(self.rule)
             if listed is not None and len(grid) > 2 and choice in (0, len(grid) - 1):
                 remarks.append(
@@ -117,13 +117,13 @@ class LassoMethod(FoldingMethod):
         else:
             grid = np.unique(np.append(grid, self.alpha))[::-1]
             choice = int(np.argmax(grid == self.alpha))
-        slopes = problem.slopes(folded.products, grid)
+        slopes = solver.slopes(folded.products, grid)
         return PenalisedEstimate(
             **folded.estimate(slopes[:, choice]).common_fields(*remarks),
             choice=choice,
             validation=validation,
             folds=folded.folds,
-            path=CoefficientPath.of(folded, grid, slopes, problem.degrees(grid)),
+            path=CoefficientPath.of(folded, grid, slopes, solver.degrees(grid)),
             standardize=bool(self.standardize),
             penalty=self.mix[0],
             l1_ratio=self.mix[1] or 0.0,

@@ -13,7 +13,6 @@ from fitline.document import numbers
 from fitline.document.model import Part
 from fitline.errors import FitlineError, check_choice, check_whole, listing
 from fitline.estimation.estimate import Charts, Estimate
-from fitline.estimation.goodness import r_squared
 from fitline.formula.design import Design
 from fitline.formula.learn import checked_design
 from fitline.formula.lookup import find
@@ -130,10 +129,8 @@ class SubsetEstimate(ChosenEstimate):
     def charts(self) -> Charts:
         from fitline.document.charts import Axis, draw_curve, draw_membership
 
-        axis, name = (
-            Axis(self.sizes.slopes, self.choice, "Slopes in the model", "count"),
-            _CRITERIA[self.criterion],
-        )
+        axis = Axis(self.sizes.slopes, self.choice, "Slopes in the model", "count")
+        name = _CRITERIA[self.criterion]
         errors, name = self.validation.std_error if self.validation else None, name[0].upper() + name[1:]
         scores = partial(draw_curve, axis, self._scores, errors, name, f"{name} by size")
         members = partial(
@@ -173,23 +170,18 @@ class BestSubset(FoldingMethod):
             criterion, rooted = "cv", gather_root(sample, self.scheme.folds(sample))
 
         folded, found = rooted.folded, search(rooted, self.method, criterion, kept, self.max_size)
-        choice = (
-            found.validation.choice(self.rule)
-            if found.validation
-            else int(getattr(found, criterion).argmin())
-        )
-        stepwise = self.method is None and found.method != "exact"
-        remarks = [
-            "There are too many terms to try every subset, so they were added one at a time."
-        ] * stepwise
+        validation, remarks = found.validation, []
+        choice = validation.choice(self.rule) if validation else int(getattr(found, criterion).argmin())
+        if self.method is None and found.method != "exact":
+            remarks.append("There are too many terms to try every subset, so they were added one at a time.")
         members = np.zeros((len(found.terms), len(offered)), bool)
         for index, terms in enumerate(found.terms):
             members[index, list(terms)] = True
-        shares = r_squared(found.subsets.rss, folded.baseline[2] if folded.products.yy else 0.0)
+        shares = folded.r_squared(found.subsets.rss)
         return SubsetEstimate(
             **_on_own_design(folded, found, choice, float(shares[choice])).common_fields(*remarks),
             choice=choice,
-            validation=found.validation,
+            validation=validation,
             folds=folded.folds,
             search=found.method,
             criterion=criterion,

@@ -45,8 +45,7 @@ class Search:
     subsets: Subsets
     terms: list[tuple[int, ...]]
     """For each model, its terms' places in the formula."""
-    columns: list[Array]
-    """For each of the formula's terms, those of its slopes that can be estimated."""
+
     aic: Array
     bic: Array
     validation: Validation | None
@@ -63,11 +62,12 @@ def gather_root(sample: Sample, folds: Folds | None) -> Rooted:
         )
 
     def rooted(moments: FoldMoments, final: bool) -> Rooted:
-        folded = FoldedMoments(sample, folds, moments.total, None if folds is None else moments)
-        solution = accurate(moments.total, design.slots, final)
+        total = moments.total
+        folded = FoldedMoments(sample, folds, total.tally, total, None if folds is None else moments)
+        solution = accurate(total, design.slots, final)
         if solution.absorbed:
             return Rooted(folded, plain_root(folded.products), 1e-13)
-        return Rooted(folded, exact_root(moments.total, solution), 1e-20)
+        return Rooted(folded, exact_root(total, solution), 1e-20)
 
     return on_accurate_folds(sample, folds or Shuffled(1, "", 0), rooted)
 
@@ -157,15 +157,9 @@ def search(
         np.maximum(subsets.rss, floor + 1e-300), subsets.sizes + intercept, tally
     )
     terms = [{*forced, *(free[place] for place in own)} for own in subsets.terms]
-    return Search(
-        method,
-        subsets,
-        [tuple(sorted(own.union(*(needs[term] for term in own)))) for own in terms],
-        columns,
-        aic,
-        bic,
-        None if folded.folds is None else folded.validate(by_size),
-    )
+    closed = [tuple(sorted(own.union(*(needs[term] for term in own)))) for own in terms]
+    validation = None if folded.folds is None else folded.validate(by_size)
+    return Search(method, subsets, closed, aic, bic, validation)
 
 
 def _method(method: str | None, terms: int, crowded: bool) -> str:

@@ -14,7 +14,7 @@ from fitline.data.source import open_table
 from fitline.data.table import Table
 from fitline.diagnostics.columns import MOST_CORRELATED, ColumnPass, ColumnSummary, ColumnSums
 from fitline.document import numbers
-from fitline.document.model import Bullets, Grid, Heading, Part
+from fitline.document.model import Heading, Part, bullets
 from fitline.document.printable import Printable
 from fitline.errors import FitlineError, check_choice
 from fitline.formula.selection import Selection
@@ -95,15 +95,12 @@ class Description(Printable):
         chosen = np.argsort(-strength[hub], kind="stable")[:most].tolist()
         return sorted(chosen, key=lambda place: (self.correlated[place].lower() == "y", place))
 
-    def grids(self) -> list[Grid]:
-        return column_grids(self.columns)
-
     def _parts(self) -> list[Part]:
         size = f"{numbers.count(self.rows, 'row')}, {numbers.count(len(self.columns), 'column')}"
-        parts: list[Part] = [size, *self.grids()]
+        parts: list[Part] = [size, *column_grids(self.columns)]
         if len(self.correlated) > 1:
             parts += [Heading("Correlations"), correlation_grid(self.correlated, self.correlations)]
-        return parts + ([Heading("Notes"), Bullets(self.notes)] if self.notes else [])
+        return parts + bullets(self.notes, "Notes")
 
 
 def _as_dict(column: ColumnSummary) -> dict[str, Any]:

@@ -26,11 +26,8 @@ def date_text(days: float, unit: str = "s") -> str:
 def _cell(column: ColumnSummary, statistic: str) -> str:
     value, span = getattr(column, statistic), column.maximum - column.minimum
     if column.kind is Kind.DATE and not math.isnan(value):
-        return (
-            f"{numbers.brief(value, 4)} days"
-            if statistic == "sd"
-            else date_text(value, "D" if span > 7 else "s")
-        )
+        unit = "D" if span > 7 else "s"
+        return f"{numbers.brief(value, 4)} days" if statistic == "sd" else date_text(value, unit)
     # Enough digits to tell the values apart, however far from zero they lie.
     apart = statistic != "sd" and 0 < span < math.inf and 0 < abs(value) < math.inf
     offset = math.log10(abs(value)) - math.log10(span) if apart else 0.0

@@ -7,7 +7,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.data.table import result_frame
 from fitline.document import numbers
-from fitline.document.model import Bullets, Facts, Grid, Heading, Part
+from fitline.document.model import Facts, Grid, Heading, Part, bullets
 from fitline.errors import listing
 from fitline.fitting.family import Family
 from fitline.output.summary import coefficient_grid, records
@@ -67,14 +67,8 @@ def family_parts(family: Family) -> list[Part]:
             rows.append([*keys, "not fitted", *[""] * (len(grid.headers) + len(scores))])
             continue
         first, *rest = grid.rows[starts[group] : starts[group + 1]]
-        rows.append(
-            [
-                *keys,
-                *first,
-                f"{statistics['n'][group]:,}",
-                *(numbers.share(statistics[s][group]) for s in scores),
-            ]
-        )
+        shares = [numbers.share(statistics[name][group]) for name in scores]
+        rows.append([*keys, *first, f"{statistics['n'][group]:,}", *shares])
         rows += [[*[""] * len(keys), *row, *[""] * (1 + len(scores))] for row in rest]
 
     hidden, notes, dropped = len(family.labels) - shown, family.notes, int(statistics["n_dropped"].sum())
@@ -94,5 +88,5 @@ def family_parts(family: Family) -> list[Part]:
         *[f"{numbers.count(hidden, 'more group')} not shown: see .coefficients(), or use --json."]
         * bool(hidden),
         Facts(facts),
-        *((Heading("Notes"), Bullets(notes)) if notes else ()),
+        *bullets(notes, "Notes"),
     ]

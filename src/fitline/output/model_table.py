@@ -11,7 +11,7 @@ from fitline.console import allow_any_character
 from fitline.document import html
 from fitline.document.latex import as_latex
 from fitline.document.markdown import as_markdown
-from fitline.document.model import Bullets, Grid, Heading, Part
+from fitline.document.model import Grid, Heading, Part, bullets
 from fitline.document.printable import Printable
 from fitline.document.text import as_text
 from fitline.document.workbook import Sheet, new_book, numbers_in
@@ -48,7 +48,7 @@ class ModelTable(Printable):
 
     def _parts(self) -> list[Part]:
         caption = [Heading(self.caption)] if self.caption else []
-        return [*caption, self._grid(), *([Bullets(self.notes)] if self.notes else [])]
+        return [*caption, self._grid(), *bullets(self.notes)]
 
     def _repr_html_(self) -> str:
         return self.to_html()

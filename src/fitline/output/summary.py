@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.covariance.covariance import Covariance
 from fitline.document import numbers
-from fitline.document.model import Bullets, Facts, Grid, Heading, Part
+from fitline.document.model import Facts, Grid, Heading, Part, bullets
 from fitline.errors import listing
 from fitline.fitting.model import Model
 
@@ -132,5 +132,5 @@ def summary_parts(model: Model) -> list[Part]:
         Facts([*data_facts(model), *method_facts(model), *scores]),
         *estimate.sections(),
         *(model.holdout._parts() if model.holdout else ()),
-        *([Heading("Notes"), Bullets(notes)] if (notes := model.notes) else ()),
+        *bullets(model.notes, "Notes"),
     ]

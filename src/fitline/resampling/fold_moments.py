@@ -18,13 +18,7 @@ from fitline.formula.learn import relearned_states
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser, best_origin, checked
-from fitline.resampling.folds import Folds, InTimeOrder, Shuffled
-
-
-@dataclass(frozen=True)
-class MomentSplit:
-    train: Moments
-    test: Moments
+from fitline.resampling.folds import NO_TRAINING_ROWS, Folds, InTimeOrder, Shuffled
 
 
 @dataclass(frozen=True)
@@ -90,8 +84,11 @@ class FoldMoments:
     def _from_here(self) -> list[Moments]:
         return list(accumulate(reversed(self.parts)))[::-1]
 
-    def splits(self, relearn: bool) -> Iterator[MomentSplit]:
-        """Each fold that has rows. With `relearn`, centres and polynomials come from its training rows."""
+    def splits(self, relearn: bool) -> Iterator[tuple[Moments, Moments]]:
+        """The training and the held-out moments of each fold that has rows.
+
+        With `relearn`, centres and polynomials come from its training rows.
+        """
         folds, before = self.folds, None
         for fold, test in enumerate(self.parts):
             # Adding the other folds, unlike subtracting this one, leaves no trace of it in the rounding.
@@ -101,14 +98,14 @@ class FoldMoments:
             if fold not in folds.tested or not test.tally.rows:
                 continue
             if not any(other.tally.rows for other in others):
-                raise FitlineError("Cross-validation needs usable rows in at least two folds. Use more rows.")
-            yield self._relearned(fold) if relearn else MomentSplit(reduce(add, others), test)
+                raise FitlineError(NO_TRAINING_ROWS)
+            yield self._relearned(fold) if relearn else (reduce(add, others), test)
 
-    def _relearned(self, fold: int) -> MomentSplit:
+    def _relearned(self, fold: int) -> tuple[Moments, Moments]:
         sample = learned_without(self.sample, self.folds, fold)
         sides = _Sides(3, "", self.folds, fold)
         train, test, _ = fold_moments(sample, sides, self.total.precision).parts
-        return MomentSplit(train, test)
+        return train, test
 
     def notes(self, treatment: str) -> list[str]:
         present = np.array([part.lengths > 0 for part in self.parts])
@@ -159,11 +156,11 @@ def unseen_level_notes(design: Design, folds: Folds, present: Array, treatment: 
     unseen = (present & ~elsewhere)[list(folds.tested)].sum(axis=0)
     names: dict[frozenset[str], None] = {}
     labels = []
-    for panel, offset in sorted(design.cell_blocks.items(), key=lambda item: len(item[0].factors)):
-        levels = [design.levels[factor.column] for factor in panel.factors]
-        for cell in np.flatnonzero(unseen[offset : offset + design.width(panel)]):
+    for block, offset in sorted(design.cell_blocks.items(), key=lambda item: len(item[0].factors)):
+        levels = [design.levels[factor.column] for factor in block.factors]
+        for cell in np.flatnonzero(unseen[offset : offset + design.width(block)]):
             codes = np.unravel_index(cell, [len(own) for own in levels])
-            parts = [f"{f.column} = {own[c]}" for f, own, c in zip(panel.factors, levels, codes, strict=True)]
+            parts = [f"{f.column} = {own[c]}" for f, own, c in zip(block.factors, levels, codes, strict=True)]
             if frozenset(parts) not in names and not any(frozenset([part]) in names for part in parts):
                 names[frozenset(parts)] = None
                 labels.append(" with ".join(parts))

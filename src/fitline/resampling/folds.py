@@ -20,6 +20,7 @@ from fitline.moments.sample import Sample
 Result = TypeVar("Result")
 
 MAX_FOLDS = 1_000
+NO_TRAINING_ROWS = "Cross-validation needs usable rows in at least two folds. Use more rows."
 _ROUNDS = 256
 """Rounds in a stretch: the height of the compiled kernel's tile."""
 _ORDERS = 101
@@ -29,7 +30,7 @@ _TIMES_KEPT = 1 << 18
 @dataclass(frozen=True)
 class Folds(ABC):
     parts: int
-    """How many sets the rows are dealt into."""
+    """How many sets the rows are assigned to."""
     description: str
 
     @abstractmethod
@@ -65,7 +66,7 @@ def _places(labels: Array, parts: int, rows: Array | None = None) -> list[Array]
 
 @dataclass(frozen=True)
 class Shuffled(Folds):
-    """Rows are dealt in rounds, one to each fold in a random order: even sizes, without knowing the length.
+    """Rows are assigned in rounds, one to each fold in a random order: even sizes, whatever the length.
 
     Far into a long table the order holds for a stretch of rounds, so that a fold's rows can be read at a
     fixed stride. It then turns by one place a stretch, which shares out any cycle in the rows evenly.
@@ -216,7 +217,7 @@ def _merged_times(first: tuple[Array, Array], second: tuple[Array, Array]) -> tu
 
 
 def by_group(sample: Sample, column: str, count: int | None, seed: int) -> Folds:
-    """Whole groups, dealt to keep `count` folds even in size; with no count, one fold a group."""
+    """Whole groups, assigned to keep `count` folds even in size; with no count, one fold a group."""
 
     def counted(batch: Batch, rows: Array | slice) -> Counter[str]:
         coded = as_coded(batch, column)

@@ -26,12 +26,12 @@ from fitline.solvers.solution import LinearPredictor, Solution
 Result = TypeVar("Result")
 
 _ALLOWED_ERROR = 1e-10
-_LEAST_ROOM = 1e-6
+_LEAST_COMPLEMENT = 1e-6
 """Where 1 - leverage is less, dividing by it loses too many digits, and the row is refitted instead."""
 
 
 def on_accurate_folds(sample: Sample, folds: Folds, work: Callable[[FoldMoments, bool], Result]) -> Result:
-    """`work(moments, final)`, on deeper moments each time that it raises TooFewBits."""
+    """`work(moments, final)`, on more precise moments each time that it raises TooFewBits."""
     moments: FoldMoments | None = None
 
     def attempt(precision: int, final: bool) -> Result:
@@ -60,19 +60,19 @@ def _scored(moments: FoldMoments, final: bool) -> tuple[Moments, Solution, HeldO
     design, total = moments.sample.design, moments.total
     whole = accurate(total, design.slots, final)
     require_spare_rows(total, whole)
-    squares, doubts, weights, lost = [], [], [], np.zeros(len(design.slots), bool)
+    squares, error_bounds, weights, lost = [], [], [], np.zeros(len(design.slots), bool)
     baselines = []
-    for split in moments.splits(bool(design.states) and span_is_learned(design.terms)):
-        line, kept = _training_line(split.train, design.slots, final, whole.absorbed is not None)
-        square, doubt = _squared_error(split.test, _with_unseen_levels(line, design, split.train))
+    for train, test in moments.splits(bool(design.states) and span_is_learned(design.terms)):
+        predictor, kept = _training_predictor(train, design.slots, final, whole.absorbed is not None)
+        square, error_bound = _squared_error(test, _with_unseen_levels(predictor, design, train))
         squares.append(square)
-        doubts.append(doubt)
-        weights.append(split.test.weight)
-        gap = split.test.response_mean - split.train.response_mean
-        baselines.append(max(split.test.total_squares(centred=True), 0.0) + split.test.weight * gap * gap)
+        error_bounds.append(error_bound)
+        weights.append(test.weight)
+        gap = test.response_mean - train.response_mean
+        baselines.append(max(test.total_squares(centred=True), 0.0) + test.weight * gap * gap)
         if kept.sum() < whole.rank:
             lost |= whole.kept & ~kept
-    if not final and whole.residual_squares > 0 and sum(doubts) > _ALLOWED_ERROR * sum(squares):
+    if not final and whole.residual_squares > 0 and sum(error_bounds) > _ALLOWED_ERROR * sum(squares):
         raise TooFewBits(1)
     notes = moments.notes("predicted as the average level") if design.cell_blocks else []
     if notes:
@@ -84,7 +84,7 @@ def _scored(moments: FoldMoments, final: bool) -> tuple[Moments, Solution, HeldO
     return total, whole, HeldOutError.of(moments.folds.description, sums, np.array(weights), notes)
 
 
-def _training_line(
+def _training_predictor(
     train: Moments, slots: Array, final: bool, absorbing: bool
 ) -> tuple[LinearPredictor, Array]:
     """The line, and which of the slots it could estimate."""
@@ -109,35 +109,35 @@ def _training_line(
     return LinearPredictor(solution.predictor.shift, weights), used
 
 
-def _with_unseen_levels(line: LinearPredictor, design: Design, train: Moments) -> LinearPredictor:
+def _with_unseen_levels(predictor: LinearPredictor, design: Design, train: Moments) -> LinearPredictor:
     """The line with each level that it never saw given the mean effect of those that it did."""
     if not design.cell_blocks or train.lengths[design.response_slot + 1 :].all():
-        return line
-    weights = line.weights.copy()
-    for panel, offset in design.cell_blocks.items():
-        cells = slice(offset, offset + design.width(panel))
+        return predictor
+    weights = predictor.weights.copy()
+    for block, offset in design.cell_blocks.items():
+        cells = slice(offset, offset + design.width(block))
         if (sizes := train.lengths[cells] ** 2).any():
             weights[:, cells][:, sizes == 0] = (weights[:, cells] @ sizes / sizes.sum())[:, None]
-    return replace(line, weights=weights)
+    return replace(predictor, weights=weights)
 
 
-def _squared_error(test: Moments, line: LinearPredictor) -> tuple[float, float]:
+def _squared_error(test: Moments, predictor: LinearPredictor) -> tuple[float, float]:
     """The weighted sum of the line's squared errors on these rows, and a bound on its own rounding."""
-    if line.shift is not test.origin.shift:
-        test = test.about(Origin(line.shift, test.origin.pilot))
+    if predictor.shift is not test.origin.shift:
+        test = test.about(Origin(predictor.shift, test.origin.pilot))
     pilot = np.zeros(test.size)
     pilot[: test.response] = test.origin.pilot[:-1]
     pilot[test.response] = 1.0
     # The errors are the columns times `mix`. Products with cells beyond the core are stored once, not twice.
     twice = np.where(np.arange(test.size) < test.core, 1.0, 2.0)
     if test.precision == 0:
-        mix = pilot - line.weights[0] - line.weights[1]
+        mix = pilot - predictor.weights[0] - predictor.weights[1]
         square = (
             mix[: test.core] @ test.products[0] @ (twice * mix) + test.diagonal[0] @ mix[test.core :] ** 2
         )
         return max(float(square), 0.0), float(np.sum((test.product_error * mix) ** 2))
     scale = wide.power_of_two(test.lengths)
-    mix = np.array(wide.pair_sum((pilot, 0.0), tuple(-line.weights))) * scale
+    mix = np.array(wide.pair_sum((pilot, 0.0), tuple(-predictor.weights))) * scale
     gradient = wide.matmul(test.products / scale, (twice * mix)[:, :, None], test.precision + 1)[:, :, 0]
     outer = [
         wide.two_product(word / scale[test.core :], part[test.core :])
@@ -181,9 +181,9 @@ def leave_one_out(rows: FittedRows) -> HeldOutError:
         return LeftOut(count, weights.sum(), squares, fourths, unsettled)
 
     def work(part: Rows) -> LeftOut:
-        room = 1 - solution.unit_leverages(part.block) * (1.0 if frequency else part.weights)
-        fine = room > _LEAST_ROOM
-        return sums((part.residuals[fine] / room[fine]) ** 2, part.weights[fine], part.positions[~fine])
+        complement = 1 - solution.unit_leverages(part.block) * (1.0 if frequency else part.weights)
+        fine = complement > _LEAST_COMPLEMENT
+        return sums((part.residuals[fine] / complement[fine]) ** 2, part.weights[fine], part.positions[~fine])
 
     total, notes = rows.reduce(work, LeftOut.__add__), []
     if len(total.unsettled):

@@ -22,7 +22,7 @@ from fitline.moments.sample import Sample
 from fitline.moments.summarise import LARGEST, SMALLEST, Summariser
 from fitline.numerics.scatter import MeanAndSquares
 from fitline.resampling.fold_moments import FoldMoments, fold_moments, learned_without, unseen_level_notes
-from fitline.resampling.folds import Folds
+from fitline.resampling.folds import NO_TRAINING_ROWS, Folds
 from fitline.resampling.validation import Validation
 from fitline.solvers.exact import solve
 from fitline.solvers.from_moments import matrix_products
@@ -48,18 +48,28 @@ def each_split(
     return list(run(lambda split: work(*split), splits))
 
 
+def validated(
+    fit: Callable[[Products], Array],
+    splits: Iterable[tuple[Products, Products]],
+    width: int,
+    description: str,
+) -> Validation:
+    def score(train: Products, test: Products) -> tuple[Array, float]:
+        return test.squared_error(fit(train), train) / test.weight, test.weight
+
+    errors, weights = zip(*each_split(score, splits, width), strict=True)
+    return Validation(description, np.array(errors), np.array(weights))
+
+
 @dataclass(frozen=True, eq=False)
 class FoldedProducts(ABC):
     sample: Sample
     folds: Folds | None
+    tally: Tally
 
     @property
     def design(self) -> Design:
         return self.sample.design
-
-    @property
-    @abstractmethod
-    def tally(self) -> Tally: ...
 
     @property
     @abstractmethod
@@ -77,9 +87,8 @@ class FoldedProducts(ABC):
     def baseline(self) -> tuple[bool, float, float]:
         """Whether the columns span a constant, the response's mean, and its sum of squares for R²."""
 
-    def explained(self, slopes: Array) -> Array:
-        """R² for each column of slopes."""
-        return r_squared(self.products.scatter(slopes), self.baseline[2] if self.products.yy else 0.0)
+    def r_squared(self, residual_squares: Array) -> Array:
+        return r_squared(residual_squares, self.baseline[2] if self.products.yy else 0.0)
 
     def estimate(self, slopes: Array) -> Estimate:
         """The line through the means that has these slopes."""
@@ -90,7 +99,7 @@ class FoldedProducts(ABC):
         shift[slots[slots < dense]], shift[-1] = products.x_mean[slots < dense], products.y_mean
         weights[0] = -slopes[slots >= dense] @ products.x_mean[slots >= dense]
         predictor, (centred, mean, total) = LinearPredictor(shift, weights[None]), self.baseline
-        left, share = products.scatter(slopes[:, None]).item(), self.explained(slopes[:, None]).item()
+        left = products.scatter(slopes[:, None])
 
         constant = [
             design.columns[p + design.terms.intercept].label for p in np.flatnonzero(products.squares == 0)
@@ -103,29 +112,22 @@ class FoldedProducts(ABC):
             coef=np.append(predictor.intercept, slopes) if design.terms.intercept else slopes.copy(),
             predictor=predictor,
             tally=self.tally,
-            goodness=Goodness(centred, products.weight, mean, total, left, share),
+            goodness=Goodness(
+                centred, products.weight, mean, total, left.item(), self.r_squared(left).item()
+            ),
             remarks=[*remarks, *self.notes()],
         )
 
     def validate(self, fit: Callable[[Products], Array]) -> Validation:
         """Cross-validate `fit`, which gives the slopes (columns x candidates) of a training set."""
         assert self.folds is not None
-
-        def score(train: Products, test: Products) -> tuple[Array, float]:
-            return test.squared_error(fit(train), train) / test.weight, test.weight
-
-        errors, weights = zip(*each_split(score, self.splits(), self.products.width), strict=True)
-        return Validation(self.folds.description, np.array(errors), np.array(weights))
+        return validated(fit, self.splits(), self.products.width, self.folds.description)
 
 
 @dataclass(frozen=True, eq=False)
 class FoldedMoments(FoldedProducts):
     moments: Moments
     by_fold: FoldMoments | None = None
-
-    @property
-    def tally(self) -> Tally:
-        return self.moments.tally
 
     @cached_property
     def products(self) -> Products:
@@ -142,8 +144,8 @@ class FoldedMoments(FoldedProducts):
 
     def splits(self) -> Iterator[tuple[Products, Products]]:
         assert self.by_fold is not None
-        for split in self.by_fold.splits(relearn=bool(self.design.states)):
-            yield self._products(split.train), self._products(split.test)
+        for train, test in self.by_fold.splits(relearn=bool(self.design.states)):
+            yield self._products(train), self._products(test)
 
     def notes(self) -> list[str]:
         return [] if self.by_fold is None else self.by_fold.notes(_UNSEEN)
@@ -161,10 +163,6 @@ class _DenseRows:
 @dataclass(frozen=True, eq=False)
 class FoldedRows(FoldedProducts):
     rows: _DenseRows
-
-    @property
-    def tally(self) -> Tally:
-        return self.rows.tally
 
     @cached_property
     def products(self) -> Products:
@@ -187,7 +185,7 @@ class FoldedRows(FoldedProducts):
         for fold in self.folds.tested:
             train, test = self.folds.trains(rows.labels, fold), rows.labels == fold
             if not train.any():
-                raise FitlineError("Cross-validation needs usable rows in at least two folds. Use more rows.")
+                raise FitlineError(NO_TRAINING_ROWS)
             if test.any():
                 if self.design.states:
                     rows = _few_rows(learned_without(self.sample, self.folds, fold), self.folds)
@@ -208,9 +206,9 @@ def folded_products(sample: Sample, folds: Folds | None = None) -> FoldedProduct
     if rows := wide_rows(sample, folds):
         return rows
     if folds is None:
-        return FoldedMoments(sample, None, sample.moments())
+        return FoldedMoments(sample, None, (moments := sample.moments()).tally, moments)
     by_fold = fold_moments(sample, folds, 0)
-    return FoldedMoments(sample, folds, by_fold.total, by_fold)
+    return FoldedMoments(sample, folds, by_fold.total.tally, by_fold.total, by_fold)
 
 
 def wide_rows(sample: Sample, folds: Folds | None) -> FoldedRows | None:
@@ -218,7 +216,7 @@ def wide_rows(sample: Sample, folds: Folds | None) -> FoldedRows | None:
     width, table = len(sample.design.slots), sample.table
     may_be_wide = width > _FEW_COLUMNS and table.rereadable and (table.rows or 0) <= width
     if may_be_wide and (rows := _few_rows(sample, folds)):
-        return FoldedRows(sample, folds, rows)
+        return FoldedRows(sample, folds, rows.tally, rows)
     if width > MAX_COLUMNS:
         raise FitlineError(
             f"The model has {width:,} columns; with so many rows the limit is {MAX_COLUMNS:,}. "
@@ -240,11 +238,8 @@ def _few_rows(sample: Sample, folds: Folds | None) -> _DenseRows | None:
                 return None
     if not any(part.tally.rows for part in parts):
         raise FitlineError("No row has all the model's columns filled in. Leave out the emptiest column.")
-    arrays = (
-        np.concatenate(each, axis=-1)
-        for each in zip(*((p.values, p.weights, p.labels) for p in parts), strict=True)
-    )
-    values, weights, labels = arrays
+    columns = zip(*((part.values, part.weights, part.labels) for part in parts), strict=True)
+    values, weights, labels = (np.concatenate(each, axis=-1) for each in columns)
     sizes = np.abs(values).max(axis=1)
     if (outside := (sizes > LARGEST) | ((sizes < SMALLEST) & (sizes > 0))).any():
         names = {column.slot: column.label for column in design.columns}

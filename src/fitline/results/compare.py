@@ -13,7 +13,7 @@ import numpy as np
 from fitline.data.batch import Array, Batch
 from fitline.data.options import ReadKeywords
 from fitline.document import numbers
-from fitline.document.model import Bullets, Grid, Heading, Part
+from fitline.document.model import Grid, Heading, Part, bullets
 from fitline.document.printable import Printable
 from fitline.errors import FitlineError, check_options, install_hint
 from fitline.estimation.agreement import ENOUGH_DIGITS, agreeing_digits, relative_differences
@@ -146,7 +146,7 @@ class Comparison(Printable):
             Grid(["", *self.methods], rows),
             f"{self._verdict}.",
             *(fit.holdout._parts() if fit.holdout else ()),
-            *([Heading("Notes"), Bullets(self.notes)] if self.notes else ()),
+            *bullets(self.notes, "Notes"),
         ]
 
 

@@ -144,9 +144,8 @@ def _named(models: Any, names: Sequence[str] | None) -> tuple[list[Model], list[
         raise FitlineError("A table needs fitted models, as in fitline.table([fit1, fit2]).")
     fits = [fit._model for fit in fits]
     if names is None:
-        return fits, [*map(str, models)] if isinstance(models, Mapping) else [
-            f"({place + 1})" for place in range(len(fits))
-        ]
+        numbered = [f"({place + 1})" for place in range(len(fits))]
+        return fits, list(map(str, models)) if isinstance(models, Mapping) else numbered
     if isinstance(names, str) or len(names) != len(fits):
         raise FitlineError(f"names must be a list of {numbers.count(len(fits), 'name')}, one for each model.")
     return fits, list(map(str, names))

@@ -182,9 +182,9 @@ def _settle(
         for i in range(count):
             j = active[i]
             if target[i] * sign[j] < 0 and (positive or alpha * l1[j] > 0):
-                reach = abs(coef[j]) / (abs(coef[j]) + abs(target[i]))
-                if reach <= share:
-                    share, leaving = reach, i
+                crossing = abs(coef[j]) / (abs(coef[j]) + abs(target[i]))
+                if crossing <= share:
+                    share, leaving = crossing, i
         for i in range(count):
             coef[active[i]] = (1 - share) * coef[active[i]] + share * target[i]
         if leaving < 0:

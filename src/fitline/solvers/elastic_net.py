@@ -114,13 +114,13 @@ def _on_candidates(
     path = np.zeros((len(alphas), products.width))
     lengths, usable = products.lengths[:, None], products.squares > 0
 
-    def pulls(columns: Array, coefs: Array) -> Array:
+    def gradients(columns: Array, coefs: Array) -> Array:
         gradient = xy[:, None] - products.times(columns, coefs.T / lengths[columns]) / lengths
         return (gradient if penalty.positive else np.abs(gradient)) * usable[:, None]
 
     done = steps = 0
     used = np.flatnonzero(coef)
-    excess = pulls(used, coef[None, used])[:, 0] - alphas[0] * penalty.l1
+    excess = gradients(used, coef[None, used])[:, 0] - alphas[0] * penalty.l1
     kept = used
     while done < len(alphas):
         excess[kept] = np.inf
@@ -134,7 +134,7 @@ def _on_candidates(
             solver, products.correlations(columns, columns), xy, penalty, columns, batch, coef
         )
         steps += taken
-        excesses = pulls(columns, solved) - np.outer(penalty.l1, batch)
+        excesses = gradients(columns, solved) - np.outer(penalty.l1, batch)
         slack = SLACK * (1 + np.abs(solved).sum(axis=1))
         failing = excesses > slack
         failing[columns] = False

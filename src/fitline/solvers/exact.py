@@ -28,7 +28,7 @@ _PERFECT = 2.0**-68
 def solve(moments: Moments, slots: Array, final: bool = True) -> Solution:
     """The response on these slots, of which the constant, if present, is first. Earlier slots win.
 
-    Unless `final`, raises TooFewBits where deeper moments are needed to settle the rank.
+    Unless `final`, raises TooFewBits where more precise moments are needed to settle the rank.
     """
     kept = np.ones(len(slots), bool)
     may_absorb = True
@@ -174,7 +174,7 @@ def _length(values: Array) -> float:
     return math.sqrt(np.vdot(values, values))
 
 
-def _largest_stretch(matrix: Array) -> float:
+def _spectral_norm(matrix: Array) -> float:
     """About the 2-norm of a matrix."""
     if len(matrix) <= 16:
         return _length(matrix)
@@ -194,17 +194,17 @@ def _error(
 ) -> float:
     """First-order effect of the moments' errors, all in the solver's scaled units."""
     factor, slopes = found.inverse_factor[0], found.coefficients[0]
-    stretch = _largest_stretch(product_error[:-1, None] * factor)
+    stretch = _spectral_norm(product_error[:-1, None] * factor)
     if solution.absorbed:
         stretch = math.hypot(1.5 * stretch, moments.product_error[0] / moments.lengths[0])
-    shaken = _length(column_error[:-1, None] * factor)
+    from_columns = _length(column_error[:-1, None] * factor)
     from_slopes = _length(product_error[:-1] * slopes)
     moved = math.hypot(_length(column_error[:-1] * slopes), column_error[-1])
-    error = stretch**2 + 4 * shaken + wide.ROUNDING * (8 + 4 * found.amplification)
+    error = stretch**2 + 4 * from_columns + wide.ROUNDING * (8 + 4 * found.amplification)
     if found.residual_squares == 0:
-        doubt = (math.hypot(from_slopes, product_error[-1]) + moved) * unit
+        bound = (math.hypot(from_slopes, product_error[-1]) + moved) * unit
         return (
-            error if doubt <= _PERFECT * math.sqrt(moments.total_squares(centred=False)) else max(error, 1e-9)
+            error if bound <= _PERFECT * math.sqrt(moments.total_squares(centred=False)) else max(error, 1e-9)
         )
     length = math.sqrt(found.residual_squares)
     error += (from_slopes**2 + product_error[-1] ** 2) / found.residual_squares + moved / length

@@ -64,11 +64,11 @@ class _ActiveColumns:
         factor = np.linalg.cholesky(self._links[:count, self.columns])
         self._inverse[:count, :count] = np.tril(np.linalg.inv(factor))
 
-    def direction(self, pulls: Array) -> tuple[Array, Array]:
-        """The move that lowers the active columns' correlations by `pulls`, and its effect on all columns."""
+    def direction(self, rates: Array) -> tuple[Array, Array]:
+        """The move that lowers the active columns' correlations by `rates`, and its effect on all columns."""
         count = len(self.columns)
         inverse = self._inverse[:count, :count]
-        move = inverse @ pulls @ inverse
+        move = inverse @ rates @ inverse
         return move, move @ self._links[:count]
 
 

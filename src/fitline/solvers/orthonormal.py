@@ -72,10 +72,10 @@ def plain_orthonormal(products: Array, slack: Array) -> Orthonormal:
         inverse = _inverse_factor(products)
     except np.linalg.LinAlgError:
         raise TooFewBits from None
-    directions, last = inverse[:-1, :-1], float(inverse[-1, -1])
-    if (slack[:-1] @ np.abs(directions) >= 1).any():
+    factor, last = inverse[:-1, :-1], float(inverse[-1, -1])
+    if (slack[:-1] @ np.abs(factor) >= 1).any():
         raise TooFewBits
-    return Orthonormal(directions[None], inverse[None, :-1, -1] / -last, last**-2, 0.0)
+    return Orthonormal(factor[None], inverse[None, :-1, -1] / -last, last**-2, 0.0)
 
 
 class _Basis:
@@ -113,9 +113,9 @@ def _raise_if_aliased(
     """A column is aliased if what is left of it could be the rounding of the columns that explain it."""
     sizes = np.abs(combinations)
     tolerances = slack @ sizes
-    doubts = 4 * product_error**2 @ sizes**2
-    aliased = np.abs(squares) + doubts <= tolerances**2
-    unresolved = ~aliased & (squares <= 2 * doubts)
+    bounds = 4 * product_error**2 @ sizes**2
+    aliased = np.abs(squares) + bounds <= tolerances**2
+    unresolved = ~aliased & (squares <= 2 * bounds)
     if final:
         aliased |= unresolved
     suspects = aliased | unresolved
@@ -172,6 +172,6 @@ def refined_orthonormal(
     own = (residual[0, -1], residual[1, -1])
     coefficients = np.array(wide.pair_quotient((-residual[0, :-1], -residual[1, :-1]), own))
     cancels = np.abs(combinations[:, :-1]).max(initial=0.0) > 100
-    directions = basis.times(inverse[:, :-1], precise=bool(cancels))[:, :-1]
+    factor = basis.times(inverse[:, :-1], precise=bool(cancels))[:, :-1]
     squares_left = 0.0 if perfect else float(own[0]) ** -2
-    return Orthonormal(directions, coefficients, squares_left, float(amplifications.max()))
+    return Orthonormal(factor, coefficients, squares_left, float(amplifications.max()))

@@ -36,12 +36,12 @@ def ridge_path(products: Products, shares: Array, alphas: Array) -> Array:
 
 def ridge_spectrum(products: Products, shares: Array) -> tuple[Array, int]:
     """The positive eigenvalues against which alpha is measured, and the rank of the unpenalised columns."""
-    varying = products.squares > 0
-    free, held = np.flatnonzero(varying & (shares == 0)), np.flatnonzero(varying & (shares > 0))
     if isinstance(products, RowProducts):
         matrix, basis = row_kernel(products, shares)
         rank = basis.shape[1]
     else:
+        free, inverse = _penalised(products, shares)
+        held = np.flatnonzero(inverse)
         link = products.correlations(free, held)
         explained, _, rank, _ = np.linalg.lstsq(products.correlations(free, free), link)
         scale = products.lengths[held] / np.sqrt(shares[held])
@@ -50,10 +50,16 @@ def ridge_spectrum(products: Products, shares: Array) -> tuple[Array, int]:
     return values[_above_rounding(values)], int(rank)
 
 
-def row_kernel(products: RowProducts, shares: Array) -> tuple[Array, Array]:
-    """X diag(1 / shares) X' with the unpenalised columns projected out, and an orthonormal basis of those."""
+def _penalised(products: Products, shares: Array) -> tuple[Array, Array]:
+    """The varying columns with no penalty; and 1 / share for those with one, else 0."""
     varying = products.squares > 0
     inverse = np.divide(1.0, shares, out=np.zeros(len(shares)), where=varying & (shares > 0))
+    return np.flatnonzero(varying & (shares == 0)), inverse
+
+
+def row_kernel(products: RowProducts, shares: Array) -> tuple[Array, Array]:
+    """X diag(1 / shares) X' with the unpenalised columns projected out, and an orthonormal basis of those."""
+    free, inverse = _penalised(products, shares)
     if products.sparse:
         kernel = (products.columns.T @ products.columns.multiply(inverse[:, None])).toarray()
         link = products.columns.T @ (inverse * products.offsets)
@@ -62,7 +68,6 @@ def row_kernel(products: RowProducts, shares: Array) -> tuple[Array, Array]:
     else:
         scaled = products.columns * np.sqrt(inverse)[:, None]
         kernel = scaled.T @ scaled
-    free = np.flatnonzero(varying & (shares == 0))
     basis, values, _ = np.linalg.svd(products.dense(free).T / products.lengths[free], full_matrices=False)
     basis = basis[:, _above_rounding(values)]
     if len(free):
@@ -130,9 +135,7 @@ def shortest(coef: Array, null_space: Array, shares: Array) -> Array:
 
 def _by_rows(products: RowProducts, shares: Array, alphas: Array) -> Array:
     y = products.y.reshape(len(products.y), -1)
-    varying = products.squares > 0
-    free = np.flatnonzero(varying & (shares == 0))
-    inverse = np.divide(1.0, shares, out=np.zeros(len(shares)), where=varying & (shares > 0))
+    free, inverse = _penalised(products, shares)
     kernel, basis = row_kernel(products, shares)
     left = y - basis @ (basis.T @ y)
     if len(alphas) == 1 and alphas[0] > WELL_CONDITIONED * kernel.trace():
@@ -182,9 +185,9 @@ def _by_iteration(products: RowProducts, shares: Array, alphas: Array) -> Array:
     most = 10 * min(design.shape)
     for response, index in np.ndindex(coefs.shape[1:]):
         damp = np.sqrt(alphas[index])
-        coef, _, steps = lsmr(design, y[:, response], damp, atol=1e-13, btol=1e-13, conlim=0, maxiter=most)[
-            :3
-        ]
+        coef, _, steps, *_ = lsmr(
+            design, y[:, response], damp, atol=1e-13, btol=1e-13, conlim=0, maxiter=most
+        )
         coefs[:, response, index] = coef * scale
         if steps >= most:
             message = "The sparse fit stopped before it converged. Scale the columns alike, or raise alpha."

@@ -95,7 +95,7 @@ class Solution:
     """An upper estimate of the relative error in the coefficients and their standard errors."""
     predictor: LinearPredictor
     inverse_factor: Wide
-    """Kept columns x directions: the shifted columns times it are orthonormal under the weights."""
+    """Kept columns x rank: the shifted columns times it are orthonormal under the weights."""
     unshifted_factor: Array
     """`inverse_factor` for the columns as they were given."""
     scale: Array

@@ -68,10 +68,8 @@ class _Face:
             (len(coef),) * 2, lambda move: self.columns @ fitted(move) + (self.l2 + 1e-9) * move
         )
         correlation = self.columns @ residual - self.l1 * np.sign(coef) - self.l2 * coef
-        move, before = (
-            cg(curvature, correlation, rtol=1e-4, maxiter=_CONJUGATE_STEPS)[0],
-            objective(coef, residual),
-        )
+        move = cg(curvature, correlation, rtol=1e-4, maxiter=_CONJUGATE_STEPS)[0]
+        before = objective(coef, residual)
         for halvings in range(30):
             trial = coef + move / 2**halvings
             trial[trial * coef < 0] = 0.0

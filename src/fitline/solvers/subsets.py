@@ -57,14 +57,16 @@ def best_subsets(
     local = np.split(np.arange(len(flat) - 1), np.cumsum(widths)[:-1])
     most = int(min(most, widths.sum()))
 
+    def free_root() -> Array:
+        return _root(rows[:, np.append(kept, flat)])[len(kept) :, len(kept) :]
+
     def nested(order: Sequence[int], counts: Array) -> tuple[Array, Array]:
         return _nested_fits(
             rows, np.concatenate([kept, *(columns[term] for term in order)]), len(kept) + counts
         )
 
     if method == "exact" and most:
-        root = _root(rows[:, np.append(kept, flat)])[len(kept) :, len(kept) :]
-        terms = _exact(root, widths, needs, most, searcher or searcher_for(len(widths), len(flat)))
+        terms = _exact(free_root(), widths, needs, most, searcher or searcher_for(len(widths), len(flat)))
         sizes = np.array([widths[list(own)].sum() for own in terms])
         fits = [nested(own, sizes[[index]]) for index, own in enumerate(terms)]
         rss, coefs = (np.concatenate(parts, axis=-1) for parts in zip(*fits, strict=True))
@@ -77,8 +79,7 @@ def best_subsets(
                 rows[:, flat] - basis @ (basis.T @ rows[:, flat]), local, needs, most, price
             )
         else:
-            root = _root(rows[:, np.append(kept, flat)])[len(kept) :, len(kept) :]
-            order = backward_order(root, local, needs, price)
+            order = backward_order(free_root(), local, needs, price)
         sizes = np.cumsum([0, *widths[order]])
         sizes = sizes[sizes <= most]
         terms = [tuple(order[:count]) for count in range(len(sizes))]

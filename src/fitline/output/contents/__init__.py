@@ -9,11 +9,10 @@ from fitline.document.html import page
 from fitline.document.markdown import as_markdown
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
-from fitline.output.contents.outline import attempt, default_title, outline
+from fitline.output.contents.calculator import script
+from fitline.output.contents.outline import default_title, outline
 from fitline.output.contents.recipe import recipe
-from fitline.output.contents.statistics import row_results
-from fitline.output.report.form import script
-from fitline.output.report.sheets import write_workbook
+from fitline.output.contents.sheets import write_workbook
 
 _SUFFIXES = (".html", ".htm", ".xlsx", ".md")
 
@@ -39,7 +38,7 @@ def write_report(
     heading = default_title(fit) if title is None else str(title)
     parts, sheets = outline(fit, heading, command or recipe(fit, target, title), suffix.startswith(".htm"))
     if suffix == ".xlsx":
-        write_workbook(heading, sheets, attempt(row_results, fit), target)
+        write_workbook(heading, sheets, fit, target)
         return target
     text, images = (
         as_markdown(parts, target.stem) if suffix == ".md" else (page(heading, parts, script()), {})

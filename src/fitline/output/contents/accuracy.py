@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from fitline.document import numbers
-from fitline.document.model import Bullets, Grid, Part
+from fitline.document.model import Grid, Part, bullets
 from fitline.fitting.model import Model
 from fitline.formula.terms import Terms
 from fitline.methods.method import FoldingMethod
@@ -92,5 +92,5 @@ def accuracy_blocks(fit: Model, found: Accuracy) -> list[Part]:
         found.verdict(fit.design.terms),
         Grid(["Predicted by", "Error on fitted rows", "Error on unseen rows"], rows),
         f"These are {kind}. Tested by {found.scheme}.",
-        *([Bullets(found.notes)] if found.notes else []),
+        *bullets(found.notes),
     ]

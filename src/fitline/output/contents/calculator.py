@@ -1,7 +1,8 @@
-"""A fit as the data that the page's calculator needs."""
+"""The calculator on the report's page: its form, and the fit as the data that calculator.js needs."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,21 @@ from fitline.covariance.covariance import VANISHING
 from fitline.covariance.meat import Meat
 from fitline.data.batch import Array, Kind
 from fitline.document import numbers
+from fitline.document.html import Markup, tag
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Arithmetic
 from fitline.numerics.distributions import t_critical
-from fitline.output.contents.predictors import Predictor, moment_of
+from fitline.output.contents.predictors import Predictor
 from fitline.output.contents.shapes import unlogged
 from fitline.output.labels import expression
-from fitline.output.report.form import Calculator, Input
 
 _LEVELS = (80, 90, 95, 99)
 _MOST_NUMBERS = 150_000
 
 
-def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Calculator:
+def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
     design, solution, covariance = fit.design, fit.estimate.solution, fit.covariance
     sandwich = covariance and covariance.sandwich
     if not predictors:
@@ -38,20 +39,16 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Calculator:
         )
     factor = np.zeros((words, design.slot_count, width))
     if solution:
-        factor[: len(solution.inverse_factor), solution.slots[solution.kept]] = solution.inverse_factor[
-            :words
-        ]
+        known = solution.inverse_factor[:words]
+        factor[: len(known), solution.slots[solution.kept]] = known
     places = {name: place for place, name in enumerate(predictors)}
-    inputs, specifications = (
-        list(map(_input, predictors.values())),
-        [_input_data(one) for one in predictors.values()],
-    )
+    inputs = [_predictor_input(place, one) for place, one in enumerate(predictors.values())]
+    specifications = [_input_data(one) for one in predictors.values()]
     weighted = fit.selection.has_precisions and bool(covariance)
     if weighted:
-        average = f"{fit.goodness.weight / fit.n:.2g}"
-        inputs.append(
-            Input(str(fit.selection.weights), "number", repr(float(average)), "the new case's weight")
-        )
+        average = repr(float(f"{fit.goodness.weight / fit.n:.2g}"))
+        hint = "the new case's weight"
+        inputs.append(_input(len(inputs), str(fit.selection.weights), "number", average, hint))
         specifications.append({"name": fit.selection.weights})
     logged = unlogged(design.terms)
     model = {
@@ -73,19 +70,75 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Calculator:
     response = expression(design.terms.response.node)
     if design.terms.kinds.get(response) is Kind.DATE:
         response += ", in days since 1970"
-    return Calculator(response, inputs, numbers.plain(model), logged[0] if logged else "")
+    return _form(response, inputs, numbers.plain(model), logged[0] if logged else "")
 
 
-def _input(predictor: Predictor) -> Input:
+def script() -> str:
+    return (files(__package__) / "calculator.js").read_text("utf-8")
+
+
+def _options(choices: Sequence[Any], chosen: Any, unit: str = "") -> list[str]:
+    return [
+        tag("option", f"{one}{unit}", value=one, selected="" if one == chosen else None) for one in choices
+    ]
+
+
+def _interval(name: str) -> list[str]:
+    return [tag("output", id=f"{name}-lower"), " to ", tag("output", id=f"{name}-upper")]
+
+
+def _input(place: int, name: str, kind: str, start: str, hint: str = "", choices: Sequence[str] = ()) -> str:
+    key = f"input-{place}"
+    field = tag("input", id=key, type=kind, step="any", value=start)
+    if choices:
+        field = tag("select", *_options(choices, start), id=key)
+    return tag("div", tag("label", name, for_=key), field, tag("small", hint))
+
+
+def _predictor_input(place: int, predictor: Predictor) -> str:
     name, usual = predictor.name, predictor.usual
     if isinstance(usual, str):
-        return Input(name, "choice", usual, choices=predictor.levels)
+        return _input(place, name, "choice", usual, choices=predictor.levels)
     hint = " to ".join(map(predictor.end_text, predictor.span))
     if predictor.kind is not Kind.DATE:
-        return Input(name, "number", repr(usual).removesuffix(".0"), hint)
-    if predictor.has_times:
-        return Input(name, "datetime-local", moment_of(usual).isoformat(), hint)
-    return Input(name, "date", moment_of(usual).date().isoformat(), hint)
+        return _input(place, name, "number", repr(usual).removesuffix(".0"), hint)
+    kind = "datetime-local" if predictor.has_times else "date"
+    return _input(place, name, kind, predictor.text(usual).replace(" ", "T"), hint)
+
+
+def _form(response: str, inputs: Sequence[str], model: Mapping[str, Any], unlogged: str) -> Markup:
+    """calculator.js says what `model` holds. `unlogged` is what the response is the logarithm of, if any."""
+    levels = _options(_LEVELS, 95, "%")
+    level = tag("select", *levels, id="level", aria_label="Level of the intervals")
+    hidden = None if model["criticals"] else ""  # The method gives no intervals.
+    intervals = [
+        tag("dt", level, " interval for one new case", hidden=hidden),
+        tag("dd", *_interval("prediction"), hidden=hidden),
+        tag("dt", "Interval for the average of such cases", hidden=hidden),
+        tag("dd", *_interval("mean"), hidden=hidden),
+    ]
+    if unlogged:
+        words = tag("span", ", and the interval for one case", hidden=hidden)
+        ends = tag("span", " (", *_interval("unlogged"), ")", hidden=hidden)
+        intervals.append(tag("dt", f"Typical {unlogged}", words))
+        intervals.append(tag("dd", tag("output", id="unlogged"), ends))
+    answer = [
+        tag("p", f"Predicted {response}", class_="label"),
+        tag("output", id="predicted", class_="big"),
+        tag("dl", *intervals),
+        tag("p", id="calculator-note", role="status"),
+        tag("noscript", "The calculator needs JavaScript."),
+    ]
+    # Without a "<", no name in the model can close the script.
+    data = json.dumps(model, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
+    return tag(
+        "div",
+        tag("div", *inputs, class_="inputs"),
+        tag("div", *answer, class_="answer", aria_live="polite"),
+        tag("script", Markup(data), type="application/json", id="model"),
+        tag("script", Markup(script())),
+        class_="calculator",
+    )
 
 
 def _input_data(predictor: Predictor) -> dict[str, Any]:

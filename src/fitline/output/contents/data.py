@@ -2,7 +2,7 @@
 
 import math
 
-from fitline.document.model import Bullets, Facts, Part
+from fitline.document.model import Facts, Part, bullets
 from fitline.errors import listing
 from fitline.fitting.model import Model, without_quoted_lines
 from fitline.output.describe import Description
@@ -15,7 +15,7 @@ def provenance(fit: Model) -> list[Part]:
     aliased = [("Aliased", listing(fit.estimate.aliased, 20))] if fit.estimate.aliased else []
     told = (*fit.goodness.notes, *(fit.covariance.notes if fit.covariance else ()))
     notes = [without_quoted_lines(note) for note in fit.notes if note not in told]
-    return [Facts([*source, *data_facts(fit), *aliased]), *([Bullets(notes)] if notes else [])]
+    return [Facts([*source, *data_facts(fit), *aliased]), *bullets(notes)]
 
 
 def distributions(fit: Model, description: Description) -> list[Part]:
@@ -23,7 +23,7 @@ def distributions(fit: Model, description: Description) -> list[Part]:
         *description.notes,
         *["Each row counts once here, whatever its weight."] * bool(fit.selection.weights),
     ]
-    return [*distribution_grids(description.columns), *([Bullets(notes)] if notes else [])]
+    return [*distribution_grids(description.columns), *bullets(notes)]
 
 
 def correlations(description: Description) -> list[Part]:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from fitline.diagnostics.examine import assumption_checks
 from fitline.document import numbers
-from fitline.document.model import Bullets, Facts, Number, Part, Styled
+from fitline.document.model import Facts, Number, Part, Styled, bullets
 from fitline.errors import listing
 from fitline.fitting.model import Model
 from fitline.formula.variables import Factor
 from fitline.output.contents.accuracy import Accuracy
-from fitline.output.contents.meanings import Explained, Meaning
+from fitline.output.contents.meanings import Meaning
 from fitline.output.labels import column_labels, expression
 
 _MOST_TERMS = 12
@@ -31,10 +31,8 @@ def _aside(text: str) -> str:
 
 def _equation(fit: Model) -> Styled:
     """With digits enough that terms which nearly cancel still give the prediction."""
-    present, moments = (
-        [at for at in fit.estimate.in_model if not math.isnan(fit.coef[at])],
-        fit.estimate.moments,
-    )
+    present = [at for at in fit.estimate.in_model if not math.isnan(fit.coef[at])]
+    moments = fit.estimate.moments
     spread, largest = fit.goodness.spread, abs(fit.coef[0]) * fit.design.terms.intercept
     if moments:
         spread = math.sqrt(abs(moments.total_squares(centred=True)) / moments.weight)
@@ -85,7 +83,7 @@ def overview(fit: Model, accuracy: Accuracy | None) -> list[Part]:
     blocks: list[Part] = [_equation(fit), Facts(scores, "scores")]
     if accuracy:
         blocks.append(accuracy.verdict(fit.design.terms))
-    return blocks + ([Bullets(fit.goodness.notes)] if fit.goodness.notes else [])
+    return blocks + bullets(fit.goodness.notes)
 
 
 def _lines(meaning: Meaning) -> list[str]:
@@ -94,27 +92,23 @@ def _lines(meaning: Meaning) -> list[str]:
     return [Styled(meaning.column, _aside(meaning.caption)), *sentences, *remarks]
 
 
-def meanings(fit: Model, found: Sequence[Explained], offered: Sequence[str]) -> list[Part]:
+def meanings(fit: Model, found: Sequence[Meaning], offered: Sequence[str]) -> list[Part]:
     design = fit.design
     terms = {design.columns[place].term for place in fit.estimate.in_model}
     used = {n for at in terms if at is not None for v in design.terms.terms[at].variables for n in v.columns}
     if not (predictors := [name for name in offered if name in used]):
         return ["The model has no predictors: it gives the mean of the response."]
     clear = [one for one in found if one.strength > 1]
-    shown = (
-        found
-        if len(found) <= _FEW_PREDICTORS
-        else (clear or found[: 3 if found[0].strength else None])[:_MOST_MEANINGS]
-    )
-    told = {one.meaning.column for one in shown}
-    unclear = [
-        one.meaning.column for one in found if 0 < one.strength <= 1 and one.meaning.column not in told
-    ]
+    shown = found
+    if len(found) > _FEW_PREDICTORS:
+        shown = (clear or found[: 3 if found[0].strength else None])[:_MOST_MEANINGS]
+    told = {one.column for one in shown}
+    unclear = [one.column for one in found if 0 < one.strength <= 1 and one.column not in told]
     rest = [name for name in predictors if name not in told and name not in unclear]
     alike = " Each compares rows that are alike in the other predictors." if len(predictors) > 1 else ""
     blocks: list[Part] = [f"These are associations, which need not be causes.{alike}"]
     if shown:
-        blocks.append(Facts([_lines(one.meaning) for one in shown], "meanings"))
+        blocks.append(Facts([_lines(one) for one in shown], "meanings"))
     if unclear:
         blocks.append(
             f"Given the others, the data does not settle even the direction of: {listing(unclear, 12)}."

@@ -51,12 +51,7 @@ class Meaning:
     column: str
     caption: str
     statements: Sequence[Statement]
-    remark: str = ""
-
-
-@dataclass(frozen=True)
-class Explained:
-    meaning: Meaning
+    remark: str
     strength: float
     """Above 1 if some interval excludes zero; 0 if there are none."""
 
@@ -93,7 +88,7 @@ def _evidence(fit: Model) -> Array:
     return np.abs(fit.coef) * [widths.get(term, 1.0) for term in fit.terms]
 
 
-def explain(fit: Model, predictors: Mapping[str, Predictor]) -> list[Explained]:
+def explain(fit: Model, predictors: Mapping[str, Predictor]) -> list[Meaning]:
     """The predictors with the best evidence, the clearest first."""
     evidence: dict[str, float] = defaultdict(float)
     by_level: dict[tuple[str, str], float] = defaultdict(float)
@@ -105,34 +100,27 @@ def explain(fit: Model, predictors: Mapping[str, Predictor]) -> list[Explained]:
                     by_level[name, level] = max(by_level[name, level], t)
     reference = ReferenceGrid(fit, {name: one.usual for name, one in predictors.items()})
     names = sorted((name for name in predictors if name in evidence), key=lambda name: -evidence[name])
-    found = [_explained(reference, predictors, name, by_level) for name in names[:_MOST_CANDIDATES]]
+    found = [_meaning(reference, predictors, name, by_level) for name in names[:_MOST_CANDIDATES]]
     return sorted(found, key=lambda one: -one.strength)
 
 
-def _explained(
+def _meaning(
     reference: ReferenceGrid,
     predictors: Mapping[str, Predictor],
     name: str,
     by_level: Mapping[tuple[str, str], float],
-) -> Explained:
+) -> Meaning:
     fit, subject, terms = reference.model, predictors[name], reference.model.design.terms
     partners = [predictors[other] for other in grid.partners(fit.design, name)]
     shape = None if subject.levels else shape_in(terms, name)
-    steps = (
-        _level_steps(subject, by_level)
-        if shape is None
-        else _steps(subject, shape, unlogged(terms) is not None)
-    )
+    logged = unlogged(terms) is not None
+    steps = _level_steps(subject, by_level) if shape is None else _steps(subject, shape, logged)
     settings = _settings(partners, max(1, _MOST_STATEMENTS // max(1, len(steps))))
     cases = [(setting, step) for setting in settings for step in steps]
     rows = [{**setting, name: value} for setting, step in cases for value in (step.before, step.after)]
     varied = {one: [row[one] for row in rows] for one in rows[0]} if rows else {}
-    found = zip(
-        cases,
-        map(Difference, *(v.tolist() for v in reference.differences(varied))) if rows else [],
-        strict=True,
-    )
-    known = [(case, difference) for case, difference in found if not math.isnan(difference.estimate)]
+    differences = map(Difference, *(v.tolist() for v in reference.differences(varied))) if rows else []
+    known = [pair for pair in zip(cases, differences, strict=True) if not math.isnan(pair[1].estimate)]
     clearest = sorted(range(len(known)), key=lambda place: -known[place][1].strength)[:_MOST_STATEMENTS]
     statements = [
         _statement(fit, _condition(setting, partners) + step.words, difference)
@@ -151,7 +139,7 @@ def _explained(
         remarks.append(f"The size depends on {listing([partner.name for partner in partners], 4)}.")
     caption = "" if fit.caption(name) == name else fit.caption(name)
     strength = max((difference.strength for _, difference in known), default=0.0)
-    return Explained(Meaning(name, caption, statements, " ".join(remarks)), strength)
+    return Meaning(name, caption, statements, " ".join(remarks), strength)
 
 
 def _rather(subject: Predictor, before: Value, after: Value) -> _Step:

@@ -72,7 +72,7 @@ def outline(
     quartiles = {c.name: (c.lower_quartile, c.median, c.upper_quartile) for c in columns}
     typical = predictors(fit, quartiles, {c.name: c.commonest[0][0] for c in columns if c.commonest})
     explained, unseen = attempt(explain, fit, typical), attempt(accuracy, fit)
-    strengths = {} if isinstance(explained, Omitted) else {e.meaning.column: e.strength for e in explained}
+    strengths = {} if isinstance(explained, Omitted) else {e.column: e.strength for e in explained}
     ranked, clear = list(strengths | typical), sum(strength > 1 for strength in strengths.values())
 
     def classical(*topics: Any) -> list[tuple[str, str | None, Sequence[Part]]]:
@@ -112,7 +112,7 @@ def outline(
             ),
         ],
         ("out-of-sample", "Out-of-sample error"): [_topic("", "Summary", accuracy_blocks, fit, unseen)],
-        ("calculator", "Calculator"): [_topic("", None, lambda: [calculator(fit, typical).html()])]
+        ("calculator", "Calculator"): [_topic("", None, lambda: [calculator(fit, typical)])]
         if interactive
         else [],
         ("reproduce", "Reproduce"): [

@@ -59,26 +59,15 @@ def coefficient_plot(fit: Model) -> list[Part]:
     slopes = sum(bool(fit.design.slots[at]) and not math.isnan(fit.coef[at]) for at in fit.estimate.in_model)
     if not slopes:
         return []
-    size, several = (6.0, 1.1 + 0.24 * min(slopes, 40)), slopes > 1
-    reading = "A bar is a 95% interval: where it crosses zero, the direction is uncertain." * bool(
-        fit.covariance
-    )
-    several = several and bool(fit.estimate.moments or fit.table)
+    several = slopes > 1 and bool(fit.estimate.moments or fit.table)
+    title, reading = "Coefficients", ""
+    if fit.covariance:
+        title += " with their intervals"
+        reading = "A bar is a 95% interval: where it crosses zero, the direction is uncertain."
     if several:
         reading += " The coefficients are standardised here, so that their sizes can be compared."
-    draw = _drawing(fit, "coefficients", size, standardised=several)
-    return [
-        Gallery(
-            [
-                Illustration(
-                    "coefficients",
-                    "Coefficients" + " with their intervals" * bool(fit.covariance),
-                    draw,
-                    [reading.strip()],
-                )
-            ]
-        )
-    ]
+    draw = _drawing(fit, "coefficients", (6.0, 1.1 + 0.24 * min(slopes, 40)), standardised=several)
+    return [Gallery([Illustration("coefficients", title, draw, [reading.strip()])])]
 
 
 def has_one_curve(fit: Model) -> bool:

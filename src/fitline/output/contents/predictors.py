@@ -3,14 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+
+import numpy as np
 
 from fitline.data.batch import Kind
 from fitline.document import numbers
 from fitline.fitting.model import Model
 from fitline.inference.grid import Value, levels_of
+from fitline.output.description import date_text
 
-_EPOCH = datetime(1970, 1, 1)
 _SECONDS = 86_400
 
 
@@ -39,17 +40,13 @@ class Predictor:
         if self.kind is not Kind.DATE:
             # Years and codes read badly with a comma.
             return numbers.brief(value, 12).replace(",", "" if abs(value) < 10_000 else ",")
-        moment = moment_of(value)
-        return moment.isoformat(" ") if self.has_times else moment.date().isoformat()
+        moment = np.datetime64(round(value * _SECONDS), "s")
+        return str(moment).replace("T", " ") if self.has_times else date_text(value, "D")
 
     def end_text(self, end: float) -> str:
         """An end of the range, to a few digits of the range's own width."""
         width = self.span[1] - self.span[0]
         return self.text(end if self.kind is Kind.DATE else rounded(end, width / 100, (-math.inf, math.inf)))
-
-
-def moment_of(days: float) -> datetime:
-    return _EPOCH + timedelta(seconds=round(days * _SECONDS))
 
 
 def rounded(value: float, gap: float, span: tuple[float, float]) -> float:

@@ -1,18 +1,14 @@
 """The report's tables of coefficients, tests and rows."""
 
 import math
-from collections.abc import Iterator
 
-from fitline.data.batch import Array
 from fitline.diagnostics import examine
 from fitline.document import numbers
-from fitline.document.model import Bullets, Facts, Grid, Number, Part
+from fitline.document.model import Facts, Grid, Number, Part, bullets
 from fitline.document.numbers import fixed, probability, significant
-from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
 from fitline.inference.anova import Anova
 from fitline.output.contents.findings import badge
-from fitline.output.report.sheets import RowResults
 from fitline.output.summary import method_facts, records
 
 _WORST_ROWS = 5
@@ -56,7 +52,7 @@ def coefficients(fit: Model) -> list[Part]:
         table,
         f"The standard errors are {covariance.description}.",
         Facts(facts, "figures"),
-        *([Bullets(covariance.notes)] if covariance.notes else []),
+        *bullets(covariance.notes),
     ]
 
 
@@ -109,7 +105,7 @@ def tests(fit: Model) -> list[Part]:
             "the verdicts weigh its size too.",
         ]
     notes = [f"{', '.join(names)}: {note}" for note, names in by_note.items()]
-    return blocks + ([Bullets(notes)] if notes else [])
+    return blocks + bullets(notes)
 
 
 def collinearity(fit: Model) -> list[Part]:
@@ -147,25 +143,3 @@ def influential_rows(fit: Model) -> list[Part]:
 def method(fit: Model) -> list[Part]:
     facts = method_facts(fit)
     return [*([Facts([("Method", fit.estimate.title), *facts])] if facts else []), *fit.estimate.sections()]
-
-
-def row_results(fit: Model) -> RowResults:
-    fitted = fit.fitted_rows("Listing the rows")
-    influence = {
-        "leverage": "Leverage",
-        "student_residual": "Studentised residual",
-        "cooks_distance": "Cook's distance",
-    }
-
-    def plain(rows: Rows) -> tuple[Array, dict[str, Array]]:
-        return rows.positions, {"fitted": rows.fitted, "residual": rows.residuals}
-
-    def batches() -> Iterator[dict[str, Array]]:
-        for at, batch in (
-            examine.influence_batches(fit) if fit.estimate.is_least_squares else fitted.map(plain)
-        ):
-            columns = {"Row": fitted.table.row_labels(at), "Actual": batch["fitted"] + batch["residual"]}
-            columns |= {"Fitted": batch["fitted"], "Residual": batch["residual"]}
-            yield columns | {shown: batch[name] for name, shown in influence.items() if name in batch}
-
-    return RowResults(fit.estimate.tally.rows, fit.response, batches())
