@@ -6,7 +6,7 @@ Every sentence compares two imagined rows, so it is right whatever the formula d
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -52,7 +52,7 @@ class Meaning:
     caption: str
     statements: Sequence[Statement]
     remark: str
-    strength: float
+    strength: float = field(compare=False)
     """Above 1 if some interval excludes zero; 0 if there are none."""
 
 
