@@ -105,3 +105,10 @@ def test_the_commands_remember_how_the_fitted_file_was_read(written, tmp_path):
     run("update", model, new)
     assert_fits_as(fitline.load(model), column([1.2, None, 3.4]) + meant)
     assert_fits_as(fitline.load(model).update(new), column([1.2, None, 3.4]) + 2 * meant)
+
+
+@pytest.mark.parametrize("rows", [2, 4000])
+@pytest.mark.parametrize("flag", ["true", "1"])
+def test_json_keeps_the_text_true_apart_from_the_boolean(save, small_chunks, rows, flag):
+    path = save(f'{{"text": "true", "flag": {flag}}}\n' * rows, "data.jsonl")
+    assert fitline.read(path).unique().rows() == [("true", "True" if flag == "true" else 1)]

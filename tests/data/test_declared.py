@@ -155,3 +155,12 @@ def test_any_arrow_stream():
     assert_same_fit(fitline.ols(rows.select("x"), rows.select("y")), fitline.ols("y ~ x", frame))
     with pytest.raises(FitlineError, match="no rows"):
         fitline.ols("y ~ x", rows.filter("x > 5"))
+
+
+def test_a_database_s_intervals_are_durations():
+    span = "if(i = 3, null, to_hours(7 * i) + to_days(i::int))"
+    rows = f"select {span} span, to_months(i::int) age from range(5) t(i)"
+    spans = fitline.read(duckdb.sql(rows).select("span"))["span"]
+    assert spans.to_list() == pytest.approx([0, 31 / 24, 62 / 24, None, 124 / 24])
+    with pytest.raises(FitlineError, match="'age' counts months"):
+        fitline.ols("span ~ age", duckdb.sql(rows))

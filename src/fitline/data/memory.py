@@ -28,7 +28,7 @@ def scattered_positions(rows: int, size: int) -> Array:
 class MemoryTable(RuledTable):
     """`fetch` gives the column at a place among `names`."""
 
-    in_memory = settles_at_once = True
+    in_memory = True
     rows: int
 
     def __init__(

@@ -39,16 +39,11 @@ class RuledTable(Table):
 
     bare_parts = False
     """Whether some of the table's files may leave out a column's unit."""
-    settles_at_once = False
-    """Whether a column is converted whole, so that no pass need start again."""
 
     def __init__(self, names: Sequence[str], options: ReadOptions, origin: Provenance) -> None:
-        self.names = names
-        self.options = options
+        self.names, self.options, self.origin = names, options, origin
+        self.paths, self.source = origin.paths, origin.source
         self.remembered: Readings = {}
-        self.origin = origin
-        self.paths = origin.paths
-        self.source = origin.source
         self.row_name_columns = origin.row_name_columns or list(filter(ROW_NAMES.fullmatch, names[:2]))
         self._forget()
 
@@ -203,13 +198,13 @@ class RuledTable(Table):
     def prepare(self, wanted: Wanted) -> None:
         """Decide how these columns are read, before threads or workers each would."""
         for name, kind in wanted.items():
+            column = self._usable(name)
             if kind is Kind.TEXT:
-                self._usable(name)
                 self.labeller(name)
-            elif not self.is_ready(name, self._usable(name), kind):
+                continue
+            self.computed_with[name] = kind
+            if not self.is_ready(name, column, kind):
                 self.converter(name)
-            if kind is not Kind.TEXT:
-                self.computed_with[name] = kind
 
     def is_ready(self, name: str, column: Stored, kind: Kind) -> bool:
         """Whether a column's values can be used as they are stored."""
@@ -219,22 +214,14 @@ class RuledTable(Table):
         return kind is Kind.DATE or not (screened or column.is_duration)
 
     def convert(self, name: str, column: Stored, kind: Kind) -> Column:
-        if kind is not Kind.TEXT:
+        try:
+            if kind is Kind.TEXT:
+                return self._levels(name, column)
             self.computed_with[name] = kind
-        while True:
-            try:
-                if kind is Kind.TEXT:
-                    return self._levels(name, column)
-                return (
-                    column[:]
-                    if self.is_ready(name, column, kind)
-                    else self.converter(name).read(column, kind)
-                )
-            except UnsettledError as doubt:
-                doubt.table = self
-                if not self.settles_at_once:
-                    raise
-                self.settle(doubt)
+            return column[:] if self.is_ready(name, column, kind) else self.converter(name).read(column, kind)
+        except UnsettledError as doubt:
+            doubt.table = self
+            raise
 
     def converted(self, wanted: Wanted, stored: Callable[[str], Stored], rows: int, start: int = 0) -> Batch:
         """A run of rows that begins at `start`, given its columns by name."""
@@ -255,7 +242,6 @@ class RuledTable(Table):
 
     def follow(self, whole: "RuledTable", name: str, own: str, kind: Kind) -> None:
         """Read the column `own` as one of the parts of `whole`, in which it is called `name`."""
-        self.settles_at_once = False
         if kind is Kind.TEXT:
             self._labellers[own] = whole.labeller(name)
             self._presumed_text |= {own} if name in whole._presumed_text else set()

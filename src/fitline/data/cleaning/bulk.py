@@ -60,9 +60,10 @@ def read_in_bulk(
         read = _numbers(cells, spelling, options.footnotes)
     else:
         read = _dates(cells, spelling.date_order or "", options.missing)
-    some_left = read.null_count() > cells.null_count()
-    left = (read.is_null() & cells.is_not_null()).arg_true() if some_left else []
-    return read.to_numpy(writable=True), np.asarray(left)
+    left = np.empty(0, int)
+    if read.null_count() > cells.null_count():
+        left = (read.is_null() & cells.is_not_null()).arg_true().to_numpy()
+    return read.to_numpy(writable=True), left
 
 
 def _numbers(cells: pl.Series, spelling: Spelling, footnotes: str) -> pl.Series:

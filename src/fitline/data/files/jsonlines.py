@@ -1,6 +1,7 @@
 """JSON: an object a line, streamed, or one small document."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +24,7 @@ from fitline.errors import FitlineError
 
 _LARGEST_DOCUMENT = 1 << 28
 _TRUTHS = {"true": "True", "false": "False"}
+_BOOLEAN = re.compile(rb":\s*(?:true|false)")
 
 
 def open_json(file: TextFile, head: bytes, whole: bool, options: ReadOptions, origin: Provenance) -> Table:
@@ -81,10 +83,12 @@ class JsonLinesTable(StreamedTable):
         typed = {name: pl.Float64 if kind is Kind.NUMBER else pl.String for name, kind in wanted.items()}
         with suppress(pl.exceptions.PolarsError):
             frame = pl.read_ndjson(b" " + chunk, schema=typed)
-            if frame.height == lines:
+            # polars spells a boolean as the text "true", so it cannot read a chunk that has both.
+            quoted = pl.String in frame.dtypes and (b'"true"' in chunk or b'"false"' in chunk)
+            if frame.height == lines and not (quoted and _BOOLEAN.search(chunk)):
                 frame.columns = [str(place) for place in range(frame.width)]
-                # Booleans are the one type that polars spells otherwise than the rules do.
-                return Piece(frame.with_columns(pl.col(pl.String).replace(_TRUTHS)), lines, share=share)
+                frame = frame if quoted else frame.with_columns(pl.col(pl.String).replace(_TRUTHS))
+                return Piece(frame, lines, share=share)
         try:
             records, offsets = _records(chunk, 0, self.source)
         except FitlineError:

@@ -21,6 +21,7 @@ from fitline.forks import check_polars
 
 _DECLARED = "declared"
 """The name of a Series whose source gives its type, so that its text is surely text."""
+_MOMENT = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{6})?)?$"
 _SMALL_OR_LARGE = r"^-?[1-9](\.[0-9]*[1-9])?e(-|\+)[0-9]{2}$"
 
 
@@ -71,17 +72,15 @@ def _series(table: RuledTable, name: str, column: Stored, kind: Kind | None) -> 
         values = pl.Series("", np.asarray(table.convert(name, column, kind)), nan_to_null=True)
         if kind is Kind.DATE:
             return values.cast(pl.Date) if (values.dt.time() == time()).all() else values
-        return (
-            values.cast(pl.Int64) if ((values == values.floor()) & (values.abs() < 2**53)).all() else values
-        )
+        is_whole = (values == values.floor()) & (values.abs() < 2**53)
+        return values.cast(pl.Int64) if is_whole.all() else values
     if column.text is not None:
         return column.text.alias("")
     cells = column[:]
     if cells.dtype != object:
         return pl.Series(cells, nan_to_null=True)
-    return pl.Series(
-        [cell or None if isinstance(cell, str) else label_of(cell) for cell in cells], dtype=pl.String
-    )
+    texts = [cell or None if isinstance(cell, str) else label_of(cell) for cell in cells]
+    return pl.Series(texts, dtype=pl.String)
 
 
 def _restored(cells: pl.Series) -> pl.Series:
@@ -97,16 +96,11 @@ def _restored(cells: pl.Series) -> pl.Series:
                 again = values.cast(pl.String).str.strip_suffix(".0")
                 if ((again == cells.str.strip_suffix(".0")) | cells.str.contains(_SMALL_OR_LARGE)).all():
                     return values
-    if not cells.str.contains(
-        r"^[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{6})?)?$"
-    ).all():
+    if not cells.str.contains(_MOMENT).all():
         return cells
     is_day = cells.str.len_bytes() == 10
-    values = (
-        (cells + " 00:00:00")
-        .zip_with(is_day, cells)
-        .str.to_datetime("%F %T%.f", time_unit="us", strict=False)
-    )
+    moments = (cells + " 00:00:00").zip_with(is_day, cells)
+    values = moments.str.to_datetime("%F %T%.f", time_unit="us", strict=False)
     return cells if values.count() < cells.count() else values.cast(pl.Date) if is_day.all() else values
 
 

@@ -86,7 +86,8 @@ def _polars_column(frame: Any, place: int) -> Stored:
 
 
 def _arrow_column(table: Any, pandas: PandasTypes, place: int) -> Stored:
-    return PolarsColumn(arrow_series(table.column(place), table.column_names[place] in pandas.categorical))
+    name = table.field(place).name
+    return PolarsColumn(arrow_series(name, table.column(place), name in pandas.categorical))
 
 
 def from_columns(
@@ -165,7 +166,7 @@ def vector(name: str, values: Any, index: Any = None) -> Stored:
     if package == "polars":
         return PolarsColumn(as_declared(values.to_series() if is_frame else values.clone()))
     if package == "pyarrow":
-        return PolarsColumn(arrow_series(values.column(0) if is_frame else values))
+        return PolarsColumn(arrow_series(name, values.column(0) if is_frame else values))
     return NumpyColumn(values[:, 0] if is_frame else values)
 
 

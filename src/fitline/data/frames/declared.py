@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitline.data.cleaning.levels import label_of
+from fitline.errors import FitlineError
 
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
@@ -30,17 +31,9 @@ class PandasTypes:
         try:
             about = json.JSONDecoder().raw_decode(text)[0]
             counted = next((i for i in about["index_columns"] if isinstance(i, dict) and i["name"]), None)
-            return cls(
-                [str(counted["name"])]
-                if counted
-                else [i for i in about["index_columns"] if isinstance(i, str)],
-                [
-                    column["field_name"]
-                    for column in about["columns"]
-                    if column["pandas_type"] == "categorical"
-                ],
-                counted,
-            )
+            saved = [name for name in about["index_columns"] if isinstance(name, str)]
+            factors = [own["field_name"] for own in about["columns"] if own["pandas_type"] == "categorical"]
+            return cls([str(counted["name"])] if counted else saved, factors, counted)
         except (ValueError, KeyError, TypeError, RecursionError):
             return cls()
 
@@ -53,10 +46,24 @@ def declared_levels(values: Any, from_pandas: bool) -> list[Any] | None:
     return [level for chunk in chunks for level in chunk.dictionary.to_pylist()]
 
 
-def arrow_series(values: Any, from_pandas: bool = False) -> Any:
+def arrow_series(name: str, values: Any, from_pandas: bool = False) -> Any:
     import polars as pl
 
+    if str(values.type) == "month_day_nano_interval":
+        return _durations(name, values.combine_chunks() if hasattr(values, "chunks") else values)
     return as_declared(pl.from_arrow(values, rechunk=False), declared_levels(values, from_pandas))
+
+
+def _durations(name: str, intervals: Any) -> Any:
+    """SQL's intervals, which polars does not take."""
+    import polars as pl
+
+    parts = np.frombuffer(intervals.buffers()[1] or b"", "i4,i4,i8", len(intervals), 16 * intervals.offset)
+    absent = intervals.is_null().to_numpy(zero_copy_only=False)
+    if parts["f0"][~absent].any():
+        raise FitlineError(f"Column {name!r} counts months, which differ in length. Convert it to days.")
+    spans = parts["f1"].astype("m8[D]") + parts["f2"].astype("m8[ns]").astype("m8[us]")
+    return pl.Series(np.where(absent, np.timedelta64("NaT", "us"), spans))
 
 
 def as_declared(series: Any, levels: Sequence[Any] | None = None) -> Any:
@@ -78,10 +85,8 @@ def as_declared(series: Any, levels: Sequence[Any] | None = None) -> Any:
         series = pl.Series([cell and label(cell) for cell in series], dtype=pl.String)
     found = series.unique().drop_nulls()
     labels = [label_of(cell) for cell in found]
-    ordered = [
-        level for level in dict.fromkeys([*map(label, levels), *sorted(filter(None, labels))]) if level
-    ]
-    dtype = pl.Enum(ordered) if levels else pl.Categorical
+    ordered = dict.fromkeys([*map(label, levels), *sorted(filter(None, labels))])
+    dtype = pl.Enum(list(filter(None, ordered))) if levels else pl.Categorical
     if series.dtype in (pl.Categorical, pl.Enum):
         series, found = series.cast(pl.String), found.cast(pl.String)
     texts = series.replace_strict(found, labels, default=None, return_dtype=pl.String)

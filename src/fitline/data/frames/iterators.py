@@ -168,7 +168,7 @@ class IteratorTable(RuledTable):
     def _column(self, part: _Part, name: str) -> Stored:
         held = part.columns[name]
         if isinstance(held, str):
-            raise FitlineError(f"Batch {part.number:,} of the iterator differs from the first. {held}")
+            raise FitlineError(f"Batch {part.number:,} of the iterator cannot be used. {held}")
         return pickle.loads(held) if isinstance(held, bytes) else self._spool.get(held)
 
 
