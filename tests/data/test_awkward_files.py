@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import fitline
+from fitline.data.files import columnar, text
 
 FOLDER = Path(__file__).with_name("awkward")
 CASES = json.loads((FOLDER / "cases.json").read_text("utf-8"))
@@ -16,9 +17,18 @@ ADVICE = {
 }
 
 
+@pytest.mark.parametrize("size", ["small", "large"])
 @pytest.mark.parametrize("case", CASES, ids=[case["file"] for case in CASES])
-def test_the_fit_is_right_at_once_or_after_the_advice(case):
+def test_the_fit_is_right_at_once_or_after_the_advice(case, size, save, monkeypatch):
     path = FOLDER / case["file"]
+    if size == "large" and path.suffix == ".parquet":
+        monkeypatch.setattr(columnar, "_MOST_CELLS_HELD", 1)
+    elif size == "large" and path.suffix != ".xlsx":  # A workbook is never streamed.
+        monkeypatch.setattr(text, "SMALL_FILE", 4000)
+        lines = path.read_bytes().splitlines()
+        padded = [line + b" " * 1000 for line in lines[-8:]]
+        path = save(b"\n".join([*lines[:-8], *padded]), path.name)
+        assert not next(text.TextFile(path, "", "latin-1").chunks())[1]
     flag, options = ADVICE.get(case["file"], ("", {}))
     if flag:
         with pytest.raises(fitline.FitlineError, match=flag):
