@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import fitline
 from fitline.data.batch import Kind
 from fitline.data.files import columnar
 from fitline.data.source import open_table, read, with_columns
@@ -155,3 +156,13 @@ def test_files_joined_end_to_end(save):
     assert read(table).equals(pl.concat([FRAME, FRAME]))
     assert table.row_labels(np.array([COUNT])) == COUNT + 5
     assert "Skipped" in table.notes([])[0]
+
+
+@pytest.mark.parametrize("rows", [50, COUNT], ids=["whole", "streamed"])
+def test_only_a_column_that_is_empty_throughout_is_left_out(save, rows):
+    empty = FRAME[:rows].select("x", z=None, y=pl.col("x") % 7)
+    filled = empty.with_columns(z=pl.col("x") % 5)
+    first = save(empty.write_csv(), "1.csv")
+    assert len(fitline.ols("y ~ .", first).coef) == 2
+    assert len(fitline.ols("y ~ .", [first, save(filled.write_csv(), "2.csv")]).coef) == 3
+    assert len(fitline.ols("y ~ .", save(pl.concat([empty.cast(float), filled]).write_csv())).coef) == 3

@@ -31,7 +31,7 @@ def blocks(label, count=30, rows=100):
 
 
 @pytest.mark.parametrize(
-    "label", ["Total", "SUBTOTAL", "North Total", "Total for {}", "Zwischensumme", "合计"]
+    "label", ["Total", "TOtal", "ИТОГО", "SUBTOTAL", "North Total", "Total for {}", "Zwischensumme", "合计"]
 )
 def test_true_subtotals_are_skipped(save, size, label):
     table = open_table(save(blocks(label)))
@@ -92,6 +92,14 @@ def test_subtotals_without_a_label(save, size):
     with pytest.raises(FitlineError, match="has no label"):
         read(path)
     assert read(path, totals="skip").height == 3000
+
+
+@pytest.mark.parametrize("empty_rows", [3, 30_000])
+def test_the_last_row_is_judged_though_empty_rows_follow(save, size, empty_rows):
+    path = save(blocks("", 1, 3000) + ",,\n" * empty_rows)
+    with pytest.raises(FitlineError, match=r"Line 3002 .* has no label"):
+        read(path)
+    assert read(save(blocks("Total", 1, 3000) + "\nBy the town\n" + ",,\n" * empty_rows)).height == 3000
 
 
 def test_a_total_sums_the_rows_of_all_files(save):

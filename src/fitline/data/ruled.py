@@ -20,6 +20,7 @@ from fitline.data.cleaning.convert import Converter
 from fitline.data.cleaning.decide import Surroundings, decide
 from fitline.data.cleaning.evidence import Evidence, is_sure_of
 from fitline.data.cleaning.levels import Labeller
+from fitline.data.cleaning.numerals import are_empty
 from fitline.data.cleaning.spelling import Spelling
 from fitline.data.names import fold
 from fitline.data.options import DEFAULTS, ReadOptions
@@ -83,6 +84,14 @@ class RuledTable(Table):
         if (levels := self._usable(name).levels) is None:
             return None
         return self._new_labeller(name).levels(Distinct(np.empty(0, np.int32), levels), True).labels
+
+    def left_aside(self) -> list[str]:
+        return [*self.row_name_columns, *filter(self._is_empty, () if self.origin.typed else self.names)]
+
+    def _is_empty(self, name: str) -> bool:
+        if not (first := self.first_cells(name)) or not are_empty(first):
+            return False
+        return all(are_empty(column.distinct.cells) for column in self.blocks(name))
 
     def row_labels(self, positions: Array) -> Array:
         return self.origin.row_numbers(positions)

@@ -71,6 +71,10 @@ class Table(ABC):
         """About `size` rows, from all over the table where that is cheap. Names are exact here."""
         return next(self.batches(wanted, size), None)
 
+    def left_aside(self) -> list[str]:
+        """The columns that are never predictors by default: row names, and a file's empty columns."""
+        return list(self.row_name_columns)
+
     def notes(self, names: Sequence[str]) -> list[str]:
         """What was skipped or assumed in reading the table and these columns of it."""
         return []

@@ -29,6 +29,9 @@ class WrappedTable(Table):
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         return self.inner.batches(wanted, size)
 
+    def left_aside(self) -> list[str]:
+        return self.inner.left_aside()
+
     def notes(self, names: Sequence[str]) -> list[str]:
         return self.inner.notes([name for name in names if self.holder(name) is self.inner])
 

@@ -231,7 +231,7 @@ def terms_for(text: str, table: Table, reserved: Collection[str] = ()) -> Terms:
     """The terms of a formula on a table. `reserved` columns, such as weights, are not part of `.`."""
 
     def others(response: Collection[str]) -> list[str]:
-        taken = {*map(table.resolve, [*response, *reserved]), *table.row_name_columns}
+        taken = {*map(table.resolve, [*response, *reserved]), *table.left_aside()}
         return [name for name in table.names if name not in taken]
 
     return expand(text, lambda name: table.kind(table.resolve(name)), others, table.resolve)
@@ -260,7 +260,7 @@ def default_formula(
     table: Table, reserved: Collection[str] = (), response: str | None = None, predictors: Sequence[str] = ()
 ) -> str:
     """The column named y, else the last, on the other numeric columns."""
-    taken = {*map(table.resolve, [*reserved, *predictors]), *table.row_name_columns}
+    taken = {*map(table.resolve, [*reserved, *predictors]), *table.left_aside()}
     free = [name for name in table.names if name not in taken]
     if response is None:
         if not free:

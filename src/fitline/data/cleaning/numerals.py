@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
 MISSING_WORDS = (
@@ -121,6 +122,10 @@ def without_footnotes(text: str, marks: str) -> str:
 
 def is_punctuation(text: str) -> bool:
     return bool(_PUNCTUATION.fullmatch(text))
+
+
+def are_empty(cells: Iterable[object]) -> bool:
+    return not any(c.strip(" \t\0\x1a\xa0") if isinstance(c, str) else c is not None for c in cells)
 
 
 def is_missing_number(text: str) -> bool:

@@ -20,20 +20,23 @@ Decimals: TypeAlias = Mapping[int, str | None]
 """The columns to parse as numbers, by place, each with its decimal mark if that is known."""
 
 _HIDDEN_POINT = "\x1f"
-
-
-def _spelt(words: str) -> str:
-    """The usual cases, spelt out: a search that ignores case is five times slower."""
-    return "|".join(
-        dict.fromkeys(case(w) for w in words.split("|") for case in (str.lower, str.title, str.upper))
-    )
-
-
-_WORDS = rf"(?:{_spelt(ENDINGS)})(?-u:\b{{end-half}})|(?-u:\b)(?:{_spelt(WORDS)})(?-u:\b)"
+_ENDINGS = "|".join([ENDINGS, *(f"{w.title()}|{w.upper()}" for w in ENDINGS.split("|") if not w.isascii())])
+_WORDS = rf"(?:{_ENDINGS})(?-u:\b{{end-half}})|(?-u:\b)(?:{WORDS})(?-u:\b)"
+"""For text whose ASCII letters are in lower case. A search that ignores case is much slower."""
 
 
 def _literal(text: str) -> str:
     return "".join(char if char.isalnum() else f"\\x{{{ord(char):x}}}" for char in text)
+
+
+def _holds(text: bytes, pattern: str) -> bool:
+    import polars as pl
+
+    return bool(pl.Series([text]).cast(pl.String).str.contains(pattern)[0])
+
+
+def _has_label_word(texts: Any) -> Any:
+    return texts.str.to_lowercase().str.contains(_WORDS)
 
 
 @dataclass
@@ -89,21 +92,17 @@ class Chunk(Run):
         """How a line starts that may be no data, though it holds a numeral."""
         return r"[#%] |#\r?$" + f'|[{_literal(self.sep)} "]*{_literal(plan.lead or "")}' * bool(plan.lead)
 
-    def _holds(self, pattern: str) -> bool:
-        import polars as pl
-
-        return bool(pl.Series([self.records.text]).cast(pl.String).str.contains(pattern)[0])
-
     def is_quiet(self, plan: Plan, totals: bool) -> bool:
         """Whether all its lines are data, provided that each has a number."""
         return not (self._has_signs(plan) or (totals and self._has_words()))
 
     def _has_signs(self, plan: Plan) -> bool:
         possible = b"#" in self.records.text or b"%" in self.records.text or plan.lead
-        return bool(possible) and self._holds(f"(?m)^(?:{self._signs(plan)})")
+        return bool(possible) and _holds(self.records.text, f"(?m)^(?:{self._signs(plan)})")
 
     def _has_words(self) -> bool:
-        return np.frombuffer(self.records.text, np.uint8).max(initial=0) >= ord("A") and self._holds(_WORDS)
+        text = self.records.text
+        return np.frombuffer(text, np.uint8).max(initial=0) >= ord("A") and _holds(text.lower(), _WORDS)
 
     def unusual(self, plan: Plan) -> Iterable[int]:
         sep, texts, typed = _literal(self.sep), self._filled()[0], plan.pattern.typed
@@ -129,11 +128,11 @@ class Chunk(Run):
             found = dict.fromkeys(empty.to_list(), (first, ""))
         if not self._has_words():
             return found
-        indexes = self._filled()[0].str.contains(_WORDS).arg_true()
+        indexes = _has_label_word(self._filled()[0]).arg_true()
         frame = self.scan(self._joined(indexes), plan, plan.label_places, {})
         for place in reversed(plan.label_places):
             cells = frame[str(place)]
-            worded = cells.filter(cells.str.contains(_WORDS)).unique()
+            worded = cells.filter(_has_label_word(cells)).unique()
             labels = {label: (place, label.strip()) for label in filter(claim_of, worded)}
             hits = cells.is_in(list(labels))
             rows, texts = indexes.filter(hits).to_list(), cells.filter(hits).to_list()

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fitline.data.batch import Array
-from fitline.data.cleaning.numerals import take_apart
+from fitline.data.cleaning.numerals import are_empty, take_apart
 from fitline.data.files.header import Plan
-from fitline.data.files.layout import UNCALCULATED, Row, has_numeral, is_blank
+from fitline.data.files.layout import UNCALCULATED, Row, has_numeral
 from fitline.data.files.totals import claim_of
 from fitline.data.stored import NumpyColumn, Stored
 
@@ -61,7 +61,7 @@ class CellGrid(Run):
 
     @classmethod
     def of(cls, rows: Sequence[Row], lines: Array) -> "CellGrid":
-        blank = [i for i, row in enumerate(rows) if not (row and str(row[0]) > "!") and is_blank(row)]
+        blank = [i for i, row in enumerate(rows) if not (row and str(row[0]) > "!") and are_empty(row)]
         return cls(rows, lines[: len(rows)]).without(blank)
 
     def only(self, indexes: Iterable[int]) -> "CellGrid":

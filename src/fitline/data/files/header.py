@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import accumulate, chain
 
 from fitline.data.batch import Kind
-from fitline.data.cleaning.numerals import take_apart
+from fitline.data.cleaning.numerals import are_empty, take_apart
 from fitline.data.files.layout import (
     HEAD_ROWS,
     NUMERAL,
@@ -21,7 +21,6 @@ from fitline.data.files.layout import (
     find_top,
     first_table,
     has_numeral,
-    is_blank,
     is_units,
 )
 from fitline.data.names import fold
@@ -91,7 +90,7 @@ class Plan:
         flag = (
             spaced and self.width - 1 in self.pattern.typed and has_numeral(row[self.width - 1 : self.width])
         )
-        if (not is_blank(extra) and (has_numeral(extra) or not flag)) or (spaced and len(row) < self.width):
+        if (not are_empty(extra) and (has_numeral(extra) or not flag)) or (spaced and len(row) < self.width):
             remedy = (
                 "Write NA for a missing value, and put quotes around text with spaces"
                 if spaced
@@ -139,7 +138,7 @@ def plan_table(
         notes.append(f"The numbers in {where} were read as column names (see --no-header).")
 
     header, names = filled(head[at]) if names else [], names or [""] * pattern.width
-    places = [p for p, name in enumerate(names) if name or not is_blank(r[p] for r in body if p < len(r))]
+    places = [p for p, name in enumerate(names) if name or not are_empty(r[p] for r in body if p < len(r))]
     if not places:
         raise FitlineError(f"No table was found in {origin.source}. Set --sep or --skip-rows.")
     first = 0 if origin.sep else places[0]

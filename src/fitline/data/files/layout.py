@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -56,10 +56,6 @@ def cell_kind(cell: Any) -> Kind | None:
 
 def is_prose(text: str) -> bool:
     return bool(_PROSE.search(text[:200]))
-
-
-def is_blank(row: Iterable[Any]) -> bool:
-    return not any(cell.strip(" \t\0\x1a\xa0") if isinstance(cell, str) else cell is not None for cell in row)
 
 
 def has_numeral(row: Row) -> bool:

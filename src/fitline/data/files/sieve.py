@@ -11,7 +11,7 @@ from fitline.data.batch import Array
 from fitline.data.files.grid import Run
 from fitline.data.files.header import Plan, skipped_note
 from fitline.data.files.intruders import TITLE_ROWS, SecondTableError, find_intruders
-from fitline.data.files.layout import Row, is_blank
+from fitline.data.files.layout import Row
 from fitline.data.files.ledger import Ledger
 from fitline.data.memory import MemoryTable
 from fitline.data.options import ReadOptions
@@ -80,13 +80,10 @@ class Body(NamedTuple):
 def _held_table(run: Run, sieve: Sieve) -> Table:
     plan, skipped = sieve.plan, sieve.skipped(run)
     (columns, short), lines = run.columns(plan, skipped), np.delete(run.lines, skipped)
-    notes, aside = [*plan.origin.notes, *sieve.notes()], list(plan.origin.row_name_columns)
+    notes = [*plan.origin.notes, *sieve.notes()]
     if short:
         notes.append(f"Cells absent from the end of line {listing(short, 5)} were read as missing.")
-    for name, column in zip(plan.names, columns, strict=True):
-        if len(lines) and is_blank(column[:1]) and is_blank(column[:]):
-            aside.append(name)
-    origin = replace(plan.origin, notes=notes, lines=lines, row_name_columns=aside)
+    origin = replace(plan.origin, notes=notes, lines=lines)
     return MemoryTable(plan.names, columns.__getitem__, len(lines), plan.options, origin)
 
 

@@ -20,6 +20,9 @@ SMALL_FILE = 1 << 20
 """Below this, Python reads a file in less time than polars takes to import."""
 CHUNK = 8 << 20
 _LINES_A_CHUNK = 300_000
+_MOST_HELD = 64 << 20
+_EMPTY = b" \t\r\n,;"
+"""What the empty rows of a spreadsheet are saved as."""
 _PACKERS = {b"\x1f\x8b": "gzip", rb"BZh[1-9]1AY": "bz2", b"\xfd7zXZ": "lzma"}
 
 
@@ -118,13 +121,14 @@ class TextFile:
             blocks = self._blocks(stream)
             held = next(blocks).removeprefix(codecs.BOM_UTF8)
             for following in blocks:
-                if len(following) < SMALL_FILE // 16 or not held:
-                    # Notes below the data must arrive together with the last rows.
+                # Notes below the data must arrive with the last rows, though a million empty ones follow.
+                if not held or (len(following.rstrip(_EMPTY)) < SMALL_FILE // 16 and len(held) < _MOST_HELD):
                     held += following
                 else:
                     yield held, False
                     held, self.share_read = following, file.tell() / size if size else None
-            yield held, True
+            end = held.find(b"\n", len(held.rstrip(_EMPTY))) + 1
+            yield held[:end] if 0 < end < len(held) - SMALL_FILE // 16 else held, True
 
     def _blocks(self, stream: IO[bytes]) -> Iterator[bytes]:
         decoder, rest, step = None, b"", 0

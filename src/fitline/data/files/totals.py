@@ -31,7 +31,7 @@ class Claim(IntEnum):
 ENDINGS = "total|totals|totale|totaal|totalt|totaux|summe|summa|gesamt|итого|всего|合计|合計|小計|小计|总计"
 _SUMS, _MEANS, _AVERAGES = "sum|sums", "mean|means|avg|mittelwert|moyenne", "average"
 _STATISTICS = "minimum|maximum|min|max|std|stdev"
-WORDS = f"{_SUMS}|{_MEANS}|{_AVERAGES}|{_STATISTICS}|median|all|overall|suma|somme"
+WORDS = f"{_SUMS}|{_MEANS}|{_AVERAGES}|{_STATISTICS}|median|stddev|all|overall|suma|somme"
 """Every label holds one of these words, or a word with one of those endings."""
 _LABELS = {
     Claim.SUM: f"(?:grand|overall|sub|gesamt|zwischen|ins)?[- ]?(?:{ENDINGS})|{_SUMS}",
