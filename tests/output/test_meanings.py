@@ -7,8 +7,8 @@ import pytest
 from report_reading import figures_in
 
 import fitline
-from fitline.output.contents.meanings import explain
-from fitline.output.contents.predictors import predictors
+from fitline.output.report.meanings import explain
+from fitline.output.report.predictors import predictors
 
 
 def said(fit, column, **quartiles):

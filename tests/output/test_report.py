@@ -14,7 +14,7 @@ import fitline
 from fitline import FitlineError
 from fitline.cli import main
 from fitline.document.model import Illustration
-from fitline.output.contents.accuracy import accuracy
+from fitline.output.report.accuracy import accuracy
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pytest
 from report_reading import AWKWARD, awkward_model, sheet_text, sheets
 
 import fitline
-from fitline.output.contents import sheets as writer
+from fitline.output.report import sheets as writer
 
 
 def test_numbers_are_stored_as_numbers_at_full_precision(tmp_path, houses):

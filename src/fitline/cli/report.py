@@ -51,7 +51,7 @@ def command(model: ModelArguments, se: str, title: str | None, output: str, **ho
     fitline report example:diabetes -o report.html
     fitline report sales.xlsx "log(price) ~ area * city" --se hc3 -o report.xlsx
     """
-    from fitline.output.contents import check_destination, write_report
+    from fitline.output.report import check_destination, write_report
 
     check_destination(output, list(model.table.paths))
     fit = model.fit(ols, list(covariance_type(se).required), se=se, **holdout)

@@ -64,7 +64,7 @@ def main_inflations(design: Design, moments: Moments, centred: bool) -> list[Inf
     """As if the model had no powers or products, which overlap their own columns by construction."""
     slots, used = [np.zeros(int(design.terms.intercept), np.intp)], set[str]()
     for term, own in zip(design.terms.terms, term_slots(design), strict=True):
-        columns = {name for variable in term.variables for name in variable.columns}
+        columns = set(term.columns)
         slots += [own] * used.isdisjoint(columns)
         used |= columns
     return inflations(design, moments, solve(moments, np.concatenate(slots)), centred)

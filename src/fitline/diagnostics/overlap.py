@@ -19,7 +19,7 @@ from fitline.solvers.solution import Solution
 
 def _nested(term: Term, terms: Sequence[Term]) -> bool:
     """Whether another term is built from one of this term's columns, as x^2 and x:z are from x."""
-    own = {name for variable in term.variables for name in variable.columns}
+    own = set(term.columns)
     return any(
         other is not term and any(own.intersection(variable.columns) for variable in other.variables)
         for other in terms

@@ -36,6 +36,10 @@ class Term:
     def label(self) -> str:
         return ":".join(variable.label for variable in self.variables)
 
+    @property
+    def columns(self) -> list[str]:
+        return [name for variable in self.variables for name in variable.columns]
+
 
 @dataclass(frozen=True, eq=False)
 class Terms:

@@ -30,7 +30,7 @@ def levels_of(design: Design, name: str) -> Sequence[str]:
 
 def partners(design: Design, name: str) -> list[str]:
     """The predictors that share a term with this one."""
-    together = ([column for v in term.variables for column in v.columns] for term in design.terms.terms)
+    together = (term.columns for term in design.terms.terms)
     return list(
         {other: None for columns in together if name in columns for other in columns if other != name}
     )

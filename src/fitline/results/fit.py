@@ -436,7 +436,7 @@ class Fit(Printable):
         >>> fitline.ols("Y ~ X", "example:auto_insurance").report("report.xlsx").name
         'report.xlsx'
         """
-        from fitline.output.contents import write_report
+        from fitline.output.report import write_report
 
         return write_report(self._model, path, title=title)
 

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 from fitline.document.model import Code, Grid, Heading, Omitted, Part
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
-from fitline.output.contents import data, findings, pictures, statistics
-from fitline.output.contents.accuracy import accuracy, accuracy_blocks
-from fitline.output.contents.calculator import calculator
-from fitline.output.contents.meanings import explain
-from fitline.output.contents.predictors import predictors
 from fitline.output.describe import Description, description_of
 from fitline.output.labels import expression
+from fitline.output.report import data, findings, pictures, statistics
+from fitline.output.report.accuracy import accuracy, accuracy_blocks
+from fitline.output.report.calculator import calculator
+from fitline.output.report.meanings import explain
+from fitline.output.report.predictors import predictors
 from fitline.version import __version__
 
 Result = TypeVar("Result")

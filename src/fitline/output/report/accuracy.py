@@ -9,8 +9,8 @@ from fitline.fitting.model import Model
 from fitline.formula.terms import Terms
 from fitline.methods.method import FoldingMethod
 from fitline.moments.sample import Sample
-from fitline.output.contents.shapes import unlogged
 from fitline.output.labels import expression
+from fitline.output.report.shapes import unlogged
 from fitline.resampling.scheme import FoldScheme
 
 

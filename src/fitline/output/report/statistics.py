@@ -8,7 +8,7 @@ from fitline.document.model import Facts, Grid, Number, Part, bullets
 from fitline.document.numbers import fixed, probability, significant
 from fitline.fitting.model import Model
 from fitline.inference.anova import Anova
-from fitline.output.contents.findings import badge
+from fitline.output.report.findings import badge
 from fitline.output.summary import method_facts, records
 
 _WORST_ROWS = 5

@@ -17,9 +17,9 @@ from fitline.fitting.model import Model
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Arithmetic
 from fitline.numerics.distributions import t_critical
-from fitline.output.contents.predictors import Predictor
-from fitline.output.contents.shapes import unlogged
 from fitline.output.labels import expression
+from fitline.output.report.predictors import Predictor
+from fitline.output.report.shapes import unlogged
 
 _LEVELS = (80, 90, 95, 99)
 _MOST_NUMBERS = 150_000

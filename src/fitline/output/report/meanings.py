@@ -19,9 +19,9 @@ from fitline.errors import FitlineError, listing
 from fitline.fitting.model import Model
 from fitline.inference import grid
 from fitline.inference.grid import ReferenceGrid, Value
-from fitline.output.contents.predictors import Predictor, rounded
-from fitline.output.contents.shapes import EffectShape, shape_in, unlogged
 from fitline.output.labels import expression
+from fitline.output.report.predictors import Predictor, rounded
+from fitline.output.report.shapes import EffectShape, shape_in, unlogged
 
 _MOST_CANDIDATES = 24
 """How many predictors, and how many levels of one, are weighed for a sentence."""

@@ -9,7 +9,7 @@ from fitline.diagnostics.examine import assumption_checks
 from fitline.document.model import Gallery, Illustration, Part, Styled
 from fitline.errors import listing
 from fitline.fitting.model import Model
-from fitline.output.contents.findings import badge
+from fitline.output.report.findings import badge
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,7 +18,7 @@ from fitline.document.workbook import MAX_ROWS, Sheet, new_book
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
 from fitline.fitting.model import Model
-from fitline.output.contents.outline import attempt
+from fitline.output.report.outline import attempt
 
 _SHEETS = ("Summary", "Coefficients", "ANOVA", "Checks", "Data")
 _CHART_ROWS = 5000

@@ -9,9 +9,9 @@ from fitline.document.model import Facts, Number, Part, Styled, bullets
 from fitline.errors import listing
 from fitline.fitting.model import Model
 from fitline.formula.variables import Factor
-from fitline.output.contents.accuracy import Accuracy
-from fitline.output.contents.meanings import Meaning
 from fitline.output.labels import column_labels, expression
+from fitline.output.report.accuracy import Accuracy
+from fitline.output.report.meanings import Meaning
 
 _MOST_TERMS = 12
 _MOST_MEANINGS = 8

@@ -9,10 +9,10 @@ from fitline.document.html import page
 from fitline.document.markdown import as_markdown
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
-from fitline.output.contents.calculator import script
-from fitline.output.contents.outline import default_title, outline
-from fitline.output.contents.recipe import recipe
-from fitline.output.contents.sheets import write_workbook
+from fitline.output.report.calculator import script
+from fitline.output.report.outline import default_title, outline
+from fitline.output.report.recipe import recipe
+from fitline.output.report.sheets import write_workbook
 
 _SUFFIXES = (".html", ".htm", ".xlsx", ".md")
 
