@@ -98,12 +98,23 @@ def test_long_ids_stay_apart(dtype):
     assert str(2**60 + 1) in fitline.ols("y ~ C(g)", pl.from_pandas(FRAME).with_columns(g=ids)).terms[1]
 
 
+@pytest.fixture(params=[1000, 1], ids=["small", "large"])
+def any_size(request, monkeypatch):
+    monkeypatch.setattr(columnar, "_MOST_CELLS_HELD", request.param)
+
+
+def test_long_ids_in_a_file_stay_apart(tmp_path, any_size):
+    ids = pl.Series([Decimal(2**60 + row % 2) for row in range(24)], dtype=pl.Decimal(30, 0))
+    pl.from_pandas(FRAME).with_columns(g=ids).write_parquet(tmp_path / "a.parquet")
+    assert str(2**60 + 1) in fitline.ols("y ~ C(g)", tmp_path / "a.parquet").terms[1]
+
+
 def partition(folder, **columns):
     folder.mkdir(parents=True)
     pq.write_table(pa.table(columns), folder / "0.parquet")
 
 
-def test_partition_folders(tmp_path):
+def test_partition_folders(tmp_path, any_size):
     partition(tmp_path / "year=2020" / "k=007", y=pa.array([1, 2], pa.int8()))
     assert fitline.read(tmp_path).rows() == [(1, 2020, 7), (2, 2020, 7)]
     partition(tmp_path / "year=2021" / "k=7", y=[2.5], z=["a b"])
@@ -117,7 +128,7 @@ def test_partition_folders(tmp_path):
         ]
 
 
-def test_partitions_as_pandas_writes_them(tmp_path):
+def test_partitions_as_pandas_writes_them(tmp_path, any_size):
     frame = FRAME.assign(g=["a b/c", "d%20"] * 12, day=pd.date_range("2020", periods=24, unit="ns"))
     frame.to_parquet(tmp_path, partition_cols=["g"])
     assert_same_fit(fitline.ols("y ~ .", tmp_path), fitline.ols("y ~ x + day + g", frame))
@@ -131,7 +142,7 @@ def test_a_delta_lake_folder_is_refused(tmp_path):
             fitline.read(data)
 
 
-def test_spark_s_last_day(tmp_path):
+def test_spark_s_last_day(tmp_path, any_size):
     days = [datetime(9999, 12, 31), datetime(2020, 1, 1)]
     table = pa.table({"day": days})
     pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
