@@ -25,12 +25,6 @@ class Stamp(NamedTuple):
             return cls(path, None)
         return cls(path, (status.st_size, status.st_mtime_ns))
 
-    def check(self) -> None:
-        if self != Stamp.of(self.path):
-            raise FitlineError(
-                f"{self.path} has changed or gone since it was first read. Fit the model again."
-            )
-
 
 @dataclass(frozen=True)
 class Provenance:
@@ -50,6 +44,13 @@ class Provenance:
     stamps: Sequence[Stamp] = ()
     copy: object = None
     """The temporary file that is read, which lasts as long as this does."""
+
+    def check_unchanged(self) -> None:
+        for path, state in self.stamps:
+            if state != Stamp.of(path).state:
+                raise FitlineError(
+                    f"{path} has changed or gone since it was first read. Fit the model again."
+                )
 
     def row_numbers(self, positions: Array) -> Array:
         return positions + self.first_row if self.lines is None else np.asarray(self.lines, int)[positions]

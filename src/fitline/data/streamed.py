@@ -92,8 +92,7 @@ class StreamedTable(RuledTable):
         return super().share_read(rows) or self._share
 
     def check_unchanged(self) -> None:
-        for stamp in self.origin.stamps:
-            stamp.check()
+        self.origin.check_unchanged()
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         for batch in self._whole_batches(wanted):

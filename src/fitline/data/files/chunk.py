@@ -75,8 +75,9 @@ class Chunk(Run):
             texts = pl.read_lines(self.records.text or b"\n").to_series()
             blank = r"[ \t\r\x00\x1a\xa0]*"
             blank = f'(?:{blank}|"{blank}"\\r?)'
-            filled = ~texts.str.contains(f"^{blank}(?:{_literal(self.sep)}{blank})*$")
-            self._texts = texts.filter(filled), self.numbered(np.flatnonzero(filled.to_numpy()))
+            empty = texts.str.contains(f"^{blank}(?:{_literal(self.sep)}{blank})*$").to_numpy()
+            filled = np.flatnonzero(~empty)
+            self._texts = texts.gather(filled) if empty.any() else texts, self.numbered(filled)
         return self._texts
 
     @property

@@ -90,7 +90,8 @@ class CellGrid(Run):
             cells = self.column(place)
             words = (cell for cell in set(cells) if isinstance(cell, str) and cell.strip("0123456789.,-"))
             labels = set(filter(claim_of, words))
-            found = {i: (place, cell.strip()) for i, cell in enumerate(cells) if cell in labels} | found
+            if labels:
+                found = {i: (place, cell.strip()) for i, cell in enumerate(cells) if cell in labels} | found
         if blank and (place := plan.places[0]) not in plan.summed:
             return {i: (place, "") for i, cell in enumerate(self.column(place)) if cell == ""} | found
         return found

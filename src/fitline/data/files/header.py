@@ -71,10 +71,8 @@ class Plan:
             return [self.options.decimal or "."] * len(self.summed)
         columns = ([row[p] for row in self.sample if p < len(row)] for p in self.summed)
         written = ([take_apart(cell.strip()) for cell in cells if isinstance(cell, str)] for cells in columns)
-        votes = [
-            Counter(m for number in numbers if number and len(m := number.marks()) == 1)
-            for numbers in written
-        ]
+        marks = ([number.marks() for number in numbers if number] for numbers in written)
+        votes = [Counter(mark for mark in column if len(mark) == 1) for column in marks]
         overall = sum(votes, Counter()) or Counter("," if self.origin.sep == ";" else ".")
         return [self.options.decimal or (own or overall).most_common(1)[0][0] for own in votes]
 
@@ -87,9 +85,8 @@ class Plan:
     def check_width(self, row: Row, line: int) -> None:
         spaced, extra = self.pattern.spaced, row[self.width : self.width + 2]
         # Between spaces, words after the last column's number are a flag on the row.
-        flag = (
-            spaced and self.width - 1 in self.pattern.typed and has_numeral(row[self.width - 1 : self.width])
-        )
+        ends_in_number = self.width - 1 in self.pattern.typed and has_numeral(row[: self.width][-1:])
+        flag = spaced and ends_in_number
         if (not are_empty(extra) and (has_numeral(extra) or not flag)) or (spaced and len(row) < self.width):
             remedy = (
                 "Write NA for a missing value, and put quotes around text with spaces"
@@ -244,20 +241,22 @@ def _joined(
         # Below a header of several levels, pandas names the index.
         return [stack[-1][0], *_joined(names, rows, lines, Top(at, top.start - 1), pattern)[1:]]
     counts, below = Counter(names), stack[at - first + 1 :]
-    spread = [
-        list(accumulate(row, lambda left, cell: str(cell or left), initial=""))[1:] for row in stack[:-1]
-    ] + stack[-1:]
+    spread = [*map(_spread, stack[:-1]), stack[-1]]
     for layers in (stack, spread):
         joined = list(names)
         for place, name in enumerate(names):
-            heads_group = names[place + 1 : place + 2] == [""] and any(
-                row[place + 1] for row in below if not is_units(row)
-            )
+            starts_gap = names[place + 1 : place + 2] == [""]
+            heads_group = starts_gap and any(row[place + 1] for row in below if not is_units(row))
             if heads_group or (counts[name] > 1 if name else any(row[place] for row in stack)):
                 joined[place] = " ".join(dict.fromkeys(filter(None, (row[place] for row in layers))))
         if len({*filled(joined)}) == len(filled(joined)):
             break
     return joined
+
+
+def _spread(names: list[str]) -> list[str]:
+    """A group's name stands for the empty cells to its right."""
+    return list(accumulate(names, lambda left, name: name or left))
 
 
 def _check_not_split(body: Sequence[Row], place: int, names: list[str], origin: Provenance) -> None:

@@ -59,7 +59,10 @@ def is_prose(text: str) -> bool:
 
 
 def has_numeral(row: Row) -> bool:
-    return any(NUMERAL.match(cell) if isinstance(cell, str) else not isinstance(cell, bool) for cell in row)
+    for cell in row:  # noqa: SIM110 - every row is asked, and any() is slower
+        if NUMERAL.match(cell) if isinstance(cell, str) else not isinstance(cell, bool):
+            return True
+    return False
 
 
 def filled(row: Row) -> list[str]:
@@ -178,11 +181,8 @@ def _first_data(rows: Sequence[Row], lines: Sequence[int], pattern: Pattern) -> 
     headed = header is not None and len(filled(rows[header])) >= pattern.used
     for index in range(first, min(first + 40, len(rows) - 1)):
         row = rows[index]
-        if (
-            index > first
-            and pattern.match(row) == (0, len(pattern.typed))
-            and len(filled(row[1:])) + 1 >= pattern.used
-        ):
+        all_words = pattern.match(row) == (0, len(pattern.typed))
+        if index > first and all_words and len(filled(row[1:])) + 1 >= pattern.used:
             if not headed or (lines[index] - lines[index - 1] > 1 and row != rows[header or 0]):
                 return next((i for i in range(index, len(rows)) if pattern.is_data(rows[i])), first)
         elif not _is_detail(row, pattern) and not (header is None and index < 2 and len(row) < pattern.width):

@@ -106,8 +106,7 @@ class PartsTable(RuledTable):
         return (index + (part.share_read(rows - self._starts[index]) or 0)) / len(self.paths)
 
     def check_unchanged(self) -> None:
-        for stamp in self.origin.stamps:
-            stamp.check()
+        self.origin.check_unchanged()
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         self.prepare(wanted)
@@ -139,12 +138,8 @@ class PartsTable(RuledTable):
     def notes(self, names: Sequence[str]) -> list[str]:
         notes = [f"{path.name}: {note}" for note, path in self._notes.items()]
         more = [f"There are {len(notes) - _MOST_NOTES} more such notes."] * (len(notes) > _MOST_NOTES)
-        return [
-            f"Read {len(self.paths)} files as one table.",
-            *super().notes(names),
-            *notes[:_MOST_NOTES],
-            *more,
-        ]
+        pooled = f"Read {len(self.paths)} files as one table."
+        return [pooled, *super().notes(names), *notes[:_MOST_NOTES], *more]
 
     def row_labels(self, positions: Array) -> Array:
         """Rows counted from 1 through all the parts, since their line numbers repeat."""

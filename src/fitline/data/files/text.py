@@ -36,9 +36,8 @@ def reading_errors(source: str) -> Iterator[None]:
     except UnicodeError as error:
         raise FitlineError(f"{source} is not in that encoding ({error}). Set another --encoding.") from None
     except BaseException as error:  # A panic in a Rust library is no Exception.
-        reason = (
-            getattr(error, "strerror", None) or str(error).partition("\n")[0][:200] or type(error).__name__
-        )
+        said = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
+        reason = said or type(error).__name__
         raise FitlineError(f"Cannot read {source}: {reason}. Check it, or save it again.") from error
 
 
