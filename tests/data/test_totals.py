@@ -102,6 +102,11 @@ def test_the_last_row_is_judged_though_empty_rows_follow(save, size, empty_rows)
     assert read(save(blocks("Total", 1, 3000) + "\nBy the town\n" + ",,\n" * empty_rows)).height == 3000
 
 
+def test_a_small_total_of_many_rows_is_proved_by_its_last_digit(save, size):
+    rows = "a,9.25,-18.5\nb,-9.25,18.5\n" * 1000
+    assert read(save(f"g,x,y\n{rows}c,1.25,2.31\nc,2.01,3.11\nc,1.1,1.1\nTotal,4.36,6.52\n")).height == 2003
+
+
 def test_a_total_sums_the_rows_of_all_files(save):
     first = save(BODY, "1.csv")
     assert read([first, save("y,g,x\n1,d,1\n2,e,1\n16.75,Total,14\n", "2.csv")]).height == 5

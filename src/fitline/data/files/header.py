@@ -256,7 +256,7 @@ def _joined(
 
 def _spread(names: list[str]) -> list[str]:
     """A group's name stands for the empty cells to its right."""
-    return list(accumulate(names, lambda left, name: name or left))
+    return list(accumulate(names, lambda left, name: str(name or left)))
 
 
 def _check_not_split(body: Sequence[Row], place: int, names: list[str], origin: Provenance) -> None:

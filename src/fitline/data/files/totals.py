@@ -122,7 +122,8 @@ def _arithmetic(marks: Marks, left_out: Array, digits: Array) -> Array:
         means = near & (shown < spread / 4) & (claims >= Claim.SUM) & (claims <= Claim.AVERAGE)
         constant = (spread <= 1e-6 * abs(mean)) & (abs(value - mean) <= 1e-6 * abs(mean))
         # A small whole number is often a sum by chance, so it must also be larger than other rows' are.
-        precise = (slack + shown < abs(value) / 50) | (marks.misplaced[rows, None] & (value != 0))
+        slack_used = np.where(abs(value - total) <= shown + noise, np.minimum(slack, shown), slack)
+        precise = (slack_used + shown < abs(value) / 50) | (marks.misplaced[rows, None] & (value != 0))
         several = count >= np.where(claims == Claim.NOTHING, 4, 2)
         firm = sums & several & (precise | (abs(value) > 1.8 * usual))
         agrees = (sums | means | constant | absent).all(axis=1) & ~absent.all(axis=1)
