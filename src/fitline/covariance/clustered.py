@@ -20,7 +20,7 @@ from fitline.resampling.scheme import FoldScheme
 
 
 class Clustered(CovarianceType):
-    kinds = ("cluster",)
+    kinds = ("cluster", "cr1")
     usage = "COL[,COL2]"
     allows_dependence = True
 

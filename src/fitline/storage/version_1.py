@@ -1,5 +1,6 @@
 """The migration of a version 1 file's content to that of version 2. No figure is worked out anew."""
 
+import re
 from typing import Any
 
 from fitline.data.batch import Kind
@@ -66,7 +67,7 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
     if method == "ols":
         estimate |= _least_squares(old)
         details = {"descent": old["descent"]} if old.get("descent") else {}
-        errors = {"se": old["covariance"]["errors"]["name"], "sandwich": old["covariance"].get("sandwich")}
+        errors = _errors(old["covariance"])
     else:
         estimate |= _chosen(old, terms.intercept)
         details, errors = _details(method, old), None
@@ -89,6 +90,12 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         "notes": old["remarks"],
         "readings": {name: READING.write(reading) for name, reading in _readings(old, recipe).items()},
     }
+
+
+def _errors(covariance: dict[str, Any]) -> dict[str, Any]:
+    """What version 1 called `cluster` is CR1."""
+    name = re.sub("^cluster:", "cr1:", covariance["errors"]["name"])
+    return {"se": name, "sandwich": covariance.get("sandwich")}
 
 
 def _readings(old: dict[str, Any], recipe: dict[str, Any]) -> dict[str, ColumnReading]:
