@@ -4,18 +4,17 @@ from typing import Any
 
 import click
 
-from fitline.api import ols
 from fitline.atomic import refuse_inputs
-from fitline.cli.model import ModelArguments, by_option, holdout_options, model_arguments, se_option
+from fitline.cli.method import fit_by_method, method_options
+from fitline.cli.model import ModelArguments, by_option, holdout_options, model_arguments
 from fitline.cli.output import json_option, plot_option, present, save_option
-from fitline.covariance.kind import covariance_type
 
 
 @click.command("fit")
 @model_arguments
-@se_option
+@method_options
 @by_option
-@click.option("--solver", type=click.Choice(["exact", "gd"]), default="exact", help="gd is gradient descent.")
+@click.option("--solver", type=click.Choice(["exact", "gd"]), help="gd is gradient descent.")
 @click.option(
     "--learning-rate", type=float, help="The step of gradient descent, which otherwise picks its own."
 )
@@ -27,7 +26,6 @@ from fitline.covariance.kind import covariance_type
 @save_option
 def command(
     model: ModelArguments,
-    se: str,
     by: tuple[str, ...],
     check: bool,
     as_json: bool,
@@ -44,5 +42,5 @@ def command(
     if by and check:
         raise click.UsageError("--check works on one model, so not with --by.")
     refuse_inputs([plot, save], model.table.paths)
-    fit = model.fit(ols, [*by, *covariance_type(se).required], se=se, by=by or None, **options)
+    fit = fit_by_method(model, by=by, **options)
     present(fit, as_json, plot, save, **({"checks": fit.check()} if check else {}))

@@ -120,7 +120,6 @@ se_option = click.option(
     "--se",
     type=_errors_kind,
     metavar="KIND",
-    default="classical",
     help="Standard errors: classical (default), hc0 to hc3, cluster:COL, cluster:COL1,COL2 or hac:LAGS.",
 )
 

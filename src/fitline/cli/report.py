@@ -6,11 +6,10 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from fitline.api import ols
-from fitline.cli.model import ModelArguments, holdout_options, model_arguments, se_option
+from fitline.cli.method import fit_by_method, method_options
+from fitline.cli.model import ModelArguments, holdout_options, model_arguments
 from fitline.cli.output import show
 from fitline.console import printable
-from fitline.covariance.kind import covariance_type
 
 
 def _command_line(context: click.Context) -> str:
@@ -33,7 +32,7 @@ def _command_line(context: click.Context) -> str:
 
 @click.command("report")
 @model_arguments
-@se_option
+@method_options
 @holdout_options(None)
 @click.option("--title", help="The report's heading.")
 @click.option(
@@ -44,7 +43,7 @@ def _command_line(context: click.Context) -> str:
     show_default=True,
     help="An .html, .xlsx or .md file.",
 )
-def command(model: ModelArguments, se: str, title: str | None, output: str, **holdout: Any) -> None:
+def command(model: ModelArguments, title: str | None, output: str, **options: Any) -> None:
     """Write the whole analysis as a report to send to someone.
 
     \b
@@ -54,6 +53,6 @@ def command(model: ModelArguments, se: str, title: str | None, output: str, **ho
     from fitline.output.report import check_destination, write_report
 
     check_destination(output, list(model.table.paths))
-    fit = model.fit(ols, list(covariance_type(se).required), se=se, **holdout)
+    fit = fit_by_method(model, **options)
     write_report(fit._model, output, title, _command_line(click.get_current_context()))
     show(printable(f"Wrote {output}: {fit.formula}"))
