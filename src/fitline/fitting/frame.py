@@ -41,6 +41,7 @@ def model_frame(
     required: Mapping[str, Kind | None] = {},
     vectors: Mapping[str, Any] = {},
     *,
+    instrumented: bool = False,
     intercept: bool | None = None,
     weights: Any = None,
     frequency_weights: Any = None,
@@ -49,7 +50,7 @@ def model_frame(
     """`model` and `data` are a formula (None for the default one) and a table, or X and y.
 
     `required` names further columns, such as clusters or groups, that are read but are not predictors.
-    `vectors` has the values of those that are not in the data.
+    `vectors` has the values of those that are not in the data. `instrumented` allows instruments.
     """
     if weights is not None and frequency_weights is not None:
         raise FitlineError("Give weights or frequency_weights, not both.")
@@ -64,6 +65,8 @@ def model_frame(
     if model is None or isinstance(model, str):
         table = with_columns(open_table(data, **reading), vectors)
         terms = terms_for(default_formula(table, reserved) if model is None else model, table, reserved)
+        if terms.endogenous and not instrumented:
+            raise FitlineError("The formula has instruments, which this method cannot use. Use fitline.iv.")
         if intercept is not None and intercept != terms.intercept:
             raise FitlineError('With a formula, the formula decides the intercept: "y ~ x - 1" has none.')
         frame = ModelFrame(table, terms, selection)

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from fitline.data.batch import Kind
 from fitline.data.table import Table
 from fitline.errors import FitlineError
+from fitline.formula.instruments import check_parts, instrument_columns
 from fitline.formula.syntax import Formula, Node, fail, parse, quote
 from fitline.formula.variables import (
     BasisCall,
@@ -52,6 +53,9 @@ class Terms:
     terms: tuple[Term, ...]
     kinds: dict[str, Kind]
     """How to read each column that the formula uses."""
+    endogenous: int = 0
+    """How many of the terms, which come last, are instrumented."""
+    instruments: tuple[Term, ...] = ()
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
@@ -201,6 +205,25 @@ def _coded(sets: list[frozenset[int]], variables: list[Variable], intercept: boo
     return tuple(terms)
 
 
+def _stages(formula: Formula, expansion: _Expansion) -> tuple[tuple[Term, ...], int, tuple[Term, ...]]:
+    """The model's terms, how many of the last are endogenous, and the instruments."""
+    given = expansion.sum("+", [formula.predictors], adding=True)
+    intercept = expansion.intercept
+
+    def coded(more: _Set) -> list[tuple[bool, Term]]:
+        sets = sorted(given | more, key=len)
+        terms = _coded(sets, list(expansion.numbers), intercept)
+        return [(members not in given, term) for members, term in zip(sets, terms, strict=True)]
+
+    if not (formula.endogenous and formula.instruments):
+        return tuple(term for _, term in coded({})), 0, ()
+    endogenous = expansion.sum("+", [formula.endogenous], adding=True)
+    instruments = expansion.sum("+", [formula.instruments], adding=True)
+    check_parts(formula, given, endogenous, instruments, expansion.intercept == intercept)
+    terms = tuple(term for _, term in sorted(coded(endogenous), key=lambda pair: pair[0]))
+    return terms, len(endogenous), tuple(term for is_new, term in coded(instruments) if is_new)
+
+
 def expand(
     text: str,
     kind: Callable[[str], Kind],
@@ -209,26 +232,26 @@ def expand(
 ) -> Terms:
     """The terms of a formula, given each column's kind, and what `.` means beside the response's columns."""
     formula = parse(text.strip())
-    if part := formula.absorbed or formula.endogenous:
+    if part := formula.absorbed:
         fail(formula.text, part.start, "No method takes a part after |.", "Write a factor as a term: + C(g).")
     response = as_numeric(formula.text, formula.response)
-    expansion = _Expansion(formula, kind, lambda: others(response.columns), resolve)
-    sets = sorted(expansion.sum("+", [formula.predictors], adding=True), key=len)
-    terms = _coded(sets, list(expansion.numbers), expansion.intercept)
-    if any(term.variables == (response,) for term in terms):
+    taken = [*response.columns, *instrument_columns(formula)]
+    expansion = _Expansion(formula, kind, lambda: others(taken), resolve)
+    terms, endogenous, instruments = _stages(formula, expansion)
+    if any(term.variables == (response,) for term in (*terms, *instruments)):
         raise FitlineError(f"{response.label} is on both sides of the formula. Remove it from the right.")
     if not terms and not expansion.intercept:
         raise FitlineError("The formula has no terms and no intercept. Add a predictor.")
-    variables = dict.fromkeys([*(variable for term in terms for variable in term.variables), response])
+    variables = dict.fromkeys([*(v for term in (*terms, *instruments) for v in term.variables), response])
     kinds = {v.column: Kind.TEXT for v in variables if isinstance(v, Factor)}
     kinds |= {name: kind(name) for v in variables if isinstance(v, Numeric) for name in v.columns}
     expanded = formula.text
     for at in sorted(expansion.dots, reverse=True):
-        written = " + ".join(map(quote, others(response.columns))) or "1"
+        written = " + ".join(map(quote, others(taken))) or "1"
         if " + " not in written:
             written += f" + {written}"  # So that (x + x)^2 still means interactions, and not a square.
         expanded = f"{expanded[:at]}({written}){expanded[at + 1 :]}"
-    return Terms(formula.text, expanded, response, expansion.intercept, terms, kinds)
+    return Terms(formula.text, expanded, response, expansion.intercept, terms, kinds, endogenous, instruments)
 
 
 def terms_for(text: str, table: Table, reserved: Collection[str] = ()) -> Terms:

@@ -29,6 +29,9 @@ class Method(ABC):
     also_takes: ClassVar[tuple[str, ...]] = ()
     """Options of its function that are not its own fields."""
 
+    instrumented: ClassVar[bool] = False
+    """Whether its formula may have instruments."""
+
     @abstractmethod
     def estimate(self, sample: Sample) -> Estimate: ...
 

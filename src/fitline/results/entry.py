@@ -83,7 +83,7 @@ def bound_call(
         raise FitlineError("by names a column, or several. Add the groups to the data as a column.")
     required = {**dict.fromkeys(by, Kind.TEXT), **errors.required, **method.required}
     rows = {name: value for name, value in options.items() if name in RowOptions.__annotations__}
-    frame = model_frame(formula, data, required, method.vectors, **rows)
+    frame = model_frame(formula, data, required, method.vectors, instrumented=kind.instrumented, **rows)
     return frame, procedure, list(dict.fromkeys(by))
 
 
