@@ -64,7 +64,7 @@ def test_a_lone_level_of_a_wide_factor_spoils_only_itself():
         .with_columns(site=pl.when(pl.int_range(pl.len()) > 0).then("site").otherwise(pl.lit("z")))
     )
     fit, without = (fitline.ols("y ~ bmi + site", rows, se="hc3") for rows in (table, table[1:]))
-    assert fit._model.estimate.solution.absorbed
+    assert fit._model.estimate.solution.eliminated
     agree(fit.se, [*without.se, None])
 
 

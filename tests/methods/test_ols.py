@@ -110,7 +110,7 @@ def test_moments_add(seed, cut, depth):
 @pytest.mark.parametrize(
     "right", ["x + C(g)", "0 + C(g) + x", "C(g)", "C(h) + x * C(k) + C(g)", "C(g) + h + x", "h + C(g)"]
 )
-def test_absorbing_a_wide_factor_changes_nothing(right, monkeypatch):
+def test_eliminating_a_wide_factor_changes_nothing(right, monkeypatch):
     rng = np.random.default_rng(0)
     g = rng.integers(0, 90, 2000)
     data = {
@@ -121,15 +121,15 @@ def test_absorbing_a_wide_factor_changes_nothing(right, monkeypatch):
         "x": rng.normal(50, 1, 2000),
     }
     data["y"] = data["x"] + g + rng.normal(size=2000)
-    absorbed = fitline.ols(f"y ~ {right}", data, weights="w")
-    monkeypatch.setattr(exact, "absorbable", lambda *_: False)
+    eliminated = fitline.ols(f"y ~ {right}", data, weights="w")
+    monkeypatch.setattr(exact, "eliminable", lambda *_: False)
     dense = fitline.ols(f"y ~ {right}", data, weights="w")
-    assert absorbed.coef == pytest.approx(dense.coef, rel=1e-9, nan_ok=True)
-    assert absorbed.se == pytest.approx(dense.se, rel=1e-10, nan_ok=True)
-    assert absorbed.predict_interval(data).to_numpy() == pytest.approx(
+    assert eliminated.coef == pytest.approx(dense.coef, rel=1e-9, nan_ok=True)
+    assert eliminated.se == pytest.approx(dense.se, rel=1e-10, nan_ok=True)
+    assert eliminated.predict_interval(data).to_numpy() == pytest.approx(
         dense.predict_interval(data).to_numpy(), rel=1e-9
     )
-    roots = [fit._model.estimate.solution.root for fit in (absorbed, dense)]
+    roots = [fit._model.estimate.solution.root for fit in (eliminated, dense)]
     assert np.allclose(roots[0] @ roots[0].T, roots[1] @ roots[1].T, rtol=1e-8, atol=1e-12)
 
 

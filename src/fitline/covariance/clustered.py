@@ -49,7 +49,7 @@ class Clustered(CovarianceType):
 
     def compute(self, scores: Scores) -> Sandwich:
         """One-way, or two-way as the two one-way meats less that of their intersection."""
-        names, fitted, absorbed = self.clusters, scores.fitted, scores.fitted.solution.absorbed
+        names, fitted, eliminated = self.clusters, scores.fitted, scores.fitted.solution.eliminated
         ways = [[0]] if len(names) == 1 else [[0], [1], [0, 1]]
 
         def work(rows: Rows, design: Whitened) -> tuple[list[Sequence[str]], list[list[Grouped]]]:
@@ -64,7 +64,7 @@ class Clustered(CovarianceType):
             return [column.labels for column in columns], parts
 
         numberings = [_Numbering() for _ in names]
-        totals = [[Totals(), Totals(patience=1 << 20)] if absorbed else [Totals()] for _ in ways]
+        totals = [[Totals(), Totals(patience=1 << 20)] if eliminated else [Totals()] for _ in ways]
         for labels, parts in scores.map(work):
             lookups = [numbering(found) for numbering, found in zip(numberings, labels, strict=True)]
             for way, way_totals, way_parts in zip(ways, totals, parts, strict=True):
@@ -103,18 +103,18 @@ class _Numbering:
 
 
 def _cluster_meat(fitted: FittedRows, clusters: Grouped, cells: Grouped | None = None) -> Meat:
-    """`cells` holds the score of each absorbed level in each cluster."""
-    within, absorbed = clusters.sums.T @ clusters.sums, fitted.solution.absorbed
-    if cells is None or absorbed is None:
+    """`cells` holds the score of each eliminated level in each cluster."""
+    within, eliminated = clusters.sums.T @ clusters.sums, fitted.solution.eliminated
+    if cells is None or eliminated is None:
         return Meat.plain(within)
     from scipy.sparse import csr_array
 
-    count, levels = len(clusters.sums), len(absorbed.weights)
+    count, levels = len(clusters.sums), len(eliminated.weights)
     places = numbered(np.hstack([clusters.keys, cells.keys[:-1]]))[1]
     rows = np.argsort(places[:count])[places[count:]]
     scores = csr_array((cells.sums[:, 0], (cells.keys[-1], rows)), shape=(levels, count))
     if levels > MAX_JOINT:
-        links = (scores @ scores[[absorbed.baseline or 0]].toarray()[0])[None]
+        links = (scores @ scores[[eliminated.baseline or 0]].toarray()[0])[None]
     elif 20 * scores.nnz > levels * count:
         dense = scores.toarray()
         links = dense @ dense.T

@@ -1,6 +1,6 @@
 """The middle of a sandwich covariance, in the coordinates where X'WX is the identity.
 
-Working there keeps the digits on an ill-conditioned design. An absorbed factor adds one coordinate for
+Working there keeps the digits on an ill-conditioned design. An eliminated factor adds one coordinate for
 each level, and a row touches only its own, so that part is held as codes and never as columns.
 """
 
@@ -23,7 +23,7 @@ FULL_LEVERAGE = 1 - 1e-10
 
 @dataclass(frozen=True, eq=False)
 class Whitened:
-    """Rows of a design. Each is `within`, and `own` in the place of its absorbed level, if there is one."""
+    """Rows of a design. Each is `within`, and `own` in the place of its eliminated level, if there is one."""
 
     within: Array
     codes: Array
@@ -80,30 +80,30 @@ class Whitener:
     """Block -> its rows in a solution's orthonormal coordinates. With no solution they have no columns."""
 
     def __init__(self, solution: Solution | None) -> None:
-        self._solution, self._absorbed = solution, solution.absorbed if solution else None
+        self._solution, self._eliminated = solution, solution.eliminated if solution else None
 
     def __call__(self, block: Block) -> Whitened:
         within = self._solution.whiten(block) if self._solution else np.empty((block.size, 0))
-        if not self._absorbed:
+        if not self._eliminated:
             return Whitened(within, np.empty(0, np.intp), np.empty(0), 0)
-        codes, weights = block.pick(block.cells[-1].codes), self._absorbed.weights
+        codes, weights = block.pick(block.cells[-1].codes), self._eliminated.weights
         return Whitened(within, codes, 1 / np.sqrt(weights[codes]), len(weights))
 
 
 def whitened_contrasts(solution: Solution, contrasts: Array) -> Array:
     """`contrasts` (m x kept columns) times `solution.root`, without forming the root."""
     inner = contrasts @ solution.unshifted_factor
-    if not (absorbed := solution.absorbed):
+    if not (eliminated := solution.eliminated):
         return inner
-    levels = contrasts[:, absorbed.columns]
-    if absorbed.baseline is not None:
-        levels[:, absorbed.baseline] -= np.delete(levels, absorbed.baseline, axis=1).sum(axis=1)
-    return np.hstack([inner, levels / np.sqrt(absorbed.weights)])
+    levels = contrasts[:, eliminated.columns]
+    if eliminated.baseline is not None:
+        levels[:, eliminated.baseline] -= np.delete(levels, eliminated.baseline, axis=1).sum(axis=1)
+    return np.hstack([inner, levels / np.sqrt(eliminated.weights)])
 
 
 @dataclass(frozen=True, eq=False)
 class Meat:
-    """A symmetric matrix in blocks: k coordinates within the absorbed levels, then L levels (often none)."""
+    """A symmetric matrix in blocks: k coordinates within the eliminated levels, then L levels, if any."""
 
     within: Array
     """k x k"""
@@ -140,14 +140,14 @@ class Meat:
 
     def of_coefficients(self, solution: Solution) -> Array:
         """The diagonal of R M R', on the kept columns."""
-        root, absorbed = solution.unshifted_factor, solution.absorbed
-        if not absorbed:
+        root, eliminated = solution.unshifted_factor, solution.eliminated
+        if not eliminated:
             return np.einsum("ij,ij->i", root @ self.within, root)
-        count, columns = len(absorbed.weights), absorbed.columns
+        count, columns = len(eliminated.weights), eliminated.columns
         codes, own = np.zeros(len(root), np.intp), np.zeros(len(root))
-        codes[columns], own[columns] = np.arange(count), absorbed.weights**-0.5
+        codes[columns], own[columns] = np.arange(count), eliminated.weights**-0.5
         result = self.of_rows(Whitened(root, codes, own, count))
-        if (base := absorbed.baseline) is not None:
+        if (base := eliminated.baseline) is not None:
             share = own[columns[base]]
             shared = root[columns] @ self.cross[base]
             if len(self.links):

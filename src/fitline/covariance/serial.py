@@ -41,7 +41,7 @@ class NeweyWest(CovarianceType):
             raise FitlineError(
                 f"hac:{lags} needs more than {lags:,} rows, and there are {n:,}. Use fewer lags."
             )
-        if solution.absorbed and solution.rank > MAX_JOINT:
+        if solution.eliminated and solution.rank > MAX_JOINT:
             raise FitlineError(
                 f"Newey-West errors allow a factor of up to {MAX_JOINT:,} levels. Cluster by it instead."
             )
@@ -54,7 +54,7 @@ class NeweyWest(CovarianceType):
             residuals = rows.scores / rows.weights if frequency else rows.scores
             return lagged.stretch(design.dense() * residuals[:, None], rows.weights if frequency else None)
 
-        levels = len(solution.absorbed.weights) if solution.absorbed else 0
+        levels = len(solution.eliminated.weights) if solution.eliminated else 0
         return scores.sandwich(Meat.plain(scores.reduce(work, lagged.join).total, levels))
 
 

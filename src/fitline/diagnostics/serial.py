@@ -53,8 +53,8 @@ class LaggedProducts:
 
 
 def lagged_products(fitted: FittedRows, lags: int) -> LaggedProducts:
-    absorbed = fitted.estimate.solution.absorbed if fitted.estimate.solution else None
-    return LaggedProducts(lags, len(absorbed.weights) if absorbed else 0)
+    eliminated = fitted.estimate.solution.eliminated if fitted.estimate.solution else None
+    return LaggedProducts(lags, len(eliminated.weights) if eliminated else 0)
 
 
 def gather(fitted: FittedRows, lags: int) -> Stretch:

@@ -42,8 +42,8 @@ def aliasing_relation(moments: Moments, solution: Solution, aliased: Array | Non
     products = np.concatenate([moments.products[0] @ weights, outer])
     factor = solution.inverse_factor[0]
     weights[kept] -= factor @ (products[kept] @ factor)
-    if solution.absorbed:
-        weights[core:] -= outer / solution.absorbed.weights
+    if solution.eliminated:
+        weights[core:] -= outer / solution.eliminated.weights
     stored = moments.rounding * np.abs(moments.means())
     tolerance = np.abs(weights) @ (1e-5 * solution.scale / np.sqrt(moments.weight) + 8 * stored)
     return Relation(solution.predictor.shift, weights, float(tolerance))
@@ -64,8 +64,8 @@ def _members(moments: Moments, solution: Solution, relation: Relation) -> Array:
     """The columns in a relation, once it is restated without the shift and without a baseline's slot."""
     weights, shift, scale = relation.weights.copy(), relation.shift[1:], solution.scale
     floor = _NEGLIGIBLE * np.abs(weights * scale).max() / scale
-    if solution.absorbed and solution.absorbed.baseline is not None:
-        base = weights[moments.core + solution.absorbed.baseline]
+    if solution.eliminated and solution.eliminated.baseline is not None:
+        base = weights[moments.core + solution.eliminated.baseline]
         weights[0] += base
         weights[moments.core :] -= base
     weights[np.abs(weights) <= floor] = 0.0

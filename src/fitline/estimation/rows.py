@@ -43,7 +43,7 @@ class FittedRows:
     table: Table
     estimate: Estimate
     dense: bool = False
-    """Whether the work makes a column for each level of an absorbed factor, and so needs short batches."""
+    """Whether the work makes a column for each level of an eliminated factor, and so needs short batches."""
 
     @property
     def design(self) -> Design:

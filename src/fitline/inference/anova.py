@@ -172,7 +172,7 @@ class Anova:
         slots, kept = solution.slots, solution.kept
         if kept.all():
             return _NONE
-        if solution.absorbed or not self.model.design.terms.intercept:
+        if solution.eliminated or not self.model.design.terms.intercept:
             return slots
         directions, lengths = solution.inverse_factor[0], moments.lengths[slots]
         shares = directions @ (directions.T @ moments.among(slots)[0][np.ix_(kept, ~kept)])

@@ -65,7 +65,7 @@ def gather_root(sample: Sample, folds: Folds | None) -> Rooted:
         total = moments.total
         folded = FoldedMoments(sample, folds, total.tally, total, None if folds is None else moments)
         solution = accurate(total, design.slots, final)
-        if solution.absorbed:
+        if solution.eliminated:
             return Rooted(folded, plain_root(folded.products), 1e-13)
         return Rooted(folded, exact_root(total, solution), 1e-20)
 

@@ -63,7 +63,7 @@ def _scored(moments: FoldMoments, final: bool) -> tuple[Moments, Solution, HeldO
     squares, error_bounds, weights, lost = [], [], [], np.zeros(len(design.slots), bool)
     baselines = []
     for train, test in moments.splits(bool(design.states) and span_is_learned(design.terms)):
-        predictor, kept = _training_predictor(train, design.slots, final, whole.absorbed is not None)
+        predictor, kept = _training_predictor(train, design.slots, final, whole.eliminated is not None)
         square, error_bound = _squared_error(test, _with_unseen_levels(predictor, design, train))
         squares.append(square)
         error_bounds.append(error_bound)
@@ -85,13 +85,13 @@ def _scored(moments: FoldMoments, final: bool) -> tuple[Moments, Solution, HeldO
 
 
 def _training_predictor(
-    train: Moments, slots: Array, final: bool, absorbing: bool
+    train: Moments, slots: Array, final: bool, eliminating: bool
 ) -> tuple[LinearPredictor, Array]:
     """The line, and which of the slots it could estimate."""
-    if not absorbing or (seen := train.diagonal[0] > 0).all():
+    if not eliminating or (seen := train.diagonal[0] > 0).all():
         solution = accurate(train, slots, final, _ALLOWED_ERROR)
         return solution.predictor, solution.kept
-    # Empty levels would keep the wide factor from being absorbed, so they are taken out.
+    # Empty levels would keep the wide factor from being eliminated, so they are taken out.
     filled = np.append(np.ones(train.core, bool), seen)
     used = filled[slots]
     cells = np.flatnonzero(used & (slots >= train.core))

@@ -9,7 +9,7 @@ from fitline.formula.learn import MAX_COLUMNS
 from fitline.moments.moments import Moments, Origin
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
-from fitline.solvers.absorb import absorbable, within_levels
+from fitline.solvers.eliminate import eliminable, within_levels
 from fitline.solvers.orthonormal import (
     Aliased,
     Orthonormal,
@@ -17,7 +17,7 @@ from fitline.solvers.orthonormal import (
     plain_orthonormal,
     refined_orthonormal,
 )
-from fitline.solvers.solution import Absorbed, LinearPredictor, Solution, padded
+from fitline.solvers.solution import Eliminated, LinearPredictor, Solution, padded
 
 # Even exactly stored columns are aliased once they agree this closely, which makes the test decidable.
 _CLOSEST = 2.0**-48
@@ -31,23 +31,23 @@ def solve(moments: Moments, slots: Array, final: bool = True) -> Solution:
     Unless `final`, raises TooFewBits where more precise moments are needed to settle the rank.
     """
     kept = np.ones(len(slots), bool)
-    may_absorb = True
+    may_eliminate = True
     while True:
         about = _fitted_origin(moments, slots[kept])
         if not (nonzero := about.lengths[slots[kept]] > 0).all():
             kept[np.flatnonzero(kept)[~nonzero]] = False
             continue
         places = np.flatnonzero(kept)
-        absorbing = may_absorb and absorbable(about, slots[kept])
-        if absorbing:
+        eliminating = may_eliminate and eliminable(about, slots[kept])
+        if eliminating:
             places = places[(slots[places] > 0) & (slots[places] < about.core)]
         try:
-            return _solve_kept(about, slots, kept, slots[places], absorbing, final)
+            return _solve_kept(about, slots, kept, slots[places], eliminating, final)
         except Aliased as aliased:
-            # Absorbing lets the factor win over columns written before it, which only its size can excuse.
-            precedes = absorbing and places[aliased.places[0]] < np.argmax(slots >= about.core)
+            # Eliminating lets the factor win over columns written before it, which only its size can excuse.
+            precedes = eliminating and places[aliased.places[0]] < np.argmax(slots >= about.core)
             if precedes and len(slots) <= MAX_COLUMNS:
-                may_absorb = False
+                may_eliminate = False
             else:
                 kept[places[aliased.places]] = False
 
@@ -85,14 +85,14 @@ def _orthonormal(
 
 
 def _solve_kept(
-    moments: Moments, slots: Array, kept: Array, inner: Array, absorbing: bool, final: bool
+    moments: Moments, slots: Array, kept: Array, inner: Array, eliminating: bool, final: bool
 ) -> Solution:
     present = slots[kept]
     scales = wide.power_of_two(moments.lengths)
     used = np.concatenate((inner, (moments.response,)))
     scale = scales[used]
     product_error, column_error = moments.product_error[used] / scale, moments.column_error[used] / scale
-    if absorbing:
+    if eliminating:
         within = within_levels(moments, used, scale)
         products = within.products
     else:
@@ -102,14 +102,14 @@ def _solve_kept(
     found = _orthonormal(moments, products, product_error, _slack(moments)[used] / scale, final)
     factor = found.inverse_factor / scale[:-1, None]
     slopes = found.coefficients * (scale[-1] / scale[:-1])
-    absorbed = None
-    if absorbing:
+    eliminated = None
+    if eliminating:
         residual = np.concatenate([found.coefficients, np.zeros((len(found.coefficients), 1))], axis=1)
         residual[0, -1] = -1.0
-        absorbed = _absorbed(moments, present)
-        factor = _with_levels(factor, within.level_rows(found.inverse_factor), absorbed)
+        eliminated = _eliminated(moments, present)
+        factor = _with_levels(factor, within.level_rows(found.inverse_factor), eliminated)
         effects = within.level_rows(residual[:, :, None]) * scale[-1]
-        slopes = _with_levels(slopes[:, :, None], effects, absorbed)[:, :, 0]
+        slopes = _with_levels(slopes[:, :, None], effects, eliminated)[:, :, 0]
     predictor = _predictor(moments, present, slopes, scales)
     coef = predictor.weights[0, present]
     root = factor[0]
@@ -119,7 +119,7 @@ def _solve_kept(
         root[0] = _intercept_row(moments, present, factor, scales)
     squares = found.residual_squares * float(scale[-1]) ** 2
     solution = Solution(
-        slots, kept, padded(coef, kept), squares, 0.0, predictor, factor, root, scales, absorbed
+        slots, kept, padded(coef, kept), squares, 0.0, predictor, factor, root, scales, eliminated
     )
     # The estimate needs the finished solution, and a copy would lose what that has already worked out.
     object.__setattr__(
@@ -128,22 +128,22 @@ def _solve_kept(
     return solution
 
 
-def _absorbed(moments: Moments, slots: Array) -> Absorbed:
+def _eliminated(moments: Moments, slots: Array) -> Eliminated:
     columns = np.zeros(moments.size - moments.core, np.intp)
     outer = np.flatnonzero(slots >= moments.core)
     columns[slots[outer] - moments.core] = outer
-    return Absorbed(moments.diagonal[0], columns, int(columns.argmin()) if slots[0] == 0 else None)
+    return Eliminated(moments.diagonal[0], columns, int(columns.argmin()) if slots[0] == 0 else None)
 
 
-def _with_levels(inner: Wide, levels: Wide, absorbed: Absorbed) -> Wide:
+def _with_levels(inner: Wide, levels: Wide, eliminated: Eliminated) -> Wide:
     """Rows for all the kept columns, with the levels' rows as contrasts if there is a baseline."""
-    if absorbed.baseline is not None:
-        baseline = levels[:, absorbed.baseline].copy()
+    if eliminated.baseline is not None:
+        baseline = levels[:, eliminated.baseline].copy()
         levels = wide.total([*levels, *np.broadcast_to(-baseline[:, None], levels.shape)], len(levels))
-        levels[:, absorbed.baseline] = baseline
+        levels[:, eliminated.baseline] = baseline
     rows = np.zeros((max(len(inner), len(levels)), inner.shape[1] + levels.shape[1], inner.shape[2]))
-    rows[: len(levels), absorbed.columns] = levels
-    rows[: len(inner), np.delete(np.arange(rows.shape[1]), absorbed.columns)] = inner
+    rows[: len(levels), eliminated.columns] = levels
+    rows[: len(inner), np.delete(np.arange(rows.shape[1]), eliminated.columns)] = inner
     return rows
 
 
@@ -195,7 +195,7 @@ def _error(
     """First-order effect of the moments' errors, all in the solver's scaled units."""
     factor, slopes = found.inverse_factor[0], found.coefficients[0]
     stretch = _spectral_norm(product_error[:-1, None] * factor)
-    if solution.absorbed:
+    if solution.eliminated:
         stretch = math.hypot(1.5 * stretch, moments.product_error[0] / moments.lengths[0])
     from_columns = _length(column_error[:-1, None] * factor)
     from_slopes = _length(product_error[:-1] * slopes)

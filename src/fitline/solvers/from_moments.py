@@ -42,7 +42,7 @@ def plain_root(products: Products) -> Array:
 
 
 def exact_root(moments: Moments, solution: Solution) -> Array:
-    """As `plain_root`, but as accurate as a QR of the rows. No factor may have been absorbed."""
+    """As `plain_root`, but as accurate as a QR of the rows. No factor may have been eliminated."""
     slots, intercept = solution.slots, bool(len(solution.slots)) and solution.slots[0] == 0
     pilot = np.zeros(moments.response + 1)
     moments = moments.about(Origin(solution.predictor.shift, pilot))

@@ -73,7 +73,7 @@ class LinearPredictor:
 
 
 @dataclass(frozen=True)
-class Absorbed:
+class Eliminated:
     """A wide factor whose levels were solved for by their means. Each adds one plain direction."""
 
     weights: Array
@@ -100,7 +100,7 @@ class Solution:
     """`inverse_factor` for the columns as they were given."""
     scale: Array
     """The size of every slot, as a power of two."""
-    absorbed: Absorbed | None = None
+    eliminated: Eliminated | None = None
 
     @property
     def rank(self) -> int:
@@ -110,11 +110,11 @@ class Solution:
     def unit_variances(self) -> Array:
         """The diagonal of the inverse of X'WX."""
         variances = np.einsum("ij,ij->i", self.unshifted_factor, self.unshifted_factor)
-        if absorbed := self.absorbed:
-            variances[absorbed.columns] += 1 / absorbed.weights
-            if absorbed.baseline is not None:
-                variances[np.delete(absorbed.columns, absorbed.baseline)] += (
-                    1 / absorbed.weights[absorbed.baseline]
+        if eliminated := self.eliminated:
+            variances[eliminated.columns] += 1 / eliminated.weights
+            if eliminated.baseline is not None:
+                variances[np.delete(eliminated.columns, eliminated.baseline)] += (
+                    1 / eliminated.weights[eliminated.baseline]
                 )
         return self.padded(variances)
 
@@ -124,13 +124,13 @@ class Solution:
     @cached_property
     def root(self) -> Array:
         """R, square on the kept columns, with R R' the inverse of X'WX and X R orthonormal."""
-        if not (absorbed := self.absorbed):
+        if not (eliminated := self.eliminated):
             return self.unshifted_factor
-        levels = np.zeros((self.rank, len(absorbed.weights)))
-        if absorbed.baseline is not None:
-            levels[absorbed.columns, absorbed.baseline] = -1.0
-        levels[absorbed.columns, np.arange(len(absorbed.weights))] = 1.0
-        return np.hstack([self.unshifted_factor, levels / np.sqrt(absorbed.weights)])
+        levels = np.zeros((self.rank, len(eliminated.weights)))
+        if eliminated.baseline is not None:
+            levels[eliminated.columns, eliminated.baseline] = -1.0
+        levels[eliminated.columns, np.arange(len(eliminated.weights))] = 1.0
+        return np.hstack([self.unshifted_factor, levels / np.sqrt(eliminated.weights)])
 
     @cached_property
     def _slot_factor(self) -> tuple[Wide, Array | None]:
@@ -156,7 +156,7 @@ class Solution:
         return _times(block, self.predictor.shift, *self._residual_weights)[:, 0]
 
     def whiten(self, block: Block) -> Array:
-        """X R, unweighted, and accurate however ill-conditioned X is; less any absorbed levels' columns."""
+        """X R, unweighted, and accurate however ill-conditioned X is; less any eliminated levels' columns."""
         return _times(block, self.predictor.shift, *self._slot_factor)
 
     def unit_leverages(self, block: Block) -> Array:
@@ -166,6 +166,6 @@ class Solution:
         for start in range(0, block.size, step):
             within = self.whiten(block.part(start, start + step))
             result[start : start + step] = np.einsum("ij,ij->i", within, within)
-        if self.absorbed:
-            result += 1 / self.absorbed.weights[block.pick(block.cells[-1].codes)]
+        if self.eliminated:
+            result += 1 / self.eliminated.weights[block.pick(block.cells[-1].codes)]
         return result

@@ -28,6 +28,7 @@ _RENAMED = {
     "direction_root": "unshifted_factor",
     "blind": "leverage_one",
     "lone_rows": "leverage_one_rows",
+    "absorbed": "eliminated",
     "rows": "used",
 }
 

@@ -41,7 +41,7 @@ from fitline.schema import (
     Sizes,
     require,
 )
-from fitline.solvers.solution import Absorbed, LinearPredictor, Solution
+from fitline.solvers.solution import Eliminated, LinearPredictor, Solution
 
 _TEXTS = ListOf(TEXT)
 _KINDS = MapOf(Converted(Scalar(str, ("number", "text", "date")), Kind))
@@ -115,9 +115,9 @@ _SOLUTION = Record(
     inverse_factor=ArrayOf("words", "rank", "directions", finite=True),
     unshifted_factor=ArrayOf("rank", "directions", finite=True),
     scale=_BY_SLOT,
-    absorbed=Nullable(
+    eliminated=Nullable(
         Record(
-            Absorbed,
+            Eliminated,
             weights=ArrayOf("diagonal slots", finite=True),
             columns=ArrayOf("diagonal slots", dtype="int64"),
             baseline=Nullable(COUNT),
@@ -144,9 +144,9 @@ _ESTIMATE = Record(
 _MEAT = Record(
     Meat,
     within=ArrayOf("directions", "directions"),
-    cross=ArrayOf("absorbed levels", "directions"),
-    diagonal=ArrayOf("absorbed levels"),
-    links=ArrayOf("any", "absorbed levels"),
+    cross=ArrayOf("eliminated levels", "directions"),
+    diagonal=ArrayOf("eliminated levels"),
+    links=ArrayOf("any", "eliminated levels"),
 )
 _SANDWICH = Record(
     Sandwich,
@@ -263,18 +263,19 @@ def _check_parts(estimate: Estimate, sizes: Sizes) -> None:
     require(not estimate.is_least_squares or (moments and solution), "estimate")
     if solution is None:
         return
-    levels = len(solution.absorbed.weights) if solution.absorbed else 0
+    levels = len(solution.eliminated.weights) if solution.eliminated else 0
     require(solution.kept.sum() == sizes["rank"] == sizes["directions"] + levels, "estimate.solution")
-    require(sizes.get("absorbed levels", levels) == levels, "errors.sandwich")
+    require(sizes.get("eliminated levels", levels) == levels, "errors.sandwich")
     require((np.isfinite([estimate.coef, solution.coef]) == solution.kept).all(), "estimate.coef")
     if estimate.is_least_squares and moments:  # No variance inflation factor is below 1.
         lengths = np.hypot(moments.column_squares(centred=True) ** 0.5, moments.weight**0.5 * moments.means())
         factors = (solution.unit_variances**0.5 * lengths[solution.slots])[solution.kept]
         require(((factors > 0.5) & (factors < np.inf)).all(), "estimate.solution")
-    if absorbed := solution.absorbed:
-        inside = absorbed.columns.min() >= 0 and absorbed.columns.max() < solution.rank
+    if eliminated := solution.eliminated:
+        inside = eliminated.columns.min() >= 0 and eliminated.columns.max() < solution.rank
         require(
-            inside and absorbed.weights.min() > 0 and (absorbed.baseline or 0) < levels, "estimate.solution"
+            inside and eliminated.weights.min() > 0 and (eliminated.baseline or 0) < levels,
+            "estimate.solution",
         )
 
 

@@ -59,9 +59,9 @@
 
   const dot = (a, b) => a.reduce((sum, value, place) => sum + value * b[place], 0);
 
-  // As Covariance.of_predictions. A row is `within`, and `own` in the place of its absorbed level.
+  // As Covariance.of_predictions. A row is `within`, and `own` in the place of its eliminated level.
   function meanVariance(row, code) {
-    const within = applied(row, model.whiten), own = model.absorbed ? model.absorbed[code] ** -0.5 : 0;
+    const within = applied(row, model.whiten), own = model.eliminated ? model.eliminated[code] ** -0.5 : 0;
     const unit = dot(within, within) + own * own, classical = (model.variance ?? NaN) * unit;
     if (!model.meat) return classical;
     const through = (meat) =>

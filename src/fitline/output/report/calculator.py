@@ -57,7 +57,7 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
         "line": _product(fit.predictor.shift, fit.predictor.weights[:2, :, None]),
         "offset": fit.predictor.shift[-1],
         "whiten": _product((solution.predictor if solution else fit.predictor).shift, factor),
-        "absorbed": solution and solution.absorbed and solution.absorbed.weights,
+        "eliminated": solution and solution.eliminated and solution.eliminated.weights,
         "meat": sandwich and _meat_data(sandwich.meat),
         "leverageOne": sandwich and sandwich.leverage_one and _meat_data(sandwich.leverage_one),
         "vanishing": VANISHING,

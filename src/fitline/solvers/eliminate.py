@@ -12,7 +12,7 @@ from fitline.numerics.wide import Wide
 _FEWEST_LEVELS = 64
 
 
-def absorbable(moments: Moments, slots: Array) -> bool:
+def eliminable(moments: Moments, slots: Array) -> bool:
     """Whether the last slots are many plain indicators, and the model spans them all."""
     levels = moments.size - moments.core
     return (
