@@ -12,7 +12,7 @@ import numpy as np
 
 from fitline.console import allow_any_character
 from fitline.data.batch import Array, Batch, Kind
-from fitline.data.names import match_name
+from fitline.data.names import fold, match_name
 from fitline.data.progress import on_terminal, progress
 from fitline.data.reading import ColumnReading, Readings, UnsettledError
 from fitline.data.threads import map_in_order
@@ -132,6 +132,10 @@ class Table(ABC):
     def resolve(self, name: str) -> str:
         """The one column that `name` can mean."""
         return name if name in self._known_names else match_name(name, [*self.names, *self.index_names])
+
+    def has(self, name: str) -> bool:
+        """Whether `name` is a column's, in some spelling."""
+        return name in self._known_names or fold(name) in map(fold, self._known_names)
 
     def sample(self, wanted: Wanted, size: int) -> Batch | None:
         """A few rows to plan a pass with, or None if there are none."""

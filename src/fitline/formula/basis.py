@@ -21,9 +21,9 @@ BASES: dict[str, type["Basis"]] = {}
 class Basis:
     """One call in a formula. A subclass is a frozen dataclass, and giving it a `name` registers it.
 
-    Its fields (int, float, bool or str) are the call's arguments after the first. It defines `expressions`
-    or `columns`, and all else is optional. It refuses options, in `__post_init__`, and rows, in `learn`,
-    with a FitlineError.
+    Its fields (int, float, bool, str or a tuple of floats) are the call's arguments after the first.
+    It defines `expressions` or `columns`, and all else is optional. It refuses options, in `__post_init__`,
+    and rows, in `learn`, with a FitlineError.
     """
 
     name: ClassVar[str]
@@ -31,12 +31,17 @@ class Basis:
     """Other packages' names for it, which get a hint."""
     polynomial: ClassVar[bool] = False
     """Whether, whatever is learned, its k-th column is a polynomial in x of degree k."""
+    undefined: ClassVar[str] = ""
+    """The remedy for a row at which it has no value."""
 
     def __init_subclass__(cls) -> None:
         if (name := vars(cls).get("name")) is None:
             return
         # A notebook may run a definition twice.
-        if name in (*ELEMENTARY, "I", "C") or BASES.get(name, cls).__module__ != cls.__module__:
+        if (
+            name in (*ELEMENTARY, "I", "C", "c", "factor", "offset")
+            or BASES.get(name, cls).__module__ != cls.__module__
+        ):
             raise FitlineError(f"Formulas already have a function {name!r}. Give the basis another name.")
         BASES[name] = cls
 
@@ -44,6 +49,15 @@ class Basis:
     def width(self) -> int | None:
         """How many design columns it gives; None for a single value, which may stand inside arithmetic."""
         return None
+
+    @property
+    def is_factor(self) -> bool:
+        """Whether, as a term of its own, its single value picks one of its `levels`."""
+        return False
+
+    def levels(self, state: State) -> dict[float, str]:
+        """The label of each value that it can take, in order."""
+        return {}
 
     def summarise(self, x: Array, repeats: Array | None, known: State) -> Any:
         """What one batch of the fitted rows teaches. The results add with `+`, in any grouping."""
@@ -91,7 +105,7 @@ class Basis:
 
     def _options(self) -> list[str]:
         return [
-            f"{option.name}={value!r}" if place else repr(value)
+            f"{option.name}=" * bool(place) + repr(list(value) if isinstance(value, tuple) else value)
             for place, option in enumerate(fields(self))
             if (value := getattr(self, option.name)) != option.default
         ]

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch, Coded, Kind
+from fitline.data.batch import Array, Batch, Coded, Column, Kind
 from fitline.data.cleaning.numerals import number_label
 from fitline.errors import RowError, listing
 from fitline.formula.basis import State
 from fitline.formula.block import Block, CodedColumns
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.terms import Term, Terms
-from fitline.formula.variables import Factor, Numeric
+from fitline.formula.variables import CONDITIONS, BasisCall, Factor, Numeric
 from fitline.numerics.wide import Pair
 
 
@@ -55,7 +55,7 @@ class Design:
 
     terms: Terms
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By column name, in sorted or declared order."""
+    """By `Factor.column`, in sorted or declared order."""
     states: Mapping[str, State] = field(default_factory=dict)
     """What each basis learned, as plain JSON, by `BasisCall.key`. The `spreads` of a version 1 model file
     are keyed differently: pass them through `learn.states_from_version_1`."""
@@ -139,7 +139,7 @@ class Design:
         return {
             name: slot
             for slot, variable in enumerate(
-                [*variables, None if self.offset_terms else self.terms.response], 1
+                [*variables, None if self.offset_terms or self.terms.offsets else self.terms.response], 1
             )
             if variable and (name := variable.plain) is not None and self.terms.kinds[name] is Kind.NUMBER
         }
@@ -182,9 +182,9 @@ class Design:
         codes = {name: self._level_codes(name, batch, rows) for name in self.levels}
         strips, lows, cells = [], {}, []
         with np.errstate(all="ignore"):
-            offset = (
-                reduce(np.add, (t(evaluator, rows) for t in self.offset_terms)) if self.offset_terms else None
-            )
+            parts = [value(((one, 0),))[0] for one in self.terms.offsets]
+            parts += [term(evaluator, rows) for term in self.offset_terms]
+            offset = reduce(np.add, parts) if parts else None
             for slot, powers in enumerate(dense, 1):
                 high, low = (batch.numbers(plain[slot]), None) if slot in plain else value(powers)
                 if slot == self.response_slot and offset is not None:
@@ -201,8 +201,12 @@ class Design:
                 )
         return Block(strips, batch.size, rows, cells, lows, offset=offset)
 
+    def coded(self, batch: Batch, name: str, rows: Array | None = None) -> Coded:
+        """The factor whose levels are kept under `name`. If it is computed, it must have a value on `rows`."""
+        return factor_column(self.terms, self.states, batch, name, rows)
+
     def _level_codes(self, name: str, batch: Batch, rows: Array | None) -> Array:
-        column = as_coded(batch, name)
+        column = self.coded(batch, name, rows)
         lookup = np.array([*(self._codes[name].get(label, -1) for label in column.labels), -1], dtype=np.intp)
         codes = lookup.take(column.codes)
         if (row := _first(codes < 0, rows)) is not None:
@@ -214,9 +218,33 @@ class Design:
         return codes
 
 
+def factor_column(
+    terms: Terms, states: Mapping[str, State], batch: Batch, name: str, rows: Array | None
+) -> Coded:
+    if (source := terms.factor_sources.get(name)) is None:
+        return as_coded(batch, name)
+    with np.errstate(all="ignore"):
+        values = Evaluator(batch, states).value(source.node)[0]
+    remedy = source.node.basis.undefined if isinstance(source.node, BasisCall) else ""
+    check_finite(source.label, values, batch, rows, remedy)
+    if not (levels := named_levels(source, states)):
+        return _labelled(values)
+    return Coded(np.nan_to_num(values - min(levels), nan=-1).astype(np.intp), list(levels.values()))
+
+
+def named_levels(source: Numeric, states: Mapping[str, State]) -> dict[float, str]:
+    """The label of each value of a computed factor. It is empty if the values are their own labels."""
+    if isinstance(node := source.node, BasisCall):
+        return node.basis.levels(states.get(node.key, {}))
+    return {0: "False", 1: "True"} if node.op in CONDITIONS else {}
+
+
 def as_coded(batch: Batch, name: str) -> Coded:
     """A column as text, even where it was read as numbers because the model also computes with it."""
-    column = batch.column(name)
+    return _labelled(batch.column(name))
+
+
+def _labelled(column: Column) -> Coded:
     if isinstance(column, Coded):
         return column
     distinct, codes = np.unique(column, return_inverse=True)
@@ -232,10 +260,8 @@ def _first(mask: Array, rows: Array | None) -> int | None:
     return int(places[0]) if len(places) else None
 
 
-def check_finite(label: str, values: Array, batch: Batch, rows: Array | None) -> None:
+def check_finite(label: str, values: Array, batch: Batch, rows: Array | None, remedy: str = "") -> None:
     if (row := _first(~np.isfinite(values), rows)) is not None:
         state = "undefined" if np.isnan(values[row]) else "infinite"
-        raise RowError(
-            f"{label} is {state} in {{row}}. Leave out such rows, or use a function that suits their values.",
-            batch.start + row,
-        )
+        remedy = remedy or "Leave out such rows with where=, or use a function that suits their values."
+        raise RowError(f"{label} is {state} in {{row}}. {remedy}", batch.start + row)

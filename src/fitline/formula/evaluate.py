@@ -1,18 +1,19 @@
 """The one walk through a numeric variable, and with it the values on a batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Coded
-from fitline.errors import RowError
+from fitline.errors import FitlineError, RowError
 from fitline.formula.basis import Basis, State
-from fitline.formula.operand import ELEMENTARY, MAX_DEGREE, Operand
+from fitline.formula.operand import COMPARISONS, ELEMENTARY, MAX_DEGREE, Operand
 from fitline.formula.syntax import Node
-from fitline.formula.variables import BasisCall, Numeric, constant
+from fitline.formula.variables import CONDITIONS, BasisCall, Numeric, constant
 from fitline.numerics import wide
 from fitline.numerics.wide import Pair
 
@@ -36,11 +37,31 @@ class Arithmetic(ABC, Generic[Value]):
 
     @abstractmethod
     def combine(self, sign: str, left: Value, right: Value) -> Value:
-        """`sign` is one of + - * / ^."""
+        """`sign` is one of + - * / ^, or else one of `COMPARISONS`, & or |, which give 1 or 0."""
 
     @abstractmethod
     def call(self, name: str, value: Value) -> Value:
         """`name` is negate, or one of `ELEMENTARY`."""
+
+    def has_level(self, name: str, labels: Sequence[str]) -> Value:
+        """1 where a text column holds one of these, and else 0."""
+        raise FitlineError(f"The text of {name!r} cannot be compared here. Make the comparison a column.")
+
+    def alike(self, first: str, second: str) -> Value:
+        """1 where two text columns hold the same, and else 0."""
+        raise FitlineError(f"{first!r} and {second!r} cannot be compared here. Make the comparison a column.")
+
+    def condition(self, node: Node) -> Value:
+        if node.op == "level":
+            return self.has_level(node.args[0].value, [label.value for label in node.args[1:]])
+        if node.op == "alike":
+            return self.alike(node.args[0].value, node.args[1].value)
+        first, *rest = map(self.value, node.args)
+        if node.op == "not":
+            return self.combine("==", first, self.number(0.0))
+        if node.value == "in":
+            return reduce(partial(self.combine, "|"), (self.combine("==", first, one) for one in rest))
+        return reduce(partial(self.combine, node.value), rest, first)
 
     def columns(self, variable: Numeric) -> list[Value]:
         return self.basis_columns(variable.call) if variable.call else [self.value(variable.node)]
@@ -56,6 +77,8 @@ class Arithmetic(ABC, Generic[Value]):
             return self.number(float(node.value))
         if isinstance(node, BasisCall):
             return self.basis_columns(node)[0]
+        if node.op in CONDITIONS:
+            return self.condition(node)
         result = self.value(node.args[0])
         if node.op == "power":
             return self.power(result, self.value(node.args[1]), constant(node.args[1]))
@@ -75,6 +98,16 @@ class Arithmetic(ABC, Generic[Value]):
         return result if order > 0 else self.combine("/", self.number(1.0), result)
 
 
+def _truth(sign: str, left: Array, right: Array) -> Array:
+    """NaN where a missing value leaves the answer open."""
+    unknown = np.isnan(left) | np.isnan(right)
+    if sign in COMPARISONS:
+        return np.where(unknown, np.nan, COMPARISONS[sign](left, right))
+    if sign == "&":
+        return np.where((left == 0) | (right == 0), 0.0, np.where(unknown, np.nan, 1.0))
+    return np.where((np.abs(left) > 0) | (np.abs(right) > 0), 1.0, np.where(unknown, np.nan, 0.0))
+
+
 @dataclass(frozen=True)
 class Evaluator(Arithmetic[Pair]):
     """Values are pairs of a high and a low word. The low word is None unless `precise` asks for it and the
@@ -85,6 +118,8 @@ class Evaluator(Arithmetic[Pair]):
     precise: bool = False
 
     def combine(self, sign: str, left: Pair, right: Pair) -> Pair:
+        if sign in COMPARISONS or sign in "&|":
+            return _truth(sign, left[0], right[0]), None
         if sign == "-":
             sign, right = "+", self.call("negate", right)
         plain = _PLAIN[sign](left[0], right[0])
@@ -103,7 +138,24 @@ class Evaluator(Arithmetic[Pair]):
             return -value[0], None if value[1] is None else -value[1]
         return ELEMENTARY[name](value[0]), None
 
+    def value(self, node: Node) -> Pair:
+        # A row must fall on the same side of a step at every precision.
+        steps = node.op in CONDITIONS or (node.op == "call" and node.value == "floor")
+        return replace(self, precise=False).value(node) if steps and self.precise else super().value(node)
+
+    def has_level(self, name: str, labels: Sequence[str]) -> Pair:
+        column, wanted = self.batch.coded(name), set(labels)
+        return np.array([*(label in wanted for label in column.labels), np.nan])[column.codes], None
+
+    def alike(self, first: str, second: str) -> Pair:
+        left, right = self.batch.coded(first), self.batch.coded(second)
+        places = {label: code for code, label in enumerate(right.labels)}
+        recoded = np.array([*(places.get(label, -1) for label in left.labels), -1])[left.codes]
+        return np.where((left.codes < 0) | (right.codes < 0), np.nan, recoded == right.codes), None
+
     def basis_columns(self, call: BasisCall) -> list[Pair]:
+        if self.precise and call.basis.is_factor:
+            return replace(self, precise=False).basis_columns(call)
         if type(call.basis).columns is Basis.columns:
             return super().basis_columns(call)
         columns = call.basis.columns(self.argument(call), self.states.get(call.key, {}))

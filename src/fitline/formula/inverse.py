@@ -67,6 +67,8 @@ def _step(node: Node, place: int, ends: Evaluator) -> Step | None:
             return lambda values: (np.exp(rate * values), rate * np.exp(rate * values), True)
         case "call", "log1p":
             return lambda values: (np.expm1(values), np.exp(values), True)
+        case "call", "asinh":
+            return lambda values: (np.sinh(values), np.cosh(values), True)
         case "call", "exp":
             return _exponential(1.0)
         case "call", "sqrt":

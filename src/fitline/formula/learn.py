@@ -12,7 +12,7 @@ from fitline.data.batch import Batch
 from fitline.data.table import Table
 from fitline.errors import FitlineError, listing, suggestion
 from fitline.formula.basis import State
-from fitline.formula.design import Design, as_coded, check_finite
+from fitline.formula.design import Design, check_finite, factor_column, named_levels
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node, quote
@@ -75,7 +75,7 @@ class LearningPass:
         if not count:
             return summary
         for name in self.factors:
-            column = as_coded(batch, name)
+            column = factor_column(self.terms, self.known, batch, name, rows)
             used = np.flatnonzero(np.bincount(column.codes[picked])).tolist()
             summary.levels[name] = _limited(name, {column.labels[code] for code in used})
         with np.errstate(all="ignore"):
@@ -123,6 +123,7 @@ def learn_in_passes(
 ) -> tuple[dict[str, tuple[str, ...]], dict[str, State]]:
     """Levels and states. A pass learns what depends only on what is known, so nested calls take more."""
     factors = list(dict.fromkeys(factor.column for factor in terms.factors))
+    sources = terms.factor_sources
     pending = {call.key: call for call in terms.learners}
     states: dict[str, State] = {}
     levels: dict[str, tuple[str, ...]] = {}
@@ -130,13 +131,19 @@ def learn_in_passes(
         ready = [
             call for call in pending.values() if all(c.key not in pending for c in learners(call.args[0]))
         ]
-        work = LearningPass(terms, selection, dict(states), factors, ready)
+        waiting = [
+            name
+            for name in factors
+            if name in sources and any(call.key in pending for call in learners(sources[name].node))
+        ]
+        work = LearningPass(terms, selection, dict(states), [n for n in factors if n not in waiting], ready)
         seen = run(work)
         if not seen.count:
-            raise FitlineError("No row has all the model's columns filled in. Leave out the emptiest column.")
+            raise selection.no_rows()
         for name, found in seen.levels.items():
-            levels[name] = ordered_levels(found, declared_levels(name))
-            if len(found) > 5 and len(found) > 0.9 * seen.count and not selection.frequency:
+            named = list(named_levels(sources[name], states).values()) if name in sources else None
+            levels[name] = ordered_levels(found, declared_levels(name) if named is None else named or None)
+            if not named and len(found) > 5 and len(found) > 0.9 * seen.count and not selection.frequency:
                 raise FitlineError(
                     f"Column {name!r} has {len(found):,} different values in {seen.count:,.0f} rows "
                     f"({listing(levels[name], 3)}), so it names the rows and cannot be a factor. "
@@ -151,7 +158,7 @@ def learn_in_passes(
                 del pending[call.key]
             elif states[call.key] == work.state(call):
                 raise FitlineError(f"{call.text} learns nothing from a pass, yet asks for another.")
-        factors = []
+        factors = waiting
     return levels, states
 
 
@@ -167,7 +174,12 @@ def relearned_states(design: Design, table: Table, selection: Selection) -> Desi
     _, states = learn_in_passes(
         design.terms, selection, lambda work: replace(work, factors=()).over(table), lambda _: None
     )
-    return replace(design, states=states)
+    levels = dict(design.levels)
+    for name, source in design.terms.factor_sources.items():
+        if before := named_levels(source, design.states):  # The labels of cut() move with its breaks.
+            moved = dict(zip(before.values(), named_levels(source, states).values(), strict=True))
+            levels[name] = tuple(moved[level] for level in levels[name])
+    return replace(design, levels=levels, states=states)
 
 
 def span_is_learned(terms: Terms) -> bool:
@@ -220,6 +232,9 @@ def _design(terms: Terms, levels: Mapping[str, tuple[str, ...]], states: Mapping
                 + suggestion(factor.reference, levels[factor.column])
             )
     _check_width(terms, levels, 10 * MAX_LEVELS)
+    for name, source in terms.factor_sources.items():
+        if (named := named_levels(source, states)) and not set(levels[name]) <= set(named.values()):
+            raise FitlineError(f"The levels of {source.label} are damaged. Fit the model again.")
     return Design(terms, levels, states)
 
 

@@ -9,14 +9,23 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 MAX_DEGREE = 30
 ELEMENTARY = {
     name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
+} | {"asinh": np.arcsinh, "floor": np.floor}
+COMPARISONS = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
 }
 _CALLS = {np.negative: "negate"} | {function: name for name, function in ELEMENTARY.items()}
 _SIGNS = {np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/"}
+_SIGNS |= {function: sign for sign, function in COMPARISONS.items()}
 
 
 @dataclass(eq=False)
 class Operand(NDArrayOperatorsMixin):
-    """A value in some `evaluate.Arithmetic`. It takes + - * / ** and NumPy's `ELEMENTARY` functions."""
+    """A value in some `evaluate.Arithmetic`. It takes + - * / **, comparisons and NumPy's `ELEMENTARY` functions."""
 
     value: Any
     arithmetic: Any

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Kind, is_missing
-from fitline.errors import RowError
+from fitline.errors import FitlineError, RowError
 from fitline.formula.block import Block
 
 GIVEN_WEIGHTS = "(weights)"
@@ -35,6 +35,9 @@ class Selection:
     @property
     def has_precisions(self) -> bool:
         return self.weights is not None and not self.frequency
+
+    def no_rows(self) -> FitlineError:
+        return FitlineError("No row has all the model's columns filled in. Leave out the emptiest column.")
 
     def within(self, mask: Callable[[Batch], Array]) -> "Selection":
         outer = self.subset

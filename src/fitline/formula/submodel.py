@@ -12,20 +12,14 @@ from fitline.formula.variables import Factor, Variable
 def _written(variable: Variable) -> str:
     if not isinstance(variable, Factor):
         return quote(variable.label) if variable.plain == variable.label else variable.label
-    if variable.label == variable.column:
-        return quote(variable.column)
-    reference = "" if variable.reference is None else f", ref={_quoted_level(variable.reference)}"
-    return f"C({quote(variable.column)}{reference})"
-
-
-def _quoted_level(level: str) -> str:
-    return f'"{level}"' if '"' not in level else "`" + level.replace("`", "``") + "`"
+    return variable.text or quote(variable.column)
 
 
 def only(terms: Terms, kept: Sequence[int]) -> Terms:
     """The formula with only these terms, whose columns keep their labels."""
     chosen = [terms.terms[place] for place in sorted(kept)]
     right = " + ".join(":".join(map(_written, term.variables)) for term in chosen) or "1"
+    right += "".join(f" + {offset.label}" for offset in terms.offsets)
     right += "" if terms.intercept else " - 1"
     response = _written(terms.response)
     plain = terms_with_kinds(f"{response} ~ {right}", terms.kinds)

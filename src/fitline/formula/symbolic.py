@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Generic, TypeAlias, TypeVar
 
 from fitline.errors import FitlineError
-from fitline.formula.basis import State
+from fitline.formula.basis import Basis, State
 from fitline.formula.evaluate import Arithmetic
 from fitline.formula.operand import MAX_DEGREE
 from fitline.formula.syntax import Node
@@ -68,7 +68,7 @@ class ExactArithmetic(Arithmetic[Polynomial]):
             return combination([(1, left), (1 if sign == "+" else -1, right)])
         if sign == "*":
             return product(left, right)
-        if sign == "^" or len(right) != 1:
+        if sign != "/" or len(right) != 1:
             raise moved_error(self.label)
         ((monomial, factor),) = right.items()
         return product(left, {tuple(f"1/{name}" for name in monomial): 1 / factor})
@@ -79,9 +79,11 @@ class ExactArithmetic(Arithmetic[Polynomial]):
         return combination([(-1, value)])
 
     def basis_columns(self, call: BasisCall) -> list[Polynomial]:
-        if call.basis.polynomial or learners(call):
+        opaque = type(call.basis).columns is not Basis.columns and not learners(call.args[0])
+        if call.basis.polynomial or (learners(call) and not opaque):
             return super().basis_columns(call)
-        return [self.column(f"{call.key}[{place}]") for place in range(call.basis.width or 1)]
+        name = f"{call.key}{self.states.get(call.key, '')}"
+        return [self.column(f"{name}[{place}]") for place in range(call.basis.width or 1)]
 
     def value(self, node: Node) -> Polynomial:
         is_power = node.op == "power" and constant(node.args[1]) in range(1, MAX_DEGREE + 1)

@@ -16,16 +16,29 @@ _TOKEN = re.compile(
         |(?P<name>{_NAME})
         |`(?P<quoted>(?:[^`]|``)+)`
         |(?P<string>"[^"]*"|'[^']*')
-        |(?P<sign>\*\*|[-+*/:^~(),=.|])
+        |(?P<sign>\*\*|[<>=!]=|&&|\|\||%in%|[-+*/:^~(),=.|&!<>\[\]])
         |(?P<stray>\S))""",
     re.VERBOSE,
 )
 _PRECEDENCE = (("+", "-"), ("*", "/"), (":",))
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+_MEANT = {
+    "=": "To compare, write ==.",
+    "and": "Write & for and.",
+    "or": "Write | for or, inside I() if this is a formula.",
+    "not": "Write ! for not, as in !(g in [1, 2]).",
+    "~": "A formula has one ~. In a condition, write ! for not.",
+} | dict.fromkeys(
+    (*_COMPARISONS, "&", "!"), "Put a condition inside I(), as in I(x > 1), and join two with & or |."
+)
 
 
 @dataclass(frozen=True)
 class Node:
-    """`op` is name, number, string, dot, call, keyword, negate, power, or chain.
+    """`op` is name, number, string, dot, call, keyword, negate, power, chain, list, compare, logic or not.
+
+    A compare node has its sign, or "in", as its `value`, and a logic node & or |. Binding to a table turns a
+    comparison of text into `level` (a column, then the strings it may equal) or `alike` (two columns).
 
     A chain is a run of operands of one precedence, with the sign before each in `value`, so that a long
     sum is wide and not deep. Nodes are equal when they mean the same, however they were spelt.
@@ -97,11 +110,42 @@ class _Parser:
         if kind == "end":
             fail(self.text, start, "The formula ends too early.", f"Add {wanted}.")
         remedy = f"Expected {wanted}. Put a column name with spaces or signs in backticks: `year built`."
+        remedy = f"{_MEANT[value]} {remedy}" if value in _MEANT else remedy
         fail(self.text, start, f"The formula has an unexpected {value[:30]!r}.", remedy)
 
     def end(self) -> None:
         if self.tokens[self.place][0] != "end":
             self.unexpected("+ or another operator")
+
+    def condition(self, sign: str = "|") -> Node:
+        """Anything. Only at the top of a formula does | part it; everywhere else it means or."""
+        start, operands = self.tokens[self.place][2], list[Node]()
+        while not operands or self.take(sign, sign * 2):
+            operands.append(self.condition("&") if sign == "|" else self.comparison())
+        return self.node("logic", sign, operands, start) if len(operands) > 1 else operands[0]
+
+    def comparison(self) -> Node:
+        start, negations = self.tokens[self.place][2], 0
+        while self.take("!"):
+            negations += 1
+        node = self.chain()
+        if sign := self.take(*_COMPARISONS):
+            node = self.node("compare", sign, [node, self.chain()], start)
+        elif self.tokens[self.place][:2] in (("name", "in"), ("sign", "%in%")):
+            self.place += 1
+            among = self.signed()
+            node = self.node("compare", "in", [node, *(among.args if among.op == "list" else [among])], start)
+        for _ in range(negations and 2 - negations % 2):
+            node = self.node("not", "", [node], start)
+        return node
+
+    def listed(self, closing: str) -> list[Node]:
+        args = [self.argument()]
+        while self.take(","):
+            args.append(self.argument())
+        if not self.take(closing):
+            self.unexpected("a closing bracket")
+        return args
 
     def chain(self, level: int = 0) -> Node:
         if level == len(_PRECEDENCE):
@@ -131,13 +175,15 @@ class _Parser:
 
     def atom(self) -> Node:
         if self.take("("):
-            inner = self.chain()
+            inner = self.condition()
             if not self.take(")"):
                 self.unexpected("a closing bracket")
             return inner
         kind, value, start, _ = self.tokens[self.place]
         if self.take("."):
             return self.node("dot", "", [], start)
+        if self.take("["):
+            return self.node("list", "", self.listed("]"), start)
         if kind not in ("number", "name", "quoted", "string"):
             self.unexpected("a column name")
         self.place += 1
@@ -147,19 +193,17 @@ class _Parser:
             return self.node("string", value[1:-1], [], start)
         if kind == "quoted" or not self.take("("):
             return self.node("name", value.replace("``", "`"), [], start)
-        args = [self.argument()]
-        while self.take(","):
-            args.append(self.argument())
-        if not self.take(")"):
-            self.unexpected("a closing bracket")
+        args = self.listed(")")
+        if value == "c":
+            return self.node("list", "", args, start)
         return self.node("call", re.sub(r"^(np|numpy)\.", "", value), args, start)
 
     def argument(self) -> Node:
         kind, name, start, _ = self.tokens[self.place]
         if kind == "name" and self.tokens[self.place + 1][:2] == ("sign", "="):
             self.place += 2
-            return self.node("keyword", name, [self.chain()], start)
-        return self.chain()
+            return self.node("keyword", name, [self.condition()], start)
+        return self.condition()
 
 
 @lru_cache(maxsize=64)
@@ -192,6 +236,6 @@ def parse(text: str) -> Formula:
 def parse_expression(text: str) -> Node:
     """Arithmetic on its own, in the language of formulas."""
     parser = _Parser(text)
-    node = parser.chain()
+    node = parser.condition()
     parser.end()
     return node

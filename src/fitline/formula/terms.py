@@ -8,6 +8,8 @@ from fitline.data.batch import Kind
 from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.instruments import check_parts, instrument_columns
+from fitline.formula.binding import Binder
+from fitline.formula.slips import refuse_slips
 from fitline.formula.syntax import Formula, Node, fail, parse, quote
 from fitline.formula.variables import (
     BasisCall,
@@ -15,9 +17,11 @@ from fitline.formula.variables import (
     Numeric,
     Variable,
     as_numeric,
+    as_offset,
     as_variable,
     constant,
     learners,
+    require_columns,
 )
 
 MAX_TERMS = 100_000
@@ -53,6 +57,8 @@ class Terms:
     terms: tuple[Term, ...]
     kinds: dict[str, Kind]
     """How to read each column that the formula uses."""
+    offsets: tuple[Numeric, ...] = ()
+    """What offset() adds to the line, with no coefficient."""
     endogenous: int = 0
     """How many of the terms, which come last, are instrumented."""
     instruments: tuple[Term, ...] = ()
@@ -66,9 +72,15 @@ class Terms:
         return tuple(variable for variable in self.variables if isinstance(variable, Factor))
 
     @cached_property
+    def factor_sources(self) -> dict[str, Numeric]:
+        """By `Factor.column`, for the factors that are computed and so are no column of the table."""
+        return {factor.column: factor.source for factor in self.factors if factor.source}
+
+    @cached_property
     def numerics(self) -> tuple[Numeric, ...]:
-        """The numeric variables, the response last."""
-        return (*(variable for variable in self.variables if isinstance(variable, Numeric)), self.response)
+        """All that is computed: numeric variables, what picks a factor's level, offsets, and last the response."""
+        own = (v if isinstance(v, Numeric) else v.source for v in self.variables)
+        return (*filter(None, own), *self.offsets, self.response)
 
     @cached_property
     def learners(self) -> tuple[BasisCall, ...]:
@@ -81,7 +93,7 @@ class Terms:
 
     @cached_property
     def predictor_kinds(self) -> dict[str, Kind]:
-        return {name: self.kinds[name] for variable in self.variables for name in variable.columns}
+        return {name: self.kinds[name] for v in (*self.variables, *self.offsets) for name in v.columns}
 
 
 class _Expansion:
@@ -91,7 +103,10 @@ class _Expansion:
         kind: Callable[[str], Kind],
         others: Callable[[], list[str]],
         resolve: Callable[[str], str],
+        binder: Binder,
     ) -> None:
+        self.binder = binder
+        self.offsets: list[Numeric] = []
         self.text = formula.text
         self.kind = kind
         self.others = others
@@ -126,7 +141,7 @@ class _Expansion:
             self.limited(terms).update(dict.fromkeys(first | second for second in right))
         return self.limited(terms)
 
-    def sum(self, signs: str, operands: Sequence[Node], adding: bool) -> _Set:
+    def sum(self, signs: str, operands: Sequence[Node], adding: bool, outermost: bool = False) -> _Set:
         terms: _Set = {}
         for sign, operand in zip(signs, operands, strict=True):
             positive = sign == "+"
@@ -134,6 +149,8 @@ class _Expansion:
                 positive, operand = not positive, operand.args[0]
             if constant(operand) in (0, 1):
                 self.intercept = (constant(operand) == 1) == (positive == adding)
+            elif operand.op == "call" and operand.value == "offset" and positive and outermost:
+                self.offsets.append(self.binder.numeric(as_offset(self.text, operand)))
             elif positive:
                 self.limited(terms).update(self.expand(operand, adding))
             else:
@@ -143,9 +160,11 @@ class _Expansion:
 
     def power(self, node: Node) -> _Set:
         base, order = node.args[0], constant(node.args[1])
-        is_set = base.op in ("chain", "dot") or (base.op == "call" and base.value == "C")
+        is_set = base.op in ("chain", "dot") or (
+            base.op == "call" and isinstance(as_variable(self.text, base), Factor)
+        )
         if not is_set and not (base.op == "name" and self.kind(base.value) is Kind.TEXT):
-            return self.single(as_numeric(self.text, node))
+            return self.single(self.binder.numeric(as_numeric(self.text, node)))
         if order is None or order < 1 or not order.is_integer():
             remedy = f"For arithmetic, write I({node.text[:60]})."
             fail(self.text, node.args[1].start, "The order of interactions must be a whole number.", remedy)
@@ -163,9 +182,13 @@ class _Expansion:
         if node.op == "power":
             return self.power(node)
         if node.op == "call":
-            return self.single(as_variable(self.text, node))
+            return self.single(self.binder.variable(as_variable(self.text, node)))
         if node.op == "negate":
             return self.sum("+", [node], adding)
+        if node.op in ("compare", "logic", "not"):
+            remedy = f"For a column of 1 and 0, write I({node.text[:60]})."
+            remedy += " There are no random effects: absorb a factor with y ~ x | g." * (node.value == "|")
+            fail(self.text, node.start, f"{node.text[:40]} is not a term.", remedy)
         if node.op != "chain":
             remedy = (
                 "Put arithmetic inside I(), as in I(2 * x), and a column's name in backticks, as in `2010`."
@@ -229,12 +252,14 @@ def expand(
     kind: Callable[[str], Kind],
     others: Callable[[Collection[str]], list[str]],
     resolve: Callable[[str], str] = str,
+    has: Callable[[str], bool] = lambda _: True,
 ) -> Terms:
     """The terms of a formula, given each column's kind, and what `.` means beside the response's columns."""
     formula = parse(text.strip())
     if part := formula.absorbed:
         fail(formula.text, part.start, "No method takes a part after |.", "Write a factor as a term: + C(g).")
-    response = as_numeric(formula.text, formula.response)
+    binder = Binder(formula.text, kind, has)
+    response = binder.numeric(as_numeric(formula.text, formula.response))
     taken = [*response.columns, *instrument_columns(formula)]
     expansion = _Expansion(formula, kind, lambda: others(taken), resolve)
     terms, endogenous, instruments = _stages(formula, expansion)
@@ -243,8 +268,10 @@ def expand(
     if not terms and not expansion.intercept:
         raise FitlineError("The formula has no terms and no intercept. Add a predictor.")
     variables = dict.fromkeys([*(v for term in (*terms, *instruments) for v in term.variables), response])
-    kinds = {v.column: Kind.TEXT for v in variables if isinstance(v, Factor)}
-    kinds |= {name: kind(name) for v in variables if isinstance(v, Numeric) for name in v.columns}
+    kinds = {v.column: Kind.TEXT for v in variables if isinstance(v, Factor) and not v.source}
+    offsets = tuple(dict.fromkeys(expansion.offsets))
+    for computed in filter(None, (v if isinstance(v, Numeric) else v.source for v in (*variables, *offsets))):
+        kinds |= {name: kind(name) for name in require_columns(formula.text, computed).columns}
     expanded = formula.text
     for at in sorted(expansion.dots, reverse=True):
         written = " + ".join(map(quote, others(taken))) or "1"
@@ -261,12 +288,13 @@ def terms_for(text: str, table: Table, reserved: Collection[str] = ()) -> Terms:
         taken = {*map(table.resolve, [*response, *reserved]), *table.left_aside()}
         return [name for name in table.names if name not in taken]
 
-    return expand(text, lambda name: table.kind(table.resolve(name)), others, table.resolve)
+    refuse_slips(parse(text.strip()))
+    return expand(text, lambda name: table.kind(table.resolve(name)), others, table.resolve, table.has)
 
 
 def terms_with_kinds(text: str, kinds: dict[str, Kind]) -> Terms:
     """The terms of a formula with no `.`, away from its table. Columns it only removes count as numbers."""
-    return expand(text, lambda name: kinds.get(name, Kind.NUMBER), lambda _: [])
+    return expand(text, lambda name: kinds.get(name, Kind.NUMBER), lambda _: [], has=kinds.__contains__)
 
 
 def additive_formula(response: str, predictors: Sequence[str], intercept: bool = True) -> str:

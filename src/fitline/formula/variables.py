@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cached_property, lru_cache
-from typing import Any, NoReturn, get_type_hints
+from types import NoneType, UnionType
+from typing import Any, NoReturn, get_args, get_type_hints
 
 import fitline.formula.bases  # noqa: F401  (Importing them registers them.)
 from fitline.errors import FitlineError, suggestion
@@ -12,20 +13,37 @@ from fitline.formula.basis import BASES, Basis
 from fitline.formula.operand import ELEMENTARY
 from fitline.formula.syntax import Node, fail, quote
 
-_OTHER_SPELLINGS = {"factor": "C", "as.factor": "C", "ln": "log"}
-_OPTION_KINDS = {int: "a whole number", float: "a number", bool: "True or False", str: "text in quotes"}
+_OTHER_SPELLINGS = {"as.factor": "factor", "ln": "log", "arcsinh": "asinh"}
+_FACTORS = ("C", "factor")
+_OPTION_KINDS = {
+    int: "a whole number",
+    float: "a number",
+    bool: "True or False",
+    str: "text in quotes",
+    tuple[float, ...]: "a list of numbers, such as [25, 40]",
+}
 _TRUTH = {"True": True, "TRUE": True, "T": True, "False": False, "FALSE": False, "F": False}
+CONSTANTS = {"pi": math.pi, "np.pi": math.pi, "True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
+CONDITIONS = ("compare", "logic", "not", "level", "alike")
 
 
 @dataclass(frozen=True)
 class Factor:
     label: str = field(compare=False)
     column: str
+    """Where its levels are kept: the column's name, or one spelling of `source`."""
     reference: str | None = None
+    source: "Numeric | None" = None
+    """For a factor that is computed, such as cut(x, 4) or month(date): the number that picks each row's level."""
+    text: str = field(default="", compare=False)
+    """The call as it was written, if it is one."""
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (self.column,)
+        return (self.column,) if self.source is None else self.source.columns
+
+    def of(self, source: "Numeric") -> "Factor":
+        return replace(self, column=canonical(source.node), source=source)
 
 
 @dataclass(frozen=True)
@@ -91,6 +109,10 @@ def canonical(node: Node) -> str:
             return quote(node.value)
         case "number":
             return node.value
+        case "string":
+            return repr(node.value)
+        case "compare" | "logic" if node.value != "in":
+            return f"({f' {node.value} '.join(args)})"
         case "chain":
             return f"({''.join(sign + arg for sign, arg in zip(node.value, args, strict=True))[1:]})"
     return f"{node.value or node.op}({', '.join(args)})"
@@ -111,9 +133,12 @@ def as_variable(formula: str, call: Node) -> Variable:
 @lru_cache(maxsize=64)
 def _variable(formula: str, call: Node, *also_keyed_by: object) -> Variable:
     """Remembered because small fits come in their thousands."""
-    if call.value == "C":
+    if call.value in _FACTORS:
         return _factor(formula, call)
     read = _basis_call(formula, call) if call.value in BASES else call
+    if isinstance(read, BasisCall) and read.basis.is_factor:
+        source = as_numeric(formula, read)
+        return Factor(source.label, "", text=source.label).of(source)
     if isinstance(read, BasisCall) and read.basis.width:
         return Numeric(" ".join(call.text.split()), as_numeric(formula, read.args[0]).node, read)
     return as_numeric(formula, read)
@@ -121,10 +146,21 @@ def _variable(formula: str, call: Node, *also_keyed_by: object) -> Variable:
 
 def as_numeric(formula: str, node: Node) -> Numeric:
     label = node.value if node.op == "name" else " ".join(node.text.split())
-    variable = Numeric(label, _arithmetic(formula, node))
+    return require_columns(formula, Numeric(label, _arithmetic(formula, node)))
+
+
+def require_columns(formula: str, variable: Numeric) -> Numeric:
     if not variable.columns:
-        fail(formula, node.start, f"{label} uses no column.", f"If it is a column's name, write `{label}`.")
+        remedy = f"If it is a column's name, write `{variable.label}`."
+        fail(formula, variable.node.start, f"{variable.label} uses no column.", remedy)
     return variable
+
+
+def as_offset(formula: str, call: Node) -> Numeric:
+    inner = as_numeric(formula, _arguments(formula, call, ("x",), "offset(x)")["x"])
+    for learner in learners(inner.node):
+        fail(formula, learner.start, f"An offset cannot hold {learner.value}().", "Write the numbers out.")
+    return Numeric(" ".join(call.text.split()), inner.node)
 
 
 def _arithmetic(formula: str, node: Node) -> Node:
@@ -140,16 +176,24 @@ def _arithmetic(formula: str, node: Node) -> Node:
             fail(formula, node.start, f"{node.value}() takes one argument.", f"Write {node.value}(x).")
         if node.value == "I":
             return _arithmetic(formula, node.args[0])
-    elif node.op in ("string", "dot", "keyword") or (node.value.startswith(":") and node.op == "chain"):
+    elif node.op == "compare":
+        return replace(
+            node, args=tuple(a if a.op == "string" else _arithmetic(formula, a) for a in node.args)
+        )
+    elif node.op in ("string", "dot", "keyword", "list") or (
+        node.value.startswith(":") and node.op == "chain"
+    ):
         fail(formula, node.start, f"{node.text[:40]} is not arithmetic.", "Put column names in `backticks`.")
     return replace(node, args=tuple(_arithmetic(formula, arg) for arg in node.args)) if node.args else node
 
 
 def _refuse_call(formula: str, call: Node) -> NoReturn:
-    if call.value in (*BASES, "C"):
+    if call.value == "offset":
+        fail(formula, call.start, "offset() is a term of its own.", "Add it with +, as in y ~ x + offset(z).")
+    if call.value in (*BASES, *_FACTORS):
         fail(formula, call.start, f"{call.value}() gives several columns.", "Use it as a term of its own.")
     spellings = _OTHER_SPELLINGS | {other: name for name in BASES for other in BASES[name].other_spellings}
-    hint = suggestion(spellings.get(call.value, call.value), (*ELEMENTARY, "I", "C", *BASES))
+    hint = suggestion(spellings.get(call.value, call.value), (*ELEMENTARY, "I", *_FACTORS, "offset", *BASES))
     remedy = f"{hint} Put a column name with brackets in backticks."
     fail(formula, call.start, f"Formulas have no function {call.value!r}.", remedy)
 
@@ -165,18 +209,23 @@ def _arguments(formula: str, call: Node, names: tuple[str, ...], usage: str) -> 
 
 
 def _factor(formula: str, call: Node) -> Factor:
-    usage = 'C(x) or C(x, ref="b")'
+    usage = f'{call.value}(x) or {call.value}(x, ref="b")'
     given = _arguments(formula, call, ("x", "ref"), usage)
     column, ref = given["x"], given.get("ref")
-    if column.op != "name":
-        fail(formula, column.start, "C() takes a column's name.", f"Write {usage}.")
     if ref is None or ref.op in ("string", "name"):
         reference = None if ref is None else ref.value
     elif (number := constant(ref)) is not None and math.isfinite(number):
         reference = str(int(number)) if number.is_integer() else repr(number)
     else:
         fail(formula, ref.start, "ref must be a level.", f"Write {usage}.")
-    return Factor(f"C({column.value})", column.value, reference)
+    source = as_numeric(formula, column)
+    factor = Factor(f"{call.value}({source.label})", source.plain or "", reference, text=call.text)
+    if source.plain:
+        return factor
+    if moving := [one for one in learners(source.node) if one is not source.node or not one.basis.is_factor]:
+        problem = f"A factor's levels cannot depend on {moving[0].value}()."
+        fail(formula, moving[0].start, problem, "Write the numbers out.")
+    return factor.of(source)
 
 
 def _basis_call(formula: str, call: Node) -> BasisCall:
@@ -189,11 +238,15 @@ def _basis_call(formula: str, call: Node) -> BasisCall:
     for option in options:
         if node := given.get(option.name):
             wanted = option.type if isinstance(option.type, type) else get_type_hints(kind)[option.name]
-            values[option.name] = _option(node, wanted)
+            kinds = (
+                [k for k in get_args(wanted) if k is not NoneType]
+                if isinstance(wanted, UnionType)
+                else [wanted]
+            )
+            values[option.name] = next((v for k in kinds if (v := _option(node, k)) is not None), None)
             if values[option.name] is None:
-                fail(
-                    formula, node.start, f"{option.name} must be {_OPTION_KINDS[wanted]}.", f"Write {usage}."
-                )
+                problem = f"{option.name} must be {' or '.join(map(_OPTION_KINDS.__getitem__, kinds))}."
+                fail(formula, node.start, problem, f"Write {usage}.")
         elif option.default is MISSING:
             fail(formula, call.start, f"{call.value}() needs {option.name}.", f"Write {usage}.")
     try:
@@ -204,12 +257,21 @@ def _basis_call(formula: str, call: Node) -> BasisCall:
     return BasisCall("call", call.value, (argument,), call.text, call.start, basis=basis)
 
 
-def _option(node: Node, wanted: type) -> Any:
+def _listed_number(node: Node) -> float | None:
+    if node.op == "negate" and (inner := _listed_number(node.args[0])) is not None:
+        return -inner
+    return math.inf if node.op == "name" and node.value in ("Inf", "inf", "np.inf") else constant(node)
+
+
+def _option(node: Node, wanted: Any) -> Any:
     """The value as that type, or None if it is not one."""
     if wanted is bool:
         return _TRUTH.get(node.value)
     if wanted is str:
         return node.value if node.op == "string" else None
+    if wanted == tuple[float, ...]:
+        items = [_listed_number(item) for item in (node.args if node.op == "list" else [node])]
+        return None if None in items else tuple(items)
     number = constant(node)
     return (
         wanted(number) if number is not None and math.isfinite(number) and wanted(number) == number else None

@@ -14,7 +14,6 @@ from fitline.errors import listing
 from fitline.estimation.estimate import Estimate
 from fitline.estimation.goodness import r_squared
 from fitline.formula.block import Block
-from fitline.formula.design import as_coded
 from fitline.numerics.scatter import MeanAndSquares
 
 Mask = Callable[[Batch], Array]
@@ -59,7 +58,7 @@ def predictable_rows(estimate: Estimate, mask: Mask, batch: Batch) -> tuple[Bloc
     rows, dropped = selection.choose(batch, design.terms.kinds)
     assert rows is not None
     for name, levels in design.levels.items():
-        column, known = as_coded(batch, name), set(levels)
+        column, known = design.coded(batch, name, rows), set(levels)
         unseen = np.array([label not in known for label in column.labels], bool)[column.codes[rows]]
         if unseen.any():
             dropped[f"a level of {name} that no training row has"] += int(unseen.sum())

@@ -1,0 +1,43 @@
+"""The options that are written in the formula's language: `where`, and weights as arithmetic."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fitline.data.batch import Array, Batch, Kind
+from fitline.errors import FitlineError
+from fitline.formula.binding import Binder
+from fitline.formula.evaluate import Evaluator
+from fitline.formula.syntax import Node, fail, parse_expression
+from fitline.formula.variables import as_numeric, learners, require_columns
+
+
+@dataclass(frozen=True)
+class RowExpression:
+    """A number for each row, from that row alone."""
+
+    text: str = field(compare=False)
+    node: Node
+    kinds: Mapping[str, Kind] = field(compare=False)
+
+    @classmethod
+    def of(cls, text: str, kind: Callable[[str], Kind], has: Callable[[str], bool]) -> "RowExpression":
+        variable = Binder(text, kind, has).numeric(as_numeric(text, parse_expression(text)))
+        require_columns(text, variable)
+        for call in learners(variable.node):
+            problem = f"{call.value}() learns from the fitted rows, so it cannot choose or weigh them."
+            fail(text, call.start, problem, "Write the numbers out.")
+        return cls(text, variable.node, {name: kind(name) for name in variable.columns})
+
+    @classmethod
+    def with_kinds(cls, text: str, kinds: Mapping[str, Kind]) -> "RowExpression":
+        """Away from its table."""
+        made = cls.of(text, lambda name: kinds.get(name, Kind.NUMBER), kinds.__contains__)
+        if made.kinds != kinds:
+            raise FitlineError(f"The columns of {text[:60]!r} are missing or damaged. Fit the model again.")
+        return made
+
+    def __call__(self, batch: Batch) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(Evaluator(batch, {}).value(self.node)[0])
