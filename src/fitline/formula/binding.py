@@ -58,7 +58,7 @@ class Binder:
         return node.op == "chain" and node.value[0] == "+" and sum(map(self._is_date, node.args)) == 1
 
     def _comparison(self, node: Node) -> Node:
-        """A text column's comparison becomes a `level` or `alike` node. Other quoted text becomes a number."""
+        """Comparing text becomes a `level` or `alike` node. Other quoted text becomes a number."""
         subject = next((arg for arg in node.args if arg.op != "string"), None)
         if subject is None or (node.value == "in" and subject is not node.args[0]):
             self._refuse(node, f"{node.text[:60]} compares no column.", "Put a column's name in `backticks`.")

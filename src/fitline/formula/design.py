@@ -202,7 +202,7 @@ class Design:
         return Block(strips, batch.size, rows, cells, lows, offset=offset)
 
     def coded(self, batch: Batch, name: str, rows: Array | None = None) -> Coded:
-        """The factor whose levels are kept under `name`. If it is computed, it must have a value on `rows`."""
+        """The factor whose levels are kept under `name`. A computed one must have a value on `rows`."""
         return factor_column(self.terms, self.states, batch, name, rows)
 
     def _level_codes(self, name: str, batch: Batch, rows: Array | None) -> Array:

@@ -25,7 +25,7 @@ _SIGNS |= {function: sign for sign, function in COMPARISONS.items()}
 
 @dataclass(eq=False)
 class Operand(NDArrayOperatorsMixin):
-    """A value in some `evaluate.Arithmetic`. It takes + - * / **, comparisons and NumPy's `ELEMENTARY` functions."""
+    """A value in some `evaluate.Arithmetic`. It takes + - * / **, `COMPARISONS` and `ELEMENTARY`."""
 
     value: Any
     arithmetic: Any

@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 from fitline.data.batch import Kind
 from fitline.data.table import Table
 from fitline.errors import FitlineError
-from fitline.formula.instruments import check_parts, instrument_columns
 from fitline.formula.binding import Binder
+from fitline.formula.instruments import check_parts, instrument_columns
 from fitline.formula.slips import refuse_slips
 from fitline.formula.syntax import Formula, Node, fail, parse, quote
 from fitline.formula.variables import (
@@ -78,7 +78,7 @@ class Terms:
 
     @cached_property
     def numerics(self) -> tuple[Numeric, ...]:
-        """All that is computed: numeric variables, what picks a factor's level, offsets, and last the response."""
+        """All that is computed: numeric variables, the sources of factors, offsets, and last the response."""
         own = (v if isinstance(v, Numeric) else v.source for v in self.variables)
         return (*filter(None, own), *self.offsets, self.response)
 
@@ -230,7 +230,11 @@ def _coded(sets: list[frozenset[int]], variables: list[Variable], intercept: boo
 
 def _stages(formula: Formula, expansion: _Expansion) -> tuple[tuple[Term, ...], int, tuple[Term, ...]]:
     """The model's terms, how many of the last are endogenous, and the instruments."""
-    given = expansion.sum("+", [formula.predictors], adding=True)
+    right = formula.predictors
+    is_sum = right.op == "chain" and right.value[0] == "+"
+    given = expansion.sum(
+        right.value if is_sum else "+", right.args if is_sum else [right], True, outermost=True
+    )
     intercept = expansion.intercept
 
     def coded(more: _Set) -> list[tuple[bool, Term]]:
@@ -261,7 +265,7 @@ def expand(
     binder = Binder(formula.text, kind, has)
     response = binder.numeric(as_numeric(formula.text, formula.response))
     taken = [*response.columns, *instrument_columns(formula)]
-    expansion = _Expansion(formula, kind, lambda: others(taken), resolve)
+    expansion = _Expansion(formula, kind, lambda: others(taken), resolve, binder)
     terms, endogenous, instruments = _stages(formula, expansion)
     if any(term.variables == (response,) for term in (*terms, *instruments)):
         raise FitlineError(f"{response.label} is on both sides of the formula. Remove it from the right.")
@@ -278,7 +282,9 @@ def expand(
         if " + " not in written:
             written += f" + {written}"  # So that (x + x)^2 still means interactions, and not a square.
         expanded = f"{expanded[:at]}({written}){expanded[at + 1 :]}"
-    return Terms(formula.text, expanded, response, expansion.intercept, terms, kinds, endogenous, instruments)
+    return Terms(
+        formula.text, expanded, response, expansion.intercept, terms, kinds, offsets, endogenous, instruments
+    )
 
 
 def terms_for(text: str, table: Table, reserved: Collection[str] = ()) -> Terms:

@@ -34,7 +34,7 @@ class Factor:
     """Where its levels are kept: the column's name, or one spelling of `source`."""
     reference: str | None = None
     source: "Numeric | None" = None
-    """For a factor that is computed, such as cut(x, 4) or month(date): the number that picks each row's level."""
+    """For a computed factor, such as cut(x, 4) or month(date): the number that picks each row's level."""
     text: str = field(default="", compare=False)
     """The call as it was written, if it is one."""
 

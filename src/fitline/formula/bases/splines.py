@@ -131,7 +131,7 @@ class Spline(Basis):
             raise FitlineError("It has only one value. Leave it out.")
         if outside := [knot for knot in inner if not ends[0] < knot < ends[1]]:
             raise FitlineError(
-                f"The knot {outside[0]:g} is not inside the range {ends[0]:g} to {ends[1]:g}. Move or drop it."
+                f"The knot {outside[0]:g} is not inside {ends[0]:g} to {ends[1]:g}. Move or drop it."
             )
         gaps = np.diff(np.unique([*ends, *inner]))
         if not 1e-25 < gaps.min() <= gaps.max() < 1e25:
