@@ -61,6 +61,9 @@ def ols(formula: Any, data: Any = None, **options: Unpack[OlsOptions]) -> Result
         intercept: For X and y, False leaves the intercept out.
         weights: Precision weights, as a column's name or a vector. Rows of weight 0 are dropped.
         frequency_weights: Instead of those, how many times each row was observed.
+        time: The order of the rows, for lags, Newey-West errors, checks and folds: a column's name, a
+            vector, or True for the order that they come in.
+        panel: The column of units, such as firms, that each have their own times.
         by: The column, or columns, to make one fit a group by.
         test_size: The share of rows to hold out, and to score the fit on.
         seed: Which rows are held out (0).

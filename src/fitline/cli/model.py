@@ -22,6 +22,8 @@ Command = Callable[..., Any]
 _ROW_OPTIONS: dict[str, dict[str, Any]] = {
     "weights": {"metavar": "COL", "help": "Precision weights: 1 / variance."},
     "frequency_weights": {"metavar": "COL", "help": "How many times each row was observed."},
+    "time": {"metavar": "COL", "help": "The order of the rows, for lags, hac errors, checks and folds."},
+    "panel": {"metavar": "COL", "help": "The units, such as firms, that each have their own times."},
 }
 
 
@@ -41,7 +43,9 @@ class ModelArguments:
         """The formula given, or else the default, in which weights and `reserved` columns take no part."""
         if self.written is not None:
             return self.written
-        weights = [self.rows[name] for name in ("weights", "frequency_weights") if name in self.rows]
+        weights = [
+            self.rows[name] for name in ("weights", "frequency_weights", "time", "panel") if name in self.rows
+        ]
         formula = default_formula(self.table, [*weights, *reserved], self.y, self.x)
         if not self.x:
             used = {*terms_for(formula, self.table).kinds, *map(self.table.resolve, [*weights, *reserved])}

@@ -9,7 +9,7 @@ from fitline.atomic import refuse_inputs
 from fitline.cli.model import ModelArguments, by_option, holdout_options, model_arguments
 from fitline.cli.output import json_option, plot_option, present, save_option
 
-_COMMON = ("folds", "groups", "time", "seed", "test_size", "shuffle")
+_COMMON = ("folds", "groups", "seed", "test_size", "shuffle")
 _PENALISED = ("alpha", "rule", "standardize")
 # Each method's function, and the options that it takes besides the common ones.
 _METHODS = {
@@ -60,7 +60,6 @@ def _folds(context: click.Context, option: click.Parameter, text: str | None) ->
     "--folds", metavar="N|loo|COL", callback=_folds, help="How many, one a row, or by a column. Default: 10."
 )
 @click.option("--groups", metavar="COL", help="Keep rows with the same value in one fold.")
-@click.option("--time", metavar="COL", help="Predict each fold from earlier rows only.")
 @by_option
 @holdout_options(None)
 @json_option
@@ -93,6 +92,6 @@ def command(
     if keep:
         given |= {"keep": keep} if method == "subset" else {"penalty_factors": dict.fromkeys(keep, 0)}
     refuse_inputs([plot, save], model.table.paths)
-    columns = [given.get(name) for name in ("folds", "groups", "time")]
+    columns = [given.get(name) for name in ("folds", "groups")]
     reserved = [*by, *(name for name in columns if isinstance(name, str) and name != "loo")]
     present(model.fit(getattr(fitline, function), reserved, by=by or None, **given), as_json, plot, save)

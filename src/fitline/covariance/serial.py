@@ -7,14 +7,14 @@ import numpy as np
 
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
 from fitline.covariance.meat import MAX_JOINT, Meat, Whitened
-from fitline.data.batch import Array
+from fitline.data.batch import Array, Kind
+from fitline.data.timeline import MAX_LAGS, Chronology, Timeline
 from fitline.document import numbers
 from fitline.errors import FitlineError
+from fitline.estimation.in_time import is_reordered, runs_in_time, summed
 from fitline.estimation.observations import Rows
 from fitline.numerics.lagged import Lagged, Stretch
 from fitline.resampling.scheme import FoldScheme
-
-MAX_LAGS = 10_000
 
 
 class NeweyWest(CovarianceType):
@@ -54,8 +54,26 @@ class NeweyWest(CovarianceType):
             residuals = rows.scores / rows.weights if frequency else rows.scores
             return lagged.stretch(design.dense() * residuals[:, None], rows.weights if frequency else None)
 
-        levels = len(solution.eliminated.weights) if solution.eliminated else 0
-        return scores.sandwich(Meat.plain(scores.reduce(work, lagged.join).total, levels))
+        fitted, levels = scores.fitted, len(solution.eliminated.weights) if solution.eliminated else 0
+        order, kinds = fitted.selection.order or Chronology(), fitted.design.terms.kinds
+        if not order.time and Kind.DATE in kinds.values():
+            Timeline.of(fitted.table, order).check_dates(kinds, "Newey-West errors follow", either_way=True)
+        if not is_reordered(fitted):
+            return scores.sandwich(Meat.plain(scores.reduce(work, lagged.join).total, levels))
+        parts = scores.map(lambda rows, design: (rows.positions, _packed(design.scaled(rows.scores))))
+        runs = runs_in_time(fitted, parts, lags, solution.rank)
+        return scores.sandwich(
+            Meat.plain(summed(lagged, (_dense(run, levels) for run in runs)).total, levels)
+        )
+
+
+def _packed(design: Whitened) -> Array:
+    """As one array, with a wide factor still in two columns."""
+    return np.column_stack([design.codes, design.own, design.within]) if design.levels else design.within
+
+
+def _dense(run: Array, levels: int) -> Array:
+    return Whitened(run[:, 2:], run[:, 0].astype(np.intp), run[:, 1], levels).dense() if levels else run
 
 
 def _bartlett(lags: int, scores: Array) -> Array:

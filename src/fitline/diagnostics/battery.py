@@ -1,10 +1,11 @@
 """The classical tests of a linear model's assumptions. One that cannot be computed says why."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitline.data.timeline import TimeOrderError
 from fitline.diagnostics import serial
 from fitline.diagnostics.normality import MAX_SHAPIRO, shapiro_wilk
 from fitline.diagnostics.replicates import MAX_GROUPS, replicates
@@ -102,6 +103,18 @@ def _white(fitted: FittedRows, survey: Survey, centred: bool) -> TestResult:
     return _dependence("White", survey.spread.on_fitted(SQUARES), note)
 
 
+def _independence(fitted: FittedRows, survey: Survey, lags: int) -> list[TestResult]:
+    try:
+        stretch = serial.neighbours(fitted, survey.serial)
+        reason = "" if serial.adjacent_pairs(stretch) else "No two rows are neighbours in time."
+    except TimeOrderError as error:
+        reason = str(error)
+    if reason:
+        return [not_computed(name, reason) for name in ("Durbin-Watson", "Breusch-Godfrey")]
+    survey = replace(survey, serial=stretch)
+    return [_durbin_watson(fitted, survey), _breusch_godfrey(fitted, survey, lags)]
+
+
 def _durbin_watson(fitted: FittedRows, survey: Survey) -> TestResult:
     name, scale, statistic = "Durbin-Watson", survey.scale, serial.durbin_watson(survey.serial)
     if scale.df < 2:
@@ -116,7 +129,7 @@ def _breusch_godfrey(fitted: FittedRows, survey: Survey, lags: int) -> TestResul
     if lags >= survey.scale.df:
         return not_computed("Breusch-Godfrey", "There are too few rows for so many lags.")
     stretch = survey.serial if lags == 1 else serial.gather(fitted, lags)
-    return _chi_squared("Breusch-Godfrey", serial.breusch_godfrey(stretch, survey.scale.n), lags)
+    return _chi_squared("Breusch-Godfrey", serial.breusch_godfrey(fitted, stretch, survey.scale.n), lags)
 
 
 def _normality(survey: Survey) -> list[TestResult]:
@@ -144,7 +157,6 @@ def battery(fitted: FittedRows, survey: Survey, centred: bool, lags: int) -> tup
         _lack_of_fit(fitted, survey),
         _dependence("Breusch-Pagan", survey.spread.on_design(SQUARES)),
         _white(fitted, survey, centred),
-        _durbin_watson(fitted, survey),
-        _breusch_godfrey(fitted, survey, lags),
+        *_independence(fitted, survey, lags),
         *_normality(survey),
     )

@@ -10,10 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.covariance.serial import MAX_LAGS
 from fitline.data.batch import Array, Kind
-from fitline.diagnostics import serial
 from fitline.diagnostics.curvature import Bend, bends, numeric_values
+from fitline.diagnostics.independence import UNRELATED, independence
 from fitline.diagnostics.spread import STANDARD_SQUARES, on_predictor
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey
 from fitline.diagnostics.verdicts import Check, finding
@@ -232,30 +231,6 @@ class Examiner:
         return finding(name, share / 0.25, summary, evidence, remedy)
 
     def independence(self) -> Check:
-        name, scale = "independence", self.survey.scale
-        if scale.frequency:
-            return Check(
-                name, "unclear", "Rows with frequency weights are in no order that could show dependence."
-            )
-        if scale.df < 2:
-            return Check(name, "unclear", "There are too few rows to tell.")
-        rho = serial.autocorrelation(self.survey.serial)
-        p_value = float(chi_squared_p_value(scale.df * rho**2, 1))
-        evidence = f"Neighbouring residuals have correlation {rho:z.2f} ({_p(p_value)})."
-        if p_value >= _ALPHA or abs(rho) < 0.1:
-            return self._passed(name, "Neighbouring rows' residuals are unrelated.", evidence)
-        summary = f"Each residual {'resembles' if rho > 0 else 'opposes'} the one before it"
-        if (errors := self.model.errors().errors).allows_dependence:
-            return Check(
-                name, "ok", f"{summary}, which the {errors.kind} errors are meant to allow for.", evidence
-            )
-        # Andrews's bandwidth for Bartlett's kernel under a first-order autoregression.
-        bandwidth = 1.1447 * (scale.n * (2 * rho / (1 - min(rho**2, 0.94))) ** 2) ** (1 / 3)
-        lags = max(1, min(round(bandwidth), scale.n // 4, MAX_LAGS))
-        remedy = (
-            f'For rows in time order, use se="hac:{lags}" (--se hac:{lags}); for rows in groups, '
-            'se="cluster:COLUMN". '
-            "If they are only sorted, a term may be missing."
-        )
-        summary += f", so the errors are probably too {'small' if rho > 0 else 'large'}."
-        return finding(name, abs(rho) / 0.4, summary, evidence, remedy)
+        found = independence(self.model, self.survey)
+        nothing = found.verdict == "ok" and found.summary == UNRELATED
+        return self._passed(found.name, found.summary, found.evidence) if nothing else found

@@ -1,7 +1,9 @@
 """Whether a residual resembles those of the rows just before it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,29 +11,35 @@ from fitline.covariance.meat import Whitened, Whitener
 from fitline.data.batch import Array
 from fitline.diagnostics.auxiliary import explained
 from fitline.diagnostics.influence import Points, Scale
+from fitline.estimation.in_time import is_reordered, runs_in_time, summed
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
 from fitline.numerics.lagged import Lagged, Stretch
 
 MAX_LAGS = 1000
 _EXACT_BELOW = 100
+_HAT, _PAIRS, _DIFFERENCES = -3, -2, -1
 
 
 @dataclass(frozen=True)
 class LaggedProducts:
-    """By lag, from 0: the lagged residuals' products with the residuals and with the design, and last the
-    sum of the hat matrix's entries that far from its diagonal.
+    """By lag, from 0: the lagged residuals' products with the residuals and with the design; then the sum of
+    the hat matrix's entries that far from its diagonal, the count of pairs, and their squared differences.
     """
 
     lags: int
     levels: int
 
     def stretch(self, points: Points, design: Whitened) -> Stretch:
-        residuals, scale = points.pearson / points.scale.sigma, points.scale
+        return self.lagged.stretch(
+            self.values(points, design), points.counts if points.scale.frequency else None
+        )
+
+    def values(self, points: Points, design: Whitened) -> Array:
+        residuals = points.pearson / points.scale.sigma
         # A row holds the residual, the root of its precision, its level if there is one, and its design.
         level = [design.codes, design.own] if self.levels else []
-        values = np.column_stack([residuals, np.sqrt(points.weights / points.counts), *level, design.within])
-        return self.lagged.stretch(values, points.counts if scale.frequency else None)
+        return np.column_stack([residuals, np.sqrt(points.weights / points.counts), *level, design.within])
 
     @property
     def lagged(self) -> Lagged:
@@ -49,7 +57,9 @@ class LaggedProducts:
         if self.levels:
             sums.append(np.bincount(later[:, 2].astype(np.intp), weighted * later[:, 3], self.levels))
             shared += (later[:, 2] == earlier[:, 2]) * later[:, 3] ** 2
-        return np.concatenate([*sums, [shared @ (roots * earlier[:, 1])]])
+        both, change = roots * earlier[:, 1], later[:, 0] - earlier[:, 0]
+        present = (both > 0) * times
+        return np.concatenate([*sums, [shared @ both, present.sum(), present @ change**2]])
 
 
 def lagged_products(fitted: FittedRows, lags: int) -> LaggedProducts:
@@ -57,71 +67,116 @@ def lagged_products(fitted: FittedRows, lags: int) -> LaggedProducts:
     return LaggedProducts(lags, len(eliminated.weights) if eliminated else 0)
 
 
-def gather(fitted: FittedRows, lags: int) -> Stretch:
-    sums, whiten, scale = lagged_products(fitted, lags), Whitener(fitted.solution), Scale.of(fitted)
+def _with_positions(values: Callable[[Rows], Array]) -> Callable[[Rows], tuple[Array, Array]]:
+    return lambda rows: (rows.positions, values(rows))
 
-    def work(rows: Rows) -> Stretch:
+
+def _values_of(fitted: FittedRows) -> Callable[[Rows], Array]:
+    sums, whiten, scale = lagged_products(fitted, 1), Whitener(fitted.solution), Scale.of(fitted)
+
+    def values(rows: Rows) -> Array:
         design = whiten(rows.block)
-        return sums.stretch(Points.of(rows, design.unit_leverages, scale), design)
+        return sums.values(Points.of(rows, design.unit_leverages, scale), design)
 
-    return fitted.reduce(work, sums.lagged.join)
+    return values
 
 
-def autocorrelation(stretch: Stretch) -> float:
+def _summed(fitted: FittedRows, lagged: Lagged, values: Callable[[Rows], Array]) -> Stretch:
+    """Over the rows in time order, if the fit has one, and else as they come."""
+    if is_reordered(fitted):
+        return summed(lagged, runs_in_time(fitted, fitted.map(_with_positions(values)), lagged.lags))
+    frequency = fitted.selection.frequency
+    return fitted.reduce(
+        lambda rows: lagged.stretch(values(rows), rows.weights if frequency else None), lagged.join
+    )
+
+
+def gather(fitted: FittedRows, lags: int) -> Stretch:
+    return _summed(fitted, lagged_products(fitted, lags).lagged, _values_of(fitted))
+
+
+def neighbours(fitted: FittedRows, in_row_order: Stretch) -> Stretch:
+    return gather(fitted, 1) if is_reordered(fitted) else in_row_order
+
+
+def adjacent_pairs(stretch: Stretch) -> int:
+    return round(stretch.total[1, _PAIRS])
+
+
+def autocorrelation(stretch: Stretch, n: int) -> float:
     """Of neighbours, beyond what the fit itself causes: in a group of two, one residual mirrors the other."""
-    return float((stretch.total[1, 0] + stretch.total[1, -1]) / stretch.total[0, 0])
+    if not (pairs := adjacent_pairs(stretch)):
+        return math.nan
+    rho = (stretch.total[1, 0] + stretch.total[1, _HAT]) / stretch.total[0, 0] * (n - 1) / pairs
+    return float(np.clip(rho, -1, 1))
 
 
 def durbin_watson(stretch: Stretch) -> float:
-    ends = stretch.head[0, 0] ** 2 + stretch.tail[-1, 0] ** 2
-    return float(2 - (2 * stretch.total[1, 0] + ends) / stretch.total[0, 0])
+    """Of the differences between neighbours, so with gaps or units it is Bhargava's, and centred below 2."""
+    return float(stretch.total[1, _DIFFERENCES] / stretch.total[0, 0])
 
 
-def breusch_godfrey(stretch: Stretch, n: int) -> float:
-    """n R² of the residuals on the design and their own lags, which are 0 before the first row."""
-    sums, with_design = stretch.total[:, 0], stretch.total[1:, 1:-1]
-    steps = np.subtract.outer(*[np.arange(len(with_design))] * 2)
+def breusch_godfrey(fitted: FittedRows, stretch: Stretch, n: int) -> float:
+    """n R² of the residuals on the design and their own lags, which are 0 where there is no earlier row."""
+    sums, with_design = stretch.total[:, 0], stretch.total[1:, 1:_HAT]
+    steps = np.subtract.outer(*[np.arange(lags := len(with_design))] * 2)
     # Lagging pushes the last residuals off the end, so their products are not among the lagged columns'.
     lost = np.where(steps <= 0, stretch.tail[::-1, 0][np.abs(steps)], 0.0)
     products = sums[np.abs(steps)] - lost.T @ lost - with_design @ with_design.T
+    if is_reordered(fitted):
+        values = _values_of(fitted)
+        in_gaps = Lagged(lags, partial(_lost_in_gaps, lags), lambda *_: np.zeros(()))
+        products -= _summed(fitted, in_gaps, lambda rows: values(rows)[:, :2]).total
     return n * explained(products, sums[1:], 1e-12 * sums[0])[0] / float(sums[0])
+
+
+def _lost_in_gaps(lags: int, values: Array) -> Array:
+    """The products of the residuals that lagging pushes into periods with no row."""
+    earlier = np.flatnonzero(values[:, 1] == 0)[:, None] - np.arange(1, lags + 1)
+    lost = np.where(earlier < 0, 0.0, values[earlier.clip(0), 0])
+    return lost.T @ lost
+
+
+def _differences(rows: Array) -> tuple[Array, Array]:
+    """Of neighbours, and which they are. The first column is 1, or 0 for a period with no row."""
+    adjacent = rows[1:, 0] * rows[:-1, 0]
+    return np.diff(rows[:, 1:], axis=0) * adjacent[:, None], adjacent
+
+
+def _difference_sums(rows: Array) -> Array:
+    changes, adjacent = _differences(rows)
+    chained = [np.vdot(changes[1:], changes[:-1]), adjacent.sum(), adjacent[1:] @ adjacent[:-1]]
+    return np.append(changes.T @ changes, chained)
 
 
 def durbin_watson_p_value(fitted: FittedRows, statistic: float) -> float:
     """The chance of a value this low on this design: exact for few rows, else by its mean and variance."""
     scale, fitted = Scale.of(fitted), replace(fitted, dense=True)
-
-    whiten = Whitener(fitted.solution)
+    whiten, rank = Whitener(fitted.solution), scale.rank
 
     def weighted(rows: Rows) -> Array:
-        return whiten(rows.block).dense() * (1.0 if scale.frequency else np.sqrt(rows.weights)[:, None])
+        design = whiten(rows.block).dense() * (1.0 if scale.frequency else np.sqrt(rows.weights)[:, None])
+        return np.column_stack([np.ones(len(design)), design])
 
     if scale.n < _EXACT_BELOW:
-        parts = fitted.map(
-            lambda rows: weighted(rows).repeat(rows.weights.astype(int) if scale.frequency else 1, axis=0)
-        )
-        differences = np.diff(
-            np.linalg.qr(np.vstack(list(parts)), mode="complete")[0][:, scale.rank :], axis=0
-        )
-        return _chance_below_zero(np.linalg.eigvalsh(differences.T @ differences) - statistic)
+        if is_reordered(fitted):
+            rows = np.vstack(list(runs_in_time(fitted, fitted.map(_with_positions(weighted)), 1)))
+        else:
+            repeats = (lambda rows: rows.weights.astype(int)) if scale.frequency else (lambda _: 1)
+            rows = np.vstack(list(fitted.map(lambda rows: weighted(rows).repeat(repeats(rows), axis=0))))
+        present, free = rows[:, 0] > 0, np.zeros((len(rows), scale.n - rank))
+        free[present] = np.linalg.qr(rows[present, 1:], mode="complete")[0][:, rank:]
+        changes = _differences(np.column_stack([present, free]))[0]
+        return _chance_below_zero(np.linalg.eigvalsh(changes.T @ changes) - statistic)
     from scipy.special import ndtr
 
-    lagged = Lagged(
-        2,
-        lambda rows: np.append(rows[1:].T @ rows[:-1], np.vdot(rows[2:], rows[:-2])),
-        lambda rows, more: np.append(products := (rows.T * more) @ rows, np.trace(products)),
-    )
-    stretch = fitted.reduce(
-        lambda rows: lagged.stretch(weighted(rows), rows.weights if scale.frequency else None), lagged.join
-    )
+    lagged = Lagged(2, _difference_sums, lambda _, more: np.append(np.zeros(rank**2 + 1), [more.sum()] * 2))
+    sums = _summed(fitted, lagged, weighted).total
     # With A the matrix of the statistic's numerator and Z the design: Z'AZ, and the trace of Z'AAZ.
-    (first, second), (last_but_one, last), rank = stretch.head, stretch.tail, scale.rank
-    adjacent, ends = stretch.total[:-1].reshape(rank, rank), np.outer(first, first) + np.outer(last, last)
-    once = 2 * np.eye(rank) - ends - adjacent - adjacent.T
-    twice = 6 * rank - 4 * np.trace(ends) - 8 * np.trace(adjacent)
-    twice += 2 * (first @ second + last_but_one @ last + stretch.total[-1])
-    total = 2 * (scale.n - 1) - np.trace(once)
-    squares = 2 * (3 * scale.n - 4) - 2 * twice + np.vdot(once, once)
+    once, (chained, pairs, triples) = sums[:-3].reshape(rank, rank), sums[-3:]
+    twice = 2 * np.trace(once) - 2 * chained
+    total = 2 * pairs - np.trace(once)
+    squares = 4 * pairs + 2 * triples - 2 * twice + np.vdot(once, once)
     variance = 2 * (squares - total**2 / scale.df) / (scale.df * (scale.df + 2))
     return float(ndtr((statistic - total / scale.df) / math.sqrt(variance)))
 

@@ -1,6 +1,6 @@
 """From the arguments that every fitting function shares to a table, its terms and the rows to use."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -9,6 +9,7 @@ from fitline.data.options import ReadKeywords
 from fitline.data.source import open_arrays, open_table, with_columns
 from fitline.data.table import Table
 from fitline.errors import FitlineError
+from fitline.fitting.chronology import chronology_of, lagged_for, ordered
 from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.terms import Terms, additive_terms, default_formula, terms_for
 from fitline.moments.sample import Sample
@@ -45,6 +46,9 @@ def model_frame(
     intercept: bool | None = None,
     weights: Any = None,
     frequency_weights: Any = None,
+    time: Any = None,
+    panel: Any = None,
+    by: Sequence[str] = (),
     **reading: Unpack[ReadKeywords],
 ) -> ModelFrame:
     """`model` and `data` are a formula (None for the default one) and a table, or X and y.
@@ -60,11 +64,17 @@ def model_frame(
     if not (given is None or isinstance(given, str)):
         given, vectors = GIVEN_WEIGHTS, {**vectors, GIVEN_WEIGHTS: given}
     selection = Selection(given, frequency_weights is not None)
-    reserved = [*required, *selection.wanted({})]
+    order, times = chronology_of(time, panel)
+    vectors, reserved = (
+        {**vectors, **times},
+        [*required, *selection.wanted({}), *(order.required if order else ())],
+    )
 
     if model is None or isinstance(model, str):
         table = with_columns(open_table(data, **reading), vectors)
-        terms = terms_for(default_formula(table, reserved) if model is None else model, table, reserved)
+        model = default_formula(table, reserved) if model is None else model
+        table, behind_response = lagged_for(model, table, order, by)
+        terms = terms_for(model, table, [*reserved, *behind_response])
         if terms.endogenous and not instrumented:
             raise FitlineError("The formula has instruments, which this method cannot use. Use fitline.iv.")
         if intercept is not None and intercept != terms.intercept:
@@ -85,4 +95,6 @@ def model_frame(
         kinds = tuple(map(table.kind, (*predictors, response)))
         terms = additive_terms(response, predictors, kinds, intercept is None or intercept)
         frame = ModelFrame(table, terms, selection, predictors)
+    if (selection := ordered(frame.selection, order, table, terms.kinds)) is not frame.selection:
+        frame = replace(frame, selection=selection)
     return frame.requiring(required) if required else frame

@@ -10,6 +10,7 @@ from fitline.data.batch import Array, Batch, Kind
 from fitline.data.options import ReadKeywords
 from fitline.data.table import Table, Wanted
 from fitline.errors import RowError
+from fitline.fitting.chronology import as_fitted
 from fitline.fitting.family import Family, GroupEstimates
 from fitline.fitting.model import Model
 from fitline.fitting.new_data import open_new_data
@@ -22,6 +23,7 @@ from fitline.fitting.prediction import (
     with_new_weights,
 )
 from fitline.formula.block import Block
+from fitline.formula.lags import lag_named
 from fitline.formula.selection import Selection
 from fitline.moments.by_group import group_codes
 
@@ -40,7 +42,8 @@ def wanted_columns(family: Family) -> Wanted:
 def new_group_table(family: Family, new: Any, reading: ReadKeywords) -> Table:
     wanted = wanted_columns(family)
     table = open_new_data(new, wanted, None, **reading)
-    return table.read_as({name: how for name, how in family.shared.readings.items() if name in wanted})
+    order = next(family.members(family.fitted[:1])).selection.order if any(map(lag_named, wanted)) else None
+    return as_fitted(table, wanted, order, family.shared.readings)
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,14 @@ def cross_validated(model: Model, options: Mapping[str, Any]) -> Model:
     from fitline.methods.cross_validation import CrossValidation
 
     frame, procedure = model.source("Cross-validation")
-    scheme = FoldScheme.of(options, "({} held out)")
+    scheme, order = FoldScheme.of(options, "({} held out)"), frame.selection.order
+    if (
+        order
+        and (order.time or order.trusts_rows)
+        and scheme.count
+        and not {"groups", "time"} & options.keys()
+    ):
+        scheme = replace(scheme, in_time=True, column=order.time)
     written = ", ".join(
         f"{name}={name if np.ndim(value) else repr(value)}" for name, value in options.items()
     )

@@ -16,6 +16,7 @@ from fitline.data.table import Table
 from fitline.errors import FitlineError, FitlineWarning, RowError, check_choice, listing
 from fitline.estimation.estimable import aliasing_relation
 from fitline.estimation.observations import Rows
+from fitline.fitting.chronology import as_fitted
 from fitline.fitting.model import Model
 from fitline.fitting.new_data import open_new_data
 from fitline.formula.block import Block
@@ -31,8 +32,7 @@ def new_table(model: Model, new: Any, reading: ReadKeywords, also: Sequence[str]
     """New data, with the predictors and `also` read as the model's own rows were."""
     terms = model.design.terms
     table = open_new_data(new, terms.predictor_kinds, model.array_columns, **reading)
-    used = {*terms.predictor_kinds, *also}
-    return table.read_as({name: how for name, how in model.readings.items() if name in used})
+    return as_fitted(table, [*terms.predictor_kinds, *also], model.selection.order, model.readings)
 
 
 def on_complete_rows(model: Model, work: RowWork, precise: bool) -> Callable[[Batch], Array]:

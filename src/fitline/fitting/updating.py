@@ -13,6 +13,7 @@ from fitline.data.source import with_columns
 from fitline.data.table import NoRowsError, Table
 from fitline.errors import FitlineError
 from fitline.estimation.least_squares import accurate, with_enough_bits
+from fitline.fitting.chronology import lags_among
 from fitline.fitting.model import Model
 from fitline.fitting.pipeline import reading_notes
 from fitline.fitting.prediction import new_table
@@ -57,6 +58,8 @@ def check_updatable(model: Model) -> tuple[Moments, Solution]:
         reason = f"its method ({method}) would take other steps on more rows"
     elif (errors := model.errors().errors) != CLASSICAL:
         reason = f"its {errors.name} errors need every old row's residual under the new coefficients"
+    elif lags := lags_among(model.design.terms.kinds, model.selection.order):
+        reason = f"{lags[0]} needs the old rows for the first of the new"
     elif model.holdout:
         reason = "it held rows out for testing, and more rows would change which"
     else:

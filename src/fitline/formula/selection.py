@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Kind, is_missing
+from fitline.data.timeline import Chronology
 from fitline.errors import FitlineError, RowError
 from fitline.formula.block import Block
 
@@ -31,6 +32,7 @@ class Selection:
     """Further columns, such as clusters, that a row must have."""
     subset: Callable[[Batch], Array] | None = None
     """A mask of the rows to consider at all, such as the training rows. The rest are not counted."""
+    order: Chronology | None = None
 
     @property
     def has_precisions(self) -> bool:

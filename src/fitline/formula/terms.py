@@ -9,6 +9,7 @@ from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.binding import Binder
 from fitline.formula.instruments import check_parts, instrument_columns
+from fitline.formula.lags import with_lag_columns
 from fitline.formula.slips import refuse_slips
 from fitline.formula.syntax import Formula, Node, fail, parse, quote
 from fitline.formula.variables import (
@@ -259,7 +260,7 @@ def expand(
     has: Callable[[str], bool] = lambda _: True,
 ) -> Terms:
     """The terms of a formula, given each column's kind, and what `.` means beside the response's columns."""
-    formula = parse(text.strip())
+    formula = with_lag_columns(parse(text.strip()))
     if part := formula.absorbed:
         fail(formula.text, part.start, "No method takes a part after |.", "Write a factor as a term: + C(g).")
     binder = Binder(formula.text, kind, has)

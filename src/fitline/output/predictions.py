@@ -24,6 +24,7 @@ from fitline.fitting.prediction import (
     weight_column,
     with_new_weights,
 )
+from fitline.formula.lagged_table import LaggedTable
 
 
 @dataclass
@@ -61,7 +62,8 @@ class Predictions:
         pending = next(results, None)
         if pending is None:
             raise FitlineError("The data has no rows to predict. Check the file.")
-        for frame in verbatim_frames(self.table, typed):
+        own = self.table.inner if isinstance(self.table, LaggedTable) else self.table
+        for frame in verbatim_frames(own, typed):
             # The two readings of the file cut it in different places.
             parts = [pending]
             while sum(map(len, parts)) < frame.height:

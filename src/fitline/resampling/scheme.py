@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from fitline.data.batch import Kind
+from fitline.data.timeline import check_time_kind
 from fitline.errors import FitlineError, check_whole, is_whole
 from fitline.moments.sample import Sample
 from fitline.resampling.folds import (
@@ -84,17 +85,13 @@ class FoldScheme:
 
     def refuse_unused(self, reason: str, remedy: str) -> None:
         """An option that would change nothing is an error."""
-        if self.given:
-            raise FitlineError(
-                f"{self.given[0]} is for cross-validation, which is not run {reason}. {remedy}."
-            )
+        if unused := [name for name in self.given if name != "time"]:  # That orders the rows for lags too.
+            raise FitlineError(f"{unused[0]} is for cross-validation, which is not run {reason}. {remedy}.")
 
     def folds(self, sample: Sample) -> Folds:
         if self.in_time:
-            if self.column is not None and sample.wanted[self.column] is Kind.TEXT:
-                raise FitlineError(
-                    f"{self.column} is text, which has no order in time. Use a date or a number."
-                )
+            if self.column is not None:
+                check_time_kind(self.column, sample.wanted[self.column])
             return in_time_order(sample, self.column, self.count or 0)
         if self.column is not None:
             return by_group(sample, self.column, self.count, self.seed)

@@ -1,11 +1,11 @@
 """`fitline.compare`: one model fitted four ways."""
 
 import math
-import time
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -202,6 +202,8 @@ def compare(
     intercept: bool | None = None,
     weights: Any = None,
     frequency_weights: Any = None,
+    time: Any = None,
+    panel: Any = None,
     **reading: Unpack[ReadKeywords],
 ) -> Comparison:
     """Fit the same rows exactly, by gradient descent, with scikit-learn and with statsmodels.
@@ -215,7 +217,7 @@ def compare(
     """
     options = {"test_size": test_size, "seed": seed, "shuffle": shuffle, "intercept": intercept, **reading}
     check_options(reading, ReadKeywords.__annotations__)
-    options |= {"weights": weights, "frequency_weights": frequency_weights}
+    options |= {"weights": weights, "frequency_weights": frequency_weights, "time": time, "panel": panel}
     result = fit_with(LeastSquares, "ols", formula, data, options)
     fit, (moments, solution) = result._model, result._model.least_squares("A comparison")
     training, *test = _arrays(fit)
@@ -242,9 +244,9 @@ def _timed(method: Callable[[_Arrays], Array], rows: _Arrays) -> tuple[Array, fl
     """A quick job is run three times, since its first call mostly measures warming up."""
     times: list[float] = []
     while len(times) < 3 and sum(times) < _QUICK_SECONDS:
-        start = time.perf_counter()
+        start = perf_counter()
         coef = method(rows)
-        times.append(time.perf_counter() - start)
+        times.append(perf_counter() - start)
     return coef, min(times)
 
 

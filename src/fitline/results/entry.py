@@ -22,6 +22,8 @@ class RowOptions(ReadKeywords, total=False):
     intercept: bool | None
     weights: Any
     frequency_weights: Any
+    time: Any
+    panel: Any
 
 
 class HoldoutOptions(TypedDict, total=False):
@@ -83,7 +85,9 @@ def bound_call(
         raise FitlineError("by names a column, or several. Add the groups to the data as a column.")
     required = {**dict.fromkeys(by, Kind.TEXT), **errors.required, **method.required}
     rows = {name: value for name, value in options.items() if name in RowOptions.__annotations__}
-    frame = model_frame(formula, data, required, method.vectors, instrumented=kind.instrumented, **rows)
+    frame = model_frame(
+        formula, data, required, method.vectors, by=by, instrumented=kind.instrumented, **rows
+    )
     return frame, procedure, list(dict.fromkeys(by))
 
 

@@ -12,7 +12,9 @@ from fitline.covariance.covariance import Covariance
 from fitline.covariance.kind import Sandwich, covariance_type
 from fitline.covariance.meat import Meat
 from fitline.data.batch import Kind
+from fitline.data.periods import UNITS, Period
 from fitline.data.reading import ColumnReading
+from fitline.data.timeline import Chronology
 from fitline.document import numbers
 from fitline.estimation.estimate import ESTIMATES, Estimate
 from fitline.estimation.goodness import Goodness
@@ -124,9 +126,25 @@ _SOLUTION = Record(
         )
     ),
 )
+
+
+def _period(unit: str, size: float) -> Period:
+    require(0 < size < 2.0**62 and (unit == "number" or size.is_integer()), "estimate.selection.order")
+    return Period(unit, size)
+
+
+_ORDER = Record(
+    Chronology,
+    time=Nullable(TEXT),
+    panel=_TEXTS,
+    by=_TEXTS,
+    period=Nullable(Record(_period, unit=Scalar(str, UNITS), size=REAL)),
+)
 _ESTIMATE = Record(
     dict,
-    selection=Record(Selection, weights=Nullable(TEXT), frequency=TRUTH, required=_KINDS),
+    selection=Record(
+        Selection, weights=Nullable(TEXT), frequency=TRUTH, required=_KINDS, order=Nullable(_ORDER)
+    ),
     rows=("tally", _ROWS),
     coef=ArrayOf("terms"),
     line=("predictor", _LINE),

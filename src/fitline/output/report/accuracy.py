@@ -54,6 +54,8 @@ def accuracy(fit: Model) -> Accuracy:
     fit.require_convergence(purpose := "Cross-validation")
     frame, procedure = fit.source(purpose)
     scheme = procedure.errors.fold_scheme()
+    if (order := frame.selection.order) and (order.time or not order.panel):
+        scheme = FoldScheme(5, in_time=True, column=order.time)
     if isinstance(procedure.method, FoldingMethod) and not procedure.method.scheme.leaves_one_out:
         scheme = procedure.method.scheme
     if scheme.column in fit.design.levels and not scheme.given:

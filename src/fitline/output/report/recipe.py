@@ -24,7 +24,7 @@ def recipe(model: Model, path: Path, title: str | None) -> str:
 
 def _written(name: str, value: Any) -> str:
     """A vector with a value for each row is the data's, and stays out of the report."""
-    per_row = name in ("weights", "frequency_weights", "folds", "groups", "time") and np.ndim(value)
+    per_row = name in ("weights", "frequency_weights", "folds", "groups", "time", "panel") and np.ndim(value)
     return name if per_row else repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
 
 
