@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fitline.api import best_subset as best_subset
     from fitline.api import cross_validate as cross_validate
     from fitline.api import elastic_net as elastic_net
+    from fitline.api import iv as iv
     from fitline.api import lars as lars
     from fitline.api import lasso as lasso
     from fitline.api import load as load
@@ -38,6 +39,7 @@ _HOMES = {
     "compare": "results.compare",
     "describe": "output.describe",
     "example": "data.source",
+    "iv": "api",
     "read": "data.source",
     "table": "results.side_by_side",
     **dict.fromkeys(("ols", "cross_validate", "ridge", "lasso", "elastic_net", "lars", "best_subset"), "api"),

@@ -21,6 +21,10 @@ class OlsOptions(SharedOptions, total=False):
     max_steps: int | None
 
 
+class IvOptions(SharedOptions, total=False):
+    se: str
+
+
 class ChoiceOptions(SharedOptions, FoldOptions, total=False):
     pass
 
@@ -90,6 +94,26 @@ def ols(formula: Any, data: Any = None, **options: Unpack[OlsOptions]) -> Result
     if options.get("learning_rate") is not None or options.get("max_steps") is not None:
         raise FitlineError('learning_rate and max_steps belong to gradient descent. Add solver="gd".')
     return fit_with(LeastSquares, "ols", formula, data, options)
+
+
+def iv(formula: str, data: Any = None, **options: Unpack[IvOptions]) -> Result:
+    """Fit by two-stage least squares, where some terms are endogenous and others instrument them.
+
+    The fit also has `first_stage`, `anderson_rubin`, `wu_hausman` and `overidentification`.
+
+    Args:
+        formula: "y ~ w | x ~ z1 + z2", where x is endogenous, and w is not. With no w, write 1. To absorb
+            effects, write "y ~ w | firm | x ~ z".
+        data: As for `fitline.ols`, and so are `se` and the options that all fitting functions share.
+
+    >>> import fitline
+    >>> fit = fitline.iv("y ~ age | bmi ~ s3 + s5", "example:diabetes", se="hc1")
+    >>> fit.terms, round(fit["bmi"].estimate, 1)
+    (['Intercept', 'age', 'bmi'], 21.2)
+    """
+    from fitline.methods.iv import TwoStageLeastSquares
+
+    return fit_with(TwoStageLeastSquares, "iv", formula, data, options)
 
 
 def cross_validate(formula: Any, data: Any = None, **options: Unpack[ChoiceOptions]) -> Result:

@@ -8,6 +8,7 @@ import click
 import fitline
 from fitline.cli.model import Command, ModelArguments, se_option
 from fitline.covariance.kind import covariance_type
+from fitline.formula.syntax import parse
 
 _METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "ols": ("ols", {}),
@@ -51,5 +52,7 @@ def fit_by_method(model: ModelArguments, method: str, by: Sequence[str] = (), **
     if "q" in given:
         given["q"] = list(given["q"]) if len(given["q"]) > 1 else given["q"][0]
     function, own = _METHODS[method]
+    if method == "ols" and model.written and parse(model.written).instruments:
+        function = "iv"
     reserved = [*by, *covariance_type(given.get("se", "classical")).required]
     return model.fit(getattr(fitline, function), reserved, by=by or None, **own, **given)

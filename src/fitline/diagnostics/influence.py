@@ -26,7 +26,7 @@ class Scale:
     @classmethod
     def of(cls, fitted: FittedRows) -> "Scale":
         estimate, solution = fitted.estimate, fitted.estimate.solution
-        left = (solution or estimate.goodness).residual_squares
+        left = (solution if solution and estimate.is_least_squares else estimate.goodness).residual_squares
         return cls(
             estimate.tally.observations, solution.rank if solution else 0, left, estimate.selection.frequency
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -22,6 +22,19 @@ from fitline.solvers.solution import LinearPredictor, Solution
 Charts = Mapping[str, Callable[[Any], None]]
 """By name, what draws each of a method's own pictures on a matplotlib axes."""
 ESTIMATES: dict[str, type["Estimate"]] = {}
+
+
+class Uncertainty(Protocol):
+    """What a method may ask of a `Covariance`."""
+
+    @property
+    def description(self) -> str: ...
+    def of_directions(self, directions: Array) -> Array: ...
+    def df_of_directions(self, directions: Array) -> Any: ...
+    def standardised(self, directions: Array, effects: Array) -> Array: ...
+
+
+ErrorsOf = Callable[["Estimate"], Uncertainty]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -96,6 +109,10 @@ class Estimate:
             return Rows(batch, block, line.residuals(block))
 
         return observe
+
+    def tested(self, errors_of: ErrorsOf) -> Self:
+        """With any tests of its own. `errors_of` gives the chosen errors of any estimate on the same rows."""
+        return self
 
     @property
     def title(self) -> str:

@@ -69,6 +69,10 @@ def better_origin(design: Design, moments: Moments, precision: int) -> Origin:
     return best_origin(moments, design.terms.intercept, with_pilot=precision < HIGHEST_PRECISION)
 
 
+def allowed_error(moments: Moments) -> float:
+    return _ALLOWED_ON_FEW_ROWS if moments.tally.rows <= _FEW_ROWS else ALLOWED_ERROR
+
+
 def accurate(moments: Moments, slots: Array, final: bool, allowed: float = ALLOWED_ERROR) -> Solution:
     """As `solve`, but unless `final` it also raises TooFewBits where the digits fall short."""
     solution = solve(moments, slots, final)
@@ -90,8 +94,7 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
         origin = None if moments is None else better_origin(design, moments, precision)
         moments = sample.moments(precision, origin)
         _check_rows(design, moments.tally.observations, moments)
-        allowed = _ALLOWED_ON_FEW_ROWS if moments.tally.rows <= _FEW_ROWS else ALLOWED_ERROR
-        solution = accurate(moments, design.slots, final, allowed)
+        solution = accurate(moments, design.slots, final, allowed_error(moments))
         spans_constant(design, moments, solution, final)
         return moments, solution
 

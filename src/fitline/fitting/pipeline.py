@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,9 @@ def fit_model(frame: ModelFrame, procedure: Procedure) -> Model:
         training = TrainingRows.of(table, wanted, procedure.test_size, procedure.seed)
         frame = replace(frame, selection=replace(frame.selection, subset=training))
     estimate = procedure.method.estimate(frame.sample())
-    errors = covariance(procedure.errors, table, estimate) if estimate.solution else None
+    errors_of = partial(covariance, procedure.errors, table)
+    estimate = estimate.tested(errors_of)
+    errors = errors_of(estimate) if estimate.solution else None
     holdout = holdout_test(table, estimate, training) if training else None
     remarks = (*reading_notes(table, wanted), *estimate.remarks, *(holdout.notes if holdout else ()))
     pandas, readings = table.pandas_index is not None, table.readings(wanted)

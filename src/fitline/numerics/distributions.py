@@ -33,6 +33,12 @@ def f_p_value(statistic: Any, df_tested: Any, df_residual: Any) -> Any:
     return fdtrc(df_tested, df_residual, statistic)
 
 
+def f_critical(level: float, df_tested: Any, df_residual: Any) -> Any:
+    from scipy.special import fdtri
+
+    return fdtri(df_tested, df_residual, level)
+
+
 def chi_squared_p_value(statistic: Any, df: Any) -> Any:
     from scipy.special import chdtrc
 

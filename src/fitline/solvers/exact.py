@@ -25,13 +25,12 @@ _CLOSEST = 2.0**-48
 _PERFECT = 2.0**-68
 
 
-def solve(moments: Moments, slots: Array, final: bool = True) -> Solution:
+def solve(moments: Moments, slots: Array, final: bool = True, may_eliminate: bool = True) -> Solution:
     """The response on these slots, of which the constant, if present, is first. Earlier slots win.
 
     Unless `final`, raises TooFewBits where more precise moments are needed to settle the rank.
     """
     kept = np.ones(len(slots), bool)
-    may_eliminate = True
     while True:
         about = _fitted_origin(moments, slots[kept])
         if not (nonzero := about.lengths[slots[kept]] > 0).all():

@@ -39,6 +39,29 @@ def _times(block: Block, shift: Array, matrix: Wide, scale: Array | None) -> Arr
 
 
 @dataclass(frozen=True, eq=False)
+class Combinations:
+    """Of the shifted slots, in wide arithmetic where their terms cancel."""
+
+    shift: Array
+    weights: Wide
+    scale: Array | None
+
+    @classmethod
+    def of(cls, shift: Array, weights: Wide, scale: Array, lengths: Array) -> "Combinations":
+        """`scale` has the size of each slot, and `lengths` that of each combination."""
+        cancels = np.linalg.norm(weights[0] * scale[:, None], axis=0) > _TOLERABLE_CANCELLATION * lengths
+        return cls(shift, weights, scale if cancels.any() else None)
+
+    @property
+    def precise(self) -> bool:
+        return self.scale is not None
+
+    def of_block(self, block: Block) -> Array:
+        """combinations x rows"""
+        return _times(block, self.shift, self.weights, self.scale).T
+
+
+@dataclass(frozen=True, eq=False)
 class LinearPredictor:
     """A fitted equation by slot: the response is shift[-1] + weights . (columns - shift)."""
 

@@ -1,0 +1,82 @@
+"""The rows of both stages of an instrumented fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline.data.batch import Array, Batch
+from fitline.estimation.observations import Rows
+from fitline.formula.block import Block, CodedColumns
+from fitline.formula.design import Design
+from fitline.formula.selection import Selection
+from fitline.moments.summarise import Summariser
+from fitline.solvers.solution import Combinations
+from fitline.solvers.two_stage import TwoStage
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    design: Design
+    joint: Design
+    """With the instruments as further terms."""
+    selection: Selection
+    solved: TwoStage
+
+    def reader(self, values: Combinations, precise: bool) -> Callable[[Batch], tuple[Block, Array]]:
+        """What gives a batch's joint design, and these combinations of it (combinations x rows)."""
+        summariser = Summariser(self.joint, self.selection, int(precise or values.precise))
+
+        def read(batch: Batch) -> tuple[Block, Array]:
+            block = summariser.block(batch)[0]
+            return block, values.of_block(block)
+
+        return read
+
+    def second_stage(self) -> Callable[[Batch], Rows]:
+        """The residuals are those of the columns as given, and the design holds the projected ones."""
+        design, selection, solved = self.design, self.selection, self.solved
+        (q, p), solution = solved.links.shape, solved.solution
+        first_residuals = np.vstack([-solved.links, np.eye(p), np.zeros(p)]) @ solved.endogenous_lengths
+        residual = np.concatenate([np.zeros(q), -solved.correction, [1.0]])
+        values = solved.combinations(np.column_stack([first_residuals, residual]))
+        precise = solution.precise or values.precise
+        read, slots = self.reader(values, precise), solution.slots[solution.kept][solution.rank - p :]
+
+        def observe(batch: Batch) -> Rows:
+            joint, found = read(batch)
+            block = selection.weighing(batch, design.block(batch, joint.rows, precise))
+            return Rows(
+                batch, with_columns(block, slots, found[:-1], lambda given, own: given - own), found[-1]
+            )
+
+        return observe
+
+
+def with_columns(block: Block, slots: Array, values: Array, make: Callable[[Array, Array], Array]) -> Block:
+    """Each of these slots holds `make` of its present column and its `values`, one for each counted row."""
+    spanning = values
+    if block.rows is not None:
+        spanning = np.zeros((len(values), block.length))
+        spanning[:, block.rows] = values
+    new = dict(zip(slots.tolist(), spanning, strict=True))
+    strips, first = [], 1
+    for strip in block.strips:
+        start = 0
+        for slot in sorted(slot for slot in new if first <= slot < first + len(strip)):
+            strips += [strip[start : slot - first], make(strip[slot - first], new[slot])[None]]
+            start = slot - first + 1
+        strips.append(strip[start:])
+        first += len(strip)
+    cells, only = [], np.zeros(block.length, np.intp)
+    for coded in block.cells:
+        given = 1.0 if coded.values is None else coded.values
+        changed = [slot - coded.offset for slot in new if 0 <= slot - coded.offset < coded.width]
+        if changed:
+            cells.append(replace(coded, values=np.where(np.isin(coded.codes, changed), 0.0, given), low=None))
+        else:
+            cells.append(coded)
+        for code in changed:
+            column = make(np.where(coded.codes == code, given, 0.0), new[coded.offset + code])
+            cells.append(CodedColumns(coded.offset + code, 1, only, column))
+    return replace(block, strips=[strip for strip in strips if len(strip)], cells=cells)
