@@ -65,6 +65,7 @@ def ols(formula: Any, data: Any = None, **options: Unpack[OlsOptions]) -> Result
         intercept: For X and y, False leaves the intercept out.
         weights: Precision weights, as a column's name or a vector. Rows of weight 0 are dropped.
         frequency_weights: Instead of those, how many times each row was observed.
+        where: A condition that the rows to use meet, such as 'year >= 1990 & region != "West"'.
         time: The order of the rows, for lags, Newey-West errors, checks and folds: a column's name, a
             vector, or True for the order that they come in.
         panel: The column of units, such as firms, that each have their own times.

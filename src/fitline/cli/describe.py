@@ -13,11 +13,17 @@ from fitline.output.describe import describe
 @click.command("describe")
 @click.argument("data")
 @click.option("--column", "columns", metavar="COL", multiple=True, help="Describe only this; repeatable.")
+@click.option("--where", metavar="CONDITION", help="Describe only the rows that meet this.")
 @reading_options
 @json_option
 @plot_option
 def command(
-    data: str, columns: tuple[str, ...], reading: ReadKeywords, as_json: bool, plot: str | None
+    data: str,
+    columns: tuple[str, ...],
+    where: str | None,
+    reading: ReadKeywords,
+    as_json: bool,
+    plot: str | None,
 ) -> None:
     """Summarise each column, and how the columns are correlated.
 
@@ -26,4 +32,4 @@ def command(
     """
     table = open_table(data, **reading)
     refuse_inputs([plot], table.paths)
-    present(describe(table, columns or None), as_json, plot)
+    present(describe(table, columns or None, where=where), as_json, plot)

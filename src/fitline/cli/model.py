@@ -20,8 +20,12 @@ from fitline.formula.terms import default_formula, terms_for
 
 Command = Callable[..., Any]
 _ROW_OPTIONS: dict[str, dict[str, Any]] = {
-    "weights": {"metavar": "COL", "help": "Precision weights: 1 / variance."},
+    "weights": {
+        "metavar": "COL",
+        "help": "Precision weights, 1 / variance: a column, or arithmetic such as '1 / x^2'.",
+    },
     "frequency_weights": {"metavar": "COL", "help": "How many times each row was observed."},
+    "where": {"metavar": "CONDITION", "help": "Use only the rows that meet this, such as 'year >= 1990'."},
     "time": {"metavar": "COL", "help": "The order of the rows, for lags, hac errors, checks and folds."},
     "panel": {"metavar": "COL", "help": "The units, such as firms, that each have their own times."},
 }
@@ -46,6 +50,7 @@ class ModelArguments:
         weights = [
             self.rows[name] for name in ("weights", "frequency_weights", "time", "panel") if name in self.rows
         ]
+        weights = list(filter(self.table.has, weights))  # Arithmetic sets no column aside.
         formula = default_formula(self.table, [*weights, *reserved], self.y, self.x)
         if not self.x:
             used = {*terms_for(formula, self.table).kinds, *map(self.table.resolve, [*weights, *reserved])}

@@ -166,13 +166,17 @@ class ColumnPass:
 
     kinds: Mapping[str, Kind]
     selection: Selection | None = None
+    complete: bool = True
+    """Whether the selection also drops the rows with a gap in `kinds`."""
 
     @property
     def measured(self) -> list[str]:
         return [name for name, kind in self.kinds.items() if kind is not Kind.TEXT]
 
     def __call__(self, batch: Batch) -> ColumnSums:
-        rows = self.selection.choose(batch, self.kinds).rows if self.selection else None
+        rows = (
+            self.selection.choose(batch, self.kinds if self.complete else {}).rows if self.selection else None
+        )
         picked = slice(None) if rows is None else rows
         positions = batch.start + np.arange(batch.size)[picked]
         measured = self.measured

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from fitline.fitting.procedure import Procedure
 from fitline.formula.design import Design
 from fitline.formula.learn import checked_design, ordered_levels
 from fitline.formula.relearn import old_slots
+from fitline.formula.row_expression import RowExpression
 from fitline.methods.ols import LeastSquares
 from fitline.moments.by_group import GroupPass, GroupSums, TooManyProducts, group_codes
 from fitline.solvers.by_group import GroupSolutions
@@ -42,7 +43,17 @@ class Census:
     estimates: list[GroupEstimates]
 
 
-def estimate_groups(frame: ModelFrame, by: Sequence[str], procedure: Procedure) -> Census:
+def considered_groups(frame: ModelFrame, by: Sequence[str]) -> Census | None:
+    """Of the rows that `where` does not rule out, if there is such a condition."""
+    selection = frame.selection
+    if not selection.where:
+        return None
+    return _counted(frame.table, selection.wanted(frame.terms.kinds), by, selection.where)
+
+
+def estimate_groups(
+    frame: ModelFrame, by: Sequence[str], procedure: Procedure, considered: Census | None = None
+) -> Census:
     table, terms, selection, errors = frame.table, frame.terms, frame.selection, procedure.errors
     batched = type(procedure.method) is LeastSquares and type(errors) in (Classical, Heteroskedastic)
     if batched and procedure.test_size is None and (design := _shared_design(frame)):
@@ -53,9 +64,13 @@ def estimate_groups(frame: ModelFrame, by: Sequence[str], procedure: Procedure) 
             summed = None
         if summed:
             keys, sums, rows = summed
+            sizes = sums.seen
+            if considered:
+                counts = dict(zip(considered.keys, considered.sizes.tolist(), strict=True))
+                sums = replace(sums, seen=np.array([counts.get(key, 0) for key in keys], np.intp))
             with np.errstate(all="ignore"):
                 estimates = list(_estimates(table, passes, keys, sums, errors)) if keys else []
-            return Census(keys, sums.seen, rows - int(sums.seen.sum()), estimates)
+            return Census(keys, sizes, rows - int(sizes.sum()), estimates)
     return _counted(table, selection.wanted(terms.kinds), by)
 
 
@@ -66,9 +81,10 @@ def _check_count(groups: int, by: Sequence[str]) -> None:
         )
 
 
-def _counted(table: Table, wanted: Wanted, by: Sequence[str]) -> Census:
+def _counted(table: Table, wanted: Wanted, by: Sequence[str], where: RowExpression | None = None) -> Census:
     def work(batch: Batch) -> tuple[dict[Hashable, int], int]:
         codes, keys = group_codes(batch, by)
+        codes = codes[where(batch) != 0] if where else codes
         counts = np.bincount(codes[codes >= 0])
         return {keys[code]: int(counts[code]) for code in np.flatnonzero(counts).tolist()}, int(
             (codes < 0).sum()
@@ -76,7 +92,7 @@ def _counted(table: Table, wanted: Wanted, by: Sequence[str]) -> Census:
 
     sizes: dict[Hashable, int] = {}
     keyless = 0
-    for counts, missing in table.map({name: wanted[name] for name in by}, work):
+    for counts, missing in table.map({n: wanted[n] for n in (*by, *(where.kinds if where else ()))}, work):
         keyless += missing
         for key, count in counts.items():
             sizes[key] = sizes.get(key, 0) + count

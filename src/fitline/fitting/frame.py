@@ -10,6 +10,7 @@ from fitline.data.source import open_arrays, open_table, with_columns
 from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.fitting.chronology import chronology_of, lagged_for, ordered
+from fitline.formula.row_options import selection_for
 from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.terms import Terms, additive_terms, default_formula, terms_for
 from fitline.moments.sample import Sample
@@ -46,6 +47,7 @@ def model_frame(
     intercept: bool | None = None,
     weights: Any = None,
     frequency_weights: Any = None,
+    where: str | None = None,
     time: Any = None,
     panel: Any = None,
     by: Sequence[str] = (),
@@ -63,15 +65,18 @@ def model_frame(
     given = weights if frequency_weights is None else frequency_weights
     if not (given is None or isinstance(given, str)):
         given, vectors = GIVEN_WEIGHTS, {**vectors, GIVEN_WEIGHTS: given}
-    selection = Selection(given, frequency_weights is not None)
     order, times = chronology_of(time, panel)
-    vectors, reserved = (
-        {**vectors, **times},
-        [*required, *selection.wanted({}), *(order.required if order else ())],
-    )
+    vectors = {**vectors, **times}
+
+    def chosen(table: Table) -> tuple[Selection, list[str]]:
+        """The rows to use, and the columns that are not predictors by default."""
+        selection = selection_for(table, given, frequency_weights is not None, where)
+        weighing = [] if given is None or selection.weighting else [given]
+        return selection, [*required, *weighing, *(order.required if order else ())]
 
     if model is None or isinstance(model, str):
         table = with_columns(open_table(data, **reading), vectors)
+        selection, reserved = chosen(table)
         model = default_formula(table, reserved) if model is None else model
         table, behind_response = lagged_for(model, table, order, by)
         terms = terms_for(model, table, [*reserved, *behind_response])
@@ -89,6 +94,7 @@ def model_frame(
     else:
         arrays = open_arrays(model, data, vectors)
         table, predictors, response = arrays.table, arrays.predictors, str(arrays.response)
+        selection, reserved = chosen(table)
         if reserved:
             taken = set(map(table.resolve, reserved))
             predictors = tuple(name for name in predictors if name not in taken)

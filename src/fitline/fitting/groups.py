@@ -9,7 +9,7 @@ from fitline.data.batch import Array, Kind
 from fitline.data.table import Table
 from fitline.document import numbers
 from fitline.errors import FitlineError, listing
-from fitline.fitting.batched import estimate_groups
+from fitline.fitting.batched import considered_groups, estimate_groups
 from fitline.fitting.family import Family, GroupSource, SharedFacts
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import formula_notes
@@ -22,15 +22,19 @@ from fitline.moments.by_group import group_numbers
 
 def fit_groups(frame: ModelFrame, by: Sequence[str], procedure: Procedure) -> Family:
     table, source = frame.table, GroupSource(frame, by, procedure)
-    census = estimate_groups(frame, by, procedure)
+    considered = considered_groups(frame, by)
+    if considered and not considered.keys:
+        raise frame.selection.no_rows()
+    census = estimate_groups(frame, by, procedure, considered)
     if not census.keys:
         raise FitlineError(f"No row has a value of {listing(by)}, so there are no groups. Check the data.")
     order = _key_order(census.keys, by, table)
-    labels, sizes, places = (
-        [census.keys[group] for group in order.tolist()],
-        census.sizes[order],
-        np.argsort(order),
-    )
+    if considered:  # A group that the condition rules out whole is no group.
+        kept = set(considered.keys)
+        order = order[[census.keys[group] in kept for group in order.tolist()]]
+    labels, sizes = [census.keys[group] for group in order.tolist()], census.sizes[order]
+    places = np.zeros(len(census.keys), np.intp)
+    places[order] = np.arange(len(order))
     batched = [part._replace(groups=places[part.groups]) for part in census.estimates if len(part.groups)]
 
     left = np.setdiff1d(
@@ -49,8 +53,8 @@ def fit_groups(frame: ModelFrame, by: Sequence[str], procedure: Procedure) -> Fa
 
     wanted = frame.selection.wanted(frame.terms.kinds)
     remarks = reading_notes(table, wanted)
-    if census.keyless:
-        remarks.append(f"Left out {numbers.count(census.keyless, 'row')} with {' or '.join(by)} missing.")
+    if keyless := (considered or census).keyless:
+        remarks.append(f"Left out {numbers.count(keyless, 'row')} with {' or '.join(by)} missing.")
     numeric = [table.kind(table.resolve(name)) is Kind.NUMBER for name in by]
     shared = SharedFacts.of(frame, procedure, next(iter(models.values()), None), wanted)
     remarks += formula_notes(frame.terms)

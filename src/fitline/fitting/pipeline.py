@@ -24,7 +24,7 @@ def reading_notes(table: Table, wanted: Wanted) -> list[str]:
 def fit_model(frame: ModelFrame, procedure: Procedure) -> Model:
     table, wanted, training = frame.table, frame.selection.wanted(frame.terms.kinds), None
     if procedure.test_size is not None:
-        training = TrainingRows.of(table, wanted, procedure.test_size, procedure.seed)
+        training = TrainingRows.of(table, wanted, procedure.test_size, procedure.seed, frame.selection.where)
         frame = replace(frame, selection=replace(frame.selection, subset=training))
     estimate = procedure.method.estimate(frame.sample())
     errors_of = partial(covariance, procedure.errors, table)

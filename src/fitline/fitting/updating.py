@@ -18,6 +18,7 @@ from fitline.fitting.model import Model
 from fitline.fitting.pipeline import reading_notes
 from fitline.fitting.prediction import new_table
 from fitline.formula.relearn import relearn
+from fitline.formula.row_options import weighting_for
 from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.methods.ols import LeastSquaresEstimate
 from fitline.moments.carried import carried
@@ -81,12 +82,15 @@ def _new_rows(
         raise FitlineError(f"The response is {response.label}, so pass one table that holds its columns too.")
     extras = {} if y is None else {response.label: np.atleast_1d(y) if np.isscalar(y) else y}
     if isinstance(weights, str):
-        selection = replace(selection, weights=weights)
+        selection = replace(selection, weights=weights, weighting=None)
     elif weights is not None:
         extras[GIVEN_WEIGHTS] = np.atleast_1d(weights) if np.isscalar(weights) else weights
-        selection = replace(selection, weights=GIVEN_WEIGHTS)
+        selection = replace(selection, weights=GIVEN_WEIGHTS, weighting=None)
     named = [name for name in selection.wanted(model.design.terms.kinds) if name not in extras]
-    return with_columns(new_table(model, rows, reading, named), extras), selection
+    table = with_columns(new_table(model, rows, reading, named), extras)
+    if isinstance(weights, str):
+        selection = replace(selection, weighting=weighting_for(table, weights))
+    return table, selection
 
 
 def _solved(old: Moments, sample: Sample) -> tuple[Moments, Solution]:

@@ -13,6 +13,7 @@ from fitline.data.table import Table, Wanted
 from fitline.data.timeline import Chronology, Timeline, whole_columns
 from fitline.data.wrapped import WrappedTable
 from fitline.errors import RowError
+from fitline.formula.binding import Binder
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.lags import Lag, lag_named, sources
 
@@ -116,9 +117,10 @@ class LaggedTable(WrappedTable):
         """Infinite where it is undefined, so that a row that needs it is an error and not a gap."""
         columns = {name: self._column(name, self.kind(name)) for name in lag.of.columns}
         size = len(self.timeline.positions)
+        node = Binder(lag.of.label, self.kind, columns.__contains__).bound(lag.of.node)
         try:
             with np.errstate(all="ignore"):
-                values = Evaluator(Batch(0, size, columns), {}).value(lag.of.node)[0]
+                values = Evaluator(Batch(0, size, columns), {}).value(node)[0]
         except RowError as error:
             raise RowError(error.template, int(self.timeline.positions[error.position])) from None
         missing = np.logical_or.reduce([is_missing(column) for column in columns.values()])

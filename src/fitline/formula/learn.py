@@ -69,7 +69,7 @@ class LearningPass:
         picked = slice(None) if rows is None else rows
         repeats = None
         if self.selection.frequency and self.selection.weights is not None:
-            repeats = batch.numbers(self.selection.weights)[picked].astype(np.float64)
+            repeats = self.selection.row_weights(batch)[picked].astype(np.float64)
         count = float((batch.size if rows is None else len(rows)) if repeats is None else repeats.sum())
         summary = PassSummary(count, {}, {})
         if not count:

@@ -10,7 +10,7 @@ from fitline.errors import FitlineError
 from fitline.formula.binding import Binder
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.syntax import Node, fail, parse_expression
-from fitline.formula.variables import as_numeric, learners, require_columns
+from fitline.formula.variables import as_numeric, learners, require_columns, walk
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,11 @@ class RowExpression:
 
     @classmethod
     def of(cls, text: str, kind: Callable[[str], Kind], has: Callable[[str], bool]) -> "RowExpression":
-        variable = Binder(text, kind, has).numeric(as_numeric(text, parse_expression(text)))
+        for call in walk(node := parse_expression(text)):
+            if call.op == "call" and call.value in ("lag", "diff"):
+                problem = f"{call.value}() looks at other rows, so it cannot choose or weigh this one."
+                fail(text, call.start, problem, "Make it a column of the data.")
+        variable = Binder(text, kind, has).numeric(as_numeric(text, node))
         require_columns(text, variable)
         for call in learners(variable.node):
             problem = f"{call.value}() learns from the fitted rows, so it cannot choose or weigh them."

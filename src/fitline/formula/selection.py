@@ -11,9 +11,11 @@ from fitline.data.batch import Array, Batch, Kind, is_missing
 from fitline.data.timeline import Chronology
 from fitline.errors import FitlineError, RowError
 from fitline.formula.block import Block
+from fitline.formula.row_expression import RowExpression
 
 GIVEN_WEIGHTS = "(weights)"
 """The column name of weights passed as a vector."""
+_OTHER_WEIGHTS = "Leave out such rows with where=, or choose other weights"
 
 
 class UsedRows(NamedTuple):
@@ -32,6 +34,10 @@ class Selection:
     """Further columns, such as clusters, that a row must have."""
     subset: Callable[[Batch], Array] | None = None
     """A mask of the rows to consider at all, such as the training rows. The rest are not counted."""
+    where: RowExpression | None = None
+    """The user's condition. Rows that fail it are not counted; those that a gap leaves open are dropped."""
+    weighting: RowExpression | None = None
+    """How the weights are worked out, if `weights` is arithmetic and not a column."""
     order: Chronology | None = None
 
     @property
@@ -39,59 +45,90 @@ class Selection:
         return self.weights is not None and not self.frequency
 
     def no_rows(self) -> FitlineError:
+        if self.where:
+            return FitlineError(
+                f"No row meets {self.where.text[:200]} and has all the model's columns filled in. "
+                "Check the condition."
+            )
         return FitlineError("No row has all the model's columns filled in. Leave out the emptiest column.")
+
+    def considered(self, batch: Batch) -> Array:
+        """A mask of the rows that `where` does not rule out."""
+        return self.where(batch) != 0 if self.where else np.ones(batch.size, bool)
+
+    def row_weights(self, batch: Batch) -> Array:
+        return self.weighting(batch) if self.weighting else batch.numbers(str(self.weights))
 
     def within(self, mask: Callable[[Batch], Array]) -> "Selection":
         outer = self.subset
         return replace(self, subset=mask if outer is None else lambda batch: outer(batch) & mask(batch))
 
     def weighing(self, batch: Batch, block: Block) -> Block:
-        return block if self.weights is None else replace(block, weights=batch.numbers(self.weights))
+        return block if self.weights is None else replace(block, weights=self.row_weights(batch))
 
     def wanted(self, kinds: Mapping[str, Kind]) -> Mapping[str, Kind]:
         """The columns to read, given those of the formula."""
+        return _joined(self._needed(kinds), self.where.kinds) if self.where else self._needed(kinds)
+
+    @property
+    def weight_kinds(self) -> Mapping[str, Kind]:
+        if self.weighting:
+            return self.weighting.kinds
+        return {} if self.weights is None else {self.weights: Kind.NUMBER}
+
+    def _needed(self, kinds: Mapping[str, Kind]) -> Mapping[str, Kind]:
+        """The columns that a row must have."""
         if not self.required and self.weights is None:
             return kinds
-        extra = {**self.required, **({} if self.weights is None else {self.weights: Kind.NUMBER})}
-        return {
-            **kinds,
-            **{name: kind for name, kind in extra.items() if kinds.get(name, Kind.TEXT) == Kind.TEXT},
-        }
+        return _joined(kinds, {**self.required, **self.weight_kinds})
 
     def takes_all_complete(self, batch: Batch) -> bool:
         """Whether only a gap in the formula's own columns could drop a row of this batch."""
-        if self.required or self.subset is not None or self.frequency:
+        if self.required or self.subset is not None or self.frequency or self.where or self.weighting:
             return False
         return self.weights is None or bool(batch.numbers(self.weights).min() > 0)
 
     def choose(self, batch: Batch, kinds: Mapping[str, Kind]) -> UsedRows:
         """The rows with every value present and a positive weight. An infinite value is an error."""
-        wanted = self.wanted(kinds)
+        wanted, weights = self._needed(kinds), None
         keep = None if self.subset is None else self.subset(batch)
+        dropped: Counter[str] = Counter()
+        if self.where:
+            keep = _meeting(self.where, batch, keep, dropped)
+        # A column of the formula is read as numbers if the condition computes with it.
+        wanted = (
+            {name: kind for name, kind in self.wanted(kinds).items() if name in wanted}
+            if self.where
+            else wanted
+        )
         suspect = _may_have_gaps(batch, wanted)
         if self.weights is not None:
-            weights = batch.numbers(self.weights)
-            suspect |= weights <= 0
+            weights = self.row_weights(batch)
+            suspect |= ~((weights > 0) & (weights < np.inf)) if self.weighting else weights <= 0
             if self.frequency and weights.dtype.kind == "f":
                 suspect |= weights != np.floor(weights)
-        dropped: Counter[str] = Counter()
         places = np.flatnonzero(suspect if keep is None else suspect & keep)
         if len(places):
             keep = np.ones(batch.size, bool) if keep is None else keep.copy()
             keep[places] = False
-            keep[self._cleared(batch, wanted, places, dropped)] = True
+            keep[self._cleared(batch, wanted, weights, places, dropped)] = True
         return UsedRows(None if keep is None else np.flatnonzero(keep), dropped)
 
     def _cleared(
-        self, batch: Batch, wanted: Mapping[str, Kind], places: Array, dropped: Counter[str]
+        self,
+        batch: Batch,
+        wanted: Mapping[str, Kind],
+        all_weights: Array | None,
+        places: Array,
+        dropped: Counter[str],
     ) -> Array:
         def drop(reason: str, mask: Array) -> Array:
             if count := int(mask.sum()):
                 dropped[reason] += count
             return places[~mask] if count else places
 
-        if self.weights is not None:
-            weights = batch.numbers(self.weights)[places]
+        if all_weights is not None:
+            weights = all_weights[places]
             _refuse(batch, places[weights < 0], f"The weight {self.weights!r} is negative", "Use 0 or more")
             if self.frequency:
                 problem = f"The frequency weight {self.weights!r} is not a whole number"
@@ -111,7 +148,31 @@ class Selection:
             _refuse(
                 batch, np.array([place]), f"Column {name!r} is infinite", "Correct it, or make it missing"
             )
+        if all_weights is not None:
+            problem = f"The weight {self.weights} is infinite or undefined"
+            _refuse(batch, places[~np.isfinite(all_weights[places])], problem, _OTHER_WEIGHTS)
         return places
+
+
+def _joined(kinds: Mapping[str, Kind], extra: Mapping[str, Kind]) -> dict[str, Kind]:
+    return {
+        **kinds,
+        **{name: kind for name, kind in extra.items() if kinds.get(name, Kind.TEXT) == Kind.TEXT},
+    }
+
+
+def _meeting(where: RowExpression, batch: Batch, keep: Array | None, dropped: Counter[str]) -> Array:
+    """Those of the kept rows at which the condition is true."""
+    truth = where(batch) if keep is None else np.where(keep, where(batch), 0.0)
+    places = np.flatnonzero((truth != 0) & (truth != 1))
+    problem = f"where={where.text[:200]!r} is neither true nor false"
+    _refuse(batch, places[~np.isnan(truth[places])], problem, "Write a comparison, such as x > 0")
+    for name in where.kinds:
+        if (missing := is_missing(batch.column(name)[places])).any():
+            dropped[f"{name} missing"] += int(missing.sum())
+            places = places[~missing]
+    _refuse(batch, places, problem, "Rule out such rows first, as in x > 0 & log(x) < 2")
+    return np.asarray(truth == 1)
 
 
 def _refuse(batch: Batch, places: Array, problem: str, remedy: str) -> None:

@@ -277,8 +277,10 @@ class GroupPass:
     def _faults(self, batch: Batch) -> Array:
         """The rows that a fit would refuse, rather than drop."""
         faults, complete = np.zeros(batch.size, bool), np.ones(batch.size, bool)
+        needed = replace(self.selection, where=None).wanted(self.design.terms.kinds)
         for name, kind in self.wanted.items():
-            complete &= ~is_missing(batch.column(name))
+            if name in needed:
+                complete &= ~is_missing(batch.column(name))
             if kind is Kind.NUMBER:
                 faults |= np.isinf(batch.numbers(name))
         with np.errstate(all="ignore"):
@@ -286,6 +288,7 @@ class GroupPass:
                 for values, _ in Evaluator(batch, {}).columns(variable):
                     faults |= complete & ~(np.abs(values) < 1e100)
         if self.selection.weights is not None:
-            weights = batch.numbers(self.selection.weights)
+            weights = self.selection.row_weights(batch)
+            faults |= complete & ~np.isfinite(weights)
             faults |= (weights < 0) | (self.selection.frequency & (np.floor(weights) < weights))
-        return faults
+        return faults & self.selection.considered(batch)

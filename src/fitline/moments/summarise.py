@@ -263,9 +263,9 @@ def checked(design: Design, moments: Moments) -> Moments:
     tally = moments.tally
     if not tally.rows:
         reasons = ", ".join(f"{reason} in {count:,}" for reason, count in tally.dropped.most_common(3))
-        raise FitlineError(
-            f"No row can be used ({reasons or 'none selected'}). Leave out the emptiest column."
-        )
+        if not reasons:
+            raise FitlineError("No row can be used (none selected). Check the condition in where=.")
+        raise FitlineError(f"No row can be used ({reasons}). Leave out the emptiest column.")
     sizes = np.maximum(tally.highest, -tally.lowest)
     if not moments.lengths.max() < LARGEST * 1e20 or (len(sizes) and sizes.min() < SMALLEST):
         labels = {column.slot: column.label for column in design.columns}

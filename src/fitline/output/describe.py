@@ -17,6 +17,8 @@ from fitline.document import numbers
 from fitline.document.model import Heading, Part, bullets
 from fitline.document.printable import Printable
 from fitline.errors import FitlineError, check_choice
+from fitline.formula.row_expression import RowExpression
+from fitline.formula.row_options import where_for
 from fitline.formula.selection import Selection
 from fitline.output.description import STATISTICS, column_grids, correlation_grid, date_text
 
@@ -115,7 +117,11 @@ def _as_dict(column: ColumnSummary) -> dict[str, Any]:
 
 
 def describe(
-    data: Any, columns: str | Sequence[str] | None = None, **reading: Unpack[ReadKeywords]
+    data: Any,
+    columns: str | Sequence[str] | None = None,
+    *,
+    where: str | None = None,
+    **reading: Unpack[ReadKeywords],
 ) -> Description:
     """Each column's type, missing count and summary, and the correlations of the numbers and dates.
 
@@ -135,14 +141,15 @@ def describe(
         raise FitlineError(
             next(iter(faults.values()), "There are no columns to describe. Name at least one.")
         )
+    condition = where_for(table, where)
     try:
-        description = description_of(table, kinds)
+        description = description_of(table, kinds, where=condition)
     except FitlineError:
         # A stray cell is just what a first look should show, so it must not stop the look.
         if not (strays := _stray_cells(table, kinds)):
             raise
         faults |= strays
-        description = description_of(table, kinds | dict.fromkeys(strays, Kind.TEXT))
+        description = description_of(table, kinds | dict.fromkeys(strays, Kind.TEXT), where=condition)
     return replace(description, notes=[*table.notes(list(kinds)), *faults.values(), *description.notes])
 
 
@@ -161,10 +168,16 @@ def _stray_cells(table: Table, kinds: Mapping[str, Kind]) -> dict[str, str]:
 
 
 def description_of(
-    table: Table, kinds: Mapping[str, Kind], selection: Selection | None = None
+    table: Table,
+    kinds: Mapping[str, Kind],
+    selection: Selection | None = None,
+    where: RowExpression | None = None,
 ) -> Description:
     """Of these columns; with a `selection`, on just the rows that a fit would use, each counted once."""
-    surveyor = ColumnPass(kinds, selection)
+    surveyor = ColumnPass(
+        kinds, selection or (where and Selection(where=where)), complete=selection is not None
+    )
+    selection = surveyor.selection
     survey = table.reduce(selection.wanted(kinds) if selection else kinds, surveyor, ColumnSums.__add__)
     measured = surveyor.measured
     notes = [

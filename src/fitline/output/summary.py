@@ -79,6 +79,8 @@ def data_facts(model: Model) -> list[tuple[str, str]]:
     selection, baselines = model.selection, model.baselines
     rows = f"{model.estimate.tally.rows:,} used" + f", {model.n_dropped:,} dropped" * bool(model.n_dropped)
     facts = [("Rows", rows + f", standing for {model.n:,} observations" * selection.frequency)]
+    if selection.where:
+        facts.append(("Where", selection.where.text))
     if selection.weights is not None:
         facts.append(
             ("Weights", f"{selection.weights}, as {'frequencies' if selection.frequency else 'precisions'}")

@@ -17,6 +17,7 @@ from fitline.document.printable import Printable
 from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate
 from fitline.formula.block import Block
+from fitline.formula.row_expression import RowExpression
 from fitline.resampling.scoring import Score, predictable_rows, reasons, scored_sides
 
 _RUN = 1 << 16
@@ -34,26 +35,52 @@ class TrainingRows:
     training_rows: int
     seed: int | None
     """None to train on the first rows."""
+    considered: tuple[Array, Array] | None = field(default=None, compare=False, repr=False)
+    """Under `where`, only these rows have positions: a bit for each row, and how many precede each run."""
     _ranks: dict[int, Array] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
-    def of(cls, table: Table, wanted: Wanted, test_size: float, seed: int | None) -> "TrainingRows":
+    def of(
+        cls,
+        table: Table,
+        wanted: Wanted,
+        test_size: float,
+        seed: int | None,
+        where: RowExpression | None = None,
+    ) -> "TrainingRows":
         """int(n (1 - test_size)) of the table's n rows, whether or not they are complete."""
-        rows = table.rows or table.reduce(wanted, lambda batch: batch.size, add)
+        considered = None
+        if where:
+            mask = np.concatenate([np.zeros(0, bool), *table.map(wanted, lambda batch: where(batch) != 0)])
+            before = np.cumsum(
+                [0, *(np.count_nonzero(mask[at : at + _RUN]) for at in range(0, len(mask), _RUN))]
+            )
+            rows, considered = int(before[-1]), (np.packbits(mask), before)
+        else:
+            rows = table.rows or table.reduce(wanted, lambda batch: batch.size, add)
         training_rows = int(rows * (1 - test_size))
         if not 0 < training_rows < rows:
             raise FitlineError(
                 f"A test size of {test_size} leaves none of the {numbers.count(rows, 'row')} to "
                 f"{'test' if training_rows else 'train'} on. Choose one nearer 0.5, or use more rows."
             )
-        return cls(rows, training_rows, seed)
+        return cls(rows, training_rows, seed, considered)
 
     def __call__(self, batch: Batch) -> Array:
-        start, stop = batch.start, batch.start + batch.size
+        if self.considered is None:
+            return self._between(batch.start, batch.start + batch.size)
+        (bits, before), (run, skipped) = self.considered, divmod(batch.start, _RUN)
+        mask = np.unpackbits(bits[run * _RUN // 8 :], count=skipped + batch.size).view(bool)
+        start, own = int(before[run] + np.count_nonzero(mask[:skipped])), mask[skipped:]
+        if count := np.count_nonzero(own):
+            own[own.copy()] = self._between(start, start + int(count))
+        return own
+
+    def _between(self, start: int, stop: int) -> Array:
         if self.seed is None:
             return np.arange(start, stop) < self.training_rows
         runs = [self._run(first) for first in range(start - start % _RUN, stop, _RUN)]
-        return np.concatenate(runs)[start % _RUN :][: batch.size]
+        return np.concatenate(runs)[start % _RUN :][: stop - start]
 
     def _run(self, first: int) -> Array:
         length, tested = min(_RUN, self.rows - first), self.rows - self.training_rows

@@ -237,7 +237,7 @@ def _few_rows(sample: Sample, folds: Folds | None) -> _DenseRows | None:
             if count > width or (width > MAX_COLUMNS and count * width > 10 * MAX_COLUMNS**2):
                 return None
     if not any(part.tally.rows for part in parts):
-        raise FitlineError("No row has all the model's columns filled in. Leave out the emptiest column.")
+        raise summariser.selection.no_rows()
     columns = zip(*((part.values, part.weights, part.labels) for part in parts), strict=True)
     values, weights, labels = (np.concatenate(each, axis=-1) for each in columns)
     sizes = np.abs(values).max(axis=1)

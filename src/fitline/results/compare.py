@@ -202,6 +202,7 @@ def compare(
     intercept: bool | None = None,
     weights: Any = None,
     frequency_weights: Any = None,
+    where: str | None = None,
     time: Any = None,
     panel: Any = None,
     **reading: Unpack[ReadKeywords],
@@ -218,6 +219,7 @@ def compare(
     options = {"test_size": test_size, "seed": seed, "shuffle": shuffle, "intercept": intercept, **reading}
     check_options(reading, ReadKeywords.__annotations__)
     options |= {"weights": weights, "frequency_weights": frequency_weights, "time": time, "panel": panel}
+    options["where"] = where
     result = fit_with(LeastSquares, "ols", formula, data, options)
     fit, (moments, solution) = result._model, result._model.least_squares("A comparison")
     training, *test = _arrays(fit)

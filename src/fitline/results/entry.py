@@ -22,6 +22,7 @@ class RowOptions(ReadKeywords, total=False):
     intercept: bool | None
     weights: Any
     frequency_weights: Any
+    where: str | None
     time: Any
     panel: Any
 

@@ -60,7 +60,8 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
     terms = terms_with_kinds(recipe["expanded"], {name: Kind(kind) for name, kind in recipe["kinds"].items()})
     spreads = {key: _without(spread, "is") for key, spread in recipe["spreads"].items()}
     estimate = {
-        "selection": {key: recipe[key] for key in ("weights", "frequency", "required")} | {"order": None},
+        "selection": {key: recipe[key] for key in ("weights", "frequency", "required")}
+        | dict.fromkeys(("order", "where", "weighting")),
         "coef": old["coef"],
         "line": old["line"],
     }

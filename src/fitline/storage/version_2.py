@@ -23,6 +23,7 @@ from fitline.fitting.model import Model, without_quoted_lines
 from fitline.fitting.variants import Variants
 from fitline.formula.design import Design
 from fitline.formula.learn import checked_design
+from fitline.formula.row_expression import RowExpression
 from fitline.formula.selection import Selection
 from fitline.formula.terms import terms_with_kinds
 from fitline.moments.moments import Moments, Origin, Tally
@@ -140,10 +141,17 @@ _ORDER = Record(
     by=_TEXTS,
     period=Nullable(Record(_period, unit=Scalar(str, UNITS), size=REAL)),
 )
+_ROW_EXPRESSION = Nullable(Record(RowExpression.with_kinds, text=TEXT, columns=("kinds", _KINDS)))
 _ESTIMATE = Record(
     dict,
     selection=Record(
-        Selection, weights=Nullable(TEXT), frequency=TRUTH, required=_KINDS, order=Nullable(_ORDER)
+        Selection,
+        weights=Nullable(TEXT),
+        frequency=TRUTH,
+        required=_KINDS,
+        order=Nullable(_ORDER),
+        where=_ROW_EXPRESSION,
+        weighting=_ROW_EXPRESSION,
     ),
     rows=("tally", _ROWS),
     coef=ArrayOf("terms"),
