@@ -10,7 +10,7 @@ from reference_models import agree, diabetes
 
 import fitline
 from fitline import FitlineError
-from fitline.covariance import clustered
+from fitline.covariance import meat
 from fitline.estimation.rows import FittedRows
 
 
@@ -35,13 +35,13 @@ def test_weighted_influence_and_interval(twelve):
 
 
 def test_clusters_use_t_on_one_less_than_their_number(twelve):
-    agree(fitline.ols("y ~ z", twelve, se="cluster:g").p_values[1], 0.0522942251, 8)
+    agree(fitline.ols("y ~ z", twelve, se="cr1:g").p_values[1], 0.0522942251, 8)
 
 
 @pytest.mark.parametrize("column", ["x", "g"])
 def test_a_missing_value_or_cluster_drops_the_row(twelve, column):
     gapped = twelve.with_columns(pl.when(pl.col("x") != 5).then(pl.col(column)))
-    fit = fitline.ols("y ~ x", gapped, se="cluster:g")
+    fit = fitline.ols("y ~ x", gapped, se="cr1:g")
     assert (fit.n, fit.n_dropped) == (11, 1)
     agree(fit.se, [0.607073143, 0.083282077], 8)
 
@@ -69,9 +69,9 @@ def test_a_lone_level_of_a_wide_factor_spoils_only_itself():
 
 
 def test_too_many_levels_to_keep_their_whole_covariance(monkeypatch):
-    whole = fitline.ols("y ~ bmi + site", diabetes(), se="cluster:firm")
-    monkeypatch.setattr(clustered, "MAX_JOINT", 50)
-    lean = fitline.ols("y ~ bmi + site", diabetes(), se="cluster:firm")
+    whole = fitline.ols("y ~ bmi + site", diabetes(), se="cr1:firm")
+    monkeypatch.setattr(meat, "MAX_JOINT", 50)
+    lean = fitline.ols("y ~ bmi + site", diabetes(), se="cr1:firm")
     agree(lean.se, whole.se, 12)
     agree(lean.test("Intercept + bmi = 3").statistic, whole.test("Intercept + bmi = 3").statistic, 12)
     with pytest.raises(FitlineError, match="levels of a factor"):
@@ -111,7 +111,7 @@ def test_bad_requests(twelve, se, message):
 @settings(max_examples=25)
 @given(
     st.lists(st.sampled_from([0, 1, 1, 2, 3, 40]), min_size=12, max_size=12),
-    st.sampled_from(["hc1", "hc3", "cluster:g", "cluster:g,z", "hac:0", "hac:2", "hac:7"]),
+    st.sampled_from(["hc1", "hc3", "cluster:g", "cr1:g", "cr3:g", "cluster:g,z", "hac:0", "hac:2", "hac:7"]),
     st.integers(2, 13),
 )
 def test_frequency_weights_equal_repeated_rows_however_they_are_batched(counts, se, batch_rows):
@@ -147,7 +147,7 @@ def exact_errors(x, y, degree, se, groups):
     return np.sqrt(squares * count / (count - 1) * (len(y) - 1) / (len(y) - degree - 1))
 
 
-@pytest.mark.parametrize("se", ["hc3", "cluster:g"])
+@pytest.mark.parametrize("se", ["hc3", "cr1:g"])
 @pytest.mark.parametrize(("offset", "degree"), [(1.8e12, 1), (2000, 4), (-60, 8)])
 def test_robust_errors_keep_their_digits(se, offset, degree):
     x, groups = offset + np.arange(30.0), np.arange(30) % 12

@@ -18,7 +18,7 @@ extended <- function(d, gapped) {
 }
 textbook <- function(name) read.csv(file.path("../shared/data/textbook", name), na.strings = "?")
 tables <- list(
-  diabetes = extended(read.csv("src/fitline/tables/examples/diabetes.csv"), "bmi"),
+  diabetes = extended(read.csv("src/fitline/data/examples/diabetes.csv"), "bmi"),
   carseats = extended(textbook("Carseats.csv"), "Price"),
   auto = extended(textbook("Auto.csv"), "weight")
 )
@@ -47,6 +47,19 @@ rows_of <- function(table, test, df) {
 result <- function(test) list(statistic = unname(test$statistic), p_value = unname(test$p.value))
 f_result <- function(table) list(statistic = table$F[2], p_value = table$`Pr(>F)`[2])
 
+# The hypothesis behind each classical sum of squares, tested with HC3: the mean has no part along what
+# the term's columns add to those of the terms `before` it.
+robust_rows <- function(fit, before) {
+  X <- model.matrix(fit) * sqrt(weights(fit))
+  lapply(seq_along(labels(fit)), function(term) {
+    added <- qr.resid(qr(X[, fit$assign %in% c(0, before(term)), drop = FALSE]), X[, fit$assign == term, drop = FALSE])
+    L <- crossprod(added, X)
+    gap <- L %*% coef(fit)
+    f <- drop(crossprod(gap, solve(L %*% vcovHC(fit, "HC3") %*% t(L), gap))) / nrow(L)
+    list(term = labels(fit)[term], df = nrow(L), statistic = f, p_value = pf(f, nrow(L), fit$df.residual, lower.tail = FALSE))
+  })
+}
+
 figures <- function(table, text, weighting = "none") {
   formula <- as.formula(text)
   d <- tables[[table]]
@@ -65,8 +78,8 @@ figures <- function(table, text, weighting = "none") {
   covariances <- list(
     classical = vcov(fit, complete = FALSE),
     hc0 = vcovHC(fit, "HC0"), hc1 = vcovHC(fit, "HC1"), hc2 = vcovHC(fit, "HC2"), hc3 = vcovHC(fit, "HC3"),
-    "cluster:firm" = vcovCL(fit, d$firm, type = "HC1"),
-    "cluster:firm,period" = vcovCL(fit, d[c("firm", "period")], type = "HC1"),
+    "cr1:firm" = vcovCL(fit, d$firm, type = "HC1"),
+    "cr1:firm,period" = vcovCL(fit, d[c("firm", "period")], type = "HC1"),
     "hac:1" = NeweyWest(fit, 1, prewhite = FALSE), "hac:6" = NeweyWest(fit, 6, prewhite = FALSE)
   )
   b <- coef(fit)[kept]
@@ -88,7 +101,11 @@ figures <- function(table, text, weighting = "none") {
     options(old)
     anovas$"3" <- rows_of(Anova(summed, type = 3), "F value")
     robust <- suppressMessages(list(
-      "2" = rows_of(Anova(fit, vcov. = vcovHC(fit, "HC3")), "F"),
+      "1" = robust_rows(fit, function(term) seq_len(term - 1)),
+      "2" = robust_rows(fit, function(term) {
+        parts <- attr(terms(fit), "factors") > 0
+        which(colSums(parts[parts[, term], , drop = FALSE]) < sum(parts[, term]))
+      }),
       "3" = rows_of(Anova(summed, type = 3, vcov. = vcovHC(summed, "HC3")), "F")
     ))
   }

@@ -57,6 +57,8 @@ def test_anova(model):
         for kind, expected in tables.items():
             ours = [test for test in Anova(fit._model).table(int(kind)) if test.df]
             expected = [row for row in expected if row["df"]]
+            if se != "classical" and kind != "3":
+                assert ours.pop().term == "Residuals"
             assert [test.df for test in ours] == [row["df"] for row in expected]
             for name in ("statistic", "p_value", *["sum_sq"] * (se == "classical")):
                 agree([getattr(test, name) for test in ours], [row[name] for row in expected], 8)

@@ -38,6 +38,9 @@ def test_a_version_1_file_opens_whole(name, saved_again, tmp_path):
         fit = fitline.load(tmp_path / "again.json")
     new = ROWS.select("x", "z", "c").to_numpy()[:3] if "arrays" in name else ROWS[:3]
     summary = fit.to_dict()
+    if "se_type" in summary:
+        assert summary["se_type"] == expected["summary"]["se_type"].replace("cluster:", "cr1:")
+        summary["se_type"] = expected["summary"]["se_type"]
     assert_same(sorted(summary.pop("notes")), sorted(expected["summary"]["notes"]))
     assert_same(summary, {key: value for key, value in expected["summary"].items() if key != "notes"})
     assert_same(fit.predict(new).tolist(), expected["predictions"])

@@ -3,15 +3,17 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.covariance.classical import CLASSICAL
+from fitline.covariance.degrees import DegreesOfFreedom
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
-from fitline.covariance.meat import MAX_JOINT, Whitener, whitened_contrasts
+from fitline.covariance.meat import MAX_JOINT, Whitener, beyond, whitened_contrasts
 from fitline.data.batch import Array
 from fitline.data.table import Table
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, listing
 from fitline.estimation.estimate import Estimate
 from fitline.estimation.goodness import Goodness
 from fitline.estimation.rows import FittedRows
@@ -22,6 +24,17 @@ from fitline.solvers.solution import Solution
 
 # A robust variance this far below the classical one is what rounding left of zero.
 VANISHING = 1e-13
+FEW_DF = 4
+
+
+class FTest(NamedTuple):
+    statistic: float
+    df: int
+    df_denominator: float
+
+    @property
+    def p_value(self) -> float:
+        return float(f_p_value(self.statistic, self.df, self.df_denominator))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,22 +62,55 @@ class Covariance:
         return self.goodness.df_residual
 
     @property
+    def degrees(self) -> DegreesOfFreedom | None:
+        return self.sandwich.degrees if self.sandwich else None
+
+    @property
     def coefficient_df(self) -> Array | int:
         """Those of each coefficient's t: one number if they are all alike."""
-        return self.df
+        if not self.degrees:
+            return self.df
+        return np.where(np.isnan(self.variances), np.nan, self.solution.padded(self.degrees.coefficients))
 
     def df_of_directions(self, directions: Array) -> Array | int:
         """Likewise for combinations in whitened coordinates (m x rank), each on its own."""
-        return self.df
+        return self.degrees.of(directions[:, None]) if self.degrees else self.df
 
     def df_of_predictions(self, block: Block) -> Array | int:
         """Likewise for the fitted mean at each row."""
-        return self.df
+        return self.degrees.of_rows(self._whiten(block)) if self.degrees else self.df
+
+    def df_with_noise(self, df: Any, variance: Array, noise: Array | float) -> Any:
+        """Those of a fitted mean's variance plus a new observation's, whose sigma rests on every cluster."""
+        if not self.degrees:
+            return df
+        pooled = (variance + noise) ** 2 / (variance**2 / df + noise**2 / self.df)
+        return np.minimum(pooled, np.maximum(df, self.df))
 
     def of_contrasts(self, contrasts: Array) -> tuple[Array, Array | int]:
         """The standard error and the degrees of freedom of each row of `contrasts` (m x kept terms)."""
         directions = whitened_contrasts(self.solution, contrasts)
-        return np.sqrt(self.of_directions(directions).diagonal()), self.df_of_directions(directions)
+        errors = np.sqrt(self.of_directions(directions).diagonal())
+        if not self.degrees:
+            return errors, self.df
+        single = np.count_nonzero(contrasts, axis=1) == 1
+        df, others = np.full(len(errors), np.nan), ~single & (errors > 0)
+        if single.any():
+            df[single] = np.asarray(self.coefficient_df)[self.solution.kept][contrasts[single].nonzero()[1]]
+        if others.any():
+            df[others] = self.df_of_directions(directions[others])
+        return errors, df
+
+    def f_test(self, directions: Array, effects: Array, df: float | None = None) -> FTest:
+        """That effects along orthonormal directions are all zero. `df` are the estimate's, if known."""
+        q, wald = len(effects), float(np.mean(self.standardised(directions, effects) ** 2))
+        if not self.degrees:
+            return FTest(wald, q, self.df)
+        if math.isnan(wald):
+            return FTest(wald, q, math.nan)
+        df = float(self.degrees.of(directions[None])[0]) if df is None else df
+        # Hotelling's T² on df degrees of freedom is this multiple of an F.
+        return FTest(wald * (df - q + 1) / df, q, df - q + 1) if df > q - 1 else FTest(math.nan, q, math.nan)
 
     @property
     def description(self) -> str:
@@ -132,21 +178,26 @@ class Covariance:
         return result
 
     @cached_property
-    def overall_f(self) -> float:
-        """The statistic for "no term but the constant matters"."""
+    def overall(self) -> FTest:
+        """The test of "no term but the constant matters"."""
         goodness, left, sandwich = self.goodness, self.solution.residual_squares, self.sandwich
-        if not goodness.df_model or not goodness.sigma > 0:
-            return math.nan
+        q = goodness.df_model
+        if not q or not goodness.sigma > 0 or (sandwich and self._why_no_f):
+            return FTest(math.nan, q, self.df)
         if sandwich is None:
-            return max(goodness.total_squares - left, 0.0) / goodness.df_model / goodness.sigma**2
-        if self._why_no_f:
-            return math.nan
-        directions = np.linalg.qr(sandwich.constant[:, None], mode="complete")[0].T[int(goodness.centred) :]
-        return float(np.mean(self.standardised(directions, directions @ sandwich.explained) ** 2))
+            return FTest(max(goodness.total_squares - left, 0.0) / q / goodness.sigma**2, q, self.df)
+        directions = beyond(sandwich.constant if goodness.centred else None, len(sandwich.constant))
+        if self.degrees and not np.isnan(self.of_directions(directions).diagonal()).any():
+            return self.f_test(directions, directions @ sandwich.explained, self.degrees.overall)
+        return self.f_test(directions, directions @ sandwich.explained)
+
+    @property
+    def overall_f(self) -> float:
+        return self.overall.statistic
 
     @property
     def overall_p_value(self) -> float:
-        return float(f_p_value(self.overall_f, self.goodness.df_model, self.df))
+        return self.overall.p_value
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -162,18 +213,34 @@ class Covariance:
             )
             cause += ", and so no residual to judge by"
             notes.append(f"{cause}: {effect}. Merge rare levels, or leave out such rows.")
+        elif undefined and sandwich.leverage_one:
+            notes.append(
+                f"{errors} undefined, for {self._named(np.isnan(self.variances))}: what rests on a single "
+                "cluster, as its own dummy or a treatment given to it alone does, has none to compare with."
+            )
         elif undefined:
             cause = "zero or negative" if len(sandwich.clusters) == 2 else "zero"
             notes.append(f"{errors} undefined: the {self.errors.kind} estimate of the variance is {cause}.")
-        if sandwich.clusters and self.df < 19:
+        if self.degrees:
+            if (few := np.less(self.coefficient_df, FEW_DF)).any():
+                notes.append(
+                    f"Very few clusters inform {self._named(few)}: with under {FEW_DF} df, tests have "
+                    "little power and p-values are rough."
+                )
+        elif sandwich.clusters and self.df < 19:
             notes.append(
                 f"With only {self.df + 1} clusters, the errors may be too small and are themselves noisy."
             )
         if self.goodness.df_model and math.isnan(self.overall_f):
-            notes.append(
-                f"F is undefined: {self._why_no_f or 'the covariance of the terms is not of full rank'}."
-            )
+            cause = "the covariance of the terms is not of full rank"
+            if self.degrees and not undefined:
+                cause = "too few clusters inform the terms to test them all at once"
+            notes.append(f"F is undefined: {self._why_no_f or cause}.")
         return tuple(notes)
+
+    def _named(self, marked: Array) -> str:
+        columns = self.estimate.design.columns
+        return listing([columns[place].label for place in np.flatnonzero(marked & self.solution.kept)], 5)
 
     @property
     def _why_no_f(self) -> str:

@@ -10,6 +10,7 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
+from fitline.covariance.degrees import DegreesOfFreedom
 from fitline.covariance.meat import Meat, Whitened, Whitener
 from fitline.data.batch import Array, Kind
 from fitline.errors import FitlineError
@@ -32,7 +33,9 @@ class Sandwich:
     clusters: tuple[int, ...] = ()
     leverage_one_rows: int = 0
     leverage_one: Meat | None = None
-    """Not zero in the directions that only those rows inform, if these have no variance defined."""
+    """Not zero in the directions that only those rows, or single clusters, inform, if that is undefined."""
+    degrees: DegreesOfFreedom | None = None
+    """Where each test has degrees of freedom of its own."""
 
 
 class Scores:

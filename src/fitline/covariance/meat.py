@@ -12,8 +12,8 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.formula.block import Block
-from fitline.numerics.totals import group_sums
-from fitline.solvers.solution import Solution
+from fitline.numerics.totals import Grouped, group_sums, numbered
+from fitline.solvers.solution import Eliminated, Solution
 
 MAX_JOINT = 3000
 """The most coefficients that are tested jointly, or whose whole robust covariance is kept."""
@@ -39,7 +39,7 @@ class Whitened:
         own = self.own * factors if self.levels else self.own
         return Whitened(self.within * factors[:, None], self.codes, own, self.levels)
 
-    def take(self, rows: Array) -> "Whitened":
+    def take(self, rows: Array | slice) -> "Whitened":
         if not self.levels:
             return replace(self, within=self.within[rows])
         return Whitened(self.within[rows], self.codes[rows], self.own[rows], self.levels)
@@ -99,6 +99,11 @@ def whitened_contrasts(solution: Solution, contrasts: Array) -> Array:
     if eliminated.baseline is not None:
         levels[:, eliminated.baseline] -= np.delete(levels, eliminated.baseline, axis=1).sum(axis=1)
     return np.hstack([inner, levels / np.sqrt(eliminated.weights)])
+
+
+def beyond(constant: Array | None, rank: int) -> Array:
+    """Orthonormal directions, as rows, for all but the constant."""
+    return np.eye(rank) if constant is None else np.linalg.qr(constant[:, None], mode="complete")[0].T[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,3 +176,25 @@ class Meat:
         crossed = levels @ self.cross @ inner.T
         spread = levels @ self.links if len(self.links) == len(self.diagonal) else levels * self.diagonal
         return result + crossed + crossed.T + spread @ levels.T
+
+
+def cluster_meat(eliminated: Eliminated | None, clusters: Grouped, cells: Grouped | None = None) -> Meat:
+    """From each cluster's scores. `cells` holds the score of each eliminated level in each cluster."""
+    within = clusters.sums.T @ clusters.sums
+    if cells is None or eliminated is None:
+        return Meat.plain(within)
+    from scipy.sparse import csr_array
+
+    count, levels = len(clusters.sums), len(eliminated.weights)
+    places = numbered(np.hstack([clusters.keys, cells.keys[:-1]]))[1]
+    rows = np.argsort(places[:count])[places[count:]]
+    scores = csr_array((cells.sums[:, 0], (cells.keys[-1], rows)), shape=(levels, count))
+    if levels > MAX_JOINT:
+        links = (scores @ scores[[eliminated.baseline or 0]].toarray()[0])[None]
+    elif 20 * scores.nnz > levels * count:
+        dense = scores.toarray()
+        links = dense @ dense.T
+    else:
+        links = (scores @ scores.T).toarray()
+    diagonal = np.bincount(cells.keys[-1], cells.sums[:, 0] ** 2, levels)
+    return Meat(within, scores @ clusters.sums, diagonal, links)

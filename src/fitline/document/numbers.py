@@ -19,6 +19,15 @@ def decimals(value: float, places: int = 2) -> str:
     return number(value, 4) if not abs(value) < 1e6 else f"{value:z.{places}f}"
 
 
+def degrees(value: float) -> str:
+    """Degrees of freedom, which need not be whole."""
+    return UNDEFINED if math.isnan(value) else f"{value:,.{2 if value < 10 else 1}f}".rstrip("0").rstrip(".")
+
+
+def f_test(statistic: float, df: int, df_denominator: float) -> str:
+    return f"{number(statistic)} on {df:,} and {degrees(df_denominator)} df"
+
+
 def p_value(value: float) -> str:
     if math.isnan(value):
         return UNDEFINED

@@ -185,7 +185,10 @@ class Model:
     def coefficients(self, level: float = 0.95) -> dict[str, Any]:
         if self.covariance is None:
             return coefficient_columns(self.terms, self.coef, None, math.nan, level)
-        return coefficient_columns(self.terms, self.coef, self.se, self.covariance.coefficient_df, level)
+        df = self.covariance.coefficient_df
+        return coefficient_columns(self.terms, self.coef, self.se, df, level) | (
+            {"df": df} if np.ndim(df) else {}
+        )
 
     def result_table(self, columns: Mapping[str, Any], index: Any = None) -> Any:
         return result_frame(columns, self.pandas or index is not None, index)

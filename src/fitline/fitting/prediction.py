@@ -169,8 +169,9 @@ def interval_work(model: Model, kind: str, level: float, weight: str | float | N
         own = _new_weights(batch, block, weight) if isinstance(weight, str) else weight or 1.0
         result = np.empty((3, block.size))
         result[0] = predictor.predict(block)
-        critical = t_critical(level, covariance.df_of_predictions(block))
-        half_width = critical * np.sqrt(covariance.of_predictions(block) + variance / own)
+        of_mean = covariance.of_predictions(block)
+        df = covariance.df_with_noise(covariance.df_of_predictions(block), of_mean, variance / own)
+        half_width = t_critical(level, df) * np.sqrt(of_mean + variance / own)
         result[1], result[2] = result[0] - half_width, result[0] + half_width
         return result.T
 

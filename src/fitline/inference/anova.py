@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.covariance.covariance import Covariance, covariance
+from fitline.covariance.covariance import Covariance, FTest, covariance
 from fitline.covariance.meat import MAX_JOINT
 from fitline.data.batch import Array
 from fitline.errors import FitlineError, check_choice
@@ -15,7 +15,6 @@ from fitline.formula.design import Design
 from fitline.inference.averaged import averaged_contrasts
 from fitline.inference.wald import effects, selecting
 from fitline.moments.moments import Moments
-from fitline.numerics.distributions import f_p_value
 from fitline.solvers.exact import solve
 from fitline.solvers.solution import Solution
 
@@ -30,6 +29,10 @@ class TermTest:
     sum_sq: float
     statistic: float
     p_value: float
+
+    @classmethod
+    def of(cls, term: str, squares: float, test: FTest) -> "TermTest":
+        return cls(term, test.df, squares, test.statistic, test.p_value)
 
 
 def term_slots(design: Design) -> list[Array]:
@@ -88,8 +91,8 @@ class Anova:
             robust = self._covariance_with_last(np.append(tested, absent))
             given, own = (kept_among(robust.solution, slots) for slots in (absent, tested))
             found = effects(robust.solution, selecting(robust.solution, np.append(given, own)))
-            statistic = found.statistic(robust, len(given))
-        return self._test(label, len(kept), squares, statistic)
+            return TermTest.of(label, squares, found.test(robust, len(given)))
+        return TermTest.of(label, squares, FTest(statistic, len(kept), self.covariance.df))
 
     def _sequential(self) -> list[TermTest]:
         terms, slots, solution = self.model.design.terms.terms, self._slots, self.covariance.solution
@@ -100,14 +103,13 @@ class Anova:
             ]
         backwards = kept_among(solution, np.concatenate(slots))[::-1]
         found = effects(solution, selecting(solution, backwards))
-        standard = self.covariance.standardised(found.directions, found.effects)
         tests = []
         for term, own in zip(terms, slots, strict=True):
             places = np.isin(backwards, own)
-            df, squares = int(places.sum()), float(np.sum(found.effects[places] ** 2))
-            tests.append(
-                self._test(term.label, df, squares, np.sum(standard[places] ** 2) / (df or math.nan))
-            )
+            sizes, test = found.effects[places], FTest(math.nan, 0, math.nan)
+            if len(sizes):
+                test = self.covariance.f_test(found.directions[places], sizes)
+            tests.append(TermTest.of(term.label, float(sizes @ sizes), test))
         return tests
 
     def _hierarchical(self) -> list[TermTest]:
@@ -143,12 +145,8 @@ class Anova:
             places = np.argsort(design.slots)[np.searchsorted(np.sort(design.slots), solution.slots)]
             found = effects(solution, contrasts[:, places[solution.kept]])
             squares = float(np.sum(found.effects**2))
-            tests.append(self._test(label, len(contrasts), squares, found.statistic(ordered)))
+            tests.append(TermTest.of(label, squares, found.test(ordered)))
         return tests
-
-    def _test(self, label: str, df: int, squares: float, statistic: float) -> TermTest:
-        p_value = float(f_p_value(statistic, df, self.covariance.df))
-        return TermTest(label, df, squares, float(statistic), p_value)
 
     @cached_property
     def _slots(self) -> list[Array]:

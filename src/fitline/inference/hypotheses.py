@@ -15,7 +15,6 @@ from fitline.errors import FitlineError
 from fitline.fitting.model import Model
 from fitline.inference.hypothesis_text import HypothesisParser
 from fitline.inference.wald import check_joint, effects
-from fitline.numerics.distributions import f_p_value
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class HypothesisTest(Printable):
     statistic: float
     """F; for one restriction, the square of t."""
     df: int
-    df_denominator: int
+    df_denominator: float
     p_value: float
     errors: str
 
@@ -53,7 +52,7 @@ class HypothesisTest(Printable):
             [one.hypothesis, numbers.number(one.estimate), numbers.number(one.std_error)]
             for one in self.restrictions
         ]
-        f_test = f"{numbers.number(self.statistic)} on {self.df:,} and {self.df_denominator:,} df"
+        f_test = numbers.f_test(self.statistic, self.df, self.df_denominator)
         if math.isnan(self.statistic):
             result = "undefined: these errors leave no variance, or too little, to test against"
         else:
@@ -102,12 +101,10 @@ def joint_test(model: Model, hypotheses: Sequence[Any]) -> HypothesisTest:
             )
     rows = np.array([row for _, row in equations])
     contrasts, targets = rows[:, :-1][:, solution.kept], -rows[:, -1]
-    errors = covariance.of_contrasts(contrasts)[0]
+    errors, df = covariance.of_contrasts(contrasts)
     gaps = contrasts @ solution.coef[solution.kept] - targets
     chosen = _independent(rows)
-    statistic = effects(solution, contrasts[chosen], targets[chosen]).statistic(covariance)
+    found = effects(solution, contrasts[chosen], targets[chosen])
+    test = covariance.f_test(found.directions, found.effects, float(np.max(df)) if len(chosen) == 1 else None)
     restrictions = map(Restriction, (text for text, _ in equations), gaps.tolist(), errors.tolist())
-    p_value = math.nan if math.isnan(statistic) else float(f_p_value(statistic, len(chosen), covariance.df))
-    return HypothesisTest(
-        tuple(restrictions), statistic, len(chosen), covariance.df, p_value, covariance.description
-    )
+    return HypothesisTest(tuple(restrictions), *test, test.p_value, covariance.description)

@@ -16,10 +16,9 @@ from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import Model
 from fitline.fitting.pipeline import fit_model
 from fitline.fitting.procedure import Procedure
-from fitline.inference.anova import Anova
+from fitline.inference.anova import Anova, TermTest
 from fitline.inference.wald import OrthonormalEffects, check_joint
 from fitline.methods.ols import LeastSquares
-from fitline.numerics.distributions import f_p_value
 from fitline.solvers.exact import solve
 
 _PURPOSE = "Comparing these models"
@@ -31,16 +30,15 @@ def nested_anova(models: list[Model]) -> Any:
     for place, model in enumerate(models[:-1]):
         models[place] = _on_rows_of(largest, model)
     steps = [_step(small, large, largest) for small, large in pairwise(models)]
-    df, squares, statistics = map(list, zip(*steps, strict=True))
     return largest.result_table(
         {
             "model": [model.formula for model in models],
             "df_residual": [model.goodness.df_residual for model in models],
             "residual_sum_sq": [model.errors().solution.residual_squares for model in models],
-            "df": [None, *df],
-            "sum_sq": [math.nan, *squares],
-            "statistic": [math.nan, *statistics],
-            "p_value": [math.nan, *f_p_value(statistics, df, largest.errors().df).tolist()],
+            "df": [None, *(step.df for step in steps)],
+            "sum_sq": [math.nan, *(step.sum_sq for step in steps)],
+            "statistic": [math.nan, *(step.statistic for step in steps)],
+            "p_value": [math.nan, *(step.p_value for step in steps)],
         }
     )
 
@@ -107,8 +105,8 @@ def _further_slots(small: Model, large: Model, owner: Model) -> Array | None:
     return np.array([c.slot for c in owner.design.columns if c.label in theirs - ours], np.intp)
 
 
-def _step(small: Model, large: Model, largest: Model) -> tuple[int, float, float]:
-    """The df, the sum of squares and the F of what `large` adds to `small`."""
+def _step(small: Model, large: Model, largest: Model) -> TermTest:
+    """The test of what `large` adds to `small`."""
     tested, absent = _further_slots(small, large, largest), _further_slots(large, largest, largest)
     df = large.errors().solution.rank - small.errors().solution.rank
     if not df:
@@ -117,8 +115,7 @@ def _step(small: Model, large: Model, largest: Model) -> tuple[int, float, float
             "within the other. Compare them by aic or with fitline.cross_validate."
         )
     if tested is not None and absent is not None:
-        found = Anova(largest).conditional("", tested, absent)
-        return found.df, found.sum_sq, found.statistic
+        return Anova(largest).conditional("", tested, absent)
     inner, outer, response = _spans(largest, small, large)
     lost = inner - outer @ (outer.T @ inner)
     if (
@@ -138,7 +135,7 @@ def _step(small: Model, large: Model, largest: Model) -> tuple[int, float, float
     directions = np.hstack([beyond, added]).T
     effects = OrthonormalEffects(directions, directions @ response)
     squares = float(np.sum(effects.effects[-df:] ** 2))
-    return df, squares, effects.statistic(largest.errors(), beyond.shape[1])
+    return TermTest.of("", squares, effects.test(largest.errors(), beyond.shape[1]))
 
 
 def _spans(largest: Model, small: Model, large: Model) -> tuple[Array, Array, Array]:

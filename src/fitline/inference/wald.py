@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.covariance.covariance import Covariance
+from fitline.covariance.covariance import Covariance, FTest
 from fitline.covariance.meat import MAX_JOINT, whitened_contrasts
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
@@ -18,9 +18,9 @@ class OrthonormalEffects:
     directions: Array
     effects: Array
 
-    def statistic(self, covariance: Covariance, given: int = 0) -> float:
-        """F for the restrictions after the first `given`, which are taken to hold."""
-        return float(np.mean(covariance.standardised(self.directions, self.effects)[given:] ** 2))
+    def test(self, covariance: Covariance, given: int = 0) -> FTest:
+        """Of the restrictions after the first `given`: of what they add to the model that obeys those."""
+        return covariance.f_test(self.directions[given:], self.effects[given:])
 
 
 def effects(solution: Solution, contrasts: Array, targets: Array | float = 0.0) -> OrthonormalEffects:

@@ -17,6 +17,7 @@ _FORMATS: Mapping[str, tuple[str, Any]] = {
     "estimate": ("estimate", numbers.number),
     "std_error": ("std error", numbers.number),
     "statistic": ("t", numbers.decimals),
+    "df": ("df", numbers.degrees),
     "p_value": ("p", numbers.p_value),
     "conf_low": ("95% low", numbers.number),
     "conf_high": ("95% high", numbers.number),
@@ -65,7 +66,7 @@ def summary_data(model: Model) -> dict[str, Any]:
 
 
 def coefficient_grid(columns: Mapping[str, Any]) -> Grid:
-    shown = [name for name in columns if name in _FORMATS]
+    shown = [name for name in _FORMATS if name in columns]
 
     def cells(row: dict[str, Any]) -> list[str]:
         if math.isnan(row["estimate"]):
@@ -99,7 +100,7 @@ def _inference_facts(
     model: Model, covariance: Covariance, r_squared: tuple[str, str]
 ) -> list[tuple[str, str]]:
     goodness, number = model.goodness, numbers.number
-    f_test = f"{number(covariance.overall_f)} on {goodness.df_model:,} and {covariance.df:,} df"
+    f_test = numbers.f_test(*covariance.overall)
     f_test += f", p {numbers.p_value(covariance.overall_p_value)}"
     lacks = model.estimate.lacks
     adjusted = f", adjusted {numbers.share(goodness.adj_r_squared)}" * ("adj_r_squared" not in lacks)

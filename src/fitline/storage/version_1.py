@@ -97,7 +97,8 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
 def _errors(covariance: dict[str, Any]) -> dict[str, Any]:
     """What version 1 called `cluster` is CR1."""
     name = re.sub("^cluster:", "cr1:", covariance["errors"]["name"])
-    return {"se": name, "sandwich": covariance.get("sandwich")}
+    sandwich = covariance.get("sandwich")
+    return {"se": name, "sandwich": sandwich and sandwich | {"degrees": None}}
 
 
 def _readings(old: dict[str, Any], recipe: dict[str, Any]) -> dict[str, ColumnReading]:

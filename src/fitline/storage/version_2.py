@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitline.covariance.covariance import Covariance
+from fitline.covariance.degrees import MeatMoments, StoredDf
 from fitline.covariance.kind import Sandwich, covariance_type
 from fitline.covariance.meat import Meat
 from fitline.data.batch import Kind
@@ -182,6 +183,20 @@ _SANDWICH = Record(
     clusters=ListOf(COUNT),
     leverage_one_rows=COUNT,
     leverage_one=Nullable(_MEAT),
+    degrees=Nullable(
+        Record(
+            StoredDf,
+            each=("coefficients", ArrayOf("rank")),
+            overall=REAL,
+            moments=Nullable(
+                Record(
+                    MeatMoments,
+                    mean=ArrayOf("directions", "directions", finite=True),
+                    covariance=ArrayOf("pairs", "pairs", finite=True),
+                )
+            ),
+        )
+    ),
 )
 _SCORE = Record(Score, rmse=REAL, mae=REAL, r_squared=REAL)
 _MODEL = Record(
@@ -292,6 +307,8 @@ def _check_parts(estimate: Estimate, sizes: Sizes) -> None:
     levels = len(solution.eliminated.weights) if solution.eliminated else 0
     require(solution.kept.sum() == sizes["rank"] == sizes["directions"] + levels, "estimate.solution")
     require(sizes.get("eliminated levels", levels) == levels, "errors.sandwich")
+    pairs = sizes["directions"] * (sizes["directions"] + 1) // 2
+    require(sizes.get("pairs", pairs) == pairs, "errors.sandwich")
     require((np.isfinite([estimate.coef, solution.coef]) == solution.kept).all(), "estimate.coef")
     if estimate.is_least_squares and moments:  # No variance inflation factor is below 1.
         lengths = np.hypot(moments.column_squares(centred=True) ** 0.5, moments.weight**0.5 * moments.means())

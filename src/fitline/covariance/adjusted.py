@@ -1,0 +1,135 @@
+"""CR2 and CR3: clustered errors whose residuals are first freed of their own cluster's pull on the fit."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.covariance.cluster_keys import Numbering, cluster_codes, require_two
+from fitline.covariance.hat_blocks import HatBlocks
+from fitline.covariance.kind import Sandwich, Scores
+from fitline.covariance.meat import Meat, Whitened, cluster_meat
+from fitline.covariance.satterthwaite import Satterthwaite
+from fitline.data.batch import Array
+from fitline.data.threads import map_in_order
+from fitline.estimation.observations import Rows
+from fitline.numerics.stacks import Condensed, Stack, folded, joined, stacks
+from fitline.numerics.totals import Grouped, Totals
+from fitline.solvers.solution import Eliminated
+
+
+def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
+    solution = scores.fitted.solution
+    eliminated, width = solution.eliminated, solution.unshifted_factor.shape[1]
+    # Levels that were taken out by their weighted means fit only the working model of variances 1 / w.
+    equal = power == 0.5 and scores.estimate.selection.has_precisions and scores.parameters == width
+    rows, cells, nested = _cluster_rows(scores, name, equal)
+    excess = rows.sums[:, width:-1].T @ rows.sums[:, width:-1] if equal else None
+    # A cluster whose rows are all in crossed cells still has the rows of its products.
+    levels = None if cells is None else np.append(np.zeros(len(rows.sums), np.intp), cells.keys[1])
+    own = None if cells is None else np.append(np.zeros(len(rows.sums)), cells.sums[:, 0])
+    rows = rows if cells is None else joined([rows, Grouped(cells.keys[:1], cells.sums[:, 1:])])
+
+    def work(stack: Stack) -> list[tuple[HatBlocks, Array]]:
+        some = hat_blocks(stack, rows.sums, power, excess)
+        if own is not None and levels is not None:
+            some = replace(some, own=stack.of(own)[:, :, None], levels=stack.of(levels))
+        return [(part, part.adjusted(part.residuals)) for part in some.by_leverage()]
+
+    found = [
+        part for parts in map_in_order(work, stacks(rows.keys[0], rows.sums.shape[1]), 4) for part in parts
+    ]
+    blocks = [some for some, _ in found]
+    require_two(name, count := sum(len(some.clusters) for some in blocks))
+    sandwich = scores.sandwich(_meat(eliminated, [(some, some.influence, values) for some, values in found]))
+    lone = [(some, some.design, some.lone) for some in blocks if some.lone is not None]
+    constant = sandwich.constant if scores.estimate.goodness.centred else None
+    return replace(
+        sandwich,
+        clusters=(count,),
+        leverage_one=_meat(eliminated, lone, nested, width) if lone or len(nested) else None,
+        degrees=Satterthwaite(blocks, solution, constant) if power == 0.5 else None,
+    )
+
+
+def hat_blocks(stack: Stack, rows: Array, power: float, excess: Array | None = None) -> HatBlocks:
+    values = stack.of(rows)
+    width = rows.shape[1] - 1 if excess is None else excess.shape[-1]
+    weighted = None if excess is None else values[:, :, width:-1]
+    return HatBlocks(stack.groups, values[:, :, :width], values[:, :, -1:], power, weighted, excess)
+
+
+def _cluster_rows(scores: Scores, name: str, equal: bool) -> tuple[Grouped, Grouped | None, Array]:
+    """One pass, for a few rows with each cluster's cross-products: the design, and last the residuals.
+
+    A wide factor adds a row for each of its cells in a cluster, unless the level is `nested` in the cluster.
+    """
+    mean_weight = scores.estimate.goodness.weight / scores.n
+
+    def work(rows: Rows, design: Whitened) -> tuple[Sequence[str], Grouped, Grouped, Grouped | None]:
+        (labels,), codes = cluster_codes(rows, [name])
+        if equal:
+            # Both halves are about as large as the design times the weights' roots, whatever their unit.
+            plain, weights = design.within * mean_weight**0.5, rows.weights / mean_weight
+            residuals = rows.scores / np.where(weights > 0, weights, 1.0) / mean_weight**0.5
+            return (
+                labels,
+                *folded(Grouped(codes, np.column_stack([plain, plain * weights[:, None], residuals]))),
+                None,
+            )
+        residuals = rows.scores
+        if (rows.weights != 1).any():
+            roots = np.sqrt(rows.weights)
+            design, residuals = design.scaled(roots), residuals / np.where(roots > 0, roots, 1.0)
+        values, cells = np.column_stack([design.within, residuals]), None
+        if design.levels:
+            crossed = np.column_stack([design.own, values]) * design.own[:, None]
+            cells = Grouped(np.vstack([codes, design.codes]), crossed)
+        return labels, *folded(Grouped(codes, values)), cells
+
+    numbering, condensed, totals = Numbering(), Condensed(), Totals(patience=1 << 20)
+    for labels, short, products, part in scores.map(work):
+        condensed.add(numbering.renumbered(labels, short), numbering.renumbered(labels, products))
+        if part:
+            totals.add(numbering.renumbered(labels, part))
+    if not scores.fitted.solution.eliminated:
+        return condensed.rows(), None, np.empty(0, np.intp)
+    cells = totals.merged()
+    held = cells.sums[:, 0] > 0
+    shared = held & (np.bincount(cells.keys[1], held)[cells.keys[1]] > 1)
+    if not shared.any():
+        return condensed.rows(), None, cells.keys[1, held]
+    crossed = Grouped(cells.keys[:, shared], cells.sums[shared] / np.sqrt(cells.sums[shared, :1]))
+    rows = condensed.rows(less=Grouped(crossed.keys[:1], crossed.sums[:, 1:]))
+    return rows, crossed, cells.keys[1, held & ~shared]
+
+
+def _meat(
+    eliminated: Eliminated | None,
+    parts: Sequence[tuple[HatBlocks, Array, Array]],
+    nested: Array = np.empty(0, np.intp),  # noqa: B008
+    width: int = 0,
+) -> Meat:
+    """The sum of squares of some scores: for each stack, its columns times each of its vectors."""
+    sums = [_flat(vectors.swapaxes(1, 2) @ columns) for _, columns, vectors in parts]
+    within = np.vstack([*sums, np.zeros((len(nested), sums[0].shape[1] if sums else width))])
+    clusters = Grouped(np.arange(len(within))[None], within)
+    if not eliminated:
+        return cluster_meat(None, clusters)
+    starts = np.cumsum([0, *map(len, sums)])
+    cells = [Grouped(np.array([starts[-1] + np.arange(len(nested)), nested]), np.ones((len(nested), 1)))]
+    for start, (some, _, vectors) in zip(starts, parts, strict=False):
+        cells.extend(_cell_scores(start, some, vectors))
+    return cluster_meat(eliminated, clusters, joined(cells))
+
+
+def _flat(scores: Array) -> Array:
+    return scores.reshape(scores.shape[0] * scores.shape[1], scores.shape[2])
+
+
+def _cell_scores(start: int, some: HatBlocks, vectors: Array) -> Iterator[Grouped]:
+    if some.own is not None and some.levels is not None:
+        scores = some.own * vectors
+        clusters, rows, columns = np.nonzero(scores)
+        keys = np.array([start + clusters * vectors.shape[2] + columns, some.levels[clusters, rows]])
+        yield Grouped(keys, scores[clusters, rows, columns, None])

@@ -1,0 +1,222 @@
+"""CR2's degrees of freedom: those of the Wishart matrix that has the estimate's mean and total variance.
+
+For one contrast that is Satterthwaite's rule, and for several the HTZ test of Pustejovsky and Tipton (2018).
+Under the working model, the adjusted scores of clusters g and h have the covariance P(g, h). The estimate
+has the mean Σ P(g, g), and its variance is a sum of squares of every P(g, h). Two different clusters are
+related only through the coefficients, P(g, h) = -U(g)'U(h), so that sum needs no loop over pairs.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitline.covariance.degrees import DegreesOfFreedom, MeatMoments, StoredDf, inverse_roots, wishart_df
+from fitline.covariance.hat_blocks import HatBlocks
+from fitline.covariance.meat import MAX_JOINT, Whitened, beyond
+from fitline.data.batch import Array
+from fitline.data.threads import map_in_order
+from fitline.numerics.stacks import transposed
+from fitline.solvers.solution import Solution
+
+MAX_STORED = 36
+"""The most coefficients for which the covariance of the whole meat is worked out, and saved."""
+_MOST_STEPS = 3e10
+_MOST_CELLS = 1 << 24
+
+
+class Satterthwaite(DegreesOfFreedom):
+    """From the clusters themselves, when first asked for."""
+
+    def __init__(self, blocks: Sequence[HatBlocks], solution: Solution, constant: Array | None) -> None:
+        """`constant` is the direction that the overall test leaves out, if any."""
+        self._blocks, self._solution, self._constant = blocks, solution, constant
+        self._count = sum(len(some.clusters) for some in blocks)
+        self._rows = sum(some.residuals.size for some in blocks)
+        self._within = solution.unshifted_factor.shape[1]
+        self._crossed, self._weighted = blocks[0].own is not None, blocks[0].weighted is not None
+        self._width = solution.rank if self._crossed else self._within * (1 + self._weighted)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredDf, (self.coefficients, self.overall, self.moments)
+
+    @cached_property
+    def coefficients(self) -> Array:  # type: ignore[override]
+        root, eliminated = self._solution.unshifted_factor, self._solution.eliminated
+        if not eliminated or (self._crossed and self._is_affordable(1, len(root))):
+            return self.of(self._solution.root[:, None])
+        result, slopes = np.empty(len(root)), np.delete(np.arange(len(root)), eliminated.columns)
+        result[slopes] = self.of(np.pad(root[slopes], ((0, 0), (0, len(eliminated.weights))))[:, None])
+        baseline = np.inf if eliminated.baseline is None else self._of_levels[eliminated.baseline]
+        result[eliminated.columns] = np.minimum(self._of_levels, baseline)
+        return result
+
+    @cached_property
+    def overall(self) -> float:  # type: ignore[override]
+        tested = self._solution.rank - (self._constant is not None)
+        if not 0 < tested < min(self._count, MAX_JOINT + 1):
+            return np.nan
+        return float(self.of(beyond(self._constant, self._solution.rank)[None])[0])
+
+    @cached_property
+    def moments(self) -> MeatMoments | None:  # type: ignore[override]
+        rank = self._solution.rank if self._crossed else self._within
+        if not 0 < rank <= MAX_STORED or self._count * rank**4 > 4 * _MOST_STEPS:
+            return None
+
+        def square(blocks: Array) -> Array:
+            flat = blocks[0].reshape(-1, rank * rank)
+            return (flat.T @ flat).reshape((rank,) * 4)
+
+        def paired(first: Array, second: Array) -> Array:
+            return np.tensordot(first[0], second[0], ((1, 3), (1, 3))).transpose(0, 2, 1, 3)
+
+        mean, squares = self._sums(np.eye(rank)[None], square, paired)
+        rows, columns = np.triu_indices(rank)
+        both = squares.transpose(0, 2, 1, 3) + squares.transpose(0, 2, 3, 1)
+        return MeatMoments(mean[0], both[rows, columns][:, rows, columns])
+
+    def of_rows(self, rows: Whitened) -> Array:
+        if rows.levels and not (self._crossed and self._is_affordable(1, self._solution.rank)):
+            return self._of_levels[rows.codes]
+        few = len(rows.within) < self._within**2
+        return self.of(rows.dense()[:, None]) if few else super().of_rows(rows)
+
+    def of(self, directions: Array) -> Array:
+        count, q, _ = directions.shape
+        size = q * min(self._count, self._width)
+        step = max(1, min(32, _MOST_CELLS // max(size * q * self._width, 1)))
+        if count > step:
+            return np.concatenate([self.of(directions[at : at + step]) for at in range(0, count, step)])
+        if not directions.size:
+            return np.full(count, np.nan)
+        if q > 1:
+            directions = inverse_roots(self._mean(directions)) @ directions
+            if not self._is_affordable(q) or size**2 > _MOST_CELLS:
+                return wishart_df(q, sum(self._bound(some, directions) for some in self._blocks))
+        mean, variance = self._sums(directions, _square, _paired)
+        return wishart_df(q, variance) * (mean[:, 0, 0] ** 2 if q == 1 else 1.0)
+
+    def _is_affordable(self, q: int, tests: int = 1) -> bool:
+        products = self._count * self._width * min(self._count, self._width) * q * q
+        return tests * (products + 20 * self._rows * self._within * q * self._crossed) <= _MOST_STEPS
+
+    @cached_property
+    def _of_levels(self) -> Array:
+        """For each level's own mean, a bound from below. A sum has at least the df of its poorest part."""
+        assert self._solution.eliminated
+        spread = np.zeros(len(self._solution.eliminated.weights))
+        for some in self._blocks:
+            if some.own is not None and some.levels is not None:
+                shares = some.own.ravel() ** 2
+                spread += np.bincount(some.levels.ravel(), shares**2 / (1 - shares), len(spread))
+        return np.clip(1 / np.maximum(spread, 1 / self._count), 1, self._count - 1)
+
+    def _pulls(self, some: HatBlocks, directions: Array) -> Array:
+        """Each row's pull on each estimate: clusters x rows x (m q)."""
+        flat, influence = directions.reshape(-1, directions.shape[2]).T, some.influence
+        pulls = influence.reshape(some.residuals.size, -1) @ flat[: self._within]
+        pulls = pulls.reshape(*influence.shape[:2], -1)
+        return pulls if some.own is None else pulls + some.own * flat[self._within :][some.levels]
+
+    def _own(self, some: HatBlocks, pulls: Array, q: int) -> Array:
+        """P(g, g): m x clusters x q x q."""
+        return _products(some.visible(pulls), q)
+
+    def _mean(self, directions: Array) -> Array:
+        q = directions.shape[1]
+        return sum(self._own(some, self._pulls(some, directions), q).sum(axis=1) for some in self._blocks)
+
+    def _bound(self, some: HatBlocks, directions: Array) -> Array:
+        """On the variance, from above, since the residuals vary less than the errors do."""
+        q, pulls = directions.shape[1], self._pulls(some, directions)
+        own, whole = self._own(some, pulls, q), _products(some.adjusted(pulls), q)
+        return np.einsum("mgst,mgst->m", own, whole) + np.einsum("mgss,mgtt->m", own, whole)
+
+    def _links(self, some: HatBlocks, pulls: Array, q: int) -> Array:
+        """U: m x clusters x q x width."""
+        adjusted = some.adjusted(pulls)
+        links = adjusted.swapaxes(1, 2) @ some.design
+        if some.weighted is not None:
+            other = adjusted.swapaxes(1, 2) @ some.weighted - links @ some.excess / 2
+            links = np.concatenate([links, other], axis=2)
+        if some.own is not None and some.levels is not None:
+            links = np.pad(links, ((0, 0), (0, 0), (0, self._width - self._within)))
+            clusters, rows = np.nonzero(some.own[:, :, 0])
+            places = self._within + some.levels[clusters, rows]
+            links[clusters, :, places] = (some.own * adjusted)[clusters, rows]
+        return links.reshape(len(links), -1, q, self._width).swapaxes(0, 1)
+
+    def _dual(self, links: Array, *axes: int) -> Array:
+        """With weights U has two halves, and each is multiplied by the other."""
+        return np.roll(links, (self._within,) * len(axes), axes) if self._weighted else links
+
+    def _sums(
+        self, directions: Array, square: Callable[[Array], Array], paired: Callable[[Array, Array], Array]
+    ) -> tuple[Array, Array]:
+        """Σ P(g, g), and Σ square(P(g, h)), of which `paired` gives a part from two sums of U ⊗ U."""
+        count, q, _ = directions.shape
+        few = self._count <= self._width
+
+        def outer(links: Array) -> Array:
+            flat = links.reshape(count, -1, q * self._width)
+            return (flat.swapaxes(1, 2) @ flat).reshape(count, q, self._width, q, self._width)
+
+        def work(some: HatBlocks) -> tuple[Array, ...]:
+            pulls = self._pulls(some, directions)
+            own, links = self._own(some, pulls, q), self._links(some, pulls, q)
+            if few:
+                return links, own.sum(axis=1), square(own), np.zeros(1)
+            # Taking a cluster of leverage near 1 out of a sum would leave no digits, so it is never put in.
+            listed = links[:, some.heavy]
+            links = links[:, ~some.heavy] if listed.size else links
+            return (
+                listed,
+                own.sum(axis=1),
+                square(own) - square(_inner(links, self._dual(links, 3))),
+                outer(links),
+            )
+
+        parts, totals = [], [0.0, 0.0, 0.0]
+        for listed, *sums in (
+            map_in_order(work, self._blocks, 4) if self._rows > 20_000 else map(work, self._blocks)
+        ):
+            parts.append(listed)
+            totals = [total + part for total, part in zip(totals, sums, strict=True)]
+        mean, squares, light = map(np.asarray, totals)
+        listed = np.concatenate(parts, axis=1)
+        if not few:
+            squares = squares + paired(light, self._dual(light, 2, 4))
+        if size := listed.shape[1]:
+            flat = listed.reshape(count, size * q, -1)
+            pairs = (
+                (flat @ self._dual(flat, 2).swapaxes(1, 2)).reshape(count, size, q, size, q).swapaxes(2, 3)
+            )
+            squares = squares + square(pairs[:, ~np.eye(size, dtype=bool)])
+            if not few:
+                heavy = self._dual(outer(listed), 2, 4)
+                squares = squares + paired(light, heavy) + paired(heavy, light)
+        return mean, squares
+
+
+def _products(values: Array, q: int) -> Array:
+    """From clusters x rows x (m q), each cluster's cross-products for each test: m x clusters x q x q."""
+    if q == 1:
+        return np.einsum("grm,grm->gm", values, values).T[:, :, None, None]
+    values = values.reshape(*values.shape[:2], -1, q).transpose(2, 0, 1, 3)
+    return transposed(values) @ values
+
+
+def _inner(links: Array, duals: Array) -> Array:
+    if links.shape[2] == 1:
+        return np.einsum("mgsa,mgta->mgst", links, duals)
+    return links @ transposed(duals)
+
+
+def _square(blocks: Array) -> Array:
+    return np.einsum("mgst,mgts->m", blocks, blocks) + (np.einsum("mgss->mg", blocks) ** 2).sum(axis=1)
+
+
+def _paired(first: Array, second: Array) -> Array:
+    return np.einsum("msatb,mtasb->m", first, second) + np.einsum("msatb,msatb->m", first, second)

@@ -1,0 +1,134 @@
+"""Groups of rows as stacks of small matrices, so that one batched product serves many groups."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.numerics.arrays import Array
+from fitline.numerics.totals import Grouped, Totals, numbered
+
+_STACK_CELLS = 1 << 17
+_PATIENCE_CELLS = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Some groups of about one size, and where their rows are."""
+
+    groups: Array
+    rows: Array
+    """groups x height"""
+    padding: Array | None
+
+    def of(self, values: Array) -> Array:
+        """groups x height x ..., with zeros where a group has fewer rows."""
+        taken = values.take(self.rows, axis=0)
+        if self.padding is not None:
+            taken[self.padding] = 0
+        return taken
+
+
+def stacks(codes: Array, width: int, wanted: Array | None = None) -> Iterator[Stack]:
+    """Every group, or those that `wanted` marks, in stacks whose rows of `width` numbers fit in the cache."""
+    counts = np.bincount(codes)
+    order, starts = _sorting(codes, len(counts)), np.cumsum(counts) - counts
+    groups = np.flatnonzero(counts if wanted is None else wanted)
+    step = 1 << np.maximum(np.frexp(counts[groups])[1] - 3, 0)
+    classes = -(-counts[groups] // step) * step
+    for size in np.unique(classes).tolist():
+        alike, most = groups[classes == size], max(1, _STACK_CELLS // (size * width))
+        for start in range(0, len(alike), most):
+            some = alike[start : start + most]
+            sizes = counts[some, None]
+            steps = np.arange(sizes.max())
+            padding = steps >= sizes if sizes.min() < len(steps) else None
+            yield Stack(some, order.take(starts[some, None] + steps, mode="clip"), padding)
+
+
+def _sorting(codes: Array, count: int) -> Array:
+    """NumPy sorts 16 bits in linear time, and plain integers far faster than it finds their order."""
+    if count <= 1 << 16:
+        return np.argsort(codes.astype(np.uint16), kind="stable")
+    return np.sort((codes.astype(np.int64) << 32) | np.arange(len(codes))) & 0xFFFFFFFF
+
+
+def transposed(matrices: Array) -> Array:
+    """A copy, since on small matrices BLAS's general product is far faster than its symmetric one."""
+    return np.ascontiguousarray(matrices.swapaxes(-1, -2))
+
+
+def folded(rows: Grouped, also: Array | None = None) -> tuple[Grouped, Grouped]:
+    """The rows of the short groups, and the flattened cross-products of the tall and of the keys `also`."""
+    width, given = rows.sums.shape[1], len(rows.sums)
+    keys, codes = numbered(rows.keys if also is None else np.hstack([rows.keys, also]))
+    counts = np.bincount(codes[:given], minlength=keys.shape[1])
+    tall = counts > width
+    tall[codes[given:]] = counts[codes[given:]] > 0
+    products, places, codes = np.empty((tall.sum(), width, width)), np.cumsum(tall) - 1, codes[:given]
+    if len(products):
+        for stack in stacks(codes, width, tall):
+            values = stack.of(rows.sums)
+            products[places[stack.groups]] = values.swapaxes(1, 2) @ values
+        short = np.flatnonzero(~tall[codes])
+        rows = Grouped(rows.keys[:, short], rows.sums[short])
+    return rows, Grouped(keys[:, tall], products.reshape(-1, width * width))
+
+
+class Condensed:
+    """Each group's cross-products, in the smaller of two forms: the products, or the rows themselves."""
+
+    def __init__(self) -> None:
+        self._short: list[Grouped] = []
+        self._waiting = self._kept = 0
+        self._products: Totals | None = None
+
+    def add(self, short: Grouped, products: Grouped) -> None:
+        """A batch, as `folded` gives it."""
+        self._products = self._products or Totals(_PATIENCE_CELLS // products.sums.shape[1])
+        self._products.add(products)
+        self._short.append(short)
+        self._waiting += short.sums.size
+        if self._waiting > max(2 * self._kept, _PATIENCE_CELLS):
+            self._fold()
+
+    def _fold(self, also: Array | None = None) -> tuple[Grouped, Grouped]:
+        assert self._products
+        keys = self._products.merged().keys
+        short, products = folded(joined(self._short), keys if also is None else np.hstack([keys, also]))
+        self._products.add(products)
+        self._short, self._waiting, self._kept = [short], short.sums.size, short.sums.size
+        return short, self._products.merged()
+
+    def rows(self, less: Grouped | None = None) -> Grouped:
+        """At most as many rows a group as columns, whose products are the group's less those of `less`."""
+        short, products = self._fold(less and less.keys)
+        if not len(products.sums):
+            return short
+        width = short.sums.shape[1]
+        matrices = products.sums.reshape(-1, width, width)
+        lengths = np.sqrt(np.einsum("gii->gi", matrices))
+        if less:
+            own = folded(less, less.keys)[1]
+            places = numbered(np.hstack([products.keys, own.keys]))[1][len(matrices) :]
+            matrices[places] -= own.sums.reshape(-1, width, width)
+        roots = _roots(matrices, lengths).reshape(-1, width)
+        return joined([short, Grouped(np.repeat(products.keys, width, axis=1), roots)])
+
+
+def joined(parts: list[Grouped]) -> Grouped:
+    if len(parts := [part for part in parts if len(part.sums)] or parts[:1]) == 1:
+        return parts[0]
+    return Grouped(np.hstack([part.keys for part in parts]), np.vstack([part.sums for part in parts]))
+
+
+def _roots(products: Array, lengths: Array) -> Array:
+    """R with R'R = products. A ridge the size of their rounding lets Cholesky's method take singular ones."""
+    scale = np.where(lengths > 0, lengths, 1.0)
+    scaled = products / (scale[:, :, None] * scale[:, None])
+    try:
+        lower = np.linalg.cholesky(scaled + 2.0**-48 * np.eye(products.shape[1]))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(scaled)
+        lower = vectors * np.sqrt(np.maximum(values, 0.0))[:, None]
+    return lower.swapaxes(1, 2) * lengths[:, None]
