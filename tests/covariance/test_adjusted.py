@@ -88,7 +88,7 @@ def test_a_stored_model_keeps_its_df_or_says_why_not(name, tmp_path):
 
 
 def test_the_file_does_not_grow_with_the_clusters(tmp_path):
-    paths = [tmp_path / f"{name}.json" for name in ("pair", "firm")]
+    paths = [tmp_path / f"{name}.json" for name in ("pair", "chain")]
     for path in paths:
         fitline.ols("y ~ bmi", TABLE, se=f"cluster:{path.stem}").save(path)
     assert abs(paths[0].stat().st_size - paths[1].stat().st_size) < 50
