@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from fitline.api import anova as anova
     from fitline.api import best_subset as best_subset
     from fitline.api import cross_validate as cross_validate
+    from fitline.api import deming as deming
     from fitline.api import elastic_net as elastic_net
     from fitline.api import iv as iv
     from fitline.api import lars as lars
     from fitline.api import lasso as lasso
     from fitline.api import load as load
     from fitline.api import ols as ols
+    from fitline.api import quantile as quantile
     from fitline.api import ridge as ridge
     from fitline.data.source import example as example
     from fitline.data.source import read as read
@@ -43,6 +45,7 @@ _HOMES = {
     "read": "data.source",
     "table": "results.side_by_side",
     **dict.fromkeys(("ols", "cross_validate", "ridge", "lasso", "elastic_net", "lars", "best_subset"), "api"),
+    **dict.fromkeys(("quantile", "deming"), "api"),
     **dict.fromkeys(("anova", "load"), "api"),
 }
 __all__ = ["FitlineError", "FitlineWarning"]

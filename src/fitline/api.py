@@ -1,13 +1,16 @@
 """The functions that users call. Each names its method and its options, and the rest is shared."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias, Unpack
+
+import numpy as np
 
 from fitline.errors import FitlineError, check_choice
 from fitline.methods.ols import LeastSquares
 from fitline.resampling.scheme import FoldOptions
-from fitline.results.entry import SharedOptions, fit_with
+from fitline.results.entry import SharedOptions, bound_call, fit_with
 from fitline.results.fit import Fit
 
 Result: TypeAlias = Fit | Any
@@ -54,6 +57,10 @@ class SubsetOptions(ChoiceOptions, total=False):
     keep: str | Sequence[str]
     max_size: int | None
     rule: str
+
+
+class QuantileOptions(SharedOptions, total=False):
+    se: str
 
 
 def ols(formula: Any, data: Any = None, **options: Unpack[OlsOptions]) -> Result:
@@ -228,6 +235,55 @@ def best_subset(formula: Any, data: Any = None, **options: Unpack[SubsetOptions]
     from fitline.methods.subset import BestSubset
 
     return fit_with(BestSubset, "best_subset", formula, data, options)
+
+
+def quantile(
+    formula: Any, data: Any = None, q: float | Iterable[float] = 0.5, **options: Unpack[QuantileOptions]
+) -> Result:
+    """Fit the line that has a share `q` of the responses below it: the exact minimiser of the check loss.
+
+    Args:
+        formula: As for `fitline.ols`, and so are `data` and the options that all fitting functions share.
+        q: Between 0 and 1; 0.5 is the median. A list gives a `Fits`, with one fit for each.
+        se: "kernel" (the default), which allows for uneven spread, or clustered errors, as for `fitline.ols`.
+
+    >>> import fitline
+    >>> fitline.quantile("Y ~ X", "example:auto_insurance").equation
+    'Y = 21.669 + 3.23009 X'
+    >>> fitline.quantile("Y ~ X", "example:auto_insurance", q=[0.25, 0.75]).coef.shape
+    (2, 2)
+    """
+    from fitline.methods.quantile import Quantile, checked_quantiles
+
+    if isinstance(q, str) or not np.iterable(q):
+        return fit_with(Quantile, "quantile", formula, data, {"q": q, **options})
+    from fitline.fitting.variants import fit_variants
+    from fitline.results.fits import announced_fits
+
+    levels = checked_quantiles(q)
+    given = {"q": list(levels.values()), **options}
+    frame, procedure, by = bound_call(Quantile, "quantile", formula, data, given | {"q": 0.5})
+    calls = {
+        label: (frame, replace(procedure, method=Quantile(one), options=given))
+        for label, one in levels.items()
+    }
+    return announced_fits(fit_variants("q", calls, by, numeric=True), stacklevel=3)
+
+
+def deming(formula: Any, data: Any = None, ratio: float = 1.0, **options: Unpack[SharedOptions]) -> Result:
+    """Fit a straight line between two measurements that both have errors, with jackknife intervals.
+
+    Args:
+        formula: As in "new ~ old". `data` and the shared options are as for `fitline.ols`.
+        ratio: The variance of y's error over that of x's. Swap x and y, and invert it, for the same line.
+
+    >>> import fitline
+    >>> fitline.deming([1, 2, 3, 4, 5], [1.1, 1.9, 3.2, 3.9, 5.1]).coef.round(3)
+    array([0.029, 1.004])
+    """
+    from fitline.methods.deming import Deming
+
+    return fit_with(Deming, "deming", formula, data, {"ratio": ratio, **options})
 
 
 def anova(*fits: Fit) -> Any:

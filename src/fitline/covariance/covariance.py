@@ -261,4 +261,8 @@ class Covariance:
 def covariance(errors: CovarianceType, table: Table, estimate: Estimate) -> Covariance:
     if errors == CLASSICAL or not (estimate.converged and estimate.goodness.sigma > 0):
         return Covariance(errors, estimate)
+    if estimate.own_errors:
+        from fitline.covariance.own import own_sandwich
+
+        return Covariance(errors, estimate, own_sandwich(errors, Scores(FittedRows(table, estimate))))
     return Covariance(errors, estimate, errors.compute(Scores(FittedRows(table, estimate))))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -37,6 +37,19 @@ class Uncertainty(Protocol):
 ErrorsOf = Callable[["Estimate"], Uncertainty]
 
 
+class OwnErrors(NamedTuple):
+    """The errors that a method works out for itself, in the orthonormal coordinates of its solution."""
+
+    coef: Array
+    covariance: Array
+    """For independent rows."""
+    bread: Array | None = None
+    """How the coefficients move with the sum of the scores. With it, errors can allow for dependence."""
+    leverage_one_rows: int = 0
+    leverage_one: Array | None = None
+    """The cross-products of those rows."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Estimate:
     """A fitted line. A method's subclass adds only what is particular to the method.
@@ -68,6 +81,7 @@ class Estimate:
     moments: Moments | None = None
     solution: Solution | None = None
     """The factored cross-products whose inverse is the bread of a sandwich. None means no errors."""
+    own_errors: OwnErrors | None = None
     remarks: Sequence[str] = ()
     """What the method noticed, for the fit's notes."""
 

@@ -35,6 +35,11 @@ class Method(ABC):
     @abstractmethod
     def estimate(self, sample: Sample) -> Estimate: ...
 
+    def check_errors(self, kind: str, allows_dependence: bool) -> None:
+        """Raise if `se=` names a kind other than its default that it cannot give."""
+        if kind in ("kernel", "jackknife"):
+            raise FitlineError(f'se="{kind}" is for quantile or Deming fits. Here, try se="hc3".')
+
     @property
     def required(self) -> Mapping[str, Kind | None]:
         """Further columns that it reads, each with its kind, or None for the column's own."""

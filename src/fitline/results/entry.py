@@ -78,6 +78,8 @@ def bound_call(
     if folding := issubclass(kind, FoldingMethod):
         settings["scheme"] = FoldScheme.of(options)
     method, errors = kind(**settings), covariance_type(options.get("se", kind.default_se or "classical"))
+    if errors.kind != kind.default_se:
+        method.check_errors(errors.kind, errors.allows_dependence)
     procedure = Procedure(method, errors, *_holdout(options, folding), function, options)
 
     by = options.get("by")

@@ -1,6 +1,6 @@
 """What a solver returns, and how it is applied to rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -154,6 +154,14 @@ class Solution:
             levels[eliminated.columns, eliminated.baseline] = -1.0
         levels[eliminated.columns, np.arange(len(eliminated.weights))] = 1.0
         return np.hstack([self.unshifted_factor, levels / np.sqrt(eliminated.weights)])
+
+    def with_levels_as_columns(self) -> "Solution":
+        """The same, with no factor eliminated, for a method whose bread is not diagonal in the levels."""
+        if not self.eliminated:
+            return self
+        factor = np.zeros((len(self.inverse_factor), self.rank, self.rank))
+        factor[0], factor[:, :, : self.inverse_factor.shape[2]] = self.root, self.inverse_factor
+        return replace(self, inverse_factor=factor, unshifted_factor=self.root, eliminated=None)
 
     @cached_property
     def _slot_factor(self) -> tuple[Wide, Array | None]:

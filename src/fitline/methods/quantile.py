@@ -1,0 +1,289 @@
+"""Quantile regression: the line with a share q of the responses below it."""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fitline.data.batch import Array, Batch
+from fitline.data.cleaning.numerals import number_label
+from fitline.data.threads import map_in_order
+from fitline.document import numbers
+from fitline.errors import FitlineError
+from fitline.estimation.estimate import Estimate, OwnErrors
+from fitline.estimation.goodness import UNCENTRED, Goodness, r_squared
+from fitline.estimation.least_squares import least_squares, spans_constant
+from fitline.estimation.observations import Rows
+from fitline.formula.block import Block
+from fitline.methods.method import Method
+from fitline.moments.moments import Moments
+from fitline.moments.sample import Sample
+from fitline.moments.summarise import Summariser
+from fitline.numerics import wide
+from fitline.numerics.hashing import draws
+from fitline.schema import REAL, Converted, Record, require
+from fitline.solvers.density import Spread, spread
+from fitline.solvers.quantile import Source, draw, minimiser, sample_size
+from fitline.solvers.simplex import NOT_CONVERGED, ROUNDING, Points, UnboundedError
+from fitline.solvers.solution import LinearPredictor, Solution
+
+Result = TypeVar("Result")
+
+MAX_COLUMNS = 1000
+MAX_QUANTILES = 1000
+MAX_HELD_CELLS = 1 << 28
+_KEPT_CELLS = 1 << 25
+_BATCH_CELLS = 1 << 19
+_FEW_BEYOND = 5
+
+
+@dataclass(frozen=True, eq=False)
+class _SignedRows(Rows):
+    signs: Array
+
+    @property
+    def scores(self) -> Array:
+        return self.signs * self.weights
+
+
+def _saved_share(q: float) -> float:
+    require(0 < q < 1, "details.q")
+    return q
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class QuantileEstimate(Estimate):
+    name = "quantile"
+    stored = Record(dict, q=Converted(REAL, _saved_share), loss=REAL)
+    public = ("q", "loss")
+    family = "Quantile"
+    lacks = dict.fromkeys(
+        ("sigma", "r_squared", "adj_r_squared", "log_likelihood", "aic", "bic", "digits"),
+        "it does not minimise squares. See its loss, or for a range of new values fit two quantiles",
+    )
+
+    q: float
+    loss: float
+    """The weighted sum of q times the residuals above the line, and 1 - q times those below."""
+    tied: tuple[float, float] = (0.0, 0.0)
+    """How near the line a row is on it, and the score of such a row."""
+
+    @property
+    def title(self) -> str:
+        return "Quantile regression"
+
+    def observer(self) -> Callable[[Batch], Rows]:
+        observe, q, (near, tied_score) = super().observer(), self.q, self.tied
+
+        def signed(batch: Batch) -> Rows:
+            rows = observe(batch)
+            signs = np.where(np.abs(rows.residuals) <= near, tied_score, q - (rows.residuals < 0))
+            return _SignedRows(batch, rows.block, rows.residuals, signs)
+
+        return signed
+
+    def facts(self) -> list[tuple[str, str]]:
+        quantile = number_label(self.q) + ", the median" * (self.q == 0.5)
+        return [("Quantile", quantile), ("Check loss", numbers.number(self.loss))]
+
+    def figures(self) -> dict[str, Any]:
+        return {"q": self.q, "loss": self.loss}
+
+
+def checked_quantiles(given: Iterable[Any]) -> dict[str, float]:
+    """By label."""
+    levels = [Quantile(q).q for _, q in zip(range(MAX_QUANTILES + 1), given, strict=False)]
+    # Steps of 0.1 land a rounding away from 0.3, and would not be found under that key.
+    labelled = {number_label(rounded := float(f"{q:.15g}")): rounded for q in levels}
+    if not 0 < len(levels) <= MAX_QUANTILES or len(labelled) < len(levels):
+        raise FitlineError(f"q must list 1 to {MAX_QUANTILES:,} quantiles, each once, as in [0.1, 0.5, 0.9].")
+    return labelled
+
+
+@dataclass(frozen=True)
+class Quantile(Method):
+    default_se = "kernel"
+
+    q: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.q, Real) and 0 < self.q < 1):
+            raise FitlineError(
+                f"q must be between 0 and 1, not {self.q!r}. For the 90th percentile, use 0.9."
+            )
+        object.__setattr__(self, "q", float(self.q))
+
+    def check_errors(self, kind: str, allows_dependence: bool) -> None:
+        if not allows_dependence:
+            raise FitlineError(
+                f'A quantile fit has no se="{kind}". Leave se out, for errors that allow for uneven spread, '
+                'or use se="cluster:COL".'
+            )
+
+    def estimate(self, sample: Sample) -> Estimate:
+        if (columns := len(sample.design.slots)) > MAX_COLUMNS:
+            raise FitlineError(
+                f"A quantile fit is limited to {MAX_COLUMNS:,} coefficients, and this has {columns:,}. "
+                "Use fewer terms or levels, or one fit a level with by=."
+            )
+        # Least squares settles which terms are aliased, and gives coordinates in which all are orthonormal.
+        moments, solution = least_squares(sample)
+        solution, tally, width = solution.with_levels_as_columns(), moments.tally, solution.rank
+        if not width:
+            raise FitlineError("A quantile fit needs a term that is not zero in every row. Add an intercept.")
+        size, most = sample_size(tally.rows, width), MAX_HELD_CELLS // (width + 4)
+        if min(3 * size, tally.rows) > most:
+            raise FitlineError(
+                f"A quantile fit of {tally.rows:,} rows and {width:,} coefficients would hold over "
+                f"{MAX_HELD_CELLS >> 27} GB of rows at once. Use fewer rows or terms."
+            )
+        centre = _middle_response(sample)
+        source = _source(sample, solution, centre, tally.rows)
+        drawn = draw(source, tally.rows, width, size)
+        source = drawn.points if size == tally.rows else source
+        try:
+            vertex = minimiser(source, drawn, self.q, tally.rows, most)
+        except (UnboundedError, np.linalg.LinAlgError):
+            raise FitlineError(NOT_CONVERGED) from None
+        found = spread(source, drawn, self.q, vertex, moments.weight, sample.selection.has_precisions)
+        return self._estimate(
+            sample, moments, _line(solution, vertex.plane[0], centre), vertex.plane[0], found
+        )
+
+    def _estimate(
+        self, sample: Sample, moments: Moments, solution: Solution, coef: Array, found: Spread
+    ) -> QuantileEstimate:
+        n, centred = moments.tally.observations, spans_constant(sample.design, moments, solution)
+        covariance, total, df = (
+            found.bread @ found.meat @ found.bread,
+            moments.total_squares(centred),
+            n - len(coef),
+        )
+        notes = [UNCENTRED] * (not centred)
+        if not found.loss:
+            notes.append(
+                "The fit is perfect: every residual is zero, so t, F and the p-values are undefined."
+            )
+        elif (beyond := n * min(self.q, 1 - self.q)) < _FEW_BEYOND * math.sqrt(len(coef)):
+            notes.append(
+                f"Only about {beyond:.2g} rows lie beyond this quantile, too few to trust the errors. "
+                "Use more rows, or a q nearer 0.5."
+            )
+        # No sigma is reported. It is only the scale against which a variance counts as zero.
+        scale = math.sqrt(covariance.diagonal().min()) if df > 0 else math.nan
+        share = float(r_squared(found.squares, total))
+        goodness = Goodness(
+            centred,
+            moments.weight,
+            moments.response_mean,
+            total,
+            found.squares,
+            share,
+            len(coef) - centred,
+            df,
+            scale,
+            notes=tuple(notes),
+        )
+        alone = found.leverage_one if found.leverage_one_rows else None
+        return QuantileEstimate(
+            design=sample.design,
+            selection=sample.selection,
+            coef=solution.coef,
+            predictor=solution.predictor,
+            tally=moments.tally,
+            goodness=goodness,
+            moments=moments,
+            solution=replace(solution, residual_squares=found.squares),
+            own_errors=OwnErrors(coef, covariance, found.bread, found.leverage_one_rows, alone),
+            q=self.q,
+            loss=float(found.loss),
+            tied=(ROUNDING * math.hypot(*coef) * math.sqrt(len(coef) / moments.weight), found.tied_score),
+        )
+
+
+def _middle_response(sample: Sample) -> float:
+    """What to measure the responses from. Their mean would not do: one wild value takes it from them all."""
+    reader = Summariser(sample.design, replace(sample.selection, subset=None))
+    with suppress(FitlineError):  # The rows looked at may include some that the fit leaves out.
+        if sample.design.terms.intercept and (few := sample.table.sample(sample.wanted, 256)):
+            responses = np.sort(reader.block(few)[0].response())
+            return float(responses[len(responses) // 2]) if len(responses) else 0.0
+    return 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Streamed:
+    sample: Sample
+    solution: Solution
+    centre: float
+
+    def reduce(self, work: Callable[[Points], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        sample, solution, centre = self.sample, self.solution, self.centre
+        reader = Summariser(sample.design, sample.selection, int(solution.precise))
+
+        def visit(batch: Batch) -> Result:
+            return work(_points(reader.block(batch)[0], batch.start, solution, centre))
+
+        return sample.table.reduce(
+            sample.wanted, visit, merge, max(2048, _BATCH_CELLS // (solution.rank + 4))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Kept:
+    batches: list[Points]
+
+    def reduce(self, work: Callable[[Points], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        return reduce(merge, map_in_order(work, self.batches))
+
+
+def _source(sample: Sample, solution: Solution, centre: float, rows: int) -> Source:
+    streamed = _Streamed(sample, solution, centre)
+    if sample.table.in_memory and rows * (solution.rank + 4) <= _KEPT_CELLS:
+        return _Kept(streamed.reduce(lambda points: [points], list.__add__))
+    return streamed
+
+
+def _points(block: Block, start: int, solution: Solution, centre: float) -> Points:
+    points = Points(np.empty((solution.rank + 4, block.size)))
+    if block.cells or solution.precise:
+        points.columns[:] = solution.whiten(block).T
+    else:
+        factor = np.zeros((solution.rank, block.dense_slots))
+        factor[:, solution.slots[solution.kept]] = solution.inverse_factor[0].T
+        np.matmul(factor, block.shifted(solution.predictor.shift)[0], out=points.columns)
+    points.response[:], points.weights[:] = block.response() - centre, 1.0
+    np.einsum("ij,ij->j", points.columns, points.columns, out=points.lengths)
+    np.sqrt(points.lengths + 1e-100, out=points.lengths)  # With no intercept a row may be all zeros.
+    if block.weights is not None:
+        points.values[:] *= block.row_weights()
+    points.jitter[:] = draws(start + block.places)
+    return points
+
+
+def _line(solution: Solution, coef: Array, centre: float) -> Solution:
+    """With the line that has these coefficients in its orthonormal coordinates."""
+    factor, slots, least = solution.inverse_factor, solution.slots[solution.kept], solution.predictor
+    rounding = 2.0**-48 * math.hypot(*coef) * np.linalg.norm(factor[0], axis=1)
+    weights = np.zeros((2, len(solution.scale)))
+    if solution.precise:
+        scale = solution.scale[slots]
+        found = wide.matmul(factor * scale[:, None], coef[None, :, None], 3)[:2, :, 0] / scale
+        weights[: len(found), slots] = found
+    else:
+        # Discrete data often has coefficients of exactly 0.
+        weights[0, slots] = np.where(np.abs(found := factor[0] @ coef) > rounding, found, 0.0)
+    shift = np.append(least.shift[:-1], centre)
+    predictor = LinearPredictor(shift, weights, solution.scale if solution.precise else None)
+    values = weights[0, slots]
+    if slots[0] == 0:
+        noise = (
+            2.0**-48 * (abs(centre) + np.abs(weights[0, : len(shift) - 1]) @ np.abs(shift[:-1])) + rounding[0]
+        )
+        values[0] = predictor.intercept if solution.precise or abs(predictor.intercept) > noise else 0.0
+    return replace(solution, coef=solution.padded(values), predictor=predictor)

@@ -1,0 +1,175 @@
+"""The covariance of a quantile's coefficients: Powell's sandwich, with a bandwidth for each row.
+
+The bread needs each row's density of residuals at 0. One bandwidth cannot serve rows of different spreads,
+so each row's is a multiple of the standard error of its own fitted value, found by iteration, as in Brown
+and Wang's induced smoothing. The constants were set by benchmarks/rates/quantile.py.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.numerics.arrays import Array
+from fitline.solvers.quantile import Drawn, Source, added
+from fitline.solvers.simplex import TIED, Points, Vertex
+
+_WIDTH = 1.7
+_WIDEST = 0.2
+"""A bandwidth times the density. Near 0.4 the iteration would have no end."""
+_BASIS_SHARE = 0.15
+"""The plane is made to pass through its basis, so those residuals of 0 are little evidence."""
+_SAFE_MARGIN = 2.5
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+
+
+class Spread(NamedTuple):
+    bread: Array
+    meat: Array
+    loss: float
+    squares: float
+    tied_score: float
+    """The score that rows on the plane must have for all the scores to add up to 0."""
+    leverage_one_rows: int
+    leverage_one: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Kernel:
+    q: float
+    vertex: Vertex
+    frequency: bool
+    unit: float
+    """The mean weight of precisions, by weight, which scales the meat."""
+    reach: float
+    """A row's bandwidth times its density, for each unit of its length."""
+    typical: float
+    """A first guess at 1 / density."""
+    gap: float
+    """If rows tie on the plane, the step to the next value of the residuals; else 0."""
+
+    def residuals(self, points: Points) -> Array:
+        distances = points.distances(self.vertex.plane)
+        return np.where(np.abs(distances) < TIED, 0.0, distances * points.lengths / points.weights)
+
+    def counts(self, points: Points, residuals: Array, shares: Array | float = 1.0) -> tuple[Array, Array]:
+        """How much each row counts in a density, and which have leverage 1."""
+        assert self.vertex.basis
+        counts, weights = np.ones(len(points)), points.weights * shares
+        tied = (residuals == 0).nonzero()[0]
+        on, repeats = points.take(tied), weights[tied] if self.frequency else np.ones(len(tied))
+        share = np.broadcast_to(shares, len(points))[tied]
+        counts[tied] -= (1 - _BASIS_SHARE) / repeats * np.isin(on.jitter, self.vertex.basis.jitter)
+        return counts, tied[on.lengths**2 / on.weights * share / repeats > 1 - 1e-10]
+
+    def densities(
+        self, points: Points, residuals: Array, counts: Array, alone: Array, bread: Array | None
+    ) -> tuple[Array, Array]:
+        """Each row's, and the sums from which the kernel's bias is worked out."""
+        sparsity = np.full(len(points), self.typical)
+        if bread is not None:
+            moved = bread @ points.columns
+            sparsity = np.sqrt(np.einsum("ij,ij->j", moved, moved)) / points.lengths
+            sparsity[alone] = self.typical
+        bandwidths = np.minimum(self.reach * points.lengths / points.weights, _WIDEST) * sparsity
+        bandwidths = np.maximum(bandwidths, max(self.gap / 2, 1e-12 * self.typical))
+        scaled = (residuals / bandwidths).clip(-12, 12)
+        heights = counts * np.exp(-0.5 * scaled * scaled)
+        mass = heights * points.weights
+        return heights / bandwidths / _ROOT_TWO_PI, np.array(
+            [mass.sum(), mass @ scaled, (mass * scaled) @ scaled]
+        )
+
+
+def spread(source: Source, drawn: Drawn, q: float, vertex: Vertex, weight: float, precisions: bool) -> Spread:
+    """One pass, or two if rows tie. `weight` is the total, and unless `precisions` it counts repeats."""
+    sample, width = drawn.points, len(vertex.plane[0])
+    kernel = _kernel(drawn, q, vertex, weight, not precisions)
+    residuals = kernel.residuals(sample)
+    counts, alone = kernel.counts(sample, residuals, drawn.shares)
+    bread = None
+    for _ in range(25):
+        densities, sums = kernel.densities(sample, residuals, counts, alone, bread)
+        before, bread = bread, _inverse(curvature := _gram(sample, densities), kernel.typical)
+        if before is not None and np.abs(np.log(bread.diagonal() / before.diagonal())).max() < 0.1:
+            break
+    sides = source.reduce(partial(_sides, kernel), added)[0] if kernel.gap else None
+
+    def work(points: Points) -> tuple[Array, ...]:
+        own, weights = residuals if points is sample else kernel.residuals(points), points.weights
+        own_counts, own_alone = (counts, alone) if points is sample else kernel.counts(points, own)
+        if points is sample and sides is None:
+            density = curvature, sums
+        else:
+            densities, own_sums = kernel.densities(points, own, own_counts, own_alone, bread)
+            if sides is not None:
+                densities *= _slowed(kernel, points, sides, bread)
+            density = _gram(points, densities), own_sums
+        scores, lone = (q - (own < 0)) * weights, points.take(own_alone)
+        tied = weights @ (own == 0)
+        totals = [scores @ own, (own * weights) @ own, scores.sum() - q * tied, tied, len(lone)]
+        squared = points.columns @ points.columns.T if precisions else np.zeros((width, width))
+        return *density, np.array(totals), squared, _gram(lone, np.ones(len(lone)))
+
+    curvature, sums, totals, squared, leverage_one = source.reduce(work, added)
+    bread = _inverse(curvature, kernel.typical) * _unbiasing(*sums) if totals[0] else np.zeros((width, width))
+    meat = q * (1 - q) * (squared if precisions else np.eye(width))
+    tied_score = min(max(-totals[2] / (totals[3] or 1), q - 1), q)
+    return Spread(bread, meat, totals[0], totals[1], tied_score, round(totals[4]), leverage_one)
+
+
+def _kernel(drawn: Drawn, q: float, vertex: Vertex, weight: float, frequency: bool) -> _Kernel:
+    sample, width = drawn.points, len(vertex.plane[0])
+    sizes = np.abs(_Kernel(q, vertex, frequency, 1, 0, 0, 0).residuals(sample))
+    untied = sizes[sizes > 0]
+    tied = (sample.weights * drawn.shares)[sizes == 0].sum() if frequency else len(sample) - len(untied)
+    typical = 4 * float(np.partition(untied, middle := len(untied) // 2)[middle]) if len(untied) else 1.0
+    if frequency and len(untied) and (sample.weights * drawn.shares).max() > 1.5:
+        order = untied.argsort()
+        below = sample.weights[sizes > 0][order].cumsum()
+        typical = 4 * untied[order[below.searchsorted(below[-1] // 2, "right")]]
+    unit = 1.0 if frequency else (sample.weights**2 @ drawn.shares) / sample.weights.sum()
+    effective = max(weight / unit, 1.0)
+    reach = _WIDTH * (effective / 100) ** 0.2 * math.sqrt(q * (1 - q) * unit / (width / 2) ** 0.75)
+    gap = float(untied.min()) if tied > width + 0.5 and len(untied) else 0.0
+    return _Kernel(q, vertex, frequency, unit, reach, typical, gap)
+
+
+def _gram(points: Points, factors: Array) -> Array:
+    """The weighted cross-products, with each row counted `factors` times."""
+    rows = (factors > 1e-9 * factors.mean()).nonzero()[0] if len(points) > 5000 else slice(None)
+    columns = points.columns[:, rows] * np.sqrt(factors[rows] / points.weights[rows])
+    return columns @ columns.T
+
+
+def _inverse(curvature: Array, typical: float) -> Array:
+    values, vectors = np.linalg.eigh(curvature)
+    return vectors / np.maximum(values, max(1e-14 * values[-1], 1e-12 / typical)) @ vectors.T
+
+
+def _unbiasing(total: float, first: float, second: float) -> float:
+    """The kernel's density over the true one, were the log density a parabola (Hjort and Jones, 1996)."""
+    mean = first / total
+    variance = min(max(second / total - mean * mean, 0.25), 2.0)
+    return math.sqrt(variance) * math.exp(min(mean * mean / variance / 2, 1.0))
+
+
+def _sides(kernel: _Kernel, points: Points) -> tuple[Array]:
+    """The sums of the scores if the plane were a hair lower, and less those if it were a hair higher."""
+    residuals = kernel.residuals(points)
+    return (np.array([kernel.q - (residuals < 0), (residuals <= 0) - kernel.q]) @ points.columns.T,)
+
+
+def _slowed(kernel: _Kernel, points: Points, sides: Array, bread: Array) -> Array:
+    """Factors on the densities where the quantile of a discrete response might well be the next value.
+
+    It would then jump by the whole gap, however many the rows, so its error must be half of that.
+    """
+    root = math.sqrt(kernel.q * (1 - kernel.q) * kernel.unit)
+    margins = (sides @ points.columns).min(axis=0) / points.lengths / root
+    moved = bread @ points.columns
+    errors = root * np.sqrt(np.einsum("ij,ij->j", moved, moved)) / points.weights
+    doubt = (_SAFE_MARGIN + 1 - margins).clip(0, 1)
+    return errors / np.maximum(errors, 0.6 * kernel.gap * doubt)

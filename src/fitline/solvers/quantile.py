@@ -1,0 +1,206 @@
+"""A quantile's exact minimiser over any number of rows, after Portnoy and Koenker (1997).
+
+A row far from the answer counts only by its side. So the rows near a pilot plane are held, the others are
+summed into a fixed pull, and the smaller problem is solved. If every summed row is still on its side, that
+is the whole problem's minimum. Those that are not join the rows held.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.numerics.arrays import Array
+from fitline.solvers.simplex import TIED, Points, UnboundedError, Vertex, simplex
+
+Result = TypeVar("Result")
+
+_FEW_ROWS = 40_000
+_REPAIRS = 4
+_NEWTON_STEPS = 40
+_NARROWING = 5
+
+
+class Source(Protocol):
+    """Points, in one batch or in many."""
+
+    def reduce(
+        self, work: Callable[[Points], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result: ...
+
+
+class Drawn(NamedTuple):
+    """A sample of a source's points, each multiplied by the number of rows that it stands for."""
+
+    points: Points
+    shares: Array
+    """Each one's chance of being drawn."""
+
+
+def sample_size(rows: int, width: int) -> int:
+    """How many rows to draw for the pilot. The band about it then holds three times as many."""
+    size = round(0.5 * (rows * width) ** (2 / 3))
+    return rows if rows <= max(_FEW_ROWS, 8 * size) else size
+
+
+def draw(source: Source, rows: int, width: int, size: int) -> Drawn:
+    """Rows of high leverage are the more likely, so that a rare level is not missed."""
+
+    def work(points: Points) -> tuple[list[Points], list[Array]]:
+        if size == rows:
+            return [points], [np.ones(len(points))]
+        shares = size / 2 * (1 / rows + points.lengths**2 / points.weights / width)
+        lots = points.jitter * 4096  # Its later digits, which say nothing of a tied row's side.
+        chosen = (lots - np.floor(lots) < shares).nonzero()[0]
+        shares = np.minimum(shares[chosen], 1.0)
+        sample = Points(points.take(chosen).values / shares)
+        sample.jitter[:] = points.jitter[chosen]
+        return [sample], [shares]
+
+    parts, shares = source.reduce(work, added)
+    return Drawn(joined(parts), np.concatenate(shares))
+
+
+def minimiser(source: Source, drawn: Drawn, q: float, rows: int, most: int) -> Vertex:
+    """Over all the source's `rows`, of which about `most` at most may be held at once."""
+    sample, width = drawn.points, len(drawn.points.columns)
+    # Where a whole face is optimal, a slight pull picks its lowest corner, whatever the path to it.
+    pull = -1e-8 * sample.lengths.sum() / rows * 0.4 ** np.sqrt(np.arange(width))
+    responses = sample.response / sample.weights
+    some = np.sort(responses[:: max(1, len(sample) // 500)])
+    low, middle, high = some[[len(some) // 20, len(some) // 2, -1 - len(some) // 20]]
+    # Least squares is the start, with wild responses drawn in.
+    start = sample.columns @ responses.clip(middle - 5 * (middle - low), middle + 5 * (high - middle))
+    pilot = minimise(sample, q, pull, Vertex(np.array([start, np.zeros(width)])))
+    if len(sample) == rows:
+        return pilot
+    distances, held = sample.distances(pilot.plane), 3 * len(sample)
+    while held <= most:
+        limits = band(distances, len(sample) * held // rows) if held < rows else (TIED, math.inf)
+        with suppress(UnboundedError):
+            return narrowed(source, q, pull, Vertex(pilot.plane), limits, held // 2)
+        if held >= rows:
+            raise UnboundedError
+        held = min(3 * held, rows)
+    raise FitlineError(f"The quantile fit did not converge with {most:,} rows held. Use fewer rows or terms.")
+
+
+def joined(parts: Sequence[Points]) -> Points:
+    return parts[0] if len(parts) == 1 else Points(np.concatenate([part.values for part in parts], axis=1))
+
+
+def added(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(one + other for one, other in zip(first, second, strict=True))
+
+
+def minimise(points: Points, q: float, pull: Array, start: Vertex) -> Vertex:
+    """For rows in memory. It narrows them down again and again, until the simplex has few to step over."""
+    few = 60 + 12 * len(pull)
+    if len(points) > 2 * few:
+        held = max(len(points) // _NARROWING, few)
+        if start.basis is None:
+            start = Vertex(_approach(points, q, pull, start.plane, held))
+        distances = points.distances(start.plane)
+        for count in (held, 5 * held // 2):
+            if 1.5 * count < len(points):
+                with suppress(UnboundedError):
+                    return narrowed(points, q, pull, start, band(distances, count), count)
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        return simplex(points, q, pull, start)
+
+
+def band(distances: Array, count: int) -> tuple[float, float]:
+    """How far the nearest rows reach: those that lie on the plane, by their jitter, and the others."""
+    sizes = np.abs(distances)
+    tied = sizes[sizes < TIED]
+    if len(tied) <= count // 2:
+        return TIED, _smallest(sizes, count)
+    return min(_smallest(tied, count // 2), TIED), _smallest(sizes, len(tied) + count // 2)
+
+
+def _smallest(values: Array, rank: int) -> float:
+    return float(np.partition(values, rank)[rank]) if rank < len(values) else math.inf
+
+
+def narrowed(
+    source: Source, q: float, pull: Array, pilot: Vertex, limits: tuple[float, float], most: int
+) -> Vertex:
+    """Holds the rows in the `band` about the pilot. It gives up if over `most` others change sides."""
+
+    def sides(points: Points) -> tuple[Array, Array]:
+        distances = points.distances(pilot.plane)
+        sizes = np.abs(distances)
+        far = sizes > limits[1]
+        if limits[0] < TIED:
+            far |= (sizes > limits[0]) & (sizes < TIED)
+        return far, distances < 0
+
+    def split(points: Points) -> tuple[list[Points], Array]:
+        far, below = sides(points)
+        return [points.take((~far).nonzero()[0])], points.columns @ ((q - below) * far)
+
+    def crossed(points: Points) -> tuple[list[Points], int]:
+        far, below = sides(points)
+        rows = (far & (below != (points.distances(vertex.plane) < 0))).nonzero()[0]
+        return [points.take(rows[:most])], len(rows)
+
+    def bounded(first: tuple[list[Points], int], second: tuple[list[Points], int]) -> Any:
+        parts, count = added(first, second)
+        return parts if count <= most else [], count
+
+    parts, summed = source.reduce(split, added)
+    held, pull, vertex = joined(parts), pull + summed, pilot
+    if len(held) < len(pull) or (isinstance(source, Points) and len(held) > 0.9 * len(source)):
+        raise UnboundedError
+    first_held = len(held)
+    for _ in range(_REPAIRS):
+        vertex = minimise(held, q, pull, vertex)
+        parts, count = source.reduce(crossed, bounded)
+        if not count:
+            return vertex
+        if count > most:
+            break
+        wrong = joined(parts)
+        wrong = wrong.take((~np.isin(wrong.jitter, held.jitter[first_held:])).nonzero()[0])
+        if not len(wrong):
+            return vertex
+        held, pull = joined([held, wrong]), pull - wrong.columns @ (q - sides(wrong)[1])
+        if isinstance(source, Points) and len(held) > 0.9 * len(source):
+            break
+        if len(wrong) > 4 * len(pull):
+            vertex = pilot
+    raise UnboundedError
+
+
+def _approach(points: Points, q: float, pull: Array, plane: Array, held: int) -> Array:
+    """Newton's steps, with the density taken from the `held` nearest rows. Only speed depends on them."""
+    columns, lengths, coef = points.columns, points.lengths, plane[0]
+    residuals, width, first = points.residuals(coef), len(pull), 0.0
+    for _ in range(_NEWTON_STEPS):
+        sizes = np.abs(residuals) / lengths
+        if not (reach := _smallest(sizes, held)) > 1e-9 * math.hypot(*coef):
+            break
+        near = (sizes <= reach).nonzero()[0]
+        rows = columns.take(near, axis=1)
+        curvature = (rows / lengths[near]) @ rows.T
+        curvature.flat[:: width + 1] += 0.02 * curvature.trace() / width
+        force = columns @ (q - (below := residuals < 0)) + pull
+        step = 2 * reach * np.linalg.solve(curvature, force)
+        change = step @ columns
+        for _ in range(8):
+            moved = residuals - change
+            # The loss falls by force . step, less how far rows go past the plane.
+            if np.abs(moved) @ ((moved < 0) != below) < 0.8 * (force @ step):
+                break
+            step, change = step / 2, change / 2
+        else:
+            break
+        coef, residuals = coef + step, moved
+        if reach > 1e6 * (first := first or reach):  # It is running away, for the pull is too strong.
+            raise UnboundedError
+        if math.hypot(*step) < 0.2 * math.sqrt(width) * reach:
+            break
+    return np.array([coef, plane[1]])
