@@ -48,7 +48,8 @@ def _standardised(values: Array) -> Array:
 def numeric_values(design: Design, sample: SampledRows) -> dict[Numeric, Array]:
     """Each numeric predictor on the sample, centred and within -1 and 1."""
     evaluator = Evaluator(sample.batch, design.states)
-    return {one: _standardised(evaluator.value(one.node)[0]) for one in design.terms.numerics[:-1]}
+    numerics = (one for one in design.terms.variables if isinstance(one, Numeric))
+    return {one: _standardised(evaluator.value(one.node)[0]) for one in numerics}
 
 
 def _candidates(design: Design, sample: SampledRows) -> Iterator[tuple[Bend, Array]]:

@@ -42,6 +42,8 @@ def replicates(fitted: FittedRows) -> tuple[int, float] | None:
     codes = {
         name: dict(zip(levels, range(len(levels)), strict=True)) for name, levels in design.levels.items()
     }
+    for name, compared in design.terms.compared.items():
+        codes.setdefault(name, {level: code for code, level in enumerate(compared, 1)})
 
     def work(rows: Rows) -> Grouped:
         sums = np.array([rows.weights, rows.weights * rows.residuals])

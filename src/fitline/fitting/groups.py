@@ -57,6 +57,7 @@ def fit_groups(frame: ModelFrame, by: Sequence[str], procedure: Procedure) -> Fa
         remarks.append(f"Left out {numbers.count(keyless, 'row')} with {' or '.join(by)} missing.")
     numeric = [table.kind(table.resolve(name)) is Kind.NUMBER for name in by]
     shared = SharedFacts.of(frame, procedure, next(iter(models.values()), None), wanted)
+    remarks += frame.selection.where.doubts if frame.selection.where else ()
     remarks += formula_notes(frame.terms)
     return Family(by, labels, numeric, sizes, reasons, remarks, models, shared, batched, source)
 

@@ -20,10 +20,12 @@ from fitline.estimation.goodness import Goodness
 from fitline.estimation.rows import FittedRows
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.procedure import Procedure
+from fitline.formula.bases.date_parts import DatePart
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
+from fitline.formula.syntax import Node
 from fitline.formula.terms import Terms
-from fitline.formula.variables import Factor
+from fitline.formula.variables import CONDITIONS, BasisCall, Factor
 from fitline.moments.moments import Moments
 from fitline.numerics.distributions import t_critical, t_p_value
 from fitline.resampling.holdout import Holdout
@@ -116,7 +118,8 @@ class Model:
     def equation(self, digits: int = 6, most: int = 12) -> str:
         terms, places = self.terms, self.estimate.in_model
         labels, intercept = [terms[place] for place in places], self.design.terms.intercept
-        return numbers.equation(self.response, labels, self.coef[places], intercept, digits, most)
+        offsets = "".join(f" + {offset.label}" for offset in self.design.terms.offsets)
+        return numbers.equation(self.response, labels, self.coef[places], intercept, digits, most) + offsets
 
     @property
     def baselines(self) -> dict[str, str]:
@@ -139,7 +142,7 @@ class Model:
 
     @property
     def notes(self) -> list[str]:
-        notes = list(self.remarks)
+        notes = [*self.remarks, *(self.selection.where.doubts if self.selection.where else ())]
         if dropped := self.estimate.tally.dropped:
             notes.append(f"Dropped {numbers.count(self.n_dropped, 'row')}: {reasons(dropped)}.")
         return list(dict.fromkeys([*notes, *formula_notes(self.design.terms), *self.own_notes]))
@@ -204,9 +207,22 @@ class Model:
         return self._remembered[work]
 
 
+def _counted(node: Node) -> list[str]:
+    """The columns whose values enter as they are, and not through a comparison or a part of a date."""
+    if node.op in CONDITIONS or (isinstance(node, BasisCall) and isinstance(node.basis, DatePart)):
+        return []
+    return [node.value] if node.op == "name" else [name for arg in node.args for name in _counted(arg)]
+
+
 def formula_notes(terms: Terms) -> list[str]:
-    dates = (name for name, kind in terms.kinds.items() if kind is Kind.DATE)
-    notes = [f"{name} is a date, counted in days since 1970-01-01: its slope is per day." for name in dates]
+    notes = []
+    if dates := [name for name, kind in terms.kinds.items() if kind is Kind.DATE]:
+        counted = {name for variable in terms.numerics for name in _counted(variable.node)}
+        notes += [
+            f"{name} is a date, counted in days since 1970-01-01: its slope is per day."
+            for name in dates
+            if name in counted
+        ]
     return notes + scale_notes(terms)
 
 

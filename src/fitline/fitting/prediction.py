@@ -21,11 +21,15 @@ from fitline.fitting.model import Model
 from fitline.fitting.new_data import open_new_data
 from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator
+from fitline.formula.row_expression import WorkedWeight
+from fitline.formula.row_options import weighting_for
 from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.syntax import Node
 from fitline.numerics.distributions import t_critical
 
 RowWork = Callable[[Batch, Block], Array]
+NewWeight = str | float | None | WorkedWeight
+"""The weight of new observations: a column, one number, none, or arithmetic on their columns."""
 
 
 def new_table(model: Model, new: Any, reading: ReadKeywords, also: Sequence[str] = ()) -> Table:
@@ -158,7 +162,7 @@ def outside_ranges(model: Model) -> Callable[[Batch], Array]:
     return work
 
 
-def interval_work(model: Model, kind: str, level: float, weight: str | float | None = None) -> RowWork:
+def interval_work(model: Model, kind: str, level: float, weight: NewWeight = None) -> RowWork:
     """What gives fit, lower and upper. A new observation has this `weight`, or that in this column."""
     check_choice("kind", kind, ["prediction", "mean"])
     predictor, covariance = model.predictor, model.errors("intervals")
@@ -166,9 +170,9 @@ def interval_work(model: Model, kind: str, level: float, weight: str | float | N
     t_critical(level, 1)  # A wrong level is refused before any row is read.
 
     def work(batch: Batch, block: Block) -> Array:
-        own = _new_weights(batch, block, weight) if isinstance(weight, str) else weight or 1.0
         result = np.empty((3, block.size))
         result[0] = predictor.predict(block)
+        own = _new_weights(batch, block, weight, result[0])
         of_mean = covariance.of_predictions(block)
         df = covariance.df_with_noise(covariance.df_of_predictions(block), of_mean, variance / own)
         half_width = t_critical(level, df) * np.sqrt(of_mean + variance / own)
@@ -178,13 +182,24 @@ def interval_work(model: Model, kind: str, level: float, weight: str | float | N
     return work
 
 
-def with_new_weights(model: Model, table: Table, kind: str, weights: Any) -> tuple[Table, str | float | None]:
+def with_new_weights(model: Model, table: Table, kind: str, weights: Any) -> tuple[Table, NewWeight]:
     """The weight of new observations, or its column: as given, or else the one that the fit used."""
     model.errors("intervals")
     if kind == "mean":
         return table, None
     if np.ndim(weights):
         return with_columns(table, {GIVEN_WEIGHTS: weights}), GIVEN_WEIGHTS
+    weighting = weighting_for(table, weights) if isinstance(weights, str) else None
+    if weights is None and model.selection.has_precisions:
+        weighting = model.selection.weighting
+    if weighting:
+        worked = WorkedWeight(weighting, model.design.terms.response.plain)
+        if lacking := [name for name in worked.kinds if not table.has(name)]:
+            raise FitlineError(
+                f"A prediction interval needs each new row's weight, {weighting.text}. Give the new data a "
+                f'column {lacking[0]!r}, or pass weights=, or ask for kind="mean".'
+            )
+        return table.read_as({n: how for n, how in model.readings.items() if n in worked.kinds}), worked
     if weights is None and model.selection.has_precisions:
         weights = str(model.selection.weights)
         if fold(weights) not in map(fold, table.names):
@@ -198,13 +213,13 @@ def with_new_weights(model: Model, table: Table, kind: str, weights: Any) -> tup
     return table.read_as({n: how for n, how in model.readings.items() if n == weights}), weights
 
 
-def weight_column(weight: str | float | None) -> dict[str, Kind]:
+def weight_column(weight: NewWeight) -> dict[str, Kind]:
+    if isinstance(weight, WorkedWeight):
+        return weight.kinds
     return {weight: Kind.NUMBER} if isinstance(weight, str) else {}
 
 
-def per_batch(
-    model: Model, table: Table, work: RowWork, weight: str | float | None = None
-) -> Iterator[Array]:
+def per_batch(model: Model, table: Table, work: RowWork, weight: NewWeight = None) -> Iterator[Array]:
     wanted = weight_column(weight) | model.design.terms.predictor_kinds
     return table.map(wanted, on_complete_rows(model, work, model.precise))
 
@@ -215,12 +230,17 @@ def predict_interval(model: Model, table: Table, kind: str, level: float, weight
     return model.result_table(dict(zip(("fit", "lower", "upper"), values.T, strict=True)), table.pandas_index)
 
 
-def _new_weights(batch: Batch, block: Block, name: str) -> Array:
-    weights = block.pick(batch.numbers(name)).astype(np.float64)
+def _new_weights(batch: Batch, block: Block, weight: NewWeight, predicted: Array) -> Array | float:
+    if isinstance(weight, WorkedWeight):
+        name, weights = weight.weighting.text, weight.at(batch, block, predicted)
+    elif isinstance(weight, str):
+        name, weights = weight, block.pick(batch.numbers(weight)).astype(np.float64)
+    else:
+        return weight or 1.0
     if (weights < 0).any():
         place = int(block.places[np.argmax(weights < 0)])
         raise RowError(f"The weight {name!r} is negative in {{row}}. Use 0 or more.", batch.start + place)
-    return np.where(weights > 0, weights, np.nan)
+    return np.where((weights > 0) & (weights < np.inf), weights, np.nan)
 
 
 def fitted_and_residuals(model: Model) -> Array:

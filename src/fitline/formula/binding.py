@@ -20,6 +20,8 @@ class Binder:
     kind: Callable[[str], Kind]
     has: Callable[[str], bool]
     """Whether there is such a column. If so, it wins over a constant of its name."""
+    pairs_of_text: bool = True
+    """Whether two text columns may be compared. In a model, plots and reports could not vary them."""
 
     def variable(self, variable: Variable) -> Variable:
         if isinstance(variable, Factor):
@@ -66,6 +68,8 @@ class Binder:
         if self._is_text(subject) and all(arg.op == "string" for arg in others):
             test = replace(node, op="level", value="", args=(subject, *others))
         elif len(node.args) == 2 and all(map(self._is_text, node.args)):
+            if not self.pairs_of_text:
+                self._refuse(node, "A term cannot compare two text columns.", "Make the comparison a column.")
             test = replace(node, op="alike", value="")
         else:
             is_dated = any(map(self._is_date, node.args))

@@ -8,6 +8,7 @@ import numpy as np
 from fitline.data.batch import Array, Batch, Kind
 from fitline.errors import FitlineError
 from fitline.formula.binding import Binder
+from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.syntax import Node, fail, parse_expression
 from fitline.formula.variables import as_numeric, learners, require_columns, walk
@@ -20,6 +21,8 @@ class RowExpression:
     text: str = field(compare=False)
     node: Node
     kinds: Mapping[str, Kind] = field(compare=False)
+    doubts: tuple[str, ...] = field(default=(), compare=False)
+    """What looked like a slip on the table that it was written for."""
 
     @classmethod
     def of(cls, text: str, kind: Callable[[str], Kind], has: Callable[[str], bool]) -> "RowExpression":
@@ -45,3 +48,22 @@ class RowExpression:
     def __call__(self, batch: Batch) -> Array:
         with np.errstate(all="ignore"):
             return np.asarray(Evaluator(batch, {}).value(self.node)[0])
+
+
+@dataclass(frozen=True)
+class WorkedWeight:
+    """The weight of rows yet to be observed. If it uses the response, the prediction stands in for that."""
+
+    weighting: RowExpression
+    response: str | None
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {name: kind for name, kind in self.weighting.kinds.items() if name != self.response}
+
+    def at(self, batch: Batch, block: Block, predicted: Array) -> Array:
+        columns = {name: batch.column(name) for name in self.kinds}
+        if self.response is not None:
+            columns[self.response] = response = np.full(batch.size, np.nan)
+            response[block.places] = predicted
+        return block.pick(self.weighting(Batch(batch.start, batch.size, columns)))

@@ -3,6 +3,7 @@
 import re
 import warnings
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fitline.data.table import Table
 from fitline.errors import FitlineError, FitlineWarning, suggestion
 from fitline.formula.row_expression import RowExpression
 from fitline.formula.selection import Selection
-from fitline.formula.variables import walk
+from fitline.formula.variables import compared_levels
 
 _ARITHMETIC = re.compile(r"[-+*/^(`<>=!]")
 _MOST_SUGGESTED = 1000
@@ -40,16 +41,14 @@ def where_for(table: Table, where: Any) -> RowExpression | None:
     if not isinstance(where, str) or not where.strip():
         raise FitlineError("where is a condition as text, such as where='year >= 1990 & region != \"West\"'.")
     condition = _on(table, where.strip())
-    compared: dict[str, set[str]] = {}
-    for node in walk(condition.node):
-        if node.op == "level":
-            compared.setdefault(node.args[0].value, set()).update(label.value for label in node.args[1:])
-    for name, labels in compared.items() if table.rereadable else ():
-        _warn_of_absent(table, name, labels)
-    return condition
+    compared = compared_levels([condition.node]) if table.rereadable else {}
+    doubts = tuple(filter(None, (_absent(table, name, set(labels)) for name, labels in compared.items())))
+    for doubt in doubts:
+        warnings.warn(doubt, FitlineWarning, stacklevel=2)
+    return replace(condition, doubts=doubts)
 
 
-def _warn_of_absent(table: Table, name: str, labels: set[str]) -> None:
+def _absent(table: Table, name: str, labels: set[str]) -> str | None:
     """A misspelt level would leave in the rows that it was to leave out. The look ends once all are found."""
 
     def present(batch: Batch) -> set[str]:
@@ -61,10 +60,8 @@ def _warn_of_absent(table: Table, name: str, labels: set[str]) -> None:
     with closing(found):
         for own in found:
             if not (labels := labels - own):
-                return
+                return None
             seen |= own if len(seen) < _MOST_SUGGESTED else set()
     absent = min(labels)
     hint = suggestion(absent, sorted(seen)[:_MOST_SUGGESTED])
-    warnings.warn(
-        f"where= looks for {absent!r} in {name}, but no row has it. {hint}", FitlineWarning, stacklevel=2
-    )
+    return f"where= looks for {absent!r} in {name}, but no row has it. {hint}".strip()

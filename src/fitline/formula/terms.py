@@ -20,6 +20,7 @@ from fitline.formula.variables import (
     as_numeric,
     as_offset,
     as_variable,
+    compared_levels,
     constant,
     learners,
     require_columns,
@@ -76,6 +77,11 @@ class Terms:
     def factor_sources(self) -> dict[str, Numeric]:
         """By `Factor.column`, for the factors that are computed and so are no column of the table."""
         return {factor.column: factor.source for factor in self.factors if factor.source}
+
+    @cached_property
+    def compared(self) -> dict[str, tuple[str, ...]]:
+        """For each text column in a comparison, the levels that it is compared with."""
+        return compared_levels(variable.node for variable in self.numerics[:-1])
 
     @cached_property
     def numerics(self) -> tuple[Numeric, ...]:
@@ -263,7 +269,7 @@ def expand(
     formula = with_lag_columns(parse(text.strip()))
     if part := formula.absorbed:
         fail(formula.text, part.start, "No method takes a part after |.", "Write a factor as a term: + C(g).")
-    binder = Binder(formula.text, kind, has)
+    binder = Binder(formula.text, kind, has, pairs_of_text=False)
     response = binder.numeric(as_numeric(formula.text, formula.response))
     taken = [*response.columns, *instrument_columns(formula)]
     expansion = _Expansion(formula, kind, lambda: others(taken), resolve, binder)

@@ -1,7 +1,7 @@
 """The variables that terms are made of: factors, and numbers computed from columns."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from types import NoneType, UnionType
@@ -97,6 +97,13 @@ def learners(node: Node) -> list[BasisCall]:
     """The calls that learn from the rows, inner ones first."""
     found = [call for arg in node.args for call in learners(arg)]
     return [*found, node] if isinstance(node, BasisCall) and not node.basis.is_learned({}) else found
+
+
+def compared_levels(nodes: Iterable[Node]) -> dict[str, tuple[str, ...]]:
+    found: dict[str, dict[str, None]] = {}
+    for test in (inner for node in nodes for inner in walk(node) if inner.op == "level"):
+        found.setdefault(test.args[0].value, {}).update(dict.fromkeys(arg.value for arg in test.args[1:]))
+    return {name: tuple(labels) for name, labels in found.items()}
 
 
 def canonical(node: Node) -> str:

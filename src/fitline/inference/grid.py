@@ -25,7 +25,10 @@ Varied = Mapping[str, Sequence[Value] | Array]
 
 def levels_of(design: Design, name: str) -> Sequence[str]:
     """A predictor's levels; none if it is only a number or a date."""
-    return design.levels.get(name, ("False", "True") if design.terms.kinds[name] is Kind.TEXT else ())
+    if name in design.levels or design.terms.kinds[name] is not Kind.TEXT:
+        return design.levels.get(name, ())
+    compared = design.terms.compared.get(name, ())
+    return ("False", "True") if set(compared) <= {"False", "True"} else ("(any other)", *compared)
 
 
 def partners(design: Design, name: str) -> list[str]:

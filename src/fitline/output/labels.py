@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from fitline.formula.design import Design
 from fitline.formula.syntax import Node
-from fitline.formula.variables import BasisCall, Factor, Numeric, constant
+from fitline.formula.variables import CONDITIONS, BasisCall, Factor, Numeric, constant
 
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
-_SIGNS = {"+": " + ", "-": " - ", "*": " × ", "/": " / "}
+_SIGNS = {"+": " + ", "-": " - ", "*": " × ", "/": " / ", "&": " and ", "|": " or "}
+_SIGNS |= {"": " = ", "in": " = ", "==": " = ", "!=": " ≠ ", "<=": " ≤ ", ">=": " ≥ "}
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,26 @@ def expression(node: Node, names: Mapping[str, str] = {}) -> str:
     """Arithmetic on columns, without backticks, and with the columns renamed by `names`."""
 
     def operand(inner: Node) -> str:
-        loose = inner.op == "chain" or (node.op == "power" and inner.op in ("negate", "power"))
+        loose = inner.op in ("chain", *CONDITIONS) or (node.op == "power" and inner.op in ("negate", "power"))
         needless = node.op == "chain" and node.value[0] == "+" and inner.value[:1] == "*"
+        needless |= (node.op, inner.op) == ("compare", "chain") or node.op == "logic" != inner.op
         return f"({expression(inner, names)})" if loose and not needless else expression(inner, names)
 
     match node.op:
         case "name":
             return names.get(node.value, node.value)
-        case "number":
-            return node.value.removesuffix(".0")
+        case "number":  # One that was written as a name or a date stays so.
+            return node.value.removesuffix(".0") if node.text[:1] in "0123456789." else node.text.strip("\"'")
+        case "string":
+            return node.value
+        case "compare" | "level" if len(node.args) > 2:
+            return f"{operand(node.args[0])} in {', '.join(map(operand, node.args[1:]))}"
+        case "compare" | "level" | "logic":
+            return _SIGNS.get(node.value, f" {node.value} ").join(map(operand, node.args))
+        case "not" if node.args[0].op == "level" and len(node.args[0].args) == 2:
+            return _SIGNS["!="].join(map(operand, node.args[0].args))
+        case "not":
+            return f"not {operand(node.args[0])}"
         case "negate":
             return f"-{operand(node.args[0])}"
         case "power":
@@ -51,6 +63,13 @@ def expression(node: Node, names: Mapping[str, str] = {}) -> str:
     return node.basis.written(inside) if isinstance(node, BasisCall) else f"{node.value}({inside})"
 
 
+def factor_name(factor: Factor, names: Mapping[str, str]) -> str:
+    if factor.source is None:
+        return names.get(factor.column, factor.column)
+    node = factor.source.node
+    return expression(node.args[0] if node.op == "call" and node.value == "cut" else node, names)
+
+
 def _numeric(variable: Numeric, power: int, alone: bool, names: Mapping[str, str]) -> tuple[Hashable, str]:
     node = variable.call.basis.describe(variable.node, power) if variable.call else variable.node
     if isinstance(node, str):
@@ -59,7 +78,7 @@ def _numeric(variable: Numeric, power: int, alone: bool, names: Mapping[str, str
     if not variable.call and variable.label in names:
         return node, names[variable.label]
     text = expression(node, names)
-    return node, f"({text})" if node.op == "chain" and not alone else text
+    return node, f"({text})" if node.op in ("chain", *CONDITIONS) and not alone else text
 
 
 def column_labels(design: Design, names: Mapping[str, str] = {}) -> list[Label]:
@@ -76,7 +95,7 @@ def column_labels(design: Design, names: Mapping[str, str] = {}) -> list[Label]:
         for variable in term.variables:
             if isinstance(variable, Factor):
                 level = next(levels)
-                name = names.get(variable.label) or names.get(variable.column, variable.column)
+                name = names.get(variable.label) or factor_name(variable, names)
                 parts[variable.column, level] = names.get(f"{variable.label}[{level}]", f"{name}: {level}")
             else:
                 key, text = _numeric(variable, powers[variable], len(term.variables) == 1, names)

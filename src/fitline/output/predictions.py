@@ -16,6 +16,7 @@ from fitline.fitting.group_prediction import ByGroup
 from fitline.fitting.model import Model, scale_notes
 from fitline.fitting.pipeline import reading_notes
 from fitline.fitting.prediction import (
+    NewWeight,
     RowWork,
     interval_work,
     line_work,
@@ -35,7 +36,7 @@ class Predictions:
     table: Table
     interval: str | None = None
     level: float = 0.95
-    weight: str | float | None = None
+    weight: NewWeight = None
     rows: int = field(default=0, init=False)
     _incomplete: int = field(default=0, init=False)
     _outside: int = field(default=0, init=False)

@@ -12,7 +12,7 @@ from fitline.document.model import Number, Styled
 from fitline.errors import FitlineError, check_choice, listing, suggestion
 from fitline.estimation.estimable import entangled
 from fitline.fitting.model import Model
-from fitline.output.labels import Label, column_labels, expression
+from fitline.output.labels import Label, column_labels, expression, factor_name
 from fitline.output.model_table import ModelTable, Row
 from fitline.output.summary import records
 from fitline.results.fit import Fit
@@ -258,7 +258,7 @@ def _notes(
     for fit, heading in zip(fits, headings, strict=True):
         for factor in fit.design.terms.factors:
             if factor.label in fit.baselines and not {factor.label, factor.column} & set(omitted):
-                name = renamed.get(factor.label) or renamed.get(factor.column, factor.column)
+                name = renamed.get(factor.label) or factor_name(factor, renamed)
                 baselines.setdefault(name, {}).setdefault(fit.baselines[factor.label], []).append(heading)
     stated = [
         f"{name} = {level}" + (f" in {listing(where)}" if len(by_level) > 1 else "")

@@ -31,21 +31,33 @@
   const minus = (a, b) => plus(a, negated(b));
   const ONE = [1, 0];
   const OPERATIONS = { "+": plus, "-": minus, "*": times, "/": over, "^": (a, b) => [a[0] ** b[0], 0], negate: negated };
+  const TESTS = {
+    "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b,
+    "==": (a, b) => a === b, "!=": (a, b) => a !== b, "&": (a, b) => a !== 0 && b !== 0, "|": (a, b) => a !== 0 || b !== 0,
+  };
+  for (const [sign, test] of Object.entries(TESTS)) {
+    OPERATIONS[sign] = ([a], [b]) => [Number.isNaN(a) || Number.isNaN(b) ? NaN : Number(test(a, b)), 0];
+  }
 
   // The slots that a row fills, as [slot, value], and the level it has in the last block.
   function designRow(values) {
     const results = [];
     for (const [name, first, second] of model.steps) {
       if (name === "input") results.push(values[first]);
+      else if (name === "level") results.push([second[fields[first].selectedIndex], 0]);
       else if (name === "number") results.push([Number(first), 0]);
       else results.push(OPERATIONS[name]?.(results[first], results[second]) ?? [Math[name](results[first][0]), 0]);
     }
-    let code = 0;
+    let code = 0, known = true;
     const row = model.blocks.map(({ slot, numbers, factors }) => {
-      code = factors.reduce((sum, place) => sum * fields[place].length + fields[place].selectedIndex, 0);
+      code = factors.reduce((sum, { input, step, values }) => {
+        const level = values ? values.indexOf(results[step][0]) : fields[input].selectedIndex;
+        known &&= level >= 0;
+        return sum * (values ?? fields[input]).length + Math.max(level, 0);
+      }, 0);
       return [slot + code, numbers.map((step) => results[step]).reduce(times, ONE)];
     });
-    return { row, code };
+    return { row, code, known, results };
   }
 
   // The shifted row times a matrix of words x slots x columns.
@@ -103,10 +115,11 @@
     const names = (inputs) => inputs.map(({ name }) => name).join(", ");
     const empty = model.inputs.filter((_, place) => Number.isNaN(values[place][0]));
     const outside = extrapolated(values);
-    const weight = model.weighted ? values.at(-1)[0] : 1;
-    const { row, code } = designRow(values);
-    const defined = row.every(([, value]) => Number.isFinite(value[0]));
-    const fit = defined ? applied(row, model.line)[0] + model.offset : NaN;
+    const { row, code, known, results } = designRow(values);
+    const weight = model.weighted ? (results[model.weight] ?? values.at(-1))[0] : 1;
+    const added = model.offsets.reduce((sum, step) => sum + results[step][0], 0);
+    const defined = known && Number.isFinite(added) && row.every(([, value]) => Number.isFinite(value[0]));
+    const fit = defined ? applied(row, model.line)[0] + model.offset + added : NaN;
     const variance = meanVariance(row, code), critical = model.criticals[byId("level").selectedIndex] ?? NaN;
     const mean = critical * Math.sqrt(variance);
     const prediction = weight > 0 ? critical * Math.sqrt(variance + (model.variance ?? NaN) / weight) : NaN;
@@ -125,6 +138,7 @@
 
     const notes = [];
     if (empty.length) notes.push(`Enter a value for ${names(empty)}.`);
+    else if (!known) notes.push("These values fall in a level that the model was not fitted on.");
     else if (!defined) notes.push("The formula is undefined at these values, as the logarithm of 0 is.");
     else if (!(weight > 0)) notes.push("The weight must be above 0.");
     else if (Number.isNaN(mean)) notes.push(model.criticals.length ? "The data gives no interval here." : "This method gives no intervals.");

@@ -14,8 +14,11 @@ from fitline.document import numbers
 from fitline.document.html import Markup, tag
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
-from fitline.formula.design import Design
+from fitline.formula.design import Design, named_levels
 from fitline.formula.evaluate import Arithmetic
+from fitline.formula.syntax import Node
+from fitline.formula.variables import Factor, compared_levels
+from fitline.inference.grid import levels_of
 from fitline.numerics.distributions import t_critical
 from fitline.output.labels import expression
 from fitline.output.report.predictors import Predictor
@@ -45,7 +48,15 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
     inputs = [_predictor_input(place, one) for place, one in enumerate(predictors.values())]
     specifications = [_input_data(one) for one in predictors.values()]
     weighted = fit.selection.has_precisions and bool(covariance)
-    if weighted:
+    weighting = fit.selection.weighting
+    if not (
+        weighted
+        and weighting
+        and weighting.kinds.keys() <= places.keys()
+        and not compared_levels([weighting.node])
+    ):
+        weighting = None
+    if weighted and not weighting:
         average = repr(float(f"{fit.goodness.weight / fit.n:.2g}"))
         hint = "the new case's weight"
         inputs.append(_input(len(inputs), str(fit.selection.weights), "number", average, hint))
@@ -53,7 +64,7 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
     logged = unlogged(design.terms)
     model = {
         "inputs": specifications,
-        **_design_data(design, places),
+        **_design_data(design, places, weighting and weighting.node),
         "line": _product(fit.predictor.shift, fit.predictor.weights[:2, :, None]),
         "offset": fit.predictor.shift[-1],
         "whiten": _product((solution.predictor if solution else fit.predictor).shift, factor),
@@ -154,7 +165,7 @@ class _CalculatorSteps(Arithmetic[int]):
     """A list of [operation, *arguments] for the page to run in order. A value is the place of its step."""
 
     def __init__(self, design: Design, places: Mapping[str, int]) -> None:
-        self.states, self.places = design.states, places
+        self.design, self.states, self.places = design, design.states, places
         self.steps: dict[tuple[Any, ...], int] = {}
 
     def call(self, name: str, *arguments: Any) -> int:
@@ -169,19 +180,38 @@ class _CalculatorSteps(Arithmetic[int]):
     def column(self, name: str) -> int:
         return self.call("input", self.places[name])
 
+    def has_level(self, name: str, labels: Sequence[str]) -> int:
+        return self.call(
+            "level", self.places[name], tuple(int(one in labels) for one in levels_of(self.design, name))
+        )
 
-def _design_data(design: Design, places: Mapping[str, int]) -> dict[str, Any]:
+    def factor(self, factor: Factor) -> dict[str, Any]:
+        """The input that picks its level; or the step that does, with the value that stands for each."""
+        if factor.source is None:
+            return {"input": self.places[factor.column]}
+        named = {label: value for value, label in named_levels(factor.source, self.states).items()}
+        values = [named[level] if named else float(level) for level in self.design.levels[factor.column]]
+        return {"step": self.value(factor.source.node), "values": values}
+
+
+def _design_data(design: Design, places: Mapping[str, int], weight: Node | None) -> dict[str, Any]:
     program = _CalculatorSteps(design, places)
     columns = {variable: program.columns(variable) for variable in design.terms.numerics[:-1]}
     blocks = [
         {
             "slot": slot,
             "numbers": [columns[variable][column] for variable, column in block.powers],
-            "factors": [places[factor.column] for factor in block.factors],
+            "factors": list(map(program.factor, block.factors)),
         }
         for block, slot in design.offsets.items()
     ]
-    return {"steps": list(program.steps), "blocks": [{"slot": 0, "numbers": [], "factors": []}, *blocks]}
+    offsets = [columns[offset][0] for offset in design.terms.offsets]
+    return {
+        "offsets": offsets,
+        "weight": weight and program.value(weight),
+        "steps": list(program.steps),
+        "blocks": [{"slot": 0, "numbers": [], "factors": []}, *blocks],
+    }
 
 
 def _product(shift: Array, matrix: Array) -> dict[str, Any]:

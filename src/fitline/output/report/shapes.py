@@ -30,7 +30,7 @@ def shape_in(terms: Terms, column: str) -> EffectShape:
         return all(part == name or name not in walk(part) for part in parts)
 
     def is_linear(is_unit: Callable[[Node], bool]) -> bool:
-        return all(
+        return all(_degree(offset.node, name, is_unit) <= 1 for offset in terms.offsets) and all(
             sum(
                 math.inf if isinstance(v, Factor) else _degree(v.call or v.node, name, is_unit)
                 for v in term.variables
