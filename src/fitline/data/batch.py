@@ -18,6 +18,25 @@ class Kind(StrEnum):
     DATE = "date"
 
 
+class WholeLabels(Sequence[str]):
+    """The labels of ascending whole numbers. Each is spelt only when asked for: IDs come in millions."""
+
+    __slots__ = ("values",)
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, place: Any) -> Any:
+        values = self.values[place]
+        return list(map(str, values.tolist())) if isinstance(place, slice) else str(values)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(str, self.values.tolist())
+
+
 @dataclass(frozen=True, slots=True)
 class Coded:
     """A text column: signed integer codes into distinct `labels`, with -1 for missing.

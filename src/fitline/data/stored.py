@@ -1,7 +1,7 @@
 """One column as NumPy, pandas or polars holds it, behind one face."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,22 @@ class Distinct(NamedTuple):
 
     codes: Array
     cells: Sequence[Any]
+
+
+class WholeCells(Sequence[int]):
+    """Distinct cells that are whole numbers, ascending."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values.astype(np.int64, copy=False)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.values[place].tolist()
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.values.tolist())
 
 
 class Stored(ABC):
@@ -87,11 +103,22 @@ def _factorise_numbers(values: Array) -> Distinct:
     if values.dtype.kind in "iu" and len(values):
         low, high = int(values.min()), int(values.max())
         if high - low < 4 * len(values) and high < 2**63:
-            offsets = np.subtract(values, low, dtype=np.intp)
+            offsets = np.subtract(values, low, dtype=np.intp) if low else values
             present = np.zeros(high - low + 1, bool)
             present[offsets] = True
             cells = np.flatnonzero(present) + low
-            return Distinct((present.cumsum() - 1).astype(code_type(len(cells)))[offsets], cells.tolist())
+            if len(cells) < len(present):
+                offsets = (present.cumsum() - 1).astype(code_type(len(cells))).take(offsets)
+            return Distinct(offsets, WholeCells(cells))
+        if high < 2**63:
+            cells, codes = np.unique(values, return_inverse=True)
+            return Distinct(codes, WholeCells(cells))
+    elif values.dtype == np.float64 and len(values) > BULK_CELLS:  # IDs become floats once there is a gap.
+        given = values[filled := ~np.isnan(values)]
+        if len(given) and np.abs(given).max() < 2**53 and ((whole := given.astype(np.int64)) == given).all():
+            codes = np.full(len(values), -1, np.int32)
+            codes[filled], found = _factorise_numbers(whole)
+            return Distinct(codes, found)
     cells, codes = np.unique(values, return_inverse=True)
     return Distinct(codes, list(cells))
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from fitline.data.batch import Coded
+from fitline.data.batch import Coded, WholeLabels
 from fitline.data.cleaning.numerals import MISSING_WORDS, number_label, take_apart
 from fitline.data.cleaning.spelling import plain_cell
 from fitline.data.options import ReadOptions
 from fitline.data.reading import ColumnReading, UnsettledError
-from fitline.data.stored import Distinct
+from fitline.data.stored import Distinct, WholeCells
 
 _TRUTHS = {"true": "True", "false": "False"}
 _PLAIN_LABELS = re.compile(r"[\w-]++(?:[ \n][\w-]++)*+", re.ASCII)
@@ -67,6 +67,9 @@ class Labeller:
     def levels(self, column: Distinct, typed: bool) -> Coded:
         """A `typed` source has nulls of its own, so its text means just what it says."""
         cells = column.cells
+        if isinstance(cells, WholeCells) and not (self._declared or self._numerals):
+            self._stored_numbers = True
+            return Coded(column.codes, WholeLabels(cells.values))
         types = set(map(type, cells)) - {type(None)}
         self._has_text |= str in types
         self._stored_numbers |= bool(types - {str, bool})

@@ -1,0 +1,72 @@
+"""Fitted effects of absorbed factors, as the part of a line that takes no coefficient."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from fitline.data.batch import Array, Batch
+from fitline.errors import FitlineWarning, RowError
+from fitline.formula.absorbed import AbsorbedFactor
+from fitline.formula.design import as_coded
+from fitline.formula.evaluate import Evaluator
+
+
+@dataclass(frozen=True, eq=False)
+class FactorEffects:
+    """One factor's. Every array has an entry for each level."""
+
+    factor: AbsorbedFactor
+    estimates: Array
+    weights: Array
+    """The total weight of the rows fitted: 0 for a singleton's level, and NaN for one that no row has."""
+    parts: Array | None
+    """For the two largest factors, the connected part that each level is in, if there are several."""
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.weights > 0))
+
+    @cached_property
+    def average(self) -> float:
+        weights = np.nan_to_num(self.weights)
+        return float(weights @ self.estimates / weights.sum())
+
+    def codes(self, batch: Batch) -> Array:
+        """Each row's level, or -1 if the fit did not meet it."""
+        codes = self.factor.codes(partial(as_coded, batch))
+        return np.where(np.isnan(self.weights.take(codes)), -1, codes)
+
+
+@dataclass(frozen=True, eq=False)
+class FixedEffects:
+    factors: tuple[FactorEffects, ...]
+
+    def __call__(self, evaluator: Evaluator, rows: Array | None) -> Array:
+        batch, picked = evaluator.batch, slice(None) if rows is None else rows
+        total, parts = np.zeros(batch.size), []
+        for own in self.factors:
+            codes = own.codes(batch)
+            if len(unseen := np.flatnonzero(codes[picked] < 0)):
+                raise _unseen(own.factor, batch, int(unseen[0] if rows is None else rows[unseen[0]]))
+            total += own.estimates.take(codes)
+            parts += [] if own.parts is None else [own.parts.take(codes[picked])]
+        if parts and (parts[0] != parts[1]).any():
+            first, second = (own.factor.label for own in self.factors if own.parts is not None)
+            message = (
+                f"Some predictions pair levels of {first} and {second} that no chain of fitted rows "
+                "connects, so the data could not estimate the sum of their effects."
+            )
+            warnings.warn(message, FitlineWarning, stacklevel=1)
+        return total
+
+
+def _unseen(factor: AbsorbedFactor, batch: Batch, row: int) -> RowError:
+    columns = [as_coded(batch, name) for name in factor.columns]
+    level = ":".join(column.labels[column.codes[row]] for column in columns)
+    return RowError(
+        f"Column {factor.label!r} has the level {level!r} in {{row}}, which the model was not fitted on. "
+        "Correct the row, or refit with it.",
+        batch.start + row,
+    )

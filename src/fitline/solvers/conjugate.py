@@ -1,0 +1,105 @@
+"""Preconditioned conjugate gradients on the absorbed factors' equations, for four columns at once."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from fitline.data.batch import Array
+from fitline.numerics.arrays import aligned_zeros
+from fitline.solvers.laplacian import blend, dots
+
+MOST_STEPS = 20_000
+# A diagonal that gains under four digits in this many steps gives way to a factor of the graph.
+_TRIAL_STEPS = 12
+_ONES = np.ones(4)
+
+
+class _Operator:
+    """The equations that are left, and a preconditioner made of their blocks on the diagonal."""
+
+    def __init__(self, equations: Any) -> None:
+        self.equations, self.wide = equations, equations.wide_size
+        narrow, spans = equations.narrow, equations.spans
+        self.narrow = None
+        if narrow:
+            self.narrow = np.block([[equations.block(f, g) for g in narrow] for f in spans])
+
+    def times(self, values: Array, result: Array) -> None:
+        equations, wide, spans = self.equations, self.wide, self.equations.spans
+        if len(equations.graphs) == 1:
+            next(iter(equations.graphs.values())).times(values[:wide], result[:wide])
+        else:
+            means = np.zeros((len(equations.inverse), 4))
+            for factor in equations.graphs:
+                equations.take_off_rows(factor, values[spans[factor]], means)
+                result[spans[factor]] = equations.weights[factor][:, None] * values[spans[factor]]
+            np.negative(means, means)
+            for factor in equations.graphs:
+                equations.take_off_columns(factor, means, result[spans[factor]])
+            for first, second in combinations(equations.graphs, 2):
+                result[spans[first]] += equations.pairs[first, second] @ values[spans[second]]
+                result[spans[second]] += equations.pairs[first, second].T @ values[spans[first]]
+        if self.narrow is not None:
+            result[:wide] += self.narrow[:wide] @ values[wide:]
+            result[wide:] = self.narrow.T @ values
+
+    def precondition(self, residuals: Array, result: Array) -> None:
+        equations = self.equations
+        for factor, graph in equations.graphs.items():
+            graph.precondition(residuals[equations.spans[factor]], result[equations.spans[factor]])
+        if self.narrow is not None:
+            result[self.wide :] = equations.narrow_root @ (equations.narrow_root.T @ residuals[self.wide :])
+
+
+def _least_eigenvalue(steps: Array, sizes: Array) -> float:
+    """Of Lanczos's matrix, from one column's steps before its residual could be mere rounding."""
+    from scipy.linalg import eigvalsh_tridiagonal
+
+    count = int(np.append((steps > 0) & (sizes > 1e-20 * sizes[0]), False).argmin())
+    if not count:
+        return 1.0
+    steps, ratios = steps[:count], sizes[1:count] / sizes[: count - 1]
+    diagonal = 1 / steps + np.append(0.0, ratios / steps[:-1])
+    return float(eigvalsh_tridiagonal(diagonal, np.sqrt(ratios) / steps[:-1], "i", (0, 0))[0])
+
+
+def conjugate_gradients(equations: Any, residuals: Array, squares: Array, tolerance: float, floor: Array) -> Array:
+    """It uses up `residuals`. `squares` is what the largest factor leaves of each column."""
+    operator, found = _Operator(equations), aligned_zeros(len(residuals), 4)
+    direction, image, scaled = (aligned_zeros(len(residuals), 4) for _ in range(3))
+    for factor, graph in equations.graphs.items():
+        graph.balance(residuals[equations.spans[factor]])
+    active, least = squares > -np.inf, np.full(4, np.inf)
+    steps: list[Array] = []
+    sizes: list[Array] = []
+    for _ in range(MOST_STEPS):
+        operator.precondition(residuals, scaled)
+        size = dots(residuals, scaled)
+        target = (tolerance * np.sqrt(np.maximum(squares - size, 0.0)) + floor) ** 2
+        # With three factors the equations may be singular, and past the rounding the steps then diverge.
+        active &= (size > 0) & (size < 1e6 * least)
+        least = np.minimum(least, size)
+        if (size <= target)[active].any():
+            active &= equations.energy_bound(residuals) > target
+        if not active.any():
+            break
+        if len(steps) == _TRIAL_STEPS and (size > 1e-8 * sizes[0])[active].any():
+            if sum(graph.strengthen() for graph in equations.graphs.values()):
+                steps, sizes, least = [], [], np.full(4, np.inf)
+                continue
+        blend(direction, np.divide(size, sizes[-1], np.zeros(4), where=active) if sizes else 0 * size, scaled, _ONES)
+        operator.times(direction, image)
+        curvature = dots(direction, image)
+        active &= curvature > 0
+        step = np.divide(size, curvature, np.zeros(4), where=active)
+        blend(found, _ONES, direction, step)
+        blend(residuals, _ONES, image, -step)
+        squares = squares - step * size
+        steps.append(step)
+        sizes.append(size)
+    if len(equations.spans) > 1 and steps:
+        for own_steps, own_sizes, own_floor in zip(np.transpose(steps), np.transpose(sizes), floor, strict=True):
+            own_steps = own_steps * (own_sizes > (1e4 * own_floor) ** 2)
+            equations.least_eigenvalue = min(equations.least_eigenvalue, _least_eigenvalue(own_steps, own_sizes))
+    return found
