@@ -185,8 +185,10 @@ class Covariance:
         if not q or not goodness.sigma > 0 or (sandwich and self._why_no_f):
             return FTest(math.nan, q, self.df)
         if sandwich is None:
-            return FTest(max(goodness.total_squares - left, 0.0) / q / goodness.sigma**2, q, self.df)
-        directions = beyond(sandwich.constant if goodness.centred else None, len(sandwich.constant))
+            return FTest(max(self.estimate.null_squares - left, 0.0) / q / goodness.sigma**2, q, self.df)
+        directions = beyond(
+            sandwich.constant if self.estimate.columns_hold_constant else None, len(sandwich.constant)
+        )
         if self.degrees and not np.isnan(self.of_directions(directions).diagonal()).any():
             return self.f_test(directions, directions @ sandwich.explained, self.degrees.overall)
         return self.f_test(directions, directions @ sandwich.explained)

@@ -50,7 +50,7 @@ class Scores:
 
     def _visit(self, work: Callable[[Rows, Whitened], Result]) -> Callable[[Rows], tuple[Result, Array]]:
         whiten, goodness = Whitener(self.fitted.solution), self.estimate.goodness
-        centre = goodness.mean if goodness.centred else 0.0
+        centre = goodness.mean if self.estimate.columns_hold_constant else 0.0
 
         def visit(rows: Rows) -> tuple[Result, Array]:
             design = whiten(rows.block)

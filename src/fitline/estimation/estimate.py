@@ -129,6 +129,18 @@ class Estimate:
         return self
 
     @property
+    def columns_hold_constant(self) -> bool:
+        """Whether some combination of the columns is constant. Absorbed effects hold it instead."""
+        return self.goodness.centred and not self.design.terms.absorbed
+
+    @property
+    def null_squares(self) -> float:
+        """The residual sum of squares without the terms that the overall F tests."""
+        if self.design.terms.absorbed and self.moments:
+            return self.moments.total_squares(centred=False)
+        return self.goodness.total_squares
+
+    @property
     def title(self) -> str:
         return self.name.replace("_", " ").capitalize()
 

@@ -62,9 +62,9 @@ def information_criteria(residual_squares: Any, rank: Any, tally: Tally) -> tupl
     return log_likelihood, 2 * rank - 2 * log_likelihood, rank * math.log(n) - 2 * log_likelihood
 
 
-def goodness(moments: Moments, solution: Solution, centred: bool) -> Goodness:
-    """Of a least squares fit."""
-    n, rank, left = moments.tally.observations, solution.rank, solution.residual_squares
+def goodness(moments: Moments, solution: Solution, centred: bool, absorbed: int = 0) -> Goodness:
+    """Of a least squares fit, which has also estimated this many `absorbed` effects."""
+    n, rank, left = moments.tally.observations, solution.rank + absorbed, solution.residual_squares
     total, df = moments.total_squares(centred), n - rank
     size = math.sqrt(moments.total_squares(centred=False))
     notes = []
@@ -92,7 +92,7 @@ def goodness(moments: Moments, solution: Solution, centred: bool) -> Goodness:
         total,
         left,
         float(share),
-        rank - centred,
+        solution.rank if absorbed else rank - centred,
         df,
         float(sigma),
         float(adjusted),

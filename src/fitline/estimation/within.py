@@ -93,8 +93,12 @@ class Within:
         estimates[: reader.starts[1]] += reader.shift @ combination
         parts = _connected_parts(equations)
         found = {
-            factor.columns: FactorEffects(factor, estimates[start:end], self.weights[start:end], parts.get(at))
-            for at, (factor, (start, end)) in enumerate(zip(reader.factors, pairwise(reader.starts), strict=True))
+            factor.columns: FactorEffects(
+                factor, estimates[start:end], self.weights[start:end], parts.get(at)
+            )
+            for at, (factor, (start, end)) in enumerate(
+                zip(reader.factors, pairwise(reader.starts), strict=True)
+            )
         }
         return FixedEffects(tuple(found[columns] for columns in reader.design.terms.absorbed))
 
@@ -181,7 +185,9 @@ def _level_pass(sample: Sample, reader: LevelReader) -> tuple[Array, Array, Arra
     sums = counts = None
     squares, dropped, complete = 0.0, Counter[str](), True
     kept, totals = [], [Totals() for _ in couples]
-    for part, own_squares, own_counts, met, lost, whole in sample.table.map(sample.wanted, work, _batch_rows(sample, size)):
+    for part, own_squares, own_counts, met, lost, whole in sample.table.map(
+        sample.wanted, work, _batch_rows(sample, size)
+    ):
         sums, squares = part.added_to(sums, size), squares + own_squares
         counts = own_counts and own_counts.added_to(counts, size)
         dropped, complete = dropped + lost, complete and whole
@@ -203,13 +209,19 @@ def _level_pass(sample: Sample, reader: LevelReader) -> tuple[Array, Array, Arra
         weights = None if kept[0][1] is None else np.concatenate([own for _, own in kept])
         return pair_weights(*codes, weights, shape, reader.compiled)
 
-    pairs = dict(zip(couples, (map_in_order if reader.compiled else map)(weighed, range(len(couples))), strict=True))
+    pairs = dict(
+        zip(couples, (map_in_order if reader.compiled else map)(weighed, range(len(couples))), strict=True)
+    )
     return sums, np.asarray(squares), (sums if counts is None else counts)[0, :, 0], pairs, complete
 
 
-def _without_singletons(sample: Sample, reader: LevelReader, counts: Array) -> tuple[Sample, LevelReader, Array, int]:
+def _without_singletons(
+    sample: Sample, reader: LevelReader, counts: Array
+) -> tuple[Sample, LevelReader, Array, int]:
     size, table = len(counts), None
-    for part in sample.table.map(sample.wanted, lambda batch: companions(reader(batch)[0]), _batch_rows(sample, size)):
+    for part in sample.table.map(
+        sample.wanted, lambda batch: companions(reader(batch)[0]), _batch_rows(sample, size)
+    ):
         table = part.added_to(table, size)
     assert table is not None
     left = np.rint(counts).astype(np.int64)
@@ -220,11 +232,20 @@ def _without_singletons(sample: Sample, reader: LevelReader, counts: Array) -> t
             f"No row is left once those alone in a level of {names} are dropped, as their effects fit them "
             "exactly. Absorb factors with several rows in a level."
         )
-    selection = sample.selection.within(NoSingletons(reader, np.split((left == 0) & (counts > 0), reader.starts[1:-1])))
-    return replace(sample, selection=selection), replace(reader, selection=selection, complete=False), left, singletons
+    selection = sample.selection.within(
+        NoSingletons(reader, np.split((left == 0) & (counts > 0), reader.starts[1:-1]))
+    )
+    return (
+        replace(sample, selection=selection),
+        replace(reader, selection=selection, complete=False),
+        left,
+        singletons,
+    )
 
 
-def _solved(equations: EffectEquations, sums: Array, squares: Array, tolerance: float, lengths: Array) -> Array:
+def _solved(
+    equations: EffectEquations, sums: Array, squares: Array, tolerance: float, lengths: Array
+) -> Array:
     sums[0, :, 0] = 0.0  # The constant needs no effects.
 
     def solve(group: int) -> Array:
@@ -233,13 +254,18 @@ def _solved(equations: EffectEquations, sums: Array, squares: Array, tolerance: 
     return solve(0)[None] if len(sums) == 1 else np.array([solve(group) for group in range(len(sums))])
 
 
-def _demeaned_pass(sample: Sample, demeaner: Demeaner, precision: int, origin: Origin | None) -> tuple[Moments, Moments, Array]:
+def _demeaned_pass(
+    sample: Sample, demeaner: Demeaner, precision: int, origin: Origin | None
+) -> tuple[Moments, Moments, Array]:
     """The moments of the demeaned columns and of the given ones, and the former's sums by level."""
     reader, size = demeaner.reader, demeaner.effects.shape[1]
     zeros = np.zeros(len(reader.shift))
     compiled = reader.compiled and len(zeros) * (precision + 1) <= 320
     summariser = partial(Summariser, reader.design, reader.selection, compiled=compiled)
-    of_within, of_given = summariser(precision, origin or Origin(zeros, zeros)), summariser(0, Origin(reader.shift, zeros))
+    of_within, of_given = (
+        summariser(precision, origin or Origin(zeros, zeros)),
+        summariser(0, Origin(reader.shift, zeros)),
+    )
 
     def work(batch: Batch) -> tuple[Moments, Moments, LevelTable]:
         rows, dropped = reader(batch)
@@ -248,7 +274,9 @@ def _demeaned_pass(sample: Sample, demeaner: Demeaner, precision: int, origin: O
 
     within = given = sums = None
     for own_within, own_given, part in sample.table.map(sample.wanted, work, _batch_rows(sample, size)):
-        within, given = (own_within, own_given) if within is None else (within + own_within, given + own_given)
+        within, given = (
+            (own_within, own_given) if within is None else (within + own_within, given + own_given)
+        )
         sums = part.added_to(sums, size)
     assert within and given and sums is not None
     return within, checked(reader.design, given), sums
@@ -266,7 +294,9 @@ def _cleared(moments: Moments, absorbed: Array, like: Moments) -> Moments:
     )
 
 
-def _measured(sample: Sample, demeaner: Demeaner, equations: EffectEquations, weights: Array, singletons: int) -> Within:
+def _measured(
+    sample: Sample, demeaner: Demeaner, equations: EffectEquations, weights: Array, singletons: int
+) -> Within:
     """One pass, in which the rows themselves show how good the effects are."""
     moments, given, sums = _demeaned_pass(sample, demeaner, 0, None)
     weights = np.where(np.isnan(weights), np.nan, sums[0, :, 0]) if singletons else weights
@@ -280,7 +310,17 @@ def _measured(sample: Sample, demeaner: Demeaner, equations: EffectEquations, we
     rounding = np.minimum(slack / np.where(moments.lengths > 0, moments.lengths, 1.0), 0.5)
     dropped = given.tally.dropped + Counter({SINGLETON: singletons})
     like = replace(given, rounding=rounding, tally=replace(given.tally, dropped=dropped))
-    return Within(sample, demeaner, equations, weights, singletons, _cleared(moments, absorbed, like), given, error, sums)
+    return Within(
+        sample,
+        demeaner,
+        equations,
+        weights,
+        singletons,
+        _cleared(moments, absorbed, like),
+        given,
+        error,
+        sums,
+    )
 
 
 def _converged(within: Within, tolerance: float) -> Within:

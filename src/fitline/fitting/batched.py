@@ -56,7 +56,7 @@ def estimate_groups(
 ) -> Census:
     table, terms, selection, errors = frame.table, frame.terms, frame.selection, procedure.errors
     batched = type(procedure.method) is LeastSquares and type(errors) in (Classical, Heteroskedastic)
-    if batched and procedure.test_size is None and (design := _shared_design(frame)):
+    if batched and not terms.absorbed and procedure.test_size is None and (design := _shared_design(frame)):
         passes = GroupPass(design, selection, by)
         try:
             summed = _summed(table, passes)

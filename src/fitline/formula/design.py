@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch, Coded, Column, Kind
+from fitline.data.batch import Array, Batch, Coded, Column, Kind, WholeLabels
 from fitline.data.cleaning.numerals import number_label
 from fitline.errors import RowError, listing
 from fitline.formula.basis import State
@@ -27,6 +27,8 @@ class TermBlock(NamedTuple):
     powers: tuple[tuple[Numeric, int], ...]
     """Each numeric variable, with which of its columns is meant."""
     factors: tuple[Factor, ...]
+    cell: int = 0
+    """Beside absorbed factors every cell is a dense column of its own, since demeaning fills it."""
 
 
 class DesignColumn(NamedTuple):
@@ -69,14 +71,16 @@ class Design:
 
     @cached_property
     def dense_blocks(self) -> tuple[TermBlock, ...]:
-        return tuple(
-            p for index, term in enumerate(self.terms.terms) for p in _blocks(index, term) if not p.factors
-        )
+        parts = [p for index, term in enumerate(self.terms.terms) for p in _blocks(index, term)]
+        if self.terms.absorbed:
+            return tuple(part._replace(cell=cell) for part in parts for cell in range(self.width(part)))
+        return tuple(part for part in parts if not part.factors)
 
     @cached_property
     def cell_blocks(self) -> dict[TermBlock, int]:
         """The first slot of each. The widest comes last, where moments store its block as a diagonal."""
         parts = [p for index, term in enumerate(self.terms.terms) for p in _blocks(index, term) if p.factors]
+        parts = [] if self.terms.absorbed else parts
         offsets, offset = {}, self.response_slot + 1
         for part in sorted(parts, key=lambda part: (self.width(part), not part.powers)):
             offsets[part] = offset
@@ -135,7 +139,10 @@ class Design:
     @cached_property
     def plain_slots(self) -> dict[str, int]:
         """The dense slots, the response's too, that are just a number column of the table."""
-        variables = [part.powers[0][0] if len(part.powers) == 1 else None for part in self.dense_blocks]
+        variables = [
+            part.powers[0][0] if len(part.powers) == 1 and not part.factors else None
+            for part in self.dense_blocks
+        ]
         return {
             name: slot
             for slot, variable in enumerate(
@@ -177,7 +184,20 @@ class Design:
             check_finite(":".join(variable.label for variable, _ in powers), result[0], batch, rows)
             return result
 
-        dense = [part.powers for part in self.dense_blocks] + [((self.terms.response, 0),)] * response
+        def joint(factors: tuple[Factor, ...]) -> Array:
+            result = codes[factors[0].column]
+            for factor in factors[1:]:
+                result = result * len(self.levels[factor.column]) + codes[factor.column]
+            return result
+
+        def column(part: TermBlock) -> Pair:
+            if not part.factors:
+                return value(part.powers)
+            return np.where(
+                joint(part.factors) == part.cell, value(part.powers)[0] if part.powers else 1.0, 0.0
+            ), None
+
+        dense = [*self.dense_blocks, *[TermBlock(-1, ((self.terms.response, 0),), ())] * response]
         plain = {slot: name for name, slot in self.plain_slots.items()}
         codes = {name: self._level_codes(name, batch, rows) for name in self.levels}
         strips, lows, cells = [], {}, []
@@ -185,19 +205,21 @@ class Design:
             parts = [value(((one, 0),))[0] for one in self.terms.offsets]
             parts += [term(evaluator, rows) for term in self.offset_terms]
             offset = reduce(np.add, parts) if parts else None
-            for slot, powers in enumerate(dense, 1):
-                high, low = (batch.numbers(plain[slot]), None) if slot in plain else value(powers)
+            for slot, part in enumerate(dense, 1):
+                high, low = (batch.numbers(plain[slot]), None) if slot in plain else column(part)
                 if slot == self.response_slot and offset is not None:
                     high, low = evaluator.combine("-", (high, low), (offset, None))
                 strips.append(high[None])
                 if low is not None:
                     lows[slot] = low
             for part, first in self.cell_blocks.items():
-                joint = codes[part.factors[0].column]
-                for factor in part.factors[1:]:
-                    joint = joint * len(self.levels[factor.column]) + codes[factor.column]
                 cells.append(
-                    CodedColumns(first, self.width(part), joint, *(value(part.powers) if part.powers else ()))
+                    CodedColumns(
+                        first,
+                        self.width(part),
+                        joint(part.factors),
+                        *(value(part.powers) if part.powers else ()),
+                    )
                 )
         return Block(strips, batch.size, rows, cells, lows, offset=offset)
 
@@ -249,6 +271,8 @@ def _labelled(column: Column) -> Coded:
         return column
     distinct, codes = np.unique(column, return_inverse=True)
     present = distinct[~np.isnan(distinct)]
+    if column.dtype.kind == "i":
+        return Coded(codes, WholeLabels(present.astype(np.int64)))
     labels = [str(value) if column.dtype.kind == "M" else number_label(value) for value in present]
     return Coded(np.where(codes < len(present), codes, -1), labels)
 

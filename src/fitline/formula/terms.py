@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from fitline.data.batch import Kind
 from fitline.data.table import Table
 from fitline.errors import FitlineError
+from fitline.formula.absorbed import absorbed_factors
 from fitline.formula.binding import Binder
 from fitline.formula.instruments import check_parts, instrument_columns
 from fitline.formula.lags import with_lag_columns
@@ -64,6 +65,8 @@ class Terms:
     endogenous: int = 0
     """How many of the terms, which come last, are instrumented."""
     instruments: tuple[Term, ...] = ()
+    absorbed: tuple[tuple[str, ...], ...] = ()
+    """The columns of each absorbed factor. Their effects take the place of an intercept."""
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
@@ -100,7 +103,8 @@ class Terms:
 
     @cached_property
     def predictor_kinds(self) -> dict[str, Kind]:
-        return {name: self.kinds[name] for v in (*self.variables, *self.offsets) for name in v.columns}
+        used = [*(v.columns for v in (*self.variables, *self.offsets)), *self.absorbed]
+        return {name: self.kinds[name] for columns in used for name in columns}
 
 
 class _Expansion:
@@ -246,7 +250,7 @@ def _stages(formula: Formula, expansion: _Expansion) -> tuple[tuple[Term, ...], 
 
     def coded(more: _Set) -> list[tuple[bool, Term]]:
         sets = sorted(given | more, key=len)
-        terms = _coded(sets, list(expansion.numbers), intercept)
+        terms = _coded(sets, list(expansion.numbers), intercept or formula.absorbed is not None)
         return [(members not in given, term) for members, term in zip(sets, terms, strict=True)]
 
     if not (formula.endogenous and formula.instruments):
@@ -267,19 +271,19 @@ def expand(
 ) -> Terms:
     """The terms of a formula, given each column's kind, and what `.` means beside the response's columns."""
     formula = with_lag_columns(parse(text.strip()))
-    if part := formula.absorbed:
-        fail(formula.text, part.start, "No method takes a part after |.", "Write a factor as a term: + C(g).")
+    absorbed = absorbed_factors(formula, resolve)
     binder = Binder(formula.text, kind, has, pairs_of_text=False)
     response = binder.numeric(as_numeric(formula.text, formula.response))
-    taken = [*response.columns, *instrument_columns(formula)]
+    taken = [*response.columns, *instrument_columns(formula), *sum(absorbed, ())]
     expansion = _Expansion(formula, kind, lambda: others(taken), resolve, binder)
     terms, endogenous, instruments = _stages(formula, expansion)
     if any(term.variables == (response,) for term in (*terms, *instruments)):
         raise FitlineError(f"{response.label} is on both sides of the formula. Remove it from the right.")
-    if not terms and not expansion.intercept:
+    if not (terms or absorbed or expansion.intercept):
         raise FitlineError("The formula has no terms and no intercept. Add a predictor.")
     variables = dict.fromkeys([*(v for term in (*terms, *instruments) for v in term.variables), response])
     kinds = {v.column: Kind.TEXT for v in variables if isinstance(v, Factor) and not v.source}
+    kinds |= dict.fromkeys(sum(absorbed, ()), Kind.TEXT)
     offsets = tuple(dict.fromkeys(expansion.offsets))
     for computed in filter(None, (v if isinstance(v, Numeric) else v.source for v in (*variables, *offsets))):
         kinds |= {name: kind(name) for name in require_columns(formula.text, computed).columns}
@@ -289,8 +293,9 @@ def expand(
         if " + " not in written:
             written += f" + {written}"  # So that (x + x)^2 still means interactions, and not a square.
         expanded = f"{expanded[:at]}({written}){expanded[at + 1 :]}"
+    intercept = expansion.intercept and not absorbed
     return Terms(
-        formula.text, expanded, response, expansion.intercept, terms, kinds, offsets, endogenous, instruments
+        formula.text, expanded, response, intercept, terms, kinds, offsets, endogenous, instruments, absorbed
     )
 
 

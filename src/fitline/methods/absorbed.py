@@ -81,7 +81,11 @@ class AbsorbedEstimate(Estimate):
 
     def figures(self) -> dict[str, Any]:
         absorbed = {own.factor.label: own.count for own in self.effects.factors}
-        return {"absorbed": absorbed, "df_absorbed": self.df_absorbed, "within_r_squared": self.within_r_squared}
+        return {
+            "absorbed": absorbed,
+            "df_absorbed": self.df_absorbed,
+            "within_r_squared": self.within_r_squared,
+        }
 
 
 def with_effects(within: Within, slopes: Array) -> tuple[Design, Tally]:

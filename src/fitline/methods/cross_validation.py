@@ -87,6 +87,7 @@ class CrossValidatedEstimate(Estimate):
 
 @dataclass(frozen=True)
 class CrossValidation(FoldingMethod):
+    absorbs = True
     subject: Method = LeastSquares()  # noqa: RUF009
 
     @property

@@ -29,6 +29,9 @@ class Method(ABC):
     also_takes: ClassVar[tuple[str, ...]] = ()
     """Options of its function that are not its own fields."""
 
+    absorbs: ClassVar[bool] = False
+    """Whether its formula may have absorbed factors."""
+
     instrumented: ClassVar[bool] = False
     """Whether its formula may have instruments."""
 

@@ -26,15 +26,22 @@ class LeastSquaresEstimate(Estimate):
 @dataclass(frozen=True)
 class LeastSquares(Method):
     default_se = "classical"
+    absorbs = True
     also_takes = ("solver", "learning_rate", "max_steps")
 
     def estimate(self, sample: Sample) -> Estimate:
+        if sample.design.terms.absorbed:
+            from fitline.methods.absorbed import absorbed_least_squares
+
+            return absorbed_least_squares(sample)
         return LeastSquaresEstimate.of_least_squares(sample.design, sample.selection, *least_squares(sample))
 
     def cross_validate(
         self, sample: Sample, scheme: FoldScheme
     ) -> tuple[Estimate, Folds | None, HeldOutError]:
         """No fold needs a pass of its own."""
+        if sample.design.terms.absorbed:
+            return super().cross_validate(sample, scheme)
         if scheme.leaves_one_out and not span_is_learned(sample.design.terms):
             rows = FittedRows(sample.table, self.estimate(sample))
             require_spare_rows(rows.moments, rows.solution)

@@ -1,7 +1,8 @@
-"""The one array type that signatures name."""
+"""The one array type that signatures name, and arrays made fit for kernels."""
 
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]

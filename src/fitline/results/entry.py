@@ -91,6 +91,12 @@ def bound_call(
     frame = model_frame(
         formula, data, required, method.vectors, by=by, instrumented=kind.instrumented, **rows
     )
+    if frame.terms.absorbed and not kind.absorbs:
+        name = "Gradient descent" if function == "ols" else function
+        raise FitlineError(
+            f"{name} cannot absorb the factors after |: taking out each level's mean is right only for exact "
+            "least squares. Write them as terms, as in + C(firm), or use fitline.ols with its exact solver."
+        )
     return frame, procedure, list(dict.fromkeys(by))
 
 

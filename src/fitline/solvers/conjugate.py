@@ -64,7 +64,9 @@ def _least_eigenvalue(steps: Array, sizes: Array) -> float:
     return float(eigvalsh_tridiagonal(diagonal, np.sqrt(ratios) / steps[:-1], "i", (0, 0))[0])
 
 
-def conjugate_gradients(equations: Any, residuals: Array, squares: Array, tolerance: float, floor: Array) -> Array:
+def conjugate_gradients(
+    equations: Any, residuals: Array, squares: Array, tolerance: float, floor: Array
+) -> Array:
     """It uses up `residuals`. `squares` is what the largest factor leaves of each column."""
     operator, found = _Operator(equations), aligned_zeros(len(residuals), 4)
     direction, image, scaled = (aligned_zeros(len(residuals), 4) for _ in range(3))
@@ -84,11 +86,16 @@ def conjugate_gradients(equations: Any, residuals: Array, squares: Array, tolera
             active &= equations.energy_bound(residuals) > target
         if not active.any():
             break
-        if len(steps) == _TRIAL_STEPS and (size > 1e-8 * sizes[0])[active].any():
-            if sum(graph.strengthen() for graph in equations.graphs.values()):
-                steps, sizes, least = [], [], np.full(4, np.inf)
-                continue
-        blend(direction, np.divide(size, sizes[-1], np.zeros(4), where=active) if sizes else 0 * size, scaled, _ONES)
+        slow = len(steps) == _TRIAL_STEPS and (size > 1e-8 * sizes[0])[active].any()
+        if slow and sum(graph.strengthen() for graph in equations.graphs.values()):
+            steps, sizes, least = [], [], np.full(4, np.inf)
+            continue
+        blend(
+            direction,
+            np.divide(size, sizes[-1], np.zeros(4), where=active) if sizes else 0 * size,
+            scaled,
+            _ONES,
+        )
         operator.times(direction, image)
         curvature = dots(direction, image)
         active &= curvature > 0
@@ -99,7 +106,11 @@ def conjugate_gradients(equations: Any, residuals: Array, squares: Array, tolera
         steps.append(step)
         sizes.append(size)
     if len(equations.spans) > 1 and steps:
-        for own_steps, own_sizes, own_floor in zip(np.transpose(steps), np.transpose(sizes), floor, strict=True):
+        for own_steps, own_sizes, own_floor in zip(
+            np.transpose(steps), np.transpose(sizes), floor, strict=True
+        ):
             own_steps = own_steps * (own_sizes > (1e4 * own_floor) ** 2)
-            equations.least_eigenvalue = min(equations.least_eigenvalue, _least_eigenvalue(own_steps, own_sizes))
+            equations.least_eigenvalue = min(
+                equations.least_eigenvalue, _least_eigenvalue(own_steps, own_sizes)
+            )
     return found

@@ -30,7 +30,9 @@ def _dense(matrix: Any) -> Array:
 class EffectEquations:
     """`weights` are each factor's by level, and `pairs[f, g]` those of two factors' levels, for f < g."""
 
-    def __init__(self, weights: Sequence[Array], pairs: Mapping[tuple[int, int], Any], compiled: bool) -> None:
+    def __init__(
+        self, weights: Sequence[Array], pairs: Mapping[tuple[int, int], Any], compiled: bool
+    ) -> None:
         self.weights, self.pairs, self.compiled = weights, dict(pairs), compiled
         self.inverse = np.divide(1.0, weights[0], np.zeros(len(weights[0])), where=weights[0] > 0)
         self.starts = np.cumsum([0, *map(len, weights)])
@@ -38,7 +40,9 @@ class EffectEquations:
         direct = not compiled or self.starts[-1] - self.starts[1] <= _ALWAYS_DIRECT
         self.graphs: dict[int, LevelGraph] = {}
         for factor in () if direct else others:
-            if self.starts[-1] - self.starts[factor] > NARROW and not isinstance(pairs[0, factor], np.ndarray):
+            if self.starts[-1] - self.starts[factor] > NARROW and not isinstance(
+                pairs[0, factor], np.ndarray
+            ):
                 self.graphs[factor] = self._graph(factor)
         self.parts = {pair: self._parts(*pair) for pair in pairs}
         """For two factors, the connected part of each level of the second, named by one of its levels."""
@@ -203,7 +207,7 @@ class EffectEquations:
         return (blocks + np.einsum("ij,ij->j", narrow, narrow)) / self.least_eigenvalue
 
     def error_bound(self, sums: Array) -> Array:
-        """From the sums by level of four demeaned columns, how far each is from its exact value, in length."""
+        """From the sums by level of four demeaned columns, the length of each one's error at most."""
         left, explained = self._eliminated(sums, np.empty((len(self.inverse), 4)))
         bound = explained + self.energy_bound(left)
         for factor in range(1, len(self.weights)):  # This would show a level wrongly taken as redundant.

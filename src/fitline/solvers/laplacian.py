@@ -131,13 +131,15 @@ def spanning_forest(pairs, inverse, size, live):
             own = _root(leaders, head)
             for entry in range(starts[row], starts[row + 1]):
                 tail, weight = np.int64(columns[entry]), weights[lead] * inverse[row] * weights[entry]
-                if (other := _root(leaders, tail)) == own:
+                other = _root(leaders, tail)
+                if other == own:
                     continue
                 if weight < lightest:
                     heaviest = max(heaviest, weight)
                     continue
-                leaders[max(own, other)] = min(own, other)
-                own, found[count] = min(own, other), weight
+                if other < own:
+                    own, other = other, own
+                leaders[other], found[count] = own, weight
                 for level in (head, tail):
                     degrees[level] += 1
                     neighbours[level] ^= head ^ tail ^ level
@@ -198,7 +200,8 @@ def banded_factor(edges, ranks, order, width):
     shares, count = np.empty(size * width), 0
     for rank in range(size):
         own = band[rank]
-        if (pivot := own.sum()) == 0:
+        pivot = own.sum()
+        if pivot == 0:
             continue
         inverse_pivots[order[rank]] = 1 / pivot
         for a in range(width):
