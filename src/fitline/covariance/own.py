@@ -18,7 +18,7 @@ class MethodsOwn(CovarianceType):
         return Sandwich(Meat.plain(own.covariance), own.coef, constant)
 
     def describe(self, sandwich: Sandwich | None) -> str:
-        return "kernel sandwich, for uneven spread" if self.kind == "kernel" else self.kind
+        return "robust (kernel)" if self.kind == "kernel" else self.kind
 
 
 def own_sandwich(errors: CovarianceType, scores: Scores) -> Sandwich:

@@ -202,6 +202,15 @@ class Estimate:
     def charts(self) -> Charts:
         return {}
 
+    def row_charts(self) -> Mapping[str, Callable[[Any, Any], None]]:
+        """Those that show the rows. Each is given the `FittedRows`, and then the axes."""
+        return {}
+
+    @property
+    def target(self) -> str:
+        """What the line tells of the response, if not its mean, as in "the median"."""
+        return ""
+
     def steps(self) -> dict[str, Any]:
         """The columns of a table of the models that it chose among."""
         raise self.refusal("table of steps", "its method does not choose among models")

@@ -46,9 +46,11 @@ class GroupEstimates(NamedTuple):
         goodness, unknown = model.goodness, np.full((1, len(model.coef)), np.nan)
         figures: dict[str, float] = {"n": model.n, "n_dropped": model.n_dropped}
         names = ("df_residual", "sigma", "r_squared", "adj_r_squared") if model.covariance else ("r_squared",)
-        figures |= {name: getattr(goodness, name) for name in names}
+        figures |= {name: getattr(goodness, name) for name in names if name not in model.estimate.lacks}
         figures |= {
-            n: getattr(model.estimate, n) for n in ("alpha", "mse", "rmse") if n in model.estimate.public
+            n: getattr(model.estimate, n)
+            for n in ("alpha", "mse", "rmse", "loss")
+            if n in model.estimate.public
         }
         if model.holdout:
             figures |= {"test_rmse": model.holdout.test.rmse, "test_r_squared": model.holdout.test.r_squared}

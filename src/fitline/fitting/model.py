@@ -15,7 +15,7 @@ from fitline.data.reading import ColumnReading
 from fitline.data.table import Table, result_frame
 from fitline.document import numbers
 from fitline.errors import UnavailableError, listing
-from fitline.estimation.estimate import Estimate
+from fitline.estimation.estimate import Charts, Estimate
 from fitline.estimation.goodness import Goodness
 from fitline.estimation.rows import FittedRows
 from fitline.fitting.frame import ModelFrame
@@ -177,6 +177,25 @@ class Model:
 
     def fitted_rows(self, purpose: str) -> FittedRows:
         return FittedRows(self.data(purpose), self.estimate)
+
+    def charts(self) -> Charts:
+        """The method's own, with those that need the rows."""
+
+        def with_rows(draw: Callable[[FittedRows, Any], None]) -> Callable[[Any], None]:
+            return lambda ax: draw(self.fitted_rows("This plot"), ax)
+
+        own = self.estimate.row_charts()
+        return {**{name: with_rows(draw) for name, draw in own.items()}, **self.estimate.charts()}
+
+    def new_case_errors(self, what: str) -> Covariance:
+        """For what rests on how far a new observation lies from the line."""
+        if target := self.estimate.target:
+            raise self.estimate.refusal(
+                what,
+                f"its line is {target}, not the centre of new cases. For their range, fit two quantiles. "
+                'For the uncertainty of the line, use predict_interval with kind="mean"',
+            )
+        return self.errors(what)
 
     def caption(self, name: str) -> str:
         return self.table.captions.get(name, name) if self.table else name

@@ -166,6 +166,8 @@ def interval_work(model: Model, kind: str, level: float, weight: NewWeight = Non
     """What gives fit, lower and upper. A new observation has this `weight`, or that in this column."""
     check_choice("kind", kind, ["prediction", "mean"])
     predictor, covariance = model.predictor, model.errors("intervals")
+    if kind == "prediction":
+        model.new_case_errors("prediction intervals")
     variance = model.goodness.sigma**2 if kind == "prediction" else 0.0
     t_critical(level, 1)  # A wrong level is refused before any row is read.
 

@@ -16,7 +16,7 @@ from fitline.numerics.distributions import t_critical
 
 
 def calibration(model: Model, y: Any, level: float, replicates: int, weights: Any) -> dict[str, Array]:
-    covariance = model.errors("calibration")
+    covariance = model.new_case_errors("calibration")
     check_whole("replicates", replicates, 1, 10**9)
     model.require_convergence("Calibration")
     if weights is None and model.selection.has_precisions:

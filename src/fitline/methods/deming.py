@@ -1,6 +1,7 @@
 """Deming regression: a straight line between two measurements that both have errors."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from operator import add
@@ -14,6 +15,7 @@ from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate, OwnErrors
 from fitline.estimation.goodness import Goodness, r_squared
 from fitline.estimation.least_squares import least_squares
+from fitline.estimation.rows import FittedRows
 from fitline.methods.method import Method
 from fitline.moments.moments import Centred
 from fitline.moments.sample import Sample
@@ -31,8 +33,8 @@ class DemingEstimate(Estimate):
     public = ("ratio", "bias", "limits_of_agreement")
     family = "Deming"
     lacks = dict.fromkeys(
-        ("sigma", "adj_r_squared", "log_likelihood", "aic", "bic", "digits"),
-        "x has errors too, so the residuals are not those of y. See its limits_of_agreement",
+        ("adj_r_squared", "log_likelihood", "aic", "bic", "digits"),
+        "it allows for errors in x too. See its limits_of_agreement",
     )
 
     ratio: float
@@ -59,6 +61,24 @@ class DemingEstimate(Estimate):
 
     def figures(self) -> dict[str, Any]:
         return {"ratio": self.ratio, "bias": self.bias, "limits_of_agreement": list(self.limits_of_agreement)}
+
+    def row_charts(self) -> Mapping[str, Callable[[FittedRows, Any], None]]:
+        from fitline.document.agreement import draw_bland_altman, draw_comparison
+        from fitline.document.cloud import Cloud
+
+        names = self.terms[1], self.design.terms.response.label
+
+        def cloud(rows: FittedRows, mix: Any) -> Cloud:
+            return rows.reduce(lambda some: Cloud.of(*mix @ some.block.dense()[1:]), add)
+
+        def comparison(rows: FittedRows, ax: Any) -> None:
+            draw_comparison(cloud(rows, np.eye(2)), *names, self.coef[0], self.coef[1], ax)
+
+        def bland_altman(rows: FittedRows, ax: Any) -> None:
+            pairs = cloud(rows, np.array([[0.5, 0.5], [-1, 1]]))
+            draw_bland_altman(pairs, *names, self.bias, self.limits_of_agreement, ax)
+
+        return {"comparison": comparison, "bland-altman": bland_altman}
 
 
 def _slope(xx: Any, xy: Any, yy: Any, ratio: float) -> Any:

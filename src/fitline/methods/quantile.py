@@ -16,7 +16,7 @@ from fitline.data.threads import map_in_order
 from fitline.document import numbers
 from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate, OwnErrors
-from fitline.estimation.goodness import UNCENTRED, Goodness, r_squared
+from fitline.estimation.goodness import Goodness, r_squared
 from fitline.estimation.least_squares import least_squares, spans_constant
 from fitline.estimation.observations import Rows
 from fitline.formula.block import Block
@@ -64,7 +64,7 @@ class QuantileEstimate(Estimate):
     family = "Quantile"
     lacks = dict.fromkeys(
         ("sigma", "r_squared", "adj_r_squared", "log_likelihood", "aic", "bic", "digits"),
-        "it does not minimise squares. See its loss, or for a range of new values fit two quantiles",
+        "it does not minimise squares. See its loss",
     )
 
     q: float
@@ -76,6 +76,10 @@ class QuantileEstimate(Estimate):
     @property
     def title(self) -> str:
         return "Quantile regression"
+
+    @property
+    def target(self) -> str:
+        return "the median" if self.q == 0.5 else f"the {number_label(self.q)} quantile"
 
     def observer(self) -> Callable[[Batch], Rows]:
         observe, q, (near, tied_score) = super().observer(), self.q, self.tied
@@ -164,7 +168,7 @@ class Quantile(Method):
             moments.total_squares(centred),
             n - len(coef),
         )
-        notes = [UNCENTRED] * (not centred)
+        notes = []
         if not found.loss:
             notes.append(
                 "The fit is perfect: every residual is zero, so t, F and the p-values are undefined."

@@ -59,7 +59,8 @@ def family_parts(family: Family) -> list[Part]:
     starts = np.searchsorted(owners, np.arange(len(family.labels) + 1))
     shown = max(1, int(np.searchsorted(starts, _MOST_ROWS_SHOWN, "right")) - 1)
     grid = coefficient_grid({name: column[: starts[shown]] for name, column in columns.items()})
-    scores = {"r_squared": "R²"} | ({"test_r_squared": "test R²"} if "test_r_squared" in statistics else {})
+    scores = {"r_squared": "R²", "test_r_squared": "test R²"} if "r_squared" in statistics else {}
+    scores = {name: label for name, label in scores.items() if name in statistics}
     rows = []
     for group in range(shown):
         keys = [str(column[group]) for column in family.key_columns]

@@ -38,7 +38,7 @@ def overall(model: Model, name: str) -> Any:
         return getattr(model.estimate, name)
     if name in ("n", "n_dropped"):
         return getattr(model, name)
-    if name in ("r_squared", "rmse"):
+    if name in ("r_squared", "rmse") and name not in model.estimate.lacks:
         return getattr(model.goodness, name)
     covariance = model.errors(name)
     if name in model.estimate.lacks:

@@ -167,7 +167,8 @@ class Fits(Printable):
         ['sex', 'term', 'estimate', 'std_error']
         """
         groups, columns = self._family.coefficients(level)
-        overall = {name: self._family.statistics[name][groups] for name in ("n", "r_squared")}
+        statistics = self._family.statistics
+        overall = {name: statistics[name][groups] for name in ("n", "r_squared") if name in statistics}
         return keyed_table(self._family, groups, columns | overall)
 
     def statistics(self) -> Any:
@@ -223,12 +224,17 @@ class Fits(Printable):
     def plot(self, groups: Sequence[Any] | None = None, *, shared: bool = True, ax: Any = None) -> "Figure":
         """Small multiples of these groups, or of the first 25. `shared` gives them all the same scales.
 
+        For several quantiles, the default is each coefficient against q.
+
         >>> import fitline
         >>> [ax.get_title() for ax in fitline.ols("y ~ bmi", "example:diabetes", by="sex").plot().axes]
         ['sex = 1', 'sex = 2']
         """
         from fitline.output.plots.groups import plot_groups
+        from fitline.output.plots.quantiles import plot_quantiles
 
+        if groups is None and isinstance(self._family, Variants) and self.by[-1] == "q":
+            return plot_quantiles(self._family, ax)
         return plot_groups(self._family, groups, shared, ax)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -15,7 +15,7 @@ from fitline.output.plots.fitted import actual_plot, fit_plot
 
 
 def plot(fit: Model, kind: str | None, ax: Any, **options: Any) -> Figure:
-    charts = fit.estimate.charts()
+    charts = fit.charts()
     plots: dict[str, Callable[..., Figure]] = {name: _own([draw]) for name, draw in charts.items()}
     plots |= {"fit": fit_plot, "actual": actual_plot, "descent": descent_plot, **PLOTS}
     if kind is None and charts:

@@ -75,6 +75,8 @@ def predicted_against_actual(fit: Model) -> Scatter:
 
 
 def _title(fit: Model, most: int) -> str:
+    if target := fit.estimate.target:
+        return f"{fit.equation(4, most)}\n{target.capitalize()}"
     quality = f"R² = {numbers.share(fit.goodness.r_squared)}{'' if fit.goodness.centred else ' (uncentred)'}"
     if fit.holdout:
         quality += f" on the training rows, {numbers.share(fit.holdout.test.r_squared)} on the test rows"
@@ -131,7 +133,7 @@ def fit_plot(fit: Model, ax: Any, level: float = 0.95) -> Figure:
         return actual_plot(fit, ax)
     (scatter, name, x), bands = profile, {}
     # Under precision weights each row has a spread of its own, so no one prediction band is right.
-    for kind in ["mean"] if fit.selection.has_precisions else ["mean", "prediction"]:
+    for kind in ["mean"] if fit.selection.has_precisions or fit.estimate.target else ["mean", "prediction"]:
         y, *ends = ReferenceGrid(fit, {}).predictions({name: x}, kind, level)
         if np.isfinite(ends[0]).any():
             bands[f"{100 * level:g}% {'confidence' if kind == 'mean' else kind}"] = ends

@@ -58,7 +58,7 @@ def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: An
 def _draw(ax: Axes, fit: Model) -> Scatter:
     """Points and the curve through them, or without a curve, actual against predicted values."""
     caption, terms = f"R² {numbers.decimals(fit.goodness.r_squared)}, n = {fit.n:,}", fit.design.terms
-    profile = profile_of(fit)
+    caption, profile = f"n = {fit.n:,}" if fit.estimate.target else caption, profile_of(fit)
     scatter = profile[0] if profile else predicted_against_actual(fit)
     canvas.draw_cloud(ax, cloud := scatter.clouds[0], size=16)
     if profile is None:

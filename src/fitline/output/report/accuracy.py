@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fitline.document import numbers
 from fitline.document.model import Grid, Part, bullets
+from fitline.errors import FitlineError
 from fitline.fitting.model import Model
 from fitline.formula.terms import Terms
 from fitline.methods.method import FoldingMethod
@@ -48,6 +49,8 @@ class Accuracy:
 
 def accuracy(fit: Model) -> Accuracy:
     """By the fit's own hold-out test if it has one, and else by cross-validation."""
+    if target := fit.estimate.target:
+        raise FitlineError(f"Squared errors judge a prediction of the mean, and this line is {target}.")
     if holdout := fit.holdout:
         rows = f"{numbers.count(holdout.n_test, 'row')} held out of the fit"
         return Accuracy(rows, holdout.test.rmse, holdout.baseline_test.rmse, holdout.notes)

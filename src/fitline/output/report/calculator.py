@@ -81,7 +81,7 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
     response = expression(design.terms.response.node)
     if design.terms.kinds.get(response) is Kind.DATE:
         response += ", in days since 1970"
-    return _form(response, inputs, numbers.plain(model), logged[0] if logged else "")
+    return _form(response, inputs, numbers.plain(model), logged[0] if logged else "", fit.estimate.target)
 
 
 def script() -> str:
@@ -117,7 +117,9 @@ def _predictor_input(place: int, predictor: Predictor) -> str:
     return _input(place, name, kind, predictor.text(usual).replace(" ", "T"), hint)
 
 
-def _form(response: str, inputs: Sequence[str], model: Mapping[str, Any], unlogged: str) -> Markup:
+def _form(
+    response: str, inputs: Sequence[str], model: Mapping[str, Any], unlogged: str, target: str
+) -> Markup:
     """calculator.js says what `model` holds. `unlogged` is what the response is the logarithm of, if any."""
     levels = _options(_LEVELS, 95, "%")
     level = tag("select", *levels, id="level", aria_label="Level of the intervals")
@@ -128,6 +130,10 @@ def _form(response: str, inputs: Sequence[str], model: Mapping[str, Any], unlogg
         tag("dt", "Interval for the average of such cases", hidden=hidden),
         tag("dd", *_interval("mean"), hidden=hidden),
     ]
+    if target:
+        intervals[0] = tag("dt", level, f" interval for {target}")
+        intervals[1:3] = [tag("dd", *_interval("prediction"), hidden="")]
+        hidden = ""
     if unlogged:
         words = tag("span", ", and the interval for one case", hidden=hidden)
         ends = tag("span", " (", *_interval("unlogged"), ")", hidden=hidden)

@@ -65,13 +65,15 @@ def overview(fit: Model, accuracy: Accuracy | None) -> list[Part]:
     share = Number(numbers.share(fit.goodness.r_squared), fit.goodness.r_squared, "0.0000")
     dropped = f"{fit.n_dropped:,} dropped" if fit.n_dropped else "none dropped"
     dropped += f", {fit.holdout.n_test:,} held out" if fit.holdout else ""
-    scores = [
+    scores: list[tuple[str, ...]] = [
         (
             "R²" if fit.goodness.centred else "R² (uncentred)",
             share if fit.goodness.r_squared > 0.999 else numbers.fixed(fit.goodness.r_squared, 3),
             _aside("undefined for this data" if math.isnan(fit.goodness.r_squared) else explained),
         )
     ]
+    if target := fit.estimate.target:
+        scores = [("Line", target.capitalize())]
     if accuracy:
         where = f"in {expression(fit.design.terms.response.node)}, on unseen rows"
         scores.append(("Typical error", numbers.significant(accuracy.rmse, 3), _aside(where)))
@@ -97,7 +99,7 @@ def meanings(fit: Model, found: Sequence[Meaning], offered: Sequence[str]) -> li
     terms = {design.columns[place].term for place in fit.estimate.in_model}
     used = {n for at in terms if at is not None for v in design.terms.terms[at].variables for n in v.columns}
     if not (predictors := [name for name in offered if name in used]):
-        return ["The model has no predictors: it gives the mean of the response."]
+        return [f"The model has no predictors: it gives {fit.estimate.target or 'the mean'} of the response."]
     clear = [one for one in found if one.strength > 1]
     shown = found
     if len(found) > _FEW_PREDICTORS:

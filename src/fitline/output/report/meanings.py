@@ -231,4 +231,6 @@ def _statement(fit: Model, opening: str, difference: Difference) -> Statement:
     else:
         interval = f"95% interval {' to '.join(map(size, sorted((low, high), key=abs)))}"
     subject = f"{logged[0]} is typically" if logged else f"{expression(terms.response.node)} is on average"
+    if target := fit.estimate.target:
+        subject = f"{target} of {logged[0] if logged else expression(terms.response.node)} is"
     return Statement(f"{opening}, {subject}", worded(estimate) if estimate else "the same", interval)

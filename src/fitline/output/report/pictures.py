@@ -81,6 +81,8 @@ def fit_plot(fit: Model) -> list[Part]:
         reading = "The narrow band is the uncertainty of the line; the wide one should hold 95% of new cases."
         if not fit.covariance or not fit.covariance.goodness.sigma > 0:
             reading = "The line has no bands, since its uncertainty cannot be estimated."
+        elif target := fit.estimate.target:
+            reading = f"The line is {target}, and the band is its uncertainty."
         elif fit.selection.has_precisions:
             reading = "The band is the uncertainty of the line. A new case's spread depends on its weight."
     return [Gallery([Illustration("fit", "The fit", _drawing(fit, "fit", (6.0, 4.1)), [reading])])]
@@ -119,7 +121,8 @@ def effect_plots(fit: Model, ranked: Sequence[str], clear: int) -> list[Part]:
 
 
 def method_plots(fit: Model) -> list[Part]:
-    own = {draw: kind for kind, draw in fit.estimate.charts().items()}.values()
+    charts = fit.charts() if fit.table else fit.estimate.charts()
+    own = {draw: kind for kind, draw in charts.items()}.values()
     pictures = [
         Illustration(kind, f"{fit.estimate.title}: {kind}", _drawing(fit, kind, _HALF)) for kind in own
     ]
@@ -127,6 +130,8 @@ def method_plots(fit: Model) -> list[Part]:
 
 
 def diagnostic_plots(fit: Model) -> list[Part]:
+    if fit.estimate.target:  # It assumes nothing of the residuals' shape or spread.
+        return []
     fit.data("Plotting the residuals")
     checks = fit.once(assumption_checks) if fit.estimate.is_least_squares else None
 

@@ -47,6 +47,8 @@ def coefficients(fit: Model) -> list[Part]:
         ("p of F", probability(covariance.overall_p_value)),
         ("AIC", fixed(fit.goodness.aic, 1)),
     ]
+    lacking = {"sigma": "Residual std. error", "adj_r_squared": "Adjusted R²", "aic": "AIC"}
+    facts = [fact for fact in facts if fact[0] not in map(lacking.get, fit.estimate.lacks)]
     table = Grid(["Term", "Estimate", "Std. error", "t", "p", "95% low", "95% high"], rows)
     return [
         table,
