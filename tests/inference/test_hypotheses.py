@@ -142,7 +142,7 @@ def test_spellings_of_one_hypothesis(awkward, text, same):
     [
         ("", "no hypothesis"),
         ("bpp = 0", "Did you mean 'bp'"),
-        ("band[low] = 0", "not a term of the model"),
+        ("band[lo] = 0", "not a term of the model"),
         ("bp * bp2 = 0", "not linear"),
         ("bp / 0 = 1", "divides by zero"),
         ("bp > 0", "two-sided"),
@@ -188,3 +188,25 @@ def test_calibration_at_its_limits(twelve):
         fitline.ols("y ~ x + z", twelve).calibrate(30)
     with pytest.raises(FitlineError, match="each measurement's weight"):
         fitline.ols("y ~ x", twelve, weights="w").calibrate(30)
+
+
+def test_a_baseline_counts_as_zero():
+    fit = fitline.ols("y ~ bmi * band", diabetes(), se="hc3")
+    assert fit.test("band[mid] = band[low]").p_value == fit.test("band[mid]").p_value
+    slopes = fit.test("bmi:band[low] = band[mid]:bmi = bmi:band[top]")
+    agree(slopes.p_value, fit.test("bmi:band").p_value)
+    with pytest.raises(FitlineError, match="a baseline counts as 0"):
+        fit.test("band[low] = 0")
+
+
+def test_a_term_beside_its_interaction_says_where_it_is_tested():
+    fit = fitline.ols("y ~ band * C(sex) + bmi * s5", diabetes())
+    assert "only at C(sex) = 1, the baseline" in fit.test("band").notes[0]
+    assert "only at s5 = 0." in str(fit.test("bmi"))
+    assert not fit.test("band, band:C(sex)").notes and not fit.test("bmi:s5").notes
+
+
+def test_one_equation_has_the_interval_of_its_terms():
+    fit = fitline.ols("y ~ bmi + s5", diabetes(), se="cluster:firm")
+    result, row = fit.test("bmi = 3"), fit["bmi"]
+    agree([result.conf_low, result.conf_high], [row.conf_low, row.conf_high])

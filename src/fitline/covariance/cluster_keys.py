@@ -43,6 +43,11 @@ class Numbering:
         self._labels = labels
         return self._lookup
 
+    @property
+    def labels(self) -> Sequence[str]:
+        """By number."""
+        return list(self._numbers) or self._labels
+
     def renumbered(self, labels: Sequence[str], part: Grouped) -> Grouped:
         """Its first row of keys holds the codes."""
         return Grouped(np.vstack([self(labels)[part.keys[0]], part.keys[1:]]), part.sums)

@@ -106,7 +106,7 @@ class Design:
         columns = [DesignColumn("Intercept", 0, None)] if self.terms.intercept else []
         for index, term in enumerate(self.terms.terms):
             by_powers = {tuple(power for _, power in p.powers): self.offsets[p] for p in _blocks(index, term)}
-            choices = [self._choices(*coded) for coded in zip(term.variables, term.contrasted, strict=True)]
+            choices = [self.choices(*coded) for coded in zip(term.variables, term.contrasted, strict=True)]
             for backwards in product(*reversed(choices)):
                 code, powers, levels = 0, [], []
                 for variable, (place, _) in zip(term.variables, reversed(backwards), strict=True):
@@ -119,7 +119,7 @@ class Design:
                 columns.append(DesignColumn(label, by_powers[tuple(powers)] + code, index, tuple(levels)))
         return tuple(columns)
 
-    def _choices(self, variable: Factor | Numeric, contrasted: bool) -> list[tuple[int, str]]:
+    def choices(self, variable: Factor | Numeric, contrasted: bool) -> list[tuple[int, str]]:
         if isinstance(variable, Numeric):
             if variable.call is None:
                 return [(0, variable.label)]

@@ -97,15 +97,19 @@ def _on_line(covariance: Covariance, y: Array, weights: Array, level: float) -> 
     directions = np.zeros((2, solution.rank))
     directions[solution.slots] = solution.inverse_factor[0]
     (at_shift, crossed), (_, of_slope) = covariance.of_directions(directions)
-    shift, critical = solution.predictor.shift, t_critical(level, covariance.df) ** 2
+    shift = solution.predictor.shift
     offset = (y - shift[-1] - level_at_shift) / slope
-    variance = covariance.goodness.sigma**2 / weights + at_shift + offset * (2 * crossed + offset * of_slope)
+    noise, of_line = (
+        covariance.goodness.sigma**2 / weights,
+        at_shift + offset * (2 * crossed + offset * of_slope),
+    )
+    df = covariance.df_of_directions(directions[0] + np.nan_to_num(offset)[:, None] * directions[1])
+    variance, critical = noise + of_line, t_critical(level, covariance.df_with_noise(df, of_line, noise)) ** 2
     steepness, lean = slope**2 - critical * of_slope, critical * (crossed + offset * of_slope)
-    if steepness <= 0:  # The slope cannot be told from zero at this level.
-        middle, half_width = offset, np.inf
-    else:
-        middle = offset + lean / steepness
-        half_width = np.sqrt(lean**2 + steepness * critical * variance) / steepness
+    flat = steepness <= 0  # The slope cannot be told from zero at this level.
+    steepness = np.where(flat, np.inf, steepness)
+    middle = offset + lean / steepness
+    half_width = np.where(flat, np.inf, np.sqrt((lean / steepness) ** 2 + critical * variance / steepness))
     return shift[1] + np.array([offset, middle - half_width, middle + half_width]), np.sqrt(variance) / abs(
         slope
     )

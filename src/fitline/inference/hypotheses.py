@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fitline.covariance.meat import whitened_contrasts
 from fitline.data.batch import Array
 from fitline.document import numbers
-from fitline.document.model import Facts, Grid, Part
+from fitline.document.model import Facts, Grid, Part, bullets
 from fitline.document.printable import Printable
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
+from fitline.inference.baselines import baseline_notes
+from fitline.inference.bootstrap import WildRequest, wild_test
 from fitline.inference.hypothesis_text import HypothesisParser
 from fitline.inference.wald import check_joint, effects
+from fitline.numerics.distributions import t_critical
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,13 @@ class HypothesisTest(Printable):
     df_denominator: float
     p_value: float
     errors: str
+    conf_low: float = math.nan
+    conf_high: float = math.nan
+    """For one equation, the values of its terms that the test accepts: for "x = 3", those of x."""
+    level: float = 0.95
+    bootstrap: str | None = None
+    """How the draws were made, if the p-value and the interval come from them."""
+    notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         return numbers.plain(asdict(self))
@@ -56,10 +67,18 @@ class HypothesisTest(Printable):
         if math.isnan(self.statistic):
             result = "undefined: these errors leave no variance, or too little, to test against"
         else:
+            f_test = numbers.number(self.statistic) if self.bootstrap else f_test
             result = f"{f_test}, p {numbers.p_value(self.p_value)}"
+        facts = [("F", result), ("Errors", self.errors)]
+        if self.bootstrap:
+            facts.append(("Bootstrap", self.bootstrap))
+            if not math.isnan(self.conf_low):
+                ends = f"{numbers.number(self.conf_low)} to {numbers.number(self.conf_high)}"
+                facts.append((f"{100 * self.level:g}% interval", ends))
         return [
             Grid(["hypothesis", "left - right", "std error"], rows),
-            Facts([("F", result), ("Errors", self.errors)]),
+            Facts(facts),
+            *bullets(self.notes, "Notes"),
         ]
 
 
@@ -78,7 +97,9 @@ def _independent(rows: Array) -> Array:
     return np.sort(order[:rank])
 
 
-def joint_test(model: Model, hypotheses: Sequence[Any]) -> HypothesisTest:
+def joint_test(
+    model: Model, hypotheses: Sequence[Any], level: float = 0.95, wild: WildRequest | None = None
+) -> HypothesisTest:
     design, covariance = model.design, model.errors("tests")
     if not all(isinstance(text, str) for text in hypotheses):
         raise FitlineError('Write hypotheses as text, as in fit.test("x = 2 * z").')
@@ -93,7 +114,9 @@ def joint_test(model: Model, hypotheses: Sequence[Any]) -> HypothesisTest:
     check_joint(len(equations))
     for text, row in equations:
         if not np.isfinite(row).all() or not row[:-1].any():
-            raise FitlineError(f"The hypothesis {text!r} restricts no coefficient. Name a term of the model.")
+            raise FitlineError(
+                f"The hypothesis {text!r} restricts no coefficient. Name a term; a baseline counts as 0."
+            )
         if len(aliased := np.flatnonzero((row[:-1] != 0) & ~solution.kept)):
             raise FitlineError(
                 f"{design.columns[aliased[0]].label} is aliased, so it has no estimate to test. "
@@ -107,4 +130,28 @@ def joint_test(model: Model, hypotheses: Sequence[Any]) -> HypothesisTest:
     found = effects(solution, contrasts[chosen], targets[chosen])
     test = covariance.f_test(found.directions, found.effects, float(np.max(df)) if len(chosen) == 1 else None)
     restrictions = map(Restriction, (text for text, _ in equations), gaps.tolist(), errors.tolist())
-    return HypothesisTest(tuple(restrictions), *test, test.p_value, covariance.description)
+    result = HypothesisTest(
+        tuple(restrictions),
+        *test,
+        test.p_value,
+        covariance.description,
+        level=level,
+        notes=baseline_notes(design, rows[:, :-1]),
+    )
+    if np.isnan(errors).any() and covariance.sandwich and covariance.sandwich.leverage_one:
+        lone = "cluster" if covariance.errors.clusters else "row"
+        result = replace(
+            result, notes=(*result.notes, f"It rests on a single {lone}, which has none to compare with.")
+        )
+    first = chosen[0]
+    ends = np.array([-1, 1]) * t_critical(level, test.df_denominator) * errors[first]
+    if wild:
+        drawn = wild_test(model, found, level, wild)
+        result = replace(result, df_denominator=math.nan, **drawn.figures)
+        # The effect is the gap in a unit of its own, which may be negative.
+        unit = float(whitened_contrasts(solution, contrasts[[first]])[0] @ found.directions[0])
+        ends = np.sort(-unit * np.array(drawn.accepted))
+    if len(chosen) > 1:
+        return result
+    low, high = (gaps[first] + targets[first] + ends).tolist()
+    return replace(result, conf_low=low, conf_high=high)

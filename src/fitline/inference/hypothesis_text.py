@@ -10,6 +10,7 @@ from fitline.data.batch import Array
 from fitline.errors import FitlineError, suggestion
 from fitline.formula.design import Design
 from fitline.formula.lookup import spellings
+from fitline.inference.baselines import baseline_labels
 from fitline.inference.wald import check_joint
 
 MAX_NESTING = 40
@@ -41,7 +42,10 @@ class HypothesisParser:
                     self.terms.setdefault(spelling, []).append(place)
         if design.terms.intercept:
             self.names.setdefault("(Intercept)", [0])
-        self.lengths = sorted({len(name) for name in (*self.names, *self.terms)}, reverse=True)
+        self.baselines = {name for label in baseline_labels(design) for name in spellings(label)}
+        self.baselines -= {*self.names, *self.terms}
+        self.known = {*self.names, *self.terms, *self.baselines}
+        self.lengths = sorted(set(map(len, self.known)), reverse=True)
 
     def fail(self, problem: str, remedy: str = 'Write, for example, "x = 0" or "x = 2 * z".') -> NoReturn:
         raise FitlineError(f"The hypothesis {self.given[:200]!r} {problem}. {remedy}")
@@ -60,7 +64,7 @@ class HypothesisParser:
         for length in self.lengths:
             end = self.at + length
             name, after = self.text[self.at : end], self.text[end : end + 1]
-            if (name in self.names or name in self.terms) and after in _ENDINGS:
+            if name in self.known and after in _ENDINGS:
                 return name
         return ""
 
@@ -79,7 +83,7 @@ class HypothesisParser:
         """A factor or a polynomial, alone or set to 0, means each of its coefficients."""
         name = self.name()
         ending = re.compile(r"(==?0)?(?=$|[,;\n])").match(self.text, self.at + len(name))
-        if not name or name in self.names or not ending:
+        if name not in self.terms or name in self.names or not ending:
             return []
         self.at = ending.end()
         check_joint(len(self.terms[name]))
@@ -130,7 +134,7 @@ class HypothesisParser:
         name, number = self.name(), _NUMBER.match(self.text, self.at)
         if name and not (number and len(number[0]) >= len(name) and not self.quoted()):
             self.at += len(name)
-            return sign * self.unit(self.place_of(name))
+            return 0 * self.unit(-1) if name in self.baselines else sign * self.unit(self.place_of(name))
         if number:
             self.at = number.end()
             return sign * float(number[0]) * self.unit(-1)

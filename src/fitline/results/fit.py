@@ -307,20 +307,30 @@ class Fit(Printable):
 
         return self._table_of(TermTest, Anova(self._model).table(type))
 
-    def test(self, hypotheses: str | Sequence[str], *more: str) -> "HypothesisTest":
+    def test(
+        self,
+        hypotheses: str | Sequence[str],
+        *more: str,
+        level: float = 0.95,
+        bootstrap: str | None = None,
+        draws: int | None = None,
+        seed: int | None = None,
+    ) -> "HypothesisTest":
         """The joint F test of linear hypotheses about the coefficients, under the fit's errors.
 
         Separate several with commas, or pass a list. A factor's name stands for all its coefficients.
+        For one equation the result also has an interval at this `level`. With `bootstrap="wild"`, both come
+        from so many `draws` (9,999) of the wild bootstrap over the fit's clusters or rows, under `seed` (0).
 
         >>> import fitline
         >>> fitline.ols("y ~ bmi + bp + s1 + s2", "example:diabetes").test("bmi = 5 * bp, s1 + s2 = 0").df
         2
         """
+        from fitline.inference.bootstrap import WildRequest
         from fitline.inference.hypotheses import joint_test
 
-        return joint_test(
-            self._model, [*(hypotheses if isinstance(hypotheses, list | tuple) else [hypotheses]), *more]
-        )
+        texts = [*(hypotheses if isinstance(hypotheses, list | tuple) else [hypotheses]), *more]
+        return joint_test(self._model, texts, level, WildRequest.of(bootstrap, draws, seed))
 
     def standardised(self, level: float = 0.95) -> Any:
         """A table of the slopes in standard deviations of the response, for one of their own column.

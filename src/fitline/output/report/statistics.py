@@ -27,15 +27,26 @@ def coefficients(fit: Model) -> list[Part]:
             f"There are no standard errors: {fit.estimate.why_no_errors}.",
         ]
     rows: list[list[str]] = []
+    own_df = ["df"] * bool(covariance.degrees)
     for row in records(fit.coefficients()):
-        term, estimate, error, t, p, low, high = row.values()
+        term, estimate, error, t, p, low, high, *df = row.values()
         if math.isnan(estimate):
-            rows.append([term, "aliased", "", "", "", "", ""])
+            rows.append([term, "aliased", *[""] * (5 + len(df))])
             continue
         # The ends of a narrow interval must not round to the same figure.
         digits = min(15, max(4, 2 + math.ceil(math.log10(abs(t))))) if 0 < abs(t) < math.inf else 4
         ends = [significant(value, digits) for value in (estimate, low, high)]
-        rows.append([term, ends[0], significant(error), fixed(t, 2), probability(p), *ends[1:]])
+        rows.append(
+            [
+                term,
+                ends[0],
+                significant(error),
+                fixed(t, 2),
+                *(fixed(one, 1) for one in df),
+                probability(p),
+                *ends[1:],
+            ]
+        )
     facts = [
         ("Residual std. error", significant(fit.goodness.sigma)),
         ("Residual df", fixed(fit.goodness.df_residual, 0)),
@@ -49,7 +60,7 @@ def coefficients(fit: Model) -> list[Part]:
     ]
     lacking = {"sigma": "Residual std. error", "adj_r_squared": "Adjusted R²", "aic": "AIC"}
     facts = [fact for fact in facts if fact[0] not in map(lacking.get, fit.estimate.lacks)]
-    table = Grid(["Term", "Estimate", "Std. error", "t", "p", "95% low", "95% high"], rows)
+    table = Grid(["Term", "Estimate", "Std. error", "t", *own_df, "p", "95% low", "95% high"], rows)
     return [
         table,
         f"The standard errors are {covariance.description}.",
