@@ -23,6 +23,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.font_manager import fontManager
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from fitline.atomic import replacing
 from fitline.console import printable
@@ -34,14 +35,17 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "
 INK, GREY = "#222222", "#8A8A8A"
 PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK, GREY)
 MARKERS = ("o", "^", "s", "D", "v", "P", "X", "*")
+LABELS = ("xlabel", "ylabel", "title")
 
+_TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}
+"""Journals refuse the Type 3 fonts that matplotlib embeds by default."""
 _FORMATS: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 """Each with the metadata to leave out."""
 _FALLBACK_FONTS = (
     "DejaVu Sans, Noto Sans CJK SC, Noto Sans CJK JP, Source Han Sans SC, Microsoft YaHei, Malgun Gothic, "
     "PingFang SC, Hiragino Sans GB, Arial Unicode MS, WenQuanYi Zen Hei, Noto Sans Devanagari, Noto Sans Thai"
 )
-_SETTINGS_LOCK = threading.Lock()
+_SETTINGS_LOCK = threading.RLock()
 
 
 class Figure(figures.Figure):
@@ -54,6 +58,11 @@ class Figure(figures.Figure):
         pyplot.close(self)
         self._join_pyplot()
         pyplot.show()
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        """As matplotlib's, with TrueType fonts in a PDF or PostScript file."""
+        with _SETTINGS_LOCK, rc_context(_TRUETYPE):
+            super().savefig(*args, **options)
 
     def _join_pyplot(self) -> None:
         from matplotlib import pyplot
@@ -164,6 +173,42 @@ def label(
         literal(ax.set_title(wrapped(title, width), fontsize=11))
 
 
+def relabel(axes: Sequence[Axes], **labels: Any) -> None:
+    """The user's own `LABELS` in place of ours. Among several panels, the title is the figure's."""
+    for name, text in labels.items():
+        if not isinstance(text, str | None):
+            raise FitlineError(f"{name} must be text, not {text!r:.60}.")
+    x, y, title = map(labels.get, LABELS)
+    if len(axes) == 1:
+        label(axes[0], x, y, title, width=90)
+        return
+    for ax in axes:
+        label(ax, x if ax.get_xlabel() else None, y if ax.get_ylabel() else None, width=40)
+    if title is not None:
+        literal(axes[0].figure.suptitle(wrapped(title, 90), fontsize=12))
+
+
+class _PlainLogLocator(LogLocator):
+    """Round numbers, as many as the span has room for."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        low, high = sorted((vmin, vmax))
+        if not 0 < low < high / 5:
+            ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
+            return ticks[np.greater(ticks, 0)]
+        self.set_params(subs=(1, 2, 5) if high < 500 * low else (1,))
+        return super().tick_values(low, high)
+
+
+def log_axis(ax: Axes, which: str) -> None:
+    """Space "x" or "y" by logarithms, and label it with ordinary numbers."""
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    axis.set_major_locator(_PlainLogLocator())
+    axis.set_major_formatter(lambda value, _: f"{value:,.10g}" if 1e-4 <= value < 1e9 else f"{value:.10g}")
+    axis.set_minor_locator(NullLocator())
+
+
 def write(ax: Axes, text: str, xy: tuple[float, float], **style: Any) -> Text:
     """`ax.annotate`, with literal text."""
     style.setdefault("fontsize", 8)
@@ -180,6 +225,16 @@ def name_ticks(axis: Axis, positions: Any, names: Sequence[str], width: int = 30
     axis.set_ticks(positions, [shortened(name, width) for name in names], **style)
     for text in axis.get_ticklabels():
         literal(text)
+
+
+def name_levels(ax: Axes, levels: Sequence[str], room: int = 36) -> None:
+    """A factor's levels at 0, 1, 2 ... across the axes, slanted if they pass `room` characters."""
+    crowded = (max(map(len, levels)) + 2) * len(levels) > room
+    slant: dict[str, Any] = (
+        {"rotation": 90, "ha": "center"} if len(levels) > 8 else {"rotation": 35, "ha": "right"}
+    )
+    name_ticks(ax.xaxis, np.arange(len(levels)), levels, 16, **(slant if crowded else {}))
+    ax.set_xlim(-0.6, len(levels) - 0.4)
 
 
 def show_dates(axis: Axis, most: int = 7) -> None:

@@ -1,26 +1,35 @@
 """The reference grid: imagined rows, in which some predictors vary and the others are held typical."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fitline.covariance.meat import Whitener
 from fitline.data.batch import Array, Batch, Coded, Column, Kind
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, listing
 from fitline.fitting.model import Model
 from fitline.fitting.prediction import interval_work
 from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
+from fitline.inference.combinations import Combinations, heights_of
 from fitline.numerics.distributions import t_critical
+
+MAX_GRID = 1_000_000
+_CELLS_AT_ONCE = 1 << 22
 
 Value = float | str
 """A level, a number, or a date in days."""
 Varied = Mapping[str, Sequence[Value] | Array]
 """For some predictors, a value for each row."""
+
+
+def inputs_of(design: Design) -> Mapping[str, Kind]:
+    """The columns that a row of the grid needs."""
+    return design.terms.predictor_kinds
 
 
 def levels_of(design: Design, name: str) -> Sequence[str]:
@@ -61,8 +70,8 @@ class ReferenceGrid:
     def _column(self, name: str, values: Any) -> Column:
         design = self.model.design
         if (kind := design.terms.kinds[name]) is Kind.TEXT:
-            labels, codes = np.unique(np.array(values, object), return_inverse=True)
-            return Coded(codes, labels.tolist())
+            places: dict[str, int] = {}
+            return Coded(np.array([places.setdefault(one, len(places)) for one in values]), list(places))
         return np.array(values, "datetime64" if name in design.levels and kind is Kind.DATE else np.float64)
 
     def _occurs(self, block: Block) -> Array:
@@ -83,40 +92,73 @@ class ReferenceGrid:
             result[0, block.places] = self.model.predictor.predict(block)
         return result
 
-    def _defined(self, varied: Varied) -> Block:
+    def defined(self, varied: Varied) -> tuple[Batch, Block]:
         batch, block = self.rows(varied)
         if block.size < batch.size:
-            raise FitlineError("The formula is undefined at typical values of the predictors.")
-        return block
+            row = np.setdiff1d(np.arange(batch.size), block.places)[0]
+            values = {**self.held, **{name: own[row] for name, own in varied.items()}}
+            numbers = [f"{name} = {value:g}" for name, value in values.items() if not isinstance(value, str)]
+            raise FitlineError(f"The formula is undefined at {listing(numbers)}. Choose other values.")
+        return batch, block
 
-    def _heights(self, block: Block) -> Array:
-        predictor = self.model.predictor
-        # The response's offset would only take digits from a difference.
-        return replace(predictor, shift=np.append(predictor.shift[:-1], 0.0)).predict(block)
+    def imposed_on(self, batch: Batch) -> Batch:
+        """Real rows, with the held values in place of their own."""
+        own = {name: batch.column(name) for name in self.model.design.terms.kinds}
+        held = {name: self._column(name, [value] * batch.size) for name, value in self.held.items()}
+        return Batch(batch.start, batch.size, own | held)
+
+    def combinations(self, varied: Varied, run: int = 1) -> Combinations:
+        """The fitted mean at each row, or its average over each `run` of rows."""
+        block = self.defined(varied)[1]
+        groups, parts = np.arange(block.size) // run, 0.0
+        step = max(256, _CELLS_AT_ONCE // len(self.model.coef))
+        for start in range(0, block.size, step):
+            part, own = block.part(start, start + step), groups[start : start + step]
+            parts += Combinations.of_rows(self.model, part, own, block.size // run).parts
+        return Combinations(self.model, parts / np.float64(run))
+
+    def averages(self, varied: Varied, over: Mapping[str, Sequence[Value]]) -> Combinations:
+        """The fitted mean at each row, averaged with equal weights over every combination of `over`.
+
+        Predictors that share no term add their effects, so the combinations are never all listed.
+        """
+        base = self.combinations(varied).parts
+        total = base.copy()
+        for names in _linked(self.model.design, over):
+            interacts = any(other in varied for name in names for other in partners(self.model.design, name))
+            count, run = len(base) if interacts else 1, math.prod(len(over[name]) for name in names)
+            if count * run > MAX_GRID:
+                raise FitlineError(
+                    f"Averaging over {listing(names)} takes {count * run:,} combinations of levels, and the "
+                    f"limit is {MAX_GRID:,}. Fix some of them with at=."
+                )
+            cells = np.indices([count, *(len(over[name]) for name in names)]).reshape(len(names) + 1, -1)
+            rows = {name: np.array(own, object)[cells[0]] for name, own in varied.items()}
+            rows |= {
+                name: np.array(over[name], object)[codes]
+                for name, codes in zip(names, cells[1:], strict=True)
+            }
+            total += self.combinations(rows, run).parts - base[:count]
+        return Combinations(self.model, total)
 
     def heights(self, varied: Varied) -> Array:
         """The predictions, less some constant."""
-        return self._heights(self._defined(varied))
+        return heights_of(self.model, self.defined(varied)[1])
 
     def differences(self, varied: Varied, level: float = 0.95) -> tuple[Array, Array]:
         """The rows come in pairs. The second of each less the first, and its interval's half-width."""
-        block, covariance = self._defined(varied), self.model.covariance
-        heights, half_widths = self._heights(block), np.full(block.size // 2, np.nan)
-        if covariance:
-            whitened = Whitener(covariance.solution)(block).dense()
-            with suppress(FitlineError):
-                errors = np.sqrt(covariance.of_directions(steps := whitened[1::2] - whitened[::2]).diagonal())
-                half_widths = t_critical(level, covariance.df_of_directions(steps)) * errors
-        return np.where(self._comparable(block), heights[1::2] - heights[::2], np.nan), half_widths
+        steps = self.combinations(varied).mapped(lambda parts: parts[1::2] - parts[::2])
+        half_widths = np.full(len(steps), np.nan)
+        with suppress(FitlineError):
+            errors, df = steps.errors()
+            half_widths = t_critical(level, df) * errors
+        return steps.estimates, half_widths
 
-    def _comparable(self, block: Block) -> Array:
-        """Which pairs lie in combinations of levels that occur, and differ in no aliased level."""
-        known = np.logical_and(*self._occurs(block).reshape(-1, 2).T)
-        aliased = self.model.design.slots[np.isnan(self.model.coef)]
-        for cells in block.cells:
-            slots = (cells.offset + cells.codes).reshape(-1, 2)
-            differs = slots[:, 0] != slots[:, 1]
-            if cells.values is not None:
-                differs |= cells.values[::2] != cells.values[1::2]
-            known &= ~(differs & np.isin(slots, aliased).any(axis=1))
-        return known
+
+def _linked(design: Design, names: Collection[str]) -> list[list[str]]:
+    """The names in sets, such that no term has members of two."""
+    sets = [[name] for name in names]
+    for term in design.terms.terms:
+        if len(touched := [one for one in sets if not set(one).isdisjoint(term.columns)]) > 1:
+            sets = [one for one in sets if one not in touched] + [[name for one in touched for name in one]]
+    return sets

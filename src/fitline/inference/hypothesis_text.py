@@ -15,7 +15,6 @@ from fitline.inference.wald import check_joint
 
 MAX_NESTING = 40
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_ENDINGS = "+-*/()=,;\n"
 
 
 def _squeezed(text: str) -> tuple[str, list[int]]:
@@ -26,6 +25,9 @@ def _squeezed(text: str) -> tuple[str, list[int]]:
 
 class HypothesisParser:
     """Values are vectors with an entry for each coefficient, and a last one for the constant."""
+
+    endings = "+-*/()=,;\n"
+    """What may follow a name."""
 
     def __init__(self, text: str, design: Design) -> None:
         self.given = text
@@ -64,7 +66,7 @@ class HypothesisParser:
         for length in self.lengths:
             end = self.at + length
             name, after = self.text[self.at : end], self.text[end : end + 1]
-            if name in self.known and after in _ENDINGS:
+            if name in self.known and after in self.endings:
                 return name
         return ""
 

@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import fields
 from pathlib import Path
@@ -33,6 +33,10 @@ if TYPE_CHECKING:
 
     from fitline.diagnostics.findings import Checks, Tests
     from fitline.inference.hypotheses import HypothesisTest
+    from fitline.results.answers import FunctionEstimate
+
+Names = str | Sequence[str]
+At = Mapping[str, Any] | None
 
 
 def _of_model(name: str, doc: str) -> Any:
@@ -332,6 +336,98 @@ class Fit(Printable):
         texts = [*(hypotheses if isinstance(hypotheses, list | tuple) else [hypotheses]), *more]
         return joint_test(self._model, texts, level, WildRequest.of(bootstrap, draws, seed))
 
+    def means(
+        self,
+        factor: Names,
+        by: Names | None = None,
+        *,
+        at: At = None,
+        scale: str = "model",
+        level: float = 0.95,
+    ) -> Any:
+        """A table of each level's adjusted mean, as emmeans gives it. It has `notes` and `plot()`.
+
+        Other factors are averaged over with equal weights, and other numbers held at their means.
+
+        Args:
+            factor: A predictor, or several for the cells that they make.
+            by: Further predictors, within each level of which the means are given.
+            at: Values for any predictors, such as `{"age": [30, 50]}`.
+            scale: "original" undoes a transformation of the response, such as log(y).
+            level: Of the intervals.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ C(sex) + bmi", "example:diabetes").means("sex")["estimate"].round(1).to_list()
+        [152.5, 151.7]
+        """
+        from fitline.inference.means import means
+
+        return self._answer_table(means(self._model, factor, by, at, scale, level))
+
+    def pairwise(
+        self,
+        factor: Names,
+        by: Names | None = None,
+        *,
+        adjust: str = "tukey",
+        ref: Any = None,
+        at: At = None,
+        scale: str = "model",
+        level: float = 0.95,
+    ) -> Any:
+        """A table of the differences between `means`, whose other arguments it shares.
+
+        Args:
+            adjust: "tukey", "holm" or "none", for the number of comparisons within each level of `by`.
+            ref: Compare every other level with this one, instead of all pairs.
+            scale: "original" gives ratios for a logged response.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ C(sex) + bmi", "example:diabetes").pairwise("sex").row(0)[:2]
+        ('1 - 2', 0.79...)
+        """
+        from fitline.inference.means import pairwise
+
+        return self._answer_table(pairwise(self._model, factor, by, at, adjust, ref, scale, level))
+
+    def slopes(
+        self,
+        predictor: Names | None = None,
+        by: Names | None = None,
+        *,
+        at: At = None,
+        scale: str = "model",
+        level: float = 0.95,
+    ) -> Any:
+        """A table of average marginal effects: the derivative by a column, averaged over the fitted rows.
+
+        Args:
+            predictor: A numeric column, or several; by default all.
+            by: Factors, within each level of which the rows are averaged.
+            at: Values to give every row first, with a result for each combination.
+            scale: "original" gives the ratio for one unit more, for a logged response.
+            level: Of the intervals.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ log(bmi) * C(sex)", "example:diabetes").slopes("bmi", by="sex").shape
+        (2, 8)
+        """
+        from fitline.inference.slopes import slopes
+
+        return self._answer_table(slopes(self._model, predictor, by, at, scale, level))
+
+    def estimate(self, function: str, level: float = 0.95) -> "FunctionEstimate":
+        """Any function of the coefficients, with its error by the delta method: a row like `fit["x"]`.
+
+        >>> import fitline
+        >>> round(fitline.ols("Y ~ X", "example:auto_insurance").estimate("-Intercept / X").estimate, 2)
+        -5.86
+        """
+        from fitline.inference.delta import function_of_coefficients
+        from fitline.results.answers import FunctionEstimate
+
+        return FunctionEstimate(function_of_coefficients(self._model, function, level))
+
     def standardised(self, level: float = 0.95) -> Any:
         """A table of the slopes in standard deviations of the response, for one of their own column.
 
@@ -475,6 +571,11 @@ class Fit(Printable):
         from fitline.fitting.updating import update
 
         return announced(update(self._model, rows, y, weights, reading), stacklevel=3)
+
+    def _answer_table(self, answer: Any) -> Any:
+        from fitline.results.answers import answer_table
+
+        return answer_table(self._model, answer)
 
     def _table_of(self, kind: Any, rows: Sequence[Any]) -> Any:
         return self._model.result_table(

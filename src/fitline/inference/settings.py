@@ -1,0 +1,152 @@
+"""The values that a question gives to the predictors: those asked for, or else the data's own."""
+
+import datetime
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import product
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fitline.data.batch import Array, Kind
+from fitline.data.cleaning.levels import label_of
+from fitline.data.names import match_name
+from fitline.errors import FitlineError, UnavailableError, suggestion
+from fitline.estimation.observations import Rows
+from fitline.fitting.model import Model
+from fitline.formula.evaluate import Evaluator
+from fitline.inference.grid import Value, inputs_of, levels_of
+
+MAX_ANSWERS = 100_000
+MAX_CELLS = 1 << 27
+"""Of a question's rows times the model's coefficients."""
+Settings = dict[str, list[Value]]
+_EPOCH, _DAY = np.datetime64(0, "us"), np.timedelta64(1, "D")
+
+
+def predictor_names(model: Model, given: Any, option: str) -> list[str]:
+    """One name, several joined by : or *, or a list of them."""
+    design = model.design
+    known = {factor.label: factor.column for factor in design.terms.factors}
+    known |= {name: name for name in inputs_of(design)}
+    if isinstance(given, str):
+        given = [given] if given in known else [name.strip() for name in given.replace("*", ":").split(":")]
+    if given is None:
+        return []
+    if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
+        raise FitlineError(f"{option} must be a predictor's name, or a list of them, not {given!r:.60}.")
+    return list({known[match_name(name.strip("`"), list(known), "predictor")]: None for name in given})
+
+
+def given_settings(model: Model, at: Any) -> Settings:
+    if at is not None and not isinstance(at, Mapping):
+        raise FitlineError('at gives predictors their values, as in at={"age": [30, 50], "sex": "F"}.')
+    settings = {}
+    for key, given in (at or {}).items():
+        (name,) = predictor_names(model, [key], "Each key of at")
+        several = hasattr(given, "__len__") and not isinstance(given, str) and np.ndim(given)
+        settings[name] = list({_value(model, name, one): None for one in (given if several else [given])})
+        if not settings[name]:
+            raise FitlineError(f"at gives {name} no value. Give one or more, or leave it out.")
+    return settings
+
+
+def _value(model: Model, name: str, given: Any) -> Value:
+    if levels := levels_of(model.design, name):
+        if (label := str(label_of(given))) not in levels:
+            raise FitlineError(f"{name} has no level {label!r}. {suggestion(label, levels[:2000])}")
+        return label
+    value, dated = math.nan, inputs_of(model.design)[name] is Kind.DATE
+    if dated and isinstance(given, str | datetime.date | np.datetime64):
+        with suppress(ValueError):
+            value = float((np.datetime64(given, "us") - _EPOCH) / _DAY)
+    elif not dated and isinstance(given, Real):
+        value = float(given)
+    if not math.isfinite(value):
+        wanted = 'a date, such as "2024-12-31"' if dated else "a finite number"
+        raise FitlineError(f"at must give {name} {wanted}, not {given!r:.60}.")
+    return value
+
+
+def shown(model: Model, name: str, value: Value) -> Any:
+    """A value as a table holds it."""
+    if isinstance(value, str) or inputs_of(model.design)[name] is not Kind.DATE:
+        return value
+    moment = np.datetime64(round(value * 86_400), "s").item()
+    return moment if any(end % 1 for end in model.ranges[name]) else moment.date()
+
+
+def own_values(model: Model, name: str) -> list[Value]:
+    """As in emmeans: every level of a factor, both values of a number that has two, and else its mean."""
+    if levels := levels_of(model.design, name):
+        return list(levels)
+    low, high = model.ranges[name]
+    if low == high:
+        return [low]
+    found = model.once(_means_from_moments)
+    if name not in found and model.table is None:
+        raise UnavailableError(
+            f"This needs the mean of {name}, and a saved or updated model holds no rows. "
+            f"Give its value, as in at={{{name!r}: ...}}, or fit the data again."
+        )
+    mean, two_valued = (found if name in found else model.once(_means_from_rows))[name]
+    return [low, high] if two_valued else [mean]
+
+
+def _means_from_moments(model: Model) -> dict[str, tuple[float, bool]]:
+    """Only a column with two values has the greatest variance that its mean and range allow."""
+    estimate, design, moments = model.estimate, model.design, model.estimate.moments
+    if not (moments and estimate.is_least_squares) or model.selection.has_precisions:
+        return {}
+    if design.offset_terms or (model.table is not None and model.table.in_memory):
+        return {}
+    means, variances = moments.means(), moments.column_squares(centred=True) / moments.weight
+    found = {}
+    for name, slot in design.plain_slots.items():
+        (low, high), mean = model.ranges[name], float(means[slot])
+        found[name] = mean, bool(variances[slot] >= (1 - 1e-11) * (mean - low) * (high - mean))
+    return found
+
+
+def _means_from_rows(model: Model) -> dict[str, tuple[float, bool]]:
+    ranges = {name: ends for name, ends in model.ranges.items() if name in inputs_of(model.design)}
+    frequency = model.selection.frequency
+
+    def work(rows: Rows) -> Array:
+        counts, sums = rows.weights if frequency else np.ones(rows.block.size), []
+        for name, (low, high) in ranges.items():
+            values = rows.block.pick(Evaluator(rows.batch, {}).column(name)[0])
+            sums.append([(values - low) @ counts, np.count_nonzero((low < values) & (values < high))])
+        return np.array(sums)
+
+    sums = model.fitted_rows("The means of the predictors").reduce(work, np.add).tolist()
+    return {
+        name: (low + total / model.n, not between)
+        for (name, (low, _)), (total, between) in zip(ranges.items(), sums, strict=True)
+    }
+
+
+def check_size(model: Model, rows: int) -> None:
+    most = min(MAX_ANSWERS, MAX_CELLS // len(model.coef))
+    if rows > most:
+        raise FitlineError(
+            f"The answer would have {rows:,} rows, and for this model the limit is {most:,}. "
+            "Choose some of the levels with at=."
+        )
+
+
+def crossed(model: Model, settings: Mapping[str, Sequence[Value]]) -> Settings:
+    """Every combination of the values, as columns. The last name varies fastest."""
+    check_size(model, math.prod(map(len, settings.values())))
+    return dict(zip(settings, map(list, zip(*product(*settings.values()), strict=True)), strict=True))
+
+
+def outside_notes(model: Model, settings: Settings) -> list[str]:
+    ranges = model.ranges
+    return [
+        f"{name} is set outside the range that the model was fitted on."
+        for name, values in settings.items()
+        if any(not isinstance(v, str) and not ranges[name][0] <= v <= ranges[name][1] for v in values)
+    ]

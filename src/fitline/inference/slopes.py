@@ -1,0 +1,165 @@
+"""Average marginal effects: the line's derivative by one column, averaged over the fitted rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from fitline.data.batch import Array, Batch, Kind
+from fitline.errors import FitlineError, listing
+from fitline.estimation.observations import Rows
+from fitline.fitting.model import Model
+from fitline.formula.block import Block
+from fitline.formula.derivative import Differentiator, chain_rule
+from fitline.formula.design import as_coded, check_finite
+from fitline.formula.evaluate import Evaluator
+from fitline.inference import settings
+from fitline.inference.answer import Answer, as_ratios, doubts, tested
+from fitline.inference.combinations import Combinations
+from fitline.inference.grid import ReferenceGrid, Value, inputs_of, levels_of, partners
+from fitline.inference.scales import ResponseScale
+from fitline.inference.settings import Settings
+
+
+def _derivative_sums(model: Model, name: str, batch: Batch, block: Block, groups: Array, count: int) -> Array:
+    """By group, the weighted sum of each slot's derivative. The constant's place has the weight, and the
+    response's the derivative of the offsets."""
+    design, weights = model.design, block.row_weights()
+    arithmetic, sums = Differentiator(batch, design.states, name), np.zeros((count, design.slot_count))
+    sums[:, 0] = np.bincount(groups, weights, count)
+
+    def add(slope: Any, label: str, first: int, width: int = 1, codes: Any = 0) -> None:
+        if slope is not None:
+            slope = np.broadcast_to(slope, batch.size)
+            check_finite(f"The slope of {label}", slope, batch, block.rows)
+            totals = np.bincount(groups * width + codes, block.pick(slope) * weights, count * width)
+            sums[:, first : first + width] += totals.reshape(count, width)
+
+    cells = dict(zip(design.cell_blocks, block.cells, strict=True))
+    with np.errstate(all="ignore"):
+        involved = [part for part in design.offsets if any(name in v.columns for v, _ in part.powers)]
+        known = {v: arithmetic.columns(v) for v in {v for part in involved for v, _ in part.powers}}
+        for part in involved:
+            slope = reduce(partial(chain_rule, "*"), [known[v][power] for v, power in part.powers])[1]
+            coded = (cells[part].width, block.pick(cells[part].codes)) if part.factors else ()
+            add(slope, design.terms.terms[part.term].label, design.offsets[part], *coded)
+    return sums
+
+
+@dataclass(frozen=True, eq=False)
+class _Question:
+    model: Model
+    groups: Settings
+    """The rows are divided by these values."""
+    fixed: Settings
+    """And every row is given each combination of these."""
+
+    def sums(self, name: str) -> Array:
+        """As `_derivative_sums`, with a row for each combination of `groups` and `fixed`."""
+        model, cells = self.model, settings.crossed(self.model, self.groups | self.fixed)
+        if self.depends_on(name) <= cells.keys():
+            held = {one: _any_value(model, one) for one in inputs_of(model.design)}
+            batch, block = ReferenceGrid(model, held).defined(cells or {name: [held[name]]})
+            return _derivative_sums(model, name, batch, block, np.arange(batch.size), batch.size)
+        return model.fitted_rows(f"The average slope of {name}").reduce(partial(self._of_rows, name), np.add)
+
+    def depends_on(self, name: str) -> set[str]:
+        design = self.model.design
+        curved = any(name in v.columns and v.plain is None for v in design.terms.numerics[:-1])
+        return {*partners(design, name), *[name] * curved}
+
+    def _of_rows(self, name: str, rows: Rows) -> Array:
+        model, batch, fixed = self.model, rows.batch, settings.crossed(self.model, self.fixed)
+        groups, count, inside = np.zeros(batch.size, np.intp), 1, np.ones(batch.size, bool)
+        for by, values in self.groups.items():
+            places = _places(batch, by, values)
+            groups, count, inside = groups * len(values) + places, count * len(values), inside & (places >= 0)
+        used = rows.block.places[rows.block.pick(inside)]
+        weights, sums = rows.block.weights if model.selection.frequency else None, []
+        for values in zip(*fixed.values(), strict=True) if fixed else [()]:
+            changed, block = batch, rows.block.only(used)
+            if values:
+                changed = ReferenceGrid(model, dict(zip(fixed, values, strict=True))).imposed_on(batch)
+                block = model.design.block(changed, used, response=False)
+            block = replace(block, weights=weights)
+            sums.append(_derivative_sums(model, name, changed, block, groups[used], count))
+        return np.stack(sums, axis=1).reshape(-1, model.design.slot_count)
+
+
+def _any_value(model: Model, name: str) -> Value:
+    return next(iter(levels_of(model.design, name)), None) or model.ranges[name][0]
+
+
+def _places(batch: Batch, name: str, values: Sequence[Value]) -> Array:
+    """Which of the values each row has, or -1."""
+    if not isinstance(values[0], str):
+        equal = np.equal.outer(values, Evaluator(batch, {}).column(name)[0])
+        return np.where(equal.any(axis=0), equal.argmax(axis=0), -1)
+    column, places = as_coded(batch, name), {value: place for place, value in enumerate(values)}
+    return np.array([*(places.get(label, -1) for label in column.labels), -1])[column.codes]
+
+
+def _groups(model: Model, by: Sequence[str], fixed: Mapping[str, Any]) -> Settings:
+    groups = {name: settings.own_values(model, name) for name in by if name not in fixed}
+    for name, values in groups.items():
+        if len(values) == 1 and not isinstance(values[0], str):
+            raise FitlineError(
+                f"by takes a factor, and {name} is a number. Give its values, as in at={{{name!r}: [1, 2]}}."
+            )
+    return groups
+
+
+def slopes(model: Model, names: Any, by: Any, at: Any, scale: str, level: float) -> Answer:
+    model.require_convergence("A slope")
+    design, units = model.design, ResponseScale.of(model, scale)
+    if units.is_undone and not units.rate:
+        raise FitlineError(
+            f"Slopes in original units are ratios, which need a logged response, not {model.response}. "
+            "Compare two values with pairwise and at=."
+        )
+    numbers = [name for name in inputs_of(design) if not levels_of(design, name)]
+    names = numbers if names is None else settings.predictor_names(model, names, "predictor")
+    if not names:
+        raise FitlineError("No predictor is a number, so none has a slope. Use fit.pairwise.")
+    for name in set(names).difference(numbers):
+        raise FitlineError(f"{name} is a factor, which has no slope. Use fit.pairwise({name!r}).")
+    fixed = settings.given_settings(model, at)
+    question = _Question(model, _groups(model, settings.predictor_names(model, by, "by"), fixed), fixed)
+    cells = settings.crossed(model, question.groups | fixed)
+    count = len(next(iter(cells.values()), [None]))
+    settings.check_size(model, count * len(names))
+
+    parts, notes, empty = [], units.notes("slopes"), False
+    for name in names:
+        sums = question.sums(name)
+        empty |= not sums[:, 0].all()
+        sums /= np.where(sums[:, :1] > 0, sums[:, :1], np.nan)
+        sums[:, 0], (low, high) = 0.0, model.ranges[name]
+        parts.append(
+            Combinations.of_slots(model, sums, sums[:, design.response_slot], high - low or 1.0).parts
+        )
+        if rest := sorted(question.depends_on(name) - cells.keys()):
+            own = "each group's rows" if question.groups else "the fitted rows"
+            notes.append(f"The slope of {name} depends on {listing(rest)}, and is averaged over {own}.")
+        notes += [f"The slope of {name} is per day."] * (inputs_of(design)[name] is Kind.DATE)
+    combinations = Combinations(model, np.vstack(parts))
+    errors, df = combinations.errors()
+    figures = tested(model, combinations.estimates, errors, df, level)
+    keys: dict[str, Any] = {"term": [name for name in names for _ in range(count)]}
+    for name, values in cells.items():
+        keys[name + "_" * (name in keys)] = [settings.shown(model, name, one) for one in values] * len(names)
+    notes += ["A group with no rows has no average."] * empty
+    notes += [*settings.outside_notes(model, fixed), *doubts(model, keys, figures)]
+    what = "Ratio of {} for one unit more" if units.rate else "Change in {} for one unit more"
+    return Answer(
+        f"Average slopes: {what.lower().format(units.name)}",
+        keys,
+        as_ratios(figures, units.rate) if units.rate else figures,
+        df,
+        level,
+        what.format(units.caption),
+        notes,
+        float(bool(units.rate)),
+    )
