@@ -7,7 +7,7 @@ import textwrap
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from fitline.atomic import replacing
 from fitline.console import printable
 from fitline.document.cloud import Cloud
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, check_options
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
@@ -175,6 +175,7 @@ def label(
 
 def relabel(axes: Sequence[Axes], **labels: Any) -> None:
     """The user's own `LABELS` in place of ours. Among several panels, the title is the figure's."""
+    check_options(labels, LABELS)
     for name, text in labels.items():
         if not isinstance(text, str | None):
             raise FitlineError(f"{name} must be text, not {text!r:.60}.")
@@ -196,7 +197,7 @@ class _PlainLogLocator(LogLocator):
         if not 0 < low < high / 5:
             ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
             return ticks[np.greater(ticks, 0)]
-        self.set_params(subs=(1, 2, 5) if high < 500 * low else (1,))
+        self.set_params(subs=(1, 2, 5) if high < 1500 * low else (1,))
         return super().tick_values(low, high)
 
 
@@ -266,15 +267,32 @@ def outlined(width: float, colour: str = "white") -> dict[str, Any]:
     return {"linewidth": width, "path_effects": [withStroke(linewidth=width + 1.4, foreground=colour)]}
 
 
+def on_axis(ax: Axes, x: Any, y: Any) -> tuple[Any, Any]:
+    """Coordinates for a log axis are given as their natural logarithms."""
+    with np.errstate(over="ignore"):
+        return np.exp(x) if ax.get_xscale() == "log" else x, np.exp(y) if ax.get_yscale() == "log" else y
+
+
 def draw_cloud(
-    ax: Axes, cloud: Cloud, name: str | None = None, colour: str = BLUE, marker: str = "o", size: float = 24
+    ax: Axes,
+    cloud: Cloud,
+    name: str | None = None,
+    colour: str = BLUE,
+    marker: str = "o",
+    size: float = 24,
+    logs: bool = False,
 ) -> Any:
-    """A mark for each point, or if they are many their density, in which even a single point shows."""
+    """A mark for each point, or if they are many their density, in which even a single point shows.
+
+    With `logs`, the cloud is placed by `on_axis`.
+    """
+    place = partial(on_axis, ax) if logs else lambda x, y: (x, y)
+    x, y = place(cloud.x, cloud.y)
     if cloud.counts is None:
         crowding = max(1.0, cloud.size / 150) ** 0.4
         style: dict[str, Any] = {"alpha": max(0.35, 0.85 / crowding), "linewidths": 0, "marker": marker}
         return ax.scatter(
-            cloud.x, cloud.y, size / crowding, color=colour, label=name, rasterized=cloud.size > 1000, **style
+            x, y, size / crowding, color=colour, label=name, rasterized=cloud.size > 1000, **style
         )
     if name is not None:
         ax.scatter([], [], 40, color=colour, marker="s", linewidths=0, label=name)
@@ -283,10 +301,10 @@ def draw_cloud(
     norm = LogNorm(1, max(2.0, cloud.counts.max()))
     grid = np.ma.masked_equal(cloud.grid().T, 0)
     if min(grid.shape) < 8:  # A constant has no width to shade.
-        return ax.scatter(
-            cloud.x, cloud.y, 12, cloud.counts, marker="s", cmap=shades, norm=norm, linewidths=0
-        )
-    mesh = ax.pcolormesh(cloud.across.edges, cloud.up.edges, grid, cmap=shades, norm=norm, rasterized=True)
+        return ax.scatter(x, y, 12, cloud.counts, marker="s", cmap=shades, norm=norm, linewidths=0)
+    mesh = ax.pcolormesh(
+        *place(cloud.across.edges, cloud.up.edges), grid, cmap=shades, norm=norm, rasterized=True
+    )
     mesh.sticky_edges.x.clear()
     mesh.sticky_edges.y.clear()
     return mesh

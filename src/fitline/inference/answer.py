@@ -119,4 +119,6 @@ def _why_not_estimable(model: Model) -> str:
         return (
             f"No row has {listing(dict.fromkeys(empty), 4)}. Use by= or at= to keep to the cells with rows."
         )
+    if not model.estimate.aliased:
+        return "There are no rows to go by."
     return f"The data cannot separate the aliased {listing(model.estimate.aliased, 4)} from other terms."

@@ -112,4 +112,13 @@ def function_of_coefficients(model: Model, text: Any, level: float) -> Answer:
         error, df[:] = model.covariance.of_contrasts(gradient[:, model.covariance.solution.kept])
     keys, figures = {"term": [text.strip()]}, tested(model, estimate, error, df, level)
     notes += doubts(model, keys, figures)
-    return Answer("By the delta method", keys, figures, df, level, "Estimate", notes, 0.0)
+    return Answer(
+        "A function of the coefficients, by the delta method",
+        keys,
+        figures,
+        df,
+        level,
+        "Estimate",
+        notes,
+        0.0,
+    )

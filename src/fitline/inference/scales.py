@@ -12,6 +12,8 @@ from fitline.fitting.model import Model
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.inverse import invert
 from fitline.formula.syntax import Node
+from fitline.formula.terms import Terms
+from fitline.formula.variables import walk
 
 _LOGARITHMS = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}
 
@@ -19,6 +21,20 @@ _LOGARITHMS = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}
 def log_rate(node: Node) -> float:
     """If this is a logarithm, the natural logarithm of its base, and else 0."""
     return _LOGARITHMS.get(node.value, 0.0) if node.op == "call" else 0.0
+
+
+def is_logged(terms: Terms, name: str) -> bool:
+    """Whether the formula uses a column only through its logarithm."""
+    column = Node("name", name)
+    nodes = [node for v in terms.numerics if name in v.columns for node in walk(v.node)]
+    logs = sum(bool(log_rate(node)) and node.args[0] == column for node in nodes)
+    return 0 < logs == nodes.count(column)
+
+
+def response_rate(terms: Terms) -> float:
+    """`log_rate`, if the response is the logarithm of one column as it stands."""
+    node = terms.response.node
+    return log_rate(node) and log_rate(node) * (node.args[0].op == "name")
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from fitline.data.batch import Array, Kind
+from fitline.data.batch import Array, Batch, Kind
 from fitline.data.cleaning.levels import label_of
 from fitline.data.names import match_name
 from fitline.errors import FitlineError, UnavailableError, suggestion
 from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
+from fitline.formula.design import as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.inference.grid import Value, inputs_of, levels_of
 
@@ -23,6 +24,7 @@ MAX_ANSWERS = 100_000
 MAX_CELLS = 1 << 27
 """Of a question's rows times the model's coefficients."""
 Settings = dict[str, list[Value]]
+_MOST_CURVES = 8
 _EPOCH, _DAY = np.datetime64(0, "us"), np.timedelta64(1, "D")
 
 
@@ -141,6 +143,29 @@ def crossed(model: Model, settings: Mapping[str, Sequence[Value]]) -> Settings:
     """Every combination of the values, as columns. The last name varies fastest."""
     check_size(model, math.prod(map(len, settings.values())))
     return dict(zip(settings, map(list, zip(*product(*settings.values()), strict=True)), strict=True))
+
+
+def group_places(batch: Batch, groups: Settings) -> Array:
+    """Which of the `crossed` values each row has, or -1."""
+    joint = np.zeros(batch.size, np.intp)
+    for name, values in groups.items():
+        if isinstance(values[0], str):
+            column, known = as_coded(batch, name), {value: place for place, value in enumerate(values)}
+            places = np.array([*(known.get(label, -1) for label in column.labels), -1])[column.codes]
+        else:
+            equal = np.equal.outer(values, Evaluator(batch, {}).column(name)[0])
+            places = np.where(equal.any(axis=0), equal.argmax(axis=0), -1)
+        joint = np.where((joint < 0) | (places < 0), -1, joint * len(values) + places)
+    return joint
+
+
+def curves_of(model: Model) -> tuple[str, Settings] | None:
+    """If the whole model is a few curves in one number or date: its name, and the factors that part them."""
+    design = model.design
+    groups: Settings = {name: list(own) for name in inputs_of(design) if (own := levels_of(design, name))}
+    numbers = [name for name in inputs_of(design) if name not in groups]
+    few = len(numbers) == 1 and math.prod(map(len, groups.values())) <= _MOST_CURVES
+    return (numbers[0], groups) if few else None
 
 
 def outside_notes(model: Model, settings: Settings) -> list[str]:

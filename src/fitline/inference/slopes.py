@@ -1,5 +1,6 @@
 """Average marginal effects: the line's derivative by one column, averaged over the fitted rows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -13,8 +14,7 @@ from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
 from fitline.formula.block import Block
 from fitline.formula.derivative import Differentiator, chain_rule
-from fitline.formula.design import as_coded, check_finite
-from fitline.formula.evaluate import Evaluator
+from fitline.formula.design import check_finite
 from fitline.inference import settings
 from fitline.inference.answer import Answer, as_ratios, doubts, tested
 from fitline.inference.combinations import Combinations
@@ -72,11 +72,8 @@ class _Question:
 
     def _of_rows(self, name: str, rows: Rows) -> Array:
         model, batch, fixed = self.model, rows.batch, settings.crossed(self.model, self.fixed)
-        groups, count, inside = np.zeros(batch.size, np.intp), 1, np.ones(batch.size, bool)
-        for by, values in self.groups.items():
-            places = _places(batch, by, values)
-            groups, count, inside = groups * len(values) + places, count * len(values), inside & (places >= 0)
-        used = rows.block.places[rows.block.pick(inside)]
+        groups, count = settings.group_places(batch, self.groups), math.prod(map(len, self.groups.values()))
+        used = rows.block.places[rows.block.pick(groups) >= 0]
         weights, sums = rows.block.weights if model.selection.frequency else None, []
         for values in zip(*fixed.values(), strict=True) if fixed else [()]:
             changed, block = batch, rows.block.only(used)
@@ -90,15 +87,6 @@ class _Question:
 
 def _any_value(model: Model, name: str) -> Value:
     return next(iter(levels_of(model.design, name)), None) or model.ranges[name][0]
-
-
-def _places(batch: Batch, name: str, values: Sequence[Value]) -> Array:
-    """Which of the values each row has, or -1."""
-    if not isinstance(values[0], str):
-        equal = np.equal.outer(values, Evaluator(batch, {}).column(name)[0])
-        return np.where(equal.any(axis=0), equal.argmax(axis=0), -1)
-    column, places = as_coded(batch, name), {value: place for place, value in enumerate(values)}
-    return np.array([*(places.get(label, -1) for label in column.labels), -1])[column.codes]
 
 
 def _groups(model: Model, by: Sequence[str], fixed: Mapping[str, Any]) -> Settings:
@@ -131,10 +119,9 @@ def slopes(model: Model, names: Any, by: Any, at: Any, scale: str, level: float)
     count = len(next(iter(cells.values()), [None]))
     settings.check_size(model, count * len(names))
 
-    parts, notes, empty = [], units.notes("slopes"), False
+    parts, notes = [], units.notes("slopes")
     for name in names:
         sums = question.sums(name)
-        empty |= not sums[:, 0].all()
         sums /= np.where(sums[:, :1] > 0, sums[:, :1], np.nan)
         sums[:, 0], (low, high) = 0.0, model.ranges[name]
         parts.append(
@@ -150,7 +137,6 @@ def slopes(model: Model, names: Any, by: Any, at: Any, scale: str, level: float)
     keys: dict[str, Any] = {"term": [name for name in names for _ in range(count)]}
     for name, values in cells.items():
         keys[name + "_" * (name in keys)] = [settings.shown(model, name, one) for one in values] * len(names)
-    notes += ["A group with no rows has no average."] * empty
     notes += [*settings.outside_notes(model, fixed), *doubts(model, keys, figures)]
     what = "Ratio of {} for one unit more" if units.rate else "Change in {} for one unit more"
     return Answer(

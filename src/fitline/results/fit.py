@@ -527,6 +527,8 @@ class Fit(Printable):
     def plot(self, kind: str | None = None, *, ax: Any = None, **options: Any) -> "Figure":
         """A matplotlib figure, drawn on `ax` if that is given: by default the method's own, or else the fit.
 
+        Every kind takes `xlabel`, `ylabel` and `title`.
+
         >>> import fitline
         >>> fitline.ols("Y ~ X", "example:auto_insurance").plot().axes[0].get_xlabel()
         'Number of claims'

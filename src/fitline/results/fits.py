@@ -221,7 +221,9 @@ class Fits(Printable):
         columns, index = group_intervals(self._family, table, kind, level, weights), table.pandas_index
         return result_frame(columns, self._family.shared.pandas or index is not None, index)
 
-    def plot(self, groups: Sequence[Any] | None = None, *, shared: bool = True, ax: Any = None) -> "Figure":
+    def plot(
+        self, groups: Sequence[Any] | None = None, *, shared: bool = True, ax: Any = None, **labels: str
+    ) -> "Figure":
         """Small multiples of these groups, or of the first 25. `shared` gives them all the same scales.
 
         For several quantiles, the default is each coefficient against q.
@@ -234,8 +236,8 @@ class Fits(Printable):
         from fitline.output.plots.quantiles import plot_quantiles
 
         if groups is None and isinstance(self._family, Variants) and self.by[-1] == "q":
-            return plot_quantiles(self._family, ax)
-        return plot_groups(self._family, groups, shared, ax)
+            return plot_quantiles(self._family, ax, **labels)
+        return plot_groups(self._family, groups, shared, ax, **labels)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every group's model in one file, for `fitline.load`.

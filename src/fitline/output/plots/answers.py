@@ -27,7 +27,7 @@ def plot_answer(answer: Answer, ax: Any = None, **labels: Any) -> Figure:
     else:
         figure, (panel,) = canvas.panels(ax, size=(7.0, 1.5 + 0.3 * max(count, 2)))
         _draw_forest(panel, answer)
-    intervals = f", with {100 * answer.level:g}% intervals" * ("conf_low" in answer.figures)
+    intervals = f"\nwith {100 * answer.level:g}% interval{'s' * (count > 1)}" * ("conf_low" in answer.figures)
     canvas.label(panel, title=answer.title + intervals, width=60)
     canvas.relabel([panel], **labels)
     return figure

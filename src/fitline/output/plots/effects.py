@@ -14,6 +14,7 @@ from fitline.fitting.model import Model
 from fitline.formula.design import as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.inference.grid import ReferenceGrid, Value, levels_of, partners
+from fitline.inference.scales import is_logged, response_rate
 from fitline.output.description import date_text
 
 MOST_LEVELS = 24
@@ -99,11 +100,16 @@ class PredictorEffects:
             self._draw_levels(ax, name, levels)
         else:
             self._draw_curves(ax, name)
+        if response_rate(self.model.design.terms):
+            canvas.log_axis(ax, "y")
         canvas.legend(ax, fontsize=8)
 
     def _draw_curves(self, ax: Axes, name: str) -> None:
         """Lines with bands, over a rug of the values that were seen."""
-        x = self._on_axis(name, steps := np.linspace(*self.model.ranges[name], _STEPS))
+        if logged := is_logged(self.model.design.terms, name):
+            canvas.log_axis(ax, "x")
+        steps = (np.geomspace if logged else np.linspace)(*self.model.ranges[name], _STEPS)
+        x = self._on_axis(name, steps)
         for (label, held), colour in zip(self._settings(name), PALETTE, strict=False):
             y, lower, upper = self._predictions(name, steps, held)
             ax.fill_between(x, lower, upper, color=colour, alpha=0.16, linewidth=0)
@@ -121,7 +127,4 @@ class PredictorEffects:
             places = np.arange(len(levels)) + 0.5 * ((order + 0.5) / len(settings) - 0.5)
             ax.vlines(places, lower, upper, color=PALETTE[order], linewidth=1.6)
             ax.scatter(places, y, 28, color=PALETTE[order], marker=MARKERS[order], label=label, zorder=3)
-        crowded = sum(map(len, levels)) + 2 * len(levels) > 36
-        slant = {"rotation": 90, "ha": "center"} if len(levels) > 8 else {"rotation": 35, "ha": "right"}
-        canvas.name_ticks(ax.xaxis, np.arange(len(levels)), levels, 16, **(slant if crowded else {}))
-        ax.set_xlim(-0.6, len(levels) - 0.4)
+        canvas.name_levels(ax, levels)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from inspect import signature
 from typing import Any
 
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fitline.document import canvas
@@ -21,11 +23,15 @@ def plot(fit: Model, kind: str | None, ax: Any, **options: Any) -> Figure:
     if kind is None and charts:
         plots[kind := "default"] = _own(list(dict.fromkeys(charts.values())))
     check_choice("The kind of plot", kind := kind or "fit", plots)
-    known = list(signature(plots[kind]).parameters)[2:]
+    known = [*list(signature(plots[kind]).parameters)[2:], *canvas.LABELS]
     for name in options.keys() - known:
-        remedy = suggestion(name, known) if known else "Leave it out."
-        raise FitlineError(f"The {kind} plot has no option {name!r}. {remedy}")
-    return plots[kind](fit, ax, **options)
+        raise FitlineError(f"The {kind} plot has no option {name!r}. {suggestion(name, known)}")
+    labels = {name: options.pop(name) for name in canvas.LABELS if name in options}
+    given = [one for one in np.ravel(np.array(ax, object)) if isinstance(one, Axes)]
+    others = [one for mine in given[:1] for one in mine.figure.axes if one not in given]
+    figure = plots[kind](fit, ax, **options)
+    canvas.relabel([one for one in figure.axes if one not in others], **labels)
+    return figure
 
 
 def _own(charts: Sequence[Callable[[Any], None]]) -> Callable[[Model, Any], Figure]:

@@ -1,5 +1,6 @@
 """The data with the model drawn through it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +11,15 @@ from matplotlib.figure import Figure
 
 from fitline.data.batch import Array, Batch, Kind
 from fitline.document import canvas, numbers
-from fitline.document.canvas import BLUE, GREY, INK, MARKERS, VERMILION
+from fitline.document.canvas import BLUE, GREY, INK, MARKERS, PALETTE, VERMILION
 from fitline.document.cloud import Cloud
 from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
 from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator
-from fitline.inference.grid import ReferenceGrid
+from fitline.inference.grid import ReferenceGrid, Varied, inputs_of
+from fitline.inference.scales import is_logged, response_rate
+from fitline.inference.settings import Settings, crossed, curves_of, group_places
 from fitline.resampling.holdout import held_out_blocks
 
 _CURVE_POINTS = 240
@@ -33,32 +36,77 @@ class Scatter:
     y_label: str
     dated: bool = False
     """Whether x is in days since 1970."""
+    log_axes: str = ""
+    """Which of x and y the clouds hold the natural logarithms of."""
+
+    def set_up(self, ax: Axes) -> None:
+        for which in self.log_axes:
+            canvas.log_axis(ax, which)
+        if self.dated:
+            canvas.show_dates(ax.xaxis)
 
 
-def _clouds(fit: Model, across: Callable[[Batch, Block], Array]) -> list[Cloud]:
-    """The response against something, for the training rows and then for any test rows."""
+def _response(fit: Model, logs: bool = True) -> tuple[str, float]:
+    """The response's caption, and if it is to have a log axis, what makes it a natural logarithm."""
+    rate = response_rate(fit.design.terms) * logs
+    return fit.caption(fit.design.terms.response.columns[0] if rate else fit.response), rate
+
+
+def _clouds(
+    fit: Model, across: Callable[[Batch, Block], Array], rate: float, groups: Settings
+) -> list[Cloud]:
+    """The response against something: a cloud for each group's training rows, and then for any test rows."""
+    count = math.prod(map(len, groups.values()))
+
+    def clouds(batch: Batch, block: Block) -> list[Cloud]:
+        x, y = across(batch, block), block.with_offset(block.response()) * (rate or 1.0)
+        if not groups:
+            return [Cloud.of(x, y)]
+        codes = block.pick(group_places(batch, groups))
+        return [Cloud.of(x[codes == group], y[codes == group]) for group in range(count)]
 
     def work(rows: Rows) -> list[Cloud]:
         blocks = [rows.block, *held_out_blocks(fit.estimate, rows.batch)]
-        return [Cloud.of(across(rows.batch, block), block.response()) for block in blocks]
+        return [cloud for block in blocks for cloud in clouds(rows.batch, block)]
 
     return fit.fitted_rows("A plot of the fit").reduce(work, lambda a, b: list(map(Cloud.__add__, a, b)))
 
 
-def profile_of(fit: Model) -> tuple[Scatter, str, Array] | None:
+def _scatter(fit: Model, name: str, logs: bool, groups: Settings) -> Scatter:
+    (caption, rate), logged = _response(fit, logs), logs and is_logged(fit.design.terms, name)
+
+    def across(batch: Batch, block: Block) -> Array:
+        values = block.pick(Evaluator(batch, {}).column(name)[0])
+        return np.log(values) if logged else values
+
+    dated, axes = inputs_of(fit.design)[name] is Kind.DATE, "x" * logged + "y" * bool(rate)
+    return Scatter(_clouds(fit, across, rate, groups), fit.caption(name), caption, dated, axes)
+
+
+def _steps(scatter: Scatter, clouds: Sequence[Cloud]) -> Array:
+    steps = np.linspace(*_ends(clouds), _CURVE_POINTS)
+    return np.exp(steps) if "x" in scatter.log_axes else steps
+
+
+def curve_of(fit: Model, scatter: Scatter, varied: Varied, kind: str = "mean", level: float = 0.95) -> Array:
+    """The line and the ends of its band, in the units of the scatter's axis."""
+    heights = ReferenceGrid(fit, {}).predictions(varied, kind, level)
+    with np.errstate(over="ignore"):
+        return np.exp(_response(fit)[1] * heights) if "y" in scatter.log_axes else heights
+
+
+def profile_of(fit: Model, logs: bool = False) -> tuple[Scatter, str, Array] | None:
     """For a model of one number or date: its points, its name, and evenly spaced values for the curve.
 
     None if the model has other predictors, or is undefined somewhere between its points.
     """
-    kinds = fit.design.terms.predictor_kinds
-    if len(kinds) != 1 or fit.design.terms.factors or Kind.TEXT in kinds.values():
+    if (found := curves_of(fit)) is None or found[1]:
         return None
-    ((name, kind),) = kinds.items()
-    clouds = _clouds(fit, lambda batch, block: block.pick(Evaluator(batch, {}).column(name)[0]))
-    x = np.linspace(*_ends(clouds), _CURVE_POINTS)
+    scatter = _scatter(fit, name := found[0], logs, {})
+    x = _steps(scatter, scatter.clouds)
     if ReferenceGrid(fit, {}).rows({name: x})[1].size < _CURVE_POINTS:
         return None
-    return Scatter(clouds, fit.caption(name), fit.caption(fit.response), kind is Kind.DATE), name, x
+    return scatter, name, x
 
 
 def _ends(clouds: Sequence[Cloud]) -> tuple[float, float]:
@@ -66,50 +114,64 @@ def _ends(clouds: Sequence[Cloud]) -> tuple[float, float]:
 
 
 def predicted_against_actual(fit: Model) -> Scatter:
-    predictor, response = fit.predictor, fit.caption(fit.response)
-    return Scatter(
-        _clouds(fit, lambda _, block: predictor.predict(block)),
-        f"Predicted: {response}",
-        f"Actual: {response}",
-    )
+    predictor, (response, rate) = fit.predictor, _response(fit)
+    clouds = _clouds(fit, lambda _, block: predictor.predict(block) * (rate or 1.0), rate, {})
+    return Scatter(clouds, f"Predicted: {response}", f"Actual: {response}", log_axes="xy" * bool(rate))
+
+
+def draw_diagonal(ax: Axes, scatter: Scatter, **style: Any) -> None:
+    ends = np.array(_ends(scatter.clouds))
+    ax.plot(*canvas.on_axis(ax, ends, ends), color=INK, marker="_" * int(ends[0] == ends[1]), **style)
 
 
 def _title(fit: Model, most: int) -> str:
+    """The equation with at most so many terms, or with none the formula."""
+    heading = fit.equation(4, most) if most else fit.formula
     if target := fit.estimate.target:
-        return f"{fit.equation(4, most)}\n{target.capitalize()}"
+        return f"{heading}\n{target.capitalize()}"
     quality = f"R² = {numbers.share(fit.goodness.r_squared)}{'' if fit.goodness.centred else ' (uncentred)'}"
     if fit.holdout:
         quality += f" on the training rows, {numbers.share(fit.holdout.test.r_squared)} on the test rows"
-    return f"{fit.equation(4, most)}\n{quality}{'' if fit.estimate.converged else ', not converged'}"
+    return f"{heading}\n{quality}{'' if fit.estimate.converged else ', not converged'}"
 
 
 def draw_scatter(ax: Axes, scatter: Scatter, colours: Sequence[str] = (BLUE, VERMILION)) -> None:
     names = ["data"] if len(scatter.clouds) == 1 else ["training", "test"]
+    scatter.set_up(ax)
     for place, (cloud, name) in enumerate(zip(scatter.clouds, names, strict=True)):
         if place and cloud.counts is not None:
-            _draw_some(ax, cloud, f"{name} ({_SOME} of {cloud.size:,} rows)", colours[place])
+            style: dict[str, Any] = {
+                "marker": MARKERS[1],
+                "edgecolors": "white",
+                "linewidths": 0.3,
+                "zorder": 2,
+            }
+            label = f"{name} ({_SOME} of {cloud.size:,} rows)"
+            ax.scatter(*_some(ax, cloud), 16, color=colours[place], label=label, **style)
         else:
             shown = canvas.draw_cloud(
-                ax, cloud, f"{name} ({cloud.size:,} rows)", colours[place], MARKERS[place], 24 + 14 * place
+                ax,
+                cloud,
+                f"{name} ({cloud.size:,} rows)",
+                colours[place],
+                MARKERS[place],
+                24 + 14 * place,
+                True,
             )
             shown.set_zorder(4.5 if cloud.counts is None and cloud.size < _SOME else 2)
     canvas.label(ax, scatter.x_label, scatter.y_label)
-    if scatter.dated:
-        canvas.show_dates(ax.xaxis)
 
 
-def _draw_some(ax: Axes, cloud: Cloud, name: str, colour: str) -> None:
+def _some(ax: Axes, cloud: Cloud) -> tuple[Array, Array]:
     """A second density would hide the first, so a few of its points stand for it, evenly through its mass."""
-    assert cloud.counts is not None
+    if cloud.counts is None:
+        return canvas.on_axis(ax, cloud.x, cloud.y)
     random = np.random.default_rng(0)
     cells = np.searchsorted(
         cloud.counts.cumsum(), (np.arange(_SOME) + random.random(_SOME)) * cloud.size / _SOME
     )
     x = cloud.x[cells] + random.random(_SOME) * cloud.across.step
-    y = cloud.y[cells] + random.random(_SOME) * cloud.up.step
-    ax.scatter(
-        x, y, 16, color=colour, marker=MARKERS[1], edgecolors="white", linewidths=0.3, label=name, zorder=2
-    )
+    return canvas.on_axis(ax, x, cloud.y[cells] + random.random(_SOME) * cloud.up.step)
 
 
 def emptiest_corner(scatter: Scatter) -> str:
@@ -129,12 +191,14 @@ def emptiest_corner(scatter: Scatter) -> str:
 
 
 def fit_plot(fit: Model, ax: Any, level: float = 0.95) -> Figure:
-    if (profile := profile_of(fit)) is None:
+    if (found := curves_of(fit)) and found[1]:
+        return _grouped_plot(fit, ax, *found, level)
+    if (profile := profile_of(fit, logs=True)) is None:
         return actual_plot(fit, ax)
     (scatter, name, x), bands = profile, {}
     # Under precision weights each row has a spread of its own, so no one prediction band is right.
     for kind in ["mean"] if fit.selection.has_precisions or fit.estimate.target else ["mean", "prediction"]:
-        y, *ends = ReferenceGrid(fit, {}).predictions({name: x}, kind, level)
+        y, *ends = curve_of(fit, scatter, {name: x}, kind, level)
         if np.isfinite(ends[0]).any():
             bands[f"{100 * level:g}% {'confidence' if kind == 'mean' else kind}"] = ends
     figure, (ax,) = canvas.panels(ax)
@@ -151,12 +215,43 @@ def fit_plot(fit: Model, ax: Any, level: float = 0.95) -> Figure:
     return figure
 
 
+def _grouped_plot(fit: Model, ax: Any, name: str, groups: Settings, level: float) -> Figure:
+    """Each group's points, with its line and confidence band over the span that they cover."""
+    scatter, cells = _scatter(fit, name, True, groups), crossed(fit, groups)
+    figure, (ax,) = canvas.panels(ax)
+    scatter.set_up(ax)
+    count = len(next(iter(cells.values())))
+    for group, (colour, marker) in enumerate(zip(PALETTE[:count], MARKERS, strict=False)):
+        if not (clouds := scatter.clouds[group::count])[0].size:
+            continue
+        for cloud, face in zip(clouds, (colour, "none"), strict=False):
+            x, y = _some(ax, cloud)
+            crowding = max(1.0, len(x) * count / 150) ** 0.4
+            style: dict[str, Any] = {
+                "marker": marker,
+                "alpha": max(0.3, 0.8 / crowding),
+                "rasterized": len(x) > 1000,
+            }
+            ax.scatter(x, y, 24 / crowding, facecolors=face, edgecolors=colour, linewidths=0.7, **style)
+        x = _steps(scatter, clouds)
+        varied: Varied = {name: x, **{factor: [own[group]] * len(x) for factor, own in cells.items()}}
+        y, *ends = curve_of(fit, scatter, varied, "mean", level)
+        ax.fill_between(x, *ends, color=colour, alpha=0.15, linewidth=0)
+        label = ", ".join(str(own[group]) for own in cells.values())
+        style = {"marker": marker, "markersize": 5, "markevery": [], **canvas.outlined(1.8)}
+        ax.plot(x, y, color=colour, label=label, zorder=4, **style)
+    remarks = ["Hollow marks are test rows"] * (len(scatter.clouds) > count)
+    remarks += [f"{_SOME} points stand for a large group"] * any(c.counts is not None for c in scatter.clouds)
+    canvas.label(ax, scatter.x_label, scatter.y_label, "\n".join([_title(fit, 0), *remarks]))
+    canvas.legend(ax, title=canvas.shortened(", ".join(map(fit.caption, groups)), 40))
+    return figure
+
+
 def actual_plot(fit: Model, ax: Any) -> Figure:
     scatter = predicted_against_actual(fit)
     figure, (ax,) = canvas.panels(ax, size=(6.4, 5.6))
     draw_scatter(ax, scatter)
-    ends = _ends(scatter.clouds)
-    ax.plot(ends, ends, color=INK, label="actual = predicted", zorder=4, **canvas.outlined(1.4))
+    draw_diagonal(ax, scatter, label="actual = predicted", zorder=4, **canvas.outlined(1.4))
     canvas.label(ax, title=_title(fit, 4), width=64)
     canvas.legend(ax, loc=emptiest_corner(scatter))
     return figure

@@ -9,17 +9,17 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fitline.document import canvas, numbers
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, check_options
 from fitline.fitting.family import Family
 from fitline.fitting.model import Model
-from fitline.inference.grid import ReferenceGrid
-from fitline.output.plots.fitted import Scatter, predicted_against_actual, profile_of
+from fitline.output.plots.fitted import Scatter, curve_of, draw_diagonal, predicted_against_actual, profile_of
 
 _DEFAULT_PANELS, _MOST_PANELS = 25, 100
 _CENTRED: dict[str, Any] = {"xycoords": "axes fraction", "ha": "center"}
 
 
-def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: Any) -> Figure:
+def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: Any, **labels: Any) -> Figure:
+    check_options(labels, ("groups", "shared", "ax", *canvas.LABELS))
     everyone, keys = range(len(family.labels)), [keys] if isinstance(keys, str | int | float) else keys
     chosen = list(everyone[:_DEFAULT_PANELS] if keys is None else dict.fromkeys(map(family.place, keys)))
     if not 0 < len(chosen) <= _MOST_PANELS:
@@ -42,31 +42,38 @@ def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: An
             axes[place].set_axis_off()
             text = canvas.wrapped(f"Not fitted. {family.reasons[group]}", 34, lines=7)
             canvas.write(axes[place], text, (0.5, 0.5), va="center", color="#555555", **_CENTRED)
+    # Several responses have each their own units.
+    shared = shared and len({(one.x_label, one.y_label) for one in drawn.values()}) == 1
     if shared:
         _share([axes[place] for place in drawn])
+    named = len({one.y_label for one in drawn.values()}) > 1
     for place, scatter in drawn.items():
         lowest, leftmost = place + columns not in drawn, not place % columns or place - 1 not in drawn
+        lowest, leftmost = lowest or named, leftmost or named
         canvas.label(axes[place], scatter.x_label * lowest, scatter.y_label * leftmost, width=28)
         if shared:
             axes[place].tick_params(labelbottom=lowest, labelleft=leftmost)
     if ax is None:
         title = family.shared.formula + f" ({count} of {len(everyone):,} groups)" * (count < len(everyone))
         canvas.literal(figure.suptitle(canvas.wrapped(title, int(10 * size[0])), fontsize=12))
+    canvas.relabel(axes[:count], **labels)
     return figure
 
 
 def _draw(ax: Axes, fit: Model) -> Scatter:
     """Points and the curve through them, or without a curve, actual against predicted values."""
     caption, terms = f"R² {numbers.decimals(fit.goodness.r_squared)}, n = {fit.n:,}", fit.design.terms
-    caption, profile = f"n = {fit.n:,}" if fit.estimate.target else caption, profile_of(fit)
+    caption, profile = f"n = {fit.n:,}" if fit.estimate.target else caption, profile_of(fit, logs=True)
     scatter = profile[0] if profile else predicted_against_actual(fit)
-    canvas.draw_cloud(ax, cloud := scatter.clouds[0], size=16)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    scatter.set_up(ax)
+    canvas.draw_cloud(ax, scatter.clouds[0], size=16, logs=True)
     if profile is None:
-        ends = (cloud.across.lowest, cloud.across.highest)
-        ax.plot(ends, ends, color=canvas.INK, linewidth=1.2, marker="_" * (ends[0] == ends[1]))
+        draw_diagonal(ax, scatter, linewidth=1.2)
     else:
         _, name, x = profile
-        y, lower, upper = ReferenceGrid(fit, {}).predictions({name: x})
+        y, lower, upper = curve_of(fit, scatter, {name: x})
         ax.plot(x, y, color=canvas.INK, linewidth=1.5)
         # A band from a handful of rows can be vast, and must not set the scale.
         limits = ax.dataLim.frozen()
@@ -74,10 +81,7 @@ def _draw(ax: Axes, fit: Model) -> Scatter:
         ax.dataLim.set(limits)
         if terms.intercept and len(fit.terms) == 2 and terms.variables[0].label in fit.ranges:
             caption = f"slope {numbers.number(fit.coef[1], 3)}, {caption}"
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     if scatter.dated:
-        canvas.show_dates(ax.xaxis)
         ax.tick_params("x", labelrotation=45, labelsize=8)
     canvas.write(ax, canvas.shortened(caption, 44), (0.5, 1.02), va="bottom", fontsize=7.5, **_CENTRED)
     return scatter

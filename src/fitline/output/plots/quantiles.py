@@ -13,7 +13,7 @@ from fitline.fitting.family import Family
 _MOST_TERMS = 25
 
 
-def plot_quantiles(family: Family, ax: Any) -> Figure:
+def plot_quantiles(family: Family, ax: Any, **labels: Any) -> Figure:
     """A panel for each term, and in it a line for each group, with its 95% intervals."""
     owners, columns = family.coefficients(0.95)
     quantiles = np.array(family.key_columns[-1], float)[owners]
@@ -53,4 +53,5 @@ def plot_quantiles(family: Family, ax: Any) -> Figure:
         cut = "".join(f" ({some} of {all:,} {what})" for what, (some, all) in shown.items() if some < all)
         title = f"{family.shared.formula}, with 95% intervals{cut}"
         canvas.literal(figure.suptitle(canvas.wrapped(title, int(10 * size[0])), fontsize=12))
+    canvas.relabel([one for one in axes if one.axes], **labels)
     return figure

@@ -9,6 +9,7 @@ from fitline.diagnostics.examine import assumption_checks
 from fitline.document.model import Gallery, Illustration, Part, Styled
 from fitline.errors import listing
 from fitline.fitting.model import Model
+from fitline.inference.settings import curves_of
 from fitline.output.report.findings import badge
 
 if TYPE_CHECKING:
@@ -85,6 +86,8 @@ def fit_plot(fit: Model) -> list[Part]:
             reading = f"The line is {target}, and the band is its uncertainty."
         elif fit.selection.has_precisions:
             reading = "The band is the uncertainty of the line. A new case's spread depends on its weight."
+    elif curves_of(fit):
+        reading = "Each group has its own line, and any band around it is the uncertainty of that line."
     return [Gallery([Illustration("fit", "The fit", _drawing(fit, "fit", (6.0, 4.1)), [reading])])]
 
 
