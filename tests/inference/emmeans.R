@@ -25,7 +25,7 @@ keep <- function(formula, question, arguments, table, options = list()) {
 both <- function(formula, arguments, specs, options = list(), rows = d, ...) {
   rows$precision <- if (is.null(options$weights)) 1 else rows$w
   fit <- eval(bquote(lm(.(as.formula(formula)), rows, weights = precision)))
-  errors <- switch(c(options$se, "classical")[1], classical = vcov(fit), hc3 = vcovHC(fit, "HC3"))
+  errors <- switch(c(options$se, "classical")[1], classical = vcov(fit, complete = FALSE), hc3 = vcovHC(fit, "HC3"))
   grid <- suppressMessages(emmeans(fit, specs, vcov. = errors, data = rows, nesting = NULL, ...))
   keep(formula, "means", arguments, grid, options)
   keep(formula, "pairwise", arguments, pairs(grid), options)
@@ -56,10 +56,13 @@ holed <- d[!(d$a == "a1" & d$b == "b1"), ]
 both("y ~ a * b + z", list(factor = "a"), ~a, list(holed = TRUE), holed)
 both("y ~ a * b + z", list(factor = "a", by = "b"), ~ a | b, list(holed = TRUE), holed)
 
+both("y ~ a * ns(z, 3) + bs(x, 4)", list(factor = "a"), ~a)
+both("y ~ a + x + offset(z / 10)", list(factor = "a"), ~a)
+
 keep("y ~ a * x + z", "slopes", list(predictor = "x", by = "a"), emtrends(lm(y ~ a * x + z, d), ~a, "x"))
 
 fit <- lm(y ~ x + z + I(x^2), d)
-for (text in c("-x / (2 * Q)", "exp(z) * sqrt(abs(x)) - Q^2", "2^z / log(1 + x^2)")) {
+for (text in c("-x / (2 * Q)", "exp(z) * sqrt(1 + x^2) - Q^2", "2^z / log(1 + x^2)")) {
   found <- deltaMethod(fit, text, vcov. = vcovHC(fit, "HC3"), parameterNames = c("Intercept", "x", "z", "Q"))
   cases[[length(cases) + 1]] <- list(
     formula = "y ~ x + z + I(x^2)", options = list(se = "hc3"), question = "estimate",
