@@ -75,6 +75,8 @@ def test_a_question_about_one_coefficient_has_its_error_and_degrees_of_freedom(s
         "y ~ poly(x, 3) * z + b",
         "y ~ b:sqrt(x):I(x / z) + x^2 + scale(x):c",
         "y ~ b + z^x",
+        "y ~ b * ns(x, 3) + bs(log(x), 4):z",
+        'y ~ b + x:I(a == "a2") + I(x > 2.005):x + offset(asinh(x) * z)',
     ],
 )
 def test_slopes_are_the_average_change_in_the_predictions(formula):
@@ -142,7 +144,29 @@ def test_what_cannot_be_estimated_is_undefined_with_the_reason():
     assert twins.slopes()["estimate"].is_nan().to_list() == [True, True, False]
     assert np.isnan(twins.estimate("twice / z").estimate)
     assert "aliased twice" in str(twins.estimate("twice / z"))
-    assert np.isnan(fitline.ridge("y ~ a * b", HOLED, alpha=1).means("a")["estimate"][0])
+
+
+def test_computed_factors_are_averaged_and_compared_like_columns():
+    days = np.datetime64("2020-01-01") + np.arange(len(DATA)) * 5
+    data = DATA.with_columns(day=days).with_columns(
+        q="Q" + pl.col("day").dt.quarter().cast(str),
+        band=(pl.col("z").gt(45).cast(int) + pl.col("z").gt(55)).cast(str) + "th",
+    )
+    fit = fitline.ols("y ~ c * quarter(day) + x * cut(z, breaks=[-Inf, 45, 55, Inf])", data)
+    by_hand = fitline.ols("y ~ c * q + x * band", data)
+    assert_same(fit.means("c"), by_hand.means("c"))
+    assert_same(fit.pairwise("quarter(day)", by="c"), by_hand.pairwise("q", by="c"))
+    assert_same(fit.means("z"), by_hand.means("band"))
+    assert_same(fit.slopes("x", by="z"), by_hand.slopes("x", by="band"))
+    assert_same(fit.slopes(), by_hand.slopes("x"))
+    assert_same(fit.means("c", at={"day": "2020-05-01"}), by_hand.means("c", at={"q": "Q2"}))
+    with pytest.raises(FitlineError, match="no slope"):
+        fit.slopes("z")
+
+
+def test_a_method_without_errors_gives_the_estimates():
+    fit = fitline.ridge("y ~ a + x", DATA, alpha=1)
+    assert fit.pairwise("a", ref="a1").row(0) == ("a2 - a1", pytest.approx(fit["a[a2]"].estimate))
 
 
 def test_a_saved_fit_answers_from_its_moments(tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 from fitline.data.batch import Batch
 from fitline.formula.basis import State
 from fitline.formula.evaluate import Arithmetic, Evaluator
+from fitline.formula.syntax import Node
 
 Dual = tuple[Any, Any]
 """A value and its derivative, which is None if it is zero everywhere."""
@@ -57,6 +58,9 @@ class Differentiator(Arithmetic[Dual]):
         return Evaluator(self.batch, self.states).column(name)[0], np.float64(
             1
         ) if name == self.name else None
+
+    def condition(self, node: Node) -> Dual:
+        return Evaluator(self.batch, self.states).value(node)[0], None
 
     def combine(self, sign: str, left: Dual, right: Dual) -> Dual:
         if sign in _PARTIALS:

@@ -169,8 +169,18 @@ class Design:
             name: {level: code for code, level in enumerate(levels)} for name, levels in self.levels.items()
         }
 
-    def block(self, batch: Batch, rows: Array | None, precise: bool = False, response: bool = True) -> Block:
-        """The design on `rows` of a batch, which must have no missing values."""
+    def block(
+        self,
+        batch: Batch,
+        rows: Array | None,
+        precise: bool = False,
+        response: bool = True,
+        levels: Mapping[str, Coded] = {},
+    ) -> Block:
+        """The design on `rows` of a batch, which must have no missing values.
+
+        `levels` has those of any computed factors that are set, and so do not follow from their columns.
+        """
         if self.is_plain:
             return Block(batch.strips(self.measured if response else self.measured[:-1]), batch.size, rows)
         evaluator = Evaluator(batch, self.states, precise)
@@ -199,7 +209,7 @@ class Design:
 
         dense = [*self.dense_blocks, *[TermBlock(-1, ((self.terms.response, 0),), ())] * response]
         plain = {slot: name for name, slot in self.plain_slots.items()}
-        codes = {name: self._level_codes(name, batch, rows) for name in self.levels}
+        codes = {name: self._level_codes(name, batch, rows, levels.get(name)) for name in self.levels}
         strips, lows, cells = [], {}, []
         with np.errstate(all="ignore"):
             parts = [value(((one, 0),))[0] for one in self.terms.offsets]
@@ -227,8 +237,8 @@ class Design:
         """The factor whose levels are kept under `name`. A computed one must have a value on `rows`."""
         return factor_column(self.terms, self.states, batch, name, rows)
 
-    def _level_codes(self, name: str, batch: Batch, rows: Array | None) -> Array:
-        column = self.coded(batch, name, rows)
+    def _level_codes(self, name: str, batch: Batch, rows: Array | None, given: Coded | None) -> Array:
+        column = self.coded(batch, name, rows) if given is None else given
         lookup = np.array([*(self._codes[name].get(label, -1) for label in column.labels), -1], dtype=np.intp)
         codes = lookup.take(column.codes)
         if (row := _first(codes < 0, rows)) is not None:

@@ -15,16 +15,19 @@ from fitline.fitting.prediction import interval_work
 from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
+from fitline.formula.variables import Factor
 from fitline.inference.combinations import Combinations, heights_of
 from fitline.numerics.distributions import t_critical
 
 MAX_GRID = 1_000_000
+OTHER = "(any other)"
+"""The level of a text column that the formula only compares with some labels, when it is none of them."""
 _CELLS_AT_ONCE = 1 << 22
 
 Value = float | str
 """A level, a number, or a date in days."""
 Varied = Mapping[str, Sequence[Value] | Array]
-"""For some predictors, a value for each row."""
+"""For some predictors, a value for each row. A computed factor may be among them, by its `Factor.column`."""
 
 
 def inputs_of(design: Design) -> Mapping[str, Kind]:
@@ -37,7 +40,27 @@ def levels_of(design: Design, name: str) -> Sequence[str]:
     if name in design.levels or design.terms.kinds[name] is not Kind.TEXT:
         return design.levels.get(name, ())
     compared = design.terms.compared.get(name, ())
-    return ("False", "True") if set(compared) <= {"False", "True"} else ("(any other)", *compared)
+    return ("False", "True") if set(compared) <= {"False", "True"} else (OTHER, *compared)
+
+
+def any_row(model: Model) -> dict[str, Value]:
+    """Values that were seen, for the predictors on which an answer does not depend."""
+    design, ranges = model.design, model.ranges
+    return {
+        name: own[0] if (own := levels_of(design, name)) else ranges[name][0] for name in inputs_of(design)
+    }
+
+
+def _sets(design: Design) -> list[set[str]]:
+    """What each term and offset depends on: its columns, and its computed factors."""
+    terms = design.terms
+    own = [{*t.columns, *(v.column for v in t.variables if isinstance(v, Factor))} for t in terms.terms]
+    return own + [set(offset.columns) for offset in terms.offsets]
+
+
+def companions(design: Design, name: str) -> set[str]:
+    """As `partners`, with offsets and computed factors."""
+    return {other for names in _sets(design) if name in names for other in names} - {name}
 
 
 def partners(design: Design, name: str) -> list[str]:
@@ -58,18 +81,24 @@ class ReferenceGrid:
         """The block leaves out the rows where the formula is undefined, as 1 / x is between -1 and 1."""
         design, size = self.model.design, len(next(iter(varied.values())))
         values = {name: [value] * size for name, value in self.held.items()} | dict(varied)
-        batch = Batch(0, size, {name: self._column(name, own) for name, own in values.items()})
+        columns = {name: self._column(name, own) for name, own in values.items()}
+        batch = Batch(0, size, columns)
         with np.errstate(all="ignore"):
             evaluator = Evaluator(batch, design.states)
-            columns = [
+            computed = [
                 high for v in design.terms.numerics[:-1] if not v.plain for high, _ in evaluator.columns(v)
             ]
-            defined = np.flatnonzero(np.isfinite(sum(columns, np.zeros(size))))
-        return batch, design.block(batch, defined, self.model.precise, response=False)
+            defined = np.flatnonzero(np.isfinite(sum(computed, np.zeros(size))))
+        return batch, self._block(batch, defined, columns)
+
+    def _block(self, batch: Batch, rows: Array, columns: Mapping[str, Any]) -> Block:
+        design = self.model.design
+        levels = {name: columns[name] for name in design.terms.factor_sources if name in columns}
+        return design.block(batch, rows, self.model.precise, response=False, levels=levels)
 
     def _column(self, name: str, values: Any) -> Column:
         design = self.model.design
-        if (kind := design.terms.kinds[name]) is Kind.TEXT:
+        if (kind := design.terms.kinds.get(name, Kind.TEXT)) is Kind.TEXT:
             places: dict[str, int] = {}
             return Coded(np.array([places.setdefault(one, len(places)) for one in values]), list(places))
         return np.array(values, "datetime64" if name in design.levels and kind is Kind.DATE else np.float64)
@@ -101,11 +130,12 @@ class ReferenceGrid:
             raise FitlineError(f"The formula is undefined at {listing(numbers)}. Choose other values.")
         return batch, block
 
-    def imposed_on(self, batch: Batch) -> Batch:
+    def imposed_on(self, batch: Batch, rows: Array) -> tuple[Batch, Block]:
         """Real rows, with the held values in place of their own."""
         own = {name: batch.column(name) for name in self.model.design.terms.kinds}
         held = {name: self._column(name, [value] * batch.size) for name, value in self.held.items()}
-        return Batch(batch.start, batch.size, own | held)
+        batch = Batch(batch.start, batch.size, own | held)
+        return batch, self._block(batch, rows, held)
 
     def combinations(self, varied: Varied, run: int = 1) -> Combinations:
         """The fitted mean at each row, or its average over each `run` of rows."""
@@ -125,7 +155,7 @@ class ReferenceGrid:
         base = self.combinations(varied).parts
         total = base.copy()
         for names in _linked(self.model.design, over):
-            interacts = any(other in varied for name in names for other in partners(self.model.design, name))
+            interacts = any(companions(self.model.design, name) & varied.keys() for name in names)
             count, run = len(base) if interacts else 1, math.prod(len(over[name]) for name in names)
             if count * run > MAX_GRID:
                 raise FitlineError(
@@ -158,7 +188,7 @@ class ReferenceGrid:
 def _linked(design: Design, names: Collection[str]) -> list[list[str]]:
     """The names in sets, such that no term has members of two."""
     sets = [[name] for name in names]
-    for term in design.terms.terms:
-        if len(touched := [one for one in sets if not set(one).isdisjoint(term.columns)]) > 1:
+    for together in _sets(design):
+        if len(touched := [one for one in sets if not together.isdisjoint(one)]) > 1:
             sets = [one for one in sets if one not in touched] + [[name for one in touched for name in one]]
     return sets

@@ -13,7 +13,7 @@ from fitline.fitting.model import Model
 from fitline.inference import settings
 from fitline.inference.answer import Answer, as_ratios, doubts, key_text, tested
 from fitline.inference.combinations import Combinations
-from fitline.inference.grid import ReferenceGrid, inputs_of, partners
+from fitline.inference.grid import ReferenceGrid, any_row, companions
 from fitline.inference.multiplicity import ADJUSTMENTS, adjusted
 from fitline.inference.scales import ResponseScale
 from fitline.inference.settings import Settings
@@ -27,21 +27,21 @@ class AdjustedMeans:
     names: Sequence[str]
     by: Sequence[str]
     values: Settings
-    """Of every predictor."""
+    """Of every predictor that matters."""
 
     @classmethod
     def asked(cls, model: Model, names: Any, by: Any, at: Any) -> "AdjustedMeans":
         model.require_convergence("An adjusted mean")
-        names, by = (settings.predictor_names(model, *one) for one in ((names, "factor"), (by, "by")))
+        given = settings.given_settings(model, at)
+        names, by = (settings.factor_names(model, *one, given) for one in ((names, "factor"), (by, "by")))
         if not names:
             raise FitlineError('Name the factor whose levels to compare, as in fit.means("dose").')
         if both := set(names) & set(by):
             raise FitlineError(f"{listing(sorted(both))} is in by too. Name it once.")
-        given = settings.given_settings(model, at)
-        values = {
-            name: given.get(name) or settings.own_values(model, name) for name in inputs_of(model.design)
-        }
-        return cls(model, names, by, values)
+        inputs = settings.varied_inputs(model, [*names, *by, *given])
+        return cls(
+            model, names, by, {name: given.get(name) or settings.own_values(model, name) for name in inputs}
+        )
 
     @cached_property
     def cells(self) -> Settings:
@@ -50,20 +50,26 @@ class AdjustedMeans:
     @cached_property
     def combinations(self) -> Combinations:
         others = {name: own for name, own in self.values.items() if name not in self.cells}
-        grid = ReferenceGrid(self.model, {name: own[0] for name, own in others.items()})
+        grid = ReferenceGrid(self.model, any_row(self.model) | {name: own[0] for name, own in others.items()})
         return grid.averages(self.cells, {name: own for name, own in others.items() if len(own) > 1})
 
     def keys(self, names: Sequence[str]) -> dict[str, list[Any]]:
-        return {name: [settings.shown(self.model, name, one) for one in self.cells[name]] for name in names}
+        return {
+            settings.written(self.model, name): [
+                settings.shown(self.model, name, one) for one in self.cells[name]
+            ]
+            for name in names
+        }
 
     def answer(self, title: str, keys: Any, figures: Any, df: Array, notes: list[str], **rest: Any) -> Answer:
         model, others = self.model, [name for name in self.values if name not in self.cells]
         if averaged := [name for name in others if len(self.values[name]) > 1]:
-            notes.append(f"Averaged with equal weights over the levels of {listing(averaged)}.")
+            labels = (settings.written(model, name) for name in averaged)
+            notes.append(f"Averaged with equal weights over the levels of {listing(labels)}.")
         if held := [name for name in others if name not in averaged]:
             values = (key_text(settings.shown(model, name, self.values[name][0])) for name in held)
             notes.append(f"At {listing(map('{} = {}'.format, held, values))}.")
-        interacting = {other for name in self.names for other in partners(model.design, name)}
+        interacting = {other for name in self.names for other in companions(model.design, name)}
         if hidden := [name for name in others if name in interacting]:
             option = f"by={hidden[0]!r}" if hidden[0] in averaged else f"by= and at= for {hidden[0]}"
             notes.append(f"The differences depend on {listing(hidden)}. See how with {option}.")
@@ -107,7 +113,7 @@ def pairwise(
     errors, df = differences.errors()
     figures, notes = tested(model, estimates, errors, df, level), units.notes("differences")
     if model.covariance:
-        figures |= adjusted(figures, df, level, adjust, np.stack([first, second]), families)
+        figures |= adjusted(figures, df, level, adjust, count, families)
         notes += [ADJUSTMENTS[adjust] + f" within each {' and '.join(asked.by)}" * bool(asked.by) + "."]
     sign, noun = ("/", "Ratio") if units.rate else ("-", "Difference")
     labels = [f"({label})" if f" {sign} " in label or label.startswith("-") else label for label in labels]
@@ -115,7 +121,7 @@ def pairwise(
     for name, own in asked.keys(asked.by).items():
         keys[name + "_" * (name in keys)] = [own[place] for place in first]
     return asked.answer(
-        f"{noun}s of {units.name} between the levels of {' and '.join(asked.names)}",
+        f"{noun}s of {units.name} between the levels of {' and '.join(asked.keys(asked.names))}",
         keys,
         as_ratios(figures, units.rate) if units.rate else figures,
         df,

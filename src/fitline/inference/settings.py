@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from numbers import Real
@@ -16,9 +16,11 @@ from fitline.data.names import match_name
 from fitline.errors import FitlineError, UnavailableError, suggestion
 from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
-from fitline.formula.design import as_coded
+from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator
-from fitline.inference.grid import Value, inputs_of, levels_of
+from fitline.formula.lookup import squeezed
+from fitline.formula.variables import Factor
+from fitline.inference.grid import OTHER, Value, inputs_of, levels_of
 
 MAX_ANSWERS = 100_000
 MAX_CELLS = 1 << 27
@@ -31,15 +33,51 @@ _EPOCH, _DAY = np.datetime64(0, "us"), np.timedelta64(1, "D")
 def predictor_names(model: Model, given: Any, option: str) -> list[str]:
     """One name, several joined by : or *, or a list of them."""
     design = model.design
-    known = {factor.label: factor.column for factor in design.terms.factors}
-    known |= {name: name for name in inputs_of(design)}
+    known = {squeezed(factor.label): factor.column for factor in design.terms.factors}
+    known |= {squeezed(source.label): name for name, source in design.terms.factor_sources.items()}
+    known |= {name: name for name in (*inputs_of(design), *design.terms.factor_sources)}
     if isinstance(given, str):
-        given = [given] if given in known else [name.strip() for name in given.replace("*", ":").split(":")]
+        whole = given in known or squeezed(given) in known
+        given = [given] if whole else [name.strip() for name in given.replace("*", ":").split(":")]
     if given is None:
         return []
     if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
         raise FitlineError(f"{option} must be a predictor's name, or a list of them, not {given!r:.60}.")
-    return list({known[match_name(name.strip("`"), list(known), "predictor")]: None for name in given})
+    names = (name if name in known or squeezed(name) not in known else squeezed(name) for name in given)
+    return list({known[match_name(name.strip("`"), list(known), "predictor")]: None for name in names})
+
+
+def _measured(model: Model) -> set[str]:
+    """The columns that count in themselves, and not only through the levels of a computed factor."""
+    terms = model.design.terms
+    own = (v for v in (*terms.variables, *terms.offsets) if not (isinstance(v, Factor) and v.source))
+    return {name for variable in own for name in variable.columns}
+
+
+def factor_names(model: Model, given: Any, option: str, at: Collection[str]) -> list[str]:
+    """As `predictor_names`, where a column such as x stands for the one factor cut(x, 4) that uses it."""
+    sources, names, own = model.design.terms.factor_sources, [], {*_measured(model), *at}
+    for name in predictor_names(model, given, option):
+        factors = [key for key, source in sources.items() if name in source.columns]
+        stands_in = len(factors) == 1 and name not in own and not levels_of(model.design, name)
+        names.append(factors[0] if stands_in else name)
+    return list(dict.fromkeys(names))
+
+
+def varied_inputs(model: Model, asked: Collection[str]) -> list[str]:
+    """What a mean depends on. A computed factor follows its columns if they are set, and else is averaged."""
+    design, needed, free = model.design, {*_measured(model), *asked}, []
+    for name, source in design.terms.factor_sources.items():
+        if name not in asked and any(one in asked or levels_of(design, one) for one in source.columns):
+            needed |= set(source.columns)
+        else:
+            free.append(name)
+    return [name for name in inputs_of(design) if name in needed] + free
+
+
+def written(model: Model, name: str) -> str:
+    source = model.design.terms.factor_sources.get(name)
+    return source.label if source else name
 
 
 def given_settings(model: Model, at: Any) -> Settings:
@@ -145,18 +183,24 @@ def crossed(model: Model, settings: Mapping[str, Sequence[Value]]) -> Settings:
     return dict(zip(settings, map(list, zip(*product(*settings.values()), strict=True)), strict=True))
 
 
-def group_places(batch: Batch, groups: Settings) -> Array:
-    """Which of the `crossed` values each row has, or -1."""
+def group_places(model: Model, batch: Batch, block: Block, groups: Settings) -> Array:
+    """Which of the `crossed` values each of the block's rows has, or -1."""
     joint = np.zeros(batch.size, np.intp)
     for name, values in groups.items():
         if isinstance(values[0], str):
-            column, known = as_coded(batch, name), {value: place for place, value in enumerate(values)}
-            places = np.array([*(known.get(label, -1) for label in column.labels), -1])[column.codes]
+            column, known = (
+                model.design.coded(batch, name, block.rows),
+                {v: place for place, v in enumerate(values)},
+            )
+            other = -1 if name in model.design.levels else known.get(OTHER, -1)
+            places = np.array([known.get(label, other) for label in column.labels]).take(
+                column.codes, mode="clip"
+            )
         else:
             equal = np.equal.outer(values, Evaluator(batch, {}).column(name)[0])
             places = np.where(equal.any(axis=0), equal.argmax(axis=0), -1)
         joint = np.where((joint < 0) | (places < 0), -1, joint * len(values) + places)
-    return joint
+    return block.pick(joint)
 
 
 def curves_of(model: Model) -> tuple[str, Settings] | None:

@@ -15,10 +15,11 @@ from fitline.fitting.model import Model
 from fitline.formula.block import Block
 from fitline.formula.derivative import Differentiator, chain_rule
 from fitline.formula.design import check_finite
+from fitline.formula.variables import Factor
 from fitline.inference import settings
 from fitline.inference.answer import Answer, as_ratios, doubts, tested
 from fitline.inference.combinations import Combinations
-from fitline.inference.grid import ReferenceGrid, Value, inputs_of, levels_of, partners
+from fitline.inference.grid import ReferenceGrid, any_row, companions, inputs_of, levels_of
 from fitline.inference.scales import ResponseScale
 from fitline.inference.settings import Settings
 
@@ -45,6 +46,8 @@ def _derivative_sums(model: Model, name: str, batch: Batch, block: Block, groups
             slope = reduce(partial(chain_rule, "*"), [known[v][power] for v, power in part.powers])[1]
             coded = (cells[part].width, block.pick(cells[part].codes)) if part.factors else ()
             add(slope, design.terms.terms[part.term].label, design.offsets[part], *coded)
+        for offset in design.terms.offsets:
+            add(arithmetic.value(offset.node)[1], offset.label, design.response_slot)
     return sums
 
 
@@ -60,33 +63,49 @@ class _Question:
         """As `_derivative_sums`, with a row for each combination of `groups` and `fixed`."""
         model, cells = self.model, settings.crossed(self.model, self.groups | self.fixed)
         if self.depends_on(name) <= cells.keys():
-            held = {one: _any_value(model, one) for one in inputs_of(model.design)}
+            held = any_row(model)
             batch, block = ReferenceGrid(model, held).defined(cells or {name: [held[name]]})
             return _derivative_sums(model, name, batch, block, np.arange(batch.size), batch.size)
         return model.fitted_rows(f"The average slope of {name}").reduce(partial(self._of_rows, name), np.add)
 
     def depends_on(self, name: str) -> set[str]:
         design = self.model.design
-        curved = any(name in v.columns and v.plain is None for v in design.terms.numerics[:-1])
-        return {*partners(design, name), *[name] * curved}
+        terms, others = design.terms, companions(design, name)
+        curved = any(name in v.columns and v.plain is None for v in terms.numerics[:-1])
+        behind = {
+            one for key in others & terms.factor_sources.keys() for one in terms.factor_sources[key].columns
+        }
+        # A computed factor stands for its columns, unless they also count in themselves.
+        direct = {one for v in terms.variables if not isinstance(v, Factor) for one in v.columns}
+        return others - (behind - direct) | ({name} if curved else set())
 
     def _of_rows(self, name: str, rows: Rows) -> Array:
         model, batch, fixed = self.model, rows.batch, settings.crossed(self.model, self.fixed)
-        groups, count = settings.group_places(batch, self.groups), math.prod(map(len, self.groups.values()))
-        used = rows.block.places[rows.block.pick(groups) >= 0]
+        count = math.prod(map(len, self.groups.values()))
+        groups = settings.group_places(model, batch, rows.block, self.groups)
+        used, groups = rows.block.places[groups >= 0], groups[groups >= 0]
         weights, sums = rows.block.weights if model.selection.frequency else None, []
         for values in zip(*fixed.values(), strict=True) if fixed else [()]:
-            changed, block = batch, rows.block.only(used)
-            if values:
-                changed = ReferenceGrid(model, dict(zip(fixed, values, strict=True))).imposed_on(batch)
-                block = model.design.block(changed, used, response=False)
-            block = replace(block, weights=weights)
-            sums.append(_derivative_sums(model, name, changed, block, groups[used], count))
+            grid = ReferenceGrid(model, dict(zip(fixed, values, strict=True)))
+            changed, block = grid.imposed_on(batch, used) if values else (batch, rows.block.only(used))
+            sums.append(
+                _derivative_sums(model, name, changed, replace(block, weights=weights), groups, count)
+            )
         return np.stack(sums, axis=1).reshape(-1, model.design.slot_count)
 
 
-def _any_value(model: Model, name: str) -> Value:
-    return next(iter(levels_of(model.design, name)), None) or model.ranges[name][0]
+def _has_slope(model: Model, name: str) -> bool:
+    """Not so for a factor, or a number that counts only in steps, as in cut(x, 4) and I(x > 3)."""
+    design = model.design
+    if levels_of(design, name):
+        return False
+    used = [v for v in design.terms.numerics[:-1] if name in v.columns]
+    if any(variable.plain for variable in used):
+        return True
+    held = any_row(model)
+    arithmetic = Differentiator(ReferenceGrid(model, held).rows({name: [held[name]]})[0], design.states, name)
+    with np.errstate(all="ignore"):
+        return any(slope is not None for variable in used for _, slope in arithmetic.columns(variable))
 
 
 def _groups(model: Model, by: Sequence[str], fixed: Mapping[str, Any]) -> Settings:
@@ -107,14 +126,13 @@ def slopes(model: Model, names: Any, by: Any, at: Any, scale: str, level: float)
             f"Slopes in original units are ratios, which need a logged response, not {model.response}. "
             "Compare two values with pairwise and at=."
         )
-    numbers = [name for name in inputs_of(design) if not levels_of(design, name)]
-    names = numbers if names is None else settings.predictor_names(model, names, "predictor")
-    if not names:
-        raise FitlineError("No predictor is a number, so none has a slope. Use fit.pairwise.")
-    for name in set(names).difference(numbers):
-        raise FitlineError(f"{name} is a factor, which has no slope. Use fit.pairwise({name!r}).")
+    asked = inputs_of(design) if names is None else settings.predictor_names(model, names, "predictor")
+    for name in (name for name in asked if names is not None and not _has_slope(model, name)):
+        raise FitlineError(f"{name} counts by its levels or steps, so it has no slope. Use fit.pairwise.")
+    if not (names := [name for name in asked if _has_slope(model, name)]):
+        raise FitlineError("No predictor has a slope. To compare levels, use fit.pairwise.")
     fixed = settings.given_settings(model, at)
-    question = _Question(model, _groups(model, settings.predictor_names(model, by, "by"), fixed), fixed)
+    question = _Question(model, _groups(model, settings.factor_names(model, by, "by", fixed), fixed), fixed)
     cells = settings.crossed(model, question.groups | fixed)
     count = len(next(iter(cells.values()), [None]))
     settings.check_size(model, count * len(names))
@@ -136,7 +154,9 @@ def slopes(model: Model, names: Any, by: Any, at: Any, scale: str, level: float)
     figures = tested(model, combinations.estimates, errors, df, level)
     keys: dict[str, Any] = {"term": [name for name in names for _ in range(count)]}
     for name, values in cells.items():
-        keys[name + "_" * (name in keys)] = [settings.shown(model, name, one) for one in values] * len(names)
+        keys[settings.written(model, name) + "_" * (name in keys)] = [
+            settings.shown(model, name, one) for one in values
+        ] * len(names)
     notes += [*settings.outside_notes(model, fixed), *doubts(model, keys, figures)]
     what = "Ratio of {} for one unit more" if units.rate else "Change in {} for one unit more"
     return Answer(

@@ -62,7 +62,7 @@ def _clouds(
         x, y = across(batch, block), block.with_offset(block.response()) * (rate or 1.0)
         if not groups:
             return [Cloud.of(x, y)]
-        codes = block.pick(group_places(batch, groups))
+        codes = group_places(fit, batch, block, groups)
         return [Cloud.of(x[codes == group], y[codes == group]) for group in range(count)]
 
     def work(rows: Rows) -> list[Cloud]:
