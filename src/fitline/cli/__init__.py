@@ -15,7 +15,7 @@ from fitline.console import printable
 from fitline.errors import FitlineError, FitlineWarning
 from fitline.version import __version__
 
-_COMMANDS = ("report", "fit", "compare", "select", "predict", "update", "describe", "examples")
+_COMMANDS = ("report", "fit", "compare", "select", "predict", "calibrate", "update", "describe", "examples")
 
 
 def _show_warning(

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,6 +15,9 @@ from fitline.fitting.group_prediction import new_group_table
 from fitline.fitting.model import Model
 from fitline.fitting.prediction import new_table
 from fitline.storage.files import read_file
+
+if TYPE_CHECKING:
+    from fitline.output.predictions import Predictions
 
 
 @click.command("predict")
@@ -43,12 +47,10 @@ def command(
     fitline fit example:auto_insurance --save model.json
     fitline predict model.json new.csv --interval prediction -o predicted.xlsx
     """
-    from fitline.document.table_files import check_fits_a_sheet, table_format, write_csv, write_table
     from fitline.output.predictions import Predictions
 
     if weights is not None and interval != "prediction":
         raise click.UsageError("--weights only matters to --interval prediction.")
-    form = ".csv" if output is None else table_format(output)
     loaded = read_file(model)
     table = (
         new_table(loaded, data, reading)
@@ -56,11 +58,18 @@ def command(
         else new_group_table(loaded, data, reading)
     )
     refuse_inputs([output], [Path(model).expanduser(), *table.paths])
+    write_beside(Predictions(loaded, table, interval, level, weights), output)
+
+
+def write_beside(predictions: "Predictions", output: str | None) -> None:
+    """The table's rows and the new columns, to a file or standard output; and then the notes."""
+    from fitline.document.table_files import check_fits_a_sheet, table_format, write_csv, write_table
+
+    form, table = ".csv" if output is None else table_format(output), predictions.table
     if form == ".xlsx":
         check_fits_a_sheet(
             table.rows or table.reduce({}, lambda batch: batch.size, int.__add__), len(table.names)
         )
-    predictions = Predictions(loaded, table, interval, level, weights)
     frames = predictions.frames(typed=form != ".csv")
     if output is None:
         write_csv(frames, sys.stdout.buffer, sys.stdout.isatty())

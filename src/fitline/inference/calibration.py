@@ -1,6 +1,5 @@
-"""Reading x off a fitted straight line, from a measured y."""
+"""Reading x off a fitted line or curve, from a measured y."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,21 +7,23 @@ import numpy as np
 from fitline.covariance.covariance import Covariance
 from fitline.data.batch import Array, Batch
 from fitline.errors import FitlineError, check_whole
+from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
+from fitline.fitting.prediction import interval_work
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.inverse import invert
+from fitline.inference.calibration_curve import CalibrationCurve, amount_column
 from fitline.numerics.distributions import t_critical
 
 
 def calibration(model: Model, y: Any, level: float, replicates: int, weights: Any) -> dict[str, Array]:
-    covariance = model.new_case_errors("calibration")
+    """y and x are in their columns' own units, whatever the formula does to them."""
+    covariance, design = model.errors("calibration"), model.design
     check_whole("replicates", replicates, 1, 10**9)
     model.require_convergence("Calibration")
-    if weights is None and model.selection.has_precisions:
-        raise FitlineError(
-            "The fit is weighted, so calibration needs each measurement's weight. Pass weights=."
-        )
+    interval_work(model, "prediction", level)  # What has no prediction interval has none to turn round.
+    name = amount_column(model)
     try:
         measured = np.array(y, np.float64, ndmin=1)
         precisions = np.broadcast_to(np.array(1 if weights is None else weights, np.float64), measured.shape)
@@ -32,52 +33,89 @@ def calibration(model: Model, y: Any, level: float, replicates: int, weights: An
         ) from None
     if measured.ndim > 1 or np.isinf(measured).any() or (precisions <= 0).any():
         raise FitlineError("y must be a finite number or a list of them, and each weight above 0.")
-    return _inverted(model.design, covariance, model.ranges, measured, precisions * replicates, level)
-
-
-def _inverted(
-    design: Design,
-    covariance: Covariance,
-    ranges: Mapping[str, tuple[float, float]],
-    y: Array,
-    weights: Array,
-    level: float,
-) -> dict[str, Array]:
-    """y and x are in their columns' own units, whatever the formula does to them."""
-    if len(design.dense_blocks) != 1 or design.cell_blocks or len(design.dense_blocks[0].powers) != 1:
-        raise FitlineError('Calibration needs a straight line with one numeric predictor, such as "y ~ x".')
-    ((predictor, _),) = design.dense_blocks[0].powers
-    name = predictor.columns[0]
-    lowest, highest = ranges.get(name, (0.0, 1.0))  # A column of true and false has no recorded range.
-    ends = Evaluator(Batch(0, 2, {name: np.array([lowest, highest])}), design.states)
-    on_line, error = _on_line(covariance, _as_response(design, y), weights, level)
-    x, slopes, reached = invert(predictor, ends, on_line)
-    estimate = np.where(reached[0], x[0], np.nan)
-    lower, upper = np.where(~reached[0] & (x[1] == x[2]), np.nan, np.sort(x[1:], axis=0))
+    heights, repeats = _as_response(model, measured), precisions * replicates
+    weighted = weights is None and model.selection.has_precisions
+    lowest, highest = model.ranges.get(name, (0.0, 1.0))  # A column of true and false has no recorded range.
+    if weighted or not _is_straight(design) or np.ndim(covariance.coefficient_df):
+        with np.errstate(all="ignore"):
+            found = _off_curve(CalibrationCurve.of(model, weighted), heights, repeats, level)
+    else:
+        ends = Evaluator(Batch(0, 2, {name: np.array([lowest, highest])}), design.states)
+        found = _off_line(design, covariance, ends, heights, repeats, level)
     slack = 1e-9 * (highest - lowest)
-    return {
-        "y": y,
-        "estimate": estimate,
-        "std_error": error * np.where(reached[0], np.abs(slopes[0]), np.nan),
-        "lower": lower,
-        "upper": upper,
-        "extrapolated": ~np.isnan(y) & ~((lowest - slack <= estimate) & (estimate <= highest + slack)),
-    }
+    inside = (lowest - slack <= found[0]) & (found[0] <= highest + slack)
+    columns = dict(zip(("estimate", "std_error", "lower", "upper"), found, strict=True))
+    return {"y": measured, **columns, "extrapolated": ~np.isnan(measured) & ~inside}
 
 
-def _as_response(design: Design, y: Array) -> Array:
-    response = design.terms.response
+def recovered(estimates: Array, nominal: Array) -> Array:
+    """As a percentage; NaN for a blank."""
+    return np.asarray(100 * estimates / np.where(nominal == 0, np.nan, nominal))
+
+
+def recoveries(model: Model) -> dict[str, Array]:
+    """Each fitted standard, read back off the curve."""
+    name, reading = amount_column(model, "Recovery"), reading_column(model)
+
+    def work(rows: Rows) -> Array:
+        evaluator = Evaluator(rows.batch, {})
+        return np.array([rows.block.pick(evaluator.column(one)[0]) for one in (name, reading)])
+
+    model.require_convergence("Recovery")
+    nominal, y = np.concatenate(list(model.fitted_rows("Recovery").map(work)), axis=1)
+    with np.errstate(all="ignore"):
+        estimates = CalibrationCurve.of(model, False, "Recovery").amounts(_as_response(model, y))
+    return {"nominal": nominal, "y": y, "estimate": estimates, "recovery": recovered(estimates, nominal)}
+
+
+def _is_straight(design: Design) -> bool:
+    """In some function of x."""
+    blocks = design.dense_blocks
+    return (
+        len(blocks) == 1
+        and len(blocks[0].powers) == 1
+        and not (design.terms.offsets or blocks[0].powers[0][0].call)
+    )
+
+
+def _off_curve(curve: CalibrationCurve, y: Array, repeats: Array, level: float) -> list[Array]:
+    x = curve.amounts(y)
+    points = curve.at(x)
+    error = np.sqrt(points.line_variance + points.own_variance / repeats) / np.abs(curve.slopes(x))
+    return [x, error, *curve.interval(y, x, repeats, level)]
+
+
+def _off_line(
+    design: Design, covariance: Covariance, ends: Evaluator, y: Array, repeats: Array, level: float
+) -> list[Array]:
+    on_line, error = _on_line(covariance, y, repeats, level)
+    x, slopes, reached = invert(design.dense_blocks[0].powers[0][0], ends, on_line)
+    lower, upper = np.where(~reached[0] & (x[1] == x[2]), np.nan, np.sort(x[1:], axis=0))
+    return [
+        np.where(reached[0], x[0], np.nan),
+        error * np.where(reached[0], np.abs(slopes[0]), np.nan),
+        lower,
+        upper,
+    ]
+
+
+def reading_column(model: Model) -> str:
+    response = model.design.terms.response
     if len(response.columns) != 1:
         raise FitlineError(
             f"Calibration takes y as one column's value, and {response.label} uses several. "
             "Make it a column of its own, and fit on that."
         )
+    return response.columns[0]
+
+
+def _as_response(model: Model, y: Array) -> Array:
+    response, name = model.design.terms.response, reading_column(model)
     with np.errstate(all="ignore"):
-        values = Evaluator(Batch(0, len(y), {response.columns[0]: y}), design.states).value(response.node)[0]
+        values = Evaluator(Batch(0, len(y), {name: y}), model.design.states).value(response.node)[0]
     if (undefined := np.isfinite(y) & ~np.isfinite(values)).any():
         raise FitlineError(
-            f"{response.label} is undefined for y = {y[undefined][0]:g}. "
-            f"Give y in the units of {response.columns[0]}."
+            f"{response.label} is undefined for y = {y[undefined][0]:g}. Give y in the units of {name}."
         )
     return values
 

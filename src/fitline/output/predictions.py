@@ -47,10 +47,14 @@ class Predictions:
         return self.fitted if isinstance(self.fitted, Model) else next(iter(self.fitted.models.values()))
 
     @property
+    def _wanted_names(self) -> list[str]:
+        bounds = ["lower", "upper"] if self.interval else []
+        return [f"predicted_{self._model.response}", *bounds, "outside_range"]
+
+    @property
     def names(self) -> list[str]:
         """The new columns, named so as not to replace any of the table's."""
-        bounds = ["lower", "upper"] if self.interval else []
-        wanted = [f"predicted_{self._model.response}", *bounds, "outside_range"]
+        wanted = self._wanted_names
         taken, names, copy = {name.casefold() for name in self.table.names}, wanted, 1
         while any(name.casefold() in taken for name in names):
             copy += 1

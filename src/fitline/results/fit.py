@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from fitline.diagnostics.findings import Checks, Tests
+    from fitline.inference.detection import DetectionLimits
     from fitline.inference.hypotheses import HypothesisTest
     from fitline.results.answers import FunctionEstimate
 
@@ -258,11 +259,12 @@ class Fit(Printable):
         return np.concatenate([np.empty(0, bool), *table.map(wanted, prediction.outside_ranges(model))])
 
     def calibrate(self, y: Any, level: float = 0.95, *, replicates: int = 1, weights: Any = None) -> Any:
-        """For a straight line: a table of the x behind each measured `y`, with its error and interval.
+        """For a line or curve in one column: the x behind each measured `y`, with its error and interval.
 
         Both are in their columns' own units, and `extrapolated` marks an x outside the fitted range.
-        Each y may be the mean of several `replicates`. After a fit with precision weights, give the
-        weight of one such measurement. The interval is infinite if the slope could be 0.
+        Each y may be the mean of several `replicates`. Weights such as "1 / x^2" are worked out at the
+        unknown x; after others, give the weight of one measurement. If the slope could be 0, the
+        interval is infinite.
 
         >>> import fitline
         >>> row = fitline.ols("Y ~ X", "example:gmc_pickup").calibrate(16).row(0, named=True)
@@ -273,6 +275,41 @@ class Fit(Printable):
 
         columns = calibration(self._model, y, level, replicates, weights)
         return self._model.result_table(columns, y.index if hasattr(y, "iloc") else None)
+
+    def recovery(self) -> Any:
+        """A table of each fitted standard's x as read back off the curve, and that as a percentage of x.
+
+        >>> import fitline
+        >>> fitline.ols("Y ~ X", "example:gmc_pickup").recovery().columns
+        ['nominal', 'y', 'estimate', 'recovery']
+        """
+        from fitline.inference.calibration import recoveries
+
+        return self._model.result_table(recoveries(self._model))
+
+    def detection_limit(
+        self,
+        alpha: float = 0.05,
+        beta: float | None = None,
+        *,
+        k: float = 3,
+        replicates: int = 1,
+        method: str = "din",
+    ) -> "DetectionLimits":
+        """The limits of `decision`, `detection` and `quantification`, which print with their definitions.
+
+        `alpha` is the risk of finding something in a blank, and `beta`, by default the same, that of missing
+        the detection limit. An amount is quantified if its interval is within 1 / `k` of it. The `method` is
+        "din" (DIN 32645), or "band", which takes the line's uncertainty at the limit and not at the blank.
+
+        >>> import fitline
+        >>> fit = fitline.ols("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [10.2, 19.7, 30.4, 39.9, 50.1]})
+        >>> round(fit.detection_limit().detection, 2)
+        0.21
+        """
+        from fitline.inference.detection import detection_limits
+
+        return detection_limits(self._model, alpha, beta, k, replicates, method)
 
     def cross_validate(self, folds: Any = 10, **options: Any) -> "Fit":
         """The error on held-out folds, with the whole method repeated in each, as `fitline.cross_validate`.
