@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from fitline.results.compare import compare as compare
     from fitline.results.fit import Fit as Fit
     from fitline.results.fits import Fits as Fits
+    from fitline.results.rolling import Rolling as Rolling
+    from fitline.results.rolling import rolling as rolling
     from fitline.results.side_by_side import table as table
 
 
@@ -43,6 +45,8 @@ _HOMES = {
     "example": "data.source",
     "iv": "api",
     "read": "data.source",
+    "rolling": "results.rolling",
+    "Rolling": "results.rolling",
     "table": "results.side_by_side",
     **dict.fromkeys(("ols", "cross_validate", "ridge", "lasso", "elastic_net", "lars", "best_subset"), "api"),
     **dict.fromkeys(("quantile", "deming"), "api"),

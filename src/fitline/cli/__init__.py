@@ -15,7 +15,18 @@ from fitline.console import printable
 from fitline.errors import FitlineError, FitlineWarning
 from fitline.version import __version__
 
-_COMMANDS = ("report", "fit", "compare", "select", "predict", "calibrate", "update", "describe", "examples")
+_COMMANDS = (
+    "report",
+    "fit",
+    "compare",
+    "select",
+    "rolling",
+    "predict",
+    "calibrate",
+    "update",
+    "describe",
+    "examples",
+)
 
 
 def _show_warning(

@@ -51,7 +51,7 @@ class Chronology:
 
 def whole_columns(table: Table, wanted: Wanted) -> Batch:
     def own(batch: Batch) -> list[Batch]:
-        return [Batch(0, batch.size, {name: batch.column(name) for name in wanted})]
+        return [batch if table.in_memory else Batch(0, batch.size, {n: batch.column(n) for n in wanted})]
 
     return joined(table.reduce(wanted, own, iadd, table.rows if table.in_memory else None), wanted)
 
@@ -80,6 +80,11 @@ class Timeline:
             wanted[time] = kinds.get(time) or table.kind(table.resolve(time))
             check_time_kind(time, wanted[time])
         columns = whole_columns(table, wanted) if wanted or not table.rows else Batch(0, table.rows, {})
+        if not wanted:
+            positions = np.arange(columns.size)
+            return cls(
+                table, chronology, columns.size, positions, positions, np.ones(columns.size - 1, bool), True
+            )
         positions, known = np.arange(columns.size), np.ones(columns.size, bool)
         for name in wanted:
             known &= ~is_missing(columns.column(name))
@@ -97,6 +102,15 @@ class Timeline:
             positions, times, unit = positions[order], times[order], unit[order]
             return cls(table, chronology, columns.size, positions, times, unit[1:] == unit[:-1], False)
         return cls(table, chronology, columns.size, positions, times, follows, len(times) == columns.size)
+
+    def only(self, rows: Array) -> "Timeline":
+        """Without the rows that this mask leaves out."""
+        kept = rows[self.positions]
+        units = np.append(0, np.cumsum(~self.follows))[kept]
+        follows = units[1:] == units[:-1]
+        return replace(
+            self, positions=self.positions[kept], times=self.times[kept], follows=follows, in_order=False
+        )
 
     @cached_property
     def places(self) -> Array:
@@ -157,6 +171,8 @@ class Timeline:
 
     def check_distinct(self, places: Array | None = None) -> None:
         """That no two of these places, or of all, are one unit at one time."""
+        if self.chronology.time is None:
+            return
         if places is None:
             tied = np.flatnonzero(self.follows & ~self._moves_on)
             pair = tied[:1] + np.arange(2) if len(tied) else tied

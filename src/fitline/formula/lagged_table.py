@@ -16,6 +16,7 @@ from fitline.errors import RowError
 from fitline.formula.binding import Binder
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.lags import Lag, lag_named, sources
+from fitline.formula.variables import require_columns
 
 
 def _taken(column: Column, places: Array) -> Column:
@@ -115,12 +116,14 @@ class LaggedTable(WrappedTable):
 
     def _computed(self, lag: Lag) -> Array:
         """Infinite where it is undefined, so that a row that needs it is an error and not a gap."""
-        columns = {name: self._column(name, self.kind(name)) for name in lag.of.columns}
+        bound = Binder(lag.text, self.kind, self.inner.has).numeric(lag.of)
+        columns = {
+            name: self._column(name, self.kind(name)) for name in require_columns(lag.text, bound).columns
+        }
         size = len(self.timeline.positions)
-        node = Binder(lag.of.label, self.kind, columns.__contains__).bound(lag.of.node)
         try:
             with np.errstate(all="ignore"):
-                values = Evaluator(Batch(0, size, columns), {}).value(node)[0]
+                values = Evaluator(Batch(0, size, columns), {}).value(bound.node)[0]
         except RowError as error:
             raise RowError(error.template, int(self.timeline.positions[error.position])) from None
         missing = np.logical_or.reduce([is_missing(column) for column in columns.values()])

@@ -7,7 +7,7 @@ from functools import lru_cache
 from fitline.data.timeline import MAX_LAGS
 from fitline.errors import FitlineError
 from fitline.formula.syntax import Formula, Node, fail, parse_expression
-from fitline.formula.variables import Numeric, as_numeric, constant, learners
+from fitline.formula.variables import CONSTANTS, Numeric, as_numeric, constant, learners
 
 MAX_LAG_COLUMNS = 2000
 _FUNCTIONS = ("lag", "diff")
@@ -15,6 +15,7 @@ _FUNCTIONS = ("lag", "diff")
 
 @dataclass(frozen=True)
 class Lag:
+    text: str
     of: Numeric
     periods: int
     differenced: bool
@@ -103,13 +104,15 @@ def lag_named(name: str) -> Lag | None:
             return None
     except FitlineError:
         return None
-    return Lag(as_numeric(name, _Naming(name)(call.args[0])), _periods(name, call)[0], call.value == "diff")
+    return Lag(
+        name, as_numeric(name, _Naming(name)(call.args[0])), _periods(name, call)[0], call.value == "diff"
+    )
 
 
 def sources(name: str) -> Iterator[str]:
     """The data's own columns behind this one."""
     if lag := lag_named(name):
         for inner in lag.of.columns:
-            yield from sources(inner)
+            yield from sources(inner) if inner not in CONSTANTS or lag.of.plain else ()
     else:
         yield name

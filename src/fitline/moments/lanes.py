@@ -152,3 +152,4 @@ def _overload_operator(sign: Any, instruction: str) -> None:
 _overload_operator(operator.add, "fadd")
 _overload_operator(operator.sub, "fsub")
 _overload_operator(operator.mul, "fmul")
+_overload_operator(operator.truediv, "fdiv")

@@ -82,10 +82,7 @@ def bound_call(
         method.check_errors(errors.kind, errors.allows_dependence)
     procedure = Procedure(method, errors, *_holdout(options, folding), function, options)
 
-    by = options.get("by")
-    by = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
-    if not all(isinstance(name, str) for name in by):
-        raise FitlineError("by names a column, or several. Add the groups to the data as a column.")
+    by = group_columns(options.get("by"))
     required = {**dict.fromkeys(by, Kind.TEXT), **errors.required, **method.required}
     rows = {name: value for name, value in options.items() if name in RowOptions.__annotations__}
     frame = model_frame(
@@ -97,7 +94,14 @@ def bound_call(
             f"{name} cannot absorb the factors after |: taking out each level's mean is right only for exact "
             "least squares. Write them as terms, as in + C(firm), or use fitline.ols with its exact solver."
         )
-    return frame, procedure, list(dict.fromkeys(by))
+    return frame, procedure, by
+
+
+def group_columns(by: Any) -> list[str]:
+    names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    if not all(isinstance(name, str) for name in names):
+        raise FitlineError("by names a column, or several. Add the groups to the data as a column.")
+    return list(dict.fromkeys(names))
 
 
 def _holdout(options: Mapping[str, Any], folding: bool) -> tuple[float | None, int | None]:
