@@ -5,10 +5,12 @@ import subprocess
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from report_reading import AWKWARD, Page, awkward_model, sheets
 
 import fitline
 from fitline import FitlineError
+from fitline.cli import main
 
 
 def lines(table):
@@ -16,7 +18,7 @@ def lines(table):
 
 
 def test_the_published_figures_stand_side_by_side(twelve):
-    fits = {"Line": fitline.ols("y ~ x", twelve), "Clustered": fitline.ols("y ~ z", twelve, se="cluster:g")}
+    fits = {"Line": fitline.ols("y ~ x", twelve), "Clustered": fitline.ols("y ~ z", twelve, se="cr1:g")}
     table = lines(fitline.table(fits, below="p", digits=4))
     assert table[0] == ["Line", "Clustered"]
     assert ["x", "2.5804***"] in table and ["(0.0523)"] in table
@@ -146,3 +148,74 @@ def test_what_omitted_effects_absorb_has_no_estimate(firms, first_treated, terms
 def test_aliasing_among_shown_terms_is_not_laid_to_the_omitted(twelve):
     text = str(fitline.table(fitline.ols("y ~ x + I(2 * x) + g", twelve), omit="g"))
     assert "aliased" in text and "absorbed" not in text
+
+
+def test_keep_shows_only_its_terms_in_its_order(twelve):
+    fits = [fitline.ols(formula, twelve) for formula in ("y ~ x + z + g", "y ~ log(x) + h")]
+    table = fitline.table(fits, keep=["z", "x", "h"], omit="g", below=None)
+    assert [label for label, _ in table.estimates] == ["z", "x", "log(x)", "h: n", "g"]
+    assert "Baselines: h = m." in table.notes
+    with pytest.raises(FitlineError, match="No model has a term or column 'zz'"):
+        fitline.table(fits, keep="zz")
+
+
+def test_rows_of_the_user_s_own(twelve):
+    fits = [fitline.ols("y ~ x", twelve)] * 2
+    rows = {
+        "Sample": ["All", None],
+        "Trend": [True, np.False_],
+        "Mean": np.array([1.5, 2]),
+        "Firms": [1200, 3],
+    }
+    assert [(label, list(cells)) for label, cells in fitline.table(fits, rows=rows).statistics[:4]] == [
+        ("Sample", ["All", ""]),
+        ("Trend", ["Yes", "No"]),
+        ("Mean", ["1.500", "2.000"]),
+        ("Firms", ["1,200", "3"]),
+    ]
+    assert r"50\% \& up" in fitline.table(fits, rows={"Sample": ["50% & up", ""]}).to_latex()
+    for wrong, words in (({"Sample": "ab"}, "1 value for 2 models"), (["All", "Urban"], "dict of lists")):
+        with pytest.raises(FitlineError, match=words):
+            fitline.table(fits, rows=wrong)
+
+
+def test_a_method_offers_rows_of_its_own():
+    data = fitline.example("diabetes")
+    fits = [fitline.ols("y ~ bmi", data), fitline.iv("y ~ 1 | bmi ~ s5", data)]
+    row = ["First-stage F", f"{fitline.ols('bmi ~ s5', data).f_statistic:.3f}"]
+    assert row in lines(fitline.table(fits)) and row not in lines(fitline.table(fits, statistics="n"))
+    assert row in lines(fitline.table(fits, statistics=["first_stage_f", "aic"]))
+
+
+def test_a_label_stays_out_of_clustered_by_and_mixed_kinds_are_named(twelve):
+    fits = [fitline.ols("y ~ z + g", twelve, se=se) for se in ("cluster:g", "cr1:g")]
+    table = lines(fitline.table(fits, omit="g", labels={"g": "Group effects"}))
+    assert ["Standard errors", "clustered by g (CR2)", "clustered by g (CR1)"] in table
+
+
+def test_the_command_makes_the_same_table_of_saved_models(twelve, tmp_path):
+    fits = [fitline.ols("y ~ x + g", twelve), fitline.ols("y ~ x", twelve, by="h")]
+    paths = [str(tmp_path / name) for name in ("one.json", "groups.txt", "table.tex")]
+    for fit, path in zip(fits, paths, strict=False):
+        fit.save(path)
+    flags = [
+        "--keep",
+        "x",
+        "--omit",
+        "g",
+        "--label",
+        "x=Size",
+        "--row",
+        'Sample=All,"m, only",n',
+        "--stars",
+        "0.1",
+    ]
+    expected = fitline.table(
+        fits, keep="x", omit="g", labels={"x": "Size"}, rows={"Sample": ["All", "m, only", "n"]}, stars=[0.1]
+    )
+    assert expected.names == ["(1)", "m", "n"]
+    assert CliRunner().invoke(main, ["table", *paths[:2], *flags]).stdout == f"{expected}\n"
+    CliRunner().invoke(main, ["table", *paths[:2], *flags, "-o", paths[2]])
+    assert (tmp_path / "table.tex").read_text("utf-8") == expected.to_latex()
+    assert CliRunner().invoke(main, ["table", *paths[:2], "-o", paths[1]]).exit_code == 1
+    assert "NAME=TEXT" in CliRunner().invoke(main, ["table", paths[0], "--label", "x"]).stderr

@@ -24,6 +24,7 @@ _COMMANDS = (
     "predict",
     "calibrate",
     "update",
+    "table",
     "describe",
     "examples",
 )

@@ -14,6 +14,7 @@ from fitline.estimation.least_squares import spans_constant
 from fitline.estimation.observations import Rows
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
+from fitline.formula.variables import Factor
 from fitline.moments.moments import Moments, Tally
 from fitline.moments.summarise import Summariser
 from fitline.schema import Record
@@ -30,11 +31,20 @@ class Uncertainty(Protocol):
     @property
     def description(self) -> str: ...
     def of_directions(self, directions: Array) -> Array: ...
-    def df_of_directions(self, directions: Array) -> Any: ...
+    def f_test(self, directions: Array, effects: Array) -> tuple[float, int, float]: ...
     def standardised(self, directions: Array, effects: Array) -> Array: ...
 
 
 ErrorsOf = Callable[["Estimate"], Uncertainty]
+
+
+class TableRow(NamedTuple):
+    """A method's own row in a table of models. True is "Yes", and then models without the row say "No"."""
+
+    name: str
+    """A figure's, as `statistics=` takes it; or a column's, which `labels=` renames."""
+    label: str
+    value: float | bool
 
 
 class OwnErrors(NamedTuple):
@@ -155,6 +165,21 @@ class Estimate:
         return [self.design.columns[place].label for place in np.isnan(self.coef).nonzero()[0]]
 
     @property
+    def left_as_baseline(self) -> dict[int, Factor]:
+        """By place, the aliased columns that are a factor's `ref`, and so were meant to be left out."""
+        return {
+            place: factor
+            for place, factor in self.design.at_baseline.items()
+            if factor.reference is not None and np.isnan(self.coef[place])
+        }
+
+    @property
+    def surprises(self) -> list[str]:
+        """The aliased terms but for those."""
+        asked = {self.design.columns[place].label for place in self.left_as_baseline}
+        return [label for label in self.aliased if label not in asked]
+
+    @property
     def in_model(self) -> Array:
         """The places of the coefficients worth showing: without errors, a zero is a term left out."""
         if self.solution:
@@ -178,7 +203,7 @@ class Estimate:
     @property
     def warnings(self) -> list[str]:
         """The notes that must not go unseen."""
-        if not (terms := self.aliased):
+        if not (terms := self.surprises):
             return []
         subject = "is a combination" if len(terms) == 1 else "are combinations"
         return [f"Aliased, and so left without an estimate: {listing(terms, 20)} {subject} of earlier terms."]
@@ -198,6 +223,9 @@ class Estimate:
     def figures(self) -> dict[str, Any]:
         """Its own entries in `to_dict`."""
         return {}
+
+    def table_rows(self) -> list[TableRow]:
+        return []
 
     def charts(self) -> Charts:
         return {}

@@ -73,9 +73,15 @@ def allowed_error(moments: Moments) -> float:
     return _ALLOWED_ON_FEW_ROWS if moments.tally.rows <= _FEW_ROWS else ALLOWED_ERROR
 
 
-def accurate(moments: Moments, slots: Array, final: bool, allowed: float = ALLOWED_ERROR) -> Solution:
+def accurate(
+    moments: Moments,
+    slots: Array,
+    final: bool,
+    allowed: float = ALLOWED_ERROR,
+    precedence: Array | None = None,
+) -> Solution:
     """As `solve`, but unless `final` it also raises TooFewBits where the digits fall short."""
-    solution = solve(moments, slots, final)
+    solution = solve(moments, slots, final, precedence=precedence)
     if final or solution.error <= allowed:
         return solution
     # Where the response is the trouble, a better origin does most of what more slices would.
@@ -94,7 +100,7 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
         origin = None if moments is None else better_origin(design, moments, precision)
         moments = sample.moments(precision, origin)
         _check_rows(design, moments.tally.observations, moments)
-        solution = accurate(moments, design.slots, final, allowed_error(moments))
+        solution = accurate(moments, design.slots, final, allowed_error(moments), design.precedence)
         spans_constant(design, moments, solution, final)
         return moments, solution
 

@@ -128,7 +128,7 @@ class Model:
             for term in self.design.terms.terms
             for variable, contrasted in zip(term.variables, term.contrasted, strict=True)
             if contrasted and isinstance(variable, Factor)
-        }
+        } | {factor.label: self.design.baseline(factor) for factor in self.estimate.left_as_baseline.values()}
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:

@@ -107,7 +107,7 @@ def _solved(old: Moments, sample: Sample) -> tuple[Moments, Solution]:
         with suppress(NoRowsError):
             new = table.reduce(summariser.wanted, summariser, Moments.__add__, summariser.batch_rows)
             moments = checked(design, moments + new)
-        return moments, accurate(moments, design.slots, final)
+        return moments, accurate(moments, design.slots, final, precedence=design.precedence)
 
     few = table.rows is not None and table.rows * design.response_slot <= _FEW_CELLS
     return with_enough_bits(attempt, table, 3 if few else 1)

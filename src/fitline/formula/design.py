@@ -137,6 +137,33 @@ class Design:
         return np.array([column.slot for column in self.columns], dtype=np.intp)
 
     @cached_property
+    def at_baseline(self) -> dict[int, Factor]:
+        """By place, the columns that hold a factor's baseline, since their term needed all its levels.
+
+        Only a baseline that was asked for counts, or one that another term leaves out.
+        """
+        terms, found = self.terms.terms, dict[int, Factor]()
+        coded = [pair for term in terms for pair in zip(term.variables, term.contrasted, strict=True)]
+        based = {v for v, leaves in coded if isinstance(v, Factor) and (leaves or v.reference is not None)}
+        if any(variable in based and not leaves for variable, leaves in coded):
+            for place, column in enumerate(self.columns):
+                variables = () if column.term is None else terms[column.term].variables
+                for factor, level in zip(
+                    (v for v in variables if isinstance(v, Factor)), column.levels, strict=True
+                ):
+                    if factor in based and level == self.baseline(factor):
+                        found[place] = factor
+        return found
+
+    @cached_property
+    def precedence(self) -> Array | None:
+        """The columns' places in the order in which they win if aliased: in a term, a baseline is last."""
+        if not self.at_baseline:
+            return None
+        terms = [-1 if column.term is None else column.term for column in self.columns]
+        return np.lexsort(([place in self.at_baseline for place in range(len(terms))], terms))
+
+    @cached_property
     def plain_slots(self) -> dict[str, int]:
         """The dense slots, the response's too, that are just a number column of the table."""
         variables = [

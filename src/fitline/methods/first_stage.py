@@ -69,7 +69,7 @@ class InstrumentTest:
         statistic, p = numbers.number(self.statistic, 4), numbers.p_value(self.p_value)
         if math.isinf(self.df_denominator):
             return f"chi-squared {statistic} on {self.df:,} df, p {p}"
-        return f"F {statistic} on {self.df:,} and {round(self.df_denominator, 1):,.10g} df, p {p}"
+        return f"F {numbers.f_test(self.statistic, self.df, self.df_denominator)}, p {p}"
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.result}"

@@ -44,18 +44,24 @@ class _Effects:
     def covariance(self) -> Array:
         if not self.residual_squares:
             return np.zeros((len(self.values),) * 2)
-        return self.errors.of_directions(self.directions)
+        matrix = self.errors.of_directions(self.directions)
+        # An instrument for one group's slope has no effect in another group, and no variance either.
+        idle = np.flatnonzero(np.isnan(matrix.diagonal()) & (self.values**2 <= 1e-20 * self.residual_squares))
+        matrix[idle, idle] = 0.0
+        return matrix
 
     def along(self, combinations: Array) -> "_Effects":
         return replace(self, values=self.values @ combinations, directions=combinations.T @ self.directions)
 
-    def reference(self) -> tuple[float, float]:
-        """The factor that makes F of the standardised values' mean square, and F's second df."""
-        return 1.0, float(np.min(self.errors.df_of_directions(self.directions)))
+    def limit(self, level: float) -> float:
+        """The Wald statistic at which `test` starts to reject."""
+        trial = np.ones(len(self.values))
+        statistic, count, df = self.errors.f_test(self.directions, trial)
+        wald = float(np.sum(self.errors.standardised(self.directions, trial) ** 2))
+        return float(f_critical(level, count, df)) * wald / statistic
 
     def test(self, name: str) -> InstrumentTest:
-        count, (factor, df) = len(self.values), self.reference()
-        statistic = factor * float(np.mean(self.errors.standardised(self.directions, self.values) ** 2))
+        statistic, count, df = self.errors.f_test(self.directions, self.values)
         return InstrumentTest(name, statistic, count, df, float(f_p_value(statistic, count, df)))
 
     def effective_f(self) -> float:
@@ -181,7 +187,7 @@ def examined(estimate: Estimate, projection: Projection, errors_of: ErrorsOf) ->
     )
     findings = InstrumentFindings(described, robust=stages[0].errors.description != "classical")
     if not (sigma := estimate.goodness.sigma) > 0:
-        return findings
+        return replace(findings, overidentification=InstrumentTest("Sargan") if q > p else None)
     if controlled := regressions.with_first_residuals():
         findings = replace(findings, wu_hausman=controlled.test("Wu-Hausman"))
     if q == p > 1:
@@ -213,12 +219,13 @@ def _first_stage(
     labels = [column.label for column in regressions.projection.joint.columns]
     kept = first.kept[len(first.kept) - (len(labels) - len(solved.least_squares.kept)) :]
     root = first.unshifted_factor[-q:, -q:] * size
+    variances = np.einsum("ij,ij->i", root @ stage.covariance(), root)
     explained = float(stage.values @ stage.values)
     return FirstStage(
         term,
         tuple(label for label, used in zip(labels[-len(kept) :], kept, strict=True) if used),
         root @ stage.values,
-        np.sqrt(np.einsum("ij,ij->i", root @ stage.covariance(), root)),
+        np.sqrt(np.where(variances >= -1e-13 * np.abs(variances).max(), np.abs(variances), np.nan)),
         stage.effective_f(),
         conditional.effective_f(),
         explained / (explained + stage.residual_squares),
@@ -240,15 +247,13 @@ def _overidentification(
 
 def _anderson_rubin(reduced: _Effects, stage: _Effects, both: _Effects, robust: bool) -> Intervals | None:
     """The t at which the instruments do not explain the residual less t times the endogenous column."""
-    if math.isnan(reduced.test("").statistic):
+    if not math.isfinite(limit := reduced.limit(0.95)):
         return None
     # Every kind of covariance is quadratic in the residuals, so three of them give it for every t.
     own, other, summed = (
         one.covariance() if robust else one.covariance()[0, 0] for one in (reduced, stage, both)
     )
     covariances = np.array([own, own + other - summed, other])
-    count, (factor, df) = len(reduced.values), reduced.reference()
-    limit = count * f_critical(0.95, count, df) / factor
-    if not np.isfinite(covariances).all() or not math.isfinite(limit):
+    if not np.isfinite(covariances).all():
         return None
     return accepted(np.array([reduced.values, -stage.values]), covariances, limit)

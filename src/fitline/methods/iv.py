@@ -12,7 +12,7 @@ from fitline.data.batch import Array, Batch
 from fitline.document import numbers
 from fitline.document.model import Part
 from fitline.errors import FitlineError, listing
-from fitline.estimation.estimate import ErrorsOf, Estimate
+from fitline.estimation.estimate import ErrorsOf, Estimate, TableRow
 from fitline.estimation.goodness import Goodness, goodness, r_squared
 from fitline.estimation.least_squares import (
     allowed_error,
@@ -37,6 +37,8 @@ from fitline.solvers.two_stage import Stages, TwoStage, Unidentified, two_stage
 
 MAX_INSTRUMENTS = 3000
 MAX_ENDOGENOUS = 200
+_MOST_USEFUL = 3
+"""Past this precision, what a weak first stage magnifies is no longer the moments' error."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,6 +97,15 @@ class InstrumentedEstimate(Estimate):
 
     def sections(self) -> list[Part]:
         return self.findings.parts()
+
+    def table_rows(self) -> list[TableRow]:
+        """With several endogenous terms, the weakest one's."""
+        name, strengths = (
+            self.findings.strength_name,
+            [one.conditional_f for one in self.findings.first_stages],
+        )
+        own = [TableRow("first_stage_f", f"F{name[1:]}", float(np.min(strengths)))] if strengths else []
+        return [*super().table_rows(), *own]
 
     def figures(self) -> dict[str, Any]:
         return self.findings.to_dict()
@@ -164,7 +175,7 @@ def _stages(design: Design, joint: Design) -> Stages:
             "Too few instruments: every one is also an exogenous term. Add one that is not in the model."
         )
     core = max(design.cell_blocks.values(), default=design.slot_count)
-    return Stages(design.slots, endogenous, core, places, instruments)
+    return Stages(design.slots, endogenous, core, places, instruments, design.precedence)
 
 
 def _solved(joint: Sample, stages: Stages) -> TwoStage:
@@ -174,7 +185,8 @@ def _solved(joint: Sample, stages: Stages) -> TwoStage:
         nonlocal moments
         moments = joint.moments(precision, moments and better_origin(joint.design, moments, precision))
         solved = two_stage(moments, stages, final)
-        if not final and solved.solution.error > allowed_error(moments):
+        error = (solved.solution if precision < _MOST_USEFUL else solved.least_squares).error
+        if not final and error > allowed_error(moments):
             raise TooFewBits(1)
         if (rows := moments.tally.observations) <= solved.first.rank:
             raise FitlineError(

@@ -22,6 +22,9 @@ class Label:
     aliases: frozenset[str]
     """The names of its whole term, its variables and their columns."""
 
+    def is_named(self, name: str) -> bool:
+        return name == self.term or name in self.aliases
+
 
 def expression(node: Node, names: Mapping[str, str] = {}) -> str:
     """Arithmetic on columns, without backticks, and with the columns renamed by `names`."""

@@ -1,7 +1,7 @@
 """The summary of a model, for people and as plain data."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,12 +65,16 @@ def summary_data(model: Model) -> dict[str, Any]:
     return numbers.plain(summary | ({"holdout": model.holdout.to_dict()} if model.holdout else {}))
 
 
-def coefficient_grid(columns: Mapping[str, Any]) -> Grid:
+def coefficient_grid(columns: Mapping[str, Any], baselines: Collection[str] = ()) -> Grid:
     shown = [name for name in _FORMATS if name in columns]
 
     def cells(row: dict[str, Any]) -> list[str]:
         if math.isnan(row["estimate"]):
-            return [row["term"], "aliased", *[""] * (len(shown) - 1)]
+            return [
+                row["term"],
+                "baseline" if row["term"] in baselines else "aliased",
+                *[""] * (len(shown) - 1),
+            ]
         return [row["term"], *(_FORMATS[name][1](row[name]) for name in shown)]
 
     return Grid(["term", *(_FORMATS[name][0] for name in shown)], list(map(cells, records(columns))))
@@ -130,7 +134,8 @@ def summary_parts(model: Model) -> list[Part]:
     return [
         Heading(f"{estimate.title}: {model.formula}"),
         model.equation(),
-        *[coefficient_grid(columns)] * bool(len(columns["term"])),
+        *[coefficient_grid(columns, {*estimate.aliased} - {*estimate.surprises})]
+        * bool(len(columns["term"])),
         *more,
         Facts([*data_facts(model), *method_facts(model), *scores]),
         *estimate.sections(),

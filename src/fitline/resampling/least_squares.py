@@ -58,7 +58,7 @@ def k_fold(sample: Sample, folds: Folds) -> tuple[Moments, Solution, HeldOutErro
 
 def _scored(moments: FoldMoments, final: bool) -> tuple[Moments, Solution, HeldOutError]:
     design, total = moments.sample.design, moments.total
-    whole = accurate(total, design.slots, final)
+    whole = accurate(total, design.slots, final, precedence=design.precedence)
     require_spare_rows(total, whole)
     squares, error_bounds, weights, lost = [], [], [], np.zeros(len(design.slots), bool)
     baselines = []

@@ -1,7 +1,7 @@
 """`fitline.table`."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -15,6 +15,7 @@ from fitline.fitting.model import Model
 from fitline.output.labels import Label, column_labels, expression, factor_name
 from fitline.output.model_table import ModelTable, Row
 from fitline.output.summary import records
+from fitline.output.table_rows import effect_rows, method_rows, own_rows, rounded, statistic_rows
 from fitline.results.fit import Fit
 from fitline.results.fits import Fits
 from fitline.results.values import Coefficient
@@ -26,28 +27,20 @@ _BELOW = {
     "ci": "95% confidence intervals in brackets.",
     None: "",
 }
-_STATISTICS = {
-    "n": "Observations",
-    "r_squared": "R²",
-    "adj_r_squared": "Adjusted R²",
-    "sigma": "Residual std. error",
-    "f_statistic": "F",
-    "log_likelihood": "Log-likelihood",
-    "aic": "AIC",
-    "bic": "BIC",
-}
 
 
 def table(
-    models: Fit | Fits | Iterable[Fit] | Mapping[Any, Fit],
+    models: Fit | Fits | Iterable[Fit | Fits] | Mapping[Any, Fit | Fits],
     *,
     names: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
+    keep: str | Sequence[str] | None = None,
     omit: str | Sequence[str] = (),
     below: str | None = "se",
     stars: bool | Sequence[float] = True,
     digits: int = 3,
-    statistics: Sequence[str] = ("n", "r_squared", "adj_r_squared", "sigma"),
+    statistics: Sequence[str] | None = None,
+    rows: Mapping[str, Sequence[Any]] | None = None,
     caption: str | None = None,
 ) -> ModelTable:
     """Models side by side, for a paper. The result prints, and has `to_latex`, `save` and the like.
@@ -56,11 +49,14 @@ def table(
         models: Fits, in a list or in a dict by name; or those of `by=`.
         names: A heading for each model, in place of (1), (2), ...
         labels: New names for terms, or for columns wherever they appear.
+        keep: The only terms or columns to show, in this order.
         omit: Terms or columns to sum up in one "Yes" row each, as for fixed effects.
         below: What stands under each estimate: "se", "t", "p", "ci" or None.
         stars: False for none, or the p-values under which one, two, ... stars are given.
         digits: Decimal places; a small number gets more.
-        statistics: Any of n, r_squared, adj_r_squared, sigma, f_statistic, log_likelihood, aic, bic.
+        statistics: Any of n, r_squared, adj_r_squared, sigma, f_statistic, log_likelihood, aic, bic,
+            within_r_squared and first_stage_f. By default the first four, and these two where they apply.
+        rows: Rows of your own, each with a value for each model: {"Sample": ["All", "Urban"]}.
         caption: The table's title.
 
     >>> import fitline
@@ -77,25 +73,35 @@ def table(
     fits, headings = _named(models, names)
     check_choice("below", below, _BELOW)
     check_choice("digits", digits, range(11))
-    statistics = [statistics] if isinstance(statistics, str) else statistics
-    for statistic in statistics:
-        check_choice("statistics", statistic, _STATISTICS)
-    levels = _star_levels(stars)
-    omitted = [omit] if isinstance(omit, str) else list(omit)
+    if not isinstance(labels or {}, Mapping):
+        raise FitlineError('labels must be a dict from names to labels, as in {"bp": "Blood pressure"}.')
+    levels, omitted = _star_levels(stars), _listed("omit", omit)
+    figures = None if statistics is None else _listed("statistics", statistics)
+    wanted = None if keep is None else _listed("keep", keep)
     renamed = {old: str(new) for old, new in (labels or {}).items()}
     labelled = [column_labels(fit.design, renamed) for fit in fits]
-    _check_known([*renamed, *omitted], fits, labelled)
+    _check_known([*renamed, *omitted, *(wanted or ())], fits, labelled)
 
-    def hidden(label: Label, name: str) -> bool:
-        return name == label.term or name in label.aliases
+    def place(label: Label) -> int | None:
+        """Among the rows; None if it is not shown."""
+        if any(map(label.is_named, omitted)):
+            return None
+        if wanted is None:
+            return int(label.key is not None)
+        return next((at for at, name in enumerate(wanted) if label.is_named(name)), None)
 
+    places: dict[Hashable, int] = {}
+    factors: set[str] = set()
     texts: dict[Hashable, str] = {}
     columns, absorptions = [], []
     for fit, own, heading in zip(fits, labelled, headings, strict=True):
         column = dict(zip((label.key for label in own), _entries(fit, below, levels, digits), strict=True))
-        unseen = np.array([any(hidden(label, name) for name in omitted) for label in own], bool)
+        unseen = np.array([place(label) is None for label in own], bool)
         for label in compress(own, ~unseen):
             texts.setdefault(label.key, label.text)
+            places.setdefault(label.key, place(label) or 0)
+            factors |= label.aliases
+        column |= {own[at].key: ("baseline", "") for at in fit.estimate.left_as_baseline}
         if fit.estimate.moments and fit.estimate.solution and unseen.any():
             lost = list(
                 compress(own, entangled(fit.estimate.moments, fit.estimate.solution, unseen) & ~unseen)
@@ -103,52 +109,61 @@ def table(
             column |= {label.key: ("absorbed", "") for label in lost}
             if lost:
                 absorptions.append(
-                    f"Not identified in {heading}, being absorbed by the terms marked Yes: "
+                    f"Not identified in {heading}, being absorbed by the terms "
+                    f"{'marked Yes' if wanted is None else 'not shown'}: "
                     f"{listing([label.text for label in lost], 20)}."
                 )
         columns.append(column)
     estimates: list[Row] = []
-    for key in sorted(texts, key=lambda key: key is not None):
+    for key in sorted(texts, key=places.__getitem__):
         pairs = [column.get(key, ("", "")) for column in columns]
         estimates.append((texts[key], [pair[0] for pair in pairs]))
         if any(pair[1] for pair in pairs):
             estimates.append(("", [pair[1] for pair in pairs]))
-    for name in omitted:
-        marks = ["Yes" if any(hidden(label, name) for label in own) else "No" for own in labelled]
-        estimates.append((renamed.get(name, name), marks))
+    present = [[name for name in omitted if any(label.is_named(name) for label in own)] for own in labelled]
+    estimates += effect_rows(fits, omitted, present, renamed)
 
     responses = [
         renamed.get(fit.response) or expression(fit.design.terms.response.node, renamed) for fit in fits
-    ]
-    summary: list[Row] = [
-        (_STATISTICS[name], [_statistic(fit, name, digits) for fit in fits]) for name in statistics
     ]
     return ModelTable(
         headings,
         [("Response", responses)],
         estimates,
-        summary + _methods(fits, renamed),
-        _notes(fits, headings, below, levels, renamed, omitted) + absorptions,
+        [
+            *own_rows(rows, len(fits), digits),
+            *statistic_rows(fits, figures, digits),
+            *method_rows(fits, renamed),
+        ],
+        _notes(fits, headings, below, levels, renamed, factors) + absorptions,
         caption,
         [path for fit in fits if fit.table is not None for path in fit.table.paths],
     )
 
 
 def _named(models: Any, names: Sequence[str] | None) -> tuple[list[Model], list[str]]:
-    if isinstance(models, Fits):
-        models = dict(models.items())
-    elif not isinstance(models, Iterable):
-        models = [models]
-    fits = list(models.values() if isinstance(models, Mapping) else models)
-    if not fits or not all(isinstance(fit, Fit) for fit in fits):
+    listed = models if isinstance(models, Iterable) and not isinstance(models, Fits) else [models]
+    named: list[tuple[Any, Any]] = []
+    for name, model in listed.items() if isinstance(listed, Mapping) else ((None, one) for one in listed):
+        members = model.items() if isinstance(model, Fits) else [(None, model)]
+        named += [
+            (", ".join(str(part) for part in (name, key) if part is not None), fit) for key, fit in members
+        ]
+    if not named or not all(isinstance(fit, Fit) for _, fit in named):
         raise FitlineError("A table needs fitted models, as in fitline.table([fit1, fit2]).")
-    fits = [fit._model for fit in fits]
+    fits = [fit._model for _, fit in named]
     if names is None:
-        numbered = [f"({place + 1})" for place in range(len(fits))]
-        return fits, list(map(str, models)) if isinstance(models, Mapping) else numbered
-    if isinstance(names, str) or len(names) != len(fits):
+        return fits, [name or f"({place})" for place, (name, _) in enumerate(named, 1)]
+    if isinstance(names, str) or not isinstance(names, Collection) or len(names) != len(fits):
         raise FitlineError(f"names must be a list of {numbers.count(len(fits), 'name')}, one for each model.")
     return fits, list(map(str, names))
+
+
+def _listed(option: str, names: Any) -> list[str]:
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if not all(isinstance(name, str) for name in listed):
+        raise FitlineError(f"{option} must be a name, or a list of names, and not {names!r}.")
+    return listed
 
 
 def _star_levels(stars: bool | Sequence[float]) -> list[float]:
@@ -163,17 +178,12 @@ def _check_known(names: Sequence[str], fits: Sequence[Model], labelled: Sequence
     known = {name for own in labelled for label in own for name in (label.term, *label.aliases)}
     for fit in fits:
         known |= {fit.response, *fit.design.terms.kinds, fit.selection.weights or fit.response}
+        known |= {row.name for row in fit.estimate.table_rows() if row.value is True}
     for name in names:
         if name not in known:
             raise FitlineError(
                 f"No model has a term or column {name!r}. {suggestion(str(name), sorted(known))}"
             )
-
-
-def _rounded(value: float, digits: int) -> Number:
-    """To `digits` places, or to more if that would leave under two significant digits."""
-    small = 0 < abs(value) < 10.0 ** (1 - digits)
-    return numbers.significant(value, 2) if small else numbers.fixed(value, digits)
 
 
 def _bracketed(*values: Number) -> str:
@@ -189,7 +199,7 @@ def _entries(fit: Model, below: str | None, levels: Sequence[float], digits: int
     """For each coefficient, the estimate and what stands under it."""
     if not fit.covariance:
         return [
-            ("aliased" if math.isnan(value) else _rounded(value, digits), "") for value in fit.coef.tolist()
+            ("aliased" if math.isnan(value) else rounded(value, digits), "") for value in fit.coef.tolist()
         ]
     entries = []
     for row in (Coefficient(**record) for record in records(fit.coefficients())):
@@ -197,49 +207,15 @@ def _entries(fit: Model, below: str | None, levels: Sequence[float], digits: int
             entries.append(("aliased", ""))
             continue
         under = {
-            "se": (_rounded(row.std_error, digits),),
+            "se": (rounded(row.std_error, digits),),
             "t": (numbers.fixed(row.statistic, 2),),
             "p": (numbers.probability(row.p_value),),
-            "ci": (_rounded(row.conf_low, digits), _rounded(row.conf_high, digits)),
+            "ci": (rounded(row.conf_low, digits), rounded(row.conf_high, digits)),
         }.get(below or "", ())
         stars = "*" * sum(row.p_value < level for level in levels)
-        estimate = numbers.marked(_rounded(row.estimate, digits), "", stars)
+        estimate = numbers.marked(rounded(row.estimate, digits), "", stars)
         entries.append((estimate, _bracketed(*under) if under else ""))
     return entries
-
-
-def _statistic(fit: Model, name: str, digits: int) -> str:
-    value = getattr(Fit(fit), name, None)
-    if value is None or not math.isfinite(value):
-        return "" if value is None else numbers.UNDEFINED
-    return numbers.fixed(value, 0) if name == "n" else _rounded(value, digits)
-
-
-def _errors(fit: Model, renamed: Mapping[str, str]) -> tuple[str, str]:
-    """The kind of errors in words, and the number of clusters."""
-    if (covariance := fit.covariance) is None:
-        return "", ""
-    if not (names := covariance.errors.clusters):
-        return covariance.description, ""
-    counts = covariance.sandwich.clusters if covariance.sandwich else ()
-    return (
-        f"clustered by {' and '.join(renamed.get(name, name) for name in names)}",
-        " and ".join(f"{count:,}" for count in counts),
-    )
-
-
-def _methods(fits: Sequence[Model], renamed: Mapping[str, str]) -> list[Row]:
-    """Rows for the kind of errors and the weights, if any model departs from the plain."""
-    errors, counts = zip(*(_errors(fit, renamed) for fit in fits), strict=True)
-    weights = [fit.selection.weights or "" for fit in fits]
-    rows: list[Row] = []
-    if set(errors) - {"classical", ""}:
-        rows.append(("Standard errors", errors))
-    if any(counts):
-        rows.append(("Clusters", counts))
-    if any(weights):
-        rows.append(("Weights", [renamed.get(name, name) for name in weights]))
-    return rows
 
 
 def _notes(
@@ -248,7 +224,7 @@ def _notes(
     below: str | None,
     levels: Sequence[float],
     renamed: Mapping[str, str],
-    omitted: Sequence[str],
+    shown: Collection[str],
 ) -> list[str]:
     notes = []
     if any(fit.covariance for fit in fits):
@@ -257,7 +233,7 @@ def _notes(
     baselines: dict[str, dict[str, list[str]]] = {}
     for fit, heading in zip(fits, headings, strict=True):
         for factor in fit.design.terms.factors:
-            if factor.label in fit.baselines and not {factor.label, factor.column} & set(omitted):
+            if factor.label in fit.baselines and factor.label in shown:
                 name = renamed.get(factor.label) or factor_name(factor, renamed)
                 baselines.setdefault(name, {}).setdefault(fit.baselines[factor.label], []).append(heading)
     stated = [

@@ -25,12 +25,32 @@ _CLOSEST = 2.0**-48
 _PERFECT = 2.0**-68
 
 
-def solve(moments: Moments, slots: Array, final: bool = True, may_eliminate: bool = True) -> Solution:
-    """The response on these slots, of which the constant, if present, is first. Earlier slots win.
+def solve(
+    moments: Moments,
+    slots: Array,
+    final: bool = True,
+    may_eliminate: bool = True,
+    precedence: Array | None = None,
+) -> Solution:
+    """The response on these slots, of which the constant, if present, is first.
 
+    Of slots that are aliased the earlier win, or those whose places come earlier in `precedence`.
     Unless `final`, raises TooFewBits where more precise moments are needed to settle the rank.
     """
-    kept = np.ones(len(slots), bool)
+    solution = _without_aliased(moments, slots, np.ones(len(slots), bool), final, may_eliminate)
+    if precedence is None or solution.kept.all():
+        return solution
+    kept = solve(moments, slots[precedence], final, may_eliminate).kept[np.argsort(precedence)]
+    return (
+        solution
+        if (kept == solution.kept).all()
+        else _without_aliased(moments, slots, kept, final, may_eliminate)
+    )
+
+
+def _without_aliased(
+    moments: Moments, slots: Array, kept: Array, final: bool, may_eliminate: bool
+) -> Solution:
     while True:
         about = _fitted_origin(moments, slots[kept])
         if not (nonzero := about.lengths[slots[kept]] > 0).all():

@@ -42,6 +42,7 @@ class Stages:
     places: Array
     """The joint slot of each of the model's own."""
     instruments: Array
+    precedence: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,8 @@ class TwoStage:
     """Q'e, which chance alone would make if least squares were right."""
     rounding: Array
     """The error of each of [Q'U, Q'e]."""
+    skew: float
+    """How far Q may be from orthonormal."""
 
     @cached_property
     def correction(self) -> Array:
@@ -115,14 +118,16 @@ class TwoStage:
     def _error(self, found: Solution, stretch: float) -> float:
         """To first order, against each coefficient or, if that is larger, its standard error."""
         in_links, step = float(np.linalg.norm(self.rounding[:, :-1])), self.correction
-        error = 2 * stretch * (in_links + wide.ROUNDING * float(np.linalg.norm(self.links)))
+        error = 2 * stretch * (in_links + 4 * wide.ROUNDING)
         if not self.least_squares.residual_squares:
             return error
         sigma = math.sqrt(self.residual_squares / max(self.moments.tally.observations - found.rank, 1))
-        unexplained = np.linalg.norm(self.gaps - self.links @ step) * stretch
-        moved = np.linalg.norm(self.rounding[:, -1]) + in_links * (np.linalg.norm(step) + unexplained)
+        unexplained, size = np.linalg.norm(self.gaps - self.links @ step), np.linalg.norm(step)
+        moved = np.linalg.norm(self.rounding[:, -1]) + in_links * (size + unexplained * stretch)
+        moved += 4 * wide.ROUNDING * np.linalg.norm(self.gaps) + self.skew * unexplained
         t_values = np.abs(found.coef / np.sqrt(found.unit_variances))[found.kept] / sigma
-        return error + float(moved / sigma / max(t_values.min(), 1))
+        in_sigma = moved * stretch * size / self.residual_squares
+        return error + float(in_sigma + moved / sigma / max(t_values.min(), 1))
 
 
 def _times(combinations: Wide, matrix: Array) -> Wide:
@@ -143,7 +148,13 @@ def two_stage(joint: Moments, stages: Stages, final: bool) -> TwoStage:
     own = _restricted(joint, places, stages.core)
     given = places[stages.slots[:exogenous]]
     # A wide factor is solved for first, which must not put it ahead of the exogenous columns.
-    plain = solve(own, stages.slots, final, may_eliminate=bool((stages.slots[exogenous:] < own.core).all()))
+    plain = solve(
+        own,
+        stages.slots,
+        final,
+        may_eliminate=bool((stages.slots[exogenous:] < own.core).all()),
+        precedence=stages.precedence,
+    )
     slots = np.append(given, stages.instruments)
     first = solve(joint, slots, final, may_eliminate=bool((stages.instruments < joint.core).all()))
     kept = plain.kept[exogenous:], first.kept[exogenous:]
@@ -175,7 +186,8 @@ def two_stage(joint: Moments, stages: Stages, final: bool) -> TwoStage:
     if weakest <= _UNRELATED + (doubt := np.linalg.norm(rounding[:, :-1])):
         raise Unidentified(*kept) if final or doubt < _UNRELATED else TooFewBits
     gaps = crossed[:, -1] * bool(plain.residual_squares)
-    return TwoStage(own, places, plain, first, basis, crossed[:, :-1], gaps, rounding)
+    skew = float(summed[:q] @ summed[:q]) + 64 * wide.ROUNDING
+    return TwoStage(own, places, plain, first, basis, crossed[:, :-1], gaps, rounding, skew)
 
 
 def _restricted(moments: Moments, slots: Array, core: int) -> Moments:

@@ -12,6 +12,7 @@ from fitline.document import canvas
 from fitline.errors import FitlineError, check_choice, suggestion
 from fitline.fitting.model import Model
 from fitline.output.plots.descent import descent_plot
+from fitline.output.plots.event import event_plot
 from fitline.output.plots.examining import PLOTS
 from fitline.output.plots.fitted import actual_plot, fit_plot
 
@@ -19,7 +20,7 @@ from fitline.output.plots.fitted import actual_plot, fit_plot
 def plot(fit: Model, kind: str | None, ax: Any, **options: Any) -> Figure:
     charts = fit.charts()
     plots: dict[str, Callable[..., Figure]] = {name: _own([draw]) for name, draw in charts.items()}
-    plots |= {"fit": fit_plot, "actual": actual_plot, "descent": descent_plot, **PLOTS}
+    plots |= {"fit": fit_plot, "actual": actual_plot, "descent": descent_plot, "event": event_plot, **PLOTS}
     if kind is None and charts:
         plots[kind := "default"] = _own(list(dict.fromkeys(charts.values())))
     check_choice("The kind of plot", kind := kind or "fit", plots)

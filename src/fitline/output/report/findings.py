@@ -131,8 +131,8 @@ def warnings(fit: Model) -> list[Part]:
         _caution(one.verdict, one.name.capitalize(), f"{one.summary} {one.evidence}", one.remedy)
         for one in (checks.findings if checks else ())
     ]
-    if fit.estimate.aliased:
-        evidence = f"Earlier terms already account for {listing(fit.estimate.aliased)}, and carry its effect."
+    if aliased := fit.estimate.surprises:
+        evidence = f"Earlier terms already account for {listing(aliased)}, and carry its effect."
         remedy = "Leave it out of the formula, or merge the levels concerned."
         cautions.append(_caution("warning", "Aliased terms", evidence, remedy))
     if fit.n_dropped > 0.1 * (fit.n_dropped + fit.estimate.tally.rows):
