@@ -140,8 +140,10 @@ def exact_errors(x, y, degree, se, groups):
         work[others] -= np.outer(work[others, k], work[k])
     pulls, response = work[:, degree + 1 :], np.array([Fraction(value) for value in y])
     scores = pulls * (response - design @ (pulls @ response))
+    if se == "hc0":
+        return np.sqrt((scores**2).sum(axis=1).astype(float))
     if se == "hc3":
-        return np.sqrt((((scores / (1 - (design.T * pulls).sum(axis=0))) ** 2).sum(axis=1)).astype(float))
+        return np.sqrt(((scores / (1 - (design.T * pulls).sum(axis=0))).astype(float) ** 2).sum(axis=1))
     count = len(set(groups))
     squares = sum(scores[:, groups == group].sum(axis=1) ** 2 for group in range(count)).astype(float)
     return np.sqrt(squares * count / (count - 1) * (len(y) - 1) / (len(y) - degree - 1))
@@ -168,3 +170,16 @@ def test_a_stored_model_keeps_its_errors(tmp_path, se):
         assert stored.anova().equals(fit.anova())
         with pytest.raises(FitlineError, match="needs the rows"):
             stored.check()
+
+
+@pytest.mark.parametrize("se", ["hc0", "hc3", "cr1:g"])
+@pytest.mark.parametrize("far", [1, 1e4, 1e6, 1e7])
+def test_digits_cover_robust_errors(se, far):
+    random = np.random.default_rng(2)
+    x, groups = np.append(far, random.normal(size=699)), np.arange(700) % 12
+    y = 2 * x + random.normal(size=700)
+    fit = fitline.ols("y ~ x", {"x": x, "y": y, "g": groups}, se=se)
+    exact, known = exact_errors(x, y, 1, se, groups), ~np.isnan(fit.se)
+    assert known.all() or (se, far) == ("hc3", 1e7)
+    error = np.abs(fit.se / exact - 1)[known].max()
+    assert error <= 10.0**-fit.digits <= max(1e5 * error, 1e-12)

@@ -85,6 +85,10 @@ def assert_close(found, expected, rtol, atol):
         {"frequency_weights": "w", "se": "hc2"},
         {"se": "hc1"},
         {"se": "cluster:firm"},
+        {"se": "cluster:firm", "weights": "w"},
+        {"se": "cr3:firm", "frequency_weights": "w"},
+        {"se": "cr1:firm", "weights": "w"},
+        {"se": "cr1:firm,w"},
     ],
     ids=str,
 )
@@ -92,7 +96,9 @@ def test_each_group_equals_a_separate_fit(data, formula, options):
     assert_equal_to_separate_fits(fitline.ols(formula, data, by="store", **options), data, formula, **options)
 
 
-@pytest.mark.parametrize("options", [{"weights": "w"}, {"se": "hc0"}, {"se": "hac:2"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"weights": "w"}, {"se": "hc0"}, {"se": "hac:2"}, {"se": "cluster:firm"}], ids=str
+)
 def test_groups_spread_over_batches_and_spooled_buckets(data, options, monkeypatch):
     monkeypatch.setattr(GroupPass, "batch_rows", 50)
     monkeypatch.setattr(split, "_BUCKET_CELLS", 700)

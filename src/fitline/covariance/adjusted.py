@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fitline.covariance.absorbed_leverage import AbsorbedColumns, absorbed_columns
 from fitline.covariance.cluster_keys import Numbering, cluster_codes, require_two
 from fitline.covariance.hat_blocks import HatBlocks
 from fitline.covariance.kind import Sandwich, Scores
@@ -23,9 +24,8 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     eliminated, width = solution.eliminated, solution.unshifted_factor.shape[1]
     # Levels that were taken out by their weighted means fit only the working model of variances 1 / w.
     equal = power == 0.5 and scores.estimate.selection.has_precisions and scores.parameters == width
-    rows, cells, nested = _cluster_rows(scores, name, equal)
+    rows, cells, nested = _cluster_rows(scores, name, equal, absorbed_columns(scores.fitted, name))
     excess = rows.sums[:, width:-1].T @ rows.sums[:, width:-1] if equal else None
-    # A cluster whose rows are all in crossed cells still has the rows of its products.
     levels = None if cells is None else np.append(np.zeros(len(rows.sums), np.intp), cells.keys[1])
     own = None if cells is None else np.append(np.zeros(len(rows.sums)), cells.sums[:, 0])
     rows = rows if cells is None else joined([rows, Grouped(cells.keys[:1], cells.sums[:, 1:])])
@@ -41,12 +41,15 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     ]
     blocks = [some for some, _ in found]
     require_two(name, count := sum(len(some.clusters) for some in blocks))
-    sandwich = scores.sandwich(_meat(eliminated, [(some, some.influence, values) for some, values in found]))
-    lone = [(some, some.design, some.lone) for some in blocks if some.lone is not None]
-    constant = sandwich.constant if scores.estimate.goodness.centred else None
+    sandwich = scores.sandwich(
+        _meat(eliminated, [(some, some.influence[:, :, :width], values) for some, values in found])
+    )
+    lone = [(some, some.design[:, :, :width], some.lone) for some in blocks if some.lone is not None]
+    constant = sandwich.constant if scores.estimate.columns_hold_constant else None
     return replace(
         sandwich,
         clusters=(count,),
+        gap=min(float(some.gaps.min()) for some in blocks),
         leverage_one=_meat(eliminated, lone, nested, width) if lone or len(nested) else None,
         degrees=Satterthwaite(blocks, solution, constant) if power == 0.5 else None,
     )
@@ -59,7 +62,9 @@ def hat_blocks(stack: Stack, rows: Array, power: float, excess: Array | None = N
     return HatBlocks(stack.groups, values[:, :, :width], values[:, :, -1:], power, weighted, excess)
 
 
-def _cluster_rows(scores: Scores, name: str, equal: bool) -> tuple[Grouped, Grouped | None, Array]:
+def _cluster_rows(
+    scores: Scores, name: str, equal: bool, absorbed: AbsorbedColumns | None
+) -> tuple[Grouped, Grouped | None, Array]:
     """One pass, for a few rows with each cluster's cross-products: the design, and last the residuals.
 
     A wide factor adds a row for each of its cells in a cluster, unless the level is `nested` in the cluster.
@@ -67,7 +72,7 @@ def _cluster_rows(scores: Scores, name: str, equal: bool) -> tuple[Grouped, Grou
     mean_weight = scores.estimate.goodness.weight / scores.n
 
     def work(rows: Rows, design: Whitened) -> tuple[Sequence[str], Grouped, Grouped, Grouped | None]:
-        (labels,), codes = cluster_codes(rows, [name])
+        (labels,), codes = cluster_codes(rows.batch, rows.block, [name])
         if equal:
             # Both halves are about as large as the design times the weights' roots, whatever their unit.
             plain, weights = design.within * mean_weight**0.5, rows.weights / mean_weight
@@ -77,7 +82,7 @@ def _cluster_rows(scores: Scores, name: str, equal: bool) -> tuple[Grouped, Grou
                 *folded(Grouped(codes, np.column_stack([plain, plain * weights[:, None], residuals]))),
                 None,
             )
-        residuals = rows.scores
+        design, residuals = absorbed(rows, design) if absorbed else design, rows.scores
         if (rows.weights != 1).any():
             roots = np.sqrt(rows.weights)
             design, residuals = design.scaled(roots), residuals / np.where(roots > 0, roots, 1.0)
@@ -92,7 +97,7 @@ def _cluster_rows(scores: Scores, name: str, equal: bool) -> tuple[Grouped, Grou
         condensed.add(numbering.renumbered(labels, short), numbering.renumbered(labels, products))
         if part:
             totals.add(numbering.renumbered(labels, part))
-    if not scores.fitted.solution.eliminated:
+    if not (scores.fitted.solution.eliminated or (absorbed and absorbed.crossed)):
         return condensed.rows(), None, np.empty(0, np.intp)
     cells = totals.merged()
     held = cells.sums[:, 0] > 0

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitline.data.batch import Array
+from fitline.data.batch import Array, Batch
 from fitline.errors import FitlineError
-from fitline.estimation.observations import Rows
+from fitline.formula.block import Block
 from fitline.formula.design import as_coded
 from fitline.numerics.totals import Grouped
 
 Labels = list[Sequence[str]]
 
 
-def cluster_codes(rows: Rows, names: Sequence[str]) -> tuple[Labels, Array]:
+def cluster_codes(batch: Batch, block: Block, names: Sequence[str]) -> tuple[Labels, Array]:
     """Each column's labels in this batch, and the rows' codes among them (columns x rows)."""
-    columns = [as_coded(rows.batch, name) for name in names]
-    return [c.labels for c in columns], np.array([rows.block.pick(c.codes) for c in columns], np.intp)
+    columns = [as_coded(batch, name) for name in names]
+    return [c.labels for c in columns], np.array([block.pick(c.codes) for c in columns], np.intp)
 
 
 def require_two(name: str, clusters: int) -> None:

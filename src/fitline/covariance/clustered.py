@@ -44,10 +44,16 @@ class Clustered(CovarianceType):
         """A cluster's residuals are multiplied by (I - H) to minus this."""
         return {"CR1": 0.0, "CR2": 0.5, "CR3": 1.0}[self.estimator]
 
-    def small_sample_factor(self, n: Any, parameters: Any, clusters: Any) -> Any:
-        if self.estimator == "CR1":
-            return (n - 1) / (n - parameters) * clusters / (clusters - 1)
-        return (clusters - 1) / clusters if self.estimator == "CR3" else 1.0
+    @property
+    def ways(self) -> list[list[int]]:
+        """The columns of each one-way meat. The third, of the two columns' intersection, is taken off."""
+        return [[0]] if len(self.clusters) == 1 else [[0], [1], [0, 1]]
+
+    def small_sample_factor(self, n: Any, parameters: Any) -> Any:
+        return 1.0 if self.power else (n - 1) / (n - parameters)
+
+    def cluster_factor(self, count: Any) -> Any:
+        return (count / (count - 1)) ** (1 - 2 * self.power)  # G / (G - 1), 1, and its inverse.
 
     @cached_property
     def clusters(self) -> tuple[str, ...]:
@@ -69,17 +75,16 @@ class Clustered(CovarianceType):
         if not self.power:
             return self._unadjusted(scores)
         sandwich = adjusted_sandwich(scores, self.clusters[0], self.power)
-        factor = self.small_sample_factor(scores.n, scores.parameters, sandwich.clusters[0])
-        return replace(sandwich, meat=sandwich.meat * factor)
+        return replace(sandwich, meat=sandwich.meat * self.cluster_factor(sandwich.clusters[0]))
 
     def _unadjusted(self, scores: Scores) -> Sandwich:
         """One-way, or two-way as the two one-way meats less that of their intersection."""
         names, eliminated = self.clusters, scores.fitted.solution.eliminated
-        ways = [[0]] if len(names) == 1 else [[0], [1], [0, 1]]
+        ways, factor = self.ways, self.small_sample_factor(scores.n, scores.parameters)
 
         def work(rows: Rows, design: Whitened) -> tuple[Labels, list[list[Grouped]]]:
             scored = design.scaled(rows.scores)
-            labels, codes = cluster_codes(rows, names)
+            labels, codes = cluster_codes(rows.batch, rows.block, names)
             parts = [[grouped(codes[way], scored.within)] for way in ways]
             if scored.levels:
                 for way, part in zip(ways, parts, strict=True):
@@ -100,8 +105,7 @@ class Clustered(CovarianceType):
         for name, count in zip(names, counts, strict=False):
             require_two(name, count)
         meats = [
-            cluster_meat(eliminated, *way)
-            * (sign * self.small_sample_factor(scores.n, scores.parameters, count))
+            cluster_meat(eliminated, *way) * (sign * factor * self.cluster_factor(count))
             for way, count, sign in zip(merged, counts, (1, 1, -1), strict=False)
         ]
         return replace(scores.sandwich(sum(meats[1:], meats[0])), clusters=tuple(counts[: len(names)]))

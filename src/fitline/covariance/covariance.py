@@ -1,6 +1,7 @@
 """The uncertainty of the coefficients."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from fitline.estimation.rows import FittedRows
 from fitline.formula.block import Block
 from fitline.formula.learn import MAX_COLUMNS
 from fitline.numerics.distributions import f_p_value
+from fitline.numerics.wide import ROUNDING
 from fitline.solvers.solution import Solution
 
 # A robust variance this far below the classical one is what rounding left of zero.
@@ -138,6 +140,25 @@ class Covariance:
         leverage_one = sandwich.leverage_one.of_coefficients(solution) if sandwich.leverage_one else 0.0
         return solution.padded(self._defined(robust, leverage_one, solution.unit_variances[solution.kept]))
 
+    @cached_property
+    def error(self) -> float:
+        """An upper estimate of the relative rounding error in the coefficients and their standard errors."""
+        solution, sandwich = self.solution, self.sandwich
+        if sandwich is None or sandwich.gap is None:
+            return solution.error
+        # A residual's rounding counts for more where the robust variance is far below the classical one.
+        classical = self.goodness.sigma**2 * solution.unit_variances
+        shrinkage = float(np.nanmax(classical / self.variances, initial=1.0))
+        residuals = solution.residual_rounding / self.goodness.sigma * (shrinkage**0.5 + sandwich.gap**-0.5)
+        return solution.error / sandwich.gap + residuals + 2 * ROUNDING * self._cancellation
+
+    @property
+    def _cancellation(self) -> float:
+        """How much larger than a variance the terms are that add up to it."""
+        assert self.sandwich
+        terms = np.abs(self.solution.unshifted_factor) @ np.sqrt(np.abs(self.sandwich.meat.within.diagonal()))
+        return float(np.nanmax(terms**2 / self.variances[self.solution.kept], initial=1.0))
+
     def of_predictions(self, block: Block) -> Array:
         """The variance of the fitted mean at each row."""
         if (sandwich := self.sandwich) is None:
@@ -223,16 +244,8 @@ class Covariance:
         elif undefined:
             cause = "zero or negative" if len(sandwich.clusters) == 2 else "zero"
             notes.append(f"{errors} undefined: the {self.errors.kind} estimate of the variance is {cause}.")
-        if self.degrees:
-            if (few := np.less(self.coefficient_df, FEW_DF)).any():
-                notes.append(
-                    f"Very few clusters inform {self._named(few)}: with under {FEW_DF} df, tests have "
-                    "little power and p-values are rough."
-                )
-        elif sandwich.clusters and self.df < 19:
-            notes.append(
-                f"With only {self.df + 1} clusters, the errors may be too small and are themselves noisy."
-            )
+        if sandwich.clusters:
+            notes += few_clusters_notes(self.estimate.terms, self.coefficient_df)
         if self.goodness.df_model and math.isnan(self.overall_f):
             cause = "the covariance of the terms is not of full rank"
             if self.degrees and not undefined:
@@ -258,6 +271,20 @@ class Covariance:
     def _defined(self, robust: Array, leverage_one: Array | float, units: Array) -> Array:
         sound = (robust >= VANISHING * self.goodness.sigma**2 * units) & (leverage_one <= VANISHING * units)
         return np.where(sound, robust, np.nan)
+
+
+def few_clusters_notes(terms: Sequence[Any], df: Array | int) -> list[str]:
+    """`df` are each term's own, or one less than the clusters."""
+    if isinstance(df, int):
+        return [f"With only {df + 1} clusters, the errors may be too small and are themselves noisy."] * (
+            df < 19
+        )
+    if not (few := [terms[place] for place in np.flatnonzero(df < FEW_DF)]):
+        return []
+    return [
+        f"Very few clusters inform {listing(few, 5)}: with under {FEW_DF} df, tests have little power "
+        "and p-values are rough."
+    ]
 
 
 def covariance(errors: CovarianceType, table: Table, estimate: Estimate) -> Covariance:

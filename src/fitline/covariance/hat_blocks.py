@@ -32,7 +32,7 @@ class HatBlocks:
     weighted: Array | None = None
     """W times the design, if the working model is of equal variances. If not, rows are scaled by √w."""
     excess: Array | None = None
-    """With `weighted`: X'W²X, over all the clusters."""
+    """With `weighted`: X'W²X, over all the clusters of the fit, or of each one's fit."""
     own: Array | None = None
     """For a wide factor, what each row has in the place of its level. No two rows of a cluster share one."""
     levels: Array | None = None
@@ -76,7 +76,8 @@ class HatBlocks:
         if light.all() or light.sum() < 16:
             yield self
             return
-        names = ("clusters", "design", "residuals", "weighted", "own", "levels")
+        names: tuple[str, ...] = ("clusters", "design", "residuals", "weighted", "own", "levels")
+        names += ("excess",) * (np.ndim(self.excess) == 3)
         for some in (light, ~light):
             yield replace(self, **{n: getattr(self, n)[some] for n in names if getattr(self, n) is not None})
 

@@ -10,6 +10,7 @@ from fitline.covariance.kind import CovarianceType, Sandwich, Scores
 from fitline.covariance.meat import FULL_LEVERAGE, Meat, Whitened
 from fitline.data.batch import Array
 from fitline.estimation.observations import Rows
+from fitline.numerics.wide import ROUNDING
 
 
 class Heteroskedastic(CovarianceType):
@@ -27,17 +28,34 @@ class Heteroskedastic(CovarianceType):
 
     def compute(self, scores: Scores) -> Sandwich:
         frequency = scores.estimate.selection.frequency
+        solution = scores.fitted.solution
+        rounding = 16 * (solution.residual_rounding + solution.error * solution.residual_squares**0.5)
 
-        def work(rows: Rows, design: Whitened) -> tuple[Meat, Meat, int]:
+        def work(rows: Rows, design: Whitened) -> tuple[Meat, Meat, int, float]:
             leverages = design.unit_leverages * (1.0 if frequency else rows.weights)
             at_one = np.flatnonzero(leverages >= FULL_LEVERAGE)
             residuals = rows.scores / (np.sqrt(rows.weights) if frequency else 1.0)
-            residuals[at_one], leverages[at_one] = 0.0, 0.0
+            highest = 0.0
+            if self._power:
+                # A far outlier may come this near to 1 and still have a residual, whose part is then lost.
+                lost = (np.abs(rows.residuals[at_one]) * np.sqrt(rows.weights[at_one]) > rounding).any()
+                residuals[at_one], leverages[at_one] = 0.0, 0.0
+                highest = 1 - ROUNDING if lost else leverages.max(initial=0.0)
             undefined = design.take(at_one).scaled(np.sqrt(rows.weights[at_one])).gram()
-            return design.scaled(self.inflated(residuals, leverages)).gram(), undefined, len(at_one)
+            return (
+                design.scaled(self.inflated(residuals, leverages)).gram(),
+                undefined,
+                len(at_one),
+                highest,
+            )
 
-        meat, undefined, count = scores.reduce(work, lambda a, b: tuple(map(add, a, b)))
+        meat, undefined, count, highest = scores.reduce(
+            work, lambda a, b: (*map(add, a[:3], b[:3]), max(a[3], b[3]))
+        )
         sandwich = scores.sandwich(meat * self.small_sample_factor(scores.n, scores.parameters))
         return replace(
-            sandwich, leverage_one_rows=count, leverage_one=undefined if count and self._power else None
+            sandwich,
+            gap=1 - float(highest),
+            leverage_one_rows=count,
+            leverage_one=undefined if count and self._power else None,
         )

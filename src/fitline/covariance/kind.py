@@ -36,6 +36,8 @@ class Sandwich:
     """Not zero in the directions that only those rows, or single clusters, inform, if that is undefined."""
     degrees: DegreesOfFreedom | None = None
     """Where each test has degrees of freedom of its own."""
+    gap: float | None = 1.0
+    """The least 1 - leverage that a residual was divided by, which magnifies rounding. None if unknown."""
 
 
 class Scores:

@@ -36,7 +36,10 @@ class Satterthwaite(DegreesOfFreedom):
         self._rows = sum(some.residuals.size for some in blocks)
         self._within = solution.unshifted_factor.shape[1]
         self._crossed, self._weighted = blocks[0].own is not None, blocks[0].weighted is not None
-        self._width = solution.rank if self._crossed else self._within * (1 + self._weighted)
+        # Absorbed effects add columns, and levels, that have no coefficient.
+        self._columns = blocks[0].design.shape[2]
+        levels = max(0 if some.levels is None else int(some.levels.max()) + 1 for some in blocks)
+        self._width = self._columns * (1 + self._weighted) + levels
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredDf, (self.coefficients, self.overall, self.moments)
@@ -62,7 +65,9 @@ class Satterthwaite(DegreesOfFreedom):
     @cached_property
     def moments(self) -> MeatMoments | None:  # type: ignore[override]
         rank = self._solution.rank if self._crossed else self._within
-        if not 0 < rank <= MAX_STORED or self._count * rank**4 > 4 * _MOST_STEPS:
+        if not (
+            0 < rank <= MAX_STORED and self._is_affordable(rank) and (rank * self._width) ** 2 <= _MOST_CELLS
+        ):
             return None
 
         def square(blocks: Array) -> Array:
@@ -86,21 +91,28 @@ class Satterthwaite(DegreesOfFreedom):
     def of(self, directions: Array) -> Array:
         count, q, _ = directions.shape
         size = q * min(self._count, self._width)
-        step = max(1, min(32, _MOST_CELLS // max(size * q * self._width, 1)))
+        cells = q * self._width * (q * self._count if self._crossed else size)
+        step = max(1, min(32, _MOST_CELLS // max(cells, 1)))
         if count > step:
             return np.concatenate([self.of(directions[at : at + step]) for at in range(0, count, step)])
         if not directions.size:
             return np.full(count, np.nan)
         if q > 1:
             directions = inverse_roots(self._mean(directions)) @ directions
-            if not self._is_affordable(q) or size**2 > _MOST_CELLS:
-                return wishart_df(q, sum(self._bound(some, directions) for some in self._blocks))
-        mean, variance = self._sums(directions, _square, _paired)
+        if self._is_affordable(q):
+            mean, variance = self._sums(directions, _square, _paired)
+        else:
+            mean, variance = (
+                self._mean(directions),
+                sum(self._bound(some, directions) for some in self._blocks),
+            )
         return wishart_df(q, variance) * (mean[:, 0, 0] ** 2 if q == 1 else 1.0)
 
     def _is_affordable(self, q: int, tests: int = 1) -> bool:
-        products = self._count * self._width * min(self._count, self._width) * q * q
-        return tests * (products + 20 * self._rows * self._within * q * self._crossed) <= _MOST_STEPS
+        """Whether so many tests of q directions can have their exact df."""
+        side, links = q * min(self._count, self._width), q * self._count * self._width
+        steps = links * side + 20 * self._rows * self._columns * q * self._crossed
+        return tests * steps <= _MOST_STEPS and max(side**2, links * self._crossed) <= _MOST_CELLS
 
     @cached_property
     def _of_levels(self) -> Array:
@@ -115,10 +127,12 @@ class Satterthwaite(DegreesOfFreedom):
 
     def _pulls(self, some: HatBlocks, directions: Array) -> Array:
         """Each row's pull on each estimate: clusters x rows x (m q)."""
-        flat, influence = directions.reshape(-1, directions.shape[2]).T, some.influence
-        pulls = influence.reshape(some.residuals.size, -1) @ flat[: self._within]
+        flat, influence = directions.reshape(-1, directions.shape[2]).T, some.influence[:, :, : self._within]
+        pulls = influence.reshape(some.residuals.size, self._within) @ flat[: self._within]
         pulls = pulls.reshape(*influence.shape[:2], -1)
-        return pulls if some.own is None else pulls + some.own * flat[self._within :][some.levels]
+        if some.own is None or not self._solution.eliminated:
+            return pulls
+        return pulls + some.own * flat[self._within :][some.levels]
 
     def _own(self, some: HatBlocks, pulls: Array, q: int) -> Array:
         """P(g, g): m x clusters x q x q."""
@@ -137,14 +151,11 @@ class Satterthwaite(DegreesOfFreedom):
     def _links(self, some: HatBlocks, pulls: Array, q: int) -> Array:
         """U: m x clusters x q x width."""
         adjusted = some.adjusted(pulls)
-        links = adjusted.swapaxes(1, 2) @ some.design
-        if some.weighted is not None:
-            other = adjusted.swapaxes(1, 2) @ some.weighted - links @ some.excess / 2
-            links = np.concatenate([links, other], axis=2)
+        links = links_of(some, adjusted)
         if some.own is not None and some.levels is not None:
-            links = np.pad(links, ((0, 0), (0, 0), (0, self._width - self._within)))
+            links = np.pad(links, ((0, 0), (0, 0), (0, self._width - self._columns)))
             clusters, rows = np.nonzero(some.own[:, :, 0])
-            places = self._within + some.levels[clusters, rows]
+            places = self._columns + some.levels[clusters, rows]
             links[clusters, :, places] = (some.own * adjusted)[clusters, rows]
         return links.reshape(len(links), -1, q, self._width).swapaxes(0, 1)
 
@@ -198,6 +209,14 @@ class Satterthwaite(DegreesOfFreedom):
                 heavy = self._dual(outer(listed), 2, 4)
                 squares = squares + paired(light, heavy) + paired(heavy, light)
         return mean, squares
+
+
+def links_of(some: HatBlocks, adjusted: Array) -> Array:
+    """U', from the adjusted pulls: clusters x directions x width, less any wide factor's part."""
+    links = adjusted.swapaxes(1, 2) @ some.design
+    if some.weighted is None:
+        return links
+    return np.concatenate([links, adjusted.swapaxes(1, 2) @ some.weighted - links @ some.excess / 2], axis=2)
 
 
 def _products(values: Array, q: int) -> Array:

@@ -173,7 +173,7 @@ def _clusters(fitted: FittedRows, name: str, pulls: Pulls) -> tuple[Array, Array
     """Clusters, in the order of their labels, x (1 + q) x coordinates; and which coordinates those are."""
 
     def work(rows: Rows) -> tuple[Any, Grouped, Grouped | None]:
-        (design, factors), ((labels,), codes) = pulls(rows), cluster_codes(rows, [name])
+        (design, factors), ((labels,), codes) = pulls(rows), cluster_codes(rows.batch, rows.block, [name])
         values = (factors[:, :, None] * design.within[:, None]).reshape(
             len(factors), factors.shape[1] * width
         )

@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from fitline.covariance.by_group import GroupErrors, condense, group_errors
 from fitline.covariance.classical import Classical
+from fitline.covariance.cluster_keys import Labels, cluster_codes
+from fitline.covariance.clustered import Clustered
 from fitline.covariance.heteroskedastic import Heteroskedastic
 from fitline.covariance.kind import CovarianceType
 from fitline.data.batch import Array, Batch
@@ -19,12 +22,14 @@ from fitline.estimation.least_squares import ALLOWED_ERROR, has_constant
 from fitline.fitting.family import GroupEstimates
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.procedure import Procedure
+from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.learn import checked_design, ordered_levels
 from fitline.formula.relearn import old_slots
 from fitline.formula.row_expression import RowExpression
 from fitline.methods.ols import LeastSquares
 from fitline.moments.by_group import GroupPass, GroupSums, TooManyProducts, group_codes
+from fitline.numerics.totals import Grouped
 from fitline.solvers.by_group import GroupSolutions
 
 MAX_GROUPS = 1_000_000
@@ -55,7 +60,11 @@ def estimate_groups(
     frame: ModelFrame, by: Sequence[str], procedure: Procedure, considered: Census | None = None
 ) -> Census:
     table, terms, selection, errors = frame.table, frame.terms, frame.selection, procedure.errors
-    batched = type(procedure.method) is LeastSquares and type(errors) in (Classical, Heteroskedastic)
+    batched = type(procedure.method) is LeastSquares and type(errors) in (
+        Classical,
+        Heteroskedastic,
+        Clustered,
+    )
     if batched and not terms.absorbed and procedure.test_size is None and (design := _shared_design(frame)):
         passes = GroupPass(design, selection, by)
         try:
@@ -165,7 +174,7 @@ def _same_order(own: tuple[str, ...], shared: tuple[str, ...]) -> bool:
 def _estimates(
     table: Table, passes: GroupPass, keys: list[Hashable], sums: GroupSums, errors: CovarianceType
 ) -> Iterator[GroupEstimates]:
-    design, frequency, robust = passes.design, passes.selection.frequency, isinstance(errors, Heteroskedastic)
+    design, frequency, robust = passes.design, passes.selection.frequency, not isinstance(errors, Classical)
     designs = list(_own_designs(passes, sums))
     used = np.zeros(sums.shift.shape, bool)
     for groups, _, columns in designs:
@@ -194,6 +203,14 @@ def _estimates(
         sandwiches = np.einsum("gij,gij->gi", root @ meat[:, :-1, :-1], root) * factor[groups, None]
         plain[groups] = (sandwiches >= 1e-4 * variances[groups]).all(axis=1)
         variances[groups] = sandwiches
+    errors_df, clusters = np.repeat(df[:, None] * 1.0, variances.shape[1], axis=1), np.zeros(len(keys), int)
+    if isinstance(errors, Clustered) and len(groups := np.flatnonzero(plain)):
+        found = _clustered(
+            table, passes, [keys[group] for group in groups.tolist()], solutions, groups, errors
+        )
+        sandwiches = found.variances * (left * errors.small_sample_factor(n, solutions.rank))[groups, None]
+        plain[groups] = (sandwiches >= 1e-4 * variances[groups]).all(axis=1) & (found.clusters > 1)
+        variances[groups], errors_df[groups], clusters[groups] = sandwiches, found.df, found.clusters
     sigma, r_squared, adjusted = least_squares_scores(left, total, n, solutions.rank, centred)
     counts = {"n": n, "n_dropped": sums.seen - sums.rows, "df_residual": df}
     statistics = counts | {"sigma": sigma, "r_squared": r_squared, "adj_r_squared": adjusted}
@@ -202,10 +219,32 @@ def _estimates(
         cells, labels = (groups[:, None], columns), [column.label for column in own.columns]
         coef, figures = solutions.coef[cells], {name: values[groups] for name, values in statistics.items()}
         centres = np.column_stack([sums.shift[cells] + (columns == 0), solutions.height[groups]])
-        errors_df = np.broadcast_to(df[groups, None], coef.shape)
+        se, own_df = np.sqrt(variances[cells]), isinstance(errors, Clustered) and errors.estimator == "CR2"
         yield GroupEstimates(
-            groups, labels, coef, np.sqrt(variances[cells]), errors_df, figures, own, centres
+            groups, labels, coef, se, errors_df[cells], figures, own, centres, clusters[groups], own_df
         )
+
+
+def _clustered(
+    table: Table,
+    passes: GroupPass,
+    keys: list[Hashable],
+    solutions: GroupSolutions,
+    groups: Array,
+    errors: Clustered,
+) -> GroupErrors:
+    equal = errors.estimator == "CR2" and passes.selection.has_precisions
+    mean_weights = solutions.sums.products[groups, 0, 0] / solutions.sums.rows[groups]
+
+    def work(batch: Batch, block: Block, places: Array, rows: Array) -> tuple[Labels, list[Grouped]]:
+        labels, codes = cluster_codes(batch, block, errors.clusters)
+        weights = block.row_weights() / mean_weights[places] if equal else None
+        return labels, condense(errors, np.vstack([places, codes]), rows, weights)
+
+    batches = passes.whitened_rows(
+        table, keys, solutions.sums.shift[groups], solutions.whitening[groups], work
+    )
+    return group_errors(errors, equal, solutions.root[groups], batches)
 
 
 def _total_squares(design: Design, solutions: GroupSolutions) -> tuple[bool, Array, Array]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitline.covariance.covariance import few_clusters_notes
 from fitline.data.batch import Array
 from fitline.data.cleaning.levels import label_of
 from fitline.data.cleaning.numerals import number_label
@@ -40,6 +41,10 @@ class GroupEstimates(NamedTuple):
     design: Design | None = None
     centres: Array | None = None
     """With `design`, for groups solved together: a point on each one's line, the response last."""
+    clusters: Array | None = None
+    """Likewise: how many clusters each has, if any."""
+    own_df: bool = False
+    """Whether the df differ from one coefficient to the next."""
 
     @classmethod
     def of(cls, group: int, model: Model) -> "GroupEstimates":
@@ -58,7 +63,15 @@ class GroupEstimates(NamedTuple):
         if model.covariance:
             se, df = model.se[None], np.full(unknown.shape, model.covariance.coefficient_df)
         statistics = {name: np.array([value]) for name, value in figures.items()}
-        return cls(np.array([group]), model.terms, model.coef[None], se, df, statistics)
+        return cls(
+            np.array([group]),
+            model.terms,
+            model.coef[None],
+            se,
+            df,
+            statistics,
+            own_df=bool(model.covariance and model.covariance.degrees),
+        )
 
     @classmethod
     def unfitted(cls, group: int, rows: int) -> "GroupEstimates":
@@ -150,7 +163,8 @@ class Family:
         coef, se, df = (
             np.concatenate([getattr(p, n).ravel() for p in parts])[rows] for n in ("coef", "se", "df")
         )
-        return owners[rows], coefficient_columns(terms, coef, se if self.shared.se_type else None, df, level)
+        columns = coefficient_columns(terms, coef, se if self.shared.se_type else None, df, level)
+        return owners[rows], columns | ({"df": df} if any(part.own_df for part in parts) else {})
 
     @cached_property
     def terms(self) -> list[str]:
@@ -209,6 +223,11 @@ class Family:
 
         uncentred = [p.groups for p in self.batched if p.design and not has_constant(p.design.terms)]
         found = {group: [UNCENTRED] for groups in uncentred for group in groups.tolist()}
+        for part in self.batched:
+            for place in np.flatnonzero(0 if part.clusters is None else part.clusters).tolist():
+                df = part.df[place] if part.own_df else int(part.df[place, 0])
+                if notes := few_clusters_notes(part.terms, df):
+                    found.setdefault(int(part.groups[place]), []).extend(notes)
         return found | {group: notes for group, model in self.models.items() if (notes := own(model))}
 
     @cached_property

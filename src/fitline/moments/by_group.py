@@ -3,9 +3,10 @@
 Each group's rows are laid in tiles of one height, so that one batched product serves them all.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -20,8 +21,11 @@ from fitline.formula.design import Design, as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.moments.summarise import Summariser
+from fitline.numerics.stacks import Stack, stacks
 
 Result = TypeVar("Result")
+RowsWork = Callable[[Batch, Block, Array, Array], Result]
+"""Given also the counted rows' groups, and their whitened values times the roots of their weights."""
 
 MOST_PRODUCTS = 1 << 25
 _TALLEST_TILE = 256
@@ -269,6 +273,32 @@ class GroupPass:
         for groups, products in table.map(self.wanted, work, self.batch_rows):
             total[groups] += products
         return total
+
+    def whitened_rows(
+        self, table: Table, keys: Sequence[Hashable], shift: Array, whitening: Array, work: RowsWork[Result]
+    ) -> Iterator[Result]:
+        """Likewise, `work` of each batch that has rows of these groups."""
+        numbers = dict(zip(keys, range(len(keys)), strict=True))
+
+        def visit(batch: Batch) -> list[Result]:
+            codes = group_numbers(self.by, numbers, batch)
+            block = self._block(batch, None if codes.min() >= 0 else codes >= 0)
+            if not block.size:
+                return []
+            codes = block.pick(codes)
+            expanded = block.expanded(np.zeros(len(self.order)), len(self.order))[0]
+            values = np.ascontiguousarray((expanded[self.order] if block.cells else expanded).T)
+
+            def whiten(stack: Stack) -> None:
+                own = (stack.of(values) - shift[stack.groups, None]) @ whitening[stack.groups]
+                stack.put(values, own)
+
+            list(map_in_order(whiten, stacks(codes, len(self.order)), most=4))
+            if block.weights is not None:
+                values *= np.sqrt(block.row_weights())[:, None]
+            return [work(batch, block, codes, values)]
+
+        return chain.from_iterable(table.map(self.wanted, visit, self.batch_rows))
 
     def _block(self, batch: Batch, mask: Array | None) -> Block:
         selection = self.selection if mask is None else replace(self.selection, subset=lambda _: mask)

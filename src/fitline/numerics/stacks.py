@@ -28,6 +28,10 @@ class Stack:
             taken[self.padding] = 0
         return taken
 
+    def put(self, values: Array, stacked: Array) -> None:
+        real = slice(None) if self.padding is None else ~self.padding
+        values[self.rows[real]] = stacked[real]
+
 
 def stacks(codes: Array, width: int, wanted: Array | None = None) -> Iterator[Stack]:
     """Every group, or those that `wanted` marks, in stacks whose rows of `width` numbers fit in the cache."""

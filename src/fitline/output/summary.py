@@ -51,7 +51,7 @@ def overall(model: Model, name: str) -> Any:
         case "f_p_value":
             return covariance.overall_p_value
         case "digits":
-            return max(0, math.floor(-math.log10(covariance.solution.error)))
+            return max(0, math.floor(-math.log10(covariance.error)))
     return getattr(model.goodness, name)
 
 

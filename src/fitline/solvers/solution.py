@@ -183,6 +183,13 @@ class Solution:
         """Whether blocks passed to the methods below should be built with their low words."""
         return self._residual_weights[1] is not None or self._slot_factor[1] is not None
 
+    @property
+    def residual_rounding(self) -> float:
+        """About the most that `residuals` is off by in any one row, times the root of the row's weight."""
+        weights, precise = self._residual_weights
+        size = self.residual_squares**0.5 if precise is not None else np.abs(weights[0, :, 0]) @ self.scale
+        return float(wide.ROUNDING * size)
+
     def residuals(self, block: Block) -> Array:
         return _times(block, self.predictor.shift, *self._residual_weights)[:, 0]
 

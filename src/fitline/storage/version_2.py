@@ -168,6 +168,13 @@ _ESTIMATE = Record(
     moments=Nullable(_MOMENTS),
     solution=Nullable(_SOLUTION),
 )
+
+
+def _share(value: float) -> float:
+    require(0 < value <= 1, "errors.sandwich.gap")
+    return value
+
+
 _MEAT = Record(
     Meat,
     within=ArrayOf("directions", "directions"),
@@ -182,6 +189,7 @@ _SANDWICH = Record(
     constant=ArrayOf("rank"),
     clusters=ListOf(COUNT),
     leverage_one_rows=COUNT,
+    gap=Nullable(Converted(REAL, _share)),
     leverage_one=Nullable(_MEAT),
     degrees=Nullable(
         Record(
