@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
 
 R = json.loads(Path(__file__).with_name("reference.json").read_text())
 DATA = pl.DataFrame(R["data"])
+DATED = DATA.with_columns(day=(pl.int_range(pl.len()) * 7 + 18_262).cast(pl.Date))
 
 
 @pytest.mark.parametrize("case", R["cases"], ids=lambda case: case["formula"])
@@ -110,13 +111,21 @@ def test_a_column_named_like_code_is_a_column(capsys):
 
 
 PIECES = [
-    *"xzaby+-*/:^(),.~01` ",
+    *"xzaby+-*/:^(),.~01` <>=!&|[]",
+    *re.findall(r"\S+", "ns( bs( cut( offset( factor( month( hour( c( knots= boundary= == %in% pi day Inf"),
     *re.findall(r"\S+", "** 2 1e999 I( C( log( poly( scale( center( raw= ref= 'p'"),
 ]
+SHAPES = ["0", "3", "4", "knots=[2]", "[-Inf, 1, Inf]", "4, boundary=[0, 1]", "knots=[1e999]", "x"]
 expressions = st.recursive(
-    st.sampled_from([*"xzab012.", "0.5", "1e999", "`u`"]),
+    st.sampled_from([*"xzab012.", "0.5", "1e999", "`u`", "pi", "day", "'p'", "'2020-06-01'", "[2, 5]"]),
     lambda inner: st.one_of(
-        st.builds("{}{}{}".format, inner, st.sampled_from([*"+-*/:^"]), inner),
+        st.builds("{}{}{}".format, inner, st.sampled_from([*"+-*/:^<>&|", "==", "!=", " in "]), inner),
+        st.builds(
+            "{}({})".format,
+            st.sampled_from(["!", "offset", "factor", "month", "year", "asinh", "floor"]),
+            inner,
+        ),
+        st.builds("{}({}, {})".format, st.sampled_from(["ns", "bs", "cut"]), inner, st.sampled_from(SHAPES)),
         st.builds(
             "{}({})".format, st.sampled_from(["", "-", "I", "C", "log", "exp", "scale", "center"]), inner
         ),
@@ -127,7 +136,7 @@ expressions = st.recursive(
 
 
 def assert_usable(fit):
-    assert np.isfinite(fit.predict(DATA)).all()
+    assert np.isfinite(fit.predict(DATED)).all()
     assert json.dumps(fit.to_dict(), allow_nan=False)
 
 
@@ -141,7 +150,8 @@ sound_numbers = st.recursive(
 )
 sound_terms = (
     sound_numbers
-    | st.sampled_from(["a", "b", "C(a)"])
+    | st.sampled_from(["a", "b", "C(a)", "quarter(day)", "I(a == 'p' | x > 4)"])
+    | st.builds("{}({}, 4)".format, st.sampled_from(["ns", "bs", "cut"]), sound_numbers)
     | st.builds("poly({}, {}, raw={})".format, sound_numbers, st.integers(1, 3), st.booleans())
 )
 
@@ -153,9 +163,22 @@ sound_terms = (
     expressions | st.lists(st.sampled_from(PIECES), max_size=12).map("".join),
 )
 def test_any_formula_fits_or_is_refused(sound, left, right):
-    assert_usable(fitline.ols(f"y ~ {sound}", DATA))
+    assert_usable(fitline.ols(f"y ~ {sound}", DATED))
     try:
-        fit = fitline.ols(f"{left} ~ {right}", DATA)
+        fit = fitline.ols(f"{left} ~ {right}", DATED)
+    except FitlineError:
+        return
+    assert_usable(fit)
+
+
+@settings(max_examples=200)
+@given(
+    expressions | st.lists(st.sampled_from(PIECES), max_size=8).map("".join),
+    st.sampled_from(["where", "weights"]),
+)
+def test_any_condition_or_weight_is_used_or_refused(text, option):
+    try:
+        fit = fitline.ols("y ~ x", DATED, **{option: text})
     except FitlineError:
         return
     assert_usable(fit)

@@ -150,3 +150,21 @@ def test_a_lasso_s_page_offers_no_interval_and_no_term_that_is_out(opened, undra
     assert fit.selected == ["bmi"]
     assert answers(page, "mean")[0] == pytest.approx(fit.predict(row)[0])
     assert not any(words in page.inner_text("body") for words in ("n/a", "See the coefficients"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ ns(x, 4) * g + bs(z, 5) + offset(z / 2)", {}),
+        ("y ~ cut(x, 3) + I(g == 'b' | z > 1) + month(day) + weekday(day) + year(day)", {}),
+        ("y ~ asinh(x) + I(day >= '2021-01-01' & !(z < 0)) + factor(floor(z / 9))", {"weights": "1 / x^2"}),
+    ],
+)
+def test_the_calculator_runs_every_function_of_a_formula(opened, formula, options):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.uniform(1, 9, 150), "z": rng.normal(size=150), "g": rng.choice(list("abc"), 150)}
+    data |= {"day": np.datetime64("2020-01-01") + rng.integers(0, 800, 150), "y": rng.normal(size=150)}
+    page = opened(fit := fitline.ols(formula, data, **options))
+    for row in ((0.5, -0.2, "b", date(2020, 2, 29)), (4.4, 5.5, "b", date(2021, 12, 31))):
+        values = dict(zip(data, row, strict=False))
+        assert_agrees(page, fit, {name: values[name] for name in fit._model.design.terms.predictor_kinds})

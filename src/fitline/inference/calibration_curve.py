@@ -146,7 +146,10 @@ class CalibrationCurve:
     def slopes(self, x: Array) -> Array:
         (lowest, highest), (bottom, top) = self.model.ranges[self.name], self._branch[1]
         step = 1e-5 * np.minimum.reduce([np.maximum(x - lowest, highest - x), x - bottom, top - x])
-        return np.asarray((self.heights(x + step) - self.heights(x - step)) / ((x + step) - (x - step)))
+        # The response's own level would only take digits from the difference.
+        line = replace(self.model.predictor, shift=np.append(self.model.predictor.shift[:-1], 0.0))
+        below, above = (line.predict(self._rows(end)[1]) for end in (x - step, x + step))
+        return np.asarray((above - below) / ((x + step) - (x - step)))
 
     def amounts(self, y: Array) -> Array:
         """The x at each height; NaN if the branch never reaches it."""
