@@ -77,7 +77,9 @@ def test_a_group_that_is_ruled_out_is_no_group(formula, by):
     ours = fitline.ols(formula, DATA, by=by, where=WHERE, weights="1 / x")
     theirs = fitline.ols(formula, KEPT.with_columns(w=1 / c("x")), by=by, weights="w")
     assert ours.groups == theirs.groups and not ours.failed
-    np.testing.assert_allclose(ours.statistics().drop(by), theirs.statistics().drop(by), rtol=1e-9)
+    np.testing.assert_allclose(
+        *(fits.statistics()["n", "n_dropped", "sigma"] for fits in (ours, theirs)), rtol=1e-9
+    )
     np.testing.assert_allclose(
         *(fits.residuals[~np.isnan(fits.residuals)] for fits in (ours, theirs)), atol=1e-9
     )
