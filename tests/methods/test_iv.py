@@ -87,6 +87,47 @@ def test_errors_equal_those_of_sandwich_and_clubsandwich(name, se, data):
         check(fit, np.broadcast_to(fit._model.covariance.coefficient_df, len(fit.terms)), r["df"], 1e-7)
 
 
+@pytest.mark.parametrize("se", ["classical", "hc1", "cr1:firm"])
+@pytest.mark.parametrize("r", REFERENCE["absorbed"], ids=lambda r: r["formula"])
+def test_absorbed_effects_equal_those_of_fixest(r, se, data):
+    fit = fitline.iv(r["formula"], data, weights="w" if r["weighted"] else None, se=se)
+    check(fit, fit.coef, r["coef"])
+    check(fit, fit.se, r["se"][se])
+
+
+@pytest.mark.parametrize(
+    "se", ["classical", "hc1", "hc2", "hc3", "cr1:period", "cluster:firm", "cr3:firm", "hac:2"]
+)
+@pytest.mark.parametrize("absorbed", ["firm", "firm + band"])
+def test_absorbed_effects_equal_dummies(absorbed, se, data):
+    rows = data[4:-1]  # Without the firms of one row.
+    fit = fitline.iv(f"y ~ age + kind | {absorbed} | bmi ~ s5 + s3", rows, se=se)
+    dummies = fitline.iv(f"y ~ age + kind + {absorbed} | bmi ~ s5 + s3", rows, se=se)
+    ours, theirs = (
+        [*figures(one)[2 * len(one.terms) :], one["bmi"].estimate, one["bmi"].std_error, one["age"].p_value]
+        for one in (fit, dummies)
+    )
+    if se == "classical":  # Sargan's n does not count the rows that the effects use up.
+        theirs[6] *= 1 - fit.df_absorbed / fit.n
+    np.testing.assert_allclose(ours, theirs, 1e-8)
+    np.testing.assert_allclose(fit.residuals, dummies.residuals, atol=1e-8)
+    np.testing.assert_allclose(fit.predict(rows), dummies.predict(rows), atol=1e-8)
+    assert (fit.r_squared, fit.adj_r_squared) == pytest.approx((dummies.r_squared, dummies.adj_r_squared))
+
+
+def test_an_absorbed_fit_names_what_is_absorbed_and_is_saved(data, tmp_path):
+    with pytest.warns(fitline.FitlineWarning, match="firm absorb size"):
+        rows = data.with_columns(size=pl.len().over("firm"))
+        fit = fitline.iv("y ~ size + age | firm | bmi ~ s5", rows)
+    assert fit.f_statistic == pytest.approx(fit.test("age, bmi").statistic)
+    fit.save(tmp_path / "model.json")
+    for copy in (fitline.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit))):
+        assert str(copy) == str(fit) and "Within R²" in str(fitline.table(copy))
+        np.testing.assert_array_equal(copy.predict(rows), fit.predict(rows))
+    with pytest.raises(fitline.FitlineError, match=r"Too few instruments.*not counted: size"):
+        fitline.iv("y ~ age | firm | bmi ~ size", rows)
+
+
 def test_the_twelve_rows(twelve):
     with pytest.warns(fitline.FitlineWarning, match="weak: they say little about z"):
         fit = fitline.iv("y ~ 1 | z ~ x", twelve)

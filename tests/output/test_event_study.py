@@ -39,12 +39,14 @@ def effects(fit):
         f"y ~ {EVENT} + C(unit) + C(period, ref=3)",
         f"y ~ {EVENT} + C(unit) + C(period)",
         "y ~ C(unit) + C(period, ref=3) + C(period, ref=3):arm",
+        f"y ~ {EVENT} | unit + period",
+        "y ~ arm:C(period, ref=3) | unit + period",
     ],
 )
 def test_the_period_left_out_is_the_one_asked_for(formula, units):
     data = panel(units)
-    fit = fitline.ols(formula, data, se="cr1:unit")
-    np.testing.assert_allclose(effects(fit), by_hand(data, se="cr1:unit"), 1e-9)
+    fit = fitline.ols(formula, data, se="hc1")
+    np.testing.assert_allclose(effects(fit), by_hand(data, se="hc1"), 1e-9)
     assert "3" in fit.baselines.values() and all("[3]" in term for term in fit.aliased)
     assert "baseline" in str(fit) and "aliased" not in str(fit) + str(fitline.table(fit, omit="unit"))
 

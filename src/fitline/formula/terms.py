@@ -219,8 +219,13 @@ class _Expansion:
         return self.limited(terms)
 
 
-def _coded(sets: list[frozenset[int]], variables: list[Variable], intercept: bool) -> tuple[Term, ...]:
-    """R's rule: a factor drops its baseline if the rest of its term lies within an earlier term."""
+def _coded(
+    sets: list[frozenset[int]],
+    variables: list[Variable],
+    intercept: bool,
+    absorbed: Sequence[tuple[str, ...]],
+) -> tuple[Term, ...]:
+    """R's rule: a factor drops its baseline if the rest of its term is within an earlier or absorbed one."""
     terms = []
     holders: dict[int, set[int]] = {}
     has_constant = intercept
@@ -231,6 +236,8 @@ def _coded(sets: list[frozenset[int]], variables: list[Variable], intercept: boo
             if isinstance(variables[number], Factor):
                 rest = [holders.get(other, set()) for other in members - {number}]
                 drops = has_constant and (not rest or bool(set.intersection(*rest)))
+                columns = {getattr(variables[other], "column", None) for other in members - {number}}
+                drops = drops or any(columns <= set(factor) for factor in absorbed)
                 has_constant = True
             contrasted.append(drops)
         for number in members:
@@ -239,7 +246,9 @@ def _coded(sets: list[frozenset[int]], variables: list[Variable], intercept: boo
     return tuple(terms)
 
 
-def _stages(formula: Formula, expansion: _Expansion) -> tuple[tuple[Term, ...], int, tuple[Term, ...]]:
+def _stages(
+    formula: Formula, expansion: _Expansion, absorbed: Sequence[tuple[str, ...]]
+) -> tuple[tuple[Term, ...], int, tuple[Term, ...]]:
     """The model's terms, how many of the last are endogenous, and the instruments."""
     right = formula.predictors
     is_sum = right.op == "chain" and right.value[0] == "+"
@@ -250,7 +259,7 @@ def _stages(formula: Formula, expansion: _Expansion) -> tuple[tuple[Term, ...], 
 
     def coded(more: _Set) -> list[tuple[bool, Term]]:
         sets = sorted(given | more, key=len)
-        terms = _coded(sets, list(expansion.numbers), intercept or formula.absorbed is not None)
+        terms = _coded(sets, list(expansion.numbers), intercept or bool(absorbed), absorbed)
         return [(members not in given, term) for members, term in zip(sets, terms, strict=True)]
 
     if not (formula.endogenous and formula.instruments):
@@ -276,7 +285,7 @@ def expand(
     response = binder.numeric(as_numeric(formula.text, formula.response))
     taken = [*response.columns, *instrument_columns(formula), *sum(absorbed, ())]
     expansion = _Expansion(formula, kind, lambda: others(taken), resolve, binder)
-    terms, endogenous, instruments = _stages(formula, expansion)
+    terms, endogenous, instruments = _stages(formula, expansion, absorbed)
     if any(term.variables == (response,) for term in (*terms, *instruments)):
         raise FitlineError(f"{response.label} is on both sides of the formula. Remove it from the right.")
     if not (terms or absorbed or expansion.intercept):

@@ -10,7 +10,7 @@ import numpy as np
 from fitline.data.batch import Array, Batch
 from fitline.document import numbers
 from fitline.errors import listing
-from fitline.estimation.estimate import Estimate
+from fitline.estimation.estimate import Estimate, TableRow
 from fitline.estimation.goodness import Goodness, goodness, r_squared
 from fitline.estimation.least_squares import accurate, better_origin, with_enough_bits
 from fitline.estimation.observations import Rows
@@ -67,7 +67,7 @@ class AbsorbedEstimate(Estimate):
         if terms := self.absorbed_terms:
             factors = listing(own.factor.label for own in self.effects.factors)
             notes.append(f"{opening} the effects of {factors} absorb {listing(terms, 20)}.")
-        if terms := tuple(term for term in self.aliased if term not in self.absorbed_terms):
+        if terms := tuple(term for term in self.surprises if term not in self.absorbed_terms):
             subject = "is a combination" if len(terms) == 1 else "are combinations"
             notes.append(f"{opening} {listing(terms, 20)} {subject} of earlier terms and the effects.")
         return notes
@@ -78,6 +78,11 @@ class AbsorbedEstimate(Estimate):
             for own in self.effects.factors
         ]
         return [*factors, ("Within R²", numbers.share(self.within_r_squared))]
+
+    def table_rows(self) -> list[TableRow]:
+        labels = [own.factor.label for own in self.effects.factors]
+        within = TableRow("within_r_squared", "Within R²", self.within_r_squared)
+        return [*(TableRow(label, label, True) for label in labels), within]
 
     def figures(self) -> dict[str, Any]:
         absorbed = {own.factor.label: own.count for own in self.effects.factors}
@@ -104,7 +109,7 @@ def _solved(within: Within) -> tuple[Moments, Solution]:
     def attempt(precision: int, final: bool) -> tuple[Moments, Solution]:
         nonlocal moments
         moments = within.moments_at(precision, moments and better_origin(design, moments, precision))
-        return moments, accurate(moments, design.slots, final)
+        return moments, accurate(moments, design.slots, final, precedence=design.precedence)
 
     moments, solution = with_enough_bits(attempt, within.sample.table, 0)
     return moments, _with_demeaning_error(within, solution)

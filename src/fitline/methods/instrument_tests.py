@@ -13,7 +13,7 @@ from fitline.data.batch import Array, Batch
 from fitline.estimation.estimate import ErrorsOf, Estimate, Uncertainty
 from fitline.estimation.observations import Rows
 from fitline.methods.first_stage import FirstStage, InstrumentFindings, InstrumentTest
-from fitline.methods.projection import Projection, with_columns
+from fitline.methods.projection import Observer, Projection, with_columns
 from fitline.numerics.distributions import chi_squared_p_value, f_critical, f_p_value
 from fitline.solvers.anderson_rubin import Intervals, accepted
 from fitline.solvers.solution import Solution
@@ -23,12 +23,13 @@ _DETERMINED = 1e-12
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Auxiliary(Estimate):
-    """A regression in the joint slots, of which only the errors are wanted."""
+class Observed(Estimate):
+    """A further regression is the fit itself with other rows, so it keeps any absorbed effects."""
 
-    observing: Callable[[], Callable[[Batch], Rows]]
+    observing: Callable[[], Observer] | None = None
 
-    def observer(self) -> Callable[[Batch], Rows]:
+    def observer(self) -> Observer:
+        assert self.observing
         return self.observing()
 
 
@@ -71,7 +72,7 @@ class _Effects:
 
 
 class _Regressions:
-    def __init__(self, estimate: Estimate, projection: Projection, errors_of: ErrorsOf) -> None:
+    def __init__(self, estimate: Observed, projection: Projection, errors_of: ErrorsOf) -> None:
         self.estimate, self.projection, self.errors_of = estimate, projection, errors_of
         self.solved = solved = projection.solved
         self.q, self.p = solved.links.shape
@@ -82,7 +83,7 @@ class _Regressions:
         values = solved.links @ endogenous + residual * solved.gaps
         total = float(endogenous @ endogenous) + residual**2 * solved.least_squares.residual_squares
 
-        def observing() -> Callable[[Batch], Rows]:
+        def observing() -> Observer:
             left = solved.combinations(np.concatenate([-values, endogenous, [residual]])[:, None])
             read = self.projection.reader(left, first.precise)
 
@@ -121,7 +122,7 @@ class _Regressions:
             scale=scale,
         )
 
-        def observing() -> Callable[[Batch], Rows]:
+        def observing() -> Observer:
             columns = solved.combinations(np.column_stack([added, residual]))
             read = self.projection.reader(columns, solution.precise)
 
@@ -144,7 +145,7 @@ class _Regressions:
         solution: Solution,
         values: Array,
         total: float,
-        observing: Callable[[], Callable[[Batch], Rows]],
+        observing: Callable[[], Observer],
     ) -> _Effects:
         estimate, count = self.estimate, len(values)
         left = total - float(values @ values)
@@ -155,8 +156,8 @@ class _Regressions:
             estimate.goodness, total_squares=total, residual_squares=left, df_residual=df, sigma=sigma
         )
         own = {"design": self.projection.joint, "moments": None, "solution": solution, "goodness": goodness}
-        own |= {"coef": solution.coef, "predictor": solution.predictor}
-        errors = self.errors_of(_Auxiliary(**estimate.common_fields() | own, observing=observing))
+        own |= {"coef": solution.coef, "predictor": solution.predictor, "observing": observing}
+        errors = self.errors_of(replace(estimate, **own))  # type: ignore[arg-type]
         directions = np.eye(count, solution.rank, solution.unshifted_factor.shape[1] - count)
         return _Effects(values, errors, directions, left)
 
@@ -172,7 +173,7 @@ def _complement(columns: Array) -> Array:
     return np.linalg.qr(columns, mode="complete")[0][:, columns.shape[1] :]
 
 
-def examined(estimate: Estimate, projection: Projection, errors_of: ErrorsOf) -> InstrumentFindings:
+def examined(estimate: Observed, projection: Projection, errors_of: ErrorsOf) -> InstrumentFindings:
     regressions, solved = _Regressions(estimate, projection, errors_of), projection.solved
     (q, p), plain = solved.links.shape, solved.least_squares
     if not p:
@@ -240,6 +241,7 @@ def _overidentification(
     if so_far.robust:
         return spare.test("Robust Basmann")
     explained, count = float(spare.values @ spare.values), len(spare.values)
+    # Absorbed effects each use up a row.
     rows = regressions.estimate.goodness.df_residual + regressions.solved.least_squares.rank
     statistic = rows * explained / (explained + reduced.residual_squares)
     return InstrumentTest("Sargan", statistic, count, math.inf, float(chi_squared_p_value(statistic, count)))

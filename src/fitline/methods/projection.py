@@ -14,6 +14,8 @@ from fitline.moments.summarise import Summariser
 from fitline.solvers.solution import Combinations
 from fitline.solvers.two_stage import TwoStage
 
+Observer = Callable[[Batch], Rows]
+
 
 @dataclass(frozen=True, eq=False)
 class Projection:
@@ -22,18 +24,23 @@ class Projection:
     """With the instruments as further terms."""
     selection: Selection
     solved: TwoStage
+    demeaner: Callable[[Batch], Block] | None = None
+    """With absorbed factors, what gives the joint design with them partialled out."""
 
     def reader(self, values: Combinations, precise: bool) -> Callable[[Batch], tuple[Block, Array]]:
         """What gives a batch's joint design, and these combinations of it (combinations x rows)."""
-        summariser = Summariser(self.joint, self.selection, int(precise or values.precise))
+        summariser, demean = (
+            Summariser(self.joint, self.selection, int(precise or values.precise)),
+            self.demeaner,
+        )
 
         def read(batch: Batch) -> tuple[Block, Array]:
-            block = summariser.block(batch)[0]
+            block = demean(batch) if demean else summariser.block(batch)[0]
             return block, values.of_block(block)
 
         return read
 
-    def second_stage(self) -> Callable[[Batch], Rows]:
+    def second_stage(self) -> Observer:
         """The residuals are those of the columns as given, and the design holds the projected ones."""
         design, selection, solved = self.design, self.selection, self.solved
         (q, p), solution = solved.links.shape, solved.solution
@@ -45,10 +52,12 @@ class Projection:
 
         def observe(batch: Batch) -> Rows:
             joint, found = read(batch)
-            block = selection.weighing(batch, design.block(batch, joint.rows, precise))
-            return Rows(
-                batch, with_columns(block, slots, found[:-1], lambda given, own: given - own), found[-1]
-            )
+            if design.terms.absorbed:
+                columns = [column[None] for strip in joint.strips for column in strip]
+                block = replace(joint, strips=[*columns[: design.response_slot - 1], columns[-1]])
+            else:
+                block = selection.weighing(batch, design.block(batch, joint.rows, precise))
+            return Rows(batch, with_columns(block, slots, found[:-1], np.subtract), found[-1])
 
         return observe
 

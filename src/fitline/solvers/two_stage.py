@@ -63,6 +63,8 @@ class TwoStage:
     """The error of each of [Q'U, Q'e]."""
     skew: float
     """How far Q may be from orthonormal."""
+    column_errors: Array | None = None
+    """By joint slot, the length of any further error in the columns, such as demeaning leaves."""
 
     @cached_property
     def correction(self) -> Array:
@@ -121,6 +123,11 @@ class TwoStage:
         error = 2 * stretch * (in_links + 4 * wide.ROUNDING)
         if not self.least_squares.residual_squares:
             return error
+        if self.column_errors is not None:
+            lengths = np.linalg.norm(self.column_errors[:, None] * self.basis[0], axis=0)
+            error += float(
+                2 * stretch * np.linalg.norm(lengths[:-1]) + lengths[-1] / self.residual_squares**0.5
+            )
         sigma = math.sqrt(self.residual_squares / max(self.moments.tally.observations - found.rank, 1))
         unexplained, size = np.linalg.norm(self.gaps - self.links @ step), np.linalg.norm(step)
         moved = np.linalg.norm(self.rounding[:, -1]) + in_links * (size + unexplained * stretch)
