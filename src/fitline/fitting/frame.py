@@ -44,6 +44,8 @@ def model_frame(
     vectors: Mapping[str, Any] = {},
     *,
     instrumented: bool = False,
+    response: str | None = None,
+    other_responses: Sequence[str] = (),
     intercept: bool | None = None,
     weights: Any = None,
     frequency_weights: Any = None,
@@ -57,6 +59,7 @@ def model_frame(
 
     `required` names further columns, such as clusters or groups, that are read but are not predictors.
     `vectors` has the values of those that are not in the data. `instrumented` allows instruments.
+    Of several responses, `response` names this y, and `.` leaves out `other_responses`.
     """
     if weights is not None and frequency_weights is not None:
         raise FitlineError("Give weights or frequency_weights, not both.")
@@ -79,7 +82,7 @@ def model_frame(
         selection, reserved = chosen(table)
         model = default_formula(table, reserved) if model is None else model
         table, behind_response = lagged_for(model, table, order, by)
-        terms = terms_for(model, table, [*reserved, *behind_response])
+        terms = terms_for(model, table, [*reserved, *behind_response, *other_responses])
         if terms.endogenous and not instrumented:
             raise FitlineError("The formula has instruments, which this method cannot use. Use fitline.iv.")
         if intercept is not None and intercept != terms.intercept:
@@ -92,8 +95,9 @@ def model_frame(
             f"{next(iter(reading))} is an option for reading files, and X and y are not files."
         )
     else:
-        arrays = open_arrays(model, data, vectors)
-        table, predictors, response = arrays.table, arrays.predictors, str(arrays.response)
+        y, vectors = (None, {**vectors, response: data}) if response else (data, vectors)
+        arrays = open_arrays(model, y, vectors)
+        table, predictors, response = arrays.table, arrays.predictors, response or str(arrays.response)
         selection, reserved = chosen(table)
         if reserved:
             taken = set(map(table.resolve, reserved))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,26 @@ class Variants(Family):
 
     sources: Sequence[GroupSource] = field(default=(), repr=False)
     """One for each variant, if the data is at hand."""
+    together: Sequence[Any] = field(default=(), repr=False)
+    """For each of `batched` if there are no groups: what holds some variants, and makes each one's model."""
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"sources": ()}
 
-    @property
+    @cached_property
     def names(self) -> list[Any]:
         return list(dict.fromkeys(self.key_columns[-1]))
+
+    @cached_property
+    def _made(self) -> dict[int, Model]:
+        return dict(self.models)
+
+    def model(self, variant: int) -> Model | None:
+        """Where there are no groups, a variant's model without its rows; None if it was not fitted."""
+        for make in self.together:
+            if variant not in self._made and variant in make:
+                self._made[variant] = make(variant)
+        return self._made.get(variant)
 
     def each(self) -> Iterator[Model | Family | None]:
         """Every variant as it would be had it been fitted alone; None if it could not be."""
@@ -45,11 +59,10 @@ class Variants(Family):
     def _alone(self, variant: int) -> Model | Family | None:
         source, count = self.sources[variant] if self.sources else None, len(self.names)
         if len(self.by) == 1:
-            if variant in self.reasons:
-                return None
-            if source and variant in self.models:
-                return replace(self.models[variant], frame=source.frame, procedure=source.procedure)
-            return self.models.get(variant) or (source or self.data("Its own fit")).fit()
+            model = self.model(variant)
+            return (
+                replace(model, frame=source.frame, procedure=source.procedure) if model and source else model
+            )
 
         def own(by_member: Mapping[int, Any]) -> dict[int, Any]:
             return {at // count: one for at, one in by_member.items() if at % count == variant}

@@ -1,10 +1,12 @@
 """What every fitting function does with its arguments."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 from numbers import Real
 from typing import Any, TypedDict
+
+import numpy as np
 
 from fitline.covariance.kind import covariance_type
 from fitline.data.batch import Kind
@@ -55,6 +57,8 @@ def _options_of(kind: type[Method]) -> tuple[list[str], list[str]]:
 
 def fit_with(kind: type[Method], function: str, formula: Any, data: Any, options: Mapping[str, Any]) -> Any:
     """A `Fit`, or with `by` a `Fits`. `function` is the public name that was called."""
+    if _may_be_several(formula, data) and (fits := _fit_several(kind, function, formula, data, options)):
+        return fits
     frame, procedure, by = bound_call(kind, function, formula, data, options)
     if not by:
         return announced(fit_model(frame, procedure), stacklevel=4)
@@ -64,8 +68,41 @@ def fit_with(kind: type[Method], function: str, formula: Any, data: Any, options
     return announced_fits(fit_groups(frame, by, procedure), stacklevel=4)
 
 
-def bound_call(
+def _may_be_several(formula: Any, y: Any) -> bool:
+    if isinstance(formula, str | None):
+        return formula is not None and "cbind" in formula
+    if isinstance(y, list | tuple):
+        return bool(y) and isinstance(y[0], list | tuple | np.ndarray) and np.size(y[0]) > 1
+    shape = getattr(y, "shape", ())
+    return len(shape) == 2 and shape[1] > 1
+
+
+def _fit_several(
     kind: type[Method], function: str, formula: Any, data: Any, options: Mapping[str, Any]
+) -> Any:
+    """One fit for each response; None if there is only one after all."""
+    from fitline.fitting.response_input import many_responses
+    from fitline.fitting.responses import fit_responses
+    from fitline.results.fits import announced_fits
+
+    reading: Any = {name: value for name, value in options.items() if name in ReadKeywords.__annotations__}
+    rest = {name: value for name, value in options.items() if name not in reading}
+    calls: list[Any] = []
+
+    def bind(model: Any, data: Any, **naming: Any) -> ModelFrame:
+        frame, *call = bound_call(kind, function, model, data, rest, **naming)
+        calls[:] = call
+        return frame
+
+    if (many := many_responses(formula, data, reading, bind)) is None:
+        return None
+    _ = many.frames[0]
+    procedure, by = calls
+    return announced_fits(fit_responses(many, replace(procedure, options=options), by), stacklevel=5)
+
+
+def bound_call(
+    kind: type[Method], function: str, formula: Any, data: Any, options: Mapping[str, Any], **naming: Any
 ) -> tuple[ModelFrame, Procedure, list[str]]:
     """The checked arguments: the rows, what to do with them, and the columns to group them by."""
     own, known = _options_of(kind)
@@ -86,7 +123,7 @@ def bound_call(
     required = {**dict.fromkeys(by, Kind.TEXT), **errors.required, **method.required}
     rows = {name: value for name, value in options.items() if name in RowOptions.__annotations__}
     frame = model_frame(
-        formula, data, required, method.vectors, by=by, instrumented=kind.instrumented, **rows
+        formula, data, required, method.vectors, by=by, instrumented=kind.instrumented, **naming, **rows
     )
     if frame.terms.absorbed and not kind.absorbs:
         name = "Gradient descent" if function == "ols" else function

@@ -1,7 +1,7 @@
 """Predictors, a response and weights that are passed apart, joined into one table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -54,6 +54,8 @@ def open_named(data: Any, options: ReadOptions) -> Table | None:
 
 def open_arrays(X: Any, y: Any = None, extras: Mapping[str, Any] = {}) -> Arrays:
     """`X`, `y` and further named vectors such as weights as one table, with nothing copied."""
+    if isinstance(X, Arrays):
+        return replace(X, table=with_columns(X.table, extras))
     if _is_plain(X, 2) and (y is None or _is_plain(y, 1)) and all(_is_plain(v, 1) for v in extras.values()):
         return _numeric_arrays(X, y, extras)
     if "dask" in map(library, (y, *extras.values())):
