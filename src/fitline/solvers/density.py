@@ -172,4 +172,5 @@ def _slowed(kernel: _Kernel, points: Points, sides: Array, bread: Array) -> Arra
     moved = bread @ points.columns
     errors = root * np.sqrt(np.einsum("ij,ij->j", moved, moved)) / points.weights
     doubt = (_SAFE_MARGIN + 1 - margins).clip(0, 1)
-    return errors / np.maximum(errors, 0.6 * kernel.gap * doubt)
+    needed = 0.6 * kernel.gap * doubt
+    return np.divide(errors, needed, out=np.ones(len(points)), where=needed > errors)

@@ -74,7 +74,13 @@ def minimiser(source: Source, drawn: Drawn, q: float, rows: int, most: int) -> V
     low, middle, high = some[[len(some) // 20, len(some) // 2, -1 - len(some) // 20]]
     # Least squares is the start, with wild responses drawn in.
     start = sample.columns @ responses.clip(middle - 5 * (middle - low), middle + 5 * (high - middle))
-    pilot = minimise(sample, q, pull, Vertex(np.array([start, np.zeros(width)])))
+    pilot = Vertex(np.array([start, np.zeros(width)]))
+    if len(sample) > 1000 and (some[1:] == some[:-1]).mean() > 0.2:
+        # Newton's steps never quite reach a plane on which many rows tie. The simplex does, on a few rows.
+        with suppress(UnboundedError):
+            few = sample.take(np.arange(0, len(sample), max(1, len(sample) // (300 + 30 * width))))
+            pilot = Vertex(simplex(few, q, pull, pilot).plane)
+    pilot = minimise(sample, q, pull, pilot)
     if len(sample) == rows:
         return pilot
     distances, held = sample.distances(pilot.plane), 3 * len(sample)
@@ -104,12 +110,24 @@ def minimise(points: Points, q: float, pull: Array, start: Vertex) -> Vertex:
         if start.basis is None:
             start = Vertex(_approach(points, q, pull, start.plane, held))
         distances = points.distances(start.plane)
+        if np.count_nonzero(tied := np.abs(distances) < TIED) > held // 2 and start.basis is None:
+            with suppress(UnboundedError):
+                return _among_ties(points, q, pull, start.plane, distances, tied)
         for count in (held, 5 * held // 2):
             if 1.5 * count < len(points):
                 with suppress(UnboundedError):
                     return narrowed(points, q, pull, start, band(distances, count), count)
-    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        return simplex(points, q, pull, start)
+    return simplex(points, q, pull, start)
+
+
+def _among_ties(points: Points, q: float, pull: Array, plane: Array, distances: Array, tied: Array) -> Vertex:
+    """The plane is the answer if the rows on it can hold it there, which is a fit of their jitter alone."""
+    on = points.take(tied.nonzero()[0])
+    on.response[:] = on.jitter
+    pull = pull + points.columns @ ((q - (distances < 0)) * ~tied)
+    start = np.linalg.lstsq(on.columns @ on.columns.T, on.columns @ on.jitter)[0]
+    found = minimise(on, q, pull, Vertex(np.array([start, np.zeros(len(pull))])))
+    return Vertex(np.array([plane[0], found.plane[0]]), found.basis)
 
 
 def band(distances: Array, count: int) -> tuple[float, float]:
@@ -184,6 +202,8 @@ def _approach(points: Points, q: float, pull: Array, plane: Array, held: int) ->
         if not (reach := _smallest(sizes, held)) > 1e-9 * math.hypot(*coef):
             break
         near = (sizes <= reach).nonzero()[0]
+        if not first and 2 * np.count_nonzero(sizes[near] < 1e-9 * reach) > held:
+            break
         rows = columns.take(near, axis=1)
         curvature = (rows / lengths[near]) @ rows.T
         curvature.flat[:: width + 1] += 0.02 * curvature.trace() / width

@@ -80,7 +80,8 @@ def simplex(points: Points, q: float, pull: Array, start: Vertex) -> Vertex:
         basis = found
     # Rounding builds up over the steps, most of all from a distant start, so the end is checked afresh.
     for _ in range(4):
-        steps = _descend(points, q, pull, plane, basis)
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            steps = _descend(points, q, pull, plane, basis)
         rows = points.take(basis)
         plane = np.linalg.solve(rows.columns.T, rows.values[-4:-2].T).T
         if not steps:
