@@ -41,13 +41,18 @@ def test_against_refitting_without_each_row(ratio, weighted):
 @given(st.integers(0, 1000), st.floats(-8, 8), st.sampled_from([1, -1, 1e6, 1e-6]))
 def test_swapping_x_and_y_gives_the_same_line(seed, power, unit):
     data = measured(seed).with_columns(pl.col("y") * unit)
-    (a, b), (c, d) = fitline.deming("y ~ x", data, 10**power).coef, fitline.deming("x ~ y", data, 10**-power).coef
+    (a, b), (c, d) = (
+        fitline.deming("y ~ x", data, 10**power).coef,
+        fitline.deming("x ~ y", data, 10**-power).coef,
+    )
     assert b == pytest.approx(1 / d, rel=1e-12)
     assert a == pytest.approx(-c / d, abs=1e-11 * abs(unit))
 
 
 def test_an_exact_x_gives_least_squares():
-    np.testing.assert_allclose(fitline.deming("y ~ x", measured(), 1e18).coef, fitline.ols("y ~ x", measured()).coef)
+    np.testing.assert_allclose(
+        fitline.deming("y ~ x", measured(), 1e18).coef, fitline.ols("y ~ x", measured()).coef
+    )
 
 
 def test_a_far_origin_costs_no_digits():
@@ -61,7 +66,8 @@ def test_frequency_weights_are_repeated_rows():
     fit = fitline.deming("y ~ x", data, frequency_weights="w")
     repeated = fitline.deming("y ~ x", data[np.repeat(np.arange(25), data["w"])])
     np.testing.assert_allclose(
-        [fit.coef, fit.se, fit.limits_of_agreement], [repeated.coef, repeated.se, repeated.limits_of_agreement]
+        [fit.coef, fit.se, fit.limits_of_agreement],
+        [repeated.coef, repeated.se, repeated.limits_of_agreement],
     )
 
 
@@ -91,7 +97,10 @@ def test_groups_files_and_reports(tmp_path):
 
 def test_partitions(sales):
     dd = pytest.importorskip("dask.dataframe")
-    parted, whole = fitline.deming("y ~ z", dd.from_pandas(sales, npartitions=3)), fitline.deming("y ~ z", sales)
+    parted, whole = (
+        fitline.deming("y ~ z", dd.from_pandas(sales, npartitions=3)),
+        fitline.deming("y ~ z", sales),
+    )
     np.testing.assert_allclose([parted.coef, parted.se], [whole.coef, whole.se], rtol=1e-9)
 
 
@@ -104,7 +113,10 @@ def test_errors_are_undefined_if_a_row_makes_the_line(x, y):
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        *[(formula, {}, "one numeric predictor") for formula in ("y ~ x + w", "y ~ x - 1", "y ~ C(lab)", "y ~ 1")],
+        *[
+            (formula, {}, "one numeric predictor")
+            for formula in ("y ~ x + w", "y ~ x - 1", "y ~ C(lab)", "y ~ 1")
+        ],
         *[("y ~ x", {"ratio": ratio}, "above 0") for ratio in (0, -1, np.inf, np.nan, "1", True)],
         ("y ~ x", {"se": "hc3"}, "jackknife errors"),
         ("y ~ I(0 * x + 1)", {}, "does not vary"),

@@ -33,7 +33,7 @@ def check_loss(residuals, q, weights=1.0):
 def assert_optimal(fit, X, q, weights=1.0):
     """Scores between q - 1 and q on the rows with no residual can cancel those of all the others."""
     residuals, rows = fit.residuals, np.column_stack([np.ones(len(X)), X - X[0]]).T * weights
-    on = np.abs(residuals) <= 1e-10 * np.abs(fit.fitted).max()
+    on = np.abs(residuals) <= 1e-10 * np.abs(fit.fitted + residuals).mean()
     others = rows[:, ~on] @ (q - (residuals[~on] < 0))
     bounds = q - 1 - 1e-6, q + 1e-6
     assert linprog(np.zeros(on.sum()), A_eq=rows[:, on], b_eq=-others, bounds=bounds).success
@@ -92,7 +92,9 @@ def test_the_fit_is_optimal(seed, rows, columns, response, q, weighted, sampled)
     assert_optimal(fit, X, q, weights if weighted else 1.0)
 
 
-@pytest.mark.parametrize(("columns", "response"), [("skewed", "uneven"), ("rare", "cauchy"), ("far", "zeros")])
+@pytest.mark.parametrize(
+    ("columns", "response"), [("skewed", "uneven"), ("rare", "cauchy"), ("far", "zeros")]
+)
 def test_many_rows_are_optimal(columns, response):
     X, y = problem(1, 50_000, columns, response)
     fit = fitline.quantile(X, y, 0.8)
@@ -101,8 +103,8 @@ def test_many_rows_are_optimal(columns, response):
 
 def test_a_wild_response_changes_nothing():
     X, y = problem(2, 2000, "skewed", "uneven")
-    fit, row = fitline.quantile(X, y), y.argmax()
-    y[row] = 1e18
+    fit = fitline.quantile(X, y)
+    y[(fit.residuals / X[:, 0]).argmax()] = 1e18
     wild = fitline.quantile(X, y)
     np.testing.assert_allclose([wild.coef, wild.se], [fit.coef, fit.se], rtol=1e-10)
 
@@ -138,7 +140,9 @@ def test_a_perfect_fit():
 
 def test_frequency_weights_are_repeated_rows():
     fit = fitline.quantile("y ~ bmi + s5", DIABETES, 0.3, frequency_weights="w")
-    repeated = fitline.quantile("y ~ bmi + s5", DIABETES[np.repeat(np.arange(442), DIABETES["w"].cast(int))], 0.3)
+    repeated = fitline.quantile(
+        "y ~ bmi + s5", DIABETES[np.repeat(np.arange(442), DIABETES["w"].cast(int))], 0.3
+    )
     np.testing.assert_allclose([fit.coef, fit.se], [repeated.coef, repeated.se], rtol=1e-9)
 
 
@@ -209,7 +213,9 @@ def test_what_is_shown_speaks_of_the_quantile(tmp_path):
     assert "R²" not in report + str(fit) and "on average" not in report
     assert "0.9 quantile" in str(fitline.table([fit, fitline.ols("y ~ bmi", DIABETES)]))
     _, lower, upper = fit.predict_interval({"bmi": [30]}, kind="mean").row(0)
-    assert (upper - lower) / 2 == pytest.approx(stats.t.ppf(0.975, 440) * np.sqrt([1, 30] @ fit.vcov @ [1, 30]))
+    assert (upper - lower) / 2 == pytest.approx(
+        stats.t.ppf(0.975, 440) * np.sqrt([1, 30] @ fit.vcov @ [1, 30])
+    )
     for refused in (lambda: fit.predict_interval(DIABETES), lambda: fit.calibrate(200)):
         with pytest.raises(FitlineError, match="fit two quantiles"):
             refused()
@@ -218,8 +224,7 @@ def test_what_is_shown_speaks_of_the_quantile(tmp_path):
 def test_rows_read_again_in_each_pass_give_the_same_fit(sales, monkeypatch):
     formula, options = "y ~ poly(x, 2) + z + g", {"q": 0.7, "weights": "w", "se": "cluster:firm"}
     whole = fitline.quantile(formula, sales, **options)
-    monkeypatch.setattr(solver, "sample_size", sampled := lambda rows, width: 500)
-    monkeypatch.setattr(method, "sample_size", sampled)
+    monkeypatch.setattr(method, "sample_size", lambda rows, width: 500)
     kept = fitline.quantile(formula, sales, **options)
     np.testing.assert_allclose(kept.coef, whole.coef, rtol=1e-10)
     np.testing.assert_allclose(kept.se, whole.se, rtol=0.15)
@@ -261,7 +266,7 @@ def test_bad_options(options, message):
 
 def test_limits(monkeypatch):
     with pytest.raises(FitlineError, match="limited to 1,000 coefficients"):
-        fitline.quantile("y ~ C(y)", {"y": np.arange(2000)})
+        fitline.quantile("y ~ C(g)", {"y": np.arange(9000), "g": np.arange(9000) % 1001})
     monkeypatch.setattr(method, "MAX_HELD_CELLS", 1000)
     with pytest.raises(FitlineError, match="Use fewer rows or terms"):
         fitline.quantile("y ~ bmi", DIABETES)

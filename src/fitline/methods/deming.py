@@ -17,7 +17,7 @@ from fitline.estimation.goodness import Goodness, r_squared
 from fitline.estimation.least_squares import least_squares
 from fitline.estimation.rows import FittedRows
 from fitline.methods.method import Method
-from fitline.moments.moments import Centred
+from fitline.moments.moments import Centred, Origin
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser
 from fitline.schema import REAL, Record
@@ -117,7 +117,10 @@ class Deming(Method):
                 "For a line in each group, use by=."
             )
         moments, solution = least_squares(sample)
-        centred, n = moments.centred(np.array([1, 2])), moments.tally.observations
+        shift, n = solution.predictor.shift, moments.tally.observations
+        # The means are taken from `shift`, so that a far origin costs them no digits.
+        means = moments.about(Origin(shift, np.zeros(3))).products[0, 0, 1:] / moments.weight
+        centred = replace(moments.centred(np.array([1, 2])), means=means)
         (xx, xy), (_, yy) = centred.products
         y, x = design.terms.response.label, design.columns[1].label
         if solution.rank < 2:
@@ -128,14 +131,13 @@ class Deming(Method):
             )
         with np.errstate(all="ignore"):
             slope = float(_slope(xx, xy, yy, self.ratio))
-        covariance, squares, differences = self._jackknife(sample, centred, slope, n)
+        covariance, squares, differences = self._jackknife(sample, shift, centred, slope, n)
 
-        shift = solution.predictor.shift
-        height = centred.means[1] - shift[2] + slope * (shift[1] - centred.means[0])
+        height = means[1] - slope * means[0]
         predictor = LinearPredictor(shift, np.array([[height, slope, 0.0], np.zeros(3)]))
         coef = np.array([predictor.intercept, slope])
         # From the height at the mean of x and the slope, to the solution's orthonormal coordinates.
-        change = np.linalg.solve(solution.inverse_factor[0], [[1, shift[1] - centred.means[0]], [0, 1]])
+        change = np.linalg.solve(solution.inverse_factor[0], [[1, -means[0]], [0, 1]])
         notes, sigma = [], math.sqrt(squares / (n - 2)) if n > 2 else math.nan
         if n <= 2 or not np.isfinite(covariance).all():
             notes, sigma = (
@@ -154,7 +156,7 @@ class Deming(Method):
             goodness=Goodness(
                 True,
                 moments.weight,
-                centred.means[1],
+                moments.response_mean,
                 yy,
                 squares,
                 share,
@@ -167,12 +169,12 @@ class Deming(Method):
             solution=replace(solution, coef=coef, predictor=predictor, residual_squares=squares),
             own_errors=OwnErrors(change @ [0, slope], change @ covariance @ change.T),
             ratio=self.ratio,
-            bias=float(centred.means[1] - centred.means[0]),
+            bias=float((shift[2] - shift[1]) + (means[1] - means[0])),
             difference_sd=math.sqrt(differences / moments.weight * n / (n - 1)),
         )
 
     def _jackknife(
-        self, sample: Sample, centred: Centred, slope: float, n: int
+        self, sample: Sample, shift: Array, centred: Centred, slope: float, n: int
     ) -> tuple[Array, float, float]:
         """The covariance of the height and the slope; and the squares of the residuals and of y - x.
 
@@ -187,7 +189,7 @@ class Deming(Method):
 
         def work(batch: Batch) -> Array:
             block = reader.block(batch)[0]
-            (_, x, y), weights = block.shifted(np.append(0.0, centred.means))[0], block.row_weights()
+            (x, y), weights = block.shifted(shift)[0, 1:] - centred.means[:, None], block.row_weights()
             removed, repeats = (1.0, weights) if frequency else (weights, np.ones(block.size))
             with np.errstate(all="ignore"):
                 moved = removed / (centred.weight - removed)

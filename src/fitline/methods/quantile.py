@@ -264,9 +264,11 @@ def _points(block: Block, start: int, solution: Solution, centre: float) -> Poin
     points.response[:], points.weights[:] = block.response() - centre, 1.0
     np.einsum("ij,ij->j", points.columns, points.columns, out=points.lengths)
     np.sqrt(points.lengths + 1e-100, out=points.lengths)  # With no intercept a row may be all zeros.
-    if block.weights is not None:
-        points.values[:] *= block.row_weights()
     points.jitter[:] = draws(start + block.places)
+    if block.weights is not None:
+        weights = block.row_weights()
+        points.values[:-3] *= weights
+        points.values[-2:] *= weights
     return points
 
 
