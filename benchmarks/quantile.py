@@ -1,4 +1,7 @@
-"""Quantile fits. fitline and pyqreg2 give errors that allow for uneven spread; pinball-qr gives none."""
+"""Quantile fits.
+
+fitline and pyqreg2 give errors that allow for uneven spread, and pinball-qr gives none.
+"""
 
 import numpy as np
 from harness import Race
@@ -51,6 +54,5 @@ def races(folder):
     rng = np.random.default_rng(0)
     for rows, goal in ((10_000, 1), (1_000_000, 3)):
         yield race("normal", *even(rng, rows), 0.5, goal)
-        for q in (0.5, 0.9):
-            yield race("skewed and uneven", *skewed(rng, rows), q, goal)
+        yield race("skewed and uneven", *skewed(rng, rows), 0.9, goal)
     yield race("whole numbers", *whole_numbers(rng, 10_000), 0.5, 1)

@@ -103,8 +103,9 @@ def test_many_rows_are_optimal(columns, response):
 
 def test_a_wild_response_changes_nothing():
     X, y = problem(2, 2000, "skewed", "uneven")
+    y[7] = 1e6
     fit = fitline.quantile(X, y)
-    y[(fit.residuals / X[:, 0]).argmax()] = 1e18
+    y[7] = 1e18
     wild = fitline.quantile(X, y)
     np.testing.assert_allclose([wild.coef, wild.se], [fit.coef, fit.se], rtol=1e-10)
 

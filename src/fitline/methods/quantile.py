@@ -2,43 +2,36 @@
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import reduce
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch
 from fitline.data.cleaning.numerals import number_label
-from fitline.data.threads import map_in_order
+from fitline.data.threads import one_blas_thread
 from fitline.document import numbers
 from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate, OwnErrors
 from fitline.estimation.goodness import Goodness, r_squared
 from fitline.estimation.least_squares import least_squares, spans_constant
 from fitline.estimation.observations import Rows
-from fitline.formula.block import Block
+from fitline.estimation.points import middle_response, points_of
 from fitline.methods.method import Method
 from fitline.moments.moments import Moments
 from fitline.moments.sample import Sample
-from fitline.moments.summarise import Summariser
 from fitline.numerics import wide
-from fitline.numerics.hashing import draws
 from fitline.schema import REAL, Converted, Record, require
 from fitline.solvers.density import Spread, spread
-from fitline.solvers.quantile import Source, draw, minimiser, sample_size
-from fitline.solvers.simplex import NOT_CONVERGED, ROUNDING, Points, UnboundedError
+from fitline.solvers.quantile import draw, minimiser, sample_size
+from fitline.solvers.simplex import NOT_CONVERGED, ROUNDING, UnboundedError
 from fitline.solvers.solution import LinearPredictor, Solution
-
-Result = TypeVar("Result")
 
 MAX_COLUMNS = 1000
 MAX_QUANTILES = 1000
 MAX_HELD_CELLS = 1 << 28
-_KEPT_CELLS = 1 << 25
-_BATCH_CELLS = 1 << 19
 _FEW_BEYOND = 5
 
 
@@ -146,28 +139,26 @@ class Quantile(Method):
                 f"A quantile fit of {tally.rows:,} rows and {width:,} coefficients would hold over "
                 f"{MAX_HELD_CELLS >> 27} GB of rows at once. Use fewer rows or terms."
             )
-        centre = _middle_response(sample)
-        source = _source(sample, solution, centre, tally.rows)
-        drawn = draw(source, tally.rows, width, size)
-        source = drawn.points if size == tally.rows else source
-        try:
-            vertex = minimiser(source, drawn, self.q, tally.rows, most)
-        except (UnboundedError, np.linalg.LinAlgError):
-            raise FitlineError(NOT_CONVERGED) from None
-        found = spread(source, drawn, self.q, vertex, moments.weight, sample.selection.has_precisions)
-        return self._estimate(
-            sample, moments, _line(solution, vertex.plane[0], centre), vertex.plane[0], found
-        )
+        centre = middle_response(sample)
+        # On a narrow design, waking BLAS's threads for each step costs more than they save.
+        with one_blas_thread() if width < 100 and tally.rows * width > 20_000 else nullcontext():
+            source = points_of(sample, solution, centre, tally.rows)
+            drawn = draw(source, tally.rows, width, size)
+            source = drawn.points if size == tally.rows else source
+            try:
+                vertex = minimiser(source, drawn, self.q, tally.rows, most)
+            except (UnboundedError, np.linalg.LinAlgError):
+                raise FitlineError(NOT_CONVERGED) from None
+            found = spread(source, drawn, self.q, vertex, moments.weight, sample.selection.has_precisions)
+        coef = vertex.plane[0]
+        return self._estimate(sample, moments, _line(solution, coef, centre), coef, found)
 
     def _estimate(
         self, sample: Sample, moments: Moments, solution: Solution, coef: Array, found: Spread
     ) -> QuantileEstimate:
         n, centred = moments.tally.observations, spans_constant(sample.design, moments, solution)
-        covariance, total, df = (
-            found.bread @ found.meat @ found.bread,
-            moments.total_squares(centred),
-            n - len(coef),
-        )
+        covariance = found.bread @ found.meat @ found.bread
+        total, df = moments.total_squares(centred), n - len(coef)
         notes = []
         if not found.loss:
             notes.append(
@@ -208,68 +199,6 @@ class Quantile(Method):
             loss=float(found.loss),
             tied=(ROUNDING * math.hypot(*coef) * math.sqrt(len(coef) / moments.weight), found.tied_score),
         )
-
-
-def _middle_response(sample: Sample) -> float:
-    """What to measure the responses from. Their mean would not do: one wild value takes it from them all."""
-    reader = Summariser(sample.design, replace(sample.selection, subset=None))
-    with suppress(FitlineError):  # The rows looked at may include some that the fit leaves out.
-        if sample.design.terms.intercept and (few := sample.table.sample(sample.wanted, 256)):
-            responses = np.sort(reader.block(few)[0].response())
-            return float(responses[len(responses) // 2]) if len(responses) else 0.0
-    return 0.0
-
-
-@dataclass(frozen=True, eq=False)
-class _Streamed:
-    sample: Sample
-    solution: Solution
-    centre: float
-
-    def reduce(self, work: Callable[[Points], Result], merge: Callable[[Result, Result], Result]) -> Result:
-        sample, solution, centre = self.sample, self.solution, self.centre
-        reader = Summariser(sample.design, sample.selection, int(solution.precise))
-
-        def visit(batch: Batch) -> Result:
-            return work(_points(reader.block(batch)[0], batch.start, solution, centre))
-
-        return sample.table.reduce(
-            sample.wanted, visit, merge, max(2048, _BATCH_CELLS // (solution.rank + 4))
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class _Kept:
-    batches: list[Points]
-
-    def reduce(self, work: Callable[[Points], Result], merge: Callable[[Result, Result], Result]) -> Result:
-        return reduce(merge, map_in_order(work, self.batches))
-
-
-def _source(sample: Sample, solution: Solution, centre: float, rows: int) -> Source:
-    streamed = _Streamed(sample, solution, centre)
-    if sample.table.in_memory and rows * (solution.rank + 4) <= _KEPT_CELLS:
-        return _Kept(streamed.reduce(lambda points: [points], list.__add__))
-    return streamed
-
-
-def _points(block: Block, start: int, solution: Solution, centre: float) -> Points:
-    points = Points(np.empty((solution.rank + 4, block.size)))
-    if block.cells or solution.precise:
-        points.columns[:] = solution.whiten(block).T
-    else:
-        factor = np.zeros((solution.rank, block.dense_slots))
-        factor[:, solution.slots[solution.kept]] = solution.inverse_factor[0].T
-        np.matmul(factor, block.shifted(solution.predictor.shift)[0], out=points.columns)
-    points.response[:], points.weights[:] = block.response() - centre, 1.0
-    np.einsum("ij,ij->j", points.columns, points.columns, out=points.lengths)
-    np.sqrt(points.lengths + 1e-100, out=points.lengths)  # With no intercept a row may be all zeros.
-    points.jitter[:] = draws(start + block.places)
-    if block.weights is not None:
-        weights = block.row_weights()
-        points.values[:-3] *= weights
-        points.values[-2:] *= weights
-    return points
 
 
 def _line(solution: Solution, coef: Array, centre: float) -> Solution:

@@ -131,6 +131,8 @@ def method_rows(fits: Sequence[Model], renamed: Mapping[str, str]) -> list[Row]:
     errors, counts = zip(*(_errors(fit, len(kinds) > 1) for fit in fits), strict=True)
     weights = [fit.selection.weights or "" for fit in fits]
     rows: list[Row] = []
+    if any(fit.estimate.target for fit in fits):
+        rows.append(("Line", [fit.estimate.target.removeprefix("the ") or "mean" for fit in fits]))
     if set(errors) - {"classical", ""}:
         rows.append(("Standard errors", errors))
     if any(counts):
