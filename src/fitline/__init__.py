@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fitline.api import ols as ols
     from fitline.api import quantile as quantile
     from fitline.api import ridge as ridge
+    from fitline.api import robust as robust
     from fitline.data.source import example as example
     from fitline.data.source import read as read
     from fitline.output.describe import describe as describe
@@ -49,7 +50,7 @@ _HOMES = {
     "Rolling": "results.rolling",
     "table": "results.side_by_side",
     **dict.fromkeys(("ols", "cross_validate", "ridge", "lasso", "elastic_net", "lars", "best_subset"), "api"),
-    **dict.fromkeys(("quantile", "deming"), "api"),
+    **dict.fromkeys(("robust", "quantile", "deming"), "api"),
     **dict.fromkeys(("anova", "load"), "api"),
 }
 __all__ = ["FitlineError", "FitlineWarning"]

@@ -59,6 +59,11 @@ class SubsetOptions(ChoiceOptions, total=False):
     rule: str
 
 
+class RobustOptions(SharedOptions, total=False):
+    method: str
+    se: str
+
+
 class QuantileOptions(SharedOptions, total=False):
     se: str
 
@@ -235,6 +240,27 @@ def best_subset(formula: Any, data: Any = None, **options: Unpack[SubsetOptions]
     from fitline.methods.subset import BestSubset
 
     return fit_with(BestSubset, "best_subset", formula, data, options)
+
+
+def robust(formula: Any, data: Any = None, **options: Unpack[RobustOptions]) -> Result:
+    """Fit a line that outliers cannot bend. `robust_weights` and `set_aside` show what each row counted for.
+
+    Args:
+        formula: As for `fitline.ols`, and so are `data` and the options that all fitting functions share.
+        method: "mm" (the default), which withstands outliers of any kind in almost half the rows, or "huber",
+            which is faster but withstands them only in the response.
+        se: "hc3" (the default), any other kind that `fitline.ols` takes, or "classical" for the errors of R's
+            lmrob and rlm.
+        seed: Of MM's random search (0), and of any rows held out.
+
+    >>> import fitline
+    >>> fit = fitline.robust([1, 2, 3, 4, 5, 6, 7], [2.1, 3.9, 6.2, 7.9, 10.0, 12.1, 1.4])
+    >>> fit.coef.round(2), fit.set_aside
+    (array([0.04, 2.  ]), [6])
+    """
+    from fitline.methods.robust import Robust
+
+    return fit_with(Robust, "robust", formula, data, options)
 
 
 def quantile(

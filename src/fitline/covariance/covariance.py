@@ -246,7 +246,7 @@ class Covariance:
             notes.append(f"{errors} undefined: the {self.errors.kind} estimate of the variance is {cause}.")
         if sandwich.clusters:
             notes += few_clusters_notes(self.estimate.terms, self.coefficient_df)
-        if self.goodness.df_model and math.isnan(self.overall_f):
+        if self.goodness.df_model and "f_statistic" not in self.estimate.lacks and math.isnan(self.overall_f):
             cause = "the covariance of the terms is not of full rank"
             if self.degrees and not undefined:
                 cause = "too few clusters inform the terms to test them all at once"
@@ -288,7 +288,8 @@ def few_clusters_notes(terms: Sequence[Any], df: Array | int) -> list[str]:
 
 
 def covariance(errors: CovarianceType, table: Table, estimate: Estimate) -> Covariance:
-    if errors == CLASSICAL or not (estimate.converged and estimate.goodness.sigma > 0):
+    plain = errors == CLASSICAL and not estimate.own_errors
+    if plain or not (estimate.converged and estimate.goodness.sigma > 0):
         return Covariance(errors, estimate)
     if estimate.own_errors:
         from fitline.covariance.own import own_sandwich

@@ -56,6 +56,10 @@ class Scores:
 
         def visit(rows: Rows) -> tuple[Result, Array]:
             design = whiten(rows.block)
+            if (own := rows.robust_weights) is not None:
+                # Rows times the roots of their weights are an ordinary fit, with the same scores.
+                design = design.scaled(roots := np.sqrt(own))
+                rows = Rows(rows.batch, rows.block, rows.residuals * roots)
             return work(rows, design), design.sums(
                 np.array([(rows.block.response() - centre) * rows.weights, rows.weights])
             )

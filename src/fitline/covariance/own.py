@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
 from fitline.covariance.meat import Meat
 
@@ -25,7 +27,8 @@ def own_sandwich(errors: CovarianceType, scores: Scores) -> Sandwich:
     """Any other kind sums the scores as for least squares, and the method's bread goes round that."""
     own, sandwich = scores.estimate.own_errors, errors.compute(scores)
     assert own
-    assert sandwich
+    if sandwich is None:
+        return Sandwich(Meat.plain(own.covariance), own.coef, np.zeros(scores.rank))
     if not isinstance(errors, MethodsOwn):
         assert own.bread is not None
         meat = Meat.plain(own.bread @ sandwich.meat.within @ own.bread)

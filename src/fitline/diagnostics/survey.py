@@ -184,7 +184,7 @@ def why_no_residuals(fitted: FittedRows) -> str:
 def survey(fitted: FittedRows) -> Survey:
     """Without a solution every leverage is 0, which serves for plots of the residuals and for no test."""
     estimate, scale = fitted.estimate, Scale.of(fitted)
-    goodness, solution = estimate.goodness, estimate.solution
+    goodness, solution = estimate.goodness, None if estimate.reweights else estimate.solution
     fitted_squares = goodness.total_squares - scale.residual_squares
     varies = goodness.df_model and fitted_squares > 1e-14 * goodness.total_squares
     width = solution.unshifted_factor.shape[1] if solution else 0

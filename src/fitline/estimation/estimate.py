@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from fitline.formula.variables import Factor
 from fitline.moments.moments import Moments, Tally
 from fitline.moments.summarise import Summariser
 from fitline.schema import Record
+from fitline.solvers.exact import solve
 from fitline.solvers.solution import LinearPredictor, Solution
 
 Charts = Mapping[str, Callable[[Any], None]]
@@ -78,6 +80,8 @@ class Estimate:
     why_no_errors: ClassVar[str] = "its method gives no standard errors"
     lacks: ClassVar[Mapping[str, str]] = {}
     """Overall figures that make no sense for it though it has errors, such as `aic`, each with the reason."""
+    reweights: ClassVar[bool] = False
+    """Whether it gives its rows `robust_weights`. Its `solution` is then not that of its `moments`."""
     is_least_squares: ClassVar[bool] = False
     """Whether `moments` and `solution` are those of the rows, so that ANOVA and diagnostics apply."""
 
@@ -149,6 +153,13 @@ class Estimate:
         if self.design.terms.absorbed and self.moments:
             return self.moments.total_squares(centred=False)
         return self.goodness.total_squares
+
+    @cached_property
+    def plain_solution(self) -> Solution:
+        """The solution of its `moments`, which shows how the columns alias each other."""
+        assert self.moments
+        assert self.solution
+        return solve(self.moments, self.solution.slots) if self.reweights else self.solution
 
     @property
     def title(self) -> str:

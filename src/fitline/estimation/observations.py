@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from fitline.data.batch import Array, Batch
 from fitline.formula.block import Block
 
@@ -33,6 +35,16 @@ class Rows:
     @cached_property
     def fitted(self) -> Array:
         return self.response - self.residuals
+
+    @property
+    def robust_weights(self) -> Array | None:
+        """From 0 to 1, where the estimate `reweights`: its solution is under these too."""
+        return None
+
+    @property
+    def set_aside(self) -> Array:
+        """Which rows the estimate takes for outliers."""
+        return np.zeros(self.block.size, bool)
 
     @property
     def scores(self) -> Array:

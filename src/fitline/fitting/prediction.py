@@ -43,7 +43,7 @@ def on_complete_rows(model: Model, work: RowWork, precise: bool) -> Callable[[Ba
     """`work` of the complete rows in a batch of new data, with NaN in the place of the others."""
     design, estimate, relation = model.design, model.estimate, None
     if estimate.moments and estimate.solution and (aliased := estimate.aliased):
-        relation = aliasing_relation(estimate.moments, estimate.solution)
+        relation = aliasing_relation(estimate.moments, estimate.plain_solution)
 
     def spread(batch: Batch) -> Array:
         rows = Selection().choose(batch, design.terms.predictor_kinds).rows

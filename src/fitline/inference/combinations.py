@@ -22,7 +22,7 @@ def _relation(model: Model) -> Relation:
     estimate, design = model.estimate, model.design
     moments, unknown = estimate.moments, np.zeros(design.slot_count, bool)
     if moments and estimate.solution and estimate.aliased:
-        return aliasing_relation(moments, estimate.solution)
+        return aliasing_relation(moments, estimate.plain_solution)
     unknown[design.slots[np.isnan(model.coef)]] = True
     for part, first in design.cell_blocks.items():
         if moments and not part.powers:  # A penalty gives even an empty cell a coefficient.

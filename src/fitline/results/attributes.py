@@ -41,6 +41,8 @@ _PEER_NAMES = {
     "emmeans": "means(factor)",
     "get_margeff": "slopes()",
     "t_test_pairwise": "pairwise(factor)",
+    "rweights": "robust_weights",
+    "outliers_": "set_aside",
     "alpha_": "alpha",
     "feature_names_in_": "terms",
     "fit": "already fitted, so leave out .fit()",

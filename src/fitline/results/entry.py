@@ -117,7 +117,7 @@ def bound_call(
     method, errors = kind(**settings), covariance_type(options.get("se", kind.default_se or "classical"))
     if errors.kind != kind.default_se:
         method.check_errors(errors.kind, errors.allows_dependence)
-    procedure = Procedure(method, errors, *_holdout(options, folding), function, options)
+    procedure = Procedure(method, errors, *_holdout(options, folding or "seed" in own), function, options)
 
     by = group_columns(options.get("by"))
     required = {**dict.fromkeys(by, Kind.TEXT), **errors.required, **method.required}
@@ -141,10 +141,10 @@ def group_columns(by: Any) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _holdout(options: Mapping[str, Any], folding: bool) -> tuple[float | None, int | None]:
+def _holdout(options: Mapping[str, Any], seeded: bool) -> tuple[float | None, int | None]:
     size, seed, shuffle = options.get("test_size"), options.get("seed", 0), options.get("shuffle", True)
     if size is None:
-        if (seed and not folding) or not shuffle:
+        if (seed and not seeded) or not shuffle:
             raise FitlineError("The seed and the shuffle choose the rows to hold out. Give a test size too.")
         return None, None
     if not (isinstance(size, Real) and 0 < float(size) < 1):

@@ -155,6 +155,30 @@ class Fit(Printable):
         """
         return self._model.once(prediction.fitted_and_residuals)[1].copy()
 
+    @property
+    def robust_weights(self) -> Array:
+        """What each row of the data counted for in a robust fit, from 0 to 1; NaN for an unused row.
+
+        >>> import fitline
+        >>> fitline.robust([1, 2, 3, 4, 5, 6], [2.1, 3.9, 6.2, 7.9, 10.0, 1.2]).robust_weights.round()
+        array([1., 1., 1., 1., 1., 0.])
+        """
+        from fitline.diagnostics.weighing import robust_weights
+
+        return robust_weights(self._model)
+
+    @property
+    def set_aside(self) -> list[Any]:
+        """The rows that lie over 4.685 scales from a robust fit, named as in `influence`.
+
+        >>> import fitline
+        >>> fitline.robust([1, 2, 3, 4, 5, 6], [2.1, 3.9, 6.2, 7.9, 10.0, 1.2]).set_aside
+        [5]
+        """
+        from fitline.diagnostics.weighing import set_aside
+
+        return set_aside(self._model)
+
     def __getitem__(self, term: str) -> Coefficient:
         if not isinstance(term, str):
             raise TypeError("A fit is indexed by a term's name. For positions, use fit.coef.")

@@ -104,7 +104,7 @@ def table(
         column |= {own[at].key: ("baseline", "") for at in fit.estimate.left_as_baseline}
         if fit.estimate.moments and fit.estimate.solution and unseen.any():
             lost = list(
-                compress(own, entangled(fit.estimate.moments, fit.estimate.solution, unseen) & ~unseen)
+                compress(own, entangled(fit.estimate.moments, fit.estimate.plain_solution, unseen) & ~unseen)
             )
             column |= {label.key: ("absorbed", "") for label in lost}
             if lost:

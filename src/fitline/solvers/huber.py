@@ -1,0 +1,127 @@
+"""Huber's M-estimate, with the scale taken from the median of its own absolute residuals.
+
+Only a row near the loss's corner, or near that median, can change sides when the line moves a little. A pass
+keeps those rows and sums the rest. If the solution of that small problem stays near, it solves the large one.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.numerics.arrays import Array
+from fitline.solvers.m_estimation import (
+    HUBER,
+    SETTLED,
+    Cases,
+    Passes,
+    Sums,
+    added,
+    minimise,
+    not_converged,
+    weighted_median,
+)
+
+MAD = 0.6745
+"""The median absolute value of a standard normal, rounded as in MASS."""
+_MOST_KEPT = 6000
+
+
+class Collapsed(NamedTuple):
+    """The sums of rows that keep their side of the corner and of the median, about the line `at`."""
+
+    at: Array
+    n: float
+    below: float
+    """How many lie under the median."""
+    gram: Array
+    inside: Array
+    """x times the residual, for those within the corner; `gram` is of the same rows."""
+    outside: Array
+    """x times the residual's sign, for the others."""
+
+    @classmethod
+    def of(cls, cases: Cases, coef: Array, scale: float, residuals: Array) -> "Collapsed":
+        sizes = np.abs(residuals)
+        within = cases.counts * (sizes <= HUBER.c * scale)
+        x, below = cases.x, cases.counts @ (sizes < MAD * scale)
+        signs = np.copysign(cases.counts - within, residuals)
+        return cls(coef, cases.n, below, (x * within) @ x.T, x @ (within * residuals), x @ signs)
+
+    def with_kept(self, kept: Cases, coef: Array, scale: float) -> Sums:
+        sums, move = Sums.of(kept, HUBER, coef, scale), (coef - self.at) / scale
+        push, back = self.inside / scale + HUBER.c * self.outside, self.gram @ move
+        # The far rows' own size would swamp the changes in the loss, and it is constant.
+        return sums._replace(
+            n=sums.n + self.n,
+            loss=sums.loss + move @ (back / 2 - push),
+            gradient=sums.gradient + push - back,
+            weighted=sums.weighted + self.gram,
+            hessian=sums.hessian + self.gram,
+        )
+
+
+def huber(kept: Cases, coef: Array, least_scale: float, rest: Collapsed | None = None) -> tuple[Array, float]:
+    """The line and its scale, from the start `coef`."""
+    zeros = np.zeros(len(coef))
+    rest = rest or Collapsed(coef, 0.0, 0.0, np.outer(zeros, zeros), zeros, zeros)
+    rank = (kept.n + rest.n) / 2 - rest.below
+
+    def scale_of(coef: Array) -> float:
+        return max(weighted_median(np.abs(kept.residuals(coef)), kept.counts, rank) / MAD, least_scale)
+
+    scale, low, high, last = scale_of(coef), 0.0, math.inf, None
+    for _ in range(200):
+        coef = minimise(partial(rest.with_kept, kept), coef, scale, least_scale, near=True)[0]
+        gap = scale_of(coef) - scale
+        if min(abs(gap), high - low) <= SETTLED * scale + 1e-2 * least_scale:
+            return coef, scale
+        low, high = (scale, high) if gap > 0 else (low, scale)
+        # The gap is piecewise linear in the scale, so a secant soon lands on its root.
+        slope = (gap - last[1]) / (scale - last[0]) if last else -1.0
+        last, guess = (
+            (scale, gap),
+            max(scale - gap / (slope if slope < 0 else -1.0), scale / 100, least_scale),
+        )
+        scale = guess if low < guess < high else (low + high) / 2
+    raise not_converged()
+
+
+def huber_in_passes(
+    passes: Passes, sample: Cases, coef: Array, scale: float, least_scale: float, most: int
+) -> tuple[Array, float]:
+    """From the solution for a `sample` of the rows, whose columns have a mean square of about 1."""
+    reach = 4 * scale * math.sqrt(len(coef) / len(sample.y))
+    for turn in range(most):
+        # While too many rows are near, a share of them stands for all, and the result is only a better start.
+        near = _near(sample, sample.residuals(coef), scale, reach)
+        share = min(1.0, max(_MOST_KEPT, 50 * len(coef)) * 4.0 ** min(turn, 3) / (sample.counts @ near + 1))
+        work = partial(_collapse, coef=coef, scale=scale, reach=reach, share=share, salt=3 + turn)
+        *sums, parts = passes(work, added)
+        kept = Cases.joined(*parts)
+        if not len(kept.y):
+            reach *= 8
+            continue
+        own = Collapsed.of(kept, coef, scale, kept.residuals(coef))
+        rest = Collapsed(coef, *(whole - part for whole, part in zip(sums, own[1:], strict=True)))
+        before, (coef, scale) = (coef, scale), huber(kept, coef, least_scale, rest)
+        moved = max(float(np.linalg.norm(coef - before[0])), HUBER.c * abs(scale - before[1]))
+        if moved <= SETTLED * scale + 1e-2 * least_scale or (share == 1 and moved <= reach):
+            return coef, scale
+        reach = 2 * moved if moved > reach else min(moved, 2 * math.sqrt(moved * scale / len(kept.y)))
+    raise not_converged()
+
+
+def _near(cases: Cases, residuals: Array, scale: float, reach: float) -> Array:
+    """The rows that could change sides if the line and the corner each moved by `reach`."""
+    middle, half = (HUBER.c + MAD) * scale / 2, (HUBER.c - MAD) * scale / 2
+    return np.abs(np.abs(np.abs(residuals) - middle) - half) <= reach * (cases.lengths + 1)
+
+
+def _collapse(cases: Cases, coef: Array, scale: float, reach: float, share: float, salt: int) -> tuple:
+    residuals = cases.residuals(coef)
+    kept = cases.take(np.flatnonzero(_near(cases, residuals, scale, reach)))
+    if share < 1:
+        kept = kept.thinned(share * kept.counts * np.maximum(1.0, kept.lengths**2 / (4 * len(coef))), salt)
+    return *Collapsed.of(cases, coef, scale, residuals)[1:], [kept]
