@@ -84,7 +84,7 @@ def ols(formula: Any, data: Any = None, **options: Unpack[OlsOptions]) -> Result
         by: The column, or columns, to make one fit a group by.
         test_size: The share of rows to hold out, and to score the fit on.
         seed: Which rows are held out (0).
-        shuffle: False holds out the last rows.
+        shuffle: False holds out the last rows, or with `time` the latest.
         se: "classical" (the default), "hc0" to "hc3", "cluster:COL", "cluster:COL1,COL2" or "hac:LAGS".
         solver: "exact" (the default), or "gd" for gradient descent.
         learning_rate: The step of gradient descent, which otherwise picks its own.

@@ -26,7 +26,7 @@ _ROW_OPTIONS: dict[str, dict[str, Any]] = {
     },
     "frequency_weights": {"metavar": "COL", "help": "How many times each row was observed."},
     "where": {"metavar": "CONDITION", "help": "Use only the rows that meet this, such as 'year >= 1990'."},
-    "time": {"metavar": "COL", "help": "The order of the rows, for lags, hac errors, checks and folds."},
+    "time": {"metavar": "COL|True", "help": "The order of the rows, for lags, hac errors, checks and folds."},
     "panel": {"metavar": "COL", "help": "The units, such as firms, that each have their own times."},
 }
 
@@ -48,7 +48,9 @@ class ModelArguments:
         if self.written is not None:
             return self.written
         weights = [
-            self.rows[name] for name in ("weights", "frequency_weights", "time", "panel") if name in self.rows
+            self.rows[name]
+            for name in ("weights", "frequency_weights", "time", "panel")
+            if isinstance(self.rows.get(name), str)
         ]
         weights = list(filter(self.table.has, weights))  # Arithmetic sets no column aside.
         formula = default_formula(self.table, [*weights, *reserved], self.y, self.x)
@@ -110,6 +112,8 @@ def model_arguments(command: Command) -> Command:
             raise click.UsageError("DATA comes first, and then the formula.")
         table = open_data(data, reading, scheduler)
         rows = {name: value for name in _ROW_OPTIONS if (value := rest.pop(name)) is not None}
+        if rows.get("time") == "True" and not table.has("True"):
+            rows["time"] = True
         return command(model=ModelArguments(table, formula, y, x, rows), **rest)
 
     return with_model

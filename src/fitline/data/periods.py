@@ -9,7 +9,7 @@ from fitline.data.batch import Array
 _DAY = 86_400_000_000
 _CLOCK = {"day": _DAY, "hour": 3_600_000_000, "minute": 60_000_000, "second": 1_000_000, "microsecond": 1}
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}
-UNITS = ("number", "yyyymm", "month", "day", "business day", "microsecond")
+UNITS = ("number", "yyyymm", "month", "week", "day", "business day", "microsecond")
 # Years with fractions, such as 1949.083, are rounded to well within this share of a month.
 _SLACK = 0.15
 
@@ -56,6 +56,8 @@ def _counts(times: Array, unit: str) -> Array:
     if unit == "business day":
         weeks, weekday = np.divmod(days + 3, 7)
         return 5 * weeks + np.minimum(weekday, 4.5 + (weekday - 5) / 4)
+    if unit == "week":
+        return (days + 3) // 7
     return days if unit == "day" else days.view("M8[D]").astype("M8[M]").view(np.int64)
 
 
@@ -85,6 +87,9 @@ def period_of(times: Array, follows: Array) -> Period:
         if month_gaps.all() and (same_day or (day_gaps % day_gaps.min()).any()):
             return Period("month", _divisor(month_gaps))
     size = _divisor(day_gaps)
+    weekly = size == 1 and day_gaps.min() >= 3 and np.median(day_gaps) == 7  # A holiday moves a week's end.
+    if weekly and np.diff(_counts(times, "week"))[follows].all():
+        return Period("week", 1)
     return Period("business day" if size == 1 and ((days + 3) % 7 < 5).all() else "day", size)
 
 
@@ -101,4 +106,4 @@ def _numeric_period(times: Array, follows: Array) -> Period:
 
 
 def _divisor(gaps: Array) -> int:
-    return 1 if (gaps == 1).any() else int(np.gcd.reduce(gaps.astype(np.int64)))
+    return 1 if (gaps == 1).any() else max(1, int(np.gcd.reduce(gaps.astype(np.int64))))

@@ -12,7 +12,7 @@ from fitline.data.table import Table, Wanted
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import Model
 from fitline.fitting.procedure import Procedure
-from fitline.resampling.holdout import TrainingRows, holdout_test
+from fitline.resampling.holdout import EarliestRows, TrainingRows, holdout_test
 from fitline.resampling.scheme import FoldScheme
 
 
@@ -25,6 +25,8 @@ def fit_model(frame: ModelFrame, procedure: Procedure) -> Model:
     table, wanted, training = frame.table, frame.selection.wanted(frame.terms.kinds), None
     if procedure.test_size is not None:
         training = TrainingRows.of(table, wanted, procedure.test_size, procedure.seed, frame.selection.where)
+        if procedure.seed is None and (order := frame.selection.order) and order.time:
+            training = EarliestRows.like(training, table, frame.selection, wanted, order.time)
         frame = replace(frame, selection=replace(frame.selection, subset=training))
     estimate = procedure.method.estimate(frame.sample())
     errors_of = partial(covariance, procedure.errors, table)

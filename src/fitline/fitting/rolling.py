@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch, Kind
+from fitline.data.batch import Array, Batch, Column, Kind
 from fitline.data.threads import map_in_order
 from fitline.data.timeline import Chronology, Timeline, whole_columns
 from fitline.document import numbers
@@ -32,9 +33,16 @@ _PIECE = 1 << 15
 class WindowFits:
     """Arrays have an entry for each row of the data, last."""
 
-    frame: ModelFrame
+    formula: str
+    response: str
     window: Window
-    timeline: Timeline
+    order: Chronology
+    positions: Array
+    follows: Array
+    """These two are the timeline's."""
+    keys: Mapping[str, Column]
+    """What tells the rows apart: their units and times, or else their own names."""
+    pandas_index: Any
     terms: list[str]
     coef: Array
     se: Array
@@ -93,8 +101,28 @@ def _fitted(frame: ModelFrame, window: Window, by: Sequence[str], min_rows: int 
         _by_row(timeline, *own) for own in ((out, np.nan), (predicted, np.nan), (problem.counts, 0))
     )
     terms = [column.label for column in design.columns]
+    order = timeline.chronology
+    keys: dict[str, Column] = {}
+    if not order.time:
+        keys["row"] = table.row_labels(timeline.positions if timeline.in_order else np.arange(batch.size))
+    keys |= {name: batch.column(name) for name in order.required}
     return WindowFits(
-        frame, window, timeline, terms, out[:k], out[k:-2], out[-2], out[-1], counts, predicted, notes
+        frame.terms.formula,
+        frame.terms.response.label,
+        window,
+        order,
+        timeline.positions,
+        timeline.follows,
+        keys,
+        table.pandas_index,
+        terms,
+        out[:k],
+        out[k:-2],
+        out[-2],
+        out[-1],
+        counts,
+        predicted,
+        notes,
     )
 
 
@@ -136,7 +164,7 @@ def _timeline(frame: ModelFrame, window: Window, by: Sequence[str]) -> Timeline:
 
 
 def _columns(design: Design, block: Block) -> tuple[list[Array], Mapping[int, Array]]:
-    """The model's columns but the intercept, at every row of the batch; and low words, the response's last."""
+    """The columns but the intercept, at every row of the batch; and their low words and the response's."""
     dense, slots = [line for strip in block.strips for line in strip], design.slots[design.slots > 0].tolist()
     columns, lows = [], {}
     for place, slot in enumerate(slots):

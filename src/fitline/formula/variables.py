@@ -200,7 +200,9 @@ def _refuse_call(formula: str, call: Node) -> NoReturn:
     if call.value in (*BASES, *_FACTORS):
         fail(formula, call.start, f"{call.value}() gives several columns.", "Use it as a term of its own.")
     spellings = _OTHER_SPELLINGS | {other: name for name in BASES for other in BASES[name].other_spellings}
-    hint = suggestion(spellings.get(call.value, call.value), (*ELEMENTARY, "I", *_FACTORS, "offset", *BASES))
+    hint = suggestion(
+        spellings.get(call.value, call.value), (*ELEMENTARY, "I", *_FACTORS, "offset", "lag", "diff", *BASES)
+    )
     remedy = f"{hint} Put a column name with brackets in backticks."
     fail(formula, call.start, f"Formulas have no function {call.value!r}.", remedy)
 

@@ -18,6 +18,7 @@ from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate
 from fitline.formula.block import Block
 from fitline.formula.row_expression import RowExpression
+from fitline.formula.selection import Selection
 from fitline.resampling.scoring import Score, predictable_rows, reasons, scored_sides
 
 _RUN = 1 << 16
@@ -98,6 +99,31 @@ class TrainingRows:
     @property
     def complement(self) -> Callable[[Batch], Array]:
         return lambda batch: ~self(batch)
+
+
+@dataclass(frozen=True)
+class EarliestRows(TrainingRows):
+    """Those before a time, which is chosen so that rows of one time stay together."""
+
+    time: str = field(kw_only=True)
+    end: Any = field(kw_only=True)
+
+    @classmethod
+    def like(
+        cls, first: TrainingRows, table: Table, selection: Selection, wanted: Wanted, time: str
+    ) -> TrainingRows:
+        def times_of(batch: Batch) -> Array:
+            times = batch.numbers(time)
+            return times[selection.considered(batch) & ~np.isnan(times)]
+
+        times = np.concatenate(list(table.map(wanted, times_of)))
+        at = len(times) * first.training_rows // first.rows
+        if not len(times) or (end := np.partition(times, at)[at]) == times.min():
+            raise FitlineError(f"No earlier {time} is left to train on. Choose a smaller test size.")
+        return cls(first.rows, first.training_rows, None, time=time, end=end)
+
+    def __call__(self, batch: Batch) -> Array:
+        return batch.numbers(self.time) < self.end
 
 
 @dataclass(frozen=True, repr=False)

@@ -59,7 +59,7 @@ class Rolling(Printable):
     @property
     def formula(self) -> str:
         """The model's formula."""
-        return self._fits.frame.terms.formula
+        return self._fits.formula
 
     @property
     def terms(self) -> list[str]:
@@ -88,7 +88,7 @@ class Rolling(Printable):
         >>> fitline.rolling("Y ~ X", "example:auto_insurance", window=30).table().columns
         ['row', 'n', 'Intercept', 'X', 'se_Intercept', 'se_X', 'sigma', 'r_squared', 'predicted_Y']
         """
-        index = self._fits.frame.table.pandas_index
+        index = self._fits.pandas_index
         return result_frame(
             {n: own.copy() for n, own in window_columns(self._fits).items()}, index is not None, index
         )
@@ -105,6 +105,9 @@ class Rolling(Printable):
         from fitline.output.plots.rolling import plot_windows
 
         return plot_windows(self._fits, [terms] if isinstance(terms, str) else terms, level, ax)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rolling, (self._fits,)
 
     def _parts(self) -> list[Part]:
         return rolling_parts(self._fits)

@@ -26,12 +26,11 @@ def plot_windows(fits: WindowFits, terms: Sequence[str] | None, level: float, ax
     if not 0 < len(chosen) <= _MOST_PANELS:
         raise FitlineError(f"A plot shows 1 to {_MOST_PANELS} terms, not {len(chosen):,}. Choose some.")
     t_critical(level, 1)
-    timeline, order = fits.timeline, fits.timeline.chronology
-    dated = timeline.times.dtype.kind == "M"
-    times = (
-        (timeline.times - np.datetime64("1970-01-01")) / np.timedelta64(1, "D") if dated else timeline.times
-    )
-    ends = [0, *np.flatnonzero(~timeline.follows) + 1, len(times)]
+    order = fits.order
+    times = np.asarray(fits.keys[order.time])[fits.positions] if order.time else fits.positions
+    if dated := times.dtype.kind == "M":
+        times = (times - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
+    ends = [0, *np.flatnonzero(~fits.follows) + 1, len(times)]
     units = [slice(*pair) for pair in pairwise(ends[: _MOST_UNITS + 1])]
     keys = key_columns(fits) if len(units) > 1 else {}
     names = [own for name, own in keys.items() if name not in (order.time, "row", "time")]
@@ -42,7 +41,7 @@ def plot_windows(fits: WindowFits, terms: Sequence[str] | None, level: float, ax
         spare.remove()
     for place, (term, panel) in enumerate(zip(chosen, axes, strict=False)):
         for unit in units:
-            rows = timeline.positions[unit]
+            rows = fits.positions[unit]
             name = ", ".join(str(own[rows[0]]) for own in names)
             _draw(panel, fits, term, times[unit], rows, level if len(units) == 1 else None, name)
         if dated:
@@ -52,7 +51,7 @@ def plot_windows(fits: WindowFits, terms: Sequence[str] | None, level: float, ax
     if len(units) > 1:
         canvas.legend(axes[0], ncols=min(len(units), 5))
     if ax is None:
-        title = f"{fits.frame.terms.formula}; window: {fits.window.description}"
+        title = f"{fits.formula}; window: {fits.window.description}"
         title += f" ({len(units)} of {len(ends) - 1:,} units)" * (len(units) < len(ends) - 1)
         title += f" ({len(chosen)} of {len(fits.terms)} terms)" * (
             terms is None and len(chosen) < len(fits.terms)
