@@ -206,3 +206,15 @@ def test_a_saved_formula_keeps_its_meaning():
 def test_faults_are_named(right, message):
     with pytest.raises(FitlineError, match=message):
         fitline.ols(f"y ~ {right}", DATA)
+
+
+def test_a_report_compares_seasons_and_intervals(tmp_path):
+    fit = fitline.ols("y ~ day + quarter(day) + cut(x, [0, 5, 9]) + offset(z)", DATA)
+    text = fit.report(tmp_path / "report.md").read_text("utf-8").replace("\\", "")
+    for words in (
+        "quarter(day) is Q3 rather than Q1",
+        "is (5,9] rather than (0,5]",
+        "day is one day later",
+        "+ offset(z)",
+    ):
+        assert words in text.replace("*", "")

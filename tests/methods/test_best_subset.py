@@ -140,3 +140,12 @@ def test_bad_options_are_named(columns, options, message):
     x = np.random.default_rng(0).normal(size=(100, columns + 1))
     with pytest.raises(FitlineError, match=message):
         fitline.best_subset(x[:, 1:], x[:, 0], **options)
+
+
+def test_each_size_has_its_adjusted_r_squared_and_cp():
+    data = fitline.example("diabetes")
+    variance = fitline.ols("y ~ .", data).sigma ** 2
+    for step in fitline.best_subset("y ~ .", data).steps()[1:].iter_rows(named=True):
+        fit = fitline.ols(f"y ~ {step['terms']}", data)
+        assert step["adj_r_squared"] == pytest.approx(fit.adj_r_squared)
+        assert step["cp"] == pytest.approx((fit.residuals**2).sum() / variance - 442 + 2 * len(fit.coef))

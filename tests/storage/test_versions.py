@@ -19,7 +19,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
 def assert_same(found, expected, path=""):
     """To the last few bits, which differ between processors."""
     if isinstance(expected, dict):
-        assert found.keys() == expected.keys(), path
+        added = {"adj_r_squared", "cp"} if path == ".path" else set()  # To the steps of a subset search.
+        assert found.keys() - added == expected.keys() - added, path
         for key in expected:
             assert_same(found[key], expected[key], f"{path}.{key}")
     elif isinstance(expected, list):

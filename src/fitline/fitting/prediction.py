@@ -215,6 +215,15 @@ def with_new_weights(model: Model, table: Table, kind: str, weights: Any) -> tup
     return table.read_as({n: how for n, how in model.readings.items() if n == weights}), weights
 
 
+def worked_weight(model: Model) -> WorkedWeight | None:
+    """The fit's precision weights, if they follow from its predictors and response."""
+    weighting, terms = model.selection.weighting, model.design.terms
+    if not (weighting and model.selection.has_precisions):
+        return None
+    weight = WorkedWeight(weighting, terms.response.plain)
+    return weight if weight.kinds.items() <= terms.predictor_kinds.items() else None
+
+
 def weight_column(weight: NewWeight) -> dict[str, Kind]:
     if isinstance(weight, WorkedWeight):
         return weight.kinds

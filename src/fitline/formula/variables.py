@@ -1,6 +1,7 @@
 """The variables that terms are made of: factors, and numbers computed from columns."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cached_property, lru_cache
@@ -131,6 +132,11 @@ def constant(node: Node) -> float | None:
     return float(node.value) if node.op == "number" else None
 
 
+def _label(node: Node) -> str:
+    """As written, with single spaces outside its quotes, so that it can be read again."""
+    return re.sub(r"""("[^"]*"|'[^']*'|`[^`]*`)|\s+""", lambda found: found[1] or " ", node.text)
+
+
 def as_variable(formula: str, call: Node) -> Variable:
     """A call that is a term of its own."""
     # A notebook may define a basis again, and must then get the new one.
@@ -147,12 +153,12 @@ def _variable(formula: str, call: Node, *also_keyed_by: object) -> Variable:
         source = as_numeric(formula, read)
         return Factor(source.label, "", text=source.label).of(source)
     if isinstance(read, BasisCall) and read.basis.width:
-        return Numeric(" ".join(call.text.split()), as_numeric(formula, read.args[0]).node, read)
+        return Numeric(_label(call), as_numeric(formula, read.args[0]).node, read)
     return as_numeric(formula, read)
 
 
 def as_numeric(formula: str, node: Node) -> Numeric:
-    label = node.value if node.op == "name" else " ".join(node.text.split())
+    label = node.value if node.op == "name" else _label(node)
     return require_columns(formula, Numeric(label, _arithmetic(formula, node)))
 
 
@@ -167,7 +173,7 @@ def as_offset(formula: str, call: Node) -> Numeric:
     inner = as_numeric(formula, _arguments(formula, call, ("x",), "offset(x)")["x"])
     for learner in learners(inner.node):
         fail(formula, learner.start, f"An offset cannot hold {learner.value}().", "Write the numbers out.")
-    return Numeric(" ".join(call.text.split()), inner.node)
+    return Numeric(_label(call), inner.node)
 
 
 def _arithmetic(formula: str, node: Node) -> Node:

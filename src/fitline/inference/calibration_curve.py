@@ -10,6 +10,7 @@ import numpy as np
 from fitline.data.batch import Array, Batch, Kind
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
+from fitline.fitting.prediction import worked_weight
 from fitline.formula.block import Block
 from fitline.formula.row_expression import WorkedWeight
 from fitline.numerics.distributions import t_critical
@@ -67,13 +68,11 @@ class CalibrationCurve:
             raise FitlineError(f"{what} needs a numeric predictor, and {name} is not one.")
         if not (weighted and selection.has_precisions):
             return cls(model, name)
-        weight = selection.weighting and WorkedWeight(selection.weighting, model.design.terms.response.plain)
-        if not weight or not set(weight.kinds) <= {name}:
+        if not (weight := worked_weight(model)):
+            remedy = "Pass weights=, or fit" if what == "Calibration" else "Fit"
             raise FitlineError(
                 f"The fit is weighted, so {what.lower()} needs each measurement's weight. "
-                + "Pass weights=, or fit" * (what == "Calibration")
-                + "Fit" * (what != "Calibration")
-                + f' with weights that follow from {name}, such as weights="1 / {name}^2".'
+                f'{remedy} with weights that follow from {name}, such as weights="1 / {name}^2".'
             )
         return cls(model, name, weight)
 

@@ -11,7 +11,7 @@ import numpy as np
 from fitline.data.batch import Array, Batch, Coded, Column, Kind
 from fitline.errors import FitlineError, listing
 from fitline.fitting.model import Model
-from fitline.fitting.prediction import interval_work
+from fitline.fitting.prediction import interval_work, worked_weight
 from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
@@ -116,7 +116,10 @@ class ReferenceGrid:
         batch, block = self.rows(varied)
         block, result = block.only(block.places[self._occurs(block)]), np.full((3, batch.size), np.nan)
         if self.model.covariance:
-            result[:, block.places] = interval_work(self.model, kind, level)(batch, block).T
+            work = interval_work(
+                self.model, kind, level, worked_weight(self.model) if kind != "mean" else None
+            )
+            result[:, block.places] = work(batch, block).T
         else:
             result[0, block.places] = self.model.predictor.predict(block)
         return result

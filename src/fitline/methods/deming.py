@@ -111,7 +111,7 @@ class Deming(Method):
 
     def estimate(self, sample: Sample) -> Estimate:
         design = sample.design
-        if design.slots.tolist() != [0, 1] or design.offset_terms:
+        if design.slots.tolist() != [0, 1] or design.offset_terms or design.terms.offsets:
             raise FitlineError(
                 'A Deming fit has an intercept and one numeric predictor, as in "new ~ old". '
                 "For a line in each group, use by=."

@@ -104,7 +104,18 @@ class SubsetEstimate(ChosenEstimate):
     def steps(self) -> dict[str, Any]:
         terms = [" + ".join(self._members(index)) for index in range(len(self.sizes.slopes))]
         scores = {name: getattr(self.sizes, name) for name in ("rss", "r_squared", "aic", "bic")}
-        return {"size": self.sizes.slopes, "terms": terms} | scores | super().steps()
+        return {"size": self.sizes.slopes, "terms": terms} | scores | super().steps() | self._adjusted()
+
+    def _adjusted(self) -> dict[str, Array]:
+        """Cp takes its variance from the model of every term, and is NaN if the search stopped short."""
+        n, sizes, intercept = self.tally.observations, self.sizes, self.design.terms.intercept
+        df = n - intercept - sizes.slopes.astype(np.float64)
+        df[df <= 0] = np.nan
+        variance = sizes.rss[-1] / df[-1] if sizes.members[-1].all() and sizes.rss[-1] > 0 else np.nan
+        return {
+            "adj_r_squared": 1 - (1 - sizes.r_squared) * (n - self.goodness.centred) / df,
+            "cp": sizes.rss / variance + n - 2 * df,
+        }
 
     def facts(self) -> list[tuple[str, str]]:
         how = f"the least {_CRITERIA[self.criterion]}"

@@ -15,6 +15,7 @@ from fitline.document.canvas import BLUE, GREY, INK, MARKERS, PALETTE, VERMILION
 from fitline.document.cloud import Cloud
 from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
+from fitline.fitting.prediction import worked_weight
 from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator
 from fitline.inference.grid import ReferenceGrid, Varied, inputs_of
@@ -196,8 +197,9 @@ def fit_plot(fit: Model, ax: Any, level: float = 0.95) -> Figure:
     if (profile := profile_of(fit, logs=True)) is None:
         return actual_plot(fit, ax)
     (scatter, name, x), bands = profile, {}
-    # Under precision weights each row has a spread of its own, so no one prediction band is right.
-    for kind in ["mean"] if fit.selection.has_precisions or fit.estimate.target else ["mean", "prediction"]:
+    # Under precision weights each row has a spread of its own, so no one band is right unless x decides it.
+    own_spreads = fit.selection.has_precisions and not worked_weight(fit)
+    for kind in ["mean"] if own_spreads or fit.estimate.target else ["mean", "prediction"]:
         y, *ends = curve_of(fit, scatter, {name: x}, kind, level)
         if np.isfinite(ends[0]).any():
             bands[f"{100 * level:g}% {'confidence' if kind == 'mean' else kind}"] = ends

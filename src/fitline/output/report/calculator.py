@@ -64,7 +64,7 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
     logged = unlogged(design.terms)
     model = {
         "inputs": specifications,
-        **_design_data(design, places, weighting and weighting.node),
+        **_design_data(design, places, weighting.node if weighting else None),
         "line": _product(fit.predictor.shift, fit.predictor.weights[:2, :, None]),
         "offset": fit.predictor.shift[-1],
         "whiten": _product((solution.predictor if solution else fit.predictor).shift, factor),

@@ -8,7 +8,7 @@ from fitline.document import numbers
 from fitline.document.model import Facts, Number, Part, Styled, bullets
 from fitline.errors import listing
 from fitline.fitting.model import Model
-from fitline.formula.variables import Factor
+from fitline.formula.variables import CONDITIONS, Factor
 from fitline.output.labels import column_labels, expression
 from fitline.output.report.accuracy import Accuracy
 from fitline.output.report.meanings import Meaning
@@ -46,13 +46,17 @@ def _equation(fit: Model) -> Styled:
             value = 0.0  # What rounding left of a line through the origin.
         label = "" if column.term is None else labels[place].text
         variables = () if column.term is None else fit.design.terms.terms[column.term].variables
-        if any(isinstance(one, Factor) or one.node.op in ("chain", "negate") for one in variables):
+        if any(
+            isinstance(one, Factor) or one.node.op in ("chain", "negate", *CONDITIONS) for one in variables
+        ):
             label = f"({label})"
         sign = ("− " if value < 0 else "+ ") if terms else "−" * (value < 0)
         name = [" ", Styled(label, style="name")] if label else []
         terms += [" ", Styled(sign, numbers.brief(abs(value), digits), *name)]
     if len(present) > _MOST_TERMS:
         terms.append(f" + {numbers.count(len(present) - _MOST_TERMS, 'more term')}")
+    for offset in fit.design.terms.offsets:
+        terms += [" + ", Styled(f"offset({expression(offset.node)})", style="name")]
     response = Styled(expression(fit.design.terms.response.node), style="name")
     return Styled(response, " =", *(terms or [" 0"]), style="equation")
 

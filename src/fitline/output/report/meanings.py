@@ -17,11 +17,12 @@ from fitline.document import numbers
 from fitline.document.model import Styled
 from fitline.errors import FitlineError, listing
 from fitline.fitting.model import Model
-from fitline.inference import grid
+from fitline.formula.terms import Term
+from fitline.formula.variables import Factor
 from fitline.inference.grid import ReferenceGrid, Value
 from fitline.output.labels import expression
-from fitline.output.report.predictors import Predictor, rounded
-from fitline.output.report.shapes import EffectShape, shape_in, unlogged
+from fitline.output.report.predictors import Predictor, computed_predictor, rounded
+from fitline.output.report.shapes import EffectShape, factors_apart, has_steps, shape_in, unlogged
 
 _MOST_CANDIDATES = 24
 """How many predictors, and how many levels of one, are weighed for a sentence."""
@@ -92,9 +93,11 @@ def explain(fit: Model, predictors: Mapping[str, Predictor]) -> list[Meaning]:
     """The predictors with the best evidence, the clearest first."""
     evidence: dict[str, float] = defaultdict(float)
     by_level: dict[tuple[str, str], float] = defaultdict(float)
+    apart = factors_apart(fit.design.terms)
+    predictors = {**predictors, **{key: computed_predictor(fit.design, one) for key, one in apart.items()}}
     for place, t in zip(fit.estimate.in_model, _evidence(fit)[fit.estimate.in_model], strict=True):
         if (column := fit.design.columns[place]).term is not None and not math.isnan(fit.coef[place]):
-            for name in {n for v in fit.design.terms.terms[column.term].variables for n in v.columns}:
+            for name in _names(fit.design.terms.terms[column.term], apart):
                 evidence[name] = max(evidence[name], t)
                 for level in column.levels:
                     by_level[name, level] = max(by_level[name, level], t)
@@ -104,6 +107,11 @@ def explain(fit: Model, predictors: Mapping[str, Predictor]) -> list[Meaning]:
     return sorted(found, key=lambda one: -one.strength)
 
 
+def _names(term: Term, apart: Mapping[str, Factor]) -> list[str]:
+    own = ((v.column,) if isinstance(v, Factor) and v.column in apart else v.columns for v in term.variables)
+    return [name for names in own for name in names]
+
+
 def _meaning(
     reference: ReferenceGrid,
     predictors: Mapping[str, Predictor],
@@ -111,8 +119,10 @@ def _meaning(
     by_level: Mapping[tuple[str, str], float],
 ) -> Meaning:
     fit, subject, terms = reference.model, predictors[name], reference.model.design.terms
-    partners = [predictors[other] for other in grid.partners(fit.design, name)]
-    shape = None if subject.levels else shape_in(terms, name)
+    apart = factors_apart(terms)
+    together = (names for term in terms.terms if name in (names := _names(term, apart)))
+    partners = [predictors[other] for other in {n: None for names in together for n in names if n != name}]
+    shape = None if subject.levels else shape_in(terms, name, apart)
     logged = unlogged(terms) is not None
     steps = _level_steps(subject, by_level) if shape is None else _steps(subject, shape, logged)
     settings = _settings(partners, max(1, _MOST_STATEMENTS // max(1, len(steps))))
@@ -131,7 +141,9 @@ def _meaning(
         remarks.append(
             f"The data cannot separate {'some of its' if known else 'its'} effects from other terms."
         )
-    if shape is EffectShape.CURVE:
+    if shape is EffectShape.CURVE and has_steps(terms, name, apart):
+        remarks.append("The relation has steps.")
+    elif shape is EffectShape.CURVE:
         remarks.append("The relation is curved" + ("." if partners else _turn(reference, subject)))
     if len(subject.levels) > _MOST_STATEMENTS + 1:
         remarks.append(f"These are the clearest of its {len(subject.levels):,} levels.")
@@ -139,7 +151,9 @@ def _meaning(
         remarks.append(f"The size depends on {listing([partner.name for partner in partners], 4)}.")
     caption = "" if fit.caption(name) == name else fit.caption(name)
     strength = max((difference.strength for _, difference in known), default=0.0)
-    return Meaning(name, caption, statements, " ".join(remarks), strength)
+    return Meaning(
+        apart[name].columns[0] if name in apart else name, caption, statements, " ".join(remarks), strength
+    )
 
 
 def _rather(subject: Predictor, before: Value, after: Value) -> _Step:

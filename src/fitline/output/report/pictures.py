@@ -9,6 +9,7 @@ from fitline.diagnostics.examine import assumption_checks
 from fitline.document.model import Gallery, Illustration, Part, Styled
 from fitline.errors import listing
 from fitline.fitting.model import Model
+from fitline.fitting.prediction import worked_weight
 from fitline.inference.settings import curves_of
 from fitline.output.report.findings import badge
 
@@ -73,7 +74,8 @@ def coefficient_plot(fit: Model) -> list[Part]:
 
 def has_one_curve(fit: Model) -> bool:
     """Whether the plot of the fit already shows the one effect that there is."""
-    return len(fit.design.terms.predictor_kinds) == 1 and not fit.design.terms.factors
+    found = curves_of(fit)
+    return found is not None and not found[1]
 
 
 def fit_plot(fit: Model) -> list[Part]:
@@ -84,7 +86,7 @@ def fit_plot(fit: Model) -> list[Part]:
             reading = "The line has no bands, since its uncertainty cannot be estimated."
         elif target := fit.estimate.target:
             reading = f"The line is {target}, and the band is its uncertainty."
-        elif fit.selection.has_precisions:
+        elif fit.selection.has_precisions and not worked_weight(fit):
             reading = "The band is the uncertainty of the line. A new case's spread depends on its weight."
     elif curves_of(fit):
         reading = "Each group has its own line, and any band around it is the uncertainty of that line."

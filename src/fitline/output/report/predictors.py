@@ -9,6 +9,8 @@ import numpy as np
 from fitline.data.batch import Kind
 from fitline.document import numbers
 from fitline.fitting.model import Model
+from fitline.formula.design import Design
+from fitline.formula.variables import Factor
 from fitline.inference.grid import Value, levels_of
 from fitline.output.description import date_text
 
@@ -69,6 +71,12 @@ def _measured(name: str, kind: Kind, span: tuple[float, float], quartiles: Seque
     else:
         low, usual, high = (rounded(value, gap, span) for value in quartiles)
     return Predictor(name, kind, usual, (), span, low, high)
+
+
+def computed_predictor(design: Design, factor: Factor) -> Predictor:
+    """A factor such as month(date), as if it were a column."""
+    baseline = design.baseline(factor)
+    return Predictor(factor.column, Kind.TEXT, baseline, design.levels[factor.column], baseline=baseline)
 
 
 def predictors(

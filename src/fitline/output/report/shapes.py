@@ -1,15 +1,17 @@
 """The shape of a model in one of its columns, read from the formula."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from enum import Enum
 
+from fitline.formula.bases.date_parts import DatePart
 from fitline.formula.syntax import Node
 from fitline.formula.terms import Terms
-from fitline.formula.variables import BasisCall, Factor, walk
+from fitline.formula.variables import CONDITIONS, BasisCall, Factor, walk
 from fitline.output.labels import expression
 
 _LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
+_STEPPED = ("floor", "year", "quarter", "month", "weekday", "hour")
 
 
 class EffectShape(Enum):
@@ -18,8 +20,29 @@ class EffectShape(Enum):
     CURVE = "different from place to place"
 
 
-def shape_in(terms: Terms, column: str) -> EffectShape:
-    """How the prediction changes with a numeric column, while the others stay as they are."""
+def factors_apart(terms: Terms) -> dict[str, Factor]:
+    """The computed factors whose levels can be compared while all else stays: seasons, and lone cuts."""
+    found = {}
+    for factor in terms.factors:
+        if not (factor.source and isinstance(node := factor.source.node, BasisCall)):
+            continue
+        others = (one for one in (*terms.variables, *terms.offsets) if one != factor)
+        if isinstance(node.basis, DatePart) or not any({*one.columns} & {*factor.columns} for one in others):
+            found[factor.column] = factor
+    return found
+
+
+def has_steps(terms: Terms, column: str, apart: Collection[str]) -> bool:
+    return any(
+        isinstance(one, Factor)
+        or any(n.op in CONDITIONS or (n.op == "call" and n.value in _STEPPED) for n in walk(one.node))
+        for one in terms.variables
+        if column in one.columns and not (isinstance(one, Factor) and one.column in apart)
+    )
+
+
+def shape_in(terms: Terms, column: str, apart: Collection[str] = ()) -> EffectShape:
+    """How the prediction changes with a numeric column, while the others and those `apart` stay put."""
     name = Node("name", column)
 
     def is_its_logarithm(node: Node) -> bool:
@@ -34,7 +57,7 @@ def shape_in(terms: Terms, column: str) -> EffectShape:
             sum(
                 math.inf if isinstance(v, Factor) else _degree(v.call or v.node, name, is_unit)
                 for v in term.variables
-                if column in v.columns
+                if column in v.columns and not (isinstance(v, Factor) and v.column in apart)
             )
             <= 1
             for term in terms.terms
