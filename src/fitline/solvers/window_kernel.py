@@ -127,7 +127,6 @@ def _solve(
     store(doubt + _LANE, least)
 
 
-@kernel
 def solve_windows(
     rows: Array,
     weights: Array,
@@ -144,13 +143,34 @@ def solve_windows(
     `rows` has a spare row, and is padded to whole lanes, as are `counts` and the lines of `out`. `weights`
     may be empty. `starts` never falls, and `stops` rises by at most one.
     """
-    width, size = rows.strides[0], sum([(i // WIDTH + 1) * _LANE for i in range(columns)])
-    windows, weighted, data = len(starts), len(weights) > 0, np.int64(rows.ctypes.data)
+    size = sum((i // WIDTH + 1) * _LANE for i in range(columns))
     run = max(32, min(_RUN, (1 << 18) // size))
-    marks = (stops - starts).max() // run + 2
+    marks = int((stops - starts).max()) // run + 2
+    # Made here, since compiled code frees an array that it uses only by address.
     room = np.zeros(
-        (size * (run + marks + WIDTH + 5) + (WIDTH + 1) * width + (columns + 3) ** 2 * _LANE) // 8
+        (size * (run + marks + WIDTH + 5) + (WIDTH + 1) * rows.strides[0] + (columns + 3) ** 2 * _LANE) // 8
     )
+    return _slide(
+        rows, weights, columns, centred, starts, stops, counts, out, first, room, (size, run, marks)
+    )
+
+
+@kernel
+def _slide(
+    rows: Array,
+    weights: Array,
+    columns: int,
+    centred: bool,
+    starts: Array,
+    stops: Array,
+    counts: Array,
+    out: Array,
+    first: int,
+    room: Array,
+    layout: tuple[int, int, int],
+) -> Array:
+    width, (size, run, marks) = rows.strides[0], layout
+    windows, weighted, data = len(starts), len(weights) > 0, np.int64(rows.ctypes.data)
     nothing = (np.int64(room.ctypes.data) + _LANE - 1) // _LANE * _LANE
     ahead, carried, sums = nothing + size, nothing + 2 * size, nothing + 3 * size
     behind = sums + WIDTH * size
@@ -231,5 +251,4 @@ def solve_windows(
                 # A column that never moves has made the window NaN already, and more bits cannot help.
                 moves = load_one(doubt + _LANE + 8 * j, np.float64) != 0
                 doubtful[at + j] = moves and not load_one(doubt + 8 * j, np.float64) < 1
-    room[0] = 0.0  # Keeps it alive while it is used by address.
     return doubtful[:windows]
