@@ -11,9 +11,7 @@ from fitline.cli.output import SHARE, remark
 from fitline.cli.reading import reading_options
 from fitline.data.options import ReadKeywords
 from fitline.document import numbers
-from fitline.fitting.group_prediction import new_group_table
-from fitline.fitting.model import Model
-from fitline.fitting.prediction import new_table
+from fitline.fitting.variant_prediction import table_for
 from fitline.storage.files import read_file
 
 if TYPE_CHECKING:
@@ -52,11 +50,7 @@ def command(
     if weights is not None and interval != "prediction":
         raise click.UsageError("--weights only matters to --interval prediction.")
     loaded = read_file(model)
-    table = (
-        new_table(loaded, data, reading)
-        if isinstance(loaded, Model)
-        else new_group_table(loaded, data, reading)
-    )
+    table = table_for(loaded, data, reading)
     refuse_inputs([output], [Path(model).expanduser(), *table.paths])
     write_beside(Predictions(loaded, table, interval, level, weights), output)
 

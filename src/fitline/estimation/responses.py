@@ -2,17 +2,19 @@
 
 import math
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fitline.data.batch import Array
+from fitline.errors import FitlineError
 from fitline.estimation.goodness import least_squares_scores
 from fitline.estimation.least_squares import ALLOWED_ERROR, spans_constant
 from fitline.formula.design import Design
 from fitline.moments.moments import Moments, Origin, relative_error
-from fitline.moments.responses import MatrixResponses, ResponseOrigin, ResponsePass, Responses, ResponseSums
+from fitline.moments.responses import ResponseOrigin, ResponsePass, Responses, ResponseSums
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser, checked
 from fitline.numerics import wide
@@ -183,13 +185,15 @@ class SharedFit:
 
 
 def _summariser(sample: Sample) -> Summariser:
-    """One with an origin, which every batch must share."""
+    """One with an origin, which every batch must share: the means of a few rows, or else of all."""
     summariser = sample.plan(0)
-    if summariser.origin is None:
-        summariser = replace(summariser, origin=sample.moments().origin)
-    assert summariser.origin
-    origin = Origin(summariser.origin.shift, np.zeros(len(summariser.origin.shift)))
-    return replace(summariser, origin=origin, compiled=False)
+    if (origin := summariser.origin) is None:
+        few = sample.table.sample(summariser.wanted, 256) if sample.table.in_memory else None
+        trial = None
+        with suppress(FitlineError):  # The pass will meet the first faulty row, and name it.
+            trial = few and summariser(few)
+        origin = (trial if trial and trial.tally.rows > 16 else sample.moments()).origin
+    return replace(summariser, origin=Origin(origin.shift, np.zeros(len(origin.shift))), compiled=False)
 
 
 def _first_origin(sample: Sample, summariser: Summariser, responses: Responses) -> ResponseOrigin:
@@ -222,8 +226,7 @@ def _summed(
     size = min(max(_BATCH_CELLS // width, 256), 1 << 15)
     if table.rows and table.rows * width > _WORTH_THREADS:
         size = -(-table.rows // (2 * -(-table.rows // (2 * size))))  # Equal batches, and at least two.
-    compiled = isinstance(responses, MatrixResponses) and responses.widest_tile > 32
-    compiled = compiled and worth_compiling((table.rows or 0) * len(responses) * _SECONDS_SAVED)
+    compiled = table.in_memory and worth_compiling((table.rows or 0) * len(responses) * _SECONDS_SAVED)
     work = ResponsePass(summariser, responses, origin, compiled)
     sums = table.reduce({**responses.wanted, **summariser.wanted}, work, ResponseSums.__add__, size)
     checked(sample.design, sums.shared)

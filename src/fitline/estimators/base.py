@@ -53,13 +53,17 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
 
     def _training(self, X: Any, y: Any, sample_weight: Any, reset: bool = True) -> Training:
         self._check_parameters()
-        if reset and _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y) and np.isfinite(y).all():
+        if reset and _is_plain(X, 2) and self._is_plain_target(y) and len(X) == len(y):
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
         else:
             X, y = self._validated(X, y, reset)
         y, weights = y.astype(np.float64, copy=False), _weights(sample_weight, len(y))
         return Training(X, y.reshape(len(y), -1), weights, bool(self.fit_intercept), y.ndim == 1)
+
+    def _is_plain_target(self, y: Any) -> bool:
+        several = self._several_targets and _is_plain(y, 2) and y.shape[1] > 1
+        return (several or _is_plain(y, 1)) and bool(np.isfinite(y).all())
 
     def _validated(self, X: Any, y: Any, reset: bool) -> tuple[Any, Array]:
         X, y = validate_data(

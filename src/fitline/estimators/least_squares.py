@@ -1,6 +1,8 @@
 """LinearRegression."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from fitline.data.batch import Array, Kind
 from fitline.data.matrix import array_names
 from fitline.errors import FitlineError
 from fitline.estimation.least_squares import ALLOWED_ERROR, least_squares
+from fitline.estimation.responses import SharedFit, shared_least_squares
 from fitline.estimators.base import LinearEstimator
 from fitline.estimators.training import MATRIX_COLUMNS, Training
 from fitline.fitting.model import Model
@@ -20,6 +23,8 @@ from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.terms import additive_terms
 from fitline.methods.ols import LeastSquaresEstimate
 from fitline.moments.moments import Moments, Origin
+from fitline.moments.responses import MatrixResponses
+from fitline.numerics.lazy import LazySequence
 from fitline.results.fit import Fit
 from fitline.solvers.elastic_net import non_negative
 from fitline.solvers.exact import solve
@@ -68,6 +73,9 @@ class LinearRegression(LinearEstimator):
                 return self._adopt(data, _by_target(data, _PRECISION_FOR_ONE_PASS))
             if data.targets == 1:
                 return self._adopt(data, *zip(_refined(data, 0), strict=True))
+            shared = shared_least_squares(data.alone(0).sample, MatrixResponses(data.y))[0]
+            if shared and shared[0].solution.kept.all() and not self.positive:
+                return self._adopt_shared(data, shared)
             moments = _by_target(data, 1)
             solutions = [solve(one, self._slots(columns)) for one in moments]
             for target in np.flatnonzero([solution.error > ALLOWED_ERROR for solution in solutions]):
@@ -154,10 +162,12 @@ class LinearRegression(LinearEstimator):
             raise AttributeError(
                 "There are no standard errors with positive=True, or for wide or large sparse X."
             )
+        if self._shared_errors is not None:
+            return self._shared_errors.copy()
         errors = np.array([self.summary(target).se for target in range(len(self._moments))])
         return np.where(self._determined, errors, np.nan)
 
-    def _held_moments(self, purpose: str) -> list[Moments]:
+    def _held_moments(self, purpose: str) -> Sequence[Moments]:
         check_is_fitted(self)
         if self._moments is None:
             raise FitlineError(
@@ -183,10 +193,32 @@ class LinearRegression(LinearEstimator):
                 coef, self._determined = minimum_norm(one, solution)
                 coefs[:, target], intercepts[target] = coef[-columns:], coef[0]
         self._keep(data, coefs, intercepts, data.flat)
-        self._moments: list[Moments] | None = list(moments)
-        self._solutions: list[Solution] = list(solutions)
+        self._moments: Sequence[Moments] | None = list(moments)
+        self._solutions: Sequence[Solution] = list(solutions)
+        self._shared_errors: Array | None = None
         self._weighted = data.weights is not None
         self.rank_ = solutions[0].rank - data.intercept
+        return self
+
+    def _adopt_shared(self, data: Training, shared: Sequence[SharedFit]) -> Self:
+        """Each target's own moments and solution are made only if they are asked for."""
+        data.refuse_gaps(shared[0].sums.shared)
+        columns, solution = data.x.shape[1], shared[0].solution
+        coefs, errors = np.full((2, len(solution.slots), data.targets), np.nan)
+        for fit in shared:
+            coefs[:, fit.places], errors[:, fit.places] = fit.coef, fit.se
+        own = {target: _refined(data, target) for target in np.flatnonzero(np.isnan(coefs[0])).tolist()}
+        solved = LazySequence(data.targets, partial(_solved, shared, own))
+        self._moments, self._solutions = (
+            LazySequence(data.targets, partial(_part, solved, k)) for k in (0, 1)
+        )
+        self._weighted, self.rank_ = data.weights is not None, solution.rank - data.intercept
+        for target, (_, solution) in own.items():
+            coefs[:, target] = solution.coef
+        self._keep(data, coefs[-columns:], coefs[0], data.flat)
+        for target in own:
+            errors[:, target] = self.summary(target).se
+        self._shared_errors = errors.T
         return self
 
     def _fit_rows(self, data: Training) -> Self:
@@ -206,8 +238,18 @@ class LinearRegression(LinearEstimator):
 
 
 def _refined(data: Training, target: int) -> tuple[Moments, Solution]:
-    alone = data if data.targets == 1 else replace(data, y=data.y[:, [target]])
-    return least_squares(alone.sample)
+    return least_squares(data.alone(target).sample)
+
+
+def _solved(shared: Sequence[SharedFit], own: dict[int, Any], target: int) -> tuple[Moments, Solution]:
+    for fit in shared:
+        for index in np.flatnonzero(fit.places == target).tolist():
+            return fit.least_squares(index, fit.design)
+    return own[target]
+
+
+def _part(pairs: Sequence[Any], place: int, target: int) -> Any:
+    return pairs[target][place]
 
 
 def _by_target(data: Training, precision: int) -> list[Moments]:

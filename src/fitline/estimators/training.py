@@ -66,6 +66,9 @@ class Training:
         terms = additive_terms("y", names, (Kind.NUMBER,) * (len(names) + 1), self.intercept)
         return Sample.of(self.table, terms, Selection(None if self.weights is None else GIVEN_WEIGHTS))
 
+    def alone(self, target: int) -> "Training":
+        return self if self.targets == 1 else replace(self, y=self.y[:, [target]])
+
     def rows(self, picked: Array) -> "Training":
         weights = None if self.weights is None else self.weights[picked]
         return replace(self, x=self.x[picked], y=self.y[picked], weights=weights)

@@ -1,6 +1,6 @@
 """Many responses on one design. Those that share their rows are solved together, and the rest one by one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -81,7 +81,9 @@ class SolvedTogether:
 
     fit: SharedFit
     template: Model
-    """The model of the response whose rows these are, for all that is not the estimate."""
+    """All but the estimate, with the readings of every response."""
+    remarks: Mapping[int, tuple[str, ...]]
+    """For those whose reading gave a note that the template lacks."""
     selection: Selection
     labels: Sequence[str]
     variables: Sequence[Numeric] | None
@@ -103,7 +105,14 @@ class SolvedTogether:
         design = _with_response(self.fit.design, response)
         solved = self.fit.least_squares(self._indices[place], design)
         estimate = LeastSquaresEstimate.of_least_squares(design, self.selection, *solved)
-        return replace(self.template, estimate=estimate, covariance=Covariance(CLASSICAL, estimate))
+        template, wanted = self.template, self.selection.wanted(design.terms.kinds)
+        return replace(
+            template,
+            estimate=estimate,
+            covariance=Covariance(CLASSICAL, estimate),
+            remarks=self.remarks.get(place, template.remarks),
+            readings={name: how for name, how in template.readings.items() if name in wanted},
+        )
 
 
 def _with_response(design: Design, response: Numeric) -> Design:
@@ -190,15 +199,18 @@ def fit_responses(many: ManyResponses, procedure: Procedure, by: Sequence[str]) 
     if len(reasons) == count:
         raise FitlineError(reasons[0])
 
-    wanted = {**first.selection.wanted(first.terms.kinds)}
-    wanted |= {
-        n: Kind.NUMBER for v in many.variables or () for n in v.columns if table.has(n) and n not in wanted
-    }
+    common = first.selection.wanted(first.terms.predictor_kinds)
+    own = [{name: Kind.NUMBER for name in v.columns if table.has(name)} for v in many.variables or ()]
+    wanted = {**common, **{name: kind for columns in own for name, kind in columns.items()}}
+    everything, template = reading_notes(table, wanted), _model(first, None, common)
+    template, remarks = replace(template, readings=table.readings(wanted)), {}
+    if everything != list(template.remarks):
+        remarks = {
+            place: tuple(reading_notes(table, {**common, **columns})) for place, columns in enumerate(own)
+        }
     together, batched = [], []
     for frame, fit in shared:
-        solver = SolvedTogether(
-            fit, _model(frame, None, wanted), frame.selection, many.labels, many.variables
-        )
+        solver = SolvedTogether(fit, template, remarks, frame.selection, many.labels, many.variables)
         if fit.solution.kept.all():
             together.append(solver)
             batched.append(_estimates(fit))
@@ -206,14 +218,15 @@ def fit_responses(many: ManyResponses, procedure: Procedure, by: Sequence[str]) 
             models |= {place: solver(place) for place in fit.places.tolist()}
     facts = SharedFacts.of(first, procedure, None, wanted)._replace(formula=_formula(many))
     tally = shared[0][1].sums.shared.tally if shared else next(iter(models.values())).estimate.tally
-    notes = formula_notes(replace(first.terms, response=Numeric("", Node("name"))))
+    computed = [first.terms.response, *(v for v in many.variables or () if v.plain is None)]
+    notes = {note: None for one in computed for note in formula_notes(replace(first.terms, response=one))}
     return Variants(
         [RESPONSE],
         many.labels,
         [False],
         np.full(count, tally.rows + tally.dropped.total()),
         reasons,
-        [*reading_notes(table, wanted), *notes],
+        [*everything, *notes],
         dict(sorted(models.items())),
         facts,
         batched,

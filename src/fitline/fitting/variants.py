@@ -98,10 +98,13 @@ def fit_variants(
             reasons[place] = str(error)
     if not models:
         raise FitlineError(reasons[0])
-    wanted = {n: k for one in sources for n, k in one.frame.selection.wanted(one.frame.terms.kinds).items()}
-    frame, procedure = sources[0].frame, sources[0].procedure
-    shared = SharedFacts.of(frame, procedure, next(iter(models.values())), wanted)
-    remarks = [*reading_notes(frame.table, wanted), *formula_notes(frame.terms)]
+    frames = [(one.frame, one.frame.selection.wanted(one.frame.terms.kinds)) for one in sources]
+    shared = SharedFacts.of(frames[0][0], sources[0].procedure, next(iter(models.values())), {})
+    shared = shared._replace(
+        readings={n: r for one, own in frames for n, r in one.table.readings(own).items()}
+    )
+    notes = ((*reading_notes(one.table, own), *formula_notes(one.terms)) for one, own in frames)
+    remarks = list({note: None for own in notes for note in own})
     sizes = np.full(len(calls), max(model.estimate.tally.rows + model.n_dropped for model in models.values()))
     return Variants([name], list(calls), [numeric], sizes, reasons, remarks, models, shared, sources=sources)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from fitline.numerics.hashing import scrambled
 from fitline.numerics.totals import group_sums
 from fitline.numerics.wide import Wide
 
-_TILE_CELLS, _TALLEST_TILE = 1 << 15, 1024
+_TILE_CELLS, _TALLEST_TILE = 1 << 16, 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class MatrixResponses:
 
     @property
     def widest_tile(self) -> int:
-        return 2048 if self.matrix.flags.c_contiguous else 32
+        return 2048 if self.matrix.flags.c_contiguous else 64
 
     def take(self, places: Array) -> "MatrixResponses":
         return MatrixResponses(self.matrix, places if self.places is None else self.places[places])
@@ -55,16 +56,16 @@ class ColumnResponses:
     """Numeric columns of the table, or arithmetic on them."""
 
     variables: Sequence[Numeric]
-    widest_tile = 32
+    widest_tile = 64
 
     def __len__(self) -> int:
         return len(self.variables)
 
-    @property
+    @cached_property
     def wanted(self) -> Mapping[str, Kind]:
         return {name: Kind.NUMBER for variable in self.variables for name in variable.columns}
 
-    @property
+    @cached_property
     def inputs(self) -> Sequence[str]:
         """The columns that the computed ones use."""
         return list({name: None for one in self.variables if one.plain is None for name in one.columns})
@@ -173,16 +174,21 @@ class ResponsePass:
         width, weights = values.shape[1], None if block.weights is None else block.row_weights()
         weighted, places = columns if weights is None else columns * weights, block.places
         height = min(_TALLEST_TILE, max(32, _TILE_CELLS // width // 4 * 4))
-        room = np.empty((height, width), order="F" if values.flags.f_contiguous else "C")
-        plain = pilot is None and weights is None and block.offset is None
+        by_rows = values.strides[1] <= values.strides[0]
+        room = np.empty(height * width)
+        compiled = self.compiled and pilot is None and weights is None and block.offset is None
         for start in range(0, block.size, height):
             run = slice(start, start + height)
             tile = values[run] if block.rows is None else values[places[run]]
-            shifted = room[: len(tile)]
-            if self.compiled and plain and tile.flags.c_contiguous and tile.dtype == np.float64 and width > 1:
-                from fitline.moments.response_kernel import shift_and_measure
+            shifted = room[: tile.size].reshape(tile.shape, order="C" if by_rows else "F")
+            if compiled and tile.dtype == np.float64:
+                from fitline.moments.response_kernel import shift_and_measure, shift_and_measure_columns
 
-                shift_and_measure(tile, shift[span], shifted, products[dense], ends[0], ends[1])
+                tallies = products[dense], ends[0], ends[1]
+                if by_rows:
+                    shift_and_measure(np.ascontiguousarray(tile), shift[span], shifted, *tallies)
+                else:
+                    shift_and_measure_columns(tile.T, shift[span], shifted.T, *tallies)
             else:
                 np.minimum(ends[0], tile.min(axis=0), out=ends[0])
                 np.maximum(ends[1], tile.max(axis=0), out=ends[1])

@@ -10,6 +10,7 @@ from fitline.document import numbers
 from fitline.document.model import Facts, Grid, Heading, Part, bullets
 from fitline.errors import listing
 from fitline.fitting.family import Family
+from fitline.fitting.variants import Variants
 from fitline.output.summary import coefficient_grid, records
 
 _MOST_ROWS_SHOWN = 200
@@ -83,10 +84,14 @@ def family_parts(family: Family) -> list[Part]:
         ("Rows", f"{statistics['n'].sum():,} observations" + f", {dropped:,} dropped" * bool(dropped)),
         *([("Errors", shared.se_type)] if shared.se_type else []),
     ]
+    by, noun = family.by, "group"
+    if isinstance(family, Variants):  # They share their rows, which are not to be counted again for each.
+        by, noun = by[:-1] if by[-1] == "response" else by, "fit"
+        facts[:2] = [("Fits", facts[0][1])]
     return [
-        Heading(f"{shared.title} by {listing(family.by)}: {shared.formula}"),
+        Heading(f"{shared.title}{f' by {listing(by)}' * bool(by)}: {shared.formula}"),
         Grid([*family.by, *grid.headers, "n", *scores.values()], rows, len(family.by) + 1),
-        *[f"{numbers.count(hidden, 'more group')} not shown: see .coefficients(), or use --json."]
+        *[f"{numbers.count(hidden, f'more {noun}')} not shown: see .coefficients(), or use --json."]
         * bool(hidden),
         Facts(facts),
         *bullets(notes, "Notes"),

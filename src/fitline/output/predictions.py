@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,11 +22,13 @@ from fitline.fitting.prediction import (
     RowWork,
     interval_work,
     line_work,
+    on_complete_rows,
     outside_ranges,
-    per_batch,
     weight_column,
     with_new_weights,
 )
+from fitline.fitting.variant_prediction import fitted_variants, side_by_side, wanted_by
+from fitline.fitting.variants import Variants
 from fitline.formula.lagged_table import LaggedTable
 
 
@@ -41,15 +45,26 @@ class Predictions:
     _incomplete: int = field(default=0, init=False)
     _outside: int = field(default=0, init=False)
 
+    @cached_property
+    def _each(self) -> dict[Any, Model | Family]:
+        """Several responses or quantiles each have columns of their own."""
+        return fitted_variants(self.fitted) if isinstance(self.fitted, Variants) else {None: self.fitted}
+
     @property
     def _model(self) -> Model:
         """One that speaks for all, if there are several."""
-        return self.fitted if isinstance(self.fitted, Model) else next(iter(self.fitted.models.values()))
+        return _any_model(next(iter(self._each.values())))
 
     @property
     def _wanted_names(self) -> list[str]:
-        bounds = ["lower", "upper"] if self.interval else []
-        return [f"predicted_{self._model.response}", *bounds, "outside_range"]
+        names = []
+        for key, one in self._each.items():
+            own = _any_model(one).response
+            if isinstance(self.fitted, Variants) and key != own:
+                own += f"_{self.fitted.by[-1]}{key}"
+            bounds = [end + f"_{own}" * (key is not None) for end in ("lower", "upper")]
+            names += [f"predicted_{own}", *bounds * bool(self.interval)]
+        return [*names, "outside_range"]
 
     @property
     def names(self) -> list[str]:
@@ -97,17 +112,27 @@ class Predictions:
             outside = outside_ranges(model)
             return lambda batch, block: np.column_stack([estimate(batch, block), block.pick(outside(batch))])
 
-        if isinstance(self.fitted, Model):
-            return per_batch(self.fitted, table, work_of(self.fitted), weight)
-        work = ByGroup.of(self.fitted, work_of, len(self.names), weight_column(weight))
-        return table.map(work.wanted, work)
+        width, each = 4 if interval else 2, list(self._each.values())
+        works = [
+            on_complete_rows(one, work_of(one), one.precise)
+            if isinstance(one, Model)
+            else ByGroup.of(one, work_of, width, weight_column(weight))
+            for one in each
+        ]
+        for values in table.map({**weight_column(weight), **wanted_by(each[0])}, side_by_side(works)):
+            own = values.reshape(len(values), len(each), width)
+            yield np.column_stack([own[:, :, :-1].reshape(len(values), -1), own[:, :, -1].max(axis=1)])
 
     @property
     def notes(self) -> list[str]:
         model, estimate = self._model, self._model.estimate
         notes = [
             *reading_notes(self.table, model.design.terms.predictor_kinds),
-            *scale_notes(model.design.terms),
+            *{
+                note: None
+                for one in self._each.values()
+                for note in scale_notes(_any_model(one).design.terms)
+            },
         ]
         notes += [] if estimate.converged else estimate.warnings
         if self._outside:
@@ -120,6 +145,10 @@ class Predictions:
                 f"{numbers.count(self._incomplete, 'row')} had a predictor missing, and so no prediction."
             )
         return notes
+
+
+def _any_model(fitted: Model | Family) -> Model:
+    return fitted if isinstance(fitted, Model) else next(iter(fitted.models.values()))
 
 
 def _changed() -> FitlineError:

@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -18,7 +17,8 @@ from fitline.fitting.family import Family
 from fitline.fitting.group_prediction import group_intervals, new_group_table, predict_groups
 from fitline.fitting.groups import group_residuals
 from fitline.fitting.model import Model
-from fitline.fitting.prediction import fitted_and_residuals, predict
+from fitline.fitting.prediction import fitted_and_residuals
+from fitline.fitting.variant_prediction import predict_variants
 from fitline.fitting.variants import Variants
 from fitline.output.groups import family_data, family_parts, keyed_table
 from fitline.results.attributes import missing_attribute
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Fits(Printable):
-    """One fit for each group. It reads like a dict from the groups that could be fitted to their `Fit`s.
+    """One fit for each group or response. It reads like a dict from those that were fitted to their `Fit`s.
 
     >>> import fitline
     >>> fits = fitline.ols("y ~ bmi", "example:diabetes", by="sex")
@@ -193,13 +193,15 @@ class Fits(Printable):
     def predict(self, new: Any, **reading: Unpack[ReadKeywords]) -> Array:
         """One prediction for each row of `new`, from the fit of the row's own group.
 
+        With several responses or quantiles there is a column for each.
+
         >>> import fitline
         >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").predict({"sex": [1, 2], "bmi": 25}).round()
         array([140., 134.])
         """
-        return self._by_row(
-            partial(predict, new=new, reading=reading), partial(predict_groups, new=new, reading=reading)
-        )
+        if isinstance(self._family, Variants):
+            return predict_variants(self._family, new, reading)
+        return predict_groups(self._family, new, reading)
 
     def predict_interval(
         self,
@@ -258,4 +260,12 @@ def announced_fits(family: Family, stacklevel: int) -> Fits:
         what = "aliased terms" if all(family.models[g].estimate.aliased for g in doubtful) else "a warning"
         message = f"These groups have {what}: {listing(family.labels[g] for g in doubtful)}. See their notes."
         warnings.warn(message, FitlineWarning, stacklevel=stacklevel)
+    if isinstance(family, Variants) and len(family.by) == 1 and family.reasons:
+        names, reason = (
+            listing(family.labels[at] for at in family.reasons),
+            next(iter(family.reasons.values())),
+        )
+        warnings.warn(
+            f"Not fitted, and so left out: {names}. {reason}", FitlineWarning, stacklevel=stacklevel
+        )
     return Fits(family)
