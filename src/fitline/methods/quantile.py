@@ -170,7 +170,7 @@ class Quantile(Method):
                 "Use more rows, or a q nearer 0.5."
             )
         # No sigma is reported. It is only the scale against which a variance counts as zero.
-        scale = math.sqrt(covariance.diagonal().min()) if df > 0 else math.nan
+        scale = math.sqrt(covariance.diagonal().max()) if df > 0 else math.nan
         share = float(r_squared(found.squares, total))
         goodness = Goodness(
             centred,

@@ -6,7 +6,7 @@ and Wang's induced smoothing. The constants were set by benchmarks/rates/quantil
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -22,6 +22,9 @@ _WIDEST = 0.2
 _BASIS_SHARE = 0.15
 """The plane is made to pass through its basis, so those residuals of 0 are little evidence."""
 _SAFE_MARGIN = 2.5
+"""In standard errors: how far q must lie inside a tied value's share for the quantile to stay there."""
+_STEPS, _PASSES = 25, 3
+_SINGULAR = 1e-14
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
@@ -75,8 +78,9 @@ class _Kernel:
             sparsity[alone] = self.typical
         bandwidths = np.minimum(self.reach * points.lengths / points.weights, _WIDEST) * sparsity
         bandwidths = np.maximum(bandwidths, max(self.gap / 2, 1e-12 * self.typical))
-        scaled = (residuals / bandwidths).clip(-12, 12)
-        heights = counts * np.exp(-0.5 * scaled * scaled)
+        scaled = (residuals / bandwidths).clip(-7, 7)
+        heights = np.exp(-0.5 * scaled * scaled)
+        heights *= counts * (heights > 1e-10)
         mass = heights * points.weights
         return heights / bandwidths / _ROOT_TWO_PI, np.array(
             [mass.sum(), mass @ scaled, (mass * scaled) @ scaled]
@@ -84,40 +88,61 @@ class _Kernel:
 
 
 def spread(source: Source, drawn: Drawn, q: float, vertex: Vertex, weight: float, precisions: bool) -> Spread:
-    """One pass, or two if rows tie. `weight` is the total, and unless `precisions` it counts repeats."""
+    """`weight` is the rows' total, and unless `precisions` it counts repeats."""
     sample, width = drawn.points, len(vertex.plane[0])
     kernel = _kernel(drawn, q, vertex, weight, not precisions)
+    # A sample has fewer rows near the plane, so it needs a wider window.
+    pilot = replace(kernel, reach=kernel.reach * (1 / drawn.shares).mean() ** 0.3)
     residuals = kernel.residuals(sample)
-    counts, alone = kernel.counts(sample, residuals, drawn.shares)
-    bread = None
-    for _ in range(25):
-        densities, sums = kernel.densities(sample, residuals, counts, alone, bread)
-        before, bread = bread, _inverse(curvature := _gram(sample, densities), kernel.typical)
-        if before is not None and np.abs(np.log(bread.diagonal() / before.diagonal())).max() < 0.1:
+    known = residuals, *kernel.counts(sample, residuals, drawn.shares)
+    guess = np.eye(width) / kernel.typical
+    for step in range(_STEPS):
+        densities, sums = pilot.densities(sample, *known, _inverse(guess) if step else None)
+        curvature = _gram(sample, densities)
+        if step and _settled(guess, curvature, 1.15):
             break
+        guess = _damped(guess, curvature)
     sides = source.reduce(partial(_sides, kernel), added)[0] if kernel.gap else None
 
-    def work(points: Points) -> tuple[Array, ...]:
+    def work(points: Points, bread: Array) -> tuple[Array, ...]:
         own, weights = residuals if points is sample else kernel.residuals(points), points.weights
-        own_counts, own_alone = (counts, alone) if points is sample else kernel.counts(points, own)
+        counts, alone = known[1:] if points is sample else kernel.counts(points, own)
         if points is sample and sides is None:
-            density = curvature, sums
+            plain, slowed, own_sums = curvature, curvature, sums
         else:
-            densities, own_sums = kernel.densities(points, own, own_counts, own_alone, bread)
+            densities, own_sums = kernel.densities(points, own, counts, alone, bread)
+            plain = slowed = _gram(points, densities)
             if sides is not None:
-                densities *= _slowed(kernel, points, sides, bread)
-            density = _gram(points, densities), own_sums
-        scores, lone = (q - (own < 0)) * weights, points.take(own_alone)
-        tied = weights @ (own == 0)
+                slowed = _gram(points, densities * _slowed(kernel, points, sides, bread))
+        scores, lone, tied = (q - (own < 0)) * weights, points.take(alone), weights @ (own == 0)
         totals = [scores @ own, (own * weights) @ own, scores.sum() - q * tied, tied, len(lone)]
         squared = points.columns @ points.columns.T if precisions else np.zeros((width, width))
-        return *density, np.array(totals), squared, _gram(lone, np.ones(len(lone)))
+        return plain, slowed, own_sums, np.array(totals), squared, _gram(lone, np.ones(len(lone)))
 
-    curvature, sums, totals, squared, leverage_one = source.reduce(work, added)
-    bread = _inverse(curvature, kernel.typical) * _unbiasing(*sums) if totals[0] else np.zeros((width, width))
+    for _ in range(_PASSES):
+        found = source.reduce(partial(work, bread=_inverse(guess)), added)
+        if source is sample or _settled(guess, found[0], 2.5):
+            break
+        guess = _damped(guess, found[0])
+    _, curvature, sums, (loss, squares, untied_scores, tied, lone), squared, leverage_one = found
+    # No window is taken to be quite empty.
+    bread = _inverse(curvature + 1e-9 * guess) * _unbiasing(*sums) if loss else np.zeros((width, width))
     meat = q * (1 - q) * (squared if precisions else np.eye(width))
-    tied_score = min(max(-totals[2] / (totals[3] or 1), q - 1), q)
-    return Spread(bread, meat, totals[0], totals[1], tied_score, round(totals[4]), leverage_one)
+    tied_score = min(max(-untied_scores / (tied or 1), q - 1), q)
+    return Spread(bread, meat, loss, squares, tied_score, round(lone), leverage_one)
+
+
+def _damped(guess: Array, curvature: Array) -> Array:
+    """An empty window says only that it must be wider, and not by how much."""
+    return 0.97 * curvature + 0.03 * guess
+
+
+def _settled(guess: Array, curvature: Array, factor: float) -> bool:
+    """Whether the two are within a factor in every direction."""
+    values, vectors = np.linalg.eigh(guess)
+    root = vectors / np.sqrt(np.maximum(values, _SINGULAR * values[-1]))
+    ratios = np.linalg.eigvalsh(root.T @ curvature @ root)
+    return bool(1 / factor < ratios[0] and ratios[-1] < factor)
 
 
 def _kernel(drawn: Drawn, q: float, vertex: Vertex, weight: float, frequency: bool) -> _Kernel:
@@ -139,14 +164,14 @@ def _kernel(drawn: Drawn, q: float, vertex: Vertex, weight: float, frequency: bo
 
 def _gram(points: Points, factors: Array) -> Array:
     """The weighted cross-products, with each row counted `factors` times."""
-    rows = (factors > 1e-9 * factors.mean()).nonzero()[0] if len(points) > 5000 else slice(None)
+    rows = factors.nonzero()[0] if len(points) > 5000 else slice(None)
     columns = points.columns[:, rows] * np.sqrt(factors[rows] / points.weights[rows])
     return columns @ columns.T
 
 
-def _inverse(curvature: Array, typical: float) -> Array:
+def _inverse(curvature: Array) -> Array:
     values, vectors = np.linalg.eigh(curvature)
-    return vectors / np.maximum(values, max(1e-14 * values[-1], 1e-12 / typical)) @ vectors.T
+    return vectors / np.maximum(values, _SINGULAR * values[-1]) @ vectors.T
 
 
 def _unbiasing(total: float, first: float, second: float) -> float:

@@ -85,9 +85,9 @@ def minimiser(source: Source, drawn: Drawn, q: float, rows: int, most: int) -> V
         return pilot
     distances, held = sample.distances(pilot.plane), 3 * len(sample)
     while held <= most:
-        limits = band(distances, len(sample) * held // rows) if held < rows else (TIED, math.inf)
+        band = Band.holding(len(sample) * held // rows, sample, distances) if held < rows else Band()
         with suppress(UnboundedError):
-            return narrowed(source, q, pull, Vertex(pilot.plane), limits, held // 2)
+            return narrowed(source, q, pull, Vertex(pilot.plane), band, held // 2)
         if held >= rows:
             raise UnboundedError
         held = min(3 * held, rows)
@@ -116,7 +116,7 @@ def minimise(points: Points, q: float, pull: Array, start: Vertex) -> Vertex:
         for count in (held, 5 * held // 2):
             if 1.5 * count < len(points):
                 with suppress(UnboundedError):
-                    return narrowed(points, q, pull, start, band(distances, count), count)
+                    return narrowed(points, q, pull, start, Band.holding(count, points, distances), count)
     return simplex(points, q, pull, start)
 
 
@@ -130,31 +130,43 @@ def _among_ties(points: Points, q: float, pull: Array, plane: Array, distances: 
     return Vertex(np.array([plane[0], found.plane[0]]), found.basis)
 
 
-def band(distances: Array, count: int) -> tuple[float, float]:
-    """How far the nearest rows reach: those that lie on the plane, by their jitter, and the others."""
-    sizes = np.abs(distances)
-    tied = sizes[sizes < TIED]
-    if len(tied) <= count // 2:
-        return TIED, _smallest(sizes, count)
-    return min(_smallest(tied, count // 2), TIED), _smallest(sizes, len(tied) + count // 2)
+class Band(NamedTuple):
+    """How far from a plane the rows held reach: those that lie on it, by their jitter, and the others."""
+
+    tied: float = TIED
+    untied: float = math.inf
+
+    @classmethod
+    def holding(cls, count: int, points: Points, distances: Array) -> "Band":
+        sizes = np.abs(distances)
+        tied = sizes[sizes < TIED]
+        if len(tied) <= count // 2:
+            return cls(TIED, _smallest(sizes, count))
+        untied = _smallest(_staggered(points, distances), len(tied) + count // 2)
+        return cls(_smallest(tied, count // 2), untied)
+
+    def excludes(self, points: Points, distances: Array) -> Array:
+        sizes = np.abs(distances)
+        if self.tied == TIED:
+            return sizes > self.untied
+        return (_staggered(points, distances) > self.untied) | ((sizes > self.tied) & (sizes < TIED))
+
+
+def _staggered(points: Points, distances: Array) -> Array:
+    """Where many rows share each value, those that a moving plane would meet first count as the nearer."""
+    return distances * (points.jitter - (distances < 0))
 
 
 def _smallest(values: Array, rank: int) -> float:
     return float(np.partition(values, rank)[rank]) if rank < len(values) else math.inf
 
 
-def narrowed(
-    source: Source, q: float, pull: Array, pilot: Vertex, limits: tuple[float, float], most: int
-) -> Vertex:
+def narrowed(source: Source, q: float, pull: Array, pilot: Vertex, band: Band, most: int) -> Vertex:
     """Holds the rows in the `band` about the pilot. It gives up if over `most` others change sides."""
 
     def sides(points: Points) -> tuple[Array, Array]:
         distances = points.distances(pilot.plane)
-        sizes = np.abs(distances)
-        far = sizes > limits[1]
-        if limits[0] < TIED:
-            far |= (sizes > limits[0]) & (sizes < TIED)
-        return far, distances < 0
+        return band.excludes(points, distances), distances < 0
 
     def split(points: Points) -> tuple[list[Points], Array]:
         far, below = sides(points)
