@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -24,21 +25,22 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     eliminated, width = solution.eliminated, solution.unshifted_factor.shape[1]
     # Levels that were taken out by their weighted means fit only the working model of variances 1 / w.
     equal = power == 0.5 and scores.estimate.selection.has_precisions and scores.parameters == width
-    rows, cells, nested = _cluster_rows(scores, name, equal, absorbed_columns(scores.fitted, name))
-    excess = rows.sums[:, width:-1].T @ rows.sums[:, width:-1] if equal else None
-    levels = None if cells is None else np.append(np.zeros(len(rows.sums), np.intp), cells.keys[1])
-    own = None if cells is None else np.append(np.zeros(len(rows.sums)), cells.sums[:, 0])
-    rows = rows if cells is None else joined([rows, Grouped(cells.keys[:1], cells.sums[:, 1:])])
+    parts, cells, nested = _cluster_rows(scores, name, equal, absorbed_columns(scores.fitted, name))
+    excess = sum(part.sums[:, width:-1].T @ part.sums[:, width:-1] for part in parts) if equal else None
+    if cells:
+        others = np.zeros(sum(len(part.sums) for part in parts), np.intp)
+        own, levels = np.append(others, cells.sums[:, 0]), np.append(others, cells.keys[1])
+        parts = [joined([*parts, Grouped(cells.keys[:1], cells.sums[:, 1:])])]
 
-    def work(stack: Stack) -> list[tuple[HatBlocks, Array]]:
-        some = hat_blocks(stack, rows.sums, power, excess)
-        if own is not None and levels is not None:
-            some = replace(some, own=stack.of(own)[:, :, None], levels=stack.of(levels))
+    def work(job: tuple[Stack, Array]) -> list[tuple[HatBlocks, Array]]:
+        some = hat_blocks(*job, power, excess)
+        if cells:
+            some = replace(some, own=job[0].of(own)[:, :, None], levels=job[0].of(levels))
         return [(part, part.adjusted(part.residuals)) for part in some.by_leverage()]
 
-    found = [
-        part for parts in map_in_order(work, stacks(rows.keys[0], rows.sums.shape[1]), 4) for part in parts
-    ]
+    jobs = [(stack, part.sums) for part in parts for stack in stacks(part.keys[0], part.sums.shape[1])]
+    threaded = sum(part.sums.size for part in parts) > 1 << 18
+    found = list(chain.from_iterable(map_in_order(work, jobs, 4) if threaded else map(work, jobs)))
     blocks = [some for some, _ in found]
     require_two(name, count := sum(len(some.clusters) for some in blocks))
     sandwich = scores.sandwich(
@@ -64,7 +66,7 @@ def hat_blocks(stack: Stack, rows: Array, power: float, excess: Array | None = N
 
 def _cluster_rows(
     scores: Scores, name: str, equal: bool, absorbed: AbsorbedColumns | None
-) -> tuple[Grouped, Grouped | None, Array]:
+) -> tuple[list[Grouped], Grouped | None, Array]:
     """One pass, for a few rows with each cluster's cross-products: the design, and last the residuals.
 
     A wide factor adds a row for each of its cells in a cluster, unless the level is `nested` in the cluster.

@@ -11,7 +11,7 @@ from fitline.covariance.clustered import Clustered
 from fitline.covariance.satterthwaite import links_of
 from fitline.data.batch import Array
 from fitline.data.threads import map_in_order
-from fitline.numerics.stacks import Condensed, Stack, folded, stacks, transposed
+from fitline.numerics.stacks import Condensed, Stack, folded, joined, stacks, transposed
 from fitline.numerics.totals import Grouped, Totals, group_sums, grouped, numbered
 
 
@@ -62,7 +62,7 @@ def group_errors(
         for total, part in zip(totals, () if errors.power else parts, strict=False):
             total.add(part)
     if errors.power:
-        return _adjusted(errors, equal, root, condensed.rows())
+        return _adjusted(errors, equal, root, joined(condensed.rows()))
     variances, counts = np.zeros(root.shape[:2]), []
     for total, sign in zip(totals, (1, 1, -1), strict=False):
         (groups, *_), scores = total.merged().keys, total.merged().sums

@@ -4,7 +4,7 @@ Rotating a cluster's rows changes neither estimator, so a cluster is held as a f
 cross-products of all its own. No block is then larger than the columns that the cluster touches.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from fitline.errors import FitlineError
 from fitline.numerics.stacks import transposed
 
 _TALL = 48
-_ROUNDING = 2.0**-50
+_ROUNDING = 2.0**-48
 _HEAVY = 0.99
 
 
@@ -43,9 +43,12 @@ class HatBlocks:
         return self.design if self.weighted is None else self.weighted
 
     def adjusted(self, values: Array) -> Array:
-        if self._is_tall and self._bound < 0.999:
+        if self._is_tall and self._by_series:
             design, shares = self.design, 0.0 if self.own is None else self.own**2
-            return self._series(lambda v: design @ (design.swapaxes(1, 2) @ v) + shares * v, values)
+            total = self._series[0] * values
+            for coefficient in self._series[1:]:
+                total = design @ (design.swapaxes(1, 2) @ total) + shares * total + coefficient * values
+            return total
         return self._adjustment @ values
 
     def visible(self, values: Array) -> Array:
@@ -127,16 +130,18 @@ class HatBlocks:
     @cached_property
     def _adjustment(self) -> Array:
         if self._by_series:
-            return self._series(self._blocks.__matmul__, np.eye(self.design.shape[1]))
+            total = self._series[0] * self._blocks
+            for term, coefficient in enumerate(self._series[1:]):
+                total = self._blocks @ total if term else total
+                np.einsum("gii->ig", total)[:] += coefficient
+            return total
         leverages, vectors = self._spectrum
         factors = np.where(leverages < FULL_LEVERAGE, 1 - leverages, np.inf) ** -self.power
         return (vectors * factors[:, None]) @ transposed(vectors)
 
-    def _series(self, times: Callable[[Array], Array], values: Array) -> Array:
-        """The binomial series, by Horner's rule. At low leverage it costs far less than eigenvectors."""
-        bound, total = max(self._bound, _ROUNDING), values
-        for term in range(max(1, int(np.log(_ROUNDING * (1 - bound)) / np.log(bound))), 0, -1):
-            total = times(total)
-            total *= (self.power + term - 1) / term
-            total += values
-        return total
+    @cached_property
+    def _series(self) -> list[float]:
+        """The binomial series' coefficients, last first. At low leverage it costs far less than eigenvectors."""
+        bound = max(self._bound, _ROUNDING)
+        terms = np.arange(max(1, int(np.log(_ROUNDING * (1 - bound)) / np.log(bound))))
+        return [*np.cumprod((self.power + terms) / (terms + 1))[::-1].tolist(), 1.0]

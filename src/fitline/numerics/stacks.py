@@ -33,11 +33,12 @@ class Stack:
         values[self.rows[real]] = stacked[real]
 
 
-def stacks(codes: Array, width: int, wanted: Array | None = None) -> Iterator[Stack]:
-    """Every group, or those that `wanted` marks, in stacks whose rows of `width` numbers fit in the cache."""
+def stacks(codes: Array, width: int, among: Array | None = None) -> Iterator[Stack]:
+    """The groups of all rows, or `among` some, in stacks whose rows of `width` numbers fit in the cache."""
+    codes = codes if among is None else codes[among]
     counts = np.bincount(codes)
     order, starts = _sorting(codes, len(counts)), np.cumsum(counts) - counts
-    groups = np.flatnonzero(counts if wanted is None else wanted)
+    order, groups = order if among is None else among[order], np.flatnonzero(counts)
     step = 1 << np.maximum(np.frexp(counts[groups])[1] - 3, 0)
     classes = -(-counts[groups] // step) * step
     for size in np.unique(classes).tolist():
@@ -69,13 +70,14 @@ def folded(rows: Grouped, also: Array | None = None) -> tuple[Grouped, Grouped]:
     counts = np.bincount(codes[:given], minlength=keys.shape[1])
     tall = counts > width
     tall[codes[given:]] = counts[codes[given:]] > 0
-    products, places, codes = np.empty((tall.sum(), width, width)), np.cumsum(tall) - 1, codes[:given]
+    products, codes = np.empty((tall.sum(), width, width)), codes[:given]
     if len(products):
-        for stack in stacks(codes, width, tall):
+        chosen = tall[codes]
+        places, short = (np.cumsum(tall) - 1)[codes], np.flatnonzero(~chosen)
+        for stack in stacks(places, width, np.flatnonzero(chosen) if len(short) else None):
             values = stack.of(rows.sums)
-            products[places[stack.groups]] = values.swapaxes(1, 2) @ values
-        short = np.flatnonzero(~tall[codes])
-        rows = Grouped(rows.keys[:, short], rows.sums[short])
+            products[stack.groups] = values.swapaxes(1, 2) @ values
+        rows = Grouped(rows.keys.take(short, axis=1), rows.sums.take(short, axis=0))
     return rows, Grouped(keys[:, tall], products.reshape(-1, width * width))
 
 
@@ -104,11 +106,14 @@ class Condensed:
         self._short, self._waiting, self._kept = [short], short.sums.size, short.sums.size
         return short, self._products.merged()
 
-    def rows(self, less: Grouped | None = None) -> Grouped:
-        """At most as many rows a group as columns, whose products are the group's less those of `less`."""
+    def rows(self, less: Grouped | None = None) -> list[Grouped]:
+        """At most as many rows a group as columns, whose products are the group's less those of `less`.
+
+        Each group is whole in one of the parts.
+        """
         short, products = self._fold(less and less.keys)
         if not len(products.sums):
-            return short
+            return [short]
         width = short.sums.shape[1]
         matrices = products.sums.reshape(-1, width, width)
         lengths = np.sqrt(np.einsum("gii->gi", matrices))
@@ -117,7 +122,7 @@ class Condensed:
             places = numbered(np.hstack([products.keys, own.keys]))[1][len(matrices) :]
             matrices[places] -= own.sums.reshape(-1, width, width)
         roots = _roots(matrices, lengths).reshape(-1, width)
-        return joined([short, Grouped(np.repeat(products.keys, width, axis=1), roots)])
+        return [short] * bool(len(short.sums)) + [Grouped(np.repeat(products.keys, width, axis=1), roots)]
 
 
 def joined(parts: list[Grouped]) -> Grouped:

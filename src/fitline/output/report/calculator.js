@@ -83,6 +83,21 @@
     return robust >= model.vanishing * classical && undefinedPart <= model.vanishing * unit ? robust : NaN;
   }
 
+  // As Covariance.df_of_predictions and df_with_noise, and then the quantile of t.
+  function critical(row, variance, noise) {
+    const tabled = model.criticals[byId("level").selectedIndex] ?? NaN;
+    if (!model.degrees) return tabled;
+    const { mean, covariance, usual } = model.degrees, within = applied(row, model.whiten);
+    const form = (matrix, vector) => dot(vector, matrix.map((line) => dot(line, vector)));
+    const pairs = within.flatMap((a, i) => within.slice(i).map((b, j) => (j ? 2 : 1) * a * b));
+    const own = (2 * form(mean, within) ** 2) / form(covariance, pairs);
+    const df = Math.min((variance + noise) ** 2 / (variance ** 2 / own + noise ** 2 / usual), Math.max(own, usual));
+    const place = (tabled.length - 1) / df, first = Math.min(Math.max(Math.floor(place) - 1, 0), tabled.length - 4);
+    const nodes = [0, 1, 2, 3].map((step) => first + step);
+    const share = (node) => nodes.reduce((all, other) => (other === node ? all : (all * (place - other)) / (node - other)), 1);
+    return Math.exp(dot(nodes.map(share), nodes.map((node) => tabled[node])));
+  }
+
   function read(input, field) {
     if (input.values) return [input.values[field.selectedIndex] ?? 0, 0];
     return input.date ? over([field.valueAsNumber, 0], [86400000, 0]) : [field.valueAsNumber, 0];
@@ -120,9 +135,9 @@
     const added = model.offsets.reduce((sum, step) => sum + results[step][0], 0);
     const defined = known && Number.isFinite(added) && row.every(([, value]) => Number.isFinite(value[0]));
     const fit = defined ? applied(row, model.line)[0] + model.offset + added : NaN;
-    const variance = meanVariance(row, code), critical = model.criticals[byId("level").selectedIndex] ?? NaN;
-    const mean = critical * Math.sqrt(variance);
-    const prediction = weight > 0 ? critical * Math.sqrt(variance + (model.variance ?? NaN) / weight) : NaN;
+    const variance = meanVariance(row, code), noise = (model.variance ?? NaN) / weight;
+    const mean = critical(row, variance, 0) * Math.sqrt(variance);
+    const prediction = weight > 0 ? critical(row, variance, noise) * Math.sqrt(variance + noise) : NaN;
 
     show("predicted", fit, mean);
     for (const [end, sign] of [["lower", -1], ["upper", 1]]) {

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.covariance.covariance import VANISHING
+from fitline.covariance.covariance import VANISHING, Covariance
 from fitline.covariance.meat import Meat
 from fitline.data.batch import Array, Kind
 from fitline.document import numbers
@@ -75,13 +75,24 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
         "variance": covariance and covariance.goodness.sigma**2,
         "weighted": weighted,
         "levels": _LEVELS,
-        "criticals": [t_critical(level / 100, covariance.df) for level in _LEVELS if covariance],
+        **_critical_data(covariance),
         "logarithm": logged and logged[1],
     }
     response = expression(design.terms.response.node)
     if design.terms.kinds.get(response) is Kind.DATE:
         response += ", in days since 1970"
     return _form(response, inputs, numbers.plain(model), logged[0] if logged else "", fit.estimate.target)
+
+
+def _critical_data(covariance: Covariance | None) -> dict[str, Any]:
+    """Where each prediction has its own df, the page interpolates the quantiles of t in 1 / df."""
+    if not (covariance and covariance.degrees):
+        return {"criticals": [t_critical(level / 100, covariance.df) for level in _LEVELS if covariance]}
+    if not (moments := covariance.degrees.moments) or moments.covariance.size > _MOST_NUMBERS:
+        raise FitlineError("The model's CR2 errors are too large to fit in a page. Use predict_interval.")
+    grid = 1 / np.linspace(1e-15, 1, 257)
+    degrees = {"mean": moments.mean, "covariance": moments.covariance, "usual": covariance.df}
+    return {"criticals": [np.log(t_critical(level / 100, grid)) for level in _LEVELS], "degrees": degrees}
 
 
 def script() -> str:
