@@ -98,7 +98,9 @@ def test_knots_come_from_the_fitted_rows_and_are_the_same_when_streamed(tmp_path
     np.testing.assert_allclose(states[0]["ns(x, 5)"]["knots"], expected, rtol=1e-14)
 
 
-@pytest.mark.parametrize("term", ["ns(x, 4)", "cut(x, 4)", "bs(x, knots=[4]) + offset(z)", "weekday(day)"])
+@pytest.mark.parametrize(
+    "term", ["ns(x, 4)", "cut(x, 4)", "bs(x, knots=[4]) + offset(z)", "weekday(day) + offset(z)"]
+)
 def test_each_fold_and_group_learns_from_its_own_rows(term):
     scored = fitline.cross_validate(f"y ~ {term}", DATA, folds=3)
     folds, errors = scored.row_folds(), np.zeros(len(DATA))

@@ -121,7 +121,8 @@ class ByGroup:
 def _from_centres(part: GroupEstimates, rows: Array, block: Block) -> Array:
     assert part.design and part.centres is not None
     columns = block.expanded(np.zeros(block.dense_slots), part.design.slot_count)[0, part.design.slots].T
-    return part.centres[rows, -1] + np.einsum("ij,ij->i", columns - part.centres[rows, :-1], part.coef[rows])
+    change = np.einsum("ij,ij->i", columns - part.centres[rows, :-1], part.coef[rows])
+    return block.with_offset(part.centres[rows, -1] + change)
 
 
 def predict_groups(family: Family, new: Any, reading: ReadKeywords) -> Array:

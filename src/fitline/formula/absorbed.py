@@ -26,6 +26,7 @@ def absorbed_factors(formula: Formula, resolve: Callable[[str], str]) -> tuple[t
             node = node.args[0]
         if node.op != "name":
             remedy = "After |, join columns with +, and write a:b for the combinations of two."
+            remedy += " A computed factor, such as month(date), goes before the |." * (node.op == "call")
             fail(formula.text, node.start, f"{node.text[:40]} cannot be absorbed.", remedy)
         resolve(node.value)
         return node.value

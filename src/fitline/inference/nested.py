@@ -67,6 +67,10 @@ def _on_rows_of(largest: Model, model: Model) -> Model:
         raise FitlineError(
             f"The models have different responses, {model.response} and {largest.response}. Use the same one."
         )
+    if set(model.design.terms.offsets) != set(largest.design.terms.offsets):
+        raise FitlineError(
+            'The models have different offsets. To test that a coefficient is 1, use fit.test("z = 1").'
+        )
     if _same_rows(model, largest):
         return model
     refusal = FitlineError(

@@ -175,7 +175,7 @@ def description_of(
 ) -> Description:
     """Of these columns; with a `selection`, on just the rows that a fit would use, each counted once."""
     surveyor = ColumnPass(
-        kinds, selection or (where and Selection(where=where)), complete=selection is not None
+        kinds, Selection(where=where) if where else selection, complete=selection is not None
     )
     selection = surveyor.selection
     survey = table.reduce(selection.wanted(kinds) if selection else kinds, surveyor, ColumnSums.__add__)

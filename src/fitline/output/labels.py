@@ -44,7 +44,7 @@ def expression(node: Node, names: Mapping[str, str] = {}) -> str:
             return node.value
         case "compare" | "level" if len(node.args) > 2:
             return f"{operand(node.args[0])} in {', '.join(map(operand, node.args[1:]))}"
-        case "compare" | "level" | "logic":
+        case "compare" | "level" | "alike" | "logic":
             return _SIGNS.get(node.value, f" {node.value} ").join(map(operand, node.args))
         case "not" if node.args[0].op == "level" and len(node.args[0].args) == 2:
             return _SIGNS["!="].join(map(operand, node.args[0].args))

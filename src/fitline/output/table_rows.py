@@ -11,6 +11,7 @@ from fitline.document import numbers
 from fitline.document.model import Number
 from fitline.errors import FitlineError, UnavailableError, check_choice
 from fitline.fitting.model import Model
+from fitline.output.labels import expression
 from fitline.output.model_table import Row
 from fitline.output.summary import overall
 
@@ -139,4 +140,10 @@ def method_rows(fits: Sequence[Model], renamed: Mapping[str, str]) -> list[Row]:
         rows.append(("Clusters", counts))
     if any(weights):
         rows.append(("Weights", [renamed.get(name, name) for name in weights]))
+    if any(
+        offsets := [" + ".join(expression(o.node, renamed) for o in fit.design.terms.offsets) for fit in fits]
+    ):
+        rows.append(("Offset", offsets))
+    if any(wheres := [expression(w.node, renamed) if (w := fit.selection.where) else "" for fit in fits]):
+        rows.append(("Where", wheres))
     return rows

@@ -60,7 +60,7 @@ class CutBasis(Basis):
         return self.checked({"ends": summary.unmoved("Give it breaks=[...]")})
 
     def checked(self, state: State) -> State:
-        if not (np.diff(np.linspace(*state["ends"], len(self._breaks(state)))) > 0).all():
+        if not (np.diff(self._breaks(state)) > 0).all():
             raise FitlineError("It has no range to divide. Leave it out.")
         return {"ends": state["ends"]}
 
