@@ -13,8 +13,8 @@ import fitline
 def series(rows, columns):
     random = np.random.default_rng(0)
     x = random.normal(size=(rows, columns))
-    data = pl.DataFrame({f"x{place}": x[:, place] for place in range(columns)})
-    return data.with_columns(y=x.sum(axis=1) + random.normal(size=rows))
+    named = {f"x{place}": x[:, place] for place in range(columns)}
+    return pl.DataFrame(named | {"y": x.sum(axis=1) + random.normal(size=rows)})
 
 
 def last_slopes(coefficients):
@@ -38,7 +38,7 @@ def rolling_race(rows, columns, window, goal):
 
 def panel(units, periods):
     rows = np.arange(units * periods)
-    return series(len(rows), 3).with_columns(firm=rows % units, day=rows // units)
+    return series(len(rows), 3).with_columns(firm=rows % units, day=rows // units).rechunk()
 
 
 def panel_race(data):

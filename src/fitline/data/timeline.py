@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import iadd
+from typing import Any
 
 import numpy as np
 
@@ -93,12 +94,11 @@ class Timeline:
         if not known.all():
             positions, times, unit = positions[known], times[known], unit[known]
         follows = unit[1:] == unit[:-1]
-        together = not units or len(np.unique(starts := unit[1:][~follows])) == len(starts)
-        together = together and not (units and len(unit) and unit[0] in starts)
+        together = np.count_nonzero(~follows) < max(1, np.count_nonzero(np.bincount(unit)))
         if not together or (follows & (times[1:] < times[:-1])).any():
-            order = np.argsort(times, kind="stable")
-            if units:  # Short integers sort in linear time.
-                order = order[np.argsort(unit.astype(np.min_scalar_type(unit.max()))[order], kind="stable")]
+            order = _ascending(times)
+            if units:
+                order = order[_ascending(unit[order], "stable")]
             positions, times, unit = positions[order], times[order], unit[order]
             return cls(table, chronology, columns.size, positions, times, unit[1:] == unit[:-1], False)
         return cls(table, chronology, columns.size, positions, times, follows, len(times) == columns.size)
@@ -180,12 +180,13 @@ class Timeline:
             tied = np.flatnonzero(np.diff(self.ticks[places]) == 0)
             pair = places[tied[0] : tied[0] + 2] if len(tied) else tied
         if len(pair):
+            first, second = pair[np.argsort(self.positions[pair])]
             time, panel = self.chronology.time, self.chronology.panel
             remedy = "Name the column of units with panel= (--panel), or merge the rows"
             within = f" within one {' and '.join(panel)}" if panel else ""
             raise TimeOrderError(
                 f"{time} is repeated{within}, in "
-                f"{self._named(pair[0])} and {self._named(pair[1])}, so they have no order. "
+                f"{self._named(first)} and {self._named(second)}, so they have no order. "
                 f"{'Merge the rows, or leave one out' if panel else remedy}."
             )
 
@@ -223,6 +224,17 @@ class Timeline:
             f"Give time={name!r} (--time), with panel= if there are several units; "
             "or time=True to keep the order."
         )
+
+
+def _ascending(values: Array, kind: Any = None) -> Array:
+    values = values.view(np.int64) if values.dtype.kind == "M" else values
+    if (values[1:] >= values[:-1]).all():
+        return np.arange(len(values))
+    if values.dtype.kind != "f" and int(values.max()) - int(least := values.min()) < 1 << 16:
+        return np.argsort(
+            (values.astype(np.int64) - least).astype(np.uint16), kind="stable"
+        )  # In linear time.
+    return np.argsort(values, kind=kind)
 
 
 def check_time_kind(name: str, kind: Kind) -> None:

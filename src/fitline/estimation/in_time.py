@@ -9,6 +9,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.data.timeline import Timeline, TimeOrderError
 from fitline.estimation.rows import FittedRows
+from fitline.formula.lagged_table import LaggedTable
 from fitline.numerics.lagged import Lagged, Stretch
 
 _CELLS_IN_MEMORY = 1 << 24
@@ -22,6 +23,8 @@ def is_reordered(fitted: FittedRows) -> bool:
 def timeline_of(fitted: FittedRows) -> Timeline:
     selection = fitted.selection
     assert selection.order
+    if isinstance(fitted.table, LaggedTable) and fitted.table.timeline.learned() == selection.order:
+        return fitted.table.timeline
     return Timeline.of(fitted.table, selection.order, selection.wanted(fitted.design.terms.kinds))
 
 

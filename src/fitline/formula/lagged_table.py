@@ -1,6 +1,6 @@
 """A table with the columns that `lag` and `diff` name. They see all its rows, whichever a fit then uses."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -27,7 +27,7 @@ def _taken(column: Column, places: Array) -> Column:
 
 
 class LaggedTable(WrappedTable):
-    """It holds the order and each lagged expression whole. The lags themselves are made a batch at a time."""
+    """It holds the order and each lagged expression whole; and the lags too, if the table is in memory."""
 
     def __init__(self, table: Table, lags: Mapping[str, Lag], chronology: Chronology) -> None:
         super().__init__(table)
@@ -80,13 +80,23 @@ class LaggedTable(WrappedTable):
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         own = {name: kind for name, kind in wanted.items() if name not in self.lags}
-        lags = {name: (self.lags[name], kind) for name, kind in wanted.items() if name not in own}
-        held = {name: self._expression(*lag) for name, lag in lags.items()}
+        lags = {name: self._reader(name, kind) for name, kind in wanted.items() if name not in own}
         for batch in self.inner.batches(own, size):
-            places = self.timeline.places[batch.start : batch.start + batch.size]
-            columns = {name: batch.column(name) for name in own}
-            columns |= {name: self._lagged(*lag, held[name], places) for name, lag in lags.items()}
+            rows = slice(batch.start, batch.start + batch.size)
+            columns = {name: batch.column(name) for name in own} | {
+                name: read(rows) for name, read in lags.items()
+            }
             yield Batch(batch.start, batch.size, columns)
+
+    def _reader(self, name: str, kind: Kind) -> Callable[[slice], Column]:
+        lag, places = self.lags[name], self.timeline.places
+        values = self._expression(lag, kind)
+        if not (self.in_memory and len(values)):
+            return lambda rows: self._lagged(lag, kind, values, places[rows])
+        if (name, kind) not in self._held:
+            whole = self._column(name, kind)
+            self._held[name, kind] = whole if self.timeline.in_order else _taken(whole, places)
+        return self._held[name, kind].__getitem__
 
     def _lagged(self, lag: Lag, kind: Kind, values: Column, places: Array) -> Column:
         if not len(values):
