@@ -13,22 +13,25 @@ import numpy as np
 from fitline.data.batch import Array, Kind
 from fitline.diagnostics.curvature import Bend, bends, numeric_values
 from fitline.diagnostics.independence import UNRELATED, independence
+from fitline.diagnostics.masked import SecondOpinion
 from fitline.diagnostics.spread import STANDARD_SQUARES, on_predictor
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey
 from fitline.diagnostics.verdicts import Check, finding
 from fitline.fitting.model import Model
 from fitline.formula.syntax import quote
+from fitline.methods.robust import named_rows
 from fitline.numerics.distributions import chi_squared_p_value
 
 _ALPHA = 0.01
 _ENOUGH_DF = 30
+_MOST_NAMED = 25
 
 
-def _after(check: Check, outlier: Check) -> Check:
+def _after(check: Check, outlier: Check, noun: str = "outlier") -> Check:
     """One wild row can mimic a curve, an uneven spread or a skew, so it is the thing to look at first."""
     if not check.size:
         return check
-    summary = f"{check.summary} The outlier may be the only cause."
+    summary = f"{check.summary} The {noun} may be the only cause."
     return replace(check, summary=summary, size=min(check.size, 0.99 * outlier.size))
 
 
@@ -45,7 +48,9 @@ class Examiner:
 
     def checks(self) -> list[Check]:
         outliers, shapes = self.outliers(), [self.linearity(), self.constant_variance(), self.normality()]
-        if outliers.verdict == "problem" and (self.survey.notable.outlier_p_values < _ALPHA).sum() == 1:
+        if masked := self.masked_outliers():
+            outliers, shapes = masked, [_after(check, masked, "outliers") for check in shapes]
+        elif outliers.verdict == "problem" and (self.survey.notable.outlier_p_values < _ALPHA).sum() == 1:
             shapes = [_after(check, outliers) for check in shapes]
         return [*shapes, self.influence(), outliers, self.independence()]
 
@@ -184,6 +189,11 @@ class Examiner:
         more = f" and {'at least ' * (len(positions) >= MOST_NOTABLE)}{rest:,} more" if rest else ""
         return ", ".join(names) + more
 
+    def _all_named(self, positions: Array) -> str:
+        if len(positions) >= MOST_NOTABLE:
+            return self._named(positions)
+        return named_rows(self.model.data("Naming a row"), np.sort(positions[:_MOST_NAMED]), len(positions))
+
     def influence(self) -> Check:
         name, at_one = "influence", self.survey.leverage_one_rows
         worst = self.survey.worst(MOST_NOTABLE)
@@ -203,7 +213,31 @@ class Examiner:
         remedy = (
             "Check the values in fit.worst_rows(). If they are right, report the fit with and without them."
         )
-        return finding(name, 0.6 * largest**0.75, summary, evidence, remedy)
+        return finding(name, 0.6 * largest**0.75, summary, evidence, remedy + self._robust.comparison())
+
+    @cached_property
+    def _robust(self) -> SecondOpinion:
+        return SecondOpinion(self.model, self.survey)
+
+    def masked_outliers(self) -> Check | None:
+        """Several outliers draw the line to themselves, and then none of them stands out from it."""
+        (positions, count), notable = self._robust.far_rows(), self.survey.notable
+        seen = notable.positions[notable.outlier_p_values < _ALPHA]
+        if not (majority := self._robust.majority) or np.isin(positions, seen).all() and count == len(positions):
+            return None
+        rows = named_rows(self.model.data("Naming a row"), positions[:_MOST_NAMED], count)
+        lie, pull = ("lies", "pulls") if count == 1 else ("lie", "pull")
+        summary = (
+            f"{rows[0].upper()}{rows[1:]} {lie} far from the line that the other rows follow, and {pull} the "
+            "fit so hard that its own residuals hide that."
+        )
+        evidence = (
+            f"Each is over {majority.critical:.1f} standard errors from a fit to the others, and the line "
+            f"moves by {majority.move:.2g} of their sigma."
+        )
+        remedy = "Check those rows for a slip, or for a kind of case that the model lacks."
+        remedy += self._robust.comparison() + " Its set_aside lists the rows." * (count > _MOST_NAMED)
+        return finding("outliers", min(majority.move / 0.75, 4.0), summary, evidence, remedy)
 
     def outliers(self) -> Check:
         name, points = "outliers", self.survey.notable
@@ -224,11 +258,11 @@ class Examiner:
             return Check(name, "ok", summary, evidence)
         one = far.sum() == 1
         summary = (
-            f"The response at {self._named(points.positions[far])} is too far from the fit to be chance, and "
+            f"The response at {self._all_named(points.positions[far])} is too far from the fit to be chance, and "
             f"{'makes' if one else 'they make'} up {100 * min(share, 1):.3g}% of the residual variance."
         )
         remedy = f"Check {'that row' if one else 'those rows'} for a slip in typing or in units."
-        return finding(name, share / 0.25, summary, evidence, remedy)
+        return finding(name, share / 0.25, summary, evidence, remedy + self._robust.comparison())
 
     def independence(self) -> Check:
         found = independence(self.model, self.survey)

@@ -32,7 +32,7 @@ class _Visit:
     def __call__(self, batch: Batch, work: Callable[[Rows], Result]) -> tuple[Result, Array]:
         rows = self.observe(batch)
         block = rows.block
-        probed = block.times(self.shift, self.probe)
+        probed = block.times(self.shift, self.probe) if self.probe.any() else np.zeros(block.size)
         weighted = rows.residuals if block.weights is None else rows.residuals * rows.weights
         sums = [block.size, probed @ rows.weights, probed @ weighted, rows.residuals @ weighted]
         return work(rows), np.array(sums)
@@ -115,7 +115,8 @@ class FittedRows:
             same = self._solves_normal_equations(sums)
         else:
             rounding = 1e-20 * goodness.weight * goodness.mean**2
-            same = abs(sums[3] - goodness.residual_squares) <= 1e-8 * goodness.total_squares + rounding
+            larger = max(goodness.total_squares, goodness.residual_squares)
+            same = abs(sums[3] - goodness.residual_squares) <= 1e-8 * larger + rounding
         if not (same and sums[0] == estimate.tally.rows):
             raise FitlineError("The data has changed since the model was fitted. Fit it again.")
 

@@ -21,13 +21,13 @@ from fitline.solvers.m_estimation import (
     minimise,
     sums_over,
 )
-from fitline.solvers.s_search import SUBSETS, s_estimate, s_loss
+from fitline.solvers.s_search import s_estimate, s_loss
 
 FAR = EFFICIENT.c
 """A row this many scales from the line is set aside. The bisquare gives it no weight at all."""
 MOST_PASSES = 20
 """Of each stage."""
-NAMED = 10
+NAMED = 25
 # Where the loss is this flat, the data all but leave a direction open, and its error is merely very wide.
 _LEAST_CURVATURE = 0.05
 
@@ -69,13 +69,13 @@ def least_scale(y: Array, taken_off: float) -> float:
     return 1e-12 * _usual_size(y) + 2.0**-49 * abs(taken_off) or 1e-100
 
 
-def mm_line(cases: Cases, n: float, least: float, seed: int, subsets: int = SUBSETS) -> RobustLine:
+def mm_line(cases: Cases, n: float, least: float, seed: int) -> RobustLine:
     """Of rows that are all of `n` observations, or a sample of them."""
     sizes = np.array([_usual_size(column) or 1.0 for column in cases.x])
     nearness = 1 / np.maximum(((cases.x / sizes[:, None]) ** 2).mean(axis=0) / 9, 1.0)
     root = _whitening(cases, nearness)
     turned = replace(cases, x=root.T @ cases.x)
-    start, scale = s_estimate(turned, n, least, seed, subsets)
+    start, scale = s_estimate(turned, n, least, seed)
     # Far rows that follow the line count in full from here on, and the rest not at all.
     weights = EFFICIENT.weights(turned.residuals(start) / scale)
     change = _whitening(turned, np.maximum(weights, 1e-6 * nearness))

@@ -16,7 +16,7 @@ from fitline.solvers.m_estimation import (
     weighted_median,
 )
 
-SUBSETS = 500
+_SUBSETS = 500
 _MOST_CELLS = 1 << 17
 
 
@@ -26,13 +26,13 @@ def s_loss(n: float, rank: int) -> float:
 
 
 def s_estimate(
-    cases: Cases, n: float, least_scale: float, seed: int, subsets: int = SUBSETS
+    cases: Cases, n: float, least_scale: float, seed: int
 ) -> tuple[Array, float]:
     """The line and its scale. `cases` may be a sample of `n` observations, with columns of like sizes."""
     rank, share = len(cases.x), (n - len(cases.x)) / (2 * n)
     few = fewer(cases, max(400, 10 * rank), 1)
     # A random set of many rows is seldom free of outliers, and is dear, so wide models rely on the medians.
-    count = min(subsets, int(4e7 / rank**3))
+    count = min(_SUBSETS, int(4e7 / rank**3))
     medians = _median_lines(few, least_scale)
     lines = np.vstack([medians, _through_rows(few, count, np.random.default_rng(seed))])
     best = _best(few, lines, share, least_scale, 2, 10)[0]
@@ -43,6 +43,14 @@ def s_estimate(
     rivals = [at for at in range(len(lines)) if at == 0 or (gaps[at] > 0.05 and scales[at] < 1.2 * scales[0])]
     ends = [minimise(sums_at, lines[at], scales[at], least_scale, total) for at in rivals]
     return min(ends, key=lambda end: end[1])
+
+
+def rough_s_estimate(few: Cases, n: float, least_scale: float) -> tuple[Array, float]:
+    """The best of a short search, not run to convergence."""
+    share = (n - len(few.x)) / (2 * n)
+    lines = np.vstack([np.zeros(len(few.x)), _through_rows(few, 100, np.random.default_rng(0))])
+    lines, scales = _best(few, _best(few, lines, share, least_scale, 1, 4)[0], share, least_scale, 4, 1)
+    return lines[0], scales[0]
 
 
 def fewer(cases: Cases, wanted: int, salt: int) -> Cases:
