@@ -16,7 +16,7 @@ cat(min(times), format(coef(fit), digits = 12))
 
 
 def problem(rows, awkward):
-    """A twentieth of the rows are outliers. An awkward problem has skewed columns, and uneven, skewed noise."""
+    """A twentieth of the rows are outliers. An awkward one has skewed columns, and uneven, skewed noise."""
     random = np.random.default_rng(0)
     x, noise = random.standard_normal((rows, 10)), random.standard_normal(rows)
     if awkward:

@@ -47,7 +47,9 @@ def coverage(design, n, method, runs, se):
     for _ in range(runs):
         x, noise, more = design(random, n)
         data = {"a": x[:, 0], "b": x[:, 1], "c": x[:, 2], "y": x.sum(axis=1) + noise, **more}
-        slope = fitline.robust("y ~ a + b + c", data, method=method, se="cluster:cluster" if more else se)["a"]
+        slope = fitline.robust("y ~ a + b + c", data, method=method, se="cluster:cluster" if more else se)[
+            "a"
+        ]
         hits += slope.conf_low <= 1 <= slope.conf_high
     return f"{100 * hits / runs:.1f}%"
 

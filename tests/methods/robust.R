@@ -23,9 +23,12 @@ figures <- lapply(cases, function(case) {
   root <- if (length(case) > 2) sqrt(data$w) else 1
   x <- model.matrix(given[[1]], data) * root
   y <- model.response(model.frame(given[[1]], data)) * root
+  scaled <- lmrob(y ~ 0 + x, control = control)
+  # robustbase 0.95 can return the residuals of a runner-up beside the best S-estimate.
+  scaled$init$resid <- drop(y - x %*% scaled$init$coefficients)
   list(
     formula = case[[1]], data = as.list(data), weights = if (length(case) > 2) "w" else NA,
-    mm = list(coef = coef(mm), scale = mm$scale, se = sqrt(diag(vcov(lmrob(y ~ 0 + x, control = control)))), weights = mm$rweights),
+    mm = list(coef = coef(mm), scale = mm$scale, se = sqrt(diag(robustbase:::.vcov.avar1(scaled, x))), weights = mm$rweights),
     huber = list(coef = coef(huber), scale = huber$s, se = coef(summary(huber))[, 2], weights = huber$w,
                  hc0 = sqrt(diag(sandwich(rlm(y ~ 0 + x, acc = 1e-14, maxit = 5000)))))
   )

@@ -11,6 +11,7 @@ from fitline.cli.output import SHARE, remark
 from fitline.cli.reading import reading_options
 from fitline.data.options import ReadKeywords
 from fitline.document import numbers
+from fitline.fitting.model import Model
 from fitline.fitting.variant_prediction import table_for
 from fitline.storage.files import read_file
 
@@ -53,6 +54,9 @@ def command(
     table = table_for(loaded, data, reading)
     refuse_inputs([output], [Path(model).expanduser(), *table.paths])
     write_beside(Predictions(loaded, table, interval, level, weights), output)
+    errors = loaded.covariance if isinstance(loaded, Model) and not loaded.estimate.target else None
+    if interval == "prediction" and errors and errors.errors.allows_uneven_variance:
+        remark("The model's errors allow for uneven variance, but prediction intervals do not.")
 
 
 def write_beside(predictions: "Predictions", output: str | None) -> None:

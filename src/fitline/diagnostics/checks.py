@@ -25,6 +25,7 @@ from fitline.numerics.distributions import chi_squared_p_value
 _ALPHA = 0.01
 _ENOUGH_DF = 30
 _MOST_NAMED = 25
+ONLY_ERRORS_ALLOW = "The errors allow for that; prediction intervals do not."
 
 
 def _after(check: Check, outlier: Check, noun: str = "outlier") -> Check:
@@ -146,9 +147,7 @@ class Examiner:
         trend = f"{'grows' if rise > 0 else 'shrinks'} with the fitted values"
         summary = f"The residuals' spread {trend if abs(rise) > 0.6 else f'varies with {subject}'}"
         if self.model.errors().errors.allows_uneven_variance:
-            return Check(
-                name, "ok", f"{summary}. The errors allow for that; prediction intervals do not.", evidence
-            )
+            return Check(name, "ok", f"{summary}. {ONLY_ERRORS_ALLOW}", evidence)
         remedy = 'Use se="hc3" (--se hc3)' + (
             f", or try {self._logged} as the response." if self._logged and rise > 0.6 else "."
         )
@@ -223,7 +222,9 @@ class Examiner:
         """Several outliers draw the line to themselves, and then none of them stands out from it."""
         (positions, count), notable = self._robust.far_rows(), self.survey.notable
         seen = notable.positions[notable.outlier_p_values < _ALPHA]
-        if not (majority := self._robust.majority) or np.isin(positions, seen).all() and count == len(positions):
+        if not (majority := self._robust.majority) or (
+            np.isin(positions, seen).all() and count == len(positions)
+        ):
             return None
         rows = named_rows(self.model.data("Naming a row"), positions[:_MOST_NAMED], count)
         lie, pull = ("lies", "pulls") if count == 1 else ("lie", "pull")
@@ -258,8 +259,8 @@ class Examiner:
             return Check(name, "ok", summary, evidence)
         one = far.sum() == 1
         summary = (
-            f"The response at {self._all_named(points.positions[far])} is too far from the fit to be chance, and "
-            f"{'makes' if one else 'they make'} up {100 * min(share, 1):.3g}% of the residual variance."
+            f"The response at {self._all_named(points.positions[far])} is too far from the fit to be chance, "
+            f"and {'makes' if one else 'they make'} up {100 * min(share, 1):.3g}% of the residual variance."
         )
         remedy = f"Check {'that row' if one else 'those rows'} for a slip in typing or in units."
         return finding(name, share / 0.25, summary, evidence, remedy + self._robust.comparison())

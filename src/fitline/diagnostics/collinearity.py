@@ -1,6 +1,7 @@
 """How far the predictors explain one another. It needs only the moments."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from fitline.covariance.meat import whitened_contrasts
 from fitline.data.batch import Array
 from fitline.formula.design import Design
+from fitline.formula.terms import Term
 from fitline.inference.anova import kept_among, term_slots
 from fitline.inference.wald import selecting
 from fitline.moments.moments import Moments, Origin
@@ -60,12 +62,14 @@ def inflations(design: Design, moments: Moments, solution: Solution, centred: bo
     return results
 
 
-def main_inflations(design: Design, moments: Moments, centred: bool) -> list[Inflation]:
+def main_inflations(
+    design: Design, moments: Moments, centred: bool, without: Collection[Term] = ()
+) -> list[Inflation]:
     """As if the model had no powers or products, which overlap their own columns by construction."""
     slots, used = [np.zeros(int(design.terms.intercept), np.intp)], set[str]()
     for term, own in zip(design.terms.terms, term_slots(design), strict=True):
         columns = set(term.columns)
-        slots += [own] * used.isdisjoint(columns)
+        slots += [own] * (used.isdisjoint(columns) and term not in without)
         used |= columns
     return inflations(design, moments, solve(moments, np.concatenate(slots)), centred)
 

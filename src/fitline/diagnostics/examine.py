@@ -7,7 +7,7 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.diagnostics.battery import QUESTIONS, battery, not_computed
-from fitline.diagnostics.checks import Examiner
+from fitline.diagnostics.checks import ONLY_ERRORS_ALLOW, Examiner
 from fitline.diagnostics.collinearity import Inflation, inflations
 from fitline.diagnostics.findings import Checks, Tests
 from fitline.diagnostics.influence import influence
@@ -73,6 +73,23 @@ def assumption_tests(model: Model, lags: int = 1) -> Tests:
     found = surveyed(model, purpose)
     results = battery(model.fitted_rows(purpose), found, model.goodness.centred, int(lags))
     return Tests(results, found.shape.skew, found.shape.kurtosis)
+
+
+def interval_caution(model: Model) -> str:
+    """What to say beside prediction intervals, which give every row one spread even under robust errors."""
+    estimate, covariance = model.estimate, model.covariance
+    if not (covariance and covariance.errors.allows_uneven_variance and estimate.is_least_squares):
+        return ""
+    try:
+        found = Examiner(model, surveyed(model, "Checking the spread")).constant_variance()
+    except FitlineError:  # The rows are gone or changed, and the intervals need none.
+        return ""
+    if not found.summary.endswith(ONLY_ERRORS_ALLOW):
+        return ""
+    return (
+        f"{found.summary.removesuffix(ONLY_ERRORS_ALLOW)}Prediction intervals give every row one spread, "
+        "so they are too narrow for some and too wide for others. Use weights, or fitline.quantile."
+    )
 
 
 def assumption_checks(model: Model) -> Checks:

@@ -50,13 +50,14 @@ class Majority:
         coef = coef + root @ (kept.x @ (kept.counts * kept.residuals(coef)) @ root)
         df = max(kept.n - rank, 1.0)
         sigma = max(math.sqrt(kept.counts @ kept.residuals(coef) ** 2 / df), scale / 2)
-        # The rows were picked for fitting well, which Bonferroni's bound alone does not allow for.
-        critical = float(t_critical(1 - _ALPHA / n, df)) * (1 + 5 * rank / (n - rank) ** 1.25)
-        return cls(coef, root, sigma, critical, math.sqrt(kept.counts @ (coef @ kept.x) ** 2 / kept.n) / sigma)
+        critical = float(t_critical(1 - _ALPHA / n, df))
+        return cls(
+            coef, root, sigma, critical, math.sqrt(kept.counts @ (coef @ kept.x) ** 2 / kept.n) / sigma
+        )
 
-    def far(self, cases: Cases) -> Array:
+    def far(self, cases: Cases, margin: float = 1.0) -> Array:
         spreads = self.sigma * np.sqrt(1 + ((self.root.T @ cases.x) ** 2).sum(axis=0))
-        return cases.positions[np.abs(cases.residuals(self.coef)) > self.critical * spreads]
+        return cases.positions[np.abs(cases.residuals(self.coef)) > margin * self.critical * spreads]
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +97,10 @@ class SecondOpinion:
 
     def _telling(self, cases: Cases, coef: Array, scale: float, leeway: float = 1.0) -> Majority | None:
         """The majority, if some rows are far from it and pull least squares off it."""
-        found = Majority.of(cases, coef, scale, self.survey.scale.n)
-        return found if found.move >= _LEAST_MOVE * leeway and len(found.far(cases)) else None
+        found = Majority.of(cases, coef, scale, n := self.survey.scale.n)
+        # The majority was picked for fitting well, which Bonferroni's bound does not allow for.
+        margin = 1 + 5 * len(coef) / (n - len(coef)) ** 1.25
+        return found if found.move >= _LEAST_MOVE * leeway and len(found.far(cases, margin)) else None
 
     @cached_property
     def majority(self) -> Majority | None:

@@ -12,7 +12,7 @@ from fitline.errors import listing
 from fitline.formula.design import Design
 from fitline.formula.syntax import quote
 from fitline.formula.terms import Term
-from fitline.formula.variables import Numeric
+from fitline.formula.variables import Factor, Numeric
 from fitline.moments.moments import Moments
 from fitline.solvers.solution import Solution
 
@@ -26,6 +26,11 @@ def _nested(term: Term, terms: Sequence[Term]) -> bool:
     )
 
 
+def _are_dummies(term: Term, found: Inflation) -> bool:
+    """Whether the term gives each of several units, or periods, a level of its own."""
+    return found.df > 1 and all(isinstance(variable, Factor) for variable in term.variables)
+
+
 def collinearity(design: Design, moments: Moments, solution: Solution, centred: bool) -> Check:
     name = "collinearity"
     terms = design.terms.terms
@@ -35,6 +40,13 @@ def collinearity(design: Design, moments: Moments, solution: Solution, centred: 
         summary = f"{listing(aliased)} cannot be told apart from earlier terms, and got no estimate."
         whole = [term for term, found in zip(terms, whole_model, strict=True) if not found.df]
         remedy = f"Leave out {listing(term.label for term in whole)}." if whole else "Merge the rare levels."
+        dummies = [term for term, found in zip(terms, whole_model, strict=True) if _are_dummies(term, found)]
+        alone = main_inflations(design, moments, centred, dummies) if whole and dummies else []
+        if alone and {term.label for term in whole} <= {found.term for found in alone if found.df}:
+            remedy += (
+                f" If that is the effect you want, leave out {listing(term.label for term in dummies)} "
+                "instead and cluster the errors: it does not vary within those levels."
+            )
         return finding(name, 0.9, summary, "The design is not of full rank.", remedy)
     if len(whole_model) < 2:
         return Check(name, "ok", "With fewer than two terms, none can overlap another.")
@@ -65,6 +77,19 @@ def collinearity(design: Design, moments: Moments, solution: Solution, centred: 
         )
         summary = "Only terms built from the same columns overlap, which changes no prediction."
         return Check(name, "ok", summary, evidence, remedy)
+    if dummies := [term for term, found in zip(terms, whole_model, strict=True) if _are_dummies(term, found)]:
+        names = listing(term.label for term in dummies)
+        others = [found for found in separate if found.term not in (term.label for term in dummies)]
+        alone = {found.term: found for found in main_inflations(design, moments, centred, dummies)}
+        within = [found for found in others if alone.get(found.term, found).se_inflation ** 2 < 10]
+        if within and len(within) == len(others):
+            summary = (
+                f"{listing([found.term for found in within], 4)} overlaps only with the levels of {names}, "
+                "so its coefficient rests on what varies within them, and its error shows that."
+            )
+            remedy = f"Keep both: without {names}, the differences between levels would count as its effect."
+            return Check(name, "ok", summary, evidence, remedy)
+        separate = [found for found in separate if found not in within] or separate
     worst = separate[0]
     summary = (
         f"The other terms nearly explain {listing([found.term for found in separate], 4)}: the error of "

@@ -269,7 +269,13 @@ class Fit(Printable):
         [54.1, -18.5, 126.7]
         """
         table = prediction.new_table(self._model, new, reading)
-        return prediction.predict_interval(self._model, table, kind, level, weights)
+        intervals = prediction.predict_interval(self._model, table, kind, level, weights)
+        if kind == "prediction" and self._model.errors().errors.allows_uneven_variance:
+            from fitline.diagnostics.examine import interval_caution
+
+            if caution := self._model.once(interval_caution):
+                warnings.warn(caution, FitlineWarning, stacklevel=2)
+        return intervals
 
     def extrapolates(self, new: Any, **reading: Unpack[ReadKeywords]) -> Array:
         """For each row of `new`, whether a predictor lies outside the range that the model was fitted on.

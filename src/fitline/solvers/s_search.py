@@ -25,9 +25,7 @@ def s_loss(n: float, rank: int) -> float:
     return HALF_BREAKDOWN.ceiling * (n - rank) / 2
 
 
-def s_estimate(
-    cases: Cases, n: float, least_scale: float, seed: int
-) -> tuple[Array, float]:
+def s_estimate(cases: Cases, n: float, least_scale: float, seed: int) -> tuple[Array, float]:
     """The line and its scale. `cases` may be a sample of `n` observations, with columns of like sizes."""
     rank, share = len(cases.x), (n - len(cases.x)) / (2 * n)
     few = fewer(cases, max(400, 10 * rank), 1)

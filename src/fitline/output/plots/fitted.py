@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,9 @@ from fitline.inference.grid import ReferenceGrid, Varied, inputs_of
 from fitline.inference.scales import is_logged, response_rate
 from fitline.inference.settings import Settings, crossed, curves_of, group_places
 from fitline.resampling.holdout import held_out_blocks
+
+Pick = Callable[[Rows], Block] | None
+"""Some of the fitted rows, in the place of them all."""
 
 _CURVE_POINTS = 240
 _SOME = 400
@@ -54,7 +57,7 @@ def _response(fit: Model, logs: bool = True) -> tuple[str, float]:
 
 
 def _clouds(
-    fit: Model, across: Callable[[Batch, Block], Array], rate: float, groups: Settings
+    fit: Model, across: Callable[[Batch, Block], Array], rate: float, groups: Settings, pick: Pick = None
 ) -> list[Cloud]:
     """The response against something: a cloud for each group's training rows, and then for any test rows."""
     count = math.prod(map(len, groups.values()))
@@ -67,13 +70,13 @@ def _clouds(
         return [Cloud.of(x[codes == group], y[codes == group]) for group in range(count)]
 
     def work(rows: Rows) -> list[Cloud]:
-        blocks = [rows.block, *held_out_blocks(fit.estimate, rows.batch)]
+        blocks = [pick(rows)] if pick else [rows.block, *held_out_blocks(fit.estimate, rows.batch)]
         return [cloud for block in blocks for cloud in clouds(rows.batch, block)]
 
     return fit.fitted_rows("A plot of the fit").reduce(work, lambda a, b: list(map(Cloud.__add__, a, b)))
 
 
-def _scatter(fit: Model, name: str, logs: bool, groups: Settings) -> Scatter:
+def _scatter(fit: Model, name: str, logs: bool, groups: Settings, pick: Pick = None) -> Scatter:
     (caption, rate), logged = _response(fit, logs), logs and is_logged(fit.design.terms, name)
 
     def across(batch: Batch, block: Block) -> Array:
@@ -81,7 +84,7 @@ def _scatter(fit: Model, name: str, logs: bool, groups: Settings) -> Scatter:
         return np.log(values) if logged else values
 
     dated, axes = inputs_of(fit.design)[name] is Kind.DATE, "x" * logged + "y" * bool(rate)
-    return Scatter(_clouds(fit, across, rate, groups), fit.caption(name), caption, dated, axes)
+    return Scatter(_clouds(fit, across, rate, groups, pick), fit.caption(name), caption, dated, axes)
 
 
 def _steps(scatter: Scatter, clouds: Sequence[Cloud]) -> Array:
@@ -114,9 +117,9 @@ def _ends(clouds: Sequence[Cloud]) -> tuple[float, float]:
     return min(cloud.across.lowest for cloud in clouds), max(cloud.across.highest for cloud in clouds)
 
 
-def predicted_against_actual(fit: Model) -> Scatter:
+def predicted_against_actual(fit: Model, pick: Pick = None) -> Scatter:
     predictor, (response, rate) = fit.predictor, _response(fit)
-    clouds = _clouds(fit, lambda _, block: predictor.predict(block) * (rate or 1.0), rate, {})
+    clouds = _clouds(fit, lambda _, block: predictor.predict(block) * (rate or 1.0), rate, {}, pick)
     return Scatter(clouds, f"Predicted: {response}", f"Actual: {response}", log_axes="xy" * bool(rate))
 
 
@@ -130,6 +133,8 @@ def _title(fit: Model, most: int) -> str:
     heading = fit.equation(4, most) if most else fit.formula
     if target := fit.estimate.target:
         return f"{heading}\n{target.capitalize()}"
+    if fit.estimate.reweights:
+        return f"{fit.equation(4, most)}\n{fit.estimate.title}, scale {numbers.brief(fit.goodness.sigma)}"
     quality = f"R² = {numbers.share(fit.goodness.r_squared)}{'' if fit.goodness.centred else ' (uncentred)'}"
     if fit.holdout:
         quality += f" on the training rows, {numbers.share(fit.holdout.test.r_squared)} on the test rows"
@@ -191,6 +196,21 @@ def emptiest_corner(scatter: Scatter) -> str:
     return min(corners, key=lambda corner: corners[corner].sum())
 
 
+def _least_squares(fit: Model) -> Model:
+    """For its line alone."""
+    return Model(replace(fit.estimate, predictor=fit.estimate.plain_solution.predictor))
+
+
+def _set_aside(rows: Rows) -> Block:
+    return rows.block.only(rows.block.places[rows.set_aside])
+
+
+def _ring_outliers(ax: Axes, outliers: Scatter) -> None:
+    if (cloud := outliers.clouds[0]).size:
+        style: dict[str, Any] = {"facecolors": "none", "edgecolors": VERMILION, "zorder": 5}
+        ax.scatter(*_some(ax, cloud), 90, label=f"set aside ({numbers.count(cloud.size, 'row')})", **style)
+
+
 def fit_plot(fit: Model, ax: Any, level: float = 0.95) -> Figure:
     if (found := curves_of(fit)) and found[1]:
         return _grouped_plot(fit, ax, *found, level)
@@ -206,6 +226,10 @@ def fit_plot(fit: Model, ax: Any, level: float = 0.95) -> Figure:
     figure, (ax,) = canvas.panels(ax)
     draw_scatter(ax, scatter)
     ax.plot(x, y, color=INK, label="fit", zorder=4, **canvas.outlined(1.8))
+    if fit.estimate.reweights:
+        plain = curve_of(_least_squares(fit), scatter, {name: x})[0]
+        ax.plot(x, plain, "-.", color=VERMILION, label="least squares", zorder=3.5)
+        _ring_outliers(ax, _scatter(fit, name, True, {}, _set_aside))
     # Points stand above the bands, but a density would hide them.
     layer = 1 if scatter.clouds[0].counts is None else 3
     for (label, ends), strength in zip(bands.items(), (0.4, 0.12), strict=False):
@@ -223,6 +247,7 @@ def _grouped_plot(fit: Model, ax: Any, name: str, groups: Settings, level: float
     figure, (ax,) = canvas.panels(ax)
     scatter.set_up(ax)
     count = len(next(iter(cells.values())))
+    plain = _least_squares(fit) if fit.estimate.reweights else None
     for group, (colour, marker) in enumerate(zip(PALETTE[:count], MARKERS, strict=False)):
         if not (clouds := scatter.clouds[group::count])[0].size:
             continue
@@ -242,8 +267,13 @@ def _grouped_plot(fit: Model, ax: Any, name: str, groups: Settings, level: float
         label = ", ".join(str(own[group]) for own in cells.values())
         style = {"marker": marker, "markersize": 5, "markevery": [], **canvas.outlined(1.8)}
         ax.plot(x, y, color=colour, label=label, zorder=4, **style)
+        if plain:
+            ax.plot(x, curve_of(plain, scatter, varied)[0], "-.", color=colour, linewidth=1)
+    if plain:
+        _ring_outliers(ax, _scatter(fit, name, True, {}, _set_aside))
     remarks = ["Hollow marks are test rows"] * (len(scatter.clouds) > count)
     remarks += [f"{_SOME} points stand for a large group"] * any(c.counts is not None for c in scatter.clouds)
+    remarks += ["Broken lines are least squares"] * bool(plain)
     canvas.label(ax, scatter.x_label, scatter.y_label, "\n".join([_title(fit, 0), *remarks]))
     canvas.legend(ax, title=canvas.shortened(", ".join(map(fit.caption, groups)), 40))
     return figure
@@ -253,6 +283,8 @@ def actual_plot(fit: Model, ax: Any) -> Figure:
     scatter = predicted_against_actual(fit)
     figure, (ax,) = canvas.panels(ax, size=(6.4, 5.6))
     draw_scatter(ax, scatter)
+    if fit.estimate.reweights:
+        _ring_outliers(ax, predicted_against_actual(fit, _set_aside))
     draw_diagonal(ax, scatter, label="actual = predicted", zorder=4, **canvas.outlined(1.4))
     canvas.label(ax, title=_title(fit, 4), width=64)
     canvas.legend(ax, loc=emptiest_corner(scatter))

@@ -5,6 +5,7 @@ from datetime import date
 from pathlib import PurePath
 from typing import Any, TypeVar
 
+from fitline.diagnostics.examine import interval_caution
 from fitline.document.model import Code, Grid, Heading, Omitted, Part
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
@@ -75,6 +76,9 @@ def outline(
     strengths = {} if isinstance(explained, Omitted) else {e.column: e.strength for e in explained}
     ranked, clear = list(strengths | typical), sum(strength > 1 for strength in strengths.values())
 
+    def calculating() -> list[Part]:
+        return [calculator(fit, typical), *filter(None, [fit.once(interval_caution)])]
+
     def classical(*topics: Any) -> list[tuple[str, str | None, Sequence[Part]]]:
         return [_topic(*topic, fit) for topic in topics if fit.estimate.is_least_squares]  # type: ignore[call-arg]
 
@@ -112,9 +116,7 @@ def outline(
             ),
         ],
         ("out-of-sample", "Out-of-sample error"): [_topic("", "Summary", accuracy_blocks, fit, unseen)],
-        ("calculator", "Calculator"): [_topic("", None, lambda: [calculator(fit, typical)])]
-        if interactive
-        else [],
+        ("calculator", "Calculator"): [_topic("", None, calculating)] if interactive else [],
         ("reproduce", "Reproduce"): [
             _topic("", "Summary", lambda: [f"Made with fitline {__version__}:", Code(recipe)])
         ],
