@@ -14,7 +14,7 @@ Sizes = dict[str, int]
 """The length of each named axis: known from the design, or else fixed by the first array that has it."""
 
 _STORED_AS = {"float64": "<f8", "int64": "<i8", "bool": "?"}
-_FREE_AXES = {"words": range(1, 5), "any": range(1 << 24)}
+_FREE_AXES = {"words": range(1, 5), "any": range(1 << 24), "levels": range(1 << 28)}
 
 
 class MismatchError(Exception):

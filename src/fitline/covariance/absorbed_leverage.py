@@ -3,90 +3,133 @@
 Without it, period effects would spread one treated unit over all the others, and hide that it stands alone.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from fitline.covariance.cluster_keys import Labels, Numbering, cluster_codes
 from fitline.covariance.meat import Whitened
+from fitline.covariance.nesting import nested_factors
 from fitline.data.batch import Array
 from fitline.estimation.observations import Rows
-from fitline.estimation.rows import FittedRows
-from fitline.formula.effects import FactorEffects, FixedEffects
+from fitline.estimation.within import Within
+from fitline.moments.level_passes import level_moments
+from fitline.moments.levels import LevelReader, by_slot
+from fitline.solvers.effects import EffectEquations
+from fitline.solvers.eliminate import FEWEST_LEVELS
 
 MAX_COLUMNS_OF_LEVELS = 256
-_MOST_CELLS = 1 << 25
+_MOST_CELLS = 1 << 26
 
 
 @dataclass(frozen=True, eq=False)
 class AbsorbedColumns:
-    """Orthonormal columns for the effects: one factor's by its codes, and what the others add to it."""
+    """Orthonormal columns for the effects that link one cluster to another."""
 
-    first: FactorEffects
-    crossed: bool
-    """Whether some level of `first` is in several clusters. If none is, its own columns change nothing."""
-    others: Sequence[FactorEffects] = ()
-    tables: Sequence[Array] = ()
-    """For `first` and each of `others`, levels x columns. A row's columns are the sum of its levels'."""
+    reader: LevelReader
+    weights: Sequence[Array]
+    by_codes: int | None = None
+    """A large factor that crosses the clusters, whose columns are held as codes."""
+    tables: Mapping[int, Array] = field(default_factory=dict)
+    """By factor, levels x columns. A row's columns are the sum of its levels'."""
+    scaling: float = 1.0
+    """How many times too small any effects that are left out make the residuals' variance, on average."""
+
+    @property
+    def width(self) -> int:
+        return max((table.shape[1] for table in self.tables.values()), default=0)
 
     def __call__(self, rows: Rows, design: Whitened) -> Whitened:
-        codes, within = [_codes(rows, own) for own in (self.first, *self.others)], design.within
+        codes, within = [rows.block.pick(own) for own in self.reader.codes(rows.batch)], design.within
         if self.tables:
-            more = sum(table.take(own, axis=0) for table, own in zip(self.tables, codes, strict=True))
-            within = np.hstack([within, more])
-        if not self.crossed:
+            within = np.hstack([within, sum(own.take(codes[at], axis=0) for at, own in self.tables.items())])
+        if self.by_codes is None:
             return Whitened(within, design.codes, design.own, 0)
-        return Whitened(within, codes[0], self.first.weights[codes[0]] ** -0.5, len(self.first.weights))
+        own, weights = codes[self.by_codes].astype(np.intp), self.weights[self.by_codes]
+        return Whitened(within, own, weights[own] ** -0.5, len(weights))
 
 
-def absorbed_columns(fitted: FittedRows, cluster: str) -> AbsorbedColumns | None:
-    """All the effects if the smaller factors are narrow; otherwise the widest that crosses the clusters."""
-    effects = [term.factors for term in fitted.design.offset_terms if isinstance(term, FixedEffects)]
-    factors = sorted(effects[0] if effects else (), key=lambda own: -own.count)
-    if all(cluster in own.factor.columns for own in factors):
-        return None
-    sizes = [len(own.weights) for own in factors]
-    starts, width = np.cumsum([0, *sizes[1:]]), sum(sizes[1:])
-    narrow = width <= MAX_COLUMNS_OF_LEVELS and sizes[0] * width <= _MOST_CELLS
-    pairs, products = np.zeros((sizes[0] * narrow, width)), np.zeros((width * narrow, width))
-
-    def work(rows: Rows) -> tuple[Labels, Array, list[Array], Array]:
-        return (
-            *cluster_codes(rows.batch, rows.block, [cluster]),
-            [_codes(rows, own) for own in factors],
-            rows.weights,
-        )
-
-    numbering, owners, crossed = (
-        Numbering(),
-        [np.full(size, -1) for size in sizes],
-        np.zeros(len(sizes), bool),
+def absorbed_columns(within: Within, cluster: str) -> AbsorbedColumns | None:
+    """Exact if all the factors are narrow but those nested in the clusters, or else but the largest."""
+    reader, counts, nested = (
+        within.demeaner.reader,
+        within.level_counts,
+        sorted(nested_factors(within, cluster)),
     )
-    for (labels,), (clusters,), codes, weights in fitted.map(work):
-        clusters = numbering(labels)[clusters]
-        for place in np.flatnonzero(~crossed):
-            earlier = owners[place][codes[place]]
-            owners[place][codes[place]] = np.where(earlier < 0, clusters, earlier)
-            crossed[place] = (owners[place][codes[place]] != clusters).any()
-        columns = [start + own for start, own in zip(starts, codes[1:], strict=False)] if narrow else []
-        for own in columns:
-            np.add.at(pairs.ravel(), codes[0] * width + own, weights)
-            for other in columns:
-                np.add.at(products.ravel(), own * width + other, weights)
-    if not crossed.any():
+    factors, tally = range(len(counts)), within.moments.tally
+    if (
+        reader.selection.has_precisions
+        and max(counts) < FEWEST_LEVELS
+        and sum(counts) <= MAX_COLUMNS_OF_LEVELS
+    ):
+        nested = []  # All as columns, so that the working model is the one that dummies have.
+    elif len(nested) == len(counts):
         return None
-    held = min(fitted.estimate.tally.rows, len(numbering.labels) * width) * width
-    if not (width and narrow and held <= _MOST_CELLS):
-        return AbsorbedColumns(factors[int(crossed.argmax())], True)
-    means = pairs / np.where(factors[0].weights > 0, factors[0].weights, 1.0)[:, None]
-    scale = np.where(products.diagonal() > 0, products.diagonal(), 1.0) ** -0.5
-    values, vectors = np.linalg.eigh((products - pairs.T @ means) * np.outer(scale, scale))
-    root = scale[:, None] * vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
-    return AbsorbedColumns(
-        factors[0], crossed[0], factors[1:], [-means @ root, *np.split(root, starts[1:-1])]
-    )
+    weights = np.split(np.nan_to_num(within.weights), reader.starts[1:-1])
+    pairs = level_moments(within.sample, reader).pairs if within.singletons else within.equations.pairs
+
+    def equations(some: Sequence[int]) -> EffectEquations:
+        own = {(some.index(f), some.index(g)): pairs[f, g] for f, g in combinations(some, 2)}
+        return EffectEquations([weights[at] for at in some], own, reader.compiled)
+
+    choices: list[tuple[list[int], int | None]] = [(nested, None), ([0], None if 0 in nested else 0)]
+    if not nested and not (reader.selection.has_precisions and max(counts) < FEWEST_LEVELS):
+        choices.reverse()
+    for inner, by_codes in choices:
+        narrow = [at for at in factors if at not in inner]
+        width = sum(counts[at] for at in narrow)
+        if width <= MAX_COLUMNS_OF_LEVELS and reader.starts[-1] * width <= _MOST_CELLS:
+            tables = (
+                _tables(weights, pairs, narrow, inner, equations(inner) if inner else None) if narrow else {}
+            )
+            return AbsorbedColumns(reader, weights, by_codes, tables)
+    free = tally.observations - np.count_nonzero(within.moments.lengths[1:-1])
+    scaling = (free - (equations(nested).rank if nested else 0)) / max(free - within.df_absorbed, 1)
+    small = [at for at in factors if at not in nested and counts[at] <= MAX_COLUMNS_OF_LEVELS][-1:]
+    if not small or reader.starts[-1] * counts[small[0]] > _MOST_CELLS:
+        return AbsorbedColumns(reader, weights, scaling=scaling)
+    tables = _tables(weights, pairs, small, nested, equations(nested) if nested else None)
+    scaling -= tables[small[0]].shape[1] / max(free - within.df_absorbed, 1)
+    return AbsorbedColumns(reader, weights, None, tables, max(scaling, 1.0))
 
 
-def _codes(rows: Rows, effects: FactorEffects) -> Array:
-    return rows.block.pick(effects.codes(rows.batch)).astype(np.intp)
+def _tables(
+    weights: Sequence[Array],
+    pairs: Any,
+    narrow: list[int],
+    inner: list[int],
+    equations: EffectEquations | None,
+) -> dict[int, Array]:
+    """For the dummies of the `narrow` factors, with the `inner` ones partialled out by their `equations`."""
+    used = {at: np.flatnonzero(weights[at]) for at in narrow}
+
+    def shared(at: int, other: int) -> Array:
+        if other == at:
+            return (np.arange(len(weights[at]))[:, None] == used[at]) * weights[at][used[at]]
+        block = (pairs[at, other] if at < other else pairs[other, at].T)[:, used[other]]
+        return block if isinstance(block, np.ndarray) else block.toarray()
+
+    products = np.block([[shared(at, other)[used[at]] for other in narrow] for at in narrow])
+    sizes = products.diagonal().copy()
+    if equations:
+        sums = np.block([[shared(at, other) for other in narrow] for at in inner])
+        effects = _effects(equations, sums, sizes)
+        products -= sums.T @ effects
+    values, vectors = np.linalg.eigh(products / np.sqrt(np.outer(sizes, sizes)))
+    root = vectors[:, values > 1e-11] / np.sqrt(values[values > 1e-11]) / np.sqrt(sizes)[:, None]
+    tables = {at: np.zeros((len(weights[at]), root.shape[1])) for at in narrow}
+    for at, part in zip(narrow, np.split(root, np.cumsum([len(used[at]) for at in narrow])), strict=False):
+        tables[at][used[at]] = part
+    if equations:
+        tables |= zip(inner, np.split(-effects @ root, equations.starts[1:-1]), strict=True)
+    return tables
+
+
+def _effects(equations: EffectEquations, sums: Array, squares: Array) -> Array:
+    width = len(squares)
+    sums, squares = np.pad(sums, ((0, 0), (0, -width % 4))), np.pad(squares, (0, -width % 4)).reshape(-1, 4)
+    groups = zip(np.hsplit(sums, len(squares)), squares, strict=True)
+    found = [equations.solve(part.copy(), own, 1e-13, 1e-14 * np.sqrt(own)) for part, own in groups]
+    return by_slot(np.array(found), width)

@@ -23,10 +23,12 @@ from fitline.solvers.solution import Eliminated
 def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     solution = scores.fitted.solution
     eliminated, width = solution.eliminated, solution.unshifted_factor.shape[1]
+    absorbed = absorbed_columns(scores.estimate.within, name) if scores.estimate.within else None
+    columns = width + (absorbed.width if absorbed else 0)
     # Levels that were taken out by their weighted means fit only the working model of variances 1 / w.
-    equal = power == 0.5 and scores.estimate.selection.has_precisions and scores.parameters == width
-    parts, cells, nested = _cluster_rows(scores, name, equal, absorbed_columns(scores.fitted, name))
-    excess = sum(part.sums[:, width:-1].T @ part.sums[:, width:-1] for part in parts) if equal else None
+    equal = power == 0.5 and scores.estimate.selection.has_precisions and scores.parameters == columns
+    parts, cells, nested = _cluster_rows(scores, name, equal, absorbed)
+    excess = sum(part.sums[:, columns:-1].T @ part.sums[:, columns:-1] for part in parts) if equal else None
     if cells:
         others = np.zeros(sum(len(part.sums) for part in parts), np.intp)
         own, levels = np.append(others, cells.sums[:, 0]), np.append(others, cells.keys[1])
@@ -51,6 +53,7 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     return replace(
         sandwich,
         clusters=(count,),
+        scaling=absorbed.scaling ** (2 * power) if absorbed else 1.0,
         gap=min(float(some.gaps.min()) for some in blocks),
         leverage_one=_meat(eliminated, lone, nested, width) if lone or len(nested) else None,
         degrees=Satterthwaite(blocks, solution, constant) if power == 0.5 else None,
@@ -75,6 +78,7 @@ def _cluster_rows(
 
     def work(rows: Rows, design: Whitened) -> tuple[Sequence[str], Grouped, Grouped, Grouped | None]:
         (labels,), codes = cluster_codes(rows.batch, rows.block, [name])
+        design = absorbed(rows, design) if absorbed else design
         if equal:
             # Both halves are about as large as the design times the weights' roots, whatever their unit.
             plain, weights = design.within * mean_weight**0.5, rows.weights / mean_weight
@@ -84,7 +88,7 @@ def _cluster_rows(
                 *folded(Grouped(codes, np.column_stack([plain, plain * weights[:, None], residuals]))),
                 None,
             )
-        design, residuals = absorbed(rows, design) if absorbed else design, rows.scores
+        residuals = rows.scores
         if (rows.weights != 1).any():
             roots = np.sqrt(rows.weights)
             design, residuals = design.scaled(roots), residuals / np.where(roots > 0, roots, 1.0)
@@ -99,7 +103,7 @@ def _cluster_rows(
         condensed.add(numbering.renumbered(labels, short), numbering.renumbered(labels, products))
         if part:
             totals.add(numbering.renumbered(labels, part))
-    if not (scores.fitted.solution.eliminated or (absorbed and absorbed.crossed)):
+    if not (scores.fitted.solution.eliminated or (absorbed and absorbed.by_codes is not None)):
         return condensed.rows(), None, np.empty(0, np.intp)
     cells = totals.merged()
     held = cells.sums[:, 0] > 0

@@ -66,7 +66,8 @@ class Clustered(CovarianceType):
         ways = zip(self.clusters, sandwich.clusters, strict=True)
         counted = " and ".join(f"{name} ({count:,} clusters)" for name, count in ways)
         df = "Satterthwaite's df" if sandwich.degrees else f"t on {min(sandwich.clusters) - 1:,} df"
-        return f"clustered by {counted}, {self.estimator}, {df}"
+        scaled = f" times {sandwich.scaling:.4g} for absorbed effects that cross the clusters"
+        return f"clustered by {counted}, {self.estimator}{scaled * (sandwich.scaling != 1)}, {df}"
 
     def fold_scheme(self) -> FoldScheme:
         return FoldScheme(column=self.clusters[0])
@@ -75,12 +76,20 @@ class Clustered(CovarianceType):
         if not self.power:
             return self._unadjusted(scores)
         sandwich = adjusted_sandwich(scores, self.clusters[0], self.power)
-        return replace(sandwich, meat=sandwich.meat * self.cluster_factor(sandwich.clusters[0]))
+        factor = self.cluster_factor(sandwich.clusters[0]) * sandwich.scaling
+        return replace(sandwich, meat=sandwich.meat * factor)
 
     def _unadjusted(self, scores: Scores) -> Sandwich:
         """One-way, or two-way as the two one-way meats less that of their intersection."""
         names, eliminated = self.clusters, scores.fitted.solution.eliminated
         ways, factor = self.ways, self.small_sample_factor(scores.n, scores.parameters)
+        if within := scores.estimate.within:
+            from fitline.covariance.nesting import counted_effects, quick_sandwich
+
+            parameters = scores.parameters - within.df_absorbed + counted_effects(within, names)
+            factor = self.small_sample_factor(scores.n, parameters)
+            if len(names) == 1 and (quick := quick_sandwich(scores.estimate, within, names[0])):
+                return replace(quick, meat=quick.meat * (factor * self.cluster_factor(quick.clusters[0])))
 
         def work(rows: Rows, design: Whitened) -> tuple[Labels, list[list[Grouped]]]:
             scored = design.scaled(rows.scores)

@@ -31,8 +31,11 @@ class Heteroskedastic(CovarianceType):
         solution = scores.fitted.solution
         rounding = 16 * (solution.residual_rounding + solution.error * solution.residual_squares**0.5)
 
+        if self._power and scores.estimate.within:
+            scores = Scores(scores.fitted.with_leverages(self.kind.upper()))
+
         def work(rows: Rows, design: Whitened) -> tuple[Meat, Meat, int, float]:
-            leverages = design.unit_leverages * (1.0 if frequency else rows.weights)
+            leverages = (design.unit_leverages + rows.effect_leverages) * (1.0 if frequency else rows.weights)
             at_one = np.flatnonzero(leverages >= FULL_LEVERAGE)
             residuals = rows.scores / (np.sqrt(rows.weights) if frequency else 1.0)
             highest = 0.0

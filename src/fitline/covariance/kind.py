@@ -38,6 +38,8 @@ class Sandwich:
     """Where each test has degrees of freedom of its own."""
     gap: float | None = 1.0
     """The least 1 - leverage that a residual was divided by, which magnifies rounding. None if unknown."""
+    scaling: float = 1.0
+    """What the meat was multiplied by, for absorbed effects that it could not be adjusted for exactly."""
 
 
 class Scores:

@@ -161,7 +161,7 @@ class Satterthwaite(DegreesOfFreedom):
 
     def _dual(self, links: Array, *axes: int) -> Array:
         """With weights U has two halves, and each is multiplied by the other."""
-        return np.roll(links, (self._within,) * len(axes), axes) if self._weighted else links
+        return np.roll(links, (self._columns,) * len(axes), axes) if self._weighted else links
 
     def _sums(
         self, directions: Array, square: Callable[[Array], Array], paired: Callable[[Array, Array], Array]

@@ -152,6 +152,10 @@ def _normality(survey: Survey) -> list[TestResult]:
 
 
 def battery(fitted: FittedRows, survey: Survey, centred: bool, lags: int) -> tuple[TestResult, ...]:
+    if fitted.design.terms.absorbed:
+        reason = "It does not allow for absorbed effects: see fit.check(), or write the factors as terms."
+        others = (not_computed(name, reason) for name, asks in QUESTIONS.items() if asks != "normality")
+        return (*others, *_normality(survey))
     return (
         _reset(survey),
         _lack_of_fit(fitted, survey),

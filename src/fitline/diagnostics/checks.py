@@ -17,6 +17,7 @@ from fitline.diagnostics.masked import SecondOpinion
 from fitline.diagnostics.spread import STANDARD_SQUARES, on_predictor
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey
 from fitline.diagnostics.verdicts import Check, finding
+from fitline.diagnostics.within_bends import within_bends
 from fitline.fitting.model import Model
 from fitline.formula.syntax import quote
 from fitline.methods.robust import named_rows
@@ -72,7 +73,8 @@ class Examiner:
         return f"log({quote(name)})" if name and positive else ""
 
     def linearity(self) -> Check:
-        name, found = "linearity", bends(self.model.design, self.survey.sample)
+        name, model, sample = "linearity", self.model, self.survey.sample
+        found = within_bends(model, sample) if model.design.terms.absorbed else bends(model.design, sample)
         if not found:
             verdict = "unclear" if self.survey.scale.df < 2 else "ok"
             return Check(
@@ -110,7 +112,12 @@ class Examiner:
         if best.replaces:
             return f"Write {best.additions[0]} in place of {best.replaces}."
         addition = " + ".join(best.additions)
-        return f'Fit "{terms.formula} + {addition}".' if len(terms.formula) <= 70 else f'Add "+ {addition}".'
+        quoted = len(terms.formula) <= 70 and not terms.absorbed
+        return (
+            f'Fit "{terms.formula} + {addition}".'
+            if quoted
+            else f'Add "+ {addition}"{" before the |" * bool(terms.absorbed)}.'
+        )
 
     def constant_variance(self) -> Check:
         name, spread, sample = "constant variance", self.survey.spread, self.survey.sample
@@ -266,6 +273,13 @@ class Examiner:
         return finding(name, share / 0.25, summary, evidence, remedy + self._robust.comparison())
 
     def independence(self) -> Check:
+        if absorbed := self.model.design.terms.absorbed:
+            if self.model.errors().errors.allows_dependence:
+                return Check("independence", "ok", "The errors allow for related rows.")
+            summary = "Rows that share a level are often related beyond its effect, which demeaning hides."
+            return Check(
+                "independence", "unclear", summary, remedy=f'Use se="cluster:{quote(absorbed[0][0])}".'
+            )
         found = independence(self.model, self.survey)
         nothing = found.verdict == "ok" and found.summary == UNRELATED
         return self._passed(found.name, found.summary, found.evidence) if nothing else found

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from operator import add
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from fitline.diagnostics.battery import QUESTIONS, battery, not_computed
 from fitline.diagnostics.checks import ONLY_ERRORS_ALLOW, Examiner
 from fitline.diagnostics.collinearity import Inflation, inflations
 from fitline.diagnostics.findings import Checks, Tests
-from fitline.diagnostics.influence import influence
+from fitline.diagnostics.influence import Points, Scale, influence
 from fitline.diagnostics.overlap import collinearity
 from fitline.diagnostics.serial import MAX_LAGS
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey, survey, why_no_residuals
@@ -36,7 +37,7 @@ def _why_unexamined(model: Model, purpose: str) -> str:
 
 def variance_inflations(model: Model) -> list[Inflation]:
     return inflations(
-        model.design, *model.least_squares("variance inflation factors"), model.goodness.centred
+        model.design, *model.least_squares("variance inflation factors"), model.estimate.columns_hold_constant
     )
 
 
@@ -63,6 +64,11 @@ def worst_rows(model: Model, count: int) -> tuple[Array, dict[str, Array]]:
 
 
 def press(model: Model) -> float:
+    if model.estimate.within and not _why_unexamined(model, "PRESS"):  # The survey's leverages may be rough.
+        scale, rows = Scale.of(fitted := model.fitted_rows("PRESS")), fitted.with_leverages("PRESS")
+        return rows.reduce(
+            lambda own: Points.of(own, fitted.solution.unit_leverages(own.block), scale).press, add
+        )
     return math.nan if _why_unexamined(model, "PRESS") else surveyed(model, "PRESS").press
 
 
@@ -98,5 +104,12 @@ def assumption_checks(model: Model) -> Checks:
     else:
         found = Examiner(model, surveyed(model, purpose)).checks()
     return Checks(
-        ranked([*found, collinearity(model.design, *model.least_squares(purpose), model.goodness.centred)])
+        ranked(
+            [
+                *found,
+                collinearity(
+                    model.design, *model.least_squares(purpose), model.estimate.columns_hold_constant
+                ),
+            ]
+        )
     )

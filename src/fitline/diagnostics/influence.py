@@ -27,9 +27,8 @@ class Scale:
     def of(cls, fitted: FittedRows) -> "Scale":
         estimate, solution = fitted.estimate, fitted.estimate.solution
         left = (solution if solution and estimate.is_least_squares else estimate.goodness).residual_squares
-        return cls(
-            estimate.tally.observations, solution.rank if solution else 0, left, estimate.selection.frequency
-        )
+        rank = (solution.rank if solution else 0) + (estimate.within.df_absorbed if estimate.within else 0)
+        return cls(estimate.tally.observations, rank, left, estimate.selection.frequency)
 
     @property
     def df(self) -> int:
@@ -56,6 +55,7 @@ class Points:
 
     @classmethod
     def of(cls, rows: Rows, unit_leverages: Array, scale: Scale) -> "Points":
+        unit_leverages = unit_leverages + rows.effect_leverages
         leverages = unit_leverages if scale.frequency else unit_leverages * rows.weights
         leverages = np.where(leverages >= FULL_LEVERAGE, 1.0, leverages)
         return cls(scale, rows.positions, rows.fitted, rows.residuals, leverages, rows.weights)
@@ -86,6 +86,10 @@ class Points:
     def freedom(self) -> Array:
         """1 - leverage, or NaN where that is nothing."""
         return np.where(self.leverages < 1, 1 - self.leverages, np.nan)
+
+    @property
+    def press(self) -> float:
+        return float(self.counts @ (self.pearson / self.freedom) ** 2)
 
     @cached_property
     def standard(self) -> Array:
@@ -150,4 +154,4 @@ def influence(fitted: FittedRows, dfbetas: bool) -> Iterator[tuple[Array, dict[s
             changes = design.times(root).T * scores
         return rows.positions, points.columns() | dict(zip(names, changes, strict=True))
 
-    return fitted.map(work)
+    return fitted.with_leverages("Influence").map(work)

@@ -37,7 +37,8 @@ def collinearity(design: Design, moments: Moments, solution: Solution, centred: 
     whole_model = inflations(design, moments, solution, centred)
     aliased = [design.columns[place].label for place in np.flatnonzero(~solution.kept)]
     if aliased:
-        summary = f"{listing(aliased)} cannot be told apart from earlier terms, and got no estimate."
+        others = "earlier terms" + " and the absorbed effects" * bool(design.terms.absorbed)
+        summary = f"{listing(aliased)} cannot be told apart from {others}, and got no estimate."
         whole = [term for term, found in zip(terms, whole_model, strict=True) if not found.df]
         remedy = f"Leave out {listing(term.label for term in whole)}." if whole else "Merge the rare levels."
         dummies = [term for term, found in zip(terms, whole_model, strict=True) if _are_dummies(term, found)]

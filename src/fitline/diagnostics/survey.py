@@ -131,7 +131,7 @@ class _Surveyor:
         across, standard = points.fitted[free], points.standard[free]
         return Survey(
             np.array([counts.sum(), once.sum(), twice.sum(), twice @ scaled, twice @ squares]),
-            float(counts @ (points.pearson / points.freedom) ** 2),
+            points.press,
             len(free) - len(across),
             np.hstack([weighted @ bends.T, design.sums(weighted)]),
             SpreadSums.of(points, design, fitted, self.weighted),
@@ -193,10 +193,10 @@ def survey(fitted: FittedRows) -> Survey:
         scale,
         Whitener(solution),
         lagged_products(fitted, 1),
-        tuple(fitted.design.terms.predictor_kinds),
+        tuple(fitted.design.terms.slope_kinds),
         estimate.selection.has_precisions,
         goodness.mean if goodness.centred else 0.0,
         math.sqrt(fitted_squares / goodness.weight) if varies else math.inf,
         wanted / estimate.tally.rows,
     )
-    return fitted.reduce(surveyor, surveyor.merge)
+    return fitted.with_leverages().reduce(surveyor, surveyor.merge)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from fitline.moments.summarise import Summariser
 from fitline.schema import Record
 from fitline.solvers.exact import solve
 from fitline.solvers.solution import LinearPredictor, Solution
+
+if TYPE_CHECKING:
+    from fitline.estimation.within import Within
 
 Charts = Mapping[str, Callable[[Any], None]]
 """By name, what draws each of a method's own pictures on a matplotlib axes."""
@@ -96,6 +99,8 @@ class Estimate:
     solution: Solution | None = None
     """The factored cross-products whose inverse is the bread of a sandwich. None means no errors."""
     own_errors: OwnErrors | None = None
+    within: "Within | None" = None
+    """How absorbed factors were partialled out, for later passes over the rows. A saved model has none."""
     remarks: Sequence[str] = ()
     """What the method noticed, for the fit's notes."""
 
@@ -131,9 +136,10 @@ class Estimate:
         """
         line = self.solution if self.solution and self.is_least_squares else self.predictor
         reader = Summariser(self.design, self.selection, int(line.precise))
+        demean = self.within.demeaner if self.within and self.solution else None
 
         def observe(batch: Batch) -> Rows:
-            block = reader.block(batch)[0]
+            block = demean(batch) if demean else reader.block(batch)[0]
             return Rows(batch, block, line.residuals(block))
 
         return observe

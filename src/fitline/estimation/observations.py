@@ -17,6 +17,8 @@ class Rows:
     block: Block
     """The response, and the columns that the estimating equations multiply by `scores`."""
     residuals: Array
+    effect_leverages: Array | float = 0.0
+    """What absorbed effects add to each row's unit leverage, in a pass that asks for it."""
 
     @cached_property
     def positions(self) -> Array:

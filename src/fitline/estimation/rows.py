@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -28,9 +28,12 @@ class _Visit:
     observe: Callable[[Batch], Rows]
     shift: Array
     probe: Array
+    effect_leverages: Callable[[Rows], Array] | None
 
     def __call__(self, batch: Batch, work: Callable[[Rows], Result]) -> tuple[Result, Array]:
         rows = self.observe(batch)
+        if self.effect_leverages:
+            rows = replace(rows, effect_leverages=self.effect_leverages(rows))
         block = rows.block
         probed = block.times(self.shift, self.probe) if self.probe.any() else np.zeros(block.size)
         weighted = rows.residuals if block.weights is None else rows.residuals * rows.weights
@@ -44,6 +47,12 @@ class FittedRows:
     estimate: Estimate
     dense: bool = False
     """Whether the work makes a column for each level of an eliminated factor, and so needs short batches."""
+    effect_leverages: Callable[[Rows], Array] | None = None
+
+    def with_leverages(self, purpose: str = "") -> "FittedRows":
+        """Its rows have their `effect_leverages`: exact for a `purpose`, or else where that is quick."""
+        within = self.estimate.within
+        return replace(self, effect_leverages=within.leverages(purpose)) if within else self
 
     @property
     def design(self) -> Design:
@@ -107,7 +116,7 @@ class FittedRows:
         if solution and self.estimate.is_least_squares:
             slots, predictor = solution.slots[solution.kept], solution.predictor
             probe[slots] = (1 + np.arange(len(slots)) * 0.6180339887 % 1) / solution.scale[slots]
-        return _Visit(self.estimate.observer(), predictor.shift, probe)
+        return _Visit(self.estimate.observer(), predictor.shift, probe, self.effect_leverages)
 
     def _verify(self, sums: Array) -> None:
         estimate, goodness = self.estimate, self.estimate.goodness

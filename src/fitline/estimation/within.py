@@ -2,25 +2,27 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import combinations, pairwise
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch
 from fitline.data.threads import map_in_order, one_blas_thread
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, UnavailableError
+from fitline.estimation.leverage import MAX_EXACT_LEVELS, ExactLeverages, RoughLeverages
+from fitline.estimation.observations import Rows
 from fitline.formula.block import Block
 from fitline.formula.effects import FactorEffects, FixedEffects
-from fitline.moments.levels import LevelReader, LevelTable, learn_factors
+from fitline.moments.level_passes import demeaned_moments, level_moments, without_singletons
+from fitline.moments.levels import LevelReader, learn_factors
 from fitline.moments.moments import Moments, Origin
-from fitline.moments.pairs import NoSingletons, companions, drop_singletons, pair_weights
 from fitline.moments.sample import Sample
-from fitline.moments.summarise import Summariser, checked
+from fitline.moments.summarise import Summariser
 from fitline.numerics.compiled import worth_compiling
-from fitline.numerics.totals import Totals, grouped
 from fitline.numerics.wide import ROUNDING
 from fitline.solvers.effects import EffectEquations
 
@@ -69,6 +71,39 @@ class Within:
     """By slot, a bound on the length of the demeaned column's error."""
     sums: Array = field(repr=False)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It holds the rows, which a pickled fit must not."""
+        return type(None), ()
+
+    @property
+    def level_counts(self) -> list[int]:
+        """For each factor, largest first, the levels that have rows."""
+        return [
+            np.count_nonzero(own) for own in np.split(self.weights > 0, self.demeaner.reader.starts[1:-1])
+        ]
+
+    @property
+    def solved_levels(self) -> int:
+        """Those outside the largest factor, whose equations exact leverages invert."""
+        sizes = zip(self.equations.weights[1:], self.equations.free[1:], strict=True)
+        return sum(len(own) for own, free in sizes if free)
+
+    def leverages(self, purpose: str = "") -> Callable[[Rows], Array]:
+        """What the effects add to each row's unit leverage. With no `purpose`, rough ones may do."""
+        if self.solved_levels <= (MAX_EXACT_LEVELS if purpose else 2 * _DIRECT_LEVELS):
+            return self._exact_leverages
+        if not purpose:
+            return RoughLeverages.of(self.demeaner.reader, self.equations)
+        raise UnavailableError(
+            f"{purpose} needs each row's leverage, which allows {MAX_EXACT_LEVELS:,} absorbed levels beside "
+            f"the largest factor's, and there are {self.solved_levels:,}. Use hc1 or clustered errors, and "
+            "fit.check() to find stray rows."
+        )
+
+    @cached_property
+    def _exact_leverages(self) -> ExactLeverages:
+        return ExactLeverages.of(self.demeaner.reader, self.equations)
+
     @property
     def df_absorbed(self) -> int:
         """The degrees of freedom that the effects take."""
@@ -82,7 +117,8 @@ class Within:
         """Another pass, with more bits. An `origin` may have a pilot, but no shift."""
         if precision == 0 and origin is None:
             return self.moments
-        products, _, _ = _demeaned_pass(self.sample, self.demeaner, precision, origin)
+        reader, effects = self.demeaner.reader, self.demeaner.effects
+        products = demeaned_moments(self.sample, reader, effects, precision, origin)[0]
         return _cleared(products, self.moments.lengths == 0, self.moments)
 
     def effects(self, combination: Array) -> FixedEffects:
@@ -121,17 +157,19 @@ def partial_out(sample: Sample) -> Within:
 
     Singletons stay in the equations, where they move no other effect and get their own for predictions.
     """
+    if FixedEffects.of(sample.design):  # Those of an earlier fit.
+        sample = replace(sample, design=replace(sample.design, offset_terms=()))
     with one_blas_thread():
         reader = _reader(sample)
-        sums, squares, counts, pairs, complete = _level_pass(sample, reader)
-        reader = replace(reader, complete=complete)
-        weights = sums[0, :, 0].copy()
-        equations = EffectEquations(np.split(weights, reader.starts[1:-1]), pairs, reader.compiled)
-        weights, singletons = np.where(weights > 0, weights, np.nan), 0
-        if (counts == 1).any():
-            sample, reader, weights, singletons = _without_singletons(sample, reader, counts)
-            weights = np.where(sums[0, :, 0] > 0, weights, np.nan)
-        effects = _solved(equations, sums, squares, TOLERANCE, np.sqrt(squares))
+        found = level_moments(sample, reader)
+        reader, totals = replace(reader, complete=found.complete), found.sums[0, :, 0].copy()
+        equations = EffectEquations(np.split(totals, reader.starts[1:-1]), found.pairs, reader.compiled)
+        singletons = 0
+        if (found.counts == 1).any():
+            sample, singletons = without_singletons(sample, reader, found.counts)
+            reader = replace(reader, selection=sample.selection, complete=False)
+        effects = _solved(equations, found.sums, found.squares, TOLERANCE, np.sqrt(found.squares))
+        weights = np.where(totals > 0, totals, np.nan)
         start = _measured(sample, Demeaner(reader, effects), equations, weights, singletons)
         return _converged(start, TOLERANCE)
 
@@ -153,96 +191,6 @@ def _reader(sample: Sample) -> LevelReader:
     return reader
 
 
-def _batch_rows(sample: Sample, levels: int) -> int | None:
-    """In memory, enough that a table of all the levels is small beside a batch, and at least two."""
-    if not sample.table.in_memory or not (rows := sample.table.rows):
-        return max(1024, (1 << 21) // max(8, sample.design.slot_count))
-    most = max(2 * levels, (1 << 22) // max(8, sample.design.slot_count))
-    return rows if rows < 1 << 16 and rows <= most else -(-rows // (2 * -(-rows // (2 * most))))
-
-
-def _level_pass(sample: Sample, reader: LevelReader) -> tuple[Array, Array, Array, Any, bool]:
-    """The sums by level, the sums of squares, the counts, the pairs, and whether every row is used."""
-    held, size = sample.table.in_memory, int(reader.starts[-1])
-    counted = sample.selection.has_precisions
-    couples = list(combinations(range(len(reader.factors)), 2))
-
-    def work(batch: Batch) -> tuple[Any, ...]:
-        rows, dropped = reader(batch)
-        block, own = rows.block, rows.compact()
-        codes = [block.pick(codes) for codes in rows.codes]
-        weights = None if block.weights is None else block.row_weights()
-        counts = None
-        if counted:
-            counts = sum(np.bincount(levels, minlength=own.starts[-1]) for levels in own.counted_levels())
-            counts = LevelTable(np.reshape(counts, (1, -1, 1)), own.levels)
-        met: Any = codes, weights
-        if not held:
-            ones = block.row_weights()[:, None]
-            met = [grouped(np.array([codes[f], codes[g]], np.intp), ones) for f, g in couples]
-        return *own.sums(), counts, met, dropped, block.size == batch.size
-
-    sums = counts = None
-    squares, dropped, complete = 0.0, Counter[str](), True
-    kept, totals = [], [Totals() for _ in couples]
-    for part, own_squares, own_counts, met, lost, whole in sample.table.map(
-        sample.wanted, work, _batch_rows(sample, size)
-    ):
-        sums, squares = part.added_to(sums, size), squares + own_squares
-        counts = own_counts and own_counts.added_to(counts, size)
-        dropped, complete = dropped + lost, complete and whole
-        if held:
-            kept.append(met)
-        else:
-            for total, own in zip(totals, met, strict=True):
-                total.add(own)
-    if sums is None or not sums[0, :, 0].any() or not np.all(squares < 1e280):
-        sample.moments()  # It says why.
-    assert sums is not None
-
-    def weighed(place: int) -> Any:
-        shape = tuple(len(reader.factors[factor]) for factor in couples[place])
-        if not held:
-            merged = totals[place].merged()
-            return pair_weights(*merged.keys, merged.sums[:, 0], shape, reader.compiled)
-        codes = (np.concatenate([own[factor] for own, _ in kept]) for factor in couples[place])
-        weights = None if kept[0][1] is None else np.concatenate([own for _, own in kept])
-        return pair_weights(*codes, weights, shape, reader.compiled)
-
-    pairs = dict(
-        zip(couples, (map_in_order if reader.compiled else map)(weighed, range(len(couples))), strict=True)
-    )
-    return sums, np.asarray(squares), (sums if counts is None else counts)[0, :, 0], pairs, complete
-
-
-def _without_singletons(
-    sample: Sample, reader: LevelReader, counts: Array
-) -> tuple[Sample, LevelReader, Array, int]:
-    size, table = len(counts), None
-    for part in sample.table.map(
-        sample.wanted, lambda batch: companions(reader(batch)[0]), _batch_rows(sample, size)
-    ):
-        table = part.added_to(table, size)
-    assert table is not None
-    left = np.rint(counts).astype(np.int64)
-    singletons = drop_singletons(left, table[0])
-    if not left.any():
-        names = " or ".join(factor.label for factor in reader.factors)
-        raise FitlineError(
-            f"No row is left once those alone in a level of {names} are dropped, as their effects fit them "
-            "exactly. Absorb factors with several rows in a level."
-        )
-    selection = sample.selection.within(
-        NoSingletons(reader, np.split((left == 0) & (counts > 0), reader.starts[1:-1]))
-    )
-    return (
-        replace(sample, selection=selection),
-        replace(reader, selection=selection, complete=False),
-        left,
-        singletons,
-    )
-
-
 def _solved(
     equations: EffectEquations, sums: Array, squares: Array, tolerance: float, lengths: Array
 ) -> Array:
@@ -251,35 +199,7 @@ def _solved(
     def solve(group: int) -> Array:
         return equations.solve(sums[group], squares[group], tolerance / 2, 8 * ROUNDING * lengths[group])
 
-    return solve(0)[None] if len(sums) == 1 else np.array([solve(group) for group in range(len(sums))])
-
-
-def _demeaned_pass(
-    sample: Sample, demeaner: Demeaner, precision: int, origin: Origin | None
-) -> tuple[Moments, Moments, Array]:
-    """The moments of the demeaned columns and of the given ones, and the former's sums by level."""
-    reader, size = demeaner.reader, demeaner.effects.shape[1]
-    zeros = np.zeros(len(reader.shift))
-    compiled = reader.compiled and len(zeros) * (precision + 1) <= 320
-    summariser = partial(Summariser, reader.design, reader.selection, compiled=compiled)
-    of_within, of_given = (
-        summariser(precision, origin or Origin(zeros, zeros)),
-        summariser(0, Origin(reader.shift, zeros)),
-    )
-
-    def work(batch: Batch) -> tuple[Moments, Moments, LevelTable]:
-        rows, dropped = reader(batch)
-        block, sums = rows.compact().demeaned(demeaner.effects, summing=True)
-        return of_within.of_block(batch, block, dropped), of_given.of_block(batch, rows.block, dropped), sums
-
-    within = given = sums = None
-    for own_within, own_given, part in sample.table.map(sample.wanted, work, _batch_rows(sample, size)):
-        within, given = (
-            (own_within, own_given) if within is None else (within + own_within, given + own_given)
-        )
-        sums = part.added_to(sums, size)
-    assert within and given and sums is not None
-    return within, checked(reader.design, given), sums
+    return solve(0)[None] if len(sums) == 1 else np.array(list(map_in_order(solve, range(len(sums)))))
 
 
 def _cleared(moments: Moments, absorbed: Array, like: Moments) -> Moments:
@@ -298,7 +218,7 @@ def _measured(
     sample: Sample, demeaner: Demeaner, equations: EffectEquations, weights: Array, singletons: int
 ) -> Within:
     """One pass, in which the rows themselves show how good the effects are."""
-    moments, given, sums = _demeaned_pass(sample, demeaner, 0, None)
+    moments, given, sums = demeaned_moments(sample, demeaner.reader, demeaner.effects)
     weights = np.where(np.isnan(weights), np.nan, sums[0, :, 0]) if singletons else weights
     sums[0, :, 0] = 0.0
     error = np.concatenate([equations.error_bound(own) for own in sums])[: moments.size]

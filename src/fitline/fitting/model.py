@@ -119,6 +119,7 @@ class Model:
         terms, places = self.terms, self.estimate.in_model
         labels, intercept = [terms[place] for place in places], self.design.terms.intercept
         offsets = "".join(f" + {offset.label}" for offset in self.design.terms.offsets)
+        offsets += "".join(f" + effect of {':'.join(columns)}" for columns in self.design.terms.absorbed)
         return numbers.equation(self.response, labels, self.coef[places], intercept, digits, most) + offsets
 
     @property

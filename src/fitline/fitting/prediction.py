@@ -166,6 +166,9 @@ def interval_work(model: Model, kind: str, level: float, weight: NewWeight = Non
     """What gives fit, lower and upper. A new observation has this `weight`, or that in this column."""
     check_choice("kind", kind, ["prediction", "mean"])
     predictor, covariance = model.predictor, model.errors("intervals")
+    if model.design.terms.absorbed:
+        reason = "absorbed effects have no standard errors. Write the factors as terms, as in + C(firm)"
+        raise model.estimate.refusal("intervals for predictions", reason)
     if kind == "prediction":
         model.new_case_errors("prediction intervals")
     variance = model.goodness.sigma**2 if kind == "prediction" else 0.0

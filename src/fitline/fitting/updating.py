@@ -54,7 +54,9 @@ def update(model: Model, rows: Any, y: Any, weights: Any, reading: ReadKeywords)
 
 
 def check_updatable(model: Model) -> tuple[Moments, Solution]:
-    if type(model.estimate) is not LeastSquaresEstimate:
+    if model.design.terms.absorbed:
+        reason = "new rows would change its absorbed effects, and with them every old row's demeaned values"
+    elif type(model.estimate) is not LeastSquaresEstimate:
         method = "gradient descent" if model.estimate.is_least_squares else model.estimate.title.lower()
         reason = f"its method ({method}) would take other steps on more rows"
     elif (errors := model.errors().errors) != CLASSICAL:

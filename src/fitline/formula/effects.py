@@ -1,7 +1,7 @@
 """Fitted effects of absorbed factors, as the part of a line that takes no coefficient."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from fitline.data.batch import Array, Batch
 from fitline.errors import FitlineWarning, RowError
 from fitline.formula.absorbed import AbsorbedFactor
-from fitline.formula.design import as_coded
+from fitline.formula.design import Design, as_coded
 from fitline.formula.evaluate import Evaluator
 
 
@@ -43,6 +43,10 @@ class FactorEffects:
 class FixedEffects:
     factors: tuple[FactorEffects, ...]
 
+    @classmethod
+    def of(cls, design: Design) -> "FixedEffects | None":
+        return next((term for term in design.offset_terms if isinstance(term, cls)), None)
+
     def __call__(self, evaluator: Evaluator, rows: Array | None) -> Array:
         batch, picked = evaluator.batch, slice(None) if rows is None else rows
         total, parts = np.zeros(batch.size), []
@@ -60,6 +64,14 @@ class FixedEffects:
             )
             warnings.warn(message, FitlineWarning, stacklevel=1)
         return total
+
+
+def at_average_effects(design: Design) -> Design:
+    """The design for imagined rows, which have no levels: each absorbed factor adds its mean effect."""
+    if not (effects := FixedEffects.of(design)):
+        return design
+    average = sum(own.average for own in effects.factors)
+    return replace(design, offset_terms=(lambda evaluator, _: np.full(evaluator.batch.size, average),))
 
 
 def _unseen(factor: AbsorbedFactor, batch: Batch, row: int) -> RowError:

@@ -103,8 +103,12 @@ class Terms:
 
     @cached_property
     def predictor_kinds(self) -> dict[str, Kind]:
-        used = [*(v.columns for v in (*self.variables, *self.offsets)), *self.absorbed]
-        return {name: self.kinds[name] for columns in used for name in columns}
+        return self.slope_kinds | {name: self.kinds[name] for columns in self.absorbed for name in columns}
+
+    @cached_property
+    def slope_kinds(self) -> dict[str, Kind]:
+        """The predictors' columns, less those that are only absorbed."""
+        return {name: self.kinds[name] for v in (*self.variables, *self.offsets) for name in v.columns}
 
 
 class _Expansion:

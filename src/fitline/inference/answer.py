@@ -101,7 +101,10 @@ def doubts(model: Model, keys: Mapping[str, Sequence[Any]], figures: Mapping[str
     if not model.covariance:
         return [*notes, f"There are no errors: {model.estimate.why_no_errors}."]
     if (errorless := np.isnan(figures["std_error"]) & ~unknown).any():
-        reasons = " ".join([*model.goodness.notes, *model.covariance.notes])
+        absorbs = ["A mean holds the absorbed effects, which have no errors; differences do not."]
+        reasons = " ".join(
+            [*absorbs * bool(model.design.terms.absorbed), *model.goodness.notes, *model.covariance.notes]
+        )
         notes.append(f"No error for {named(errorless)}. {reasons or 'The data leaves no variance to go by.'}")
     return [*notes, f"Errors: {model.covariance.description}."]
 

@@ -97,7 +97,9 @@ class Combinations:
         """Each one's standard error and degrees of freedom; NaN where the fit has none."""
         errors, df = np.full((2, len(self)), math.nan)
         if covariance := self.model.covariance:
-            places = np.flatnonzero(self.estimable)
+            # A level, unlike a difference, would carry the absorbed effects' errors, which are not known.
+            holds_effects = bool(self.model.design.terms.absorbed) & (np.abs(self.parts[:, _CONSTANT]) > 1e-9)
+            places = np.flatnonzero(self.estimable & ~holds_effects)
             for start in range(0, len(places), _AT_ONCE):
                 some = places[start : start + _AT_ONCE]
                 directions = self.parts[some, _DIRECTIONS:]

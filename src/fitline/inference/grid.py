@@ -14,6 +14,7 @@ from fitline.fitting.model import Model
 from fitline.fitting.prediction import interval_work, worked_weight
 from fitline.formula.block import Block
 from fitline.formula.design import Design
+from fitline.formula.effects import at_average_effects
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.variables import Factor
 from fitline.inference.combinations import Combinations, heights_of
@@ -32,7 +33,7 @@ Varied = Mapping[str, Sequence[Value] | Array]
 
 def inputs_of(design: Design) -> Mapping[str, Kind]:
     """The columns that a row of the grid needs."""
-    return design.terms.predictor_kinds
+    return design.terms.slope_kinds
 
 
 def levels_of(design: Design, name: str) -> Sequence[str]:
@@ -92,7 +93,7 @@ class ReferenceGrid:
         return batch, self._block(batch, defined, columns)
 
     def _block(self, batch: Batch, rows: Array, columns: Mapping[str, Any]) -> Block:
-        design = self.model.design
+        design = at_average_effects(self.model.design)
         levels = {name: columns[name] for name in design.terms.factor_sources if name in columns}
         return design.block(batch, rows, self.model.precise, response=False, levels=levels)
 
@@ -115,7 +116,7 @@ class ReferenceGrid:
         """3 x rows: the fit and the ends of its interval, with NaN for what the model cannot tell."""
         batch, block = self.rows(varied)
         block, result = block.only(block.places[self._occurs(block)]), np.full((3, batch.size), np.nan)
-        if self.model.covariance:
+        if self.model.covariance and not self.model.design.terms.absorbed:
             work = interval_work(
                 self.model, kind, level, worked_weight(self.model) if kind != "mean" else None
             )

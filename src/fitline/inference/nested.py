@@ -25,6 +25,11 @@ _PURPOSE = "Comparing these models"
 
 
 def nested_anova(models: list[Model]) -> Any:
+    if len({frozenset(map(frozenset, model.design.terms.absorbed)) for model in models}) > 1:
+        raise FitlineError(
+            "The models absorb different factors, so F cannot compare their slopes. Absorb the same ones, "
+            "and write a factor that is to be tested as a term: + C(year)."
+        )
     models.sort(key=lambda model: model.least_squares("test of nested models")[1].rank)
     largest = models[-1]
     for place, model in enumerate(models[:-1]):
@@ -120,6 +125,10 @@ def _step(small: Model, large: Model, largest: Model) -> TermTest:
         )
     if tested is not None and absent is not None:
         return Anova(largest).conditional("", tested, absent)
+    if largest.design.terms.absorbed:
+        raise FitlineError(
+            f"With absorbed factors, {large.formula!r} must repeat every term of {small.formula!r}."
+        )
     inner, outer, response = _spans(largest, small, large)
     lost = inner - outer @ (outer.T @ inner)
     if (

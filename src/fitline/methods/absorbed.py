@@ -1,19 +1,17 @@
 """Least squares with absorbed fixed effects."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch
+from fitline.data.batch import Array
 from fitline.document import numbers
 from fitline.errors import listing
 from fitline.estimation.estimate import Estimate, TableRow
 from fitline.estimation.goodness import Goodness, goodness, r_squared
 from fitline.estimation.least_squares import accurate, better_origin, with_enough_bits
-from fitline.estimation.observations import Rows
 from fitline.estimation.within import Within, partial_out
 from fitline.formula.design import Design
 from fitline.formula.effects import FixedEffects
@@ -37,11 +35,6 @@ class AbsorbedEstimate(Estimate):
     within_r_squared: float
     df_absorbed: int
     absorbed_terms: tuple[str, ...]
-    within: Within | None = field(default=None, repr=False)
-    """For later passes over the rows. A saved model has none."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"within": None}
 
     @property
     def title(self) -> str:
@@ -49,17 +42,9 @@ class AbsorbedEstimate(Estimate):
 
     @property
     def effects(self) -> FixedEffects:
-        return next(term for term in self.design.offset_terms if isinstance(term, FixedEffects))
-
-    def observer(self) -> Callable[[Batch], Rows]:
-        assert self.within and self.solution
-        demean, solution = self.within.demeaner, self.solution
-
-        def observe(batch: Batch) -> Rows:
-            block = demean(batch)
-            return Rows(batch, block, solution.residuals(block))
-
-        return observe
+        effects = FixedEffects.of(self.design)
+        assert effects
+        return effects
 
     @property
     def warnings(self) -> list[str]:

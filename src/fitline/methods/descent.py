@@ -129,6 +129,7 @@ class DescentEstimate(LeastSquaresEstimate):
 
 @dataclass(frozen=True)
 class GradientDescent(LeastSquares):
+    absorbs = False
     learning_rate: Any = None
     max_steps: Any = None
 

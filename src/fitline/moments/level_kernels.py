@@ -3,9 +3,16 @@
 import numpy as np
 
 from fitline.numerics.compiled import kernel
-from fitline.numerics.quads import get, lane, put, quad
+from fitline.numerics.quads import get, greater, lane, lesser, prefetch, put, quad
 
+RUN = 128
+_AHEAD = 24  # Rows. The largest factor's table is met in any order, and is too large for the near caches.
 _at = np.uint32  # An unsigned index spares Numba's test for a negative one.
+
+
+@kernel(inline="always")
+def _ahead(codes, row):
+    return codes[_at(min(np.intp(row) + _AHEAD, len(codes) - 1))]
 
 
 @kernel
@@ -15,6 +22,7 @@ def add_by_level(codes, starts, rows, weights, columns, change, sums, squares):
     a, b, c, d = columns
     for turn in range(len(rows) or len(a)):
         row = _at(rows[turn] if len(rows) else turn)
+        prefetch(sums, _ahead(codes[0], row))
         values = quad(a[row], b[row], c[row], d[row]) * scale - shift
         weighted = values * weights[row] if len(weights) else values
         total = total + weighted * values
@@ -31,12 +39,14 @@ def demean(codes, starts, rows, weights, columns, change, effects, result, sums)
     a, b, c, d = columns
     for turn in range(len(rows) or len(a)):
         row = _at(rows[turn] if len(rows) else turn)
+        prefetch(effects, _ahead(codes[0], row))
         values = quad(a[row], b[row], c[row], d[row]) * scale - shift
         for factor in range(len(codes)):
             values = values - get(effects, starts[factor] + codes[factor][row])
         for place in range(4):
             result[place, row] = lane(values, place)
         if len(sums):
+            prefetch(sums, _ahead(codes[0], row))
             weighted = values * weights[row] if len(weights) else values
             for factor in range(len(codes)):
                 level = starts[factor] + codes[factor][row]
@@ -50,8 +60,58 @@ def add_dense_pairs(first, second, weights, table):
 
 
 @kernel
-def sparse_pairs(first, second, weights, width, starts, columns, totals):
-    """Fill a compressed sparse row matrix, from zeros, by a counting sort. Gives its number of entries."""
+def demeaned_products(codes, starts, rows, weights, columns, change, effects, sums, products, ends):
+    """As `demean`, but for the columns it gives cross-products: for each run of `RUN` rows, those of the
+    demeaned columns and then of the given ones. `ends` gets the latter's least and greatest values."""
+    scale, shift, zero = get(change, 0), get(change, 1), quad(0, 0, 0, 0)
+    a, b, c, d = columns
+    count, lowest, highest = len(rows) or len(a), get(ends, 0), get(ends, 1)
+    for run in range(len(products)):
+        p0 = p1 = p2 = p3 = g0 = g1 = g2 = g3 = zero
+        for turn in range(run * RUN, min(count, run * RUN + RUN)):
+            row = _at(rows[turn] if len(rows) else turn)
+            prefetch(effects, _ahead(codes[0], row))
+            prefetch(sums, _ahead(codes[0], row))
+            weight, given = weights[row] if len(weights) else 1.0, quad(a[row], b[row], c[row], d[row])
+            lowest, highest = lesser(lowest, given), greater(highest, given)
+            values = given * scale - shift
+            weighted = values * weight
+            g0, g1 = g0 + weighted, g1 + weighted * lane(values, 1)
+            g2, g3 = g2 + weighted * lane(values, 2), g3 + weighted * lane(values, 3)
+            for factor in range(len(codes)):
+                values = values - get(effects, starts[factor] + codes[factor][row])
+            weighted = values * weight
+            p0, p1 = p0 + weighted, p1 + weighted * lane(values, 1)
+            p2, p3 = p2 + weighted * lane(values, 2), p3 + weighted * lane(values, 3)
+            for factor in range(len(codes)):
+                level = starts[factor] + codes[factor][row]
+                put(sums, level, get(sums, level) + weighted)
+        for place, total in enumerate((p0, p1, p2, p3, g0, g1, g2, g3)):
+            put(products, 8 * run + place, total)
+    put(ends, 0, lowest)
+    put(ends, 1, highest)
+
+
+@kernel
+def add_scores(codes, starts, rows, weights, columns, change, effects, combination, clusters, sums):
+    """By cluster, add the demeaned columns times their weighted `combination`; and count in place 0."""
+    scale, shift, (_, first, second, third) = get(change, 0), get(change, 1), combination
+    a, b, c, d = columns
+    for turn in range(len(rows) or len(a)):
+        row = _at(rows[turn] if len(rows) else turn)
+        prefetch(effects, _ahead(codes[0], row))
+        prefetch(sums, _ahead(clusters, row))
+        values = quad(a[row], b[row], c[row], d[row]) * scale - shift
+        for factor in range(len(codes)):
+            values = values - get(effects, starts[factor] + codes[factor][row])
+        score = first * lane(values, 1) + second * lane(values, 2) + third * lane(values, 3)
+        score *= weights[row] if len(weights) else 1.0
+        put(sums, clusters[row], get(sums, clusters[row]) + values * quad(1, score, score, score))
+
+
+@kernel
+def sorted_by_first(first, second, weights, starts):
+    """`second` and `weights` in the order of `first`, by a counting sort that fills `starts` from zeros."""
     ascending, previous = True, 0
     for code in first:
         starts[_at(code + 1)] += 1
@@ -60,25 +120,32 @@ def sparse_pairs(first, second, weights, width, starts, columns, totals):
     for level in range(1, len(starts)):
         starts[level] += starts[level - 1]
     if ascending:
-        columns[:] = second
-        ordered = weights.copy()
-    else:
-        free, ordered = starts.copy(), np.empty(len(weights))
-        for row in range(len(first)):
-            place = _at(free[_at(first[row])])
-            free[_at(first[row])] = place + 1
-            columns[place] = second[row]
-            if len(weights):
-                ordered[place] = weights[row]
-    last_place, count, begin = np.full(width, -1, np.int32), 0, 0
-    for level in range(1, len(starts)):
+        return second.copy(), weights.copy()
+    free, columns, ordered = starts.copy(), np.empty(len(first), np.int32), np.empty(len(weights))
+    for row in range(len(first)):
+        place = _at(free[_at(first[row])])
+        free[_at(first[row])] = place + 1
+        columns[place] = second[row]
+        if len(weights):
+            ordered[place] = weights[row]
+    return columns, ordered
+
+
+@kernel
+def merged_pairs(halves, begin, end, width, ends, columns, totals):
+    """Add up what two results of `sorted_by_first` have for these levels, as rows of a sparse matrix."""
+    last_place, count = np.full(width, -1, np.int32), 0
+    for level in range(begin, end):
         own = count
-        for entry in range(begin, starts[level]):
-            column = _at(columns[_at(entry)])
-            is_new = last_place[column] < own
-            place = _at(count if is_new else last_place[column])
-            last_place[column], columns[place] = place, column
-            totals[place] += ordered[_at(entry)] if len(weights) else 1.0
-            count += is_new
-        begin, starts[level] = starts[level], count
+        for half in range(2):
+            starts, seconds, weights = halves[half]
+            for entry in range(_at(starts[level]), _at(starts[level + 1])):
+                column, weight = _at(seconds[entry]), weights[entry] if len(weights) else 1.0
+                place = last_place[column]
+                if place < own:
+                    last_place[column], columns[_at(count)], totals[_at(count)] = count, column, weight
+                    count += 1
+                else:
+                    totals[_at(place)] += weight
+        ends[level] = count
     return count

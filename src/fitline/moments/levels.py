@@ -19,6 +19,8 @@ from fitline.formula.absorbed import AbsorbedFactor, ColumnLevels
 from fitline.formula.block import Block
 from fitline.formula.design import Design, as_coded
 from fitline.formula.selection import Selection
+from fitline.moments.dense import DenseSums
+from fitline.moments.moments import Origin
 from fitline.moments.sample import Sample
 from fitline.numerics.arrays import aligned_zeros, frozen
 
@@ -217,6 +219,31 @@ class LevelRows:
             table = self._summed(values) if summing else table
         within = replace(block, strips=[result[1:slots]], lows={}, offset=None)
         return within, LevelTable(table, self.levels)
+
+    def demeaned_sums(self, effects: Array) -> tuple[list[DenseSums], LevelTable]:
+        """For up to four slots, without writing the columns: their products, demeaned and then as given."""
+        from fitline.moments.level_kernels import RUN, demeaned_products
+
+        effects = effects if self.levels is None else effects.take(self.levels, axis=1)
+        table, runs = self._new_table(), np.empty((-(-self.block.size // RUN), 2, 4, 4))
+        ends, slots = np.array([[np.inf] * 4, [-np.inf] * 4]), len(self.shift)
+        for arguments in self._groups():
+            demeaned_products(*arguments, effects[0], table[0], runs, ends)
+        # NumPy adds pairwise along the last axis.
+        products = np.moveaxis(runs, 0, -1).copy().sum(axis=-1)[:, None, :slots, :slots]
+        products, zeros = (products + products.swapaxes(2, 3)) / 2, np.zeros(slots)
+        origins = Origin(zeros, zeros), Origin(self.shift, zeros)
+        found = [DenseSums(own, *ends[:, :slots], at) for own, at in zip(products, origins, strict=True)]
+        return found, LevelTable(table, self.levels)
+
+    def scores(self, effects: Array, combination: Array, clusters: Coded) -> Array:
+        """For up to four slots, by cluster: the rows, and the demeaned columns times their `combination`."""
+        from fitline.moments.level_kernels import add_scores
+
+        table = aligned_zeros(len(clusters.labels), 4)
+        for arguments in self._groups():
+            add_scores(*arguments, effects[0], tuple(combination), frozen(clusters.codes, np.int32), table)
+        return table
 
 
 @dataclass(frozen=True, eq=False)

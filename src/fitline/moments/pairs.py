@@ -7,36 +7,78 @@ from typing import Any
 import numpy as np
 
 from fitline.data.batch import Array, Batch
+from fitline.data.threads import map_in_order
+from fitline.errors import FitlineError
 from fitline.moments.levels import LevelReader, LevelRows, LevelTable
 from fitline.numerics.arrays import frozen
 from fitline.numerics.on_demand import compiled_loops, pays_to_compile
 
+_WORTH_THREADS = 200_000
 NARROW = 64
 """Up to this many levels, a factor's pairs may be kept as a dense matrix."""
 
 
-def pair_weights(first: Array, second: Array, weights: Array | None, shape: Any, compiled: bool) -> Any:
+Run = tuple[Array, Array, Array | None]
+"""Some rows' codes of two factors, and any weights."""
+
+
+def _joined(runs: Sequence[Run]) -> tuple[Array, Array, Array]:
+    parts = [(first, second, np.empty(0) if weights is None else weights) for first, second, weights in runs]
+    first, second, weights = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    return frozen(first, np.int32), frozen(second, np.int32), frozen(weights, np.float64)
+
+
+def pair_weights(runs: Sequence[Run], shape: Any, compiled: bool) -> Any:
     """The total weight of each pair of codes: an array if that is small or mostly filled, else sparse."""
-    cells = shape[0] * shape[1]
-    is_dense = cells <= 1 << 14 or (shape[1] <= NARROW and cells <= 4 * len(first))
-    if is_dense and not compiled:
-        joint = first.astype(np.intp) * shape[1] + second
-        return np.bincount(joint, weights, cells).reshape(shape).astype(np.float64)
+    cells, rows = shape[0] * shape[1], sum(len(run[0]) for run in runs)
+    is_dense = cells <= 1 << 14 or (shape[1] <= NARROW and cells <= 4 * rows)
+    if compiled and is_dense:
+        from fitline.moments.level_kernels import add_dense_pairs
+
+        table = np.zeros(shape)
+        for run in runs:
+            add_dense_pairs(*_joined([run]), table)
+        return table
+    if compiled:
+        return _sparse_pairs(runs, shape, rows)
+    first, second, weights = _joined(runs)
+    weights = weights if len(weights) else np.ones(rows)
+    if is_dense:
+        return np.bincount(first.astype(np.intp) * shape[1] + second, weights, cells).reshape(shape)
     from scipy.sparse import csr_array
 
-    if not compiled:
-        return csr_array((np.ones(len(first)) if weights is None else weights, (first, second)), shape)
-    from fitline.moments.level_kernels import add_dense_pairs, sparse_pairs
+    return csr_array((weights, (first, second)), shape)
 
-    rows = frozen(first, np.int32), frozen(second, np.int32)
-    weights = frozen(np.empty(0) if weights is None else weights, np.float64)
-    if is_dense:
-        add_dense_pairs(*rows, weights, table := np.zeros(shape))
-        return table
-    starts, columns = np.zeros(shape[0] + 1, np.int32), np.empty(len(first), np.int32)
-    count = sparse_pairs(*rows, weights, shape[1], starts, columns, totals := np.zeros(len(first)))
+
+def _sparse_pairs(runs: Sequence[Run], shape: Any, rows: int) -> Any:
+    """Two threads sort half of the rows each, and then merge half of the levels each."""
+    from scipy.sparse import csr_array
+
+    from fitline.moments.level_kernels import merged_pairs, sorted_by_first
+
+    if rows >= 2**31:
+        raise FitlineError(f"Two absorbed factors have {rows:,} pairs, and the limit is 2^31. Absorb fewer.")
+    spread = map_in_order if rows > _WORTH_THREADS else map
+
+    def sort(some: Sequence[Run]) -> tuple[Array, ...]:
+        starts = np.zeros(shape[0] + 1, np.int32)
+        return starts, *sorted_by_first(*_joined(some or [(starts[:0], starts[:0], None)]), starts)
+
+    halves = tuple(spread(sort, [runs[: len(runs) // 2], runs[len(runs) // 2 :]]))
+    starts, columns, totals = np.zeros(shape[0] + 1, np.int32), np.empty(rows, np.int32), np.empty(rows)
+    middle = shape[0] // 2
+    room = int(halves[0][0][middle] + halves[1][0][middle])
+
+    def merge(part: tuple[int, int, int]) -> int:
+        begin, end, at = part
+        return int(merged_pairs(halves, begin, end, shape[1], starts[1:], columns[at:], totals[at:]))
+
+    first, second = spread(merge, [(0, middle, 0), (middle, shape[0], room)])
+    starts[middle + 1 :] += first
+    for values in (columns, totals):
+        values[first : first + second] = values[room : room + second]
     matrix = csr_array(shape)  # The constructor would check and copy these.
-    matrix.indptr, matrix.indices, matrix.data = starts, columns[:count], totals[:count]
+    matrix.indptr, matrix.indices, matrix.data = starts, columns[: first + second], totals[: first + second]
     return matrix
 
 

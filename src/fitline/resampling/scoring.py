@@ -14,6 +14,7 @@ from fitline.errors import listing
 from fitline.estimation.estimate import Estimate
 from fitline.estimation.goodness import r_squared
 from fitline.formula.block import Block
+from fitline.formula.effects import FixedEffects
 from fitline.numerics.scatter import MeanAndSquares
 
 Mask = Callable[[Batch], Array]
@@ -63,16 +64,24 @@ def predictable_rows(estimate: Estimate, mask: Mask, batch: Batch) -> tuple[Bloc
         if unseen.any():
             dropped[f"a level of {name} that no training row has"] += int(unseen.sum())
             rows = rows[~unseen]
+    effects = FixedEffects.of(design)
+    for own in effects.factors if effects else ():
+        if (unseen := own.codes(batch)[rows] < 0).any():
+            dropped[f"a level of {own.factor.label} that no training row has"] += int(unseen.sum())
+            rows = rows[~unseen]
     return selection.weighing(batch, design.block(batch, rows, estimate.predictor.precise)), dropped
 
 
 def scored_sides(table: Table, estimate: Estimate, masks: Sequence[Mask]) -> list[ErrorSums]:
     """One pass, for the errors on the rows of each mask."""
+    absorbs = bool(estimate.design.terms.absorbed)
 
     def score(batch: Batch, mask: Mask) -> ErrorSums:
         block, unscored = predictable_rows(estimate, mask, batch)
         weights = block.row_weights()
-        errors = np.array([estimate.predictor.residuals(block), block.response() - estimate.goodness.mean])
+        # The mean is of the response with any absorbed effects still in it.
+        given = replace(estimate.design, offset_terms=()).block(batch, block.rows) if absorbs else block
+        errors = np.array([estimate.predictor.residuals(block), given.response() - estimate.goodness.mean])
         spread = MeanAndSquares.of(errors[1], None if block.weights is None else weights)
         return ErrorSums(block.size, errors**2 @ weights, np.abs(errors) @ weights, spread, unscored)
 

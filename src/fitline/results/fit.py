@@ -228,6 +228,19 @@ class Fit(Printable):
         """
         return self._model.result_table(self._model.coefficients(level))
 
+    def fixed_effects(self) -> Any:
+        """A table of the absorbed effects: `factor`, `level` and `estimate`.
+
+        The first factor's hold the constant, and each other factor's average zero over the rows.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi | sex", "example:diabetes").fixed_effects()["level"].to_list()
+        ['1', '2']
+        """
+        from fitline.output.fixed_effects import effect_columns
+
+        return self._model.result_table(effect_columns(self._model))
+
     def steps(self) -> Any:
         """A table of the models that the method chose among, and what it chose by.
 

@@ -148,4 +148,8 @@ def rolling(
         check_whole("min_rows", min_rows, 1, 2**63)
     length, groups = Window.of(window), group_columns(by)
     frame = model_frame(formula, data, dict.fromkeys(groups, Kind.TEXT), by=groups, **given)
+    if frame.terms.absorbed:
+        raise FitlineError(
+            "rolling cannot absorb factors: each window has means of its own. Use by=, or diff()."
+        )
     return Rolling(fit_windows(frame, length, groups, min_rows))

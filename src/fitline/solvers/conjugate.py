@@ -52,11 +52,11 @@ class _Operator:
             result[self.wide :] = equations.narrow_root @ (equations.narrow_root.T @ residuals[self.wide :])
 
 
-def _least_eigenvalue(steps: Array, sizes: Array) -> float:
+def _least_eigenvalue(steps: Array, sizes: Array, floor: float) -> float:
     """Of Lanczos's matrix, from one column's steps before its residual could be mere rounding."""
     from scipy.linalg import eigvalsh_tridiagonal
 
-    count = int(np.append((steps > 0) & (sizes > 1e-20 * sizes[0]), False).argmin())
+    count = int(np.append((steps > 0) & (sizes > max(1e-20 * sizes[0], 1e8 * floor**2)), False).argmin())
     if not count:
         return 1.0
     steps, ratios = steps[:count], sizes[1:count] / sizes[: count - 1]
@@ -80,9 +80,13 @@ def conjugate_gradients(
         size = dots(residuals, scaled)
         target = (tolerance * np.sqrt(np.maximum(squares - size, 0.0)) + floor) ** 2
         # With three factors the equations may be singular, and past the rounding the steps then diverge.
-        active &= (size > 0) & (size < 1e6 * least)
+        active &= (size > 1e-8 * target * equations.least_eigenvalue) & (size < 1e6 * least)
         least = np.minimum(least, size)
-        if (size <= target)[active].any():
+        if (size <= target * equations.least_eigenvalue)[active].all():
+            if len(equations.spans) > 1 and steps:
+                histories = zip(np.transpose(steps), np.transpose(sizes), floor, strict=True)
+                seen = (_least_eigenvalue(*history) for history in histories)
+                equations.least_eigenvalue = min(equations.least_eigenvalue, *seen)
             active &= equations.energy_bound(residuals) > target
         if not active.any():
             break
@@ -105,12 +109,4 @@ def conjugate_gradients(
         squares = squares - step * size
         steps.append(step)
         sizes.append(size)
-    if len(equations.spans) > 1 and steps:
-        for own_steps, own_sizes, own_floor in zip(
-            np.transpose(steps), np.transpose(sizes), floor, strict=True
-        ):
-            own_steps = own_steps * (own_sizes > (1e4 * own_floor) ** 2)
-            equations.least_eigenvalue = min(
-                equations.least_eigenvalue, _least_eigenvalue(own_steps, own_sizes)
-            )
     return found

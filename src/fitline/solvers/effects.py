@@ -52,6 +52,8 @@ class EffectEquations:
         """Each factor's effects that the earlier ones may leave open. Beyond two it is an upper bound."""
         self.graphs = {factor: graph for factor, graph in self.graphs.items() if self.free[factor]}
         self.narrow = [factor for factor in others if self.free[factor] and factor not in self.graphs]
+        self._blocks: dict[tuple[int, int], Array] = {}
+        self._known_shares: dict[int, Any] = {}
         self.least_eigenvalue = 1.0
         """Of the equations against their blocks on the diagonal, as far as the iterations have shown it."""
 
@@ -97,13 +99,22 @@ class EffectEquations:
         """Of the equations that are left, as a dense matrix."""
         if first > second:
             return self.block(second, first).T
-        own = self.pairs[0, second]
-        scaled = own * self.inverse[:, None]
-        through = _dense(self.pairs[0, first].T @ scaled)
+        if (first, second) not in self._blocks:
+            self._blocks[first, second] = self._block(first, second)
+        return self._blocks[first, second]
+
+    def _block(self, first: int, second: int) -> Array:
+        through = _dense(self.pairs[0, first].T @ self._shares(second))
         if first < second:
             return _dense(self.pairs[first, second]) - through
         np.fill_diagonal(through, 0.0)
         return np.diag(through.sum(axis=1)) - through  # The rows sum to zero, so nothing need cancel.
+
+    def _shares(self, factor: int) -> Any:
+        """Of each level of the largest factor, in each of this one's."""
+        if factor not in self._known_shares:
+            self._known_shares[factor] = self.pairs[0, factor] * self.inverse[:, None]
+        return self._known_shares[factor]
 
     def inverse_root(self, factors: Sequence[int]) -> Array:
         """R, for which R R' is a generalised inverse of these factors' equations."""
@@ -111,7 +122,10 @@ class EffectEquations:
             return np.zeros((0, 0))
         from scipy.linalg import lapack
 
-        blocks = {(f, g): self.block(f, g) for f in factors for g in factors if f <= g}
+        block = (
+            self.block if list(factors) == self.narrow else self._block
+        )  # Wide ones are not worth keeping.
+        blocks = {(f, g): block(f, g) for f in factors for g in factors if f <= g}
         matrix = np.block([[blocks[f, g] if f <= g else blocks[g, f].T for g in factors] for f in factors])
         # One level of each connected part is held at zero.
         free = np.concatenate([self.parts[0, f] != np.arange(len(self.weights[f])) for f in factors])
@@ -179,7 +193,7 @@ class EffectEquations:
 
             take_off_rows((pairs.indptr, pairs.indices, pairs.data), self.inverse, values, means)
         else:
-            means -= pairs @ values * self.inverse[:, None]
+            means -= self._shares(factor) @ values
 
     def solve(self, sums: Array, squares: Array, tolerance: float, floor: Array) -> Array:
         """The effects (levels x 4) of four columns with these `sums` by level and sums of `squares`.

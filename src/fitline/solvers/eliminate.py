@@ -9,14 +9,14 @@ from fitline.moments.moments import Moments
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
 
-_FEWEST_LEVELS = 64
+FEWEST_LEVELS = 64
 
 
 def eliminable(moments: Moments, slots: Array) -> bool:
     """Whether the last slots are many plain indicators, and the model spans them all."""
     levels = moments.size - moments.core
     return (
-        levels >= _FEWEST_LEVELS
+        levels >= FEWEST_LEVELS
         and int((slots >= moments.core).sum()) + int((slots == 0).sum()) == levels
         and (slots[1:] != 0).all()
         and bool((moments.diagonal[0] > 0).all())

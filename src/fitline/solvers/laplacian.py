@@ -161,7 +161,7 @@ def spanning_forest(pairs, inverse, size, live):
 
 @kernel
 def linked_levels(pairs, inverse, bits):
-    """The graph's edges, gathered in a hash table of 2^bits places; none if that is too few."""
+    """The graph's edges, gathered in a hash table of 2^bits places, and whether that was enough."""
     starts, columns, weights = pairs
     keys, totals, count = np.zeros(1 << bits, np.uint64), np.zeros(1 << bits), 0
     for row in range(len(inverse)):
@@ -176,7 +176,7 @@ def linked_levels(pairs, inverse, bits):
                     if keys[place] == 0:
                         keys[place], count = key, count + 1
                         if 4 * count > 3 * len(keys):
-                            return keys[:0], totals[:0]
+                            return keys, totals, False
                     else:
                         place = np.uint64((place + np.uint64(1)) & np.uint64(len(keys) - 1))
                 totals[place] += share * weights[second]
@@ -184,7 +184,7 @@ def linked_levels(pairs, inverse, bits):
     for slot in range(len(keys)):
         keys[count], totals[count] = keys[slot], totals[slot]
         count += keys[slot] != 0
-    return keys[:count], totals[:count]
+    return keys[:count], totals[:count], True
 
 
 @kernel

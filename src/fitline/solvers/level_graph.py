@@ -1,18 +1,20 @@
 """One wide factor once the largest is eliminated: its block of the equations is a graph's Laplacian."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.data.threads import map_in_order
+from fitline.numerics.arrays import aligned_zeros
 from fitline.solvers import laplacian
 
 Edges = tuple[Array, Array, Array]
 # An exact factor is taken if it costs at most this many multiplications for each edge.
 _EXACT_WORK = 400
-_WORTH_THREADS = 200_000
+_WORTH_THREADS = 400_000
 
 
 def arrays(pairs: Any) -> tuple[Array, Array, Array]:
@@ -51,13 +53,22 @@ class LevelGraph:
         if work > 32 * pairs.nnz:
             return None
         expected = work if work <= pairs.nnz else work * self._share_distinct()
-        if expected > max(pairs.nnz / 2, min(work, pairs.nnz) * (work <= pairs.nnz)):
+        if work > pairs.nnz and expected > pairs.nnz / 2:
             return None
-        for bits in range(int(2.5 * expected + 16).bit_length(), (4 * pairs.nnz + 16).bit_length() + 1):
-            keys, weights = laplacian.linked_levels(arrays(pairs), self._inverse, bits)
-            if len(keys) or not work:
-                return (keys >> 32).astype(np.int32), keys.astype(np.int32), weights.copy()
+        for bits in range(int(2 * expected + 16).bit_length(), (4 * pairs.nnz + 16).bit_length() + 1):
+            gather = partial(lambda bits, half: laplacian.linked_levels(*half, bits), bits)
+            keys, weights, fitted = zip(*map_in_order(gather, self._halves(work)), strict=True)
+            if all(fitted):  # An edge that both halves have is two edges.
+                both = np.concatenate(keys)
+                return (both >> 32).astype(np.int32), both.astype(np.int32), np.concatenate(weights)
         return None
+
+    def _halves(self, work: int) -> list[tuple[Edges, Array]]:
+        """The pairs and the inverse weights, cut for two threads if the work is worth it."""
+        starts, columns, weights = arrays(self.pairs)
+        count = len(self._inverse)
+        cuts = [0, count // 2, count] if work > _WORTH_THREADS else [0, count]
+        return [((starts[a : b + 1], columns, weights), self._inverse[a:b]) for a, b in pairwise(cuts)]
 
     def _share_distinct(self) -> float:
         """Of the links made through the rows of two levels, the share that reach a new level."""
@@ -102,18 +113,13 @@ class LevelGraph:
         if self.edges:
             result[:] = 0.0
             return laplacian.add_flows(self.edges, values, result)
-        starts, columns, weights = arrays(self.pairs)
-        count = len(self._inverse)
-        cuts = [0, count // 2, count] if len(columns) > _WORTH_THREADS else [0, count]
 
-        def part(at: int) -> Array:
-            begin, end, own = cuts[at], cuts[at + 1], np.zeros_like(values) if at else result
-            pairs = starts[begin : end + 1], columns, weights
-            laplacian.take_off_means(pairs, self._inverse[begin:end], values, own)
+        def part(half: tuple[Edges, Array]) -> Array:
+            laplacian.take_off_means(*half, values, own := aligned_zeros(len(values), 4))
             return own
 
         laplacian.scale_rows(values, self._weights, result)
-        for own in list(map_in_order(part, range(len(cuts) - 1)))[1:]:
+        for own in map_in_order(part, self._halves(self.pairs.nnz)):
             result += own
         return None
 

@@ -98,7 +98,7 @@ def _errors(covariance: dict[str, Any]) -> dict[str, Any]:
     """What version 1 called `cluster` is CR1."""
     name = re.sub("^cluster:", "cr1:", covariance["errors"]["name"])
     sandwich = covariance.get("sandwich")
-    return {"se": name, "sandwich": sandwich and sandwich | {"degrees": None, "gap": None}}
+    return {"se": name, "sandwich": sandwich and sandwich | {"degrees": None, "gap": None, "scaling": 1.0}}
 
 
 def _readings(old: dict[str, Any], recipe: dict[str, Any]) -> dict[str, ColumnReading]:

@@ -23,6 +23,7 @@ from fitline.fitting.family import Family, SharedFacts
 from fitline.fitting.model import Model, without_quoted_lines
 from fitline.fitting.variants import Variants
 from fitline.formula.design import Design
+from fitline.formula.effects import FixedEffects
 from fitline.formula.learn import checked_design
 from fitline.formula.row_expression import RowExpression
 from fitline.formula.selection import Selection
@@ -46,6 +47,7 @@ from fitline.schema import (
     require,
 )
 from fitline.solvers.solution import Eliminated, LinearPredictor, Solution
+from fitline.storage.effects import effects_content, with_saved_effects
 
 _TEXTS = ListOf(TEXT)
 _KINDS = MapOf(Converted(Scalar(str, ("number", "text", "date")), Kind))
@@ -190,6 +192,7 @@ _SANDWICH = Record(
     clusters=ListOf(COUNT),
     leverage_one_rows=COUNT,
     gap=Nullable(Converted(REAL, _share)),
+    scaling=REAL,
     leverage_one=Nullable(_MEAT),
     degrees=Nullable(
         Record(
@@ -260,6 +263,7 @@ def model_content(model: Model) -> dict[str, Any]:
         "design": _DESIGN.write(model.design),
         "details": estimate.stored.write(estimate),
         **_MODEL.write(model),
+        **({"effects": effects_content(effects)} if (effects := FixedEffects.of(model.design)) else {}),
     }
 
 
@@ -267,6 +271,8 @@ def read_model(content: dict[str, Any]) -> Model:
     content = {key: value for key, value in content.items() if key != "coefficients"}
     kind = _estimate_type(TEXT.read(content.pop("method", None), "method", {}))
     design = _DESIGN.read(content.pop("design", None), "design", {})
+    if design.terms.absorbed:
+        design = with_saved_effects(design, content.pop("effects", None))
     sizes, details = _sizes(design), content.pop("details", None)
     saved = _MODEL.read(content, "model", sizes)
     common, errors = saved.pop("estimate"), saved.pop("covariance")

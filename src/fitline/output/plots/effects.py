@@ -49,7 +49,7 @@ class PredictorEffects:
 
     @cached_property
     def _grid(self) -> ReferenceGrid:
-        names = self.model.design.terms.predictor_kinds
+        names = self.model.design.terms.slope_kinds
         return ReferenceGrid(self.model, {name: self._typical(name, 1)[0] for name in names})
 
     def levels(self, name: str, most: int = MOST_LEVELS) -> list[str]:

@@ -225,7 +225,7 @@ def added_variable(fit: Model, ax: Any, *, terms: Names = None, labels: int = 2)
 
 
 def effects(fit: Model, ax: Any, *, terms: Names = None, level: float = 0.95) -> Figure:
-    sample, known = surveyed(fit, _PURPOSE).sample, list(fit.design.terms.predictor_kinds)
+    sample, known = surveyed(fit, _PURPOSE).sample, list(fit.design.terms.slope_kinds)
     names = known if terms is None else [terms] if isinstance(terms, str) else terms
     names = [match_name(name, known, "predictor") for name in names]
     if not names:

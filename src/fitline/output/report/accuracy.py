@@ -61,7 +61,8 @@ def accuracy(fit: Model) -> Accuracy:
         scheme = FoldScheme(5, in_time=True, column=order.time)
     if isinstance(procedure.method, FoldingMethod) and not procedure.method.scheme.leaves_one_out:
         scheme = procedure.method.scheme
-    if scheme.column in fit.design.levels and not scheme.given:
+    absorbs_clusters = fit.design.terms.absorbed and scheme.column and not scheme.in_time
+    if (absorbs_clusters or scheme.column in fit.design.levels) and not scheme.given:
         scheme = FoldScheme()  # A cluster with a coefficient of its own can be predicted only from its rows.
     sample = (
         Sample(frame.table, fit.design, frame.selection)

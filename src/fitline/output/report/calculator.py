@@ -31,6 +31,8 @@ _MOST_NUMBERS = 150_000
 def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
     design, solution, covariance = fit.design, fit.estimate.solution, fit.covariance
     sandwich = covariance and covariance.sandwich
+    if design.terms.absorbed:
+        raise FitlineError("A page cannot hold the absorbed effects. Use predict, or fitline predict.")
     if not predictors:
         raise FitlineError("The model has no predictors to type in.")
     if any(one.levels and one.kind is Kind.DATE for one in predictors.values()):

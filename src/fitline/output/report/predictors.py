@@ -86,7 +86,7 @@ def predictors(
     design, ranges = model.design, model.ranges
     baselines = {factor.column: design.baseline(factor) for factor in design.terms.factors}
     found = {}
-    for name, kind in design.terms.predictor_kinds.items():
+    for name, kind in design.terms.slope_kinds.items():
         if levels := levels_of(design, name):
             baseline = baselines.get(name, levels[0])
             usual = commonest[name] if commonest.get(name) in levels else baseline

@@ -1,0 +1,71 @@
+"""The search for a missing term beside absorbed effects, from which each candidate must be demeaned too."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from fitline.covariance.covariance import covariance
+from fitline.covariance.kind import covariance_type
+from fitline.diagnostics.curvature import Bend, written
+from fitline.diagnostics.survey import SampledRows
+from fitline.fitting.model import Model
+from fitline.formula.evaluate import Evaluator
+from fitline.formula.syntax import Node, quote
+from fitline.formula.terms import Term
+from fitline.formula.variables import Numeric
+from fitline.methods.absorbed import absorbed_least_squares
+from fitline.moments.sample import Sample
+from fitline.numerics.distributions import t_p_value
+
+_MOST_SQUARED, _MOST_PAIRED = 12, 4
+
+
+def _candidates(model: Model, sample: SampledRows) -> Iterator[tuple[Bend, Node]]:
+    evaluator, centred = Evaluator(sample.batch, model.design.states), {}
+    for term in model.design.terms.terms:
+        one = term.variables[0]
+        if (
+            len(term.variables) == 1
+            and isinstance(one, Numeric)
+            and not one.call
+            and one.node.op in ("name", "call")
+        ):
+            middle = Node("number", repr(float(np.median(evaluator.value(one.node)[0]))))
+            centred[one] = Node("chain", "+-", args=(one.node, middle))
+    for one, node in list(centred.items())[:_MOST_SQUARED]:
+        yield Bend(one.label, (f"I({written(one)}^2)",)), Node("chain", "**", args=(node, node))
+    for a, b in combinations(centred, 2) if len(centred) <= _MOST_PAIRED else ():
+        bend = Bend(f"{a.label} and {b.label} together", (f"{written(a)}:{written(b)}",))
+        yield bend, Node("chain", "**", args=(centred[a], centred[b]))
+
+
+def within_bends(model: Model, sample: SampledRows) -> list[Bend]:
+    """Squares and products, all added in one more fit, the most promising first."""
+    if not (found := list(_candidates(model, sample))):
+        return []
+    terms, table = model.design.terms, model.data("Checking the assumptions")
+    added = (Term((Numeric(bend.additions[0], node),), (False,)) for bend, node in found)
+    design = replace(model.design, terms=replace(terms, terms=(*terms.terms, *added)), offset_terms=())
+    wider = absorbed_least_squares(Sample(table, design, model.selection))
+    if not wider.goodness.sigma > 0:
+        return []
+    clusters = model.errors().errors.clusters
+    robust = covariance_type(f"cr1:{quote(clusters[0])}") if clusters else None
+    plain, sturdy = (
+        covariance(errors, table, wider)
+        for errors in (covariance_type("classical"), robust or covariance_type("hc1"))
+    )
+    coef, df, results = wider.coef[-len(found) :], plain.df, []
+    t, robust_t = (coef / np.sqrt(own.variances[-len(found) :]) for own in (plain, sturdy))
+    for place in (new := np.flatnonzero(~np.isnan(t))):
+        results.append(
+            replace(
+                found[place][0],
+                share=max((t[place] ** 2 - 1) / (t[place] ** 2 + df), 0.0),
+                p_value=min(1.0, len(new) * float(t_p_value(t[place], df))),
+                robust_p_value=float(t_p_value(robust_t[place], sturdy.df)),
+            )
+        )
+    return sorted(results, key=lambda bend: -bend.share)

@@ -1,0 +1,90 @@
+"""The part of each row's leverage that comes from the absorbed effects."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from fitline.data.batch import Array
+from fitline.estimation.observations import Rows
+from fitline.moments.levels import LevelReader
+from fitline.solvers.effects import EffectEquations
+
+MAX_EXACT_LEVELS = 10_000
+"""Beside the largest factor's. Exact leverages need the dense inverse of their equations."""
+_CELLS_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class RoughLeverages:
+    """As if the factors were crossed evenly: exact for one factor, and for a balanced panel."""
+
+    reader: LevelReader
+    inverses: list[Array]
+
+    @classmethod
+    def of(cls, reader: LevelReader, equations: EffectEquations) -> "RoughLeverages":
+        weights, free = equations.weights, equations.free
+        inverses = [
+            count / np.count_nonzero(own) / np.where(own > 0, own, np.inf) if at else equations.inverse
+            for at, (own, count) in enumerate(zip(weights, free, strict=True))
+        ]
+        return cls(reader, inverses)
+
+    def __call__(self, rows: Rows) -> Array:
+        codes = self.reader.codes(rows.batch)
+        first, *others = (own[rows.block.pick(at)] for own, at in zip(self.inverses, codes, strict=True))
+        repeats = 1.0 if self.reader.selection.frequency else rows.weights
+        return np.minimum(sum(others, first), (1 / repeats + first) / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class ExactLeverages:
+    """With G the inverse of the other factors' equations, e a row's dummies and p their mean in its level
+    of the largest factor, it is 1 / that level's weight + (e - p)' G (e - p)."""
+
+    reader: LevelReader
+    starts: dict[int, int]
+    inverse: Array
+    own: Array
+    """For each level of the largest factor, one over its weight, plus p' G p."""
+    keys: Array
+    crossed: Array
+    """For each pair that occurs, in the order of `keys`, that entry of G p."""
+
+    @classmethod
+    def of(cls, reader: LevelReader, equations: EffectEquations) -> "ExactLeverages":
+        from scipy.sparse import csr_array, hstack
+
+        factors = [factor for factor in range(1, len(equations.weights)) if equations.free[factor]]
+        root = equations.inverse_root(factors)
+        inverse, own = root @ root.T, equations.inverse.copy()
+        starts = np.cumsum([0, *(len(equations.weights[factor]) for factor in factors)]).tolist()
+        keys, crossed = [np.empty(0, np.int64)], [np.empty(0)]
+        if factors:
+            pairs = hstack([csr_array(equations.pairs[0, factor]) for factor in factors])
+            shares, step = csr_array(pairs * own[:, None]).sorted_indices(), _CELLS_AT_ONCE // len(root)
+            for start in range(0, len(own), step):
+                some = shares[start : start + step]
+                places = some.tocoo()
+                crossed.append((some @ inverse)[places.row, places.col])
+                keys.append((places.row.astype(np.int64) + start) * len(root) + places.col)
+                own[start : start + step] += np.bincount(places.row, places.data * crossed[-1], some.shape[0])
+        return cls(
+            reader,
+            dict(zip(factors, starts, strict=False)),
+            inverse,
+            own,
+            np.concatenate(keys),
+            np.concatenate(crossed),
+        )
+
+    def __call__(self, rows: Rows) -> Array:
+        codes = [rows.block.pick(own).astype(np.int64) for own in self.reader.codes(rows.batch)]
+        result, levels = self.own[codes[0]], [codes[factor] + start for factor, start in self.starts.items()]
+        for own in levels:
+            places = np.searchsorted(self.keys, codes[0] * len(self.inverse) + own)
+            result -= 2 * self.crossed.take(places, mode="clip")
+        for first, second in product(levels, repeat=2):
+            result += self.inverse[first, second]
+        return result
