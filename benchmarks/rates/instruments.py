@@ -24,7 +24,9 @@ def draw(random, se, instruments, strength, endogeneity):
     x = z.sum(axis=0) * (strength / effective_rows) ** 0.5 + w + v * spread
     y = SLOPE * x + w + (endogeneity * v + (1 - endogeneity**2) ** 0.5 * e) * spread
     named = {f"z{place}": one for place, one in enumerate(z)}
-    return fitline.iv(f"y ~ w | x ~ {' + '.join(named)}", named | {"y": y, "w": w, "x": x, "firm": firm}, se=se)
+    return fitline.iv(
+        f"y ~ w | x ~ {' + '.join(named)}", named | {"y": y, "w": w, "x": x, "firm": firm}, se=se
+    )
 
 
 def rates(se, instruments, strength, draws):
@@ -45,7 +47,9 @@ def rates(se, instruments, strength, draws):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", fitline.FitlineWarning)
-    print("| errors | instruments | F | t | Anderson-Rubin | Wu-Hausman | over-identification | called weak |")
+    print(
+        "| errors | instruments | F | t | Anderson-Rubin | Wu-Hausman | over-identification | called weak |"
+    )
     print("| --- |" + " --: |" * 7)
     for se in ("classical", "hc1", "hc3", "cr1:firm", "cluster:firm"):
         for instruments, strength in ((1, 1), (3, 1), (3, 49)):

@@ -341,3 +341,8 @@ def test_the_commands_pick_it_from_the_formula(tmp_path):
     assert found == fitline.iv(arguments[1], arguments[0], se="hc1").to_dict()
     CliRunner().invoke(main, ["report", *arguments, "-o", str(report := tmp_path / "report.md")])
     assert all(words in report.read_text("utf-8") for words in ("Anderson-Rubin", "fitline report"))
+
+
+def test_the_report_warns_of_weak_instruments(twelve, tmp_path):
+    text = fitline.iv("y ~ 1 | z ~ x", twelve).report(tmp_path / "report.md").read_text("utf-8")
+    assert "Weak instruments" in text and "Left out." not in text

@@ -45,6 +45,10 @@ class Clustered(CovarianceType):
         return {"CR1": 0.0, "CR2": 0.5, "CR3": 1.0}[self.estimator]
 
     @property
+    def by_leverage(self) -> bool:
+        return bool(self.power)
+
+    @property
     def ways(self) -> list[list[int]]:
         """The columns of each one-way meat. The third, of the two columns' intersection, is taken off."""
         return [[0]] if len(self.clusters) == 1 else [[0], [1], [0, 1]]

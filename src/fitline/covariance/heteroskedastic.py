@@ -20,6 +20,10 @@ class Heteroskedastic(CovarianceType):
     def _power(self) -> float:
         return {"hc2": 0.5, "hc3": 1.0}.get(self.kind, 0.0)
 
+    @property
+    def by_leverage(self) -> bool:
+        return bool(self._power)
+
     def inflated(self, residuals: Array, leverages: Array) -> Array:
         return residuals / (1 - leverages) ** self._power if self._power else residuals
 

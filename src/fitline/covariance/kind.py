@@ -119,6 +119,11 @@ class CovarianceType(ABC):
         return ()
 
     @property
+    def by_leverage(self) -> bool:
+        """Whether the meat of some columns may depend on the others, and not only on their own scores."""
+        return True
+
+    @property
     def required(self) -> Mapping[str, Kind | None]:
         """The further columns that it reads."""
         return dict.fromkeys(self.clusters, Kind.TEXT)

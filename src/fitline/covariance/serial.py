@@ -32,6 +32,10 @@ class NeweyWest(CovarianceType):
     def describe(self, sandwich: Sandwich | None) -> str:
         return f"Newey-West, {numbers.count(int(self.argument), 'lag')}"
 
+    @property
+    def by_leverage(self) -> bool:
+        return False
+
     def fold_scheme(self) -> FoldScheme:
         return FoldScheme(5, in_time=True)
 

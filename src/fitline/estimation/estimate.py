@@ -144,8 +144,11 @@ class Estimate:
 
         return observe
 
-    def tested(self, errors_of: ErrorsOf) -> Self:
-        """With any tests of its own. `errors_of` gives the chosen errors of any estimate on the same rows."""
+    def tested(self, errors_of: ErrorsOf, by_leverage: bool) -> Self:
+        """With any tests of its own. `errors_of` gives the chosen errors of any estimate on the same rows.
+
+        Unless they go `by_leverage`, they are sums over the scores alone.
+        """
         return self
 
     @property
@@ -240,6 +243,10 @@ class Estimate:
     def figures(self) -> dict[str, Any]:
         """Its own entries in `to_dict`."""
         return {}
+
+    def cautions(self) -> list[tuple[str, str, str]]:
+        """Its own warnings in the report: each a title, the evidence and the remedy."""
+        return []
 
     def table_rows(self) -> list[TableRow]:
         return []

@@ -30,7 +30,7 @@ def fit_model(frame: ModelFrame, procedure: Procedure) -> Model:
         frame = replace(frame, selection=replace(frame.selection, subset=training))
     estimate = procedure.method.estimate(frame.sample())
     errors_of = partial(covariance, procedure.errors, table)
-    estimate = estimate.tested(errors_of)
+    estimate = estimate.tested(errors_of, procedure.errors.by_leverage)
     errors = errors_of(estimate) if estimate.solution else None
     holdout = holdout_test(table, estimate, training) if training else None
     remarks = (*reading_notes(table, wanted), *estimate.remarks, *(holdout.notes if holdout else ()))

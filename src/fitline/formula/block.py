@@ -106,6 +106,14 @@ class Block:
 
     def shifted(self, shift: Array, precise: bool = False, values: Array | None = None) -> Wide:
         """The dense slots less `shift`, in two words if `precise`. `values`, from `dense`, is used up."""
+        if values is None and not precise and self.dense_slots <= 32:
+            values, slot = np.empty((self.dense_slots, self.size)), 1
+            values[0] = 1.0 - shift[0]
+            for strip in self.strips:
+                end = slot + len(strip)
+                np.subtract(self.pick(strip), shift[slot:end, None], out=values[slot:end])
+                slot = end
+            return values[None]
         values = self.dense() if values is None else values
         shift = shift[: len(values), None]
         if not precise:

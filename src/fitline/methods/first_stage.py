@@ -109,25 +109,34 @@ class InstrumentFindings:
         return f"first-stage {name}"
 
     @property
-    def warnings(self) -> list[str]:
+    def weakness(self) -> tuple[str, str] | None:
+        """The evidence and the remedy, if the instruments are weak."""
         if not (weak := [stage for stage in self.first_stages if stage.conditional_f < WEAK_BELOW]):
-            return []
-        remedy = "Rely on the Anderson-Rubin interval" if self.anderson_rubin else "Find stronger ones"
+            return None
         figures = listing(numbers.number(stage.conditional_f, 3) for stage in weak)
-        return [
+        evidence = (
             f"The instruments are weak: they say little about {listing(stage.term for stage in weak)} "
             f"({self.strength_name} {figures}, under {WEAK_BELOW:g}). The estimates may be biased, and their "
-            f"usual tests misleading. {remedy}."
-        ]
+            "usual tests misleading."
+        )
+        return (
+            evidence,
+            "Rely on the Anderson-Rubin interval." if self.anderson_rubin else "Find stronger ones.",
+        )
 
     @property
-    def notes(self) -> list[str]:
-        rejected = self.overidentification and self.overidentification.p_value < 0.05
-        disagree = (
+    def disagreement(self) -> tuple[str, str] | None:
+        """Likewise. With weak instruments the over-identification test rejects too often to be believed."""
+        rejected = self.overidentification and self.overidentification.p_value < 0.05 and not self.weakness
+        evidence = (
             "The instruments disagree by more than chance would explain. Some may act on the response by "
             "another route, or they pick out different effects."
         )
-        return [disagree] * bool(rejected or self.anderson_rubin == ())
+        return (
+            (evidence, "Leave each out in turn, and compare.")
+            if rejected or self.anderson_rubin == ()
+            else None
+        )
 
     def parts(self) -> list[Part]:
         if not (stages := self.first_stages):

@@ -9,8 +9,9 @@ from fitline.document.model import Part
 from fitline.errors import listing
 from fitline.estimation.estimate import ErrorsOf, TableRow
 from fitline.formula.design import Design
+from fitline.methods.auxiliary import Observed
 from fitline.methods.first_stage import FINDINGS, FirstStage, InstrumentFindings, InstrumentTest
-from fitline.methods.instrument_tests import Observed, examined
+from fitline.methods.instrument_tests import examined
 from fitline.methods.projection import Projection
 from fitline.schema import Record
 from fitline.solvers.anderson_rubin import Intervals
@@ -36,9 +37,9 @@ class InstrumentedEstimate(Observed):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"projection": None, "observing": None}  # type: ignore[operator]
 
-    def tested(self, errors_of: ErrorsOf) -> Self:
+    def tested(self, errors_of: ErrorsOf, by_leverage: bool) -> Self:
         assert self.projection
-        return replace(self, findings=examined(self, self.projection, errors_of))
+        return replace(self, findings=examined(self, self.projection, errors_of, by_leverage))
 
     @property
     def first_stage(self) -> dict[str, FirstStage]:
@@ -63,11 +64,20 @@ class InstrumentedEstimate(Observed):
 
     @property
     def warnings(self) -> list[str]:
-        return [*super().warnings, *_contaminated(self.design), *self.findings.warnings]
+        weak = self.findings.weakness
+        return [*super().warnings, *_contaminated(self.design), *([" ".join(weak)] if weak else [])]
 
     @property
     def notes(self) -> list[str]:
-        return [*super().notes, *self.findings.notes]
+        disagreement = self.findings.disagreement
+        return [*super().notes, *([" ".join(disagreement)] if disagreement else [])]
+
+    def cautions(self) -> list[tuple[str, str, str]]:
+        found = {
+            "Weak instruments": self.findings.weakness,
+            "Instruments disagree": self.findings.disagreement,
+        }
+        return [*super().cautions(), *((title, *words) for title, words in found.items() if words)]
 
     def sections(self) -> list[Part]:
         return [*super().sections(), *self.findings.parts()]

@@ -36,5 +36,6 @@ class TwoStageLeastSquares(Method):
         solved = solved_in_two_stages(design, joint, joint.moments, likely_precision(joint))
         moments, plain = solved.moments, solved.least_squares
         overall = goodness(moments, plain, spans_constant(design, moments, plain))
-        projection = Projection(design, joint.design, sample.selection, solved)
+        complete = sample.table.in_memory and moments.tally.rows == sample.table.rows
+        projection = Projection(design, joint.design, sample.selection, solved, complete=complete)
         return InstrumentedEstimate(**instrumented_fields(projection, moments.tally, overall))

@@ -10,7 +10,6 @@ from fitline.estimation.observations import Rows
 from fitline.formula.block import Block, CodedColumns
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
-from fitline.moments.summarise import Summariser
 from fitline.solvers.solution import Combinations
 from fitline.solvers.two_stage import TwoStage
 
@@ -26,16 +25,20 @@ class Projection:
     solved: TwoStage
     demeaner: Callable[[Batch], Block] | None = None
     """With absorbed factors, what gives the joint design with them partialled out."""
+    complete: bool = False
+    """Whether every row of the table is used, so that no pass need look for gaps."""
 
     def reader(self, values: Combinations, precise: bool) -> Callable[[Batch], tuple[Block, Array]]:
         """What gives a batch's joint design, and these combinations of it (combinations x rows)."""
-        summariser, demean = (
-            Summariser(self.joint, self.selection, int(precise or values.precise)),
-            self.demeaner,
-        )
+        joint, selection, demean, complete = self.joint, self.selection, self.demeaner, self.complete
+        precise = precise or values.precise
 
         def read(batch: Batch) -> tuple[Block, Array]:
-            block = demean(batch) if demean else summariser.block(batch)[0]
+            if demean:
+                block = demean(batch)
+            else:
+                rows = None if complete else selection.choose(batch, joint.terms.kinds).rows
+                block = selection.weighing(batch, joint.block(batch, rows, precise))
             return block, values.of_block(block)
 
         return read
@@ -62,13 +65,18 @@ class Projection:
         return observe
 
 
+def spanning(block: Block, values: Array) -> Array:
+    """Columns with a value for each counted row (columns x rows), spread over the whole batch."""
+    if block.rows is None:
+        return values
+    spread = np.zeros((len(values), block.length))
+    spread[:, block.rows] = values
+    return spread
+
+
 def with_columns(block: Block, slots: Array, values: Array, make: Callable[[Array, Array], Array]) -> Block:
     """Each of these slots holds `make` of its present column and its `values`, one for each counted row."""
-    spanning = values
-    if block.rows is not None:
-        spanning = np.zeros((len(values), block.length))
-        spanning[:, block.rows] = values
-    new = dict(zip(slots.tolist(), spanning, strict=True))
+    new = dict(zip(slots.tolist(), spanning(block, values), strict=True))
     strips, first = [], 1
     for strip in block.strips:
         start = 0

@@ -113,6 +113,12 @@ def meanings(fit: Model, found: Sequence[Meaning], offered: Sequence[str]) -> li
     rest = [name for name in predictors if name not in told and name not in unclear]
     alike = " Each compares rows that are alike in the other predictors." if len(predictors) > 1 else ""
     blocks: list[Part] = [f"These are associations, which need not be causes.{alike}"]
+    if count := design.terms.endogenous:
+        instrumented = listing(term.label for term in design.terms.terms[-count:])
+        blocks = [
+            f"For {instrumented} these are causal effects, provided that the instruments bear on the response "
+            f"in no other way. Any others are associations.{alike}"
+        ]
     if shown:
         blocks.append(Facts([_lines(one) for one in shown], "meanings"))
     if unclear:
@@ -135,6 +141,7 @@ def warnings(fit: Model) -> list[Part]:
         _caution(one.verdict, one.name.capitalize(), f"{one.summary} {one.evidence}", one.remedy)
         for one in (checks.findings if checks else ())
     ]
+    cautions += [_caution("warning", *one) for one in fit.estimate.cautions()]
     if aliased := fit.estimate.surprises:
         evidence = f"Earlier terms already account for {listing(aliased)}, and carry its effect."
         remedy = "Leave it out of the formula, or merge the levels concerned."

@@ -1,0 +1,216 @@
+"""Further regressions on an instrumented fit's rows. The moments solve them; robust errors take a pass."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fitline.data.batch import Array, Batch
+from fitline.estimation.estimate import ErrorsOf, Estimate, Uncertainty
+from fitline.estimation.goodness import Goodness
+from fitline.estimation.observations import Rows
+from fitline.formula.block import Block
+from fitline.methods.first_stage import InstrumentTest
+from fitline.methods.projection import Observer, Projection, spanning, with_columns
+from fitline.numerics.distributions import f_critical, f_p_value
+from fitline.solvers.solution import LinearPredictor, Solution
+
+# The instruments leave so small a share of a column only if they determine it.
+_DETERMINED = 1e-12
+_MOST_STACKED = 200
+
+MakeRows = Callable[[Batch, Block, Array], Rows]
+"""From the joint design and some combinations of its columns."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Observed(Estimate):
+    """A further regression is the fit itself with other rows, so it keeps any absorbed effects."""
+
+    observing: Callable[[], Observer] | None = None
+
+    def observer(self) -> Observer:
+        assert self.observing
+        return self.observing()
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """The coefficients of a regression's last columns, which are orthonormal, and their errors."""
+
+    values: Array
+    errors: Uncertainty
+    directions: Array
+    residual_squares: float
+
+    def covariance(self) -> Array:
+        if not self.residual_squares:
+            return np.zeros((len(self.values),) * 2)
+        matrix = self.errors.of_directions(self.directions)
+        # An instrument for one group's slope has no effect in another group, and no variance either.
+        idle = np.flatnonzero(np.isnan(matrix.diagonal()) & (self.values**2 <= 1e-20 * self.residual_squares))
+        matrix[idle, idle] = 0.0
+        return matrix
+
+    def along(self, combinations: Array) -> "Effects":
+        return replace(self, values=self.values @ combinations, directions=combinations.T @ self.directions)
+
+    def limit(self, level: float) -> float:
+        """The Wald statistic at which `test` starts to reject."""
+        trial = np.ones(len(self.values))
+        statistic, count, df = self.errors.f_test(self.directions, trial)
+        wald = float(np.sum(self.errors.standardised(self.directions, trial) ** 2))
+        return float(f_critical(level, count, df)) * wald / statistic
+
+    def test(self, name: str) -> InstrumentTest:
+        statistic, count, df = self.errors.f_test(self.directions, self.values)
+        return InstrumentTest(name, statistic, count, df, float(f_p_value(statistic, count, df)))
+
+    def effective_f(self) -> float:
+        """Montiel Olea and Pflueger's. Under classical errors it is the usual F."""
+        noise = float(np.trace(self.covariance()))
+        return float(self.values @ self.values) / noise if noise else math.inf
+
+
+class Regressions:
+    """Coordinates are along Q, U and e, as `solvers.two_stage` names them."""
+
+    def __init__(
+        self, estimate: Observed, projection: Projection, errors_of: ErrorsOf, by_leverage: bool
+    ) -> None:
+        self.estimate, self.projection, self.errors_of = estimate, projection, errors_of
+        self.solved = solved = projection.solved
+        self.q, self.p = solved.links.shape
+        self._explained = np.column_stack([solved.links, solved.gaps])
+        self._totals = np.append(np.ones(self.p), solved.least_squares.residual_squares)
+        # Errors that use no leverages need only the scores that are tested, and one pass serves several.
+        self._stacking = not by_leverage and self.q * (self.p + 1) <= _MOST_STACKED
+
+    def on_instruments(self, endogenous: Array, residual: float = 0.0) -> Effects:
+        """Of this combination of U and e."""
+        first, response = self.solved.first, np.append(endogenous, residual)
+        values = self._explained @ response
+        goodness = self._goodness(float(self._totals @ response**2), values, first.rank)
+        if self._stacking:
+            errors, sizes = self._stacked_first_stages
+            return Effects(
+                values, errors, np.kron(response * sizes, np.eye(self.q)), goodness.residual_squares
+            )
+
+        def rows(batch: Batch, block: Block, found: Array) -> Rows:
+            return Rows(batch, block, found[0])
+
+        return self._effects(first, goodness, values, np.append(-values, response)[:, None], rows)
+
+    @cached_property
+    def _stacked_first_stages(self) -> tuple[Uncertainty, Array]:
+        """The errors of Q's coefficients for each column of U and for e, and the units that each is in."""
+        rank, responses = self.solved.first.rank, zip(self._totals, self._explained.T, strict=True)
+        fits = [self._goodness(total, values, rank) for total, values in responses]
+        sizes = np.array([fit.sigma for fit in fits])
+        residuals = np.vstack([-self._explained, np.eye(self.p + 1)]) / np.where(sizes > 0, sizes, np.inf)
+        return self._stacked(np.eye(len(residuals), self.q), residuals, fits[0]), sizes
+
+    def with_first_residuals(self) -> Effects | None:
+        """Of the response on the model's columns and the first stage's residuals, if there are any."""
+        solved, plain = self.solved, self.solved.least_squares
+        left, correlations, right = np.linalg.svd(solved.links, full_matrices=False)
+        free = 1 - correlations**2 > _DETERMINED
+        if not (count := int(free.sum())):
+            return None
+        # Orthonormal, and orthogonal to U: what the projections add to the model's own columns.
+        added = np.vstack([left, -right.T * correlations, np.zeros(self.p)])[:, free]
+        added /= np.sqrt(1 - correlations[free] ** 2)
+        values = solved.gaps @ added[: self.q]
+        residual = (np.eye(len(added))[-1] - added @ values)[:, None]
+        goodness = self._goodness(plain.residual_squares, values, plain.rank + count)
+        if self._stacking and goodness.sigma > 0:
+            errors = self._stacked(added, residual / goodness.sigma, goodness)
+            return Effects(values, errors, goodness.sigma * np.eye(count), goodness.residual_squares)
+
+        # The added columns borrow the slots of some instruments.
+        borrowed = solved.first.slots[solved.first.kept][-count:]
+        shift, scale = solved.first.predictor.shift.copy(), solved.first.scale.copy()
+        shift[borrowed[borrowed < len(shift)]], scale[borrowed] = 0.0, 1.0
+        solution = replace(
+            plain,
+            slots=np.append(solved.places[plain.slots], borrowed),
+            kept=np.append(plain.kept, np.ones(count, bool)),
+            coef=np.append(plain.coef, values),
+            predictor=replace(solved.first.predictor, shift=shift),
+            inverse_factor=_bordered(plain.inverse_factor, count),
+            unshifted_factor=_bordered(plain.unshifted_factor[None], count)[0],
+            scale=scale,
+        )
+        end = solved.places[-1] + 1
+
+        def rows(batch: Batch, block: Block, found: Array) -> Rows:
+            lows = {slot: low for slot, low in block.lows.items() if slot not in borrowed}
+            # The model's own widest factor stays last, where an eliminated one is looked for.
+            cells = sorted(block.cells, key=lambda coded: coded.offset + coded.width == end)
+            block = replace(block, lows=lows, cells=cells)
+            return Rows(batch, with_columns(block, borrowed, found[:-1], lambda _, own: own), found[-1])
+
+        return self._effects(solution, goodness, values, np.hstack([added, residual]), rows)
+
+    def _goodness(self, total: float, values: Array, rank: int) -> Goodness:
+        goodness, left = self.estimate.goodness, total - float(values @ values)
+        left *= left > _DETERMINED * total
+        df = goodness.df_residual + self.solved.least_squares.rank - rank
+        sigma = math.sqrt(left / df) if df > 0 else math.nan
+        return replace(goodness, total_squares=total, residual_squares=left, df_residual=df, sigma=sigma)
+
+    def _stacked(self, columns: Array, residuals: Array, like: Goodness) -> Uncertainty:
+        """The errors of a fit with residuals of 1, whose columns are each of these times each residual."""
+        count, width = columns.shape[1], columns.shape[1] * residuals.shape[1]
+
+        def rows(batch: Batch, block: Block, found: Array) -> Rows:
+            products = (found[count:, None] * found[:count]).reshape(width, -1)
+            strips = [spanning(block, products), block.strips[-1][-1:]]
+            return Rows(
+                batch, Block(strips, block.length, block.rows, weights=block.weights), np.ones(block.size)
+            )
+
+        slots, identity, kept = width + 2, np.eye(width), np.ones(width, bool)
+        line = LinearPredictor(np.zeros(slots), np.zeros((2, slots)))
+        solution = Solution(
+            np.arange(1, width + 1),
+            kept,
+            np.zeros(width),
+            like.weight,
+            0.0,
+            line,
+            identity[None],
+            identity,
+            np.ones(slots),
+        )
+        sigma = 1.0 if like.df_residual > 0 else math.nan
+        goodness = replace(like, total_squares=like.weight, residual_squares=like.weight, sigma=sigma)
+        return self._errors(solution, goodness, np.hstack([columns, residuals]), rows)
+
+    def _effects(
+        self, solution: Solution, goodness: Goodness, values: Array, coordinates: Array, rows: MakeRows
+    ) -> Effects:
+        directions = np.eye(len(values), solution.rank, solution.unshifted_factor.shape[1] - len(values))
+        errors = self._errors(solution, goodness, coordinates, rows)
+        return Effects(values, errors, directions, goodness.residual_squares)
+
+    def _errors(
+        self, solution: Solution, goodness: Goodness, coordinates: Array, rows: MakeRows
+    ) -> Uncertainty:
+        def observing() -> Observer:
+            read = self.projection.reader(self.solved.combinations(coordinates), solution.precise)
+            return lambda batch: rows(batch, *read(batch))
+
+        own = {"design": self.projection.joint, "moments": None, "solution": solution, "goodness": goodness}
+        own |= {"coef": solution.coef, "predictor": solution.predictor, "observing": observing}
+        return self.errors_of(replace(self.estimate, **own))  # type: ignore[arg-type]
+
+
+def _bordered(factor: Array, count: int) -> Array:
+    """With `count` more columns that are already orthonormal."""
+    result = np.zeros((len(factor), factor.shape[1] + count, factor.shape[2] + count))
+    result[:, :-count, :-count], result[0, -count:, -count:] = factor, np.eye(count)
+    return result
