@@ -43,3 +43,5 @@ def races(folder):
         data = table(rows)
         for se in ERRORS:
             yield race(data, se, goal=5 if rows > 1000 else 2)
+    for se in ("classical", "cr1:firm"):
+        yield race(data, se, "firm | ", goal=2)

@@ -116,7 +116,7 @@ def meanings(fit: Model, found: Sequence[Meaning], offered: Sequence[str]) -> li
     if count := design.terms.endogenous:
         instrumented = listing(term.label for term in design.terms.terms[-count:])
         blocks = [
-            f"For {instrumented} these are causal effects, provided that the instruments bear on the response "
+            f"For {instrumented} these are causal effects, if the instruments bear on the response "
             f"in no other way. Any others are associations.{alike}"
         ]
     if shown:
