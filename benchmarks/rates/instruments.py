@@ -30,7 +30,7 @@ def draw(random, se, instruments, strength, endogeneity):
 
 
 def rates(se, instruments, strength, draws):
-    random, found = np.random.default_rng(0), []
+    random, found = np.random.default_rng([instruments, strength, len(se)]), []
     for _ in range(draws):
         fit, exogenous = (draw(random, se, instruments, strength, share) for share in (0.8, 0.0))
         found.append(
@@ -51,7 +51,7 @@ if __name__ == "__main__":
         "| errors | instruments | F | t | Anderson-Rubin | Wu-Hausman | over-identification | called weak |"
     )
     print("| --- |" + " --: |" * 7)
-    for se in ("classical", "hc1", "hc3", "cr1:firm", "cluster:firm"):
+    for se in ("classical", "hc3", "cr1:firm", "cluster:firm"):
         for instruments, strength in ((1, 1), (3, 1), (3, 49)):
             found = rates(se, instruments, strength, int(sys.argv[1]) if sys.argv[1:] else 1000)
             print(f"| `{se}` | {instruments} | {strength + 1} | {' | '.join(found)} |", flush=True)
