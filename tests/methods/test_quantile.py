@@ -101,6 +101,17 @@ def test_many_rows_are_optimal(columns, response):
     assert_optimal(fit, X, 0.8)
 
 
+@pytest.mark.parametrize("response", ["spreads", "counts"])
+def test_few_of_many_rows_are_held(response, monkeypatch):
+    random, g = np.random.default_rng(0), np.arange(150_003) % 3
+    y = random.normal(size=len(g)) * 50.0**g if response == "spreads" else random.poisson(1.678 + g)
+    monkeypatch.setattr(method, "MAX_HELD_CELLS", 7 * 30_000)
+    fit = fitline.quantile("y ~ C(g) - 1", {"y": y, "g": g})
+    np.testing.assert_allclose(fit.coef, np.median(y.reshape(-1, 3), axis=0), rtol=1e-9)
+    if response == "spreads":
+        np.testing.assert_allclose(fit.se, np.sqrt(np.pi / 2 / 50_001) * 50.0 ** np.arange(3), rtol=0.1)
+
+
 def test_a_wild_response_changes_nothing():
     X, y = problem(2, 2000, "skewed", "uneven")
     y[7] = 1e6

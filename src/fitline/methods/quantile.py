@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -24,7 +25,7 @@ from fitline.moments.moments import Moments
 from fitline.moments.sample import Sample
 from fitline.numerics import wide
 from fitline.schema import REAL, Converted, Record, require
-from fitline.solvers.density import Spread, spread
+from fitline.solvers.density import Spread, sample_bread, spread
 from fitline.solvers.quantile import draw, minimiser, sample_size
 from fitline.solvers.simplex import NOT_CONVERGED, ROUNDING, UnboundedError
 from fitline.solvers.solution import LinearPredictor, Solution
@@ -139,17 +140,18 @@ class Quantile(Method):
                 f"A quantile fit of {tally.rows:,} rows and {width:,} coefficients would hold over "
                 f"{MAX_HELD_CELLS >> 27} GB of rows at once. Use fewer rows or terms."
             )
-        centre = middle_response(sample)
+        centre, weighing = middle_response(sample), (moments.weight, sample.selection.has_precisions)
         # On a narrow design, waking BLAS's threads for each step costs more than they save.
         with one_blas_thread() if width < 100 and tally.rows * width > 20_000 else nullcontext():
             source = points_of(sample, solution, centre, tally.rows)
             drawn = draw(source, tally.rows, width, size)
             source = drawn.points if size == tally.rows else source
+            bread_at = partial(sample_bread, drawn, self.q, *weighing)
             try:
-                vertex = minimiser(source, drawn, self.q, tally.rows, most)
+                vertex = minimiser(source, drawn, self.q, tally.rows, most, bread_at)
             except (UnboundedError, np.linalg.LinAlgError):
                 raise FitlineError(NOT_CONVERGED) from None
-            found = spread(source, drawn, self.q, vertex, moments.weight, sample.selection.has_precisions)
+            found = spread(source, drawn, self.q, vertex, *weighing)
         coef = vertex.plane[0]
         return self._estimate(sample, moments, _line(solution, coef, centre), coef, found)
 

@@ -91,17 +91,8 @@ def spread(source: Source, drawn: Drawn, q: float, vertex: Vertex, weight: float
     """`weight` is the rows' total, and unless `precisions` it counts repeats."""
     sample, width = drawn.points, len(vertex.plane[0])
     kernel = _kernel(drawn, q, vertex, weight, not precisions)
-    # A sample has fewer rows near the plane, so it needs a wider window.
-    pilot = replace(kernel, reach=kernel.reach * (1 / drawn.shares).mean() ** 0.3)
-    residuals = kernel.residuals(sample)
-    known = residuals, *kernel.counts(sample, residuals, drawn.shares)
-    guess = np.eye(width) / kernel.typical
-    for step in range(_STEPS):
-        densities, sums = pilot.densities(sample, *known, _inverse(guess) if step else None)
-        curvature = _gram(sample, densities)
-        if step and _settled(guess, curvature, 1.15):
-            break
-        guess = _damped(guess, curvature)
+    known, guess, curvature, sums = _iterated(kernel, drawn)
+    residuals = known[0]
     sides = source.reduce(partial(_sides, kernel), added)[0] if kernel.gap else None
 
     def work(points: Points, bread: Array) -> tuple[Array, ...]:
@@ -130,6 +121,27 @@ def spread(source: Source, drawn: Drawn, q: float, vertex: Vertex, weight: float
     meat = q * (1 - q) * (squared if precisions else np.eye(width))
     tied_score = min(max(-untied_scores / (tied or 1), q - 1), q)
     return Spread(bread, meat, loss, squares, tied_score, round(lone), leverage_one)
+
+
+def sample_bread(drawn: Drawn, q: float, weight: float, precisions: bool, vertex: Vertex) -> Array:
+    return _inverse(_iterated(_kernel(drawn, q, vertex, weight, not precisions), drawn)[1])
+
+
+def _iterated(kernel: _Kernel, drawn: Drawn) -> tuple[tuple[Array, Array, Array], Array, Array, Array]:
+    """The sample's residuals and counts; the last guess at the bread's inverse; and what that led to."""
+    sample, width = drawn.points, len(drawn.points.columns)
+    # A sample has fewer rows near the plane, so it needs a wider window.
+    pilot = replace(kernel, reach=kernel.reach * (1 / drawn.shares).mean() ** 0.3)
+    residuals = kernel.residuals(sample)
+    known = residuals, *kernel.counts(sample, residuals, drawn.shares)
+    guess = np.eye(width) / kernel.typical
+    for step in range(_STEPS):
+        densities, sums = pilot.densities(sample, *known, _inverse(guess) if step else None)
+        curvature = _gram(sample, densities)
+        if step and _settled(guess, curvature, 1.15):
+            break
+        guess = _damped(guess, curvature)
+    return known, guess, curvature, sums
 
 
 def _damped(guess: Array, curvature: Array) -> Array:

@@ -64,8 +64,13 @@ def draw(source: Source, rows: int, width: int, size: int) -> Drawn:
     return Drawn(joined(parts), np.concatenate(shares))
 
 
-def minimiser(source: Source, drawn: Drawn, q: float, rows: int, most: int) -> Vertex:
-    """Over all the source's `rows`, of which about `most` at most may be held at once."""
+def minimiser(
+    source: Source, drawn: Drawn, q: float, rows: int, most: int, bread_at: Callable[[Vertex], Array]
+) -> Vertex:
+    """Over all the source's `rows`, of which about `most` may be held at once.
+
+    `bread_at` says from the sample how uncertain a plane is in each direction.
+    """
     sample, width = drawn.points, len(drawn.points.columns)
     # Where a whole face is optimal, a slight pull picks its lowest corner, whatever the path to it.
     pull = -1e-8 * sample.lengths.sum() / rows * 0.4 ** np.sqrt(np.arange(width))
@@ -84,13 +89,15 @@ def minimiser(source: Source, drawn: Drawn, q: float, rows: int, most: int) -> V
     if len(sample) == rows:
         return pilot
     distances, held = sample.distances(pilot.plane), 3 * len(sample)
+    bread = None
     while held <= most:
-        band = Band.holding(len(sample) * held // rows, sample, distances) if held < rows else Band()
+        band = Band.holding(len(sample) * held // rows, sample, distances, bread) if held < rows else Band()
         with suppress(UnboundedError):
             return narrowed(source, q, pull, Vertex(pilot.plane), band, held // 2)
         if held >= rows:
             raise UnboundedError
-        held = min(3 * held, rows)
+        # The likely cause is that rows of little spread filled the band, and left no room for the others.
+        held, bread = min((2 if bread is None else 3) * held, rows), bread_at(pilot)
     raise FitlineError(f"The quantile fit did not converge with {most:,} rows held. Use fewer rows or terms.")
 
 
@@ -123,9 +130,9 @@ def minimise(points: Points, q: float, pull: Array, start: Vertex) -> Vertex:
 def _among_ties(points: Points, q: float, pull: Array, plane: Array, distances: Array, tied: Array) -> Vertex:
     """The plane is the answer if the rows on it can hold it there, which is a fit of their jitter alone."""
     on = points.take(tied.nonzero()[0])
-    on.response[:] = on.jitter
+    on.response[:] = on.jitter * on.weights
     pull = pull + points.columns @ ((q - (distances < 0)) * ~tied)
-    start = np.linalg.lstsq(on.columns @ on.columns.T, on.columns @ on.jitter)[0]
+    start = np.linalg.lstsq(on.columns @ on.columns.T, on.columns @ on.response)[0]
     found = minimise(on, q, pull, Vertex(np.array([start, np.zeros(len(pull))])))
     return Vertex(np.array([plane[0], found.plane[0]]), found.basis)
 
@@ -135,26 +142,32 @@ class Band(NamedTuple):
 
     tied: float = TIED
     untied: float = math.inf
+    bread: Array | None = None
+    """If given, distances count against the uncertainty of the plane at each row."""
 
     @classmethod
-    def holding(cls, count: int, points: Points, distances: Array) -> "Band":
+    def holding(cls, count: int, points: Points, distances: Array, bread: Array | None = None) -> "Band":
         sizes = np.abs(distances)
         tied = sizes[sizes < TIED]
         if len(tied) <= count // 2:
-            return cls(TIED, _smallest(sizes, count))
-        untied = _smallest(_staggered(points, distances), len(tied) + count // 2)
-        return cls(_smallest(tied, count // 2), untied)
+            return cls(TIED, _smallest(cls(bread=bread)._remoteness(points, distances), count), bread)
+        band = cls(_smallest(tied, count // 2), math.inf, bread)
+        return band._replace(untied=_smallest(band._remoteness(points, distances), len(tied) + count // 2))
 
     def excludes(self, points: Points, distances: Array) -> Array:
+        far = self._remoteness(points, distances) > self.untied
+        if self.tied < TIED:
+            far |= ((sizes := np.abs(distances)) > self.tied) & (sizes < TIED)
+        return far
+
+    def _remoteness(self, points: Points, distances: Array) -> Array:
         sizes = np.abs(distances)
-        if self.tied == TIED:
-            return sizes > self.untied
-        return (_staggered(points, distances) > self.untied) | ((sizes > self.tied) & (sizes < TIED))
-
-
-def _staggered(points: Points, distances: Array) -> Array:
-    """Where many rows share each value, those that a moving plane would meet first count as the nearer."""
-    return distances * (points.jitter - (distances < 0))
+        if self.tied < TIED:
+            # Many rows share each value, and those that a moving plane would meet first count as nearer.
+            sizes *= np.abs(points.jitter - (distances < 0))
+        elif self.bread is not None:
+            sizes *= points.lengths / (np.linalg.norm(self.bread @ points.columns, axis=0) + 1e-300)
+        return sizes
 
 
 def _smallest(values: Array, rank: int) -> float:

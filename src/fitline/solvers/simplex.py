@@ -40,9 +40,14 @@ class Points:
 
     columns = property(lambda self: self.values[:-4])
     response = property(lambda self: self.values[-4])
-    jitter = property(lambda self: self.values[-3], doc="Random, and so also what tells the rows apart.")
+    jitter = property(lambda self: self.values[-3], doc="Random and unweighted, so it tells rows apart.")
     lengths = property(lambda self: self.values[-2])
     weights = property(lambda self: self.values[-1])
+
+    @property
+    def targets(self) -> Array:
+        """The response and the jitter, both weighted."""
+        return np.array([self.response, self.jitter * self.weights])
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -62,7 +67,7 @@ class Points:
         tied = (np.abs(distances) <= ROUNDING * math.hypot(*plane[0])).nonzero()[0]
         if len(tied):
             on = self.take(tied)
-            distances[tied] = INFINITESIMAL * (on.jitter - plane[1] @ on.columns) / on.lengths
+            distances[tied] = INFINITESIMAL * (on.jitter * on.weights - plane[1] @ on.columns) / on.lengths
         return distances
 
 
@@ -83,7 +88,7 @@ def simplex(points: Points, q: float, pull: Array, start: Vertex) -> Vertex:
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
             steps = _descend(points, q, pull, plane, basis)
         rows = points.take(basis)
-        plane = np.linalg.solve(rows.columns.T, rows.values[-4:-2].T).T
+        plane = np.linalg.solve(rows.columns.T, rows.targets.T).T
         if not steps:
             break
     return Vertex(plane, rows)
@@ -95,9 +100,9 @@ def _descend(points: Points, q: float, pull: Array, plane: Array, basis: Array) 
     vacant = width if basis[0] < 0 else 0
     edges = np.eye(width) if vacant else np.linalg.inv(columns[:, basis])
     if not vacant:
-        plane = np.linalg.solve(columns[:, basis].T, points.values[-4:-2, basis].T).T
+        plane = np.linalg.solve(columns[:, basis].T, points.take(basis).targets.T).T
     coef, size = plane[0].copy(), math.hypot(*plane[0])
-    residuals, jitter = points.values[-4:-2] - plane @ columns
+    residuals, jitter = points.targets - plane @ columns
     filled = basis[: width - vacant]
     for step in range(1000 + 200 * width):
         residuals[np.abs(residuals) <= ROUNDING * size * lengths] = 0.0
