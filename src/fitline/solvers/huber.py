@@ -25,7 +25,9 @@ from fitline.solvers.m_estimation import (
 
 MAD = 0.6745
 """The median absolute value of a standard normal, rounded as in MASS."""
-_MOST_KEPT = 6000
+_MOST_KEPT = 8000
+# The scale is known less well than the line after a pass, so it gets this many times the room.
+_LINE_SHARE = 4
 
 
 class Collapsed(NamedTuple):
@@ -44,10 +46,11 @@ class Collapsed(NamedTuple):
     @classmethod
     def of(cls, cases: Cases, coef: Array, scale: float, residuals: Array) -> "Collapsed":
         sizes = np.abs(residuals)
-        within = cases.counts * (sizes <= HUBER.c * scale)
-        x, below = cases.x, cases.counts @ (sizes < MAD * scale)
-        signs = np.copysign(cases.counts - within, residuals)
-        return cls(coef, cases.n, below, (x * within) @ x.T, x @ (within * residuals), x @ signs)
+        beyond = np.flatnonzero(sizes > HUBER.c * scale)
+        outer, within = cases.take(beyond), cases.counts * residuals
+        within[beyond] = 0.0
+        below, signs = cases.counts @ (sizes < MAD * scale), np.copysign(outer.counts, residuals[beyond])
+        return cls(coef, cases.n, below, cases.products - outer.products, cases.x @ within, outer.x @ signs)
 
     def with_kept(self, kept: Cases, coef: Array, scale: float) -> Sums:
         sums, move = Sums.of(kept, HUBER, coef, scale), (coef - self.at) / scale
@@ -92,11 +95,11 @@ def huber_in_passes(
     passes: Passes, sample: Cases, coef: Array, scale: float, least_scale: float, most: int
 ) -> tuple[Array, float]:
     """From the solution for a `sample` of the rows, whose columns have a mean square of about 1."""
-    reach = 4 * scale * math.sqrt(len(coef) / len(sample.y))
+    reach = 5 * scale * math.sqrt(len(coef) / len(sample.y))
     for turn in range(most):
         # While too many rows are near, a share of them stands for all, and the result is only a better start.
         near = _near(sample, sample.residuals(coef), scale, reach)
-        share = min(1.0, max(_MOST_KEPT, 50 * len(coef)) * 4.0 ** min(turn, 3) / (sample.counts @ near + 1))
+        share = min(1.0, max(_MOST_KEPT, 50 * len(coef)) * (1, 8, 32)[min(turn, 2)] / (sample.counts @ near + 1))
         work = partial(_collapse, coef=coef, scale=scale, reach=reach, share=share, salt=3 + turn)
         *sums, parts = passes(work, added)
         kept = Cases.joined(*parts)
@@ -106,7 +109,7 @@ def huber_in_passes(
         own = Collapsed.of(kept, coef, scale, kept.residuals(coef))
         rest = Collapsed(coef, *(whole - part for whole, part in zip(sums, own[1:], strict=True)))
         before, (coef, scale) = (coef, scale), huber(kept, coef, least_scale, rest)
-        moved = max(float(np.linalg.norm(coef - before[0])), HUBER.c * abs(scale - before[1]))
+        moved = max(_LINE_SHARE * float(np.linalg.norm(coef - before[0])), HUBER.c * abs(scale - before[1]))
         if moved <= SETTLED * scale + 1e-2 * least_scale or (share == 1 and moved <= reach):
             return coef, scale
         reach = 2 * moved if moved > reach else min(moved, 2 * math.sqrt(moved * scale / len(kept.y)))
@@ -114,9 +117,9 @@ def huber_in_passes(
 
 
 def _near(cases: Cases, residuals: Array, scale: float, reach: float) -> Array:
-    """The rows that could change sides if the line and the corner each moved by `reach`."""
+    """The rows that could change sides if the corner moved by `reach`, and the line by its share."""
     middle, half = (HUBER.c + MAD) * scale / 2, (HUBER.c - MAD) * scale / 2
-    return np.abs(np.abs(np.abs(residuals) - middle) - half) <= reach * (cases.lengths + 1)
+    return np.abs(np.abs(np.abs(residuals) - middle) - half) <= reach * (cases.lengths / _LINE_SHARE + 1)
 
 
 def _collapse(cases: Cases, coef: Array, scale: float, reach: float, share: float, salt: int) -> tuple:

@@ -15,6 +15,8 @@ from fitline.numerics.hashing import draws
 SETTLED = 1e-10
 """A step that moves the fitted values by less than this many scales is the last."""
 MOST_STEPS = 1000
+# In scales. Beyond it, one step in the scale no longer tells whether a line is better.
+_FURTHEST = 0.2
 
 
 class Bisquare(NamedTuple):
@@ -81,6 +83,10 @@ class Cases:
     @cached_property
     def lengths(self) -> Array:
         return np.sqrt(np.einsum("ij,ij->j", self.x, self.x))
+
+    @cached_property
+    def products(self) -> Array:
+        return self.x @ self.x.T if (self.counts == 1).all() else self.gram()
 
     def residuals(self, coef: Array) -> Array:
         return self.y - coef @ self.x
@@ -196,13 +202,15 @@ def minimise(
         sums = sums_at(coef, scale)
         stretch = 0.0 if total_loss is None else _stretch(sums, total_loss, scale / least_scale)
         value = sums.loss / sums.n if total_loss is None else math.log(scale) + stretch
-        slack = 2 * stretch**2 + 1e-13 * (1 + abs(value)) + 1e-2 * least_scale / scale
+        slack = min(2 * stretch**2, abs(stretch) / 4) + 1e-13 * (1 + abs(value)) + 1e-2 * least_scale / scale
         if last and damping < 1 and value - slack > best:
             (coef, scale, sums, stretch), damping = last, 1.0
         else:
             damping *= 0.5 if last else 1.0
             last, best = (coef, scale, sums, stretch), value + slack
         step, moved = sums.step(sums.gradient - sums.drift * stretch * (damping < 0.1), max(damping, 1e-9))
+        if total_loss is not None and moved > _FURTHEST and damping < 1:
+            step *= _FURTHEST / moved
         coef = coef + scale * step
         if total_loss is not None:
             gain = sums.gradient @ step / 2 / sums.pull if sums.pull > 0 and moved < 0.1 else 0.0

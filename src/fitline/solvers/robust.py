@@ -136,8 +136,8 @@ def outcome(line: RobustLine, passes: Passes) -> Outcome:
 
 def _huber_sums(line: RobustLine, cases: Cases, u: Array) -> tuple:
     beyond = np.flatnonzero(np.abs(u) > HUBER.c)
-    outer, gram = cases.take(beyond), cases.gram()
-    inside = gram - outer.gram()
+    outer, gram = cases.take(beyond), cases.products
+    inside = gram - outer.products
     squares = cases.counts @ np.minimum(u * u, HUBER.c**2)
     return inside + outer.gram(HUBER.weights(u[beyond])), inside, gram, cases.n, outer.n, squares
 
