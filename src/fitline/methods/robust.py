@@ -32,7 +32,7 @@ _ALL_ROWS = "R² and RMSE count every row, the outliers too."
 _EXACT = "Half of the rows or more lie exactly on the line, so the scale is 0, and t and p are undefined."
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class RobustRows(Rows):
     estimate: "RobustEstimate"
 
@@ -84,7 +84,7 @@ class RobustEstimate(Estimate):
 
         def reweigh(batch: Batch) -> Rows:
             rows = observe(batch)
-            return RobustRows(batch, rows.block, rows.residuals, self)
+            return RobustRows(batch, rows.block, rows.residuals, estimate=self)
 
         return reweigh
 
