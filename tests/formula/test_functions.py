@@ -220,3 +220,18 @@ def test_a_report_compares_seasons_and_intervals(tmp_path):
         "+ offset(z)",
     ):
         assert words in text.replace("*", "")
+
+
+def test_a_local_clock_is_never_read_in_utc(tmp_path):
+    plain = DATA.with_columns(pl.col("day").cast(pl.Datetime))
+    zoned = plain.with_columns(pl.col("day").dt.replace_time_zone("Asia/Tokyo"))
+    zoned.write_parquet(tmp_path / "rows.parquet")
+    fit = fitline.ols("y ~ weekday(day)", plain)
+    for data in (zoned, zoned.to_pandas(), tmp_path / "rows.parquet"):
+        for formula, where in (("y ~ weekday(day)", None), ("y ~ x", "day >= '2021-01-01'")):
+            with pytest.raises(FitlineError, match="time zone Asia/Tokyo"):
+                fitline.ols(formula, data, where=where)
+        with pytest.raises(FitlineError, match="Drop the zone"):
+            fit.predict(data)
+        later = fitline.ols("y ~ day", data, where="day >= '2021-01-01 00:00+09:00'")
+        assert later.n == (plain["day"].dt.year() >= 2021).sum()

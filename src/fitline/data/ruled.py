@@ -85,6 +85,9 @@ class RuledTable(Table):
             return None
         return self._new_labeller(name).levels(Distinct(np.empty(0, np.int32), levels), True).labels
 
+    def time_zone(self, name: str) -> str | None:
+        return self._usable(name).zone
+
     def left_aside(self) -> list[str]:
         return [*self.row_name_columns, *filter(self._is_empty, () if self.origin.typed else self.names)]
 

@@ -44,6 +44,7 @@ class Stored(ABC):
     """What its type says it holds, or None if only the cells can tell."""
     levels: Sequence[Any] | None = None
     is_duration = False
+    zone: str | None = None
     fault = ""
     """What it holds, if that can be no part of a model."""
     text: Any = None
@@ -153,6 +154,8 @@ class PandasColumn(Stored):
     def __init__(self, values: Any) -> None:
         self._values = values
         self._take_kind(values.dtype)
+        if zone := getattr(getattr(values.dtype, "pyarrow_dtype", values.dtype), "tz", None):
+            self.zone = str(zone)
         if values.dtype.name == "category":
             self.kind, self.levels = Kind.TEXT, values.categories.tolist()
         elif values.dtype.name.startswith("period[") and values.freqstr[0] not in "AY":
@@ -204,7 +207,7 @@ class PolarsColumn(Stored):
         if dtype.is_numeric() or name == "Duration":
             self.kind, self.is_duration = Kind.NUMBER, name == "Duration"
         elif name in ("Date", "Datetime"):
-            self.kind = Kind.DATE
+            self.kind, self.zone = Kind.DATE, getattr(dtype, "time_zone", None)
         elif name in ("Boolean", "Categorical", "Enum"):
             self.kind = Kind.TEXT
             self.levels = dtype.categories.to_list() if name == "Enum" else None

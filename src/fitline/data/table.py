@@ -83,6 +83,10 @@ class Table(ABC):
         """The order that a categorical column declares for its levels."""
         return None
 
+    def time_zone(self, name: str) -> str | None:
+        """The zone that a date column's type declares. Its values are read in UTC all the same."""
+        return None
+
     def readings(self, wanted: Wanted) -> dict[str, ColumnReading]:
         """How these columns were read, for those with anything to remember. Ask after a pass."""
         return {}

@@ -26,6 +26,9 @@ class WrappedTable(Table):
     def declared_levels(self, name: str) -> Sequence[str] | None:
         return self.holder(name).declared_levels(name)
 
+    def time_zone(self, name: str) -> str | None:
+        return self.holder(name).time_zone(name)
+
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
         return self.inner.batches(wanted, size)
 

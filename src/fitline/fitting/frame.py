@@ -13,6 +13,7 @@ from fitline.fitting.chronology import chronology_of, lagged_for, ordered
 from fitline.formula.row_options import selection_for
 from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.terms import Terms, additive_terms, default_formula, terms_for
+from fitline.formula.zones import check_zones
 from fitline.moments.sample import Sample
 
 
@@ -83,6 +84,7 @@ def model_frame(
         model = default_formula(table, reserved) if model is None else model
         table, behind_response = lagged_for(model, table, order, by)
         terms = terms_for(model, table, [*reserved, *behind_response, *other_responses])
+        check_zones(table, terms.kinds, (variable.node for variable in terms.numerics))
         if terms.endogenous and not instrumented:
             raise FitlineError("The formula has instruments, which this method cannot use. Use fitline.iv.")
         if intercept is not None and intercept != terms.intercept:

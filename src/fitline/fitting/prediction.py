@@ -25,6 +25,7 @@ from fitline.formula.row_expression import WorkedWeight
 from fitline.formula.row_options import weighting_for
 from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.syntax import Node
+from fitline.formula.zones import check_zones
 from fitline.numerics.distributions import t_critical
 
 RowWork = Callable[[Batch, Block], Array]
@@ -36,6 +37,7 @@ def new_table(model: Model, new: Any, reading: ReadKeywords, also: Sequence[str]
     """New data, with the predictors and `also` read as the model's own rows were."""
     terms = model.design.terms
     table = open_new_data(new, terms.predictor_kinds, model.array_columns, **reading)
+    check_zones(table, terms.kinds, (variable.node for variable in terms.numerics[:-1]))
     return as_fitted(table, [*terms.predictor_kinds, *also], model.selection.order, model.readings)
 
 

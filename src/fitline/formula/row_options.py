@@ -14,6 +14,7 @@ from fitline.errors import FitlineError, FitlineWarning, suggestion
 from fitline.formula.row_expression import RowExpression
 from fitline.formula.selection import Selection
 from fitline.formula.variables import compared_levels
+from fitline.formula.zones import check_zones
 
 _ARITHMETIC = re.compile(r"[-+*/^(`<>=!]")
 _MOST_SUGGESTED = 1000
@@ -27,7 +28,9 @@ def selection_for(table: Table, weights: str | None, frequency: bool, where: Any
 
 
 def _on(table: Table, text: str) -> RowExpression:
-    return RowExpression.of(text, lambda name: table.kind(table.resolve(name)), table.has)
+    made = RowExpression.of(text, lambda name: table.kind(table.resolve(name)), table.has)
+    check_zones(table, made.kinds, [made.node])
+    return made
 
 
 def weighting_for(table: Table, weights: str) -> RowExpression | None:
