@@ -121,3 +121,15 @@ def test_errors_that_fade_are_left_to_enough_lags():
     few = fitline.ols("y ~ x", data, se="hac:2").check()["independence"]
     assert few.verdict == "warning"
     assert fitline.ols("y ~ x", data, se=few.remedy.split('"')[1]).check()["independence"].verdict == "ok"
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + C(firm)", "y ~ x | firm + t"])
+def test_a_short_panel_is_not_blamed_for_its_effects_and_its_walks_are_found(formula):
+    data = panel(5, 200, 3, 1).fillna(0.0)
+    fit = fitline.ols(formula, data, **ORDER)
+    assert fit.check()["independence"].verdict in ("ok", "unclear")
+    assert np.isnan(fit.tests()["Breusch-Godfrey"].p_value)
+    walks = panel(5, 5, 200, 1).fillna(0.0).sort_index()
+    walks[["x", "y"]] = walks.groupby("firm")[["x", "y"]].cumsum()
+    found = fitline.ols(formula, walks, se="hac:4", **ORDER).check()["independence"]
+    assert (found.verdict, "diff(y) ~ diff(x)" in found.remedy) == ("problem", True)

@@ -34,13 +34,14 @@ def independence(model: Model, survey: Survey) -> Check:
         return Check(
             _NAME, "unclear", "Rows with frequency weights are in no order that could show dependence."
         )
+    fitted = model.fitted_rows("Checking the assumptions")
     try:
-        stretch = serial.neighbours(model.fitted_rows("Checking the assumptions"), survey.serial)
+        stretch = serial.neighbours(fitted, survey.serial)
     except TimeOrderError as error:
         return Check(_NAME, "unclear", str(error))
     if scale.df < 2 or (pairs := serial.adjacent_pairs(stretch)) < 2:
         return Check(_NAME, "unclear", f"There are too few {'neighbouring ' * (scale.df >= 2)}rows to tell.")
-    rho = serial.autocorrelation(stretch, scale.n)
+    rho = serial.autocorrelation(fitted, stretch)
     p_value = float(chi_squared_p_value(scale.df * pairs / (scale.n - 1) * rho**2, 1))
     where = f", {order}," if order and not order.is_row_order else ""
     shown = "p < 0.0001" if p_value < 1e-4 else f"p = {p_value:.2g}"
@@ -55,7 +56,8 @@ def independence(model: Model, survey: Survey) -> Check:
     if errors.allows_dependence and lags is None:
         return allowed
     in_time = lags is not None or order is not None
-    if _wanders(rho, pairs, min(scale.rank, model.design.response_slot) - 1):
+    # Other errors have a finding either way, and more lags may be all that they need.
+    if rho >= (0.7 if lags is None else 0.6) and _wanders(rho, pairs, model.design.response_slot - 1):
         advice = _differences(model)
         if advice or in_time:
             summary = (
@@ -66,11 +68,14 @@ def independence(model: Model, survey: Survey) -> Check:
                 "" if in_time else " If the rows are sorted and not in time order, a term may be missing."
             )
             remedy = advice or "Model the changes from one period to the next, and look for a missing term."
-            return finding(_NAME, rho / 0.4, summary, evidence, remedy + unsure)
+            return finding(_NAME, rho / (0.4 if rho >= 0.7 else 0.7), summary, evidence, remedy + unsure)
     # Andrews's bandwidth for Bartlett's kernel under a first-order autoregression.
     bandwidth = 1.1447 * (scale.n * (2 * rho / (1 - min(rho**2, 0.94))) ** 2) ** (1 / 3)
     enough = max(1, min(round(bandwidth), scale.n // 4, MAX_LAGS))
     use = f'se="hac:{enough}" (--se hac:{enough})'
+    if order and len(order.panel) == 1 and not order.panel[0].startswith("("):
+        clustered, run = f'se="cluster:{order.panel[0]}"', scale.n / (scale.n - pairs)
+        use = clustered if run < 4 * enough else f"{use}, or with many units {clustered}"
     if lags is not None:
         if enough <= 2 * lags or (share := _covered(rho, lags)) >= 0.5:
             return allowed
@@ -84,17 +89,13 @@ def independence(model: Model, survey: Survey) -> Check:
             "If they are only sorted, a term may be missing."
         )
     )
-    if order and len(order.panel) == 1 and not order.panel[0].startswith("("):
-        remedy = f'Use se="cluster:{order.panel[0]}", or with few units {use}.'
     summary += f", so the errors are probably too {'small' if rho > 0 else 'large'}."
     return finding(_NAME, abs(rho) / 0.4, summary, evidence, remedy)
 
 
 def _wanders(rho: float, pairs: int, predictors: int) -> bool:
     """Whether a unit root stands, by Engle and Granger's t against about its 1% point."""
-    if not 0.7 <= rho < 0.98:
-        return rho >= 0.98
-    return (1 - rho) * math.sqrt(pairs / (1 - rho**2)) < 3.5 + 0.4 * min(predictors, 5)
+    return rho >= 0.98 or (1 - rho) * math.sqrt(pairs / (1 - rho**2)) < 3.5 + 0.4 * min(predictors, 5)
 
 
 def _covered(rho: float, lags: int) -> float:
@@ -121,10 +122,12 @@ def _differenced(term: Term, model: Model) -> str:
 def _differences(model: Model) -> str:
     """A formula whose residuals were found not to wander, as advice, or "" if none was."""
     terms = model.design.terms
-    if "|" in terms.formula or model.design.offset_terms or len(terms.terms) > _MOST_TRIED:
+    if terms.endogenous or terms.offsets or len(terms.terms) > _MOST_TRIED:
         return ""
     response = terms.response.label if terms.response.plain is None else quote(terms.response.plain)
     changes = " + ".join(filter(None, (_differenced(term, model) for term in terms.terms))) or "1"
+    if terms.absorbed:
+        changes += " | " + " + ".join(":".join(map(quote, factor)) for factor in terms.absorbed)
     tried = {
         f"diff({response}) ~ {changes}": "Fit the differences",
         f"diff({response}) ~ {terms.expanded.partition('~')[2].strip()}": "Fit the response's differences",
@@ -147,8 +150,7 @@ def _autocorrelation_of(formula: str, model: Model) -> float:
             )
             if not estimate.goodness.sigma > 0:
                 return math.nan
-            return serial.autocorrelation(
-                serial.gather(FittedRows(table, estimate), 1), estimate.tally.observations
-            )
+            fitted = FittedRows(table, estimate)
+            return serial.autocorrelation(fitted, serial.gather(fitted, 1))
     except FitlineError:
         return math.nan

@@ -14,6 +14,7 @@ from fitline.diagnostics.influence import Points, Scale
 from fitline.estimation.in_time import is_reordered, runs_in_time, summed
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
+from fitline.formula.effects import FixedEffects
 from fitline.numerics.lagged import Lagged, Stretch
 
 MAX_LAGS = 1000
@@ -103,11 +104,37 @@ def adjacent_pairs(stretch: Stretch) -> int:
     return round(stretch.total[1, _PAIRS])
 
 
-def autocorrelation(stretch: Stretch, n: int) -> float:
+def _absorbed_hat(fitted: FittedRows) -> float:
+    """About what absorbed effects add to the hat matrix beside its diagonal: the most that any one does."""
+    effects = [
+        own for term in fitted.design.offset_terms if isinstance(term, FixedEffects) for own in term.factors
+    ]
+    if not effects:
+        return 0.0
+
+    def values(rows: Rows) -> Array:
+        codes = [rows.block.pick(own.codes(rows.batch)) for own in effects]
+        shares = [np.sqrt(rows.weights / own.weights[at]) for own, at in zip(effects, codes, strict=True)]
+        return np.column_stack([*codes, *shares])
+
+    def pairs(run: Array) -> Array:
+        codes, shares = np.hsplit(run, 2)
+        return np.asarray(((codes[1:] == codes[:-1]) * shares[1:] * shares[:-1]).max(axis=1).sum())
+
+    return float(_summed(fitted, Lagged(1, pairs, lambda *_: np.zeros(())), values).total)
+
+
+def mirrored(stretch: Stretch) -> float:
+    """By how many standard errors the fit itself lowers the correlation of neighbours."""
+    return float(stretch.total[1, _HAT] / math.sqrt(adjacent_pairs(stretch)))
+
+
+def autocorrelation(fitted: FittedRows, stretch: Stretch) -> float:
     """Of neighbours, beyond what the fit itself causes: in a group of two, one residual mirrors the other."""
     if not (pairs := adjacent_pairs(stretch)):
         return math.nan
-    rho = (stretch.total[1, 0] + stretch.total[1, _HAT]) / stretch.total[0, 0] * (n - 1) / pairs
+    beyond = stretch.total[1, 0] + stretch.total[1, _HAT] + _absorbed_hat(fitted)
+    rho = beyond / stretch.total[0, 0] * (fitted.estimate.tally.observations - 1) / pairs
     return float(np.clip(rho, -1, 1))
 
 
@@ -167,7 +194,8 @@ def durbin_watson_p_value(fitted: FittedRows, statistic: float) -> float:
         present, free = rows[:, 0] > 0, np.zeros((len(rows), scale.n - rank))
         free[present] = np.linalg.qr(rows[present, 1:], mode="complete")[0][:, rank:]
         changes = _differences(np.column_stack([present, free]))[0]
-        return _chance_below_zero(np.linalg.eigvalsh(changes.T @ changes) - statistic)
+        values = np.linalg.eigvalsh(changes.T @ changes)
+        return _chance_below_zero(values - statistic) if np.ptp(values) > 1e-9 else math.nan
     from scipy.special import ndtr
 
     lagged = Lagged(2, _difference_sums, lambda _, more: np.append(np.zeros(rank**2 + 1), [more.sum()] * 2))
@@ -178,7 +206,7 @@ def durbin_watson_p_value(fitted: FittedRows, statistic: float) -> float:
     total = 2 * pairs - np.trace(once)
     squares = 4 * pairs + 2 * triples - 2 * twice + np.vdot(once, once)
     variance = 2 * (squares - total**2 / scale.df) / (scale.df * (scale.df + 2))
-    return float(ndtr((statistic - total / scale.df) / math.sqrt(variance)))
+    return float(ndtr((statistic - total / scale.df) / math.sqrt(variance))) if variance > 1e-14 else math.nan
 
 
 def _chance_below_zero(weights: Array) -> float:

@@ -19,7 +19,6 @@ from fitline.fitting.pipeline import reading_notes
 from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
-from fitline.formula.syntax import parse
 from fitline.resampling.scoring import reasons
 from fitline.resampling.windows import Window
 from fitline.solvers.windows import WindowProblem
@@ -127,7 +126,7 @@ def _fitted(frame: ModelFrame, window: Window, by: Sequence[str], min_rows: int 
 
 
 def _checked_design(frame: ModelFrame, window: Window, min_rows: int | None) -> Design:
-    if "|" in frame.terms.formula and parse(frame.terms.formula).absorbed:
+    if frame.terms.absorbed:
         raise FitlineError("Rolling fits absorb no effects. Give panel=, or add C(g) as a term.")
     for call in frame.terms.learners:
         raise FitlineError(
@@ -166,7 +165,7 @@ def _timeline(frame: ModelFrame, window: Window, by: Sequence[str]) -> Timeline:
 def _columns(design: Design, block: Block) -> tuple[list[Array], Mapping[int, Array]]:
     """The columns but the intercept, at every row of the batch; and their low words and the response's."""
     dense, slots = [line for strip in block.strips for line in strip], design.slots[design.slots > 0].tolist()
-    columns, lows = [], {}
+    columns, lows = [], dict[int, Array]()
     for place, slot in enumerate(slots):
         cells = next((own for own in block.cells if own.offset <= slot < own.offset + own.width), None)
         if cells is None:
