@@ -89,7 +89,7 @@ class Timeline:
         positions, known = np.arange(columns.size), np.ones(columns.size, bool)
         for name in wanted:
             known &= ~is_missing(columns.column(name))
-        times = _comparable(table, time, columns.numbers(time)) if time else positions
+        times: Array = _comparable(table, time, columns.numbers(time)) if time else positions
         unit = _unit_codes(columns, units)
         if not known.all():
             positions, times, unit = positions[known], times[known], unit[known]
@@ -252,7 +252,7 @@ def _comparable(table: Table, name: str, times: Array) -> Array:
 
 
 def _unit_codes(columns: Batch, names: tuple[str, ...]) -> Array:
-    codes = np.zeros(columns.size, np.int8)
+    codes: Array = np.zeros(columns.size, np.int8)
     for place, name in enumerate(names):
         column = columns.column(name)
         own = column.codes if isinstance(column, Coded) else np.unique(column, return_inverse=True)[1]

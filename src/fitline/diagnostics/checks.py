@@ -273,13 +273,13 @@ class Examiner:
         return finding(name, share / 0.25, summary, evidence, remedy + self._robust.comparison())
 
     def independence(self) -> Check:
-        if absorbed := self.model.design.terms.absorbed:
+        found = independence(self.model, self.survey)
+        if (absorbed := self.model.design.terms.absorbed) and not found.size:
             if self.model.errors().errors.allows_dependence:
                 return Check("independence", "ok", "The errors allow for related rows.")
             summary = "Rows that share a level are often related beyond its effect, which demeaning hides."
             return Check(
                 "independence", "unclear", summary, remedy=f'Use se="cluster:{quote(absorbed[0][0])}".'
             )
-        found = independence(self.model, self.survey)
         nothing = found.verdict == "ok" and found.summary == UNRELATED
         return self._passed(found.name, found.summary, found.evidence) if nothing else found

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 from fitline.data.timeline import MAX_LAGS
 from fitline.errors import FitlineError
@@ -85,7 +86,7 @@ def with_lag_columns(formula: Formula) -> Formula:
         return formula
     named = _Naming(formula.text)
     parts = ("predictors", "absorbed", "endogenous", "instruments")
-    changed = {part: named(node, True) for part in parts if (node := getattr(formula, part))}
+    changed: dict[str, Any] = {part: named(node, True) for part in parts if (node := getattr(formula, part))}
     return replace(formula, response=named(formula.response), **changed)
 
 

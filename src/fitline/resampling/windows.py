@@ -63,7 +63,7 @@ class Window:
 
     def starts(self, times: Array, follows: Array) -> Array:
         """The first place in the window that ends at each. `follows` is False between units."""
-        places = np.arange(len(times), dtype=np.int32 if len(times) < 2**31 else np.int64)
+        places: Array = np.arange(len(times), dtype=np.int32 if len(times) < 2**31 else np.int64)
         one_unit = follows.all()
         firsts: Any = 0 if one_unit else np.maximum.accumulate(np.where(np.append(False, follows), 0, places))
         if not self.is_of_time:
