@@ -73,7 +73,8 @@ def ols(formula: Any, data: Any = None, **options: Unpack[OlsOptions]) -> Result
 
     Args:
         formula: R's notation, such as "log(price) ~ area * city"; None for the default; or X.
-        data: A path, a glob, a list of paths, a frame or a dict of columns; or y.
+        data: A path, a glob, a list of paths, a frame or a dict of columns; or y. Several columns of y, or
+            "cbind(a, b) ~ x", give a `Fits` with one fit for each response.
         intercept: For X and y, False leaves the intercept out.
         weights: Precision weights, as a column's name or a vector. Rows of weight 0 are dropped.
         frequency_weights: Instead of those, how many times each row was observed.

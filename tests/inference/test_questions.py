@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import fitline
 from fitline import FitlineError
+from fitline.cli import main
 
 HERE = Path(__file__).parent
 DATA = pl.read_csv(HERE / "emmeans.csv")
@@ -223,3 +225,24 @@ def test_an_answer_is_a_table_that_prints_and_plots(library):
 def test_refusals(ask, message):
     with pytest.raises(FitlineError, match=message):
         ask(fitline.ols("y ~ a + log(x) + z", DATA))
+
+
+def test_absorbed_effects_give_the_differences_and_slopes_of_dummies():
+    fit, dummies = fitline.ols("y ~ b * log(x) | k", DATA), fitline.ols("y ~ b * log(x) + k", DATA)
+    assert_same(fit.pairwise("b"), dummies.pairwise("b"), 1e-8)
+    assert_same(fit.slopes("x", by="b"), dummies.slopes("x", by="b"), 1e-8)
+    means, rows = fit.means("b"), DATA.with_columns(x=pl.col("x").mean(), b=pl.lit("b1"))
+    assert means["estimate"][0] == pytest.approx(dummies.predict(rows).mean())
+    assert "absorbed effects" in " ".join(means.notes)
+
+
+def test_the_command_line_asks_the_same():
+    def ask(*words):
+        return CliRunner().invoke(
+            main, ["ask", str(HERE / "emmeans.csv"), "y ~ a * x", "--se", "hc3", *words]
+        )
+
+    rows = json.loads(ask("--pairwise", "a", "--ref", "a2", "--at", "x=2", "--json").stdout)["pairwise"]
+    assert rows == fitline.ols("y ~ a * x", DATA, se="hc3").pairwise("a", ref="a2", at={"x": 2}).to_dicts()
+    assert "Average slopes" in ask("--slopes", "x", "--by", "a").stdout
+    assert ask("--means", "a", "--adjust", "holm").exit_code == ask().exit_code == 2

@@ -18,6 +18,7 @@ from fitline.version import __version__
 _COMMANDS = (
     "report",
     "fit",
+    "ask",
     "compare",
     "select",
     "rolling",

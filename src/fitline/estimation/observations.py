@@ -1,6 +1,6 @@
 """What an estimate makes of the rows in one batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,7 @@ class Rows:
     block: Block
     """The response, and the columns that the estimating equations multiply by `scores`."""
     residuals: Array
-    effect_leverages: Array | float = 0.0
+    effect_leverages: Array | float = field(default=0.0, kw_only=True)
     """What absorbed effects add to each row's unit leverage, in a pass that asks for it."""
 
     @cached_property

@@ -53,7 +53,7 @@ def _of_arrays(X: Any, Y: Any, bind: Binder) -> ManyResponses:
     if names is None and library(Y) != "dask":
         Y = as_array("Y", Y)
     keys = list(range(Y.shape[1]) if names is None else names)
-    labels = [f"y{key + 1}" if names is None else str(key) for key in keys]
+    labels = [key if isinstance(key, str) else f"y{place}" for place, key in enumerate(keys, 1)]
     if len({*labels, *arrays.predictors}) < len(labels) + len(arrays.predictors):
         twice = next(one for at, one in enumerate(labels) if one in labels[:at] or one in arrays.predictors)
         raise FitlineError(f"{twice!r} names two of the columns of X and Y. Rename one.")

@@ -236,7 +236,7 @@ class Design:
 
         dense = [*self.dense_blocks, *[TermBlock(-1, ((self.terms.response, 0),), ())] * response]
         plain = {slot: name for name, slot in self.plain_slots.items()}
-        codes = {name: self._level_codes(name, batch, rows, levels.get(name)) for name in self.levels}
+        codes = {name: self.level_codes(name, batch, rows, levels.get(name)) for name in self.levels}
         strips, lows, cells = [], {}, []
         with np.errstate(all="ignore"):
             parts = [value(((one, 0),))[0] for one in self.terms.offsets]
@@ -264,7 +264,7 @@ class Design:
         """The factor whose levels are kept under `name`. A computed one must have a value on `rows`."""
         return factor_column(self.terms, self.states, batch, name, rows)
 
-    def _level_codes(self, name: str, batch: Batch, rows: Array | None, given: Coded | None) -> Array:
+    def level_codes(self, name: str, batch: Batch, rows: Array | None, given: Coded | None) -> Array:
         column = self.coded(batch, name, rows) if given is None else given
         lookup = np.array([*(self._codes[name].get(label, -1) for label in column.labels), -1], dtype=np.intp)
         codes = lookup.take(column.codes)

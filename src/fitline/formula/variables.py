@@ -201,6 +201,8 @@ def _arithmetic(formula: str, node: Node) -> Node:
 
 
 def _refuse_call(formula: str, call: Node) -> NoReturn:
+    if call.value == "cbind":
+        fail(formula, call.start, "Several responses cannot be taken here.", "Name one, or use fitline.ols.")
     if call.value == "offset":
         fail(formula, call.start, "offset() is a term of its own.", "Add it with +, as in y ~ x + offset(z).")
     if call.value in (*BASES, *_FACTORS):

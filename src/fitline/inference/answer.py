@@ -101,7 +101,9 @@ def doubts(model: Model, keys: Mapping[str, Sequence[Any]], figures: Mapping[str
     if not model.covariance:
         return [*notes, f"There are no errors: {model.estimate.why_no_errors}."]
     if (errorless := np.isnan(figures["std_error"]) & ~unknown).any():
-        absorbs = ["A mean holds the absorbed effects, which have no errors; differences do not."]
+        absorbs = [
+            "A mean holds the absorbed effects, whose errors are not known. Differences are free of them."
+        ]
         reasons = " ".join(
             [*absorbs * bool(model.design.terms.absorbed), *model.goodness.notes, *model.covariance.notes]
         )

@@ -38,6 +38,8 @@ class AdjustedMeans:
             raise FitlineError('Name the factor whose levels to compare, as in fit.means("dose").')
         if both := set(names) & set(by):
             raise FitlineError(f"{listing(sorted(both))} is in by too. Name it once.")
+        if absorbed := {*names, *by} & {name for columns in model.design.terms.absorbed for name in columns}:
+            raise FitlineError(f"{listing(absorbed)} is absorbed, so it has no means. Write it as a term.")
         inputs = settings.varied_inputs(model, [*names, *by, *given])
         return cls(
             model, names, by, {name: given.get(name) or settings.own_values(model, name) for name in inputs}

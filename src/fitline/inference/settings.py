@@ -44,7 +44,9 @@ def predictor_names(model: Model, given: Any, option: str) -> list[str]:
     if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
         raise FitlineError(f"{option} must be a predictor's name, or a list of them, not {given!r:.60}.")
     names = (name if name in known or squeezed(name) not in known else squeezed(name) for name in given)
-    return list({known[match_name(name.strip("`"), list(known), "predictor")]: None for name in names})
+    return list(
+        {known.get(n) or known[match_name(n.strip("`"), list(known), "predictor")]: None for n in names}
+    )
 
 
 def _measured(model: Model) -> set[str]:

@@ -1,7 +1,7 @@
 """Average marginal effects: the line's derivative by one column, averaged over the fitted rows."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -24,9 +24,11 @@ from fitline.inference.scales import ResponseScale
 from fitline.inference.settings import Settings
 
 
-def _derivative_sums(model: Model, name: str, batch: Batch, block: Block, groups: Array, count: int) -> Array:
+def _derivative_sums(
+    model: Model, name: str, batch: Batch, block: Block, groups: Array, count: int, imposed: Collection[str]
+) -> Array:
     """By group, the weighted sum of each slot's derivative. The constant's place has the weight, and the
-    response's the derivative of the offsets."""
+    response's the derivative of the offsets. `imposed` names what the batch has been given."""
     design, weights = model.design, block.row_weights()
     arithmetic, sums = Differentiator(batch, design.states, name), np.zeros((count, design.slot_count))
     sums[:, 0] = np.bincount(groups, weights, count)
@@ -38,14 +40,22 @@ def _derivative_sums(model: Model, name: str, batch: Batch, block: Block, groups
             totals = np.bincount(groups * width + codes, block.pick(slope) * weights, count * width)
             sums[:, first : first + width] += totals.reshape(count, width)
 
-    cells = dict(zip(design.cell_blocks, block.cells, strict=True))
+    def cells(factors: Sequence[Factor]) -> Array:
+        joint = np.zeros(batch.size, np.intp)
+        for key in (factor.column for factor in factors):
+            given = batch.coded(key) if key in imposed and key in design.terms.factor_sources else None
+            joint = joint * len(design.levels[key]) + design.level_codes(key, batch, block.rows, given)
+        return block.pick(joint)
+
     with np.errstate(all="ignore"):
-        involved = [part for part in design.offsets if any(name in v.columns for v, _ in part.powers)]
+        # Beside absorbed effects each cell is a block of its own, and the first stands for them all.
+        parts = (part for part in design.offsets if not part.cell)
+        involved = [part for part in parts if any(name in v.columns for v, _ in part.powers)]
         known = {v: arithmetic.columns(v) for v in {v for part in involved for v, _ in part.powers}}
         for part in involved:
             slope = reduce(partial(chain_rule, "*"), [known[v][power] for v, power in part.powers])[1]
-            coded = (cells[part].width, block.pick(cells[part].codes)) if part.factors else ()
-            add(slope, design.terms.terms[part.term].label, design.offsets[part], *coded)
+            label = design.terms.terms[part.term].label
+            add(slope, label, design.offsets[part], design.width(part), cells(part.factors))
         for offset in design.terms.offsets:
             add(arithmetic.value(offset.node)[1], offset.label, design.response_slot)
     return sums
@@ -65,7 +75,7 @@ class _Question:
         if self.depends_on(name) <= cells.keys():
             held = any_row(model)
             batch, block = ReferenceGrid(model, held).defined(cells or {name: [held[name]]})
-            return _derivative_sums(model, name, batch, block, np.arange(batch.size), batch.size)
+            return _derivative_sums(model, name, batch, block, np.arange(batch.size), batch.size, cells)
         return model.fitted_rows(f"The average slope of {name}").reduce(partial(self._of_rows, name), np.add)
 
     def depends_on(self, name: str) -> set[str]:
@@ -89,7 +99,7 @@ class _Question:
             grid = ReferenceGrid(model, dict(zip(fixed, values, strict=True)))
             changed, block = grid.imposed_on(batch, used) if values else (batch, rows.block.only(used))
             sums.append(
-                _derivative_sums(model, name, changed, replace(block, weights=weights), groups, count)
+                _derivative_sums(model, name, changed, replace(block, weights=weights), groups, count, fixed)
             )
         return np.stack(sums, axis=1).reshape(-1, model.design.slot_count)
 

@@ -44,7 +44,7 @@ def _tail(widths: Array, count: int) -> Array:
 def range_p_value(q: Array, count: int, df: Array) -> Array:
     """P(Q > q) for the range of `count` means, in standard errors on `df` degrees of freedom.
 
-    >>> range_p_value(np.array([3.877676]), 3, np.array([10.0])).round(6)
+    >>> range_p_value(np.array([3.876777]), 3, np.array([10.0])).round(6)
     array([0.05])
     """
     result, known = np.full(len(q), np.nan), np.flatnonzero(np.isfinite(q) & (df > 0))

@@ -221,6 +221,8 @@ def compare(
     options |= {"weights": weights, "frequency_weights": frequency_weights, "time": time, "panel": panel}
     options["where"] = where
     result = fit_with(LeastSquares, "ols", formula, data, options)
+    if not isinstance(result, Fit):
+        raise FitlineError("compare takes one response. Name one.")
     fit, (moments, solution) = result._model, result._model.least_squares("A comparison")
     training, *test = _arrays(fit)
     methods, remarks = {}, []

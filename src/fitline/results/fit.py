@@ -438,7 +438,7 @@ class Fit(Printable):
 
         >>> import fitline
         >>> fitline.ols("y ~ C(sex) + bmi", "example:diabetes").means("sex")["estimate"].round(1).to_list()
-        [152.5, 151.7]
+        [152.8, 151.4]
         """
         from fitline.inference.means import means
 
@@ -464,7 +464,7 @@ class Fit(Printable):
 
         >>> import fitline
         >>> fitline.ols("y ~ C(sex) + bmi", "example:diabetes").pairwise("sex").row(0)[:2]
-        ('1 - 2', 0.79...)
+        ('1 - 2', 1.34...)
         """
         from fitline.inference.means import pairwise
 

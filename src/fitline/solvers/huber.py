@@ -99,7 +99,9 @@ def huber_in_passes(
     for turn in range(most):
         # While too many rows are near, a share of them stands for all, and the result is only a better start.
         near = _near(sample, sample.residuals(coef), scale, reach)
-        share = min(1.0, max(_MOST_KEPT, 50 * len(coef)) * (1, 8, 32)[min(turn, 2)] / (sample.counts @ near + 1))
+        share = min(
+            1.0, max(_MOST_KEPT, 50 * len(coef)) * (1, 8, 32)[min(turn, 2)] / (sample.counts @ near + 1)
+        )
         work = partial(_collapse, coef=coef, scale=scale, reach=reach, share=share, salt=3 + turn)
         *sums, parts = passes(work, added)
         kept = Cases.joined(*parts)

@@ -1,0 +1,85 @@
+"""`fitline ask`."""
+
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from fitline.atomic import refuse_inputs
+from fitline.cli.method import fit_by_method, method_options
+from fitline.cli.model import ModelArguments, model_arguments
+from fitline.cli.output import SHARE, json_option, plot_option, show
+from fitline.document import numbers
+from fitline.inference.grid import levels_of
+from fitline.inference.multiplicity import ADJUSTMENTS
+from fitline.inference.settings import predictor_names
+from fitline.output.summary import records
+
+_OPTIONS = {
+    "means": ("by", "at", "scale", "level"),
+    "pairwise": ("by", "at", "scale", "level", "adjust", "ref"),
+    "slopes": ("by", "at", "scale", "level"),
+    "estimate": ("level",),
+}
+
+
+def _value(fit: Any, name: str, text: str) -> Any:
+    """A level or a date stays text."""
+    with suppress(ValueError):
+        model = fit._model
+        return text if levels_of(model.design, predictor_names(model, [name], "--at")[0]) else float(text)
+    return text
+
+
+@click.command("ask")
+@model_arguments
+@method_options
+@click.option("--means", metavar="COL", help="Adjusted means of a factor's levels; a:b for the cells of two.")
+@click.option("--pairwise", metavar="COL", help="The differences between those means.")
+@click.option("--slopes", metavar="COL", help="The average marginal effect of a number.")
+@click.option("--estimate", metavar="TEXT", help='A function of the coefficients, such as "-a / (2 * b)".')
+@click.option("--by", metavar="COL", multiple=True, help="Answer within each level of this predictor.")
+@click.option("--at", metavar="COL=VALUE", multiple=True, help="Set a predictor; repeat for several values.")
+@click.option("--adjust", type=click.Choice(list(ADJUSTMENTS)), help="For --pairwise. Default: tukey.")
+@click.option("--ref", metavar="LEVEL", multiple=True, help="For --pairwise: compare with this level alone.")
+@click.option(
+    "--scale", type=click.Choice(["model", "original"]), help="original undoes log(y) and the like."
+)
+@click.option("--level", type=SHARE, help="How sure the intervals are. Default: 0.95.")
+@json_option
+@plot_option
+def command(model: ModelArguments, as_json: bool, plot: str | None, **options: Any) -> None:
+    """Fit a model, and put one question to it.
+
+    \b
+    fitline ask example:diabetes "y ~ C(sex) + bmi" --means sex
+    fitline ask example:diabetes "y ~ log(bmi) * C(sex)" --slopes bmi --by sex
+    """
+    asked = {name: subject for name in _OPTIONS if (subject := options.pop(name)) is not None}
+    if len(asked) != 1:
+        raise click.UsageError("Give one of --means, --pairwise, --slopes and --estimate.")
+    ((question, subject),) = asked.items()
+    given = {name: value for name in _OPTIONS["pairwise"] if (value := options.pop(name))}
+    for name in given.keys() - _OPTIONS[question]:
+        raise click.UsageError(f"--{question} takes no --{name}.")
+    if not all("=" in text for text in given.get("at", ())):
+        raise click.UsageError("Write --at COL=VALUE.")
+    refuse_inputs([plot], model.table.paths)
+    fit = fit_by_method(model, **options)
+    ask, at = getattr(fit, question), dict[str, list[Any]]()
+    for name, _, text in (text.partition("=") for text in given.get("at", ())):
+        at.setdefault(name, []).append(_value(fit, name, text))
+    if len(given.get("ref", ())) == 1:
+        given["ref"] = _value(fit, subject, given["ref"][0])
+    answer = ask(subject, **given | ({"at": at} if at else {}))
+    if plot:
+        from fitline.document.canvas import save_figure
+
+        save_figure(answer.plot(), plot)
+    notes = [*fit.notes, *answer.notes]
+    if as_json:
+        rows = numbers.plain(records(answer._answer.columns))
+        dated = [{n: v.isoformat() if hasattr(v, "isoformat") else v for n, v in row.items()} for row in rows]
+        show({"formula": fit.formula, question: dated, "notes": notes})
+    else:
+        show("\n".join([str(answer), *(f"- {note}" for note in fit.notes)]))
