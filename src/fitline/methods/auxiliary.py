@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -204,9 +205,14 @@ class Regressions:
             read = self.projection.reader(self.solved.combinations(coordinates), solution.precise)
             return lambda batch: rows(batch, *read(batch))
 
-        own = {"design": self.projection.joint, "moments": None, "solution": solution, "goodness": goodness}
+        own: dict[str, Any] = {
+            "design": self.projection.joint,
+            "moments": None,
+            "solution": solution,
+            "goodness": goodness,
+        }
         own |= {"coef": solution.coef, "predictor": solution.predictor, "observing": observing}
-        return self.errors_of(replace(self.estimate, **own))  # type: ignore[arg-type]
+        return self.errors_of(replace(self.estimate, **own))
 
 
 def _bordered(factor: Array, count: int) -> Array:

@@ -1,5 +1,6 @@
 """What two-stage least squares makes of a sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -23,7 +24,7 @@ class InstrumentedEstimate(Observed):
 
     name = "iv"
     stored = Record(dict, findings=FINDINGS)
-    public = ("first_stage", "anderson_rubin", "wu_hausman", "overidentification")
+    public: ClassVar[Sequence[str]] = ("first_stage", "anderson_rubin", "wu_hausman", "overidentification")
     lacks: ClassVar = dict.fromkeys(("log_likelihood", "aic", "bic"), "it does not maximise a likelihood")
 
     findings: InstrumentFindings = InstrumentFindings()  # noqa: RUF009

@@ -75,7 +75,7 @@ def solved_in_two_stages(
 
     def attempt(precision: int, final: bool) -> TwoStage:
         nonlocal moments
-        moments = summed(precision, moments and better_origin(joint.design, moments, precision))
+        moments = summed(precision, better_origin(joint.design, moments, precision) if moments else None)
         solved = two_stage(moments, stages, final)
         error = (solved.solution if precision < _MOST_USEFUL else solved.least_squares).error
         if not final and error > allowed_error(moments):

@@ -96,7 +96,12 @@ def event_plot(fit: Model, ax: Any, *, term: str | None = None, level: float = 0
         lacking |= np.isnan(estimates)
         estimates[is_reference & np.isnan(estimates)] = 0.0
         across, order = times + gap * 0.6 * ((number + 0.5) / len(series) - 0.5), np.argsort(times)
-        style = {"color": PALETTE[number], "marker": MARKERS[number], "markersize": 5, "linewidth": 0.8}
+        style: dict[str, Any] = {
+            "color": PALETTE[number],
+            "marker": MARKERS[number],
+            "markersize": 5,
+            "linewidth": 0.8,
+        }
         panel.vlines(across, low, high, color=PALETTE[number], linewidth=1.8)
         panel.plot(across[order], estimates[order], label=name if len(series) > 1 else "", **style)
     if (lacking & is_reference).any():
