@@ -55,7 +55,7 @@ def coverage(design, n, method, runs, se):
 
 
 if __name__ == "__main__":
-    runs, se = int(sys.argv[1]) if sys.argv[1:] else 1000, sys.argv[2] if sys.argv[2:] else "hc3"
+    runs, se = int(sys.argv[1]) if sys.argv[1:] else 1000, sys.argv[2] if sys.argv[2:] else "sandwich"
     columns = [(n, method) for method in ("mm", "huber") for n in SIZES]
     print("| rows |", " | ".join(f"{method}, {n}" for n, method in columns), "|")
     designs = plain, heavy_tails, a_tenth_outliers, skewed_noise, uneven_noise

@@ -250,8 +250,8 @@ def robust(formula: Any, data: Any = None, **options: Unpack[RobustOptions]) -> 
         formula: As for `fitline.ols`, and so are `data` and the options that all fitting functions share.
         method: "mm" (the default), which withstands outliers of any kind in almost half the rows, or "huber",
             which is faster but withstands them only in the response.
-        se: "hc3" (the default), any other kind that `fitline.ols` takes, or "classical" for the errors of R's
-            lmrob and rlm.
+        se: "sandwich" (the default), which allows for uneven spread, or any kind that `fitline.ols` takes.
+            "classical" gives the errors of R's lmrob and rlm.
         seed: Of MM's random search (0), and of any rows held out.
 
     >>> import fitline

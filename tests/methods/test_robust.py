@@ -173,3 +173,19 @@ def test_refusals():
         fitline.robust([1, 2], [1, 3])
     with pytest.raises(fitline.FitlineError, match=r"fitline\.robust"):
         fitline.ols(*STARS).set_aside  # noqa: B018
+
+
+def test_default_errors_are_hc3_rising_to_hc4():
+    data = contaminated(100)
+    fit, x = fitline.robust("y ~ x", data, method="huber"), np.column_stack([np.ones(100), data.x])
+    w = fit.robust_weights
+    h = (np.linalg.qr(x * w[:, None] ** 0.5)[0] ** 2).sum(axis=1)
+    moves = np.linalg.solve(x[w == 1].T @ x[w == 1], x.T * w * fit.residuals)
+    inflation = (1 - h) ** -np.clip(h / h.mean() / 2, 1, 2)
+    assert_allclose(fit.se, np.linalg.norm(moves * inflation, axis=1), rtol=1e-8)
+
+
+def test_a_level_of_one_row_has_no_error():
+    data = contaminated(40)
+    data.loc[0, "g"] = "z"
+    assert np.isnan(fitline.robust("y ~ x + g", data).se).tolist() == [False, False, False, False, True]

@@ -1,4 +1,4 @@
-"""The errors of methods that work out their own: a quantile's kernel sandwich, and Deming's jackknife."""
+"""The errors of methods that work out their own: the quantile, Deming and robust fits."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from fitline.covariance.meat import Meat
 
 
 class MethodsOwn(CovarianceType):
-    kinds = ("kernel", "jackknife")
+    kinds = ("kernel", "jackknife", "sandwich")
 
     def compute(self, scores: Scores) -> Sandwich:
         own, moments, solution = scores.estimate.own_errors, scores.fitted.moments, scores.fitted.solution
@@ -20,7 +20,7 @@ class MethodsOwn(CovarianceType):
         return Sandwich(Meat.plain(own.covariance), own.coef, constant)
 
     def describe(self, sandwich: Sandwich | None) -> str:
-        return "robust (kernel)" if self.kind == "kernel" else self.kind
+        return self.kind if self.kind == "jackknife" else f"robust ({self.kind})"
 
 
 def own_sandwich(errors: CovarianceType, scores: Scores) -> Sandwich:
@@ -28,12 +28,13 @@ def own_sandwich(errors: CovarianceType, scores: Scores) -> Sandwich:
     own, sandwich = scores.estimate.own_errors, errors.compute(scores)
     assert own
     if sandwich is None:
-        return Sandwich(Meat.plain(own.covariance), own.coef, np.zeros(scores.rank))
+        assert own.classical is not None
+        return Sandwich(Meat.plain(own.classical), own.coef, np.zeros(scores.rank))
     if not isinstance(errors, MethodsOwn):
         assert own.bread is not None
         meat = Meat.plain(own.bread @ sandwich.meat.within @ own.bread)
         sandwich = replace(sandwich, meat=meat, explained=own.coef)
-    if own.leverage_one is None:
+    if own.leverage_one is None or sandwich.leverage_one:
         return sandwich
     return replace(
         sandwich, leverage_one_rows=own.leverage_one_rows, leverage_one=Meat.plain(own.leverage_one)

@@ -63,6 +63,8 @@ class OwnErrors(NamedTuple):
     leverage_one_rows: int = 0
     leverage_one: Array | None = None
     """The cross-products of those rows."""
+    classical: Array | None = None
+    """The covariance that se="classical" gives, if the method takes that."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -40,6 +40,8 @@ class Method(ABC):
 
     def check_errors(self, kind: str, allows_dependence: bool) -> None:
         """Raise if `se=` names a kind other than its default that it cannot give."""
+        if kind == "sandwich":
+            raise FitlineError('se="sandwich" is for robust fits. Here, try se="hc3".')
         if kind in ("kernel", "jackknife"):
             raise FitlineError(f'se="{kind}" is for quantile or Deming fits. Here, try se="hc3".')
 

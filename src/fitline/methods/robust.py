@@ -23,7 +23,7 @@ from fitline.methods.ols import LeastSquaresEstimate
 from fitline.moments.sample import Sample
 from fitline.schema import COUNT, REAL, TEXT, Record, Scalar
 from fitline.solvers.m_estimation import EFFICIENT, HUBER, SETTLED, held
-from fitline.solvers.robust import FAR, huber_line, least_scale, mm_line, on_all_rows, outcome
+from fitline.solvers.robust import FAR, huber_line, least_scale, mm_line, on_all_rows, outcome, sandwich
 
 MAX_COEFFICIENTS = 500
 _SAMPLE_ROWS = 5000
@@ -98,7 +98,7 @@ class RobustEstimate(Estimate):
 
 @dataclass(frozen=True)
 class Robust(Method):
-    default_se = "hc3"
+    default_se = "sandwich"
 
     method: str = "mm"
     seed: int = 0
@@ -135,6 +135,7 @@ class Robust(Method):
             else:
                 line = on_all_rows(line, cases, n, passes := reader.passes(coordinates))
             found = outcome(line, passes)
+            covariance, products, alone = sandwich(line, found, n, passes)
 
         squares, error = found.residual_squares, max(plain.solution.error, 10 * SETTLED)
         solution = coordinates.solution(plain.solution, line.coef, found.root, squares, error)
@@ -148,12 +149,20 @@ class Robust(Method):
             + (_EXACT,) * line.exact
             + (_ALL_ROWS,) * (found.far > 0),
         )
+        errors = OwnErrors(
+            np.linalg.solve(found.root, line.coef),
+            covariance,
+            found.bread,
+            alone,
+            products if alone else None,
+            found.classical,
+        )
         own = {
             "coef": solution.coef.copy(),
             "predictor": solution.predictor,
             "goodness": goodness,
             "solution": solution,
-            "own_errors": OwnErrors(np.linalg.solve(found.root, line.coef), found.classical, found.bread),
+            "own_errors": errors,
         }
         return RobustEstimate(
             **plain.common_fields() | own,

@@ -28,6 +28,7 @@ FAR = EFFICIENT.c
 MOST_PASSES = 20
 """Of each stage."""
 NAMED = 25
+_FULL_LEVERAGE = 1 - 1e-10
 # Where the loss is this flat, the data all but leave a direction open, and its error is merely very wide.
 _LEAST_CURVATURE = 0.05
 
@@ -132,6 +133,28 @@ def outcome(line: RobustLine, passes: Passes) -> Outcome:
     covariance: Callable[..., Array] = _huber_covariance if line.start is None else _mm_covariance
     classical = line.scale**2 * covariance(root, bread, *own)
     return Outcome(root, bread, classical, float(squares), far, np.array(first[:NAMED], np.int64))
+
+
+def sandwich(line: RobustLine, found: Outcome, n: float, passes: Passes) -> tuple[Array, Array, int]:
+    """The covariance under uneven spread, and the cross-products and the count of the rows of leverage 1.
+
+    Scores are inflated as in HC3, and from twice the mean leverage as in Cribari-Neto's HC4. A robust line
+    may follow a far row or let it go, and HC3 alone does not see that doubt.
+    """
+    average = len(line.coef) / n
+
+    def work(cases: Cases) -> tuple[Array, Array, int]:
+        residuals, x = cases.residuals(line.coef), found.root.T @ cases.x
+        weights = line.loss.weights(residuals / line.scale)
+        leverages = weights * np.einsum("ij,ij->j", x, x)
+        alone, high = leverages >= _FULL_LEVERAGE, np.flatnonzero(leverages > 2 * average)
+        lone, freedom = x[:, alone], np.where(alone, np.inf, 1 - leverages)
+        freedom[high] **= np.minimum(leverages[high] / (2 * average), 2.0)
+        x *= weights * residuals * np.sqrt(cases.counts) / freedom
+        return x @ x.T, lone @ lone.T, lone.shape[1]
+
+    meat, products, count = passes(work, added)
+    return found.bread @ meat @ found.bread, products, count
 
 
 def _huber_sums(line: RobustLine, cases: Cases, u: Array) -> tuple:
