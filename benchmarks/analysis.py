@@ -56,7 +56,7 @@ def jobs(data, formula):
     )
     yield (
         "clusters",
-        lambda: fitline.ols(formula, data, se="cluster:firm").se,
+        lambda: fitline.ols(formula, data, se="cr1:firm").se,
         lambda: sm.OLS(*design()).fit(cov_type="cluster", cov_kwds={"groups": data["firm"]}).bse,
         lambda: fixest(vcov={"CRV1": "firm"}).se(),
     )
@@ -74,7 +74,7 @@ def jobs(data, formula):
     )
     yield (
         "clusters and a 700-level factor",
-        lambda: fitline.ols(f"{formula} + C(shop)", data, se="cluster:firm").se[1:11],
+        lambda: fitline.ols(f"{formula} + C(shop)", data, se="cr1:firm").se[1:11],
         None,
         lambda: pyfixest.feols(f"{formula} | shop", data, copy_data=False, vcov={"CRV1": "firm"}).se(),
     )

@@ -86,7 +86,8 @@ def ols(formula: Any, data: Any = None, **options: Unpack[OlsOptions]) -> Result
         test_size: The share of rows to hold out, and to score the fit on.
         seed: Which rows are held out (0).
         shuffle: False holds out the last rows, or with `time` the latest.
-        se: "classical" (the default), "hc0" to "hc3", "cluster:COL", "cluster:COL1,COL2" or "hac:LAGS".
+        se: "classical" (the default), "hc0" to "hc3", "cluster:COL" (CR2), "cr1:COL" (as in Stata),
+            "cr3:COL" (the jackknife), "cluster:COL1,COL2" or "hac:LAGS".
         solver: "exact" (the default), or "gd" for gradient descent.
         learning_rate: The step of gradient descent, which otherwise picks its own.
         max_steps: The most steps that gradient descent may take.

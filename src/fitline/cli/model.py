@@ -133,7 +133,8 @@ se_option = click.option(
     "--se",
     type=_errors_kind,
     metavar="KIND",
-    help="Standard errors: classical (default), hc0 to hc3, cluster:COL, cluster:COL1,COL2 or hac:LAGS.",
+    help="Standard errors: classical (default), hc0 to hc3, cluster:COL (CR2), cr1:COL (as in Stata), "
+    "cr3:COL, cluster:COL1,COL2 or hac:LAGS.",
 )
 
 

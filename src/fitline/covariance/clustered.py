@@ -71,7 +71,7 @@ class Clustered(CovarianceType):
         counted = " and ".join(f"{name} ({count:,} clusters)" for name, count in ways)
         df = "Satterthwaite's df" if sandwich.degrees else f"t on {min(sandwich.clusters) - 1:,} df"
         scaled = f" times {sandwich.scaling:.4g} for absorbed effects that cross the clusters"
-        return f"clustered by {counted}, {self.estimator}{scaled * (sandwich.scaling != 1)}, {df}"
+        return f"clustered by {counted}, {self.estimator}{scaled * bool(sandwich.scaling != 1)}, {df}"
 
     def fold_scheme(self) -> FoldScheme:
         return FoldScheme(column=self.clusters[0])

@@ -250,6 +250,8 @@ class Covariance:
             cause = "the covariance of the terms is not of full rank"
             if self.degrees and not undefined:
                 cause = "too few clusters inform the terms to test them all at once"
+                if math.isnan(self.degrees.overall):
+                    cause = "there are too many terms to work out its df"
             notes.append(f"F is undefined: {self._why_no_f or cause}.")
         return tuple(notes)
 

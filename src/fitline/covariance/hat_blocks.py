@@ -141,7 +141,7 @@ class HatBlocks:
 
     @cached_property
     def _series(self) -> list[float]:
-        """The binomial series' coefficients, last first. At low leverage it costs far less than eigenvectors."""
+        """The binomial coefficients, last first. At low leverage it costs far less than eigenvectors."""
         bound = max(self._bound, _ROUNDING)
         terms = np.arange(max(1, int(np.log(_ROUNDING * (1 - bound)) / np.log(bound))))
         return [*np.cumprod((self.power + terms) / (terms + 1))[::-1].tolist(), 1.0]

@@ -58,7 +58,8 @@ class Satterthwaite(DegreesOfFreedom):
     @cached_property
     def overall(self) -> float:  # type: ignore[override]
         tested = self._solution.rank - (self._constant is not None)
-        if not 0 < tested < min(self._count, MAX_JOINT + 1):
+        dear = self._crossed and 100 * self._rows * self._columns * tested > _MOST_STEPS
+        if dear or not 0 < tested < min(self._count, MAX_JOINT + 1):
             return np.nan
         return float(self.of(beyond(self._constant, self._solution.rank)[None])[0])
 
@@ -134,19 +135,27 @@ class Satterthwaite(DegreesOfFreedom):
             return pulls
         return pulls + some.own * flat[self._within :][some.levels]
 
-    def _own(self, some: HatBlocks, pulls: Array, q: int) -> Array:
-        """P(g, g): m x clusters x q x q."""
-        return _products(some.visible(pulls), q)
-
     def _mean(self, directions: Array) -> Array:
-        q = directions.shape[1]
-        return sum(self._own(some, self._pulls(some, directions), q).sum(axis=1) for some in self._blocks)
+        count, q, _ = directions.shape
+        if (
+            not self._weighted
+        ):  # The residuals of all the clusters together then see the whole of a direction.
+            return directions @ directions.swapaxes(1, 2)
+        flats = (some.visible(self._pulls(some, directions)).reshape(-1, count, q) for some in self._blocks)
+        return sum(flat.transpose(1, 2, 0) @ flat.swapaxes(0, 1) for flat in flats)
 
     def _bound(self, some: HatBlocks, directions: Array) -> Array:
         """On the variance, from above, since the residuals vary less than the errors do."""
-        q, pulls = directions.shape[1], self._pulls(some, directions)
-        own, whole = self._own(some, pulls, q), _products(some.adjusted(pulls), q)
-        return np.einsum("mgst,mgst->m", own, whole) + np.einsum("mgss,mgtt->m", own, whole)
+        pulls = self._pulls(some, directions)
+        shape = (*pulls.shape[:2], *directions.shape[:2])
+        own, whole = (
+            v.reshape(shape).transpose(2, 0, 1, 3) for v in (some.visible(pulls), some.adjusted(pulls))
+        )
+        traces = (own**2).sum(axis=(2, 3)) * (whole**2).sum(axis=(2, 3))
+        if shape[1] < shape[3]:
+            return traces.sum(axis=1) + ((own @ whole.swapaxes(2, 3)) ** 2).sum(axis=(1, 2, 3))
+        squares = np.einsum("mgst,mgst->m", transposed(own) @ own, transposed(whole) @ whole)
+        return traces.sum(axis=1) + squares
 
     def _links(self, some: HatBlocks, pulls: Array, q: int) -> Array:
         """U: m x clusters x q x width."""
@@ -176,7 +185,7 @@ class Satterthwaite(DegreesOfFreedom):
 
         def work(some: HatBlocks) -> tuple[Array, ...]:
             pulls = self._pulls(some, directions)
-            own, links = self._own(some, pulls, q), self._links(some, pulls, q)
+            own, links = _products(some.visible(pulls), q), self._links(some, pulls, q)
             if few:
                 return links, own.sum(axis=1), square(own), np.zeros(1)
             # Taking a cluster of leverage near 1 out of a sum would leave no digits, so it is never put in.

@@ -132,10 +132,8 @@ def wild_bootstrap(
         design = whiten(rows.block)
         return design, np.column_stack([rows.scores, design.times(directions.T) * rows.weights[:, None]])
 
-    if cluster is None and fitted.solution.rank > MAX_JOINT:
-        raise FitlineError(
-            f"Without clusters, the bootstrap allows {MAX_JOINT:,} coefficients. Cluster the errors."
-        )
+    if cluster is None:
+        _check_size(q, fitted.solution.rank, 0)
     if cluster is None and count > 64:
         weights, units = WildWeights(count, draws, seed), None
     else:
@@ -154,11 +152,21 @@ def wild_bootstrap(
         return replace(fitted, dense=True).reduce(work, lambda a, b: tuple(map(add, a, b)))
 
     rank, parts = directions.shape[1], max(q, 2)
+    _check_size(q, rank, 0)
     step, found = max(1, min(1 << 14, (_MOST_CELLS >> 2) // (rank * (parts * q + 2)))), []
     for start in range(0, weights.draws, step):
         observed, *rest = sums(range(start, min(start + step, weights.draws)))
         found.append(_statistics(directions, *rest))
     return WildBootstrap(weights, observed, *map(np.concatenate, zip(*found, strict=True)))
+
+
+def _check_size(q: int, rank: int, clusters: int) -> None:
+    if q * rank > MAX_JOINT or q * rank * clusters > _MOST_CELLS:
+        raise FitlineError(
+            f"The bootstrap cannot test {q:,} of {rank:,} coefficients: their product is limited to "
+            f"{MAX_JOINT:,}, and that times the clusters to {_MOST_CELLS:,}. Absorb wide factors with |, "
+            "or leave out bootstrap=."
+        )
 
 
 Pulls = Callable[[Rows], tuple[Whitened, Array]]
@@ -198,10 +206,7 @@ def _clusters(fitted: FittedRows, name: str, pulls: Pulls) -> tuple[Array, Array
         cells = by_cell.merged()
         shared = np.bincount(cells.keys[1])[cells.keys[1]] > 1
         levels, places = np.unique(cells.keys[1, shared], return_inverse=True)
-        if len(levels) * units[:, :, 0].size > _MOST_CELLS:
-            raise FitlineError(
-                "The factor has too many levels across the clusters for the bootstrap. Leave out bootstrap=."
-            )
+        _check_size(units.shape[1] - 1, width + len(levels), len(units))
         units, used = np.pad(units, ((0, 0), (0, 0), (0, len(levels)))), np.append(used, width + levels)
         units[np.searchsorted(numbers, cells.keys[0, shared]), :, width + places] = cells.sums[shared]
     own = [names[number] for number in numbers.tolist()]
