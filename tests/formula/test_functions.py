@@ -137,6 +137,11 @@ def test_an_update_that_would_move_the_knots_is_refused(term):
         fitline.ols(f"y ~ {term}", DATA).update(NEW)
 
 
+def test_a_model_that_removes_such_terms_is_saved(tmp_path):
+    fitline.ols("y ~ x * month(day) - month(day) / x - I(a == 'p')", DATA).save(tmp_path / "model.json")
+    assert fitline.load(tmp_path / "model.json").terms == ["Intercept", "x"]
+
+
 def test_labels():
     fit = fitline.ols('y ~ cut(x, 2) + C(quarter(day), ref="Q3") + factor(a) + offset(z)', DATA)
     assert fit.terms[2:] == [*(f"C(quarter(day))[Q{k}]" for k in (1, 2, 4)), "factor(a)[q]", "factor(a)[r]"]

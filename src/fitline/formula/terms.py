@@ -122,6 +122,7 @@ class _Expansion:
     ) -> None:
         self.binder = binder
         self.offsets: list[Numeric] = []
+        self.faults: dict[Variable, FitlineError] = {}
         self.text = formula.text
         self.kind = kind
         self.others = others
@@ -135,6 +136,14 @@ class _Expansion:
         for name in variable.columns:
             self.resolve(name)  # A misspelt name is an error even in a term that is then removed.
         return {frozenset([self.numbers.setdefault(variable, len(self.numbers))]): None}
+
+    def computed(self, variable: Variable) -> _Set:
+        """A fault waits to see if the term stays: a saved model knows no kinds for those that it removes."""
+        try:
+            variable = self.binder.variable(variable)
+        except FitlineError as fault:
+            self.faults[variable] = fault
+        return self.single(variable)
 
     def column(self, name: str) -> _Set:
         is_text = self.kind(name) is Kind.TEXT
@@ -179,7 +188,7 @@ class _Expansion:
             base.op == "call" and isinstance(as_variable(self.text, base), Factor)
         )
         if not is_set and not (base.op == "name" and self.kind(base.value) is Kind.TEXT):
-            return self.single(self.binder.numeric(as_numeric(self.text, node)))
+            return self.computed(as_numeric(self.text, node))
         if order is None or order < 1 or not order.is_integer():
             remedy = f"For arithmetic, write I({node.text[:60]})."
             fail(self.text, node.args[1].start, "The order of interactions must be a whole number.", remedy)
@@ -197,7 +206,7 @@ class _Expansion:
         if node.op == "power":
             return self.power(node)
         if node.op == "call":
-            return self.single(self.binder.variable(as_variable(self.text, node)))
+            return self.computed(as_variable(self.text, node))
         if node.op == "negate":
             return self.sum("+", [node], adding)
         if node.op in ("compare", "logic", "not"):
@@ -295,6 +304,8 @@ def expand(
     if not (terms or absorbed or expansion.intercept):
         raise FitlineError("The formula has no terms and no intercept. Add a predictor.")
     variables = dict.fromkeys([*(v for term in (*terms, *instruments) for v in term.variables), response])
+    for variable in filter(variables.__contains__, expansion.faults):
+        raise expansion.faults[variable]
     kinds = {v.column: Kind.TEXT for v in variables if isinstance(v, Factor) and not v.source}
     kinds |= dict.fromkeys(sum(absorbed, ()), Kind.TEXT)
     offsets = tuple(dict.fromkeys(expansion.offsets))
