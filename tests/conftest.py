@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fitline.numerics import compiled
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -16,6 +18,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+# Repeated jobs then turn to their kernels at once, whatever is in the cache.
+compiled._COMPILING_SECONDS = 0
 
 ROOT = Path(__file__).parent.parent
 NO_REFERENCE_DATA = "the reference data sets are not in ../shared/data"

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
 
 @pytest.fixture(params=["compiled", "two words"], autouse=True)
 def arithmetic(request, monkeypatch):
-    monkeypatch.setattr(windows, "worth_compiling", lambda _: request.param == "compiled")
+    monkeypatch.setattr(windows, "worth_compiling", lambda *_: request.param == "compiled")
     monkeypatch.setattr(windows, "_PIECE", 512)
 
 

@@ -78,7 +78,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("compiled", [False, True])
 def test_any_layout_and_type(layout, compiled, monkeypatch):
-    monkeypatch.setattr(summarise, "worth_compiling", lambda _: compiled)
+    monkeypatch.setattr(summarise, "worth_compiling", lambda *_: compiled)
     rng = np.random.default_rng(0)
     X = rng.integers(-50, 50, (15_001, 3)) + 50.0
     y = X.sum(axis=1) + 9 * rng.normal(size=len(X))

@@ -20,7 +20,7 @@ def tall():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_fits_after_its_parent(tall, monkeypatch):
-    monkeypatch.setattr(summarise, "worth_compiling", lambda _: True)
+    monkeypatch.setattr(summarise, "worth_compiling", lambda *_: True)
     expected = fitline.ols(*tall).coef
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(fitline.ols, tall).get(60).coef.tolist() == expected.tolist()

@@ -98,7 +98,7 @@ def test_large_arrays_equal_refitting(layout):
     y, weights = x @ [1, 2, 3] + rng.normal(size=len(x)), rng.random(len(x)) if layout == "weighted" else None
     if layout == "gaps":
         x[77_777, 1] = np.nan
-    for _ in range(2):  # The second call runs compiled.
+    for _ in range(30):  # The later calls run compiled.
         result = fitline.cross_validate(x, y, folds=4, weights=weights)
     data = pl.DataFrame(x.astype(float), list("abc"), orient="row").with_columns(
         y=y, w=1.0 if weights is None else weights

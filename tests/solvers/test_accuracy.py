@@ -19,7 +19,7 @@ NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler
 @pytest.fixture(params=["numpy", "compiled"])
 def route(request, monkeypatch):
     monkeypatch.setattr(summarise, "_SMALL_CELLS", 10_000)
-    monkeypatch.setattr(summarise, "worth_compiling", lambda _: request.param == "compiled")
+    monkeypatch.setattr(summarise, "worth_compiling", lambda *_: request.param == "compiled")
 
 
 @pytest.mark.parametrize("name", NIST)

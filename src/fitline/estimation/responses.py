@@ -226,7 +226,9 @@ def _summed(
     size = min(max(_BATCH_CELLS // width, 256), 1 << 15)
     if table.rows and table.rows * width > _WORTH_THREADS:
         size = -(-table.rows // (2 * -(-table.rows // (2 * size))))  # Equal batches, and at least two.
-    compiled = table.in_memory and worth_compiling((table.rows or 0) * len(responses) * _SECONDS_SAVED)
+    compiled = table.in_memory and worth_compiling(
+        (table.rows or 0) * len(responses) * _SECONDS_SAVED, "responses"
+    )
     work = ResponsePass(summariser, responses, origin, compiled)
     sums = table.reduce({**responses.wanted, **summariser.wanted}, work, ResponseSums.__add__, size)
     checked(sample.design, sums.shared)

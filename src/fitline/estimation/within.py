@@ -179,7 +179,7 @@ def _reader(sample: Sample) -> LevelReader:
     factors = sorted(learn_factors(sample), key=len, reverse=True)
     others = sum(map(len, factors[1:]))
     saving = (table.expected_rows() or 0) * design.slot_count * len(factors) * 1.5e-8
-    compiled = worth_compiling(math.inf if others > _DIRECT_LEVELS else saving + others**3 * 5e-11)
+    compiled = worth_compiling(math.inf if others > _DIRECT_LEVELS else saving + others**3 * 5e-11, "effects")
     reader = LevelReader(design, sample.selection, tuple(factors), np.zeros(design.slot_count), compiled)
     if few := table.sample(sample.wanted, 256):
         try:

@@ -11,17 +11,20 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.formula.block import Block
-from fitline.moments import lanes
 from fitline.moments.dense import DenseSums
-from fitline.moments.lanes import greater, lesser, load, multiply_add, splat, store, total
 from fitline.moments.moments import Origin
 from fitline.numerics import wide
-from fitline.numerics.compiled import kernel
+from fitline.numerics.compiled import LANES, deferred, kernel
+
+lanes = deferred("fitline.moments.lanes")
+greater, lesser, load, multiply_add, splat, store, total = deferred(
+    "fitline.moments.lanes", "greater lesser load multiply_add splat store total"
+)
 
 _ROWS = 256
 _BITS = wide.slice_bits(_ROWS)
 # Sizes in bytes. The padding keeps the tile's lines from all mapping to the same cache sets.
-_STEP = 8 * lanes.WIDTH
+_STEP = 8 * LANES
 _LINE = 8 * _ROWS
 _PITCH = _LINE + _STEP
 _SCRATCH_LINES = 4
@@ -153,7 +156,7 @@ def _carry(sums: Array, planes: int) -> None:
     """Add the upper triangle of the last matrix, a tile's products, to the wide sum in the others."""
     word_size, last = sums.strides[0], len(sums) - 1
     for j in range(planes):
-        for k in range(j - j % lanes.WIDTH, planes, lanes.WIDTH):
+        for k in range(j - j % LANES, planes, LANES):
             address = np.int64(sums.ctypes.data) + j * sums.strides[1] + 8 * k
             carried = load(address + last * word_size)
             for _ in range(last - 1):
@@ -283,11 +286,11 @@ class _Workspace:
 
     def __init__(self, slots: int, precision: int, count: int = 1) -> None:
         self._slots, self._depth = slots, precision
-        padded = -(-slots * (precision + 1) // lanes.WIDTH) * lanes.WIDTH
+        padded = -(-slots * (precision + 1) // LANES) * LANES
         self._memory = np.zeros((_SCRATCH_LINES + padded) * _PITCH + _STEP, np.uint8)
         self.tile = -(-self._memory.ctypes.data // _STEP) * _STEP + _SCRATCH_LINES * _PITCH
         self.sums = np.zeros((count, max(2, wide.words_for(precision)) + 1, padded, padded))
-        self.ranges = np.empty((count, slots, 2, lanes.WIDTH))
+        self.ranges = np.empty((count, slots, 2, LANES))
         self.ranges[:, :, 0], self.ranges[:, :, 1] = np.inf, -np.inf
 
     def result(self, index: int, origin: Origin) -> DenseSums:

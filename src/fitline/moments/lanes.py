@@ -13,9 +13,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDTH = 8
+from fitline.numerics.compiled import LANES
+
 _DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_DOUBLE, WIDTH)
+_VECTOR = ir.VectorType(_DOUBLE, LANES)
 
 
 class _LanesType(types.Type):
@@ -51,7 +52,7 @@ def _from_values(builder: Any, values: list[Any]) -> Any:
 
 @_operation(_LANES(types.float64))
 def splat(builder: Any, value: Any) -> Any:
-    return _from_values(builder, [value] * WIDTH)
+    return _from_values(builder, [value] * LANES)
 
 
 @_operation(_LANES(types.int64))
@@ -61,7 +62,7 @@ def load(builder: Any, address: Any) -> Any:
 
 @_operation(_LANES(types.int64, types.int64))
 def gather(builder: Any, address: Any, stride: Any) -> Any:
-    places = [builder.add(address, builder.mul(stride, stride.type(lane))) for lane in range(WIDTH)]
+    places = [builder.add(address, builder.mul(stride, stride.type(lane))) for lane in range(LANES)]
     pointers = [builder.inttoptr(place, _DOUBLE.as_pointer()) for place in places]
     return _from_values(builder, [builder.load(pointer, align=1) for pointer in pointers])
 
@@ -109,8 +110,8 @@ def total(builder: Any, values: Any) -> Any:
 def leading_power(builder: Any, values: Any) -> Any:
     """The greatest power of two that is no greater than the largest magnitude."""
     integer = ir.IntType(64)
-    bits = builder.bitcast(values, ir.VectorType(integer, WIDTH))
-    exponents = builder.and_(bits, bits.type([0x7FF << 52] * WIDTH))
+    bits = builder.bitcast(values, ir.VectorType(integer, LANES))
+    exponents = builder.and_(bits, bits.type([0x7FF << 52] * LANES))
     return builder.bitcast(_call(builder, "llvm.vector.reduce.umax.v8i64", integer, exponents), _DOUBLE)
 
 

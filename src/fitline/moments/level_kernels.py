@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from fitline.numerics.compiled import kernel
-from fitline.numerics.quads import get, greater, lane, lesser, prefetch, put, quad
+from fitline.numerics.compiled import deferred, kernel
+
+get, greater, lane, lesser, prefetch, put, quad = deferred(
+    "fitline.numerics.quads", "get greater lane lesser prefetch put quad"
+)
 
 RUN = 128
 _AHEAD = 24  # Rows. The largest factor's table is met in any order, and is too large for the near caches.

@@ -113,7 +113,7 @@ def drop_singletons(counts: Array, companions: Array) -> int:
     """Take rows that are alone in a level off `counts`, until there are none. Gives how many went."""
     alone, waiting = np.flatnonzero(counts == 1), np.empty(len(counts), np.intp)
     waiting[: len(alone)] = alone
-    peel = compiled_loops(_peel) if pays_to_compile(4 * companions.size) else _peel
+    peel = compiled_loops(_peel) if pays_to_compile(4 * companions.size, "singletons") else _peel
     return int(peel(counts, companions.astype(np.int64), waiting, len(alone)))
 
 

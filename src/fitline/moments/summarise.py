@@ -21,7 +21,7 @@ from fitline.moments.cells import with_cells
 from fitline.moments.dense import DenseSums, dense_sums
 from fitline.moments.moments import Moments, Origin, Tally, relative_error
 from fitline.numerics import wide
-from fitline.numerics.compiled import outlasted_loading, worth_compiling
+from fitline.numerics.compiled import worth_compiling
 
 LARGEST, SMALLEST = 1e120, 1e-120
 """Columns beyond these sizes have squares too near the ends of float64's range."""
@@ -113,7 +113,9 @@ class Summariser:
 
     def _dense_sums(self, block: Block) -> DenseSums:
         saving = _seconds_saved(block.size, block.dense_slots, self.precision)
-        if self.origin is not None and (self.compiled or (self.may_compile and outlasted_loading(saving))):
+        if self.origin is not None and (
+            self.compiled or (self.may_compile and worth_compiling(saving, _job(self.precision)))
+        ):
             from fitline.moments.kernel import compiled_sums
 
             return compiled_sums(block, self.origin, self.precision)
@@ -184,6 +186,10 @@ class Summariser:
         return Moments(products, diagonal, origin, self.precision, nothing, nothing, nothing, tally)
 
 
+def _job(precision: int) -> str:
+    return "precise sums" if precision else "sums"
+
+
 def _seconds_saved(rows: int, slots: int, precision: int) -> float:
     """Roughly, by the compiled kernel over NumPy."""
     return rows * slots * (1 + 8 * precision) * 1e-9
@@ -220,7 +226,9 @@ def plan(
         return Summariser(design, selection, precision, origin)
     suits_kernel = slots * (precision + 1) <= _MAX_COMPILED_PLANES
     in_memory_rows = (table.rows or 0) if table.in_memory else 0
-    compiled = suits_kernel and worth_compiling(_seconds_saved(in_memory_rows, slots, precision))
+    compiled = suits_kernel and worth_compiling(
+        _seconds_saved(in_memory_rows, slots, precision), _job(precision)
+    )
     # A file is parsed no faster than NumPy takes plain sums.
     may_compile = suits_kernel and precision > 0 and not table.in_memory
     sampler = Summariser(design, replace(selection, subset=None))

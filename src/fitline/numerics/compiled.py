@@ -1,51 +1,40 @@
-"""When compiled kernels are worth loading, and how they are compiled."""
+"""When compiled kernels are worth having. Nobody waits for them where NumPy would finish sooner."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from collections import defaultdict
 
-# Importing Numba and loading cached kernels takes about as long as plain NumPy loses on this much work.
-_LOADING_SECONDS = 0.4
+from fitline.numerics.kernels import deferred as deferred
+from fitline.numerics.kernels import kernel as kernel
+from fitline.numerics.kernels import numba_is_on
+
+LANES = 8
+"""The float64 values that a kernel works on at once."""
+
+_LOADING_SECONDS, _COMPILING_SECONDS = 0.05, 4.0
 # A process that has lost this much on earlier calls is likely to go on calling.
 _PATIENCE_SECONDS = 0.01
 
-_seconds_lost = 0.0
-_seconds_lost_in_passes = 0.0
+_seconds_lost: dict[str, float] = defaultdict(float)
+in_use: set[str] = set()
+"""The jobs that have turned to their kernels."""
 
 
-def worth_compiling(seconds_saved: float) -> bool:
-    """Whether to run a job compiled, given roughly what that saves once the kernels are loaded.
-
-    A single modest job never pays for Numba; a large job, or the next of several, does.
-    """
-    global _seconds_lost
-    answer = seconds_saved >= _LOADING_SECONDS or _seconds_lost >= _PATIENCE_SECONDS
-    _seconds_lost += seconds_saved
-    return answer and _numba_is_on()
-
-
-def outlasted_loading(seconds_saved: float) -> bool:
-    """For a step in a job of unknown length: whether going without kernels has by now cost their loading."""
-    global _seconds_lost_in_passes
-    _seconds_lost_in_passes += seconds_saved
-    return _seconds_lost_in_passes >= _LOADING_SECONDS and _numba_is_on()
+def worth_compiling(seconds_saved: float, job: str = "") -> bool:
+    """Whether to run compiled, given roughly what that saves. `job` names its function in `rehearsals`."""
+    if job not in in_use:
+        lost, _seconds_lost[job] = _seconds_lost[job], _seconds_lost[job] + seconds_saved
+        if seconds_saved < _LOADING_SECONDS and lost < _PATIENCE_SECONDS:
+            return False
+        if not (numba_is_on() and _is_at_hand(job, seconds_saved)):
+            return False
+        in_use.add(job)
+    return True
 
 
-def _numba_is_on() -> bool:
-    import numba
+def _is_at_hand(job: str, seconds_saved: float) -> bool:
+    from fitline.numerics.preparing import is_prepared, is_preparing
 
-    return not numba.config.DISABLE_JIT
-
-
-def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Decorator: compile with Numba, free of the GIL, cached on disk where some folder is writable."""
-    if function is None:
-        return lambda function: kernel(function, **options)
-    import numba
-
-    from fitline.numerics.kernel_cache import KernelCache
-
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
-    with suppress(RuntimeError, OSError):  # There is nowhere to keep a cache, or no source to key it by.
-        dispatcher._cache = KernelCache(function)
-    return dispatcher
+    if seconds_saved >= _COMPILING_SECONDS or is_prepared(job):
+        return True
+    return (
+        not is_preparing(job, _seconds_lost, _COMPILING_SECONDS) and _seconds_lost[job] >= _COMPILING_SECONDS
+    )

@@ -2,31 +2,20 @@
 
 from collections.abc import Callable
 from functools import cache
-from threading import Lock
 from typing import Any
 
 from fitline.numerics.compiled import kernel, worth_compiling
 
 _SECONDS_A_STEP = 2e-7
 _FAST_SUMS = {"reassoc", "contract", "nsz"}
-_registering = Lock()
 
 
-def pays_to_compile(steps: float) -> bool:
+def pays_to_compile(steps: float, job: str = "") -> bool:
     """Whether to compile for a job of about this many turns of an inner loop. Ask once for the whole job."""
-    return worth_compiling(steps * _SECONDS_A_STEP)
-
-
-def compiled_loops(main: Callable[..., Any], *helpers: Callable[..., Any]) -> Callable[..., Any]:
-    """`main`, compiled together with the functions it calls."""
-    with _registering:
-        return _compile(main, helpers)
+    return worth_compiling(steps * _SECONDS_A_STEP, job)
 
 
 @cache
-def _compile(main: Callable[..., Any], helpers: tuple[Callable[..., Any], ...]) -> Callable[..., Any]:
-    from numba.extending import register_jitable
-
-    for helper in helpers:
-        register_jitable(fastmath=_FAST_SUMS, error_model="numpy")(helper)
-    return kernel(main, fastmath=_FAST_SUMS)
+def compiled_loops(main: Callable[..., Any], *helpers: Callable[..., Any]) -> Any:
+    """`main`, compiled together with the functions it calls."""
+    return kernel(main, *helpers, fastmath=_FAST_SUMS)

@@ -18,6 +18,7 @@ from fitline.formula.learn import relearned_states
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser, best_origin, checked
+from fitline.numerics.compiled import worth_compiling
 from fitline.resampling.folds import NO_TRAINING_ROWS, Folds, InTimeOrder, Shuffled
 
 
@@ -49,7 +50,9 @@ class _ByFold:
 
     def _of_clean(self, batch: Batch, block: Block) -> list[Moments]:
         summariser, folds, origin = self.summariser, self.folds, self.summariser.origin
-        if not (summariser.compiled and summariser.precision == 0 and origin and isinstance(folds, Shuffled)):
+        suits = summariser.compiled and summariser.precision == 0
+        saving = block.size * block.dense_slots * 4e-9
+        if not (suits and origin and isinstance(folds, Shuffled) and worth_compiling(saving, "folds")):
             return [
                 summariser.of_block(batch, block.only(rows), Counter())
                 for rows in folds.rows_by_fold(batch, None)

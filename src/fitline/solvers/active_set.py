@@ -26,7 +26,7 @@ Solver: TypeAlias = Callable[..., int]
 
 def solver_for(width: int, alphas: int, paths: int = 1) -> Solver:
     """`solve_path`, compiled if that pays for so many paths."""
-    if not pays_to_compile(paths * (alphas + width) * (4 * width**2 + 100)):
+    if not pays_to_compile(paths * (alphas + width) * (4 * width**2 + 100), "lasso"):
         return solve_path
     return compiled_loops(
         solve_path, _dot, _subtract, _gradient, _append, _back, _drop, _settle, _swap, _descend

@@ -23,7 +23,7 @@ _SORTED_LEVELS = 6
 
 def searcher_for(terms: int, columns: int, searches: int = 1) -> Searcher:
     """`search`, compiled if that pays for so many searches."""
-    if not pays_to_compile(searches * 1.35 ** min(terms, 60) * 8 * columns**2):
+    if not pays_to_compile(searches * 1.35 ** min(terms, 60) * 8 * columns**2, "subsets"):
         return search
     return compiled_loops(search, _select, _sort, _record, _add_rows, _few_may_win)
 

@@ -6,8 +6,9 @@ level, and `inverse` is one over that level's weight. `edges` is (heads, tails, 
 
 import numpy as np
 
-from fitline.numerics.compiled import kernel
-from fitline.numerics.quads import get, put, quad
+from fitline.numerics.compiled import deferred, kernel
+
+get, put, quad = deferred("fitline.numerics.quads", "get put quad")
 
 _at = np.uint32  # An unsigned index spares Numba's test for a negative one.
 

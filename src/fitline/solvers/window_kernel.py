@@ -7,22 +7,14 @@ Eight windows are then solved at once, one in each lane.
 
 import numpy as np
 
-from fitline.moments.lanes import (
-    WIDTH,
-    gather,
-    lesser,
-    load,
-    load_one,
-    multiply_add,
-    root,
-    splat,
-    store,
-    store_one,
-)
 from fitline.numerics.arrays import Array
-from fitline.numerics.compiled import kernel
+from fitline.numerics.compiled import LANES, deferred, kernel
 
-_LANE = 8 * WIDTH
+gather, lesser, load, load_one, multiply_add, root, splat, store, store_one = deferred(
+    "fitline.moments.lanes", "gather lesser load load_one multiply_add root splat store store_one"
+)
+
+_LANE = 8 * LANES
 """Bytes."""
 _RUN = 256
 # Magnifications of rounding error that still leave eleven digits: in the inverse, and in the residuals.
@@ -63,7 +55,7 @@ def _solve(
             store(at, gather(source + 8 * j, size))
             at += _LANE
         store(raw + i * _LANE, load(at - _LANE))
-        source += (i // WIDTH + 1) * _LANE
+        source += (i // LANES + 1) * _LANE
     last, explained = a + k * (k + 1) // 2 * _LANE, zero
     for p in range(k):
         own = a + p * (p + 1) // 2 * _LANE
@@ -143,12 +135,12 @@ def solve_windows(
     `rows` has a spare row, and is padded to whole lanes, as are `counts` and the lines of `out`. `weights`
     may be empty. `starts` never falls, and `stops` rises by at most one.
     """
-    size = sum((i // WIDTH + 1) * _LANE for i in range(columns))
+    size = sum((i // LANES + 1) * _LANE for i in range(columns))
     run = max(32, min(_RUN, (1 << 18) // size))
     marks = int((stops - starts).max()) // run + 2
     # Made here, since compiled code frees an array that it uses only by address.
     room = np.zeros(
-        (size * (run + marks + WIDTH + 5) + (WIDTH + 1) * rows.strides[0] + (columns + 3) ** 2 * _LANE) // 8
+        (size * (run + marks + LANES + 5) + (LANES + 1) * rows.strides[0] + (columns + 3) ** 2 * _LANE) // 8
     )
     return _slide(
         rows, weights, columns, centred, starts, stops, counts, out, first, room, (size, run, marks)
@@ -173,16 +165,16 @@ def _slide(
     windows, weighted, data = len(starts), len(weights) > 0, np.int64(rows.ctypes.data)
     nothing = (np.int64(room.ctypes.data) + _LANE - 1) // _LANE * _LANE
     ahead, carried, sums = nothing + size, nothing + 2 * size, nothing + 3 * size
-    behind = sums + WIDTH * size
+    behind = sums + LANES * size
     marked = behind + (run + 1) * size
     origin = marked + marks * size
     origins = origin + width
-    doubt = origins + WIDTH * width
-    doubtful = np.zeros(windows + WIDTH, np.bool_)
+    doubt = origins + LANES * width
+    doubtful = np.zeros(windows + LANES, np.bool_)
     pivot, added, upper = -1, 0, 0
 
     for window in range(windows):
-        start, stop, lane = starts[window], stops[window], window % WIDTH
+        start, stop, lane = starts[window], stops[window], window % LANES
         if start > pivot:
             pivot = added = max(start, stop - 1)
             for j in range(0, width, _LANE):
@@ -228,7 +220,7 @@ def _slide(
             store(target + j, load(source + j) + load(ahead + j) + load(carried + j))
         for j in range(0, width, _LANE):
             store(origins + lane * width + j, load(origin + j))
-        if lane == WIDTH - 1 or window == windows - 1:
+        if lane == LANES - 1 or window == windows - 1:
             at = window - lane
             counted, target = (
                 np.int64(counts.ctypes.data) + 8 * at,
@@ -247,7 +239,7 @@ def _slide(
                 out.strides[0],
                 doubt,
             )
-            for j in range(WIDTH):
+            for j in range(LANES):
                 # A column that never moves has made the window NaN already, and more bits cannot help.
                 moves = load_one(doubt + _LANE + 8 * j, np.float64) != 0
                 doubtful[at + j] = moves and not load_one(doubt + 8 * j, np.float64) < 1

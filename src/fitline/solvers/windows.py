@@ -7,10 +7,10 @@ import numpy as np
 
 from fitline.data.threads import map_in_order
 from fitline.numerics.arrays import Array
-from fitline.numerics.compiled import worth_compiling
+from fitline.numerics.compiled import LANES, worth_compiling
 from fitline.solvers.window_pairs import solve_precisely
 
-_PIECE, _LANES = 1 << 14, 8
+_PIECE = 1 << 14
 _SECONDS_A_PRODUCT = 3e-8
 
 
@@ -40,8 +40,8 @@ class WindowProblem:
     def solve(self) -> Array:
         """Coefficients, their errors, sigma and R², each a line with an entry for every window."""
         windows = len(self.starts)
-        out = np.empty((2 * self.width, -(-windows // _LANES) * _LANES))
-        compiled = worth_compiling(windows * (self.width + 1) ** 3 * _SECONDS_A_PRODUCT)
+        out = np.empty((2 * self.width, -(-windows // LANES) * LANES))
+        compiled = worth_compiling(windows * (self.width + 1) ** 3 * _SECONDS_A_PRODUCT, "windows")
         list(map_in_order(lambda span: self._fill(out, span, compiled), self._pieces()))
         return out[:, :windows]
 
@@ -49,7 +49,7 @@ class WindowProblem:
         """None is shorter than its first window, whose rows it must sum again."""
         at = 0
         while at < len(self.starts):
-            size = max(_PIECE, int(self.stops[at] - self.starts[at]) // _LANES * _LANES)
+            size = max(_PIECE, int(self.stops[at] - self.starts[at]) // LANES * LANES)
             yield slice(at, min(at + size, len(self.starts)))
             at += size
 
@@ -58,12 +58,12 @@ class WindowProblem:
         rows = slice(first, stop) if self.used is None else self.used[first:stop]
         starts, stops = (np.subtract(ends[span], first, dtype=np.int64) for ends in (self.starts, self.stops))
         weights = None if self.weights is None else self.weights[rows].astype(np.float64)
-        counts, doubtful = np.zeros(len(starts) + _LANES), self.fitted[span]
+        counts, doubtful = np.zeros(len(starts) + LANES), self.fitted[span]
         counts[: len(starts)] = self.counts[span]
         if compiled:
             from fitline.solvers.window_kernel import solve_windows
 
-            padded = np.zeros((stop - first + 1, -(-self.width // _LANES) * _LANES))
+            padded = np.zeros((stop - first + 1, -(-self.width // LANES) * LANES))
             padded[:, 0] = 1.0
             for place, column in enumerate(self.columns, self.centred):
                 padded[:-1, place] = column[rows]
