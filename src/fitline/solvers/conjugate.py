@@ -24,6 +24,8 @@ class _Operator:
         self.narrow = None
         if narrow:
             self.narrow = np.block([[equations.block(f, g) for g in narrow] for f in spans])
+            for factor, graph in equations.graphs.items():
+                graph.balance(self.narrow[spans[factor]])
 
     def times(self, values: Array, result: Array) -> None:
         equations, wide, spans = self.equations, self.wide, self.equations.spans
@@ -40,6 +42,8 @@ class _Operator:
             for first, second in combinations(equations.graphs, 2):
                 result[spans[first]] += equations.pairs[first, second] @ values[spans[second]]
                 result[spans[second]] += equations.pairs[first, second].T @ values[spans[first]]
+            for factor, graph in equations.graphs.items():
+                graph.balance(result[spans[factor]])
         if self.narrow is not None:
             result[:wide] += self.narrow[:wide] @ values[wide:]
             result[wide:] = self.narrow.T @ values

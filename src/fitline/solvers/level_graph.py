@@ -135,8 +135,10 @@ class LevelGraph:
 
     def balance(self, residuals: Array) -> None:
         """Residuals sum to zero in each connected part, but for rounding that no effects could remove."""
+        totals = np.bincount(self.roots, self._weights)[self.roots]
+        shares = self._weights / np.where(totals > 0, totals, 1.0)
         for column in residuals.T:
-            column -= np.bincount(self.roots, column, len(column))
+            column -= np.bincount(self.roots, column)[self.roots] * shares
 
     def energy_bound(self, residuals: Array) -> Array:
         """At least r' L⁺ r: by Thomson's principle no flow that carries r has less energy than that."""
