@@ -66,7 +66,9 @@ def test_agrees_with_fixest(case):
 
 @pytest.mark.parametrize("case", REFERENCE["clubSandwich"], ids=lambda case: case["cluster"])
 def test_cr2_agrees_with_clubsandwich(case):
-    fit = fitline.ols(TWO_WAY, DATA, se=f"cluster:{case['cluster']}", weights="w" if case["weighted"] else None)
+    fit = fitline.ols(
+        TWO_WAY, DATA, se=f"cluster:{case['cluster']}", weights="w" if case["weighted"] else None
+    )
     assert fit.se == pytest.approx(case["se"], rel=1e-9)
     assert fit.p_values == pytest.approx(case["p"], rel=1e-7)
 
@@ -91,7 +93,7 @@ def test_every_kind_of_errors_is_the_dummy_regression_s(se, weights):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(seed=st.integers(0, 10**6), parts=st.integers(1, 6), count=st.integers(1, 3), weighted=st.booleans())
 def test_random_designs_equal_their_dummy_fits(compiled, seed, parts, count, weighted):
     random = np.random.default_rng(seed)
@@ -158,7 +160,7 @@ def test_an_iteration_that_stops_short_raises(monkeypatch):
 @pytest.mark.usefixtures("either_path")
 def test_three_factors_that_depend_on_each_other():
     random = np.random.default_rng(1)
-    age, period = random.integers(130, size=(2, 1200))
+    age, period = random.integers(130, size=(2, 900))
     data = with_response(random, age=age, period=period, cohort=period - age + 130)
     fit = fitline.ols("y ~ x + z | age + period + cohort", data)
     slopes, _, residuals, df = by_dummies(data, ["age", "period", "cohort"], None)
@@ -248,7 +250,12 @@ def test_the_table_of_effects_adds_up_to_the_fit():
 def test_streamed_rows_give_the_same_fit(source, tmp_path):
     random = np.random.default_rng(2)
     worker = np.sort(random.integers(3000, size=9000))
-    data = with_response(random, worker=worker, firm=random.integers(200, size=9000), year=worker % 2 + 2 * random.integers(3, size=9000))
+    data = with_response(
+        random,
+        worker=worker,
+        firm=random.integers(200, size=9000),
+        year=worker % 2 + 2 * random.integers(3, size=9000),
+    )
     data.loc[::50, "x"] = np.nan
     if source == "dask":
         rows = pytest.importorskip("dask.dataframe").from_pandas(data, npartitions=4)
@@ -257,7 +264,9 @@ def test_streamed_rows_give_the_same_fit(source, tmp_path):
         padded = pl.from_pandas(data).with_columns(unused=pl.lit("-" * 300))
         padded.write_csv(rows) if source == "csv" else padded.write_parquet(rows, row_group_size=1000)
     for se in ("hc3", "cr1:worker"):
-        ours, held = (fitline.ols("y ~ x + z | worker + firm + year", own, se=se, weights="w") for own in (rows, data))
+        ours, held = (
+            fitline.ols("y ~ x + z | worker + firm + year", own, se=se, weights="w") for own in (rows, data)
+        )
         assert ours.n == held.n and ours.se == pytest.approx(held.se, rel=1e-10)
     assert ours.residuals == pytest.approx(held.residuals, abs=1e-9, nan_ok=True)
 

@@ -80,7 +80,8 @@ def level_moments(sample: Sample, reader: LevelReader) -> LevelMoments:
             for total, own in zip(totals.values(), part.pairs, strict=True):
                 total.add(own)
     if sums is None or not sums[0, :, 0].any() or not (squares < 1e280).all():
-        sample.moments()  # It says why.
+        careful = Summariser(reader.design, reader.selection, expect_gaps=True)
+        checked(reader.design, sample.table.reduce(sample.wanted, careful, Moments.__add__))  # It says why.
     assert sums is not None
 
     def weighed(couple: tuple[int, int]) -> Any:

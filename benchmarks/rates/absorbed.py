@@ -1,0 +1,46 @@
+"""How often clustered tests reject a true null at 5%, where large absorbed factors cross the clusters."""
+
+import sys
+
+import numpy as np
+
+import fitline
+
+
+def movers(random, clusters):
+    """Workers are nested in the clusters, and 300 firms cross them."""
+    worker = np.repeat(np.arange(600), 3)
+    return worker, random.integers(300, size=len(worker)), worker % clusters
+
+
+def crossed(random, clusters):
+    """Two factors with few rows a level, neither nested in the clusters, whose sizes are uneven."""
+    return *random.integers(400, size=(2, 1800)), (random.random(1800) ** 2 * clusters).astype(int)
+
+
+def rejections(design, clusters, treated, draws):
+    random, p_values = np.random.default_rng(0), {"cluster": [], "cr1": []}
+    for _ in range(draws):
+        a, b, g = design(random, clusters)
+        after = np.arange(len(g)) % 3 > 0
+        x = (
+            after * (g < treated)
+            if treated
+            else random.normal(size=clusters)[g] * after + random.normal(size=len(g))
+        )
+        y = random.normal(size=clusters)[g] * after + random.normal(size=len(g)) * (1 + g % 2)
+        data = {"y": y, "x": x * 1.0, "a": a, "b": b, "g": g}
+        for kind, found in p_values.items():
+            found.append(fitline.ols("y ~ x | a + b", data, se=f"{kind}:g").p_values[0])
+    return [np.mean(np.less(found, 0.05)) for found in p_values.values()]
+
+
+if __name__ == "__main__":
+    print("| design | clusters | treated | cluster: | cr1: |\n| --- | --: | --: | --: | --: |")
+    for design in (movers, crossed):
+        for clusters, treated in ((10, 0), (30, 3), (200, 0)):
+            rates = rejections(design, clusters, treated, int(sys.argv[1]) if sys.argv[1:] else 1000)
+            print(
+                f"| {design.__name__} | {clusters} | {treated or 'all'} | {rates[0]:.1%} | {rates[1]:.1%} |",
+                flush=True,
+            )
