@@ -129,3 +129,20 @@ def test_what_rests_on_one_cluster_stays_undefined():
 def test_refusals(fitting, testing, message):
     with pytest.raises(FitlineError, match=message):
         fitline.ols("y ~ x", table(12), **fitting).test("x", **{"bootstrap": "wild"} | testing)
+
+
+@pytest.mark.parametrize("effects", ["firm", "firm + band", "site", "site + C(sex)"])
+def test_absorbed_effects_equal_their_dummies(effects):
+    fits = (fitline.ols(f"y ~ bmi {sign} {effects}", diabetes()[:441], se="cluster:firm") for sign in "+|")
+    dummies, absorbed = (fit.test("bmi = 9", bootstrap="wild", draws=999) for fit in fits)
+    assert dummies.p_value == absorbed.p_value
+    agree(absorbed.conf_low, dummies.conf_low, 6)
+
+
+def test_a_wide_factor_alone():
+    assert (
+        0
+        < fitline.ols("y ~ site", diabetes(), se="cluster:firm").test("site[s01]", bootstrap="wild").p_value
+        < 1
+    )
+    assert "single cluster" in str(fitline.ols("y ~ site", diabetes(), se="cluster:site"))

@@ -30,6 +30,17 @@ def test_a_frame_on_a_cluster(client, sales, options):
     assert_same_fit(fit, fitline.ols(FORMULA, sales, **options))
 
 
+@pytest.mark.parametrize("se", ["cluster:firm", "cr3:firm", "hc1"])
+def test_clustered_errors_and_the_bootstrap(client, sales, se):
+    spread = dd.from_pandas(sales, npartitions=4)
+    fit, whole = (fitline.ols("y ~ x + z", data, se=se) for data in (spread, sales))
+    assert_same_fit(fit, whole)
+    ours, theirs = (one.test("z", bootstrap="wild", draws=99) for one in (fit, whole))
+    assert ours.conf_low == pytest.approx(theirs.conf_low, rel=1e-5)
+    groups = [fitline.ols("y ~ x + z", data, se=se, by="g").se for data in (spread, sales)]
+    np.testing.assert_allclose(*groups, rtol=1e-9)
+
+
 def test_arrays_on_a_cluster(client, sales):
     X, y, w = sales[["x", "z"]].to_numpy(), sales["y"].to_numpy(), sales["w"].to_numpy()
     whole, chunked = fitline.ols(X, y, weights=w), da.from_array(X, (900, 1))

@@ -28,7 +28,8 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     # Levels that were taken out by their weighted means fit only the working model of variances 1 / w.
     equal = power == 0.5 and scores.estimate.selection.has_precisions and scores.parameters == columns
     parts, cells, nested = _cluster_rows(scores, name, equal, absorbed)
-    excess = sum(part.sums[:, columns:-1].T @ part.sums[:, columns:-1] for part in parts) if equal else None
+    weighted = (part.sums[:, columns:-1] for part in parts)
+    excess = np.sum([own.T @ own for own in weighted], axis=0) if equal else None
     if cells:
         others = np.zeros(sum(len(part.sums) for part in parts), np.intp)
         own, levels = np.append(others, cells.sums[:, 0]), np.append(others, cells.keys[1])

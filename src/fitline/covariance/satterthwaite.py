@@ -96,7 +96,7 @@ class Satterthwaite(DegreesOfFreedom):
         step = max(1, min(32, _MOST_CELLS // max(cells, 1)))
         if count > step:
             return np.concatenate([self.of(directions[at : at + step]) for at in range(0, count, step)])
-        if not directions.size:
+        if not directions.size or not self._width:
             return np.full(count, np.nan)
         if q > 1:
             directions = inverse_roots(self._mean(directions)) @ directions

@@ -4,13 +4,13 @@ A draw multiplies each cluster's restricted residuals by a random weight. Its es
 are then linear and quadratic in the weights, so a few weighted sums over the clusters give both.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import add
-from typing import Any
 
 import numpy as np
 
+from fitline.covariance.absorbed_leverage import absorbed_columns
 from fitline.covariance.cluster_keys import Numbering, cluster_codes
 from fitline.covariance.meat import MAX_JOINT, Whitened, Whitener
 from fitline.data.batch import Array
@@ -124,13 +124,16 @@ def wild_bootstrap(
     fitted: FittedRows, cluster: str | None, directions: Array, effects: Array, draws: int, seed: int
 ) -> WildBootstrap:
     """For effects along orthonormal `directions`. With no `cluster`, each row is its own."""
-    q, count = len(effects), fitted.estimate.tally.rows
-    whiten = Whitener(fitted.solution)
+    q, count, given = len(effects), fitted.estimate.tally.rows, directions
+    whiten, within = Whitener(fitted.solution), fitted.estimate.within
+    # Each draw estimates anew the absorbed effects that cross the clusters.
+    absorbed = absorbed_columns(within, cluster) if within and cluster else None
 
     def pulls(rows: Rows) -> tuple[Whitened, Array]:
         """The design, and what multiplies it to give a row's score and its pull on each effect."""
         design = whiten(rows.block)
-        return design, np.column_stack([rows.scores, design.times(directions.T) * rows.weights[:, None]])
+        factors = np.column_stack([rows.scores, design.times(given.T) * rows.weights[:, None]])
+        return absorbed(rows, design) if absorbed else design, factors
 
     if cluster is None:
         _check_size(q, fitted.solution.rank, 0)
@@ -138,7 +141,8 @@ def wild_bootstrap(
         weights, units = WildWeights(count, draws, seed), None
     else:
         units, used = _clusters(fitted, cluster, pulls) if cluster else _rows(fitted, pulls)
-        weights, directions = WildWeights(len(units), draws, seed), directions[:, used]
+        directions = np.pad(given, ((0, 0), (0, int(used.max()) + 1)))[:, used]
+        weights = WildWeights(len(units), draws, seed)
 
     def sums(some: range) -> tuple[Array, ...]:
         if units is not None:
@@ -180,33 +184,32 @@ def _rows(fitted: FittedRows, pulls: Pulls) -> tuple[Array, Array]:
 def _clusters(fitted: FittedRows, name: str, pulls: Pulls) -> tuple[Array, Array]:
     """Clusters, in the order of their labels, x (1 + q) x coordinates; and which coordinates those are."""
 
-    def work(rows: Rows) -> tuple[Any, Grouped, Grouped | None]:
+    def work(rows: Rows) -> tuple[Sequence[str], tuple[int, int], Grouped, Grouped | None]:
         (design, factors), ((labels,), codes) = pulls(rows), cluster_codes(rows.batch, rows.block, [name])
-        values = (factors[:, :, None] * design.within[:, None]).reshape(
-            len(factors), factors.shape[1] * width
-        )
+        shape = factors.shape[1], design.within.shape[1]
+        values = (factors[:, :, None] * design.within[:, None]).reshape(len(factors), shape[0] * shape[1])
         cells = (
             Grouped(np.vstack([codes, design.codes]), factors * design.own[:, None])
             if design.levels
             else None
         )
-        return labels, grouped(codes, values), cells
+        return labels, shape, grouped(codes, values), cells
 
-    width = fitted.solution.unshifted_factor.shape[1]
     numbering, totals, by_cell = Numbering(), Totals(), Totals(patience=1 << 20)
-    for labels, part, cells in fitted.map(work):
+    for labels, shape, part, cells in fitted.map(work):
+        parts, width = shape
         totals.add(numbering.renumbered(labels, part))
         if cells:
             by_cell.add(numbering.renumbered(labels, cells))
     merged = totals.merged()
     numbers, names = merged.keys[0], numbering.labels
-    units, used = merged.sums.reshape(len(numbers), -1, width), np.arange(width)
-    if fitted.solution.eliminated:
+    units, used = merged.sums.reshape(len(numbers), parts, width), np.arange(width)
+    if cells:
         # A level within one cluster has no score, whatever the weights.
         cells = by_cell.merged()
         shared = np.bincount(cells.keys[1])[cells.keys[1]] > 1
         levels, places = np.unique(cells.keys[1, shared], return_inverse=True)
-        _check_size(units.shape[1] - 1, width + len(levels), len(units))
+        _check_size(parts - 1, width + len(levels), len(units))
         units, used = np.pad(units, ((0, 0), (0, 0), (0, len(levels)))), np.append(used, width + levels)
         units[np.searchsorted(numbers, cells.keys[0, shared]), :, width + places] = cells.sums[shared]
     own = [names[number] for number in numbers.tolist()]

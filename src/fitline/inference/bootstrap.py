@@ -56,12 +56,12 @@ def wild_test(model: Model, found: OrthonormalEffects, level: float, request: Wi
     drawn = wild_bootstrap(fitted, cluster, directions, effects, request.draws, request.seed)
     units, n = drawn.weights.units, model.n
     factor = (n - 1) / model.goodness.df_residual * units / (units - 1)
+    statistic = "CR1" if cluster else "HC1"
     seed = "" if drawn.weights.exhaustive else f", seed {request.seed}"
     figures = {
         "statistic": drawn.wald(effects) / factor / len(effects),
         "p_value": drawn.p_value(effects),
-        "errors": f"clustered by {cluster} ({units:,} clusters), CR1" if cluster else "robust (HC1)",
-        "bootstrap": f"wild, null imposed, {drawn.weights.description}{seed}",
+        "bootstrap": f"wild, of F under {statistic}, null imposed, {drawn.weights.description}{seed}",
     }
     return WildTest(figures, drawn.accepted(level)) if len(effects) == 1 else WildTest(figures)
 

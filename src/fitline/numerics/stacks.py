@@ -69,6 +69,8 @@ def folded(rows: Grouped, also: Array | None = None) -> tuple[Grouped, Grouped]:
     keys, codes = numbered(rows.keys if also is None else np.hstack([rows.keys, also]))
     counts = np.bincount(codes[:given], minlength=keys.shape[1])
     tall = counts > width
+    if 16 * counts[tall].sum() < given and counts.max() <= 2 * width:  # Too few to be worth copying the rest.
+        tall[:] = False
     tall[codes[given:]] = counts[codes[given:]] > 0
     products, codes = np.empty((tall.sum(), width, width)), codes[:given]
     if len(products):
@@ -107,7 +109,7 @@ class Condensed:
         return short, self._products.merged()
 
     def rows(self, less: Grouped | None = None) -> list[Grouped]:
-        """At most as many rows a group as columns, whose products are the group's less those of `less`.
+        """About as many rows a group as columns, or fewer, with the products of the group less `less`.
 
         Each group is whole in one of the parts.
         """
