@@ -148,11 +148,14 @@ class SecondOpinion:
         change = solution.padded(solution.root @ line.root @ line.coef)
         moves = np.nan_to_num(np.abs(change) / np.sqrt(solution.unit_variances), nan=-1.0)
         moves[0] *= not model.design.terms.intercept
+        levels = model.design.slots > model.design.response_slot
         digits = 4 if self._whole else 2
         shown = [
             f"{model.terms[at]} {numbers.brief(model.coef[at] + change[at], digits)} "
             f"in place of {numbers.brief(model.coef[at], digits)}"
-            for at in np.argsort(-moves, kind="stable")[: max(1, min(3, int((moves > 0).sum())))]
+            for at in np.lexsort((-moves, (moves <= 0) * 2 + levels))[
+                : max(1, min(3, int((moves > 0).sum())))
+            ]
         ]
         basis = "" if self._whole else f", tried on {len(self._sample.y):,} of the rows,"
         return f" fitline.robust (--method mm){basis} gives {'; '.join(shown)}."

@@ -49,7 +49,10 @@ class Collapsed(NamedTuple):
         beyond = np.flatnonzero(sizes > HUBER.c * scale)
         outer, within = cases.take(beyond), cases.counts * residuals
         within[beyond] = 0.0
-        below, signs = cases.counts @ (sizes < MAD * scale), np.copysign(outer.counts, residuals[beyond])
+        below, signs = (
+            float(cases.counts @ (sizes < MAD * scale)),
+            np.copysign(outer.counts, residuals[beyond]),
+        )
         return cls(coef, cases.n, below, cases.products - outer.products, cases.x @ within, outer.x @ signs)
 
     def with_kept(self, kept: Cases, coef: Array, scale: float) -> Sums:

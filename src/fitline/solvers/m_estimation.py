@@ -159,7 +159,8 @@ class Sums(NamedTuple):
         counted = cases.counts * u
         psi = counted * weights
         linear = cases.x @ psi, cases.x @ (counted * slopes)
-        return cls(cases.n, cases.counts @ rho, psi @ u, *linear, cases.gram(weights), cases.gram(slopes))
+        totals = float(cases.counts @ rho), float(psi @ u)
+        return cls(cases.n, *totals, *linear, cases.gram(weights), cases.gram(slopes))
 
     def step(self, gradient: Array, damping: float) -> tuple[Array, float]:
         """Newton's step, and how far it moves the rows. A damping of 1 makes it reweighted least squares."""

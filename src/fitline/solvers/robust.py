@@ -26,7 +26,7 @@ from fitline.solvers.s_search import s_estimate, s_loss
 FAR = EFFICIENT.c
 """A row this many scales from the line is set aside. The bisquare gives it no weight at all."""
 MOST_PASSES = 20
-"""Of each stage."""
+"""Of Huber's iteration. Each stage of MM's may take twice as many."""
 NAMED = 25
 _FULL_LEVERAGE = 1 - 1e-10
 # Where the loss is this flat, the data all but leave a direction open, and its error is merely very wide.
@@ -99,8 +99,8 @@ def on_all_rows(line: RobustLine, sample: Cases, n: float, passes: Passes) -> Ro
         coef, scale = huber_in_passes(passes, line.turned(sample), line.coef, line.scale, least, MOST_PASSES)
         return replace(line, coef=coef, scale=scale)
 
-    def settled(loss: Loss, *start: Array | float, total: float | None = None) -> tuple[Array, float]:
-        return minimise(sums_over(passes, loss), *start, least, total, near=True, most=2 * MOST_PASSES)  # type: ignore[call-arg, arg-type]
+    def settled(loss: Loss, coef: Array, scale: float, total: float | None = None) -> tuple[Array, float]:
+        return minimise(sums_over(passes, loss), coef, scale, least, total, near=True, most=2 * MOST_PASSES)
 
     start, scale = settled(HALF_BREAKDOWN, line.start, line.scale, total=s_loss(n, len(line.coef)))
     return replace(line, coef=settled(EFFICIENT, line.coef, scale)[0], scale=scale, start=start)

@@ -134,7 +134,7 @@ def _title(fit: Model, most: int) -> str:
     if target := fit.estimate.target:
         return f"{heading}\n{target.capitalize()}"
     if fit.estimate.reweights:
-        return f"{fit.equation(4, most)}\n{fit.estimate.title}, scale {numbers.brief(fit.goodness.sigma)}"
+        return f"{heading}\n{fit.estimate.title}, scale {numbers.brief(fit.goodness.sigma)}"
     quality = f"R² = {numbers.share(fit.goodness.r_squared)}{'' if fit.goodness.centred else ' (uncentred)'}"
     if fit.holdout:
         quality += f" on the training rows, {numbers.share(fit.holdout.test.r_squared)} on the test rows"

@@ -78,6 +78,10 @@ def overview(fit: Model, accuracy: Accuracy | None) -> list[Part]:
     ]
     if target := fit.estimate.target:
         scores = [("Line", target.capitalize())]
+    if fit.estimate.reweights:
+        # Squared errors are mostly the outliers', which the line does not try to predict.
+        scale = numbers.significant(fit.goodness.sigma, 3)
+        scores, accuracy = [("Typical residual", scale, _aside("the robust scale, outliers aside"))], None
     if accuracy:
         where = f"in {expression(fit.design.terms.response.node)}, on unseen rows"
         scores.append(("Typical error", numbers.significant(accuracy.rmse, 3), _aside(where)))

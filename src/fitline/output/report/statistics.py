@@ -59,6 +59,7 @@ def coefficients(fit: Model) -> list[Part]:
         ("AIC", fixed(fit.goodness.aic, 1)),
     ]
     lacking = {"sigma": "Residual std. error", "adj_r_squared": "Adjusted R²", "aic": "AIC"}
+    lacking |= {"f_statistic": "F", "f_p_value": "p of F"}
     facts = [fact for fact in facts if fact[0] not in map(lacking.get, fit.estimate.lacks)]
     table = Grid(["Term", "Estimate", "Std. error", "t", *own_df, "p", "95% low", "95% high"], rows)
     return [
