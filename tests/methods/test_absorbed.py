@@ -23,7 +23,7 @@ TWO_WAY, DUMMIES = "y ~ x + z | firm + year", "y ~ x + z + C(firm) + C(year)"
 
 def run_compiled(patch, compiled):
     """The kernels and the iteration, which otherwise only large data meets; or else NumPy alone."""
-    patch.setattr(within, "worth_compiling", lambda _: compiled)
+    patch.setattr(within, "worth_compiling", lambda *_: compiled)
     patch.setattr(effects, "_ALWAYS_DIRECT", 0)
 
 
