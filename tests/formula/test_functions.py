@@ -173,7 +173,7 @@ def test_a_column_named_pi_is_that_column(column, tmp_path):
     ["(x - 1)^2", "(x + 1)**2", "(x - 40)^2", "(x - z)^2", "(x / z)^2", "(x * z)^2", "(1 - x)", "(x - 1)"],
 )
 def test_arithmetic_outside_i_is_refused(slip):
-    for right in (f"u + {slip}", f"a * {slip}"):
+    for right in (slip, f"u + {slip}", f"a * {slip}"):
         with pytest.raises(FitlineError, match=r"For arithmetic, write I\("):
             fitline.ols(f"y ~ {right}", DATA)
 

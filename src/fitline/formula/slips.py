@@ -6,11 +6,9 @@ from fitline.formula.variables import constant, walk
 
 def refuse_slips(formula: Formula) -> None:
     """Only a new formula is checked: a saved one means what it meant when it was fitted."""
-    top = formula.predictors
-    for term in top.args if _is_sum(top) else [top]:
-        _check(formula.text, term)
-    for part in (formula.endogenous, formula.instruments):
-        for term in () if part is None else part.args if _is_sum(part) else [part]:
+    for part in filter(None, (formula.predictors, formula.endogenous, formula.instruments)):
+        bracketed = formula.text[: part.start].rstrip().endswith("(")
+        for term in part.args if _is_sum(part) and not bracketed else [part]:
             _check(formula.text, term)
 
 
