@@ -4,6 +4,7 @@ import json
 import math
 import pickle
 from fractions import Fraction
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -171,8 +172,13 @@ def test_the_digits_claimed_are_right(seed, offset, apart, noise, strength):
         assert correct_digits(fit, *exact_two_stage([ones, w, x], [ones, w, z, spare], y)) >= fit.digits >= 8
 
 
-@pytest.mark.parametrize("se", ["classical", "hc3", "cr1:firm", "cluster:firm", "cr3:firm", "hac:2"])
-@pytest.mark.parametrize("instruments", ["s5", "s5 + s3", "s2", "s2 + w"])
+@pytest.mark.parametrize(
+    ("instruments", "se"),
+    [
+        *product(["s5", "s2"], ["classical", "hc3", "cr1:firm", "cluster:firm", "cr3:firm", "hac:2"]),
+        *product(["s5 + s3", "s2 + w"], ["classical"]),
+    ],
+)
 def test_the_anderson_rubin_interval_holds_what_its_test_accepts(se, instruments, data):
     data = data.with_columns(s2=pl.col("w") ** 2)
     fit = fitline.iv(f"y ~ age | bmi ~ {instruments}", data, se=se, weights="w")
@@ -186,6 +192,36 @@ def test_the_anderson_rubin_interval_holds_what_its_test_accepts(se, instruments
         assert p_value(end) == pytest.approx(0.05, 1e-6)
     for slope in (-1e4, 0, 20, 1e4):
         assert any(low <= slope <= high for low, high in fit.anderson_rubin) == (p_value(slope) > 0.05)
+
+
+@pytest.mark.parametrize("se", ["hc0", "cr1:firm"])
+@pytest.mark.parametrize("instruments", [["s5", "s3"], ["s2", "w"], ["s5", "s3", "s6"]])
+def test_robust_tests_of_several_instruments_are_those_of_gmm(instruments, se, data):
+    data = data.drop_nulls().with_columns(s2=pl.col("w") ** 2)
+    fit = fitline.iv(f"y ~ 1 | bmi ~ {' + '.join(instruments)}", data, se=se)
+    y, x, z = (
+        data[names].to_numpy() - data[names].to_numpy().mean(axis=0) for names in ("y", "bmi", instruments)
+    )
+    n, q = z.shape
+    members = np.eye(n) if se == "hc0" else data["firm"].to_dummies().to_numpy().T
+    factor = 1 if se == "hc0" else len(members) / (len(members) - 1) * (n - 1) / (n - q - 1)
+
+    def weight(slope):
+        sums = members @ (z * (y - slope * x)[:, None])
+        return np.linalg.inv(factor * sums.T @ sums)
+
+    def distance(slope, matrix):
+        return (y - slope * x) @ z @ matrix @ z.T @ (y - slope * x)
+
+    matrix = weight(fit["bmi"].estimate)
+    second_step = (x @ z @ matrix @ z.T @ y) / (x @ z @ matrix @ z.T @ x)
+    assert fit.overidentification.statistic == pytest.approx(distance(second_step, matrix))
+    limit = {2: 5.991464547, 3: 7.814727903}[q]
+    for end in filter(math.isfinite, np.ravel(fit.anderson_rubin)):
+        assert distance(end, weight(end)) == pytest.approx(limit)
+    for slope in (-1e4, 0, 20, 1e4):
+        inside = any(low <= slope <= high for low, high in fit.anderson_rubin)
+        assert inside == (distance(slope, weight(slope)) < limit)
 
 
 def test_instruments_that_disagree_are_said_to(data):

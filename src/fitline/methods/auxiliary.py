@@ -20,7 +20,7 @@ from fitline.solvers.solution import LinearPredictor, Solution
 
 # The instruments leave so small a share of a column only if they determine it.
 _DETERMINED = 1e-12
-_MOST_STACKED = 200
+_MOST_STACKED = 40
 
 MakeRows = Callable[[Batch, Block, Array], Rows]
 """From the joint design and some combinations of its columns."""
@@ -58,12 +58,14 @@ class Effects:
     def along(self, combinations: Array) -> "Effects":
         return replace(self, values=self.values @ combinations, directions=combinations.T @ self.directions)
 
+    def wald(self) -> float:
+        return float(np.sum(self.errors.standardised(self.directions, self.values) ** 2))
+
     def limit(self, level: float) -> float:
         """The Wald statistic at which `test` starts to reject."""
-        trial = np.ones(len(self.values))
-        statistic, count, df = self.errors.f_test(self.directions, trial)
-        wald = float(np.sum(self.errors.standardised(self.directions, trial) ** 2))
-        return float(f_critical(level, count, df)) * wald / statistic
+        trial = replace(self, values=np.ones(len(self.values)))
+        statistic, count, df = self.errors.f_test(self.directions, trial.values)
+        return float(f_critical(level, count, df)) * trial.wald() / statistic
 
     def test(self, name: str) -> InstrumentTest:
         statistic, count, df = self.errors.f_test(self.directions, self.values)
@@ -87,32 +89,40 @@ class Regressions:
         self._explained = np.column_stack([solved.links, solved.gaps])
         self._totals = np.append(np.ones(self.p), solved.least_squares.residual_squares)
         # Errors that use no leverages need only the scores that are tested, and one pass serves several.
-        self._stacking = not by_leverage and self.q * (self.p + 1) <= _MOST_STACKED
+        self._by_leverage = by_leverage
 
-    def on_instruments(self, endogenous: Array, residual: float = 0.0) -> Effects:
-        """Of this combination of U and e."""
+    def on_instruments(self, endogenous: Array, residual: float = 0.0, null: bool = False) -> Effects:
+        """Of this combination of U and e. With `null`, the errors suppose that Q explains none of it."""
         first, response = self.solved.first, np.append(endogenous, residual)
         values = self._explained @ response
-        goodness = self._goodness(float(self._totals @ response**2), values, first.rank)
-        if self._stacking:
+        taken = values * (not null)
+        goodness = self._goodness(float(self._totals @ response**2), taken, first.rank)
+        if not self._by_leverage and self.q * (self.p + 1) <= _MOST_STACKED:
             errors, sizes = self._stacked_first_stages
-            return Effects(
-                values, errors, np.kron(response * sizes, np.eye(self.q)), goodness.residual_squares
-            )
+            mix = np.zeros_like(sizes)
+            mix[int(null)] = response * sizes[int(null)]
+            return Effects(values, errors, np.kron(mix.ravel(), np.eye(self.q)), goodness.residual_squares)
 
         def rows(batch: Batch, block: Block, found: Array) -> Rows:
             return Rows(batch, block, found[0])
 
-        return self._effects(first, goodness, values, np.append(-values, response)[:, None], rows)
+        return self._effects(first, goodness, values, np.append(-taken, response)[:, None], rows)
 
     @cached_property
     def _stacked_first_stages(self) -> tuple[Uncertainty, Array]:
-        """The errors of Q's coefficients for each column of U and for e, and the units that each is in."""
-        rank, responses = self.solved.first.rank, zip(self._totals, self._explained.T, strict=True)
-        fits = [self._goodness(total, values, rank) for total, values in responses]
+        """The errors of Q's coefficients for each column of U and for e, and the units that each is in.
+
+        With spare instruments the same follow under the null.
+        """
+        taken = np.hstack([self._explained, *[0 * self._explained] * (self.q > self.p)])
+        responses = np.resize(np.eye(self.p + 1), (taken.shape[1], self.p + 1)).T
+        pairs = zip(self._totals @ responses, taken.T, strict=True)
+        fits = [self._goodness(total, values, self.solved.first.rank) for total, values in pairs]
         sizes = np.array([fit.sigma for fit in fits])
-        residuals = np.vstack([-self._explained, np.eye(self.p + 1)]) / np.where(sizes > 0, sizes, np.inf)
-        return self._stacked(np.eye(len(residuals), self.q), residuals, fits[0]), sizes
+        residuals = np.vstack([-taken, responses]) / np.where(sizes > 0, sizes, np.inf)
+        return self._stacked(np.eye(len(residuals), self.q), residuals, fits[0]), sizes.reshape(
+            -1, self.p + 1
+        )
 
     def with_first_residuals(self) -> Effects | None:
         """Of the response on the model's columns and the first stage's residuals, if there are any."""
@@ -127,7 +137,7 @@ class Regressions:
         values = solved.gaps @ added[: self.q]
         residual = (np.eye(len(added))[-1] - added @ values)[:, None]
         goodness = self._goodness(plain.residual_squares, values, plain.rank + count)
-        if self._stacking and goodness.sigma > 0:
+        if not self._by_leverage and goodness.sigma > 0:
             errors = self._stacked(added, residual / goodness.sigma, goodness)
             return Effects(values, errors, goodness.sigma * np.eye(count), goodness.residual_squares)
 

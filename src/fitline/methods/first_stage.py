@@ -14,6 +14,8 @@ from fitline.solvers.anderson_rubin import Intervals
 
 WEAK_BELOW = 10.0
 """Staiger and Stock's rule for the first stage's F."""
+MOST_FOR_ROBUST_INTERVAL = 100
+"""Instruments. The time to find the interval's ends grows with their cube."""
 _MOST_SHOWN = 12
 
 
@@ -101,6 +103,8 @@ class InstrumentFindings:
     def why_no_interval(self) -> str:
         if len(self.first_stages) != 1:
             return "it is given for one endogenous column only"
+        if self.robust and len(self.first_stages[0].instruments) > MOST_FOR_ROBUST_INTERVAL:
+            return f"under robust errors it allows at most {MOST_FOR_ROBUST_INTERVAL} instruments"
         return "these errors leave no variance, or too little, to test the instruments against"
 
     @property
@@ -154,7 +158,8 @@ class InstrumentFindings:
         ]
         facts = [("Instruments", listing(stages[0].instruments, _MOST_SHOWN))]
         if not several:
-            found = numbers.UNDEFINED if self.anderson_rubin is None else _written(self.anderson_rubin)
+            ends = self.anderson_rubin
+            found = f"none: {self.why_no_interval}" if ends is None else _written(ends)
             facts.append(("Anderson-Rubin 95%", found))
         facts.append(("Wu-Hausman", self.wu_hausman.result))
         if test := self.overidentification:

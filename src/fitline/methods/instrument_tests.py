@@ -8,9 +8,14 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.estimation.estimate import ErrorsOf
 from fitline.methods.auxiliary import Effects, Observed, Regressions
-from fitline.methods.first_stage import FirstStage, InstrumentFindings, InstrumentTest
+from fitline.methods.first_stage import (
+    MOST_FOR_ROBUST_INTERVAL,
+    FirstStage,
+    InstrumentFindings,
+    InstrumentTest,
+)
 from fitline.methods.projection import Projection
-from fitline.numerics.distributions import chi_squared_p_value
+from fitline.numerics.distributions import chi_squared_critical, chi_squared_p_value
 from fitline.solvers.anderson_rubin import Intervals, accepted
 
 
@@ -41,13 +46,17 @@ def examined(
     if q == p > 1:
         return findings
     step = -solved.correction / sigma
-    reduced = regressions.on_instruments(step, 1 / sigma)
+    # A robust Wald test of several instruments rejects too often. One whose errors suppose the null does not.
+    null = findings.robust and q > p
+    reduced = regressions.on_instruments(step, 1 / sigma, null)
     if q > p:
-        findings = replace(findings, overidentification=_overidentification(regressions, reduced, findings))
-    if p == 1:
-        both = regressions.on_instruments(step + lengths[0] / sizes[0], 1 / sigma)
+        findings = replace(findings, overidentification=_overidentification(regressions, reduced, null))
+    if p == 1 and not (null and q > MOST_FOR_ROBUST_INTERVAL):
+        column = lengths[0] / sizes[0]
+        stage = regressions.on_instruments(column, null=True) if null else stages[0]
+        both = regressions.on_instruments(step + column, 1 / sigma, null)
         centre, scale = float(estimate.coef[plain.kept][-1]), sigma / float(sizes[0])
-        found = _anderson_rubin(reduced, stages[0], both, findings.robust)
+        found = _anderson_rubin(reduced, stage, both, null)
         found = found and tuple((centre + scale * low, centre + scale * high) for low, high in found)
         findings = replace(findings, anderson_rubin=found)
     return findings
@@ -78,29 +87,25 @@ def _first_stage(regressions: Regressions, term: str, place: int, stage: Effects
     )
 
 
-def _overidentification(
-    regressions: Regressions, reduced: Effects, so_far: InstrumentFindings
-) -> InstrumentTest:
+def _overidentification(regressions: Regressions, reduced: Effects, robust: bool) -> InstrumentTest:
     """Whether the instruments explain the residuals, in the directions that the estimate leaves free."""
     spare = reduced.along(_complement(regressions.solved.links))
-    if so_far.robust:
-        return spare.test("Robust Basmann")
     explained, count = float(spare.values @ spare.values), len(spare.values)
     # Absorbed effects each use up a row.
     rows = regressions.estimate.goodness.df_residual + regressions.solved.least_squares.rank
-    statistic = rows * explained / (explained + reduced.residual_squares)
-    return InstrumentTest("Sargan", statistic, count, math.inf, float(chi_squared_p_value(statistic, count)))
+    statistic = spare.wald() if robust else rows * explained / (explained + reduced.residual_squares)
+    p_value = float(chi_squared_p_value(statistic, count))
+    return InstrumentTest("Hansen" if robust else "Sargan", statistic, count, math.inf, p_value)
 
 
-def _anderson_rubin(reduced: Effects, stage: Effects, both: Effects, robust: bool) -> Intervals | None:
+def _anderson_rubin(reduced: Effects, stage: Effects, both: Effects, null: bool) -> Intervals | None:
     """The t at which the instruments do not explain the residual less t times the endogenous column."""
-    if not math.isfinite(limit := reduced.limit(0.95)):
-        return None
+    limit = float(chi_squared_critical(0.95, len(reduced.values))) if null else reduced.limit(0.95)
     # Every kind of covariance is quadratic in the residuals, so three of them give it for every t.
     own, other, summed = (
-        one.covariance() if robust else one.covariance()[0, 0] for one in (reduced, stage, both)
+        one.covariance() if null else one.covariance()[0, 0] for one in (reduced, stage, both)
     )
     covariances = np.array([own, own + other - summed, other])
-    if not np.isfinite(covariances).all():
+    if not (np.isfinite(covariances).all() and math.isfinite(limit + reduced.wald())):
         return None
     return accepted(np.array([reduced.values, -stage.values]), covariances, limit)

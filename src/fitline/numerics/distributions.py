@@ -39,6 +39,12 @@ def f_critical(level: float, df_tested: Any, df_residual: Any) -> Any:
     return fdtri(df_tested, df_residual, level)
 
 
+def chi_squared_critical(level: float, df: Any) -> Any:
+    from scipy.special import chdtri
+
+    return chdtri(df, 1 - level)
+
+
 def chi_squared_p_value(statistic: Any, df: Any) -> Any:
     from scipy.special import chdtrc
 
