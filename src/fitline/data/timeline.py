@@ -95,7 +95,7 @@ class Timeline:
             positions, times, unit = positions[known], times[known], unit[known]
         follows = unit[1:] == unit[:-1]
         together = np.count_nonzero(~follows) < max(1, np.count_nonzero(np.bincount(unit)))
-        if not together or (follows & (times[1:] < times[:-1])).any():
+        if not together or (follows & np.less(times[1:], times[:-1])).any():
             order = _ascending(times)
             if units:
                 order = order[_ascending(unit[order], "stable")]
