@@ -197,3 +197,18 @@ def test_a_response_that_cannot_be_fitted_harms_no_other():
 def test_refusals(arguments, message):
     with pytest.raises(FitlineError, match=message), warnings.catch_warnings(action="error"):
         fitline.ols(*arguments)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_long_tables_start_from_a_pilot_fit_with_or_without_the_kernel(order, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(30_001, 2)), rng.random(30_001)
+    y = np.array(1e3 * x @ rng.normal(size=(2, 4)) + rng.normal(size=(30_001, 4)), order=order)
+    y[7, 2:], x[11, 0] = np.nan, np.nan
+    for compiled in (False, True):
+        monkeypatch.setattr("fitline.estimation.responses.worth_compiling", lambda _, on=compiled: on)
+        fits = fitline.ols(x, y, weights=weights)
+        for place in (0, 3):
+            own = fitline.ols(x, y[:, place], weights=weights)
+            assert_allclose([fits.coef[place], fits.se[place]], [own.coef, own.se], 1e-10)
+            assert fits[f"y{place + 1}"].ranges[f"y{place + 1}"] == own.ranges["y"]

@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Solution
 
 _BATCH_CELLS, _WORTH_THREADS, _MOST_PRODUCTS = 1 << 22, 1 << 19, 1 << 24
+# Rounding counts against standard errors, which shrink as the rows grow.
+_MANY_ROWS = 20_000
 # The kernel's saving on a cell.
 _SECONDS_SAVED = 1e-9
 
@@ -172,7 +175,9 @@ class SharedFit:
 
         errors = map(with_own, (shared.product_error, shared.column_error), self._rounding)
         tally, response = shared.tally, design.terms.response
-        ends = dict(zip(self.design.measured, zip(tally.lowest, tally.highest, strict=True), strict=True))
+        ends: dict[str, Any] = dict(
+            zip(self.design.measured, zip(tally.lowest, tally.highest, strict=True), strict=True)
+        )
         ends |= {**sums.input_ends, **({response.plain: sums.ends[:, index]} if response.plain else {})}
         lowest, highest = np.array([ends[name] for name in design.measured]).T
         theirs = {f"{n} missing" for n in self.design.terms.response.columns if n not in design.terms.kinds}
@@ -197,9 +202,17 @@ def _summariser(sample: Sample) -> Summariser:
 
 
 def _first_origin(sample: Sample, summariser: Summariser, responses: Responses) -> ResponseOrigin:
-    """Rough means. Where another pass would be dear, the fit of a sample of the rows."""
+    """Rough means. Where another pass would be dear, or is likely to be needed, the fit of a few rows."""
     table, origin = sample.table, ResponseOrigin(np.zeros(len(responses)))
-    few = table.sample({**responses.wanted, **summariser.wanted}, 16 if table.in_memory else 1024)
+    wanted, piloted = (
+        {**responses.wanted, **summariser.wanted},
+        not table.in_memory or (table.rows or 0) > _MANY_ROWS,
+    )
+    if responses.wanted:
+        few = table.sample(wanted, 1024 if piloted else 16)
+    else:  # A matrix is read by position, which a sample has lost.
+        with closing(table.map(wanted, lambda batch: batch, 1024)) if piloted else nullcontext() as batches:  # type: ignore[type-var]
+            few = next(batches, None) if batches else table.sample(wanted, 16)
     if few and sample.design.terms.intercept:
         with np.errstate(all="ignore"):
             values = responses.values(few, slice(None)).astype(np.float64, copy=False)
@@ -207,8 +220,10 @@ def _first_origin(sample: Sample, summariser: Summariser, responses: Responses) 
             origin = ResponseOrigin(
                 np.where(known, values, 0.0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
             )
-    if few and not table.in_memory and not sample.design.cell_blocks:
-        trial = _solved(sample, ResponsePass(summariser, responses, origin)(few), responses)
+    if few and piloted and not sample.design.cell_blocks:
+        trial = None
+        with suppress(FitlineError):  # The pass will meet the first faulty row, and name it.
+            trial = _solved(sample, ResponsePass(summariser, responses, origin)(few), responses)
         if trial and trial.df > 16 and trial.solution.kept.all():
             with np.errstate(all="ignore"):
                 shift, pilot = trial.better_origin()

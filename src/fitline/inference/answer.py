@@ -92,7 +92,10 @@ def doubts(model: Model, keys: Mapping[str, Sequence[Any]], figures: Mapping[str
     """Why some figures are undefined, and which errors the others have."""
 
     def named(rows: Array) -> str:
-        names = [" ".join(key_text(values[row]) for values in keys.values()) for row in np.flatnonzero(rows)]
+        names = [
+            " ".join(key_text(values[row]) for values in keys.values())
+            for row in np.flatnonzero(rows).tolist()
+        ]
         return listing(names, 6)
 
     notes, unknown = [], np.isnan(figures["estimate"])

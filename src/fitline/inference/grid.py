@@ -144,12 +144,12 @@ class ReferenceGrid:
     def combinations(self, varied: Varied, run: int = 1) -> Combinations:
         """The fitted mean at each row, or its average over each `run` of rows."""
         block = self.defined(varied)[1]
-        groups, parts = np.arange(block.size) // run, 0.0
+        groups, parts = np.arange(block.size) // run, np.zeros(())
         step = max(256, _CELLS_AT_ONCE // len(self.model.coef))
         for start in range(0, block.size, step):
             part, own = block.part(start, start + step), groups[start : start + step]
-            parts += Combinations.of_rows(self.model, part, own, block.size // run).parts
-        return Combinations(self.model, parts / np.float64(run))
+            parts = parts + Combinations.of_rows(self.model, part, own, block.size // run).parts
+        return Combinations(self.model, parts / run)
 
     def averages(self, varied: Varied, over: Mapping[str, Sequence[Value]]) -> Combinations:
         """The fitted mean at each row, averaged with equal weights over every combination of `over`.

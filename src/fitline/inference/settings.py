@@ -103,7 +103,7 @@ def _value(model: Model, name: str, given: Any) -> Value:
     value, dated = math.nan, inputs_of(model.design)[name] is Kind.DATE
     if dated and isinstance(given, str | datetime.date | np.datetime64):
         with suppress(ValueError):
-            value = float((np.datetime64(given, "us") - _EPOCH) / _DAY)
+            value = float((np.array(given, "datetime64[us]") - _EPOCH) / _DAY)
     elif not dated and isinstance(given, Real):
         value = float(given)
     if not math.isfinite(value):
@@ -163,7 +163,7 @@ def _means_from_rows(model: Model) -> dict[str, tuple[float, bool]]:
             sums.append([(values - low) @ counts, np.count_nonzero((low < values) & (values < high))])
         return np.array(sums)
 
-    sums = model.fitted_rows("The means of the predictors").reduce(work, np.add).tolist()
+    sums = model.fitted_rows("The means of the predictors").reduce(work, lambda a, b: a + b).tolist()
     return {
         name: (low + total / model.n, not between)
         for (name, (low, _)), (total, between) in zip(ranges.items(), sums, strict=True)

@@ -176,15 +176,15 @@ class ResponsePass:
         height = min(_TALLEST_TILE, max(32, _TILE_CELLS // width // 4 * 4))
         by_rows = values.strides[1] <= values.strides[0]
         room = np.empty(height * width)
-        compiled = self.compiled and pilot is None and weights is None and block.offset is None
+        plain = pilot is None and weights is None and block.offset is None
         for start in range(0, block.size, height):
             run = slice(start, start + height)
             tile = values[run] if block.rows is None else values[places[run]]
             shifted = room[: tile.size].reshape(tile.shape, order="C" if by_rows else "F")
-            if compiled and tile.dtype == np.float64:
+            if compiled := self.compiled and tile.dtype == np.float64 and block.offset is None:
                 from fitline.moments.response_kernel import shift_and_measure, shift_and_measure_columns
 
-                tallies = products[dense], ends[0], ends[1]
+                tallies = products[dense] if plain else np.zeros(width), ends[0], ends[1]
                 if by_rows:
                     shift_and_measure(np.ascontiguousarray(tile), shift[span], shifted, *tallies)
                 else:
@@ -192,11 +192,13 @@ class ResponsePass:
             else:
                 np.minimum(ends[0], tile.min(axis=0), out=ends[0])
                 np.maximum(ends[1], tile.max(axis=0), out=ends[1])
-                if block.offset is not None:
-                    tile = tile - block.offset[places[run], None]
-                np.subtract(tile, shift[span], out=shifted)
-                if pilot is not None:
-                    shifted -= columns[:, run].T @ pilot[:, span]
+                left = tile if block.offset is None else tile - block.offset[places[run], None]
+                np.subtract(left, shift[span], out=shifted)
+            if pilot is not None:
+                shifted -= (
+                    columns[:, run].T @ pilot[:, span] if by_rows else (pilot[:, span].T @ columns[:, run]).T
+                )
+            if not (compiled and plain):
                 scaled = shifted if weights is None else shifted * weights[run, None]
                 products[dense] += np.einsum("ij,ij->j", shifted, scaled)
             products[:dense] += weighted[:, run] @ shifted

@@ -60,7 +60,7 @@ def _table_class(frame: Any) -> Any:
 
 def answer_table(model: Model, answer: Answer) -> Any:
     given = model.result_table(answer.columns)
-    table = _table_class(type(given))(model.result_table(answer.columns))
+    table = _table_class(given.__class__)(model.result_table(answer.columns))
     table._answer, table._as_given = answer, given
     return table
 

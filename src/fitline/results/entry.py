@@ -73,7 +73,7 @@ def _may_be_several(formula: Any, y: Any) -> bool:
         return formula is not None and "cbind" in formula
     if isinstance(y, list | tuple):
         return bool(y) and isinstance(y[0], list | tuple | np.ndarray) and np.size(y[0]) > 1
-    shape = getattr(y, "shape", ())
+    shape: Any = getattr(y, "shape", ())
     return len(shape) == 2 and shape[1] > 1
 
 
