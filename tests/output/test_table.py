@@ -187,6 +187,13 @@ def test_a_method_offers_rows_of_its_own():
     assert row in lines(fitline.table(fits, statistics=["first_stage_f", "aic"]))
 
 
+def test_a_factor_has_one_row_whether_absorbed_or_omitted(twelve):
+    fits = [fitline.ols(formula, twelve) for formula in ("y ~ z", "y ~ z + g", "y ~ z | g")]
+    table = lines(fitline.table(fits, omit="g", labels={"g": "Groups"}))
+    assert ["Groups", "No", "Yes", "Yes"] in table and ["Within R²", "0.938"] in table
+    assert ["Groups", "No", "Yes"] in lines(fitline.table(fits[::2], labels={"g": "Groups"}))
+
+
 def test_a_label_stays_out_of_clustered_by_and_mixed_kinds_are_named(twelve):
     fits = [fitline.ols("y ~ z + g", twelve, se=se) for se in ("cluster:g", "cr1:g")]
     table = lines(fitline.table(fits, omit="g", labels={"g": "Group effects"}))
