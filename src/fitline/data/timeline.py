@@ -94,7 +94,7 @@ class Timeline:
         if not known.all():
             positions, times, unit = positions[known], times[known], unit[known]
         follows = unit[1:] == unit[:-1]
-        together = np.count_nonzero(~follows) < max(1, np.count_nonzero(np.bincount(unit)))
+        together = np.count_nonzero(~follows) < max(1, int(np.count_nonzero(np.bincount(unit))))
         if not together or (follows & np.less(times[1:], times[:-1])).any():
             order = _ascending(times)
             if units:
