@@ -46,7 +46,7 @@ def test_a_fit_comes_back_bit_for_bit(twelve, tmp_path, formula, options):
     assert_same_fit(fit, reloaded(fit, tmp_path), twelve)
 
 
-@pytest.mark.parametrize("se", ["classical", "hc1", "cluster:c"])
+@pytest.mark.parametrize("se", ["classical", "hc1", "cr1:c", "cr3:c"])
 def test_wide_factors_dates_and_odd_names(tmp_path, se):
     random, i = np.random.default_rng(0), np.arange(600)
     data = pl.DataFrame(

@@ -85,7 +85,7 @@ def absorbed_columns(within: Within, cluster: str) -> AbsorbedColumns | None:
                 _tables(weights, pairs, narrow, inner, equations(inner) if inner else None) if narrow else {}
             )
             return AbsorbedColumns(reader, weights, by_codes, tables)
-    free = tally.observations - np.count_nonzero(within.moments.lengths[1:-1])
+    free = tally.observations - int(np.count_nonzero(within.moments.lengths[1:-1]))
     scaling = (free - (equations(nested).rank if nested else 0)) / max(free - within.df_absorbed, 1)
     small = [at for at in factors if at not in nested and counts[at] <= MAX_COLUMNS_OF_LEVELS][-1:]
     if not small or reader.starts[-1] * counts[small[0]] > _MOST_CELLS:

@@ -281,7 +281,7 @@ def few_clusters_notes(terms: Sequence[Any], df: Array | int) -> list[str]:
         return [f"With only {df + 1} clusters, the errors may be too small and are themselves noisy."] * (
             df < 19
         )
-    if not (few := [terms[place] for place in np.flatnonzero(df < FEW_DF)]):
+    if not (few := [terms[place] for place in np.flatnonzero(df < FEW_DF).tolist()]):
         return []
     return [
         f"Very few clusters inform {listing(few, 5)}: with under {FEW_DF} df, tests have little power "

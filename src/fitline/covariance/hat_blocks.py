@@ -80,7 +80,7 @@ class HatBlocks:
             yield self
             return
         names: tuple[str, ...] = ("clusters", "design", "residuals", "weighted", "own", "levels")
-        names += ("excess",) * (np.ndim(self.excess) == 3)
+        names += ("excess",) * (self.excess is not None and self.excess.ndim == 3)
         for some in (light, ~light):
             yield replace(self, **{n: getattr(self, n)[some] for n in names if getattr(self, n) is not None})
 

@@ -7,7 +7,7 @@ related only through the coefficients, P(g, h) = -U(g)'U(h), so that sum needs n
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,7 @@ class Satterthwaite(DegreesOfFreedom):
         else:
             mean, variance = (
                 self._mean(directions),
-                sum(self._bound(some, directions) for some in self._blocks),
+                reduce(np.add, (self._bound(some, directions) for some in self._blocks)),
             )
         return wishart_df(q, variance) * (mean[:, 0, 0] ** 2 if q == 1 else 1.0)
 
@@ -142,7 +142,7 @@ class Satterthwaite(DegreesOfFreedom):
         ):  # The residuals of all the clusters together then see the whole of a direction.
             return directions @ directions.swapaxes(1, 2)
         flats = (some.visible(self._pulls(some, directions)).reshape(-1, count, q) for some in self._blocks)
-        return sum(flat.transpose(1, 2, 0) @ flat.swapaxes(0, 1) for flat in flats)
+        return reduce(np.add, (flat.transpose(1, 2, 0) @ flat.swapaxes(0, 1) for flat in flats))
 
     def _bound(self, some: HatBlocks, directions: Array) -> Array:
         """On the variance, from above, since the residuals vary less than the errors do."""
@@ -198,13 +198,13 @@ class Satterthwaite(DegreesOfFreedom):
                 outer(links),
             )
 
-        parts, totals = [], [0.0, 0.0, 0.0]
+        parts, totals = [], [np.zeros(1)] * 3
         for listed, *sums in (
             map_in_order(work, self._blocks, 4) if self._rows > 20_000 else map(work, self._blocks)
         ):
             parts.append(listed)
             totals = [total + part for total, part in zip(totals, sums, strict=True)]
-        mean, squares, light = map(np.asarray, totals)
+        mean, squares, light = totals
         listed = np.concatenate(parts, axis=1)
         if not few:
             squares = squares + paired(light, self._dual(light, 2, 4))

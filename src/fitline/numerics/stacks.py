@@ -113,7 +113,7 @@ class Condensed:
 
         Each group is whole in one of the parts.
         """
-        short, products = self._fold(less and less.keys)
+        short, products = self._fold(less.keys if less else None)
         if not len(products.sums):
             return [short]
         width = short.sums.shape[1]
