@@ -3,7 +3,7 @@
 import shutil
 
 import numpy as np
-from harness import Race, duration, run_process
+from harness import Race, best_time, duration, run_process
 
 import fitline
 
@@ -32,7 +32,6 @@ def _with_errors(x, y, method):
 
 
 def races(folder):
-    from harness import best_time
     from sklearn.linear_model import HuberRegressor
 
     for awkward, kind in enumerate(["normal columns", "skewed columns and uneven noise"]):

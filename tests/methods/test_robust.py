@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import fitline
@@ -128,7 +130,7 @@ def test_dask_and_files(method, tmp_path):
 
 
 def test_running_out_of_passes_is_an_error(monkeypatch):
-    monkeypatch.setattr(solver, "MOST_PASSES", 1)
+    monkeypatch.setattr(solver, "MOST_PASSES", 0)
     with pytest.raises(fitline.FitlineError, match="did not converge"):
         fitline.robust("y ~ x", contaminated(9000))
 
@@ -189,3 +191,14 @@ def test_a_level_of_one_row_has_no_error():
     data = contaminated(40)
     data.loc[0, "g"] = "z"
     assert np.isnan(fitline.robust("y ~ x + g", data).se).tolist() == [False, False, False, False, True]
+
+
+@both
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 1000), unit=st.sampled_from([1e-9, -3.0, 1e12]), tilt=st.integers(-100, 100))
+def test_follows_a_change_of_units_or_of_line(method, seed, unit, tilt):
+    data = contaminated(60, seed)
+    fit, changed = (
+        fitline.robust(data[["x"]], y, method=method) for y in (data.y, unit * (data.y + tilt * data.x))
+    )
+    assert_allclose([changed.coef / unit - [0, tilt], changed.se / abs(unit)], [fit.coef, fit.se], rtol=1e-6)

@@ -225,4 +225,6 @@ def minimise(
 def _stretch(sums: Sums, total_loss: float, above_least: float) -> float:
     """Newton's step in the logarithm of the scale."""
     stretch = (sums.loss - total_loss) / max(sums.pull, 1e-300)
-    return max(min(stretch, 1.0), -1.0, -math.log(above_least))
+    # Near an exact fit hardly a row is within the scale but off the line, and the scale has far to go.
+    most = 1.0 if sums.pull > 1e-5 * sums.n else 5.0
+    return max(min(stretch, most), -most, -math.log(above_least))

@@ -26,7 +26,7 @@ from fitline.solvers.s_search import s_estimate, s_loss
 FAR = EFFICIENT.c
 """A row this many scales from the line is set aside. The bisquare gives it no weight at all."""
 MOST_PASSES = 20
-"""Of Huber's iteration. Each stage of MM's may take twice as many."""
+"""Of Huber's iteration. Each stage of MM's may take three times as many."""
 NAMED = 25
 _FULL_LEVERAGE = 1 - 1e-10
 # Where the loss is this flat, the data all but leave a direction open, and its error is merely very wide.
@@ -100,7 +100,7 @@ def on_all_rows(line: RobustLine, sample: Cases, n: float, passes: Passes) -> Ro
         return replace(line, coef=coef, scale=scale)
 
     def settled(loss: Loss, coef: Array, scale: float, total: float | None = None) -> tuple[Array, float]:
-        return minimise(sums_over(passes, loss), coef, scale, least, total, near=True, most=2 * MOST_PASSES)
+        return minimise(sums_over(passes, loss), coef, scale, least, total, near=True, most=3 * MOST_PASSES)
 
     start, scale = settled(HALF_BREAKDOWN, line.start, line.scale, total=s_loss(n, len(line.coef)))
     return replace(line, coef=settled(EFFICIENT, line.coef, scale)[0], scale=scale, start=start)
