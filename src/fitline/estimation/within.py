@@ -180,6 +180,10 @@ def _reader(sample: Sample) -> LevelReader:
     others = sum(map(len, factors[1:]))
     saving = (table.expected_rows() or 0) * design.slot_count * len(factors) * 1.5e-8
     compiled = worth_compiling(math.inf if others > _DIRECT_LEVELS else saving + others**3 * 5e-11, "effects")
+    if not compiled and others > MAX_EXACT_LEVELS:
+        raise FitlineError(
+            f"Absorbing {others:,} levels beside the largest factor's needs Numba. Unset NUMBA_DISABLE_JIT."
+        )
     reader = LevelReader(design, sample.selection, tuple(factors), np.zeros(design.slot_count), compiled)
     if few := table.sample(sample.wanted, 256):
         try:

@@ -21,7 +21,7 @@ class _Operator:
     def __init__(self, equations: Any) -> None:
         self.equations, self.wide = equations, equations.wide_size
         narrow, spans = equations.narrow, equations.spans
-        self.narrow = None
+        self.narrow, self.strong = None, all(graph.edges for graph in equations.graphs.values())
         if narrow:
             self.narrow = np.block([[equations.block(f, g) for g in narrow] for f in spans])
             for factor, graph in equations.graphs.items():
@@ -51,7 +51,9 @@ class _Operator:
     def precondition(self, residuals: Array, result: Array) -> None:
         equations = self.equations
         for factor, graph in equations.graphs.items():
-            graph.precondition(residuals[equations.spans[factor]], result[equations.spans[factor]])
+            graph.precondition(
+                residuals[equations.spans[factor]], result[equations.spans[factor]], self.strong
+            )
         if self.narrow is not None:
             result[self.wide :] = equations.narrow_root @ (equations.narrow_root.T @ residuals[self.wide :])
 
@@ -77,6 +79,7 @@ def conjugate_gradients(
     for factor, graph in equations.graphs.items():
         graph.balance(residuals[equations.spans[factor]])
     active, least = squares > -np.inf, np.full(4, np.inf)
+    eigenvalue = 1.0
     steps: list[Array] = []
     sizes: list[Array] = []
     for _ in range(MOST_STEPS):
@@ -84,18 +87,19 @@ def conjugate_gradients(
         size = dots(residuals, scaled)
         target = (tolerance * np.sqrt(np.maximum(squares - size, 0.0)) + floor) ** 2
         # With three factors the equations may be singular, and past the rounding the steps then diverge.
-        active &= (size > 1e-8 * target * equations.least_eigenvalue) & (size < 1e6 * least)
+        active &= (size > 1e-8 * target * eigenvalue) & (size < 1e6 * least)
         least = np.minimum(least, size)
-        if (size <= target * equations.least_eigenvalue)[active].all():
+        if (size <= target * eigenvalue)[active].all():
             if len(equations.spans) > 1 and steps:
                 histories = zip(np.transpose(steps), np.transpose(sizes), floor, strict=True)
                 seen = (_least_eigenvalue(*history) for history in histories)
-                equations.least_eigenvalue = min(equations.least_eigenvalue, *seen)
-            active &= equations.energy_bound(residuals) > target
+                eigenvalue = min(eigenvalue, *seen)
+            active &= equations.energy_bound(residuals) > target * eigenvalue
         if not active.any():
             break
         slow = len(steps) == _TRIAL_STEPS and (size > 1e-8 * sizes[0])[active].any()
-        if slow and sum(graph.strengthen() for graph in equations.graphs.values()):
+        if slow and not operator.strong:
+            operator.strong = True
             steps, sizes, least = [], [], np.full(4, np.inf)
             continue
         blend(
@@ -113,4 +117,5 @@ def conjugate_gradients(
         squares = squares - step * size
         steps.append(step)
         sizes.append(size)
+    equations.eigenvalues.append(eigenvalue)
     return found

@@ -54,8 +54,8 @@ class EffectEquations:
         self.narrow = [factor for factor in others if self.free[factor] and factor not in self.graphs]
         self._blocks: dict[tuple[int, int], Array] = {}
         self._known_shares: dict[int, Any] = {}
-        self.least_eigenvalue = 1.0
-        """Of the equations against their blocks on the diagonal, as far as the iterations have shown it."""
+        self.eigenvalues = [1.0]
+        """The least that each iteration saw, of the equations against their preconditioner."""
 
     def _graph(self, factor: int) -> "LevelGraph":
         from fitline.solvers.level_graph import LevelGraph
@@ -215,15 +215,15 @@ class EffectEquations:
         return effects
 
     def energy_bound(self, left: Array) -> Array:
-        """The sum of squares that effects could still explain, given the residuals of the equations."""
+        """At least the sum of squares that each factor could still explain by itself, added up."""
         narrow = self.narrow_root.T @ left[self.wide_size :]
         blocks = sum(graph.energy_bound(left[self.spans[factor]]) for factor, graph in self.graphs.items())
-        return (blocks + np.einsum("ij,ij->j", narrow, narrow)) / self.least_eigenvalue
+        return blocks + np.einsum("ij,ij->j", narrow, narrow)
 
     def error_bound(self, sums: Array) -> Array:
         """From the sums by level of four demeaned columns, the length of each one's error at most."""
         left, explained = self._eliminated(sums, np.empty((len(self.inverse), 4)))
-        bound = explained + self.energy_bound(left)
+        bound = explained + self.energy_bound(left) / min(self.eigenvalues)
         for factor in range(1, len(self.weights)):  # This would show a level wrongly taken as redundant.
             own = self._own(sums, factor)
             scale = np.divide(1.0, self.weights[factor], np.zeros(len(own)), where=self.weights[factor] > 0)

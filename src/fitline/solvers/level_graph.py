@@ -100,14 +100,12 @@ class LevelGraph:
         linked = np.bincount(np.concatenate(self._tree[:2]), minlength=len(self._weights)) > 0
         return linked / np.where(linked, self._weights, 1.0)
 
-    def strengthen(self) -> bool:
-        """Turn from the diagonal to a factor of the graph of both factors' levels. False if it has one."""
-        if self._factor:
-            return False
+    @cached_property
+    def _strong_factor(self) -> tuple[Edges, Array]:
+        """For where the diagonal is too weak: a factor of the graph of both factors' levels."""
         pairs, size = self.pairs, len(self._weights)
         rows = np.repeat(np.arange(size, size + pairs.shape[0], dtype=np.int32), np.diff(pairs.indptr))
-        self._factor = _approximate_factor((pairs.indices, rows, pairs.data), size + pairs.shape[0])
-        return True
+        return _approximate_factor((pairs.indices, rows, pairs.data), size + pairs.shape[0])
 
     def times(self, values: Array, result: Array) -> None:
         if self.edges:
@@ -123,10 +121,10 @@ class LevelGraph:
             result += own
         return None
 
-    def precondition(self, residuals: Array, result: Array) -> None:
-        if not self._factor:
+    def precondition(self, residuals: Array, result: Array, strong: bool) -> None:
+        if not (self._factor or strong):
             return laplacian.scale_rows(residuals, self._inverse_diagonal, result)
-        steps, inverse_pivots = self._factor
+        steps, inverse_pivots = self._factor or self._strong_factor
         values = result if len(inverse_pivots) == len(result) else np.zeros((len(inverse_pivots), 4))
         values[: len(result)] = residuals
         laplacian.solve_factored(steps, inverse_pivots, values)

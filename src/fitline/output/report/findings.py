@@ -55,6 +55,7 @@ def _equation(fit: Model) -> Styled:
         terms += [" ", Styled(sign, numbers.brief(abs(value), digits), *name)]
     if len(present) > _MOST_TERMS:
         terms.append(f" + {numbers.count(len(present) - _MOST_TERMS, 'more term')}")
+    terms += [f" + effect of {':'.join(columns)}" for columns in fit.design.terms.absorbed]
     for offset in fit.design.terms.offsets:
         terms += [" + ", Styled(f"offset({expression(offset.node)})", style="name")]
     response = Styled(expression(fit.design.terms.response.node), style="name")
@@ -116,6 +117,8 @@ def meanings(fit: Model, found: Sequence[Meaning], offered: Sequence[str]) -> li
     unclear = [one.column for one in found if 0 < one.strength <= 1 and one.column not in told]
     rest = [name for name in predictors if name not in told and name not in unclear]
     alike = " Each compares rows that are alike in the other predictors." if len(predictors) > 1 else ""
+    if absorbed := [":".join(columns) for columns in fit.design.terms.absorbed]:
+        alike += f" The effects of {' and '.join(absorbed)} are taken out first."
     blocks: list[Part] = [f"These are associations, which need not be causes.{alike}"]
     if count := design.terms.endogenous:
         instrumented = listing(term.label for term in design.terms.terms[-count:])
