@@ -194,7 +194,7 @@ class _PlainLogLocator(LogLocator):
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
         low, high = sorted((vmin, vmax))
-        if not 0 < low < high / 5:
+        if not 0 < low < high / 12:
             return [tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high) if tick > 0]
         self.set_params(subs=(1, 2, 5) if high < 1500 * low else (1,))
         return super().tick_values(low, high)

@@ -198,7 +198,7 @@ def _summariser(sample: Sample) -> Summariser:
         with suppress(FitlineError):  # The pass will meet the first faulty row, and name it.
             trial = few and summariser(few)
         origin = (trial if trial and trial.tally.rows > 16 else sample.moments()).origin
-    return replace(summariser, origin=Origin(origin.shift, np.zeros(len(origin.shift))), compiled=False)
+    return replace(summariser, origin=Origin(origin.shift, np.zeros(len(origin.shift))))
 
 
 def _first_origin(sample: Sample, summariser: Summariser, responses: Responses) -> ResponseOrigin:

@@ -55,7 +55,7 @@ def _draw_means(ax: Axes, answer: Answer, name: str, lines: list[str]) -> None:
         ax.plot(x, y[rows], color=colour, marker=MARKERS[order], linestyle=joined, lw=1, label=line or None)
     canvas.name_levels(ax, list(map(key_text, levels)), room=72)
     canvas.label(ax, answer.captions.get(name, name), answer.quantity)
-    canvas.legend(ax)
+    canvas.legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _draw_forest(ax: Axes, answer: Answer) -> None:
