@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import fitline
 from fitline import FitlineError, FitlineWarning
+from fitline.covariance import absorbed_leverage
 from fitline.data.batch import WholeLabels
 from fitline.estimation import within
 from fitline.solvers import conjugate, effects
@@ -110,6 +111,23 @@ def test_random_designs_equal_their_dummy_fits(compiled, seed, parts, count, wei
     assert fit.se == pytest.approx(np.sqrt(variances / fit.df_residual), rel=1e-10)
     assert np.nan_to_num(fit.residuals) == pytest.approx(residuals, abs=1e-9)
     assert fit.predict(data) == pytest.approx(data.y - residuals, abs=1e-9)
+
+
+def test_cr2_is_exact_beside_two_large_nested_factors(monkeypatch):
+    monkeypatch.setattr(absorbed_leverage, "MAX_COLUMNS_OF_LEVELS", 10)
+    data = KEPT.assign(cell=KEPT.state * 2 + KEPT.year % 2)
+    ours = fitline.ols("y ~ x + z | firm + cell + sector", data, se="cluster:state")
+    with pytest.warns(FitlineWarning, match="Aliased"):
+        theirs = fitline.ols("y ~ x + z + C(firm) + C(cell) + C(sector)", data, se="cluster:state")
+    assert [*ours.se, *ours.p_values] == pytest.approx([*theirs.se[1:3], *theirs.p_values[1:3]], rel=1e-8)
+
+
+def test_beyond_that_cr2_is_scaled_and_says_so(monkeypatch):
+    exact = fitline.ols(TWO_WAY, KEPT, se="cluster:sector")
+    monkeypatch.setattr(absorbed_leverage, "MAX_COLUMNS_OF_LEVELS", 0)
+    fit = fitline.ols(TWO_WAY, KEPT, se="cluster:sector")
+    assert f"CR2 times {(fit.n - 2) / fit.df_residual:.4g}" in str(fit)
+    assert fit.se == pytest.approx(exact.se, rel=0.1)
 
 
 def long_chain(firms, reach, random):

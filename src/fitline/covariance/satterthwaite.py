@@ -29,8 +29,11 @@ _MOST_CELLS = 1 << 24
 class Satterthwaite(DegreesOfFreedom):
     """From the clusters themselves, when first asked for."""
 
-    def __init__(self, blocks: Sequence[HatBlocks], solution: Solution, constant: Array | None) -> None:
-        """`constant` is the direction that the overall test leaves out, if any."""
+    def __init__(
+        self, blocks: Sequence[HatBlocks], solution: Solution, constant: Array | None, discount: float = 1.0
+    ) -> None:
+        """`constant` is the direction that the overall test leaves out, if any. `discount` divides the df."""
+        self._discount = discount
         self._blocks, self._solution, self._constant = blocks, solution, constant
         self._count = sum(len(some.clusters) for some in blocks)
         self._rows = sum(some.residuals.size for some in blocks)
@@ -81,7 +84,7 @@ class Satterthwaite(DegreesOfFreedom):
         mean, squares = self._sums(np.eye(rank)[None], square, paired)
         rows, columns = np.triu_indices(rank)
         both = squares.transpose(0, 2, 1, 3) + squares.transpose(0, 2, 3, 1)
-        return MeatMoments(mean[0], both[rows, columns][:, rows, columns])
+        return MeatMoments(mean[0], both[rows, columns][:, rows, columns] * self._discount)
 
     def of_rows(self, rows: Whitened) -> Array:
         if rows.levels and not (self._crossed and self._is_affordable(1, self._solution.rank)):
@@ -107,7 +110,7 @@ class Satterthwaite(DegreesOfFreedom):
                 self._mean(directions),
                 reduce(np.add, (self._bound(some, directions) for some in self._blocks)),
             )
-        return wishart_df(q, variance) * (mean[:, 0, 0] ** 2 if q == 1 else 1.0)
+        return wishart_df(q, variance * self._discount) * (mean[:, 0, 0] ** 2 if q == 1 else 1.0)
 
     def _is_affordable(self, q: int, tests: int = 1) -> bool:
         """Whether so many tests of q directions can have their exact df."""
