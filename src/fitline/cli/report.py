@@ -10,6 +10,7 @@ from fitline.cli.method import fit_by_method, method_options
 from fitline.cli.model import ModelArguments, holdout_options, model_arguments
 from fitline.cli.output import show
 from fitline.console import printable
+from fitline.results.fit import Fit
 
 
 def _command_line(context: click.Context) -> str:
@@ -54,5 +55,7 @@ def command(model: ModelArguments, title: str | None, output: str, **options: An
 
     check_destination(output, list(model.table.paths))
     fit = fit_by_method(model, **options)
+    if not isinstance(fit, Fit):
+        raise click.UsageError("A report is of one fit, so give one response and at most one --q.")
     write_report(fit._model, output, title, _command_line(click.get_current_context()))
     show(printable(f"Wrote {output}: {fit.formula}"))
