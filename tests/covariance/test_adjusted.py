@@ -167,3 +167,12 @@ def test_absorbed_effects_equal_their_dummies(effects, cluster, kind, options):
         agree(absorbed.coefficients()[name], dummies.coefficients()[name][1:3], 8)
     agree(absorbed.f_p_value, dummies.test("bmi, s5").p_value, 8)
     agree(pickle.loads(pickle.dumps(absorbed)).test("bmi = s5").p_value, dummies.test("bmi = s5").p_value, 8)
+
+
+@pytest.mark.parametrize("se", ["cluster:region", "cr1:region"])
+def test_groups_solved_together_have_the_notes_and_df_of_their_own_fits(se):
+    fits = fitline.ols("y ~ bmi + rare", TABLE, by="sex", se=se)
+    assert not fits._family.models
+    for group, (key, fit) in enumerate(fits.items()):
+        assert fits._family.group_notes[group] == [note for note in fit.notes if "clusters" in note][:1]
+        agree(fits.coefficients().filter(sex=key)["p_value"], fit.p_values)

@@ -4,6 +4,7 @@ Rotating a cluster's rows changes neither estimator, so a cluster is held as a f
 cross-products of all its own. No block is then larger than the columns that the cluster touches.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from fitline.numerics.stacks import transposed
 _TALL = 48
 _ROUNDING = 2.0**-48
 _HEAVY = 0.99
+_RUN_CELLS = 1 << 13
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +47,9 @@ class HatBlocks:
     def adjusted(self, values: Array) -> Array:
         if self._is_tall and self._by_series:
             design, shares = self.design, 0.0 if self.own is None else self.own**2
-            total = self._series[0] * values
-            for coefficient in self._series[1:]:
+            last, *others = self._series(self._bound)[::-1]
+            total = last * values
+            for coefficient in others:
                 total = design @ (design.swapaxes(1, 2) @ total) + shares * total + coefficient * values
             return total
         return self._adjustment @ values
@@ -90,7 +93,7 @@ class HatBlocks:
 
     @property
     def _series_limit(self) -> float:
-        return 0.999 if self._is_tall else 0.2
+        return 0.999 if self._is_tall else 0.75
 
     @property
     def _by_series(self) -> bool:
@@ -130,18 +133,31 @@ class HatBlocks:
     @cached_property
     def _adjustment(self) -> Array:
         if self._by_series:
-            total = self._series[0] * self._blocks
-            for term, coefficient in enumerate(self._series[1:]):
-                total = self._blocks @ total if term else total
-                np.einsum("gii->ig", total)[:] += coefficient
-            return total
+            order, result = np.argsort(self._bounds), np.empty(self._blocks.shape)
+            for run in np.array_split(order, min(len(order), 1 + result.size // _RUN_CELLS)):
+                result[run] = _polynomial(self._blocks.take(run, axis=0), self._series(self._bounds[run[-1]]))
+            return result
         leverages, vectors = self._spectrum
         factors = np.where(leverages < FULL_LEVERAGE, 1 - leverages, np.inf) ** -self.power
         return (vectors * factors[:, None]) @ transposed(vectors)
 
-    @cached_property
-    def _series(self) -> list[float]:
-        """The binomial coefficients, last first. At low leverage it costs far less than eigenvectors."""
-        bound = max(self._bound, _ROUNDING)
-        terms = np.arange(max(1, int(np.log(_ROUNDING * (1 - bound)) / np.log(bound))))
-        return [*np.cumprod((self.power + terms) / (terms + 1))[::-1].tolist(), 1.0]
+    def _series(self, bound: float) -> Array:
+        """The binomial coefficients. At low leverage that series costs far less than eigenvectors."""
+        bound = max(bound, _ROUNDING)
+        terms = np.arange(max(1, int(math.log(_ROUNDING * (1 - bound), bound))))
+        return np.cumprod(np.append(1.0, (self.power + terms) / (terms + 1)))
+
+
+def _polynomial(matrices: Array, coefficients: Array) -> Array:
+    """By Paterson and Stockmeyer's rule, in about twice the root of the degree in products."""
+    step = math.ceil(len(coefficients) ** 0.5)
+    powers = np.empty((step, *matrices.shape))
+    powers[0] = matrices
+    for place in range(1, step):
+        np.matmul(powers[place - 1], matrices, out=powers[place])
+    table = np.append(coefficients[1:], [0.0] * ((1 - len(coefficients)) % step)).reshape(-1, step)
+    *parts, total = (table @ powers.reshape(step, -1)).reshape(-1, *matrices.shape)
+    for part in reversed(parts):
+        part += powers[-1] @ total
+        total = part
+    return total + coefficients[0] * np.eye(matrices.shape[1])

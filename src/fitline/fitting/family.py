@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.covariance.covariance import few_clusters_notes
+from fitline.covariance.covariance import FEW_DF, few_clusters_notes
 from fitline.data.batch import Array
 from fitline.data.cleaning.levels import label_of
 from fitline.data.cleaning.numerals import number_label
@@ -24,6 +24,7 @@ from fitline.fitting.pipeline import fit_model
 from fitline.fitting.procedure import Procedure
 from fitline.formula.design import Design
 from fitline.moments.by_group import group_numbers
+from fitline.numerics.totals import numbered
 
 COUNTS = ("n", "n_dropped", "df_residual")
 
@@ -71,6 +72,22 @@ class GroupEstimates(NamedTuple):
             df,
             statistics,
             own_df=bool(model.covariance and model.covariance.degrees),
+        )
+
+    def cluster_notes(self) -> Iterator[tuple[int, list[str]]]:
+        """Each is worded once, for all the groups that it holds for."""
+        if self.clusters is None or not self.clusters.any():
+            return
+        marks = np.packbits(self.df.T < FEW_DF, axis=0) if self.own_df else self.clusters[None]
+        _, firsts, kinds = np.unique(
+            numbered(marks.astype(np.intp))[1], return_index=True, return_inverse=True
+        )
+        dfs = (self.df[first] if self.own_df else int(self.df[first, 0]) for first in firsts)
+        notes = [few_clusters_notes(self.terms, df) for df in dfs]
+        yield from (
+            (g, notes[kind])
+            for g, kind in zip(self.groups.tolist(), kinds.tolist(), strict=True)
+            if notes[kind]
         )
 
     @classmethod
@@ -224,10 +241,8 @@ class Family:
         uncentred = [p.groups for p in self.batched if p.design and not has_constant(p.design.terms)]
         found = {group: [UNCENTRED] for groups in uncentred for group in groups.tolist()}
         for part in self.batched:
-            for place in np.flatnonzero(0 if part.clusters is None else part.clusters).tolist():
-                df = part.df[place] if part.own_df else int(part.df[place, 0])
-                if notes := few_clusters_notes(part.terms, df):
-                    found.setdefault(int(part.groups[place]), []).extend(notes)
+            for group, notes in part.cluster_notes():
+                found[group] = found.get(group, []) + notes
         return found | {group: notes for group, model in self.models.items() if (notes := own(model))}
 
     @cached_property
