@@ -67,6 +67,12 @@ class _Kernel:
         counts[tied] -= (1 - _BASIS_SHARE) / repeats * np.isin(on.jitter, self.vertex.basis.jitter)
         return counts, tied[on.lengths**2 / on.weights * share / repeats > 1 - 1e-10]
 
+    def within_reach(self, points: Points, residuals: Array, bread: Array) -> Array:
+        """The rows that can have any density."""
+        widest = self.reach * max(float(np.linalg.eigvalsh(bread)[-1]), self.typical)
+        bounds = 7 * widest * points.lengths / points.weights + (4 * self.gap + 1e-11 * self.typical)
+        return (np.abs(residuals) <= bounds).nonzero()[0]
+
     def densities(
         self, points: Points, residuals: Array, counts: Array, alone: Array, bread: Array | None
     ) -> tuple[Array, Array]:
@@ -101,10 +107,13 @@ def spread(source: Source, drawn: Drawn, q: float, vertex: Vertex, weight: float
         if points is sample and sides is None:
             plain, slowed, own_sums = curvature, curvature, sums
         else:
-            densities, own_sums = kernel.densities(points, own, counts, alone, bread)
-            plain = slowed = _gram(points, densities)
+            near = points.take(rows := kernel.within_reach(points, own, bread))
+            densities, own_sums = kernel.densities(
+                near, own[rows], counts[rows], rows.searchsorted(alone), bread
+            )
+            plain = slowed = _gram(near, densities)
             if sides is not None:
-                slowed = _gram(points, densities * _slowed(kernel, points, sides, bread))
+                slowed = _gram(near, densities * _slowed(kernel, near, sides, bread))
         scores, lone, tied = (q - (own < 0)) * weights, points.take(alone), weights @ (own == 0)
         totals = [scores @ own, (own * weights) @ own, scores.sum() - q * tied, tied, len(lone)]
         squared = points.columns @ points.columns.T if precisions else np.zeros((width, width))
