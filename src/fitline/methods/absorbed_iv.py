@@ -23,7 +23,7 @@ _ALLOWED_ERROR = 1e-10
 class AbsorbedInstrumentedEstimate(InstrumentedEstimate, AbsorbedEstimate):
     name = "absorbed_iv"
     is_least_squares = False
-    public = (*InstrumentedEstimate.public, *AbsorbedEstimate.public)
+    public = (*InstrumentedEstimate.public, *AbsorbedEstimate.public)  # type: ignore[assignment]
     stored = Record(dict, **InstrumentedEstimate.stored.keys, **AbsorbedEstimate.stored.keys)
 
 
