@@ -47,6 +47,7 @@ def test_the_period_left_out_is_the_one_asked_for(formula, units):
     data = panel(units)
     fit = fitline.ols(formula, data, se="hc1")
     np.testing.assert_allclose(effects(fit), by_hand(data, se="hc1"), 1e-9)
+    np.testing.assert_allclose(fit.predict(data), fit.fitted)
     assert "3" in fit.baselines.values() and all("[3]" in term for term in fit.aliased)
     assert "baseline" in str(fit) and "aliased" not in str(fit) + str(fitline.table(fit, omit="unit"))
 

@@ -44,7 +44,9 @@ def new_table(model: Model, new: Any, reading: ReadKeywords, also: Sequence[str]
 def on_complete_rows(model: Model, work: RowWork, precise: bool) -> Callable[[Batch], Array]:
     """`work` of the complete rows in a batch of new data, with NaN in the place of the others."""
     design, estimate, relation = model.design, model.estimate, None
-    if estimate.moments and estimate.solution and (aliased := estimate.aliased):
+    # Relations among demeaned columns cannot be checked on new rows, and a baseline asked for is no news.
+    aliased = estimate.surprises if design.terms.absorbed else estimate.aliased
+    if estimate.moments and estimate.solution and aliased:
         relation = aliasing_relation(estimate.moments, estimate.plain_solution)
 
     def spread(batch: Batch) -> Array:
