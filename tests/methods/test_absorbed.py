@@ -126,8 +126,8 @@ def test_beyond_that_cr2_is_scaled_and_says_so(monkeypatch):
     exact = fitline.ols(TWO_WAY, KEPT, se="cluster:sector")
     monkeypatch.setattr(absorbed_leverage, "MAX_COLUMNS_OF_LEVELS", 0)
     fit = fitline.ols(TWO_WAY, KEPT, se="cluster:sector")
-    assert f"CR2 times {(fit.n - 2) / fit.df_residual:.4g}" in str(fit)
-    assert fit.se == pytest.approx(exact.se, rel=0.1)
+    assert f"CR2 times {((fit.n - 2) / fit.df_residual) ** 2:.4g}" in str(fit)
+    assert (fit.se > exact.se).all() and (fit.se < 1.25 * exact.se).all()
 
 
 def long_chain(firms, reach, random):

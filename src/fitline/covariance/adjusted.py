@@ -51,12 +51,13 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     )
     lone = [(some, some.design[:, :, :width], some.lone) for some in blocks if some.lone is not None]
     constant = sandwich.constant if scores.estimate.columns_hold_constant else None
-    # Effects that are left out of the hat matrix also tie the clusters' scores together, which costs df.
+    # Effects that are left out of the hat matrix shrink a shock that a whole cluster shares by the
+    # full ratio, so its square is needed, as in the jackknife. They also tie clusters, which costs df.
     scaling = absorbed.scaling if absorbed else 1.0
     return replace(
         sandwich,
         clusters=(count,),
-        scaling=scaling ** (2 * power),
+        scaling=scaling**2,
         gap=min(float(some.gaps.min()) for some in blocks),
         leverage_one=_meat(eliminated, lone, nested, width) if lone or len(nested) else None,
         degrees=Satterthwaite(blocks, solution, constant, scaling) if power == 0.5 else None,

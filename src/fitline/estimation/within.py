@@ -79,7 +79,8 @@ class Within:
     def level_counts(self) -> list[int]:
         """For each factor, largest first, the levels that have rows."""
         return [
-            np.count_nonzero(own) for own in np.split(self.weights > 0, self.demeaner.reader.starts[1:-1])
+            int(np.count_nonzero(own))
+            for own in np.split(self.weights > 0, self.demeaner.reader.starts[1:-1])
         ]
 
     @property
@@ -125,7 +126,7 @@ class Within:
         """Those of the columns times `combination`, which has a weight for each slot."""
         reader, table, equations = self.demeaner.reader, self.demeaner.effects, self.equations
         by_group = np.append(combination, np.zeros(-len(combination) % 4)).reshape(-1, 4)
-        estimates = sum(own @ weights for own, weights in zip(table, by_group, strict=True))
+        estimates: Any = sum(own @ weights for own, weights in zip(table, by_group, strict=True))
         estimates[: reader.starts[1]] += reader.shift @ combination
         parts = _connected_parts(equations)
         found = {

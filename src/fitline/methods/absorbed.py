@@ -1,8 +1,9 @@
 """Least squares with absorbed fixed effects."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class AbsorbedEstimate(Estimate):
 
     name = "absorbed"
     is_least_squares = True
-    public = ("within_r_squared", "df_absorbed")
+    public: ClassVar[Sequence[str]] = ("within_r_squared", "df_absorbed")
     stored = Record(dict, within_r_squared=REAL, df_absorbed=COUNT, absorbed_terms=ListOf(TEXT))
 
     within_r_squared: float

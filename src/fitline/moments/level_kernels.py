@@ -1,7 +1,10 @@
 """Compiled loops over rows and their levels. `rows` and `weights` are empty where they do not apply."""
 
+from typing import Any
+
 import numpy as np
 
+from fitline.numerics.arrays import Array
 from fitline.numerics.compiled import deferred, kernel
 
 get, greater, lane, lesser, prefetch, put, quad = deferred(
@@ -10,16 +13,26 @@ get, greater, lane, lesser, prefetch, put, quad = deferred(
 
 RUN = 128
 _AHEAD = 24  # Rows. The largest factor's table is met in any order, and is too large for the near caches.
-_at = np.uint32  # An unsigned index spares Numba's test for a negative one.
+Triple = tuple[Array, Array, Array]
+_at: Any = np.uint32  # An unsigned index spares Numba's test for a negative one.
 
 
 @kernel(inline="always")
-def _ahead(codes, row):
+def _ahead(codes: Array, row: int) -> int:
     return codes[_at(min(np.intp(row) + _AHEAD, len(codes) - 1))]
 
 
 @kernel
-def add_by_level(codes, starts, rows, weights, columns, change, sums, squares):
+def add_by_level(
+    codes: tuple[Array, ...],
+    starts: Array,
+    rows: Array,
+    weights: Array,
+    columns: tuple[Array, ...],
+    change: Array,
+    sums: Array,
+    squares: Array,
+) -> None:
     """Add four columns, times `change[0]` and less `change[1]`, to each of a row's levels."""
     scale, shift, total = get(change, 0), get(change, 1), quad(0, 0, 0, 0)
     a, b, c, d = columns
@@ -36,7 +49,17 @@ def add_by_level(codes, starts, rows, weights, columns, change, sums, squares):
 
 
 @kernel
-def demean(codes, starts, rows, weights, columns, change, effects, result, sums):
+def demean(
+    codes: tuple[Array, ...],
+    starts: Array,
+    rows: Array,
+    weights: Array,
+    columns: tuple[Array, ...],
+    change: Array,
+    effects: Array,
+    result: Array,
+    sums: Array,
+) -> None:
     """Write what the effects leave of four columns, and add that by level unless `sums` is empty."""
     scale, shift = get(change, 0), get(change, 1)
     a, b, c, d = columns
@@ -57,13 +80,24 @@ def demean(codes, starts, rows, weights, columns, change, effects, result, sums)
 
 
 @kernel
-def add_dense_pairs(first, second, weights, table):
+def add_dense_pairs(first: Array, second: Array, weights: Array, table: Array) -> None:
     for row in range(len(first)):
         table[_at(first[row]), _at(second[row])] += weights[row] if len(weights) else 1.0
 
 
 @kernel
-def demeaned_products(codes, starts, rows, weights, columns, change, effects, sums, products, ends):
+def demeaned_products(
+    codes: tuple[Array, ...],
+    starts: Array,
+    rows: Array,
+    weights: Array,
+    columns: tuple[Array, ...],
+    change: Array,
+    effects: Array,
+    sums: Array,
+    products: Array,
+    ends: Array,
+) -> None:
     """As `demean`, but for the columns it gives cross-products: for each run of `RUN` rows, those of the
     demeaned columns and then of the given ones. `ends` gets the latter's least and greatest values."""
     scale, shift, zero = get(change, 0), get(change, 1), quad(0, 0, 0, 0)
@@ -96,7 +130,18 @@ def demeaned_products(codes, starts, rows, weights, columns, change, effects, su
 
 
 @kernel
-def add_scores(codes, starts, rows, weights, columns, change, effects, combination, clusters, sums):
+def add_scores(
+    codes: tuple[Array, ...],
+    starts: Array,
+    rows: Array,
+    weights: Array,
+    columns: tuple[Array, ...],
+    change: Array,
+    effects: Array,
+    combination: tuple[float, ...],
+    clusters: Array,
+    sums: Array,
+) -> None:
     """By cluster, add the demeaned columns times their weighted `combination`; and count in place 0."""
     scale, shift, (_, first, second, third) = get(change, 0), get(change, 1), combination
     a, b, c, d = columns
@@ -113,7 +158,7 @@ def add_scores(codes, starts, rows, weights, columns, change, effects, combinati
 
 
 @kernel
-def sorted_by_first(first, second, weights, starts):
+def sorted_by_first(first: Array, second: Array, weights: Array, starts: Array) -> tuple[Array, Array]:
     """`second` and `weights` in the order of `first`, by a counting sort that fills `starts` from zeros."""
     ascending, previous = True, 0
     for code in first:
@@ -135,7 +180,15 @@ def sorted_by_first(first, second, weights, starts):
 
 
 @kernel
-def merged_pairs(halves, begin, end, width, ends, columns, totals):
+def merged_pairs(
+    halves: tuple[Triple, Triple],
+    begin: int,
+    end: int,
+    width: int,
+    ends: Array,
+    columns: Array,
+    totals: Array,
+) -> int:
     """Add up what two results of `sorted_by_first` have for these levels, as rows of a sparse matrix."""
     last_place, count = np.full(width, -1, np.int32), 0
     for level in range(begin, end):

@@ -11,7 +11,7 @@ import numpy as np
 
 from fitline.data.batch import Array, Batch
 from fitline.errors import FitlineError
-from fitline.moments.levels import LevelReader, LevelTable
+from fitline.moments.levels import LevelReader, LevelTable, by_slot
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.pairs import NoSingletons, companions, drop_singletons, pair_weights
 from fitline.moments.sample import Sample
@@ -103,7 +103,7 @@ def without_singletons(sample: Sample, reader: LevelReader, counts: Array) -> tu
         table = part.added_to(table, size)
     assert table is not None
     left = np.rint(counts).astype(np.int64)
-    singletons = drop_singletons(left, table[0])
+    singletons = drop_singletons(left, by_slot(table, 1 + len(reader.factors))[:, 1:])
     if not left.any():
         names = " or ".join(factor.label for factor in reader.factors)
         raise FitlineError(
@@ -126,12 +126,12 @@ def demeaned_moments(
 
     def work(batch: Batch) -> tuple[Moments, Moments, LevelTable]:
         rows, dropped = reader(batch)
+        within = given = None
         if compiled and len(effects) == 1 and not (precision or origin):
             (within, given), sums = rows.compact().demeaned_sums(effects)
             block = rows.block
         else:
             block, sums = rows.compact().demeaned(effects, summing=True)
-            within = given = None
         within_moments = of_within.of_block(batch, block, Counter(), within)
         return within_moments, of_given.of_block(batch, rows.block, dropped, given), sums
 

@@ -233,7 +233,10 @@ class LevelRows:
         products = np.moveaxis(runs, 0, -1).copy().sum(axis=-1)[:, None, :slots, :slots]
         products, zeros = (products + products.swapaxes(2, 3)) / 2, np.zeros(slots)
         origins = Origin(zeros, zeros), Origin(self.shift, zeros)
-        found = [DenseSums(own, *ends[:, :slots], at) for own, at in zip(products, origins, strict=True)]
+        found = [
+            DenseSums(own, ends[0, :slots], ends[1, :slots], at)
+            for own, at in zip(products, origins, strict=True)
+        ]
         return found, LevelTable(table, self.levels)
 
     def scores(self, effects: Array, combination: Array, clusters: Coded) -> Array:

@@ -1,7 +1,7 @@
 """How the levels of absorbed factors meet: the weight of each pair, and the levels that hold one row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from fitline.data.batch import Array, Batch
 from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError
+from fitline.formula.block import Block
 from fitline.moments.levels import LevelReader, LevelRows, LevelTable
 from fitline.numerics.arrays import frozen
 from fitline.numerics.on_demand import compiled_loops, pays_to_compile
@@ -83,13 +84,9 @@ def _sparse_pairs(runs: Sequence[Run], shape: Any, rows: int) -> Any:
 
 
 def companions(rows: LevelRows) -> LevelTable:
-    """For each level, the sum over its rows of each factor's level: of one row, just where that row is."""
-    own = rows.compact()
-    table = np.zeros((1, own.starts[-1], len(rows.codes)))
-    for factor, levels in enumerate(rows.counted_levels()):
-        for places in own.counted_levels():
-            table[0, :, factor] += np.bincount(places, levels, own.starts[-1])
-    return LevelTable(table, own.levels)
+    """By level, from slot 1, the sum over its rows of each factor's level: of one row, where that row is."""
+    block = Block([codes[None] for codes in rows.codes], rows.block.length, rows.block.rows)
+    return replace(rows, block=block, shift=-np.append(0.0, rows.starts[:-1])).compact().sums()[0]
 
 
 def _peel(counts: Array, companions: Array, waiting: Array, size: int) -> int:
@@ -113,8 +110,12 @@ def drop_singletons(counts: Array, companions: Array) -> int:
     """Take rows that are alone in a level off `counts`, until there are none. Gives how many went."""
     alone, waiting = np.flatnonzero(counts == 1), np.empty(len(counts), np.intp)
     waiting[: len(alone)] = alone
-    peel = compiled_loops(_peel) if pays_to_compile(4 * companions.size, "singletons") else _peel
-    return int(peel(counts, companions.astype(np.int64), waiting, len(alone)))
+    peel = (
+        compiled_loops(_peel)
+        if pays_to_compile(4 * companions.shape[1] * len(alone), "singletons")
+        else _peel
+    )
+    return int(peel(counts, companions.astype(np.int64, "C"), waiting, len(alone)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,17 +4,21 @@ Vectors are n x 4. `pairs` is the arrays of a compressed sparse row matrix, with
 level, and `inverse` is one over that level's weight. `edges` is (heads, tails, weights).
 """
 
+from typing import Any
+
 import numpy as np
 
+from fitline.numerics.arrays import Array
 from fitline.numerics.compiled import deferred, kernel
 
 get, put, quad = deferred("fitline.numerics.quads", "get put quad")
 
-_at = np.uint32  # An unsigned index spares Numba's test for a negative one.
+Triple = tuple[Array, Array, Array]
+_at: Any = np.uint32  # An unsigned index spares Numba's test for a negative one.
 
 
 @kernel
-def dots(a, b):
+def dots(a: Array, b: Array) -> Array:
     total, result = quad(0, 0, 0, 0), np.empty(4)
     for row in range(len(a)):
         total = total + get(a, row) * get(b, row)
@@ -23,20 +27,20 @@ def dots(a, b):
 
 
 @kernel
-def blend(target, own, other, theirs):
+def blend(target: Array, own: Array, other: Array, theirs: Array) -> None:
     """target = own * target + theirs * other"""
     for row in range(len(target)):
         put(target, row, get(target, row) * get(own, 0) + get(other, row) * get(theirs, 0))
 
 
 @kernel
-def scale_rows(values, factors, result):
+def scale_rows(values: Array, factors: Array, result: Array) -> None:
     for row in range(len(values)):
         put(result, row, get(values, row) * factors[row])
 
 
 @kernel
-def take_off_columns(pairs, means, result):
+def take_off_columns(pairs: Triple, means: Array, result: Array) -> None:
     """result -= pairs' means"""
     starts, columns, weights = pairs
     for row in range(len(means)):
@@ -46,7 +50,7 @@ def take_off_columns(pairs, means, result):
 
 
 @kernel
-def take_off_rows(pairs, inverse, values, means):
+def take_off_rows(pairs: Triple, inverse: Array, values: Array, means: Array) -> None:
     """means -= inverse * (pairs values)"""
     starts, columns, weights = pairs
     for row in range(len(means)):
@@ -57,7 +61,7 @@ def take_off_rows(pairs, inverse, values, means):
 
 
 @kernel
-def take_off_means(pairs, inverse, values, result):
+def take_off_means(pairs: Triple, inverse: Array, values: Array, result: Array) -> None:
     """result -= pairs' (inverse * (pairs values))"""
     starts, columns, weights = pairs
     for row in range(len(inverse)):
@@ -70,7 +74,7 @@ def take_off_means(pairs, inverse, values, result):
 
 
 @kernel
-def add_flows(edges, values, result):
+def add_flows(edges: Triple, values: Array, result: Array) -> None:
     """result += Laplacian values"""
     heads, tails, weights = edges
     for edge in range(len(heads)):
@@ -81,7 +85,7 @@ def add_flows(edges, values, result):
 
 
 @kernel
-def solve_factored(steps, inverse_pivots, values):
+def solve_factored(steps: Triple, inverse_pivots: Array, values: Array) -> None:
     """In place. Each step hands a share of an eliminated level to a later one."""
     sources, targets, shares = steps
     for step in range(len(sources)):
@@ -92,7 +96,7 @@ def solve_factored(steps, inverse_pivots, values):
 
 
 @kernel
-def tree_energy(tree, values):
+def tree_energy(tree: Triple, values: Array) -> Array:
     """The energy of the flow that carries `values`, which it uses up, along a forest given leaves first."""
     children, parents, weights = tree
     total, result = quad(0, 0, 0, 0), np.empty(4)
@@ -105,7 +109,7 @@ def tree_energy(tree, values):
 
 
 @kernel
-def _root(leaders, level):
+def _root(leaders: Array, level: int) -> int:
     while leaders[level] != level:
         leaders[level] = leaders[leaders[level]]
         level = leaders[level]
@@ -113,7 +117,7 @@ def _root(leaders, level):
 
 
 @kernel
-def spanning_forest(pairs, inverse, size, live):
+def spanning_forest(pairs: Triple, inverse: Array, size: int, live: int) -> tuple[Array, Triple]:
     """Each level's root, and a forest of heavy edges, leaves first. `live` of the levels have rows."""
     starts, columns, weights = pairs
     leaders, degrees = np.arange(size), np.zeros(size, np.int32)
@@ -161,7 +165,7 @@ def spanning_forest(pairs, inverse, size, live):
 
 
 @kernel
-def linked_levels(pairs, inverse, bits):
+def linked_levels(pairs: Triple, inverse: Array, bits: int) -> tuple[Array, Array, bool]:
     """The graph's edges, gathered in a hash table of 2^bits places, and whether that was enough."""
     starts, columns, weights = pairs
     keys, totals, count = np.zeros(1 << bits, np.uint64), np.zeros(1 << bits), 0
@@ -189,7 +193,7 @@ def linked_levels(pairs, inverse, bits):
 
 
 @kernel
-def banded_factor(edges, ranks, order, width):
+def banded_factor(edges: Triple, ranks: Array, order: Array, width: int) -> tuple[Triple, Array]:
     """The exact factor, where no edge spans more than `width` ranks. It only adds, so nothing cancels."""
     heads, tails, weights = edges
     size = len(order)
@@ -216,7 +220,7 @@ def banded_factor(edges, ranks, order, width):
 
 
 @kernel
-def approximate_factor(edges, ranks, order):
+def approximate_factor(edges: Triple, ranks: Array, order: Array) -> tuple[Triple, Array]:
     """Kyng and Sachdeva's approximate Cholesky factor: eliminating a level links its neighbours by a
     random tree whose expectation is the exact clique. The draws are fixed, so results repeat."""
     heads, tails, given = edges
