@@ -80,10 +80,10 @@ def collinearity(design: Design, moments: Moments, solution: Solution, centred: 
         return Check(name, "ok", summary, evidence, remedy)
     if dummies := [term for term, found in zip(terms, whole_model, strict=True) if _are_dummies(term, found)]:
         names = listing(term.label for term in dummies)
-        others = [found for found in separate if found.term not in (term.label for term in dummies)]
-        alone = {found.term: found for found in main_inflations(design, moments, centred, dummies)}
-        within = [found for found in others if alone.get(found.term, found).se_inflation ** 2 < 10]
-        if within and len(within) == len(others):
+        rest = [found for found in separate if found.term not in (term.label for term in dummies)]
+        apart = {found.term: found for found in main_inflations(design, moments, centred, dummies)}
+        within = [found for found in rest if apart.get(found.term, found).se_inflation ** 2 < 10]
+        if within and len(within) == len(rest):
             summary = (
                 f"{listing([found.term for found in within], 4)} overlaps only with the levels of {names}, "
                 "so its coefficient rests on what varies within them, and its error shows that."

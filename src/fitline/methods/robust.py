@@ -157,7 +157,7 @@ class Robust(Method):
             products if alone else None,
             found.classical,
         )
-        own = {
+        own: dict[str, Any] = {
             "coef": solution.coef.copy(),
             "predictor": solution.predictor,
             "goodness": goodness,
