@@ -22,12 +22,12 @@ from fitline.methods.method import Method
 from fitline.methods.ols import LeastSquaresEstimate
 from fitline.moments.sample import Sample
 from fitline.schema import COUNT, REAL, TEXT, Record, Scalar
-from fitline.solvers.m_estimation import EFFICIENT, HUBER, SETTLED, held
+from fitline.solvers.m_estimation import EFFICIENT, HUBER, SETTLED, Loss, held
 from fitline.solvers.robust import FAR, huber_line, least_scale, mm_line, on_all_rows, outcome, sandwich
 
 MAX_COEFFICIENTS = 500
 _SAMPLE_ROWS = 5000
-_LOSSES = {"mm": EFFICIENT, "huber": HUBER}
+_LOSSES: dict[str, Loss] = {"mm": EFFICIENT, "huber": HUBER}
 _ALL_ROWS = "R² and RMSE count every row, the outliers too."
 _EXACT = "Half of the rows or more lie exactly on the line, so the scale is 0, and t and p are undefined."
 
@@ -144,7 +144,10 @@ class Robust(Method):
             residual_squares=squares,
             r_squared=r_squared(squares, plain.goodness.total_squares),
             sigma=0.0 if line.exact else float(line.scale),
-            **dict.fromkeys(("adj_r_squared", "log_likelihood", "aic", "bic"), math.nan),
+            adj_r_squared=math.nan,
+            log_likelihood=math.nan,
+            aic=math.nan,
+            bic=math.nan,
             notes=(UNCENTRED,) * (not plain.goodness.centred)
             + (_EXACT,) * line.exact
             + (_ALL_ROWS,) * (found.far > 0),
