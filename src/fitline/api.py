@@ -76,6 +76,10 @@ def ols(formula: Any, data: Any = None, **options: Unpack[OlsOptions]) -> Result
         data: A path, a glob, a list of paths, a frame or a dict of columns; or y. Several columns of y, or
             "cbind(a, b) ~ x", give a `Fits` with one fit for each response.
         intercept: For X and y, False leaves the intercept out.
+        y: With None for the formula, the response's column. It is otherwise guessed.
+        x: Likewise the predictors, which are otherwise all the usable columns.
+        exclude: Columns to leave out of those, or out of a formula's ".".
+        factor: With None for the formula, columns whose numbers are codes.
         weights: Precision weights, as a column's name or a vector. Rows of weight 0 are dropped.
         frequency_weights: Instead of those, how many times each row was observed.
         where: A condition that the rows to use meet, such as 'year >= 1990 & region != "West"'.

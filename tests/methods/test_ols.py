@@ -228,12 +228,10 @@ def test_the_command_line_explains_slips(twelve, tmp_path):
     twelve.write_csv(path := str(tmp_path / "twelve.csv"))
     twelve.drop("y").write_csv(no_y := str(tmp_path / "no_y.csv"))
     for arguments, status, message in [
-        ([path], 0, "left out: g, h"),
         ([no_y], 1, "last column, 'h', but it holds text"),
         (["y~x", path], 2, "DATA comes first"),
         ([path, "--se", "hc4"], 2, "hc3"),
         ([path, "y ~ x", "--no-shuffle"], 1, "Give a test size"),
-        ([path, "y ~ factor(z)"], 1, "Did you mean 'C'"),
     ]:
         result = CliRunner().invoke(main, ["fit", *arguments])
         assert (result.exit_code, message in result.stderr) == (status, True)

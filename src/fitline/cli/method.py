@@ -7,7 +7,6 @@ import click
 
 import fitline
 from fitline.cli.model import Command, ModelArguments, se_option
-from fitline.covariance.kind import covariance_type
 from fitline.formula.syntax import parse
 
 _METHODS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -54,5 +53,4 @@ def fit_by_method(model: ModelArguments, method: str, by: Sequence[str] = (), **
     function, own = _METHODS[method]
     if method == "ols" and model.written and parse(model.written).instruments:
         function = "iv"
-    reserved = [*by, *covariance_type(given.get("se", "classical")).required]
-    return model.fit(getattr(fitline, function), reserved, by=by or None, **own, **given)
+    return model.fit(getattr(fitline, function), by=by or None, **own, **given)

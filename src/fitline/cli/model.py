@@ -1,25 +1,29 @@
 """The arguments that say which model to fit, shared by the commands that fit one."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
 import click
 
-from fitline.cli.output import SHARE, remark
+from fitline.cli.output import SHARE
 from fitline.cli.reading import reading_options
 from fitline.console import printable
 from fitline.covariance.kind import covariance_type
 from fitline.data.options import ReadKeywords
 from fitline.data.source import open_table
 from fitline.data.table import Table
-from fitline.errors import FitlineError, listing
-from fitline.formula.terms import default_formula, terms_for
+from fitline.errors import FitlineError
 
 Command = Callable[..., Any]
+_REPEATED = {"metavar": "COL", "multiple": True, "callback": lambda _, __, given: list(given) or None}
 _ROW_OPTIONS: dict[str, dict[str, Any]] = {
+    "y": {"metavar": "COL", "help": "The response. Default: the column named y, else the last."},
+    "x": _REPEATED | {"help": "A predictor; repeatable. Default: every usable column."},
+    "exclude": _REPEATED | {"help": "A column to leave out of the default model or of '.'; repeatable."},
+    "factor": _REPEATED | {"help": "A column whose numbers are codes, not amounts; repeatable."},
     "weights": {
         "metavar": "COL",
         "help": "Precision weights, 1 / variance: a column, or arithmetic such as '1 / x^2'.",
@@ -35,30 +39,11 @@ _ROW_OPTIONS: dict[str, dict[str, Any]] = {
 class ModelArguments:
     table: Table
     written: str | None
-    y: str | None
-    x: Sequence[str]
     rows: Mapping[str, Any]
     """Those of `_ROW_OPTIONS` that were given, as every fitting function takes them."""
 
-    def fit(self, function: Callable[..., Any], reserved: Sequence[str] = (), **options: Any) -> Any:
-        return function(self.formula(reserved), self.table, **self.rows, **options)
-
-    def formula(self, reserved: Sequence[str] = ()) -> str:
-        """The formula given, or else the default, in which weights and `reserved` columns take no part."""
-        if self.written is not None:
-            return self.written
-        weights = [
-            self.rows[name]
-            for name in ("weights", "frequency_weights", "time", "panel")
-            if isinstance(self.rows.get(name), str)
-        ]
-        weights = list(filter(self.table.has, weights))  # Arithmetic sets no column aside.
-        formula = default_formula(self.table, [*weights, *reserved], self.y, self.x)
-        if not self.x:
-            used = {*terms_for(formula, self.table).kinds, *map(self.table.resolve, [*weights, *reserved])}
-            if unused := [name for name in self.table.names if name not in used]:
-                remark(f"No formula was given, so these are left out: {listing(unused)}.")
-        return formula
+    def fit(self, function: Callable[..., Any], **options: Any) -> Any:
+        return function(self.written, self.table, **self.rows, **options)
 
 
 scheduler_option = click.option(
@@ -85,14 +70,10 @@ def _row_options(command: Command) -> Command:
 
 
 def model_arguments(command: Command) -> Command:
-    """Adds DATA, FORMULA, --y, --x, the weights, --scheduler and the reading options, as `model`."""
+    """Adds DATA, FORMULA, the options on columns and rows, --scheduler and the reading options, as `model`."""
 
     @click.argument("data")
     @click.argument("formula", required=False)
-    @click.option("--y", metavar="COL", help="The response. Default: the column named y, else the last.")
-    @click.option(
-        "--x", metavar="COL", multiple=True, help="A predictor; repeatable. Default: all numeric columns."
-    )
     @_row_options
     @scheduler_option
     @reading_options
@@ -100,13 +81,11 @@ def model_arguments(command: Command) -> Command:
     def with_model(
         data: str,
         formula: str | None,
-        y: str | None,
-        x: Sequence[str],
         scheduler: str | None,
         reading: ReadKeywords,
         **rest: Any,
     ) -> Any:
-        if formula is not None and (y is not None or x):
+        if formula is not None and (rest["y"] is not None or rest["x"]):
             raise click.UsageError("Give a formula, or --y and an --x for each predictor, but not both.")
         if formula is not None and "~" in data[1:] and "~" not in formula and os.path.exists(formula):
             raise click.UsageError("DATA comes first, and then the formula.")
@@ -114,7 +93,7 @@ def model_arguments(command: Command) -> Command:
         rows = {name: value for name in _ROW_OPTIONS if (value := rest.pop(name)) is not None}
         if rows.get("time") == "True" and not table.has("True"):
             rows["time"] = True
-        return command(model=ModelArguments(table, formula, y, x, rows), **rest)
+        return command(model=ModelArguments(table, formula, rows), **rest)
 
     return with_model
 

@@ -50,7 +50,7 @@ def command(
         if window.isdecimal() and len(window) < 19
         else window
     )
-    fits = model.fit(rolling, by, window=length, min_rows=min_rows, by=by or None)
+    fits = model.fit(rolling, window=length, min_rows=min_rows, by=by or None)
     if output:
         frame = pl.DataFrame(fits.table()).fill_nan(None)
         if form == ".xlsx":

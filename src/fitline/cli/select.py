@@ -92,6 +92,4 @@ def command(
     if keep:
         given |= {"keep": keep} if method == "subset" else {"penalty_factors": dict.fromkeys(keep, 0)}
     refuse_inputs([plot, save], model.table.paths)
-    columns = [given.get(name) for name in ("folds", "groups")]
-    reserved = [*by, *(name for name in columns if isinstance(name, str) and name != "loo")]
-    present(model.fit(getattr(fitline, function), reserved, by=by or None, **given), as_json, plot, save)
+    present(model.fit(getattr(fitline, function), by=by or None, **given), as_json, plot, save)

@@ -10,9 +10,10 @@ from fitline.data.source import open_arrays, open_table, with_columns
 from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.fitting.chronology import chronology_of, lagged_for, ordered
+from fitline.formula.default import Choice, column_names, default_model
 from fitline.formula.row_options import selection_for
 from fitline.formula.selection import GIVEN_WEIGHTS, Selection
-from fitline.formula.terms import Terms, additive_terms, default_formula, terms_for
+from fitline.formula.terms import Terms, additive_terms, terms_for
 from fitline.formula.zones import check_zones
 from fitline.moments.sample import Sample
 
@@ -26,6 +27,12 @@ class ModelFrame:
     selection: Selection
     array_columns: tuple[str, ...] | None = None
     """If the predictors came as X, its columns: new data may then be a bare array in that order."""
+    choice: Choice | None = None
+    """How the columns were chosen, if no formula was given."""
+
+    @property
+    def notes(self) -> list[str]:
+        return self.choice.notes if self.choice else []
 
     def sample(self) -> Sample:
         return Sample.of(self.table, self.terms, self.selection)
@@ -35,7 +42,25 @@ class ModelFrame:
         table = with_columns(self.table, vectors)
         kinds = {name: kind or table.kind(table.resolve(name)) for name, kind in required.items()}
         selection = replace(self.selection, required={**self.selection.required, **kinds})
-        return ModelFrame(table, self.terms, selection, self.array_columns)
+        return replace(self, table=table, selection=selection)
+
+
+def _refuse_choices(model: Any, options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if model is None or value is None or (name == "exclude" and isinstance(model, str)):
+            continue
+        remedy = "Give None for the formula."
+        if isinstance(model, str):
+            remedy = "In a formula, write C(column)." if name == "factor" else "Give one or the other."
+        raise FitlineError(f"{name} chooses columns where there is no formula. {remedy}")
+
+
+def _without(formula: str, table: Table, reserved: Sequence[str], excluded: Sequence[str]) -> str:
+    """The formula with its `.` written out, less these columns."""
+    terms = terms_for(formula, table, [*reserved, *excluded])
+    if named := [name for name in map(table.resolve, terms.kinds) if name in excluded]:
+        raise FitlineError(f"The formula names {named[0]!r}, which is excluded. Take it out of the formula.")
+    return terms.expanded
 
 
 def model_frame(
@@ -54,6 +79,10 @@ def model_frame(
     time: Any = None,
     panel: Any = None,
     by: Sequence[str] = (),
+    y: Any = None,
+    x: Any = None,
+    exclude: Any = None,
+    factor: Any = None,
     **reading: Unpack[ReadKeywords],
 ) -> ModelFrame:
     """`model` and `data` are a formula (None for the default one) and a table, or X and y.
@@ -66,6 +95,7 @@ def model_frame(
         raise FitlineError("Give weights or frequency_weights, not both.")
     if data is None:
         raise FitlineError('Give a formula and data, as in ("y ~ x", "file.csv"), or X and y.')
+    _refuse_choices(model, {"y": y, "x": x, "exclude": exclude, "factor": factor})
     given = weights if frequency_weights is None else frequency_weights
     if not (given is None or isinstance(given, str)):
         given, vectors = GIVEN_WEIGHTS, {**vectors, GIVEN_WEIGHTS: given}
@@ -81,7 +111,11 @@ def model_frame(
     if model is None or isinstance(model, str):
         table = with_columns(open_table(data, **reading), vectors)
         selection, reserved = chosen(table)
-        model = default_formula(table, reserved) if model is None else model
+        choice = None
+        if model is None:
+            model = (choice := default_model(table, selection, reserved, y, x, exclude, factor)).formula
+        elif excluded := column_names("exclude", exclude, table):
+            model = _without(model, table, [*reserved, *other_responses], excluded)
         table, behind_response = lagged_for(model, table, order, by)
         terms = terms_for(model, table, [*reserved, *behind_response, *other_responses])
         check_zones(table, terms.kinds, (variable.node for variable in terms.numerics))
@@ -89,7 +123,7 @@ def model_frame(
             raise FitlineError("The formula has instruments, which this method cannot use. Use fitline.iv.")
         if intercept is not None and intercept != terms.intercept:
             raise FitlineError('With a formula, the formula decides the intercept: "y ~ x - 1" has none.')
-        frame = ModelFrame(table, terms, selection)
+        frame = ModelFrame(table, terms, selection, choice=choice)
     elif isinstance(data, str):
         raise FitlineError('The formula comes first and the data second, as in ("y ~ x", data).')
     elif reading:

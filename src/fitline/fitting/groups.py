@@ -52,7 +52,7 @@ def fit_groups(frame: ModelFrame, by: Sequence[str], procedure: Procedure) -> Fa
         raise FitlineError(f"No group could be fitted. In {labels[0]!r}: {reasons[0]}")
 
     wanted = frame.selection.wanted(frame.terms.kinds)
-    remarks = reading_notes(table, wanted)
+    remarks = [*frame.notes, *reading_notes(table, wanted)]
     if keyless := (considered or census).keyless:
         remarks.append(f"Left out {numbers.count(keyless, 'row')} with {' or '.join(by)} missing.")
     numeric = [table.kind(table.resolve(name)) is Kind.NUMBER for name in by]

@@ -33,7 +33,12 @@ def fit_model(frame: ModelFrame, procedure: Procedure) -> Model:
     estimate = estimate.tested(errors_of, procedure.errors.by_leverage)
     errors = errors_of(estimate) if estimate.solution else None
     holdout = holdout_test(table, estimate, training) if training else None
-    remarks = (*reading_notes(table, wanted), *estimate.remarks, *(holdout.notes if holdout else ()))
+    remarks = (
+        *frame.notes,
+        *reading_notes(table, wanted),
+        *estimate.remarks,
+        *(holdout.notes if holdout else ()),
+    )
     pandas, readings = table.pandas_index is not None, table.readings(wanted)
     return Model(estimate, errors, holdout, frame.array_columns, pandas, remarks, readings, frame, procedure)
 

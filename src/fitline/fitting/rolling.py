@@ -86,7 +86,7 @@ def _fitted(frame: ModelFrame, window: Window, by: Sequence[str], min_rows: int 
             out[-1] = 1 - (out[-2] / spread) ** 2 * (problem.counts - k) / (problem.counts - 1)
     predicted = _one_step_ahead(design, batch, block, columns, timeline, out[:k])
 
-    notes = reading_notes(table, wanted) + formula_notes(frame.terms)
+    notes = frame.notes + reading_notes(table, wanted) + formula_notes(frame.terms)
     if dropped:
         notes.append(f"Left {numbers.count(dropped.total(), 'row')} out of the windows: {reasons(dropped)}.")
     if singular := int(np.count_nonzero(problem.fitted) - np.count_nonzero(out[0] == out[0])):

@@ -103,7 +103,7 @@ def fit_variants(
     shared = shared._replace(
         readings={n: r for one, own in frames for n, r in one.table.readings(own).items()}
     )
-    notes = ((*reading_notes(one.table, own), *formula_notes(one.terms)) for one, own in frames)
+    notes = ((*one.notes, *reading_notes(one.table, own), *formula_notes(one.terms)) for one, own in frames)
     remarks = list({note: None for own in notes for note in own})
     sizes = np.full(len(calls), max(model.estimate.tally.rows + model.n_dropped for model in models.values()))
     return Variants([name], list(calls), [numeric], sizes, reasons, remarks, models, shared, sources=sources)

@@ -351,27 +351,3 @@ def additive_terms(
     """The terms of `ols(X, y)`, remembered because small fits come in their thousands."""
     by_name = dict(zip((*predictors, response), kinds, strict=True))
     return terms_with_kinds(additive_formula(response, predictors, intercept), by_name)
-
-
-def default_formula(
-    table: Table, reserved: Collection[str] = (), response: str | None = None, predictors: Sequence[str] = ()
-) -> str:
-    """The column named y, else the last, on the other numeric columns."""
-    taken = {*map(table.resolve, [*reserved, *predictors]), *table.left_aside()}
-    free = [name for name in table.names if name not in taken]
-    if response is None:
-        if not free:
-            raise FitlineError("The data has no column left to be the response. Give a formula.")
-        response = "y" if "y" in free else next((name for name in free if name.lower() == "y"), free[-1])
-        if table.kind(response) is Kind.TEXT and not predictors and response.lower() != "y":
-            raise FitlineError(
-                f"With no formula the response is the last column, {response!r}, but it holds text. "
-                "Give a formula, or name the response with --y."
-            )
-    response = table.resolve(response)
-    predictors = predictors or [name for name in free if name != response and table.kind(name) is Kind.NUMBER]
-    if not predictors:
-        raise FitlineError(
-            f"No numeric column is left to predict {response!r}. Give a formula, or check the separator."
-        )
-    return additive_formula(response, predictors)

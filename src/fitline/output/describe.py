@@ -17,6 +17,7 @@ from fitline.document import numbers
 from fitline.document.model import Heading, Part, bullets
 from fitline.document.printable import Printable
 from fitline.errors import FitlineError, check_choice
+from fitline.formula.census import stray_cells
 from fitline.formula.row_expression import RowExpression
 from fitline.formula.row_options import where_for
 from fitline.formula.selection import Selection
@@ -146,25 +147,11 @@ def describe(
         description = description_of(table, kinds, where=condition)
     except FitlineError:
         # A stray cell is just what a first look should show, so it must not stop the look.
-        if not (strays := _stray_cells(table, kinds)):
+        if not (strays := stray_cells(table, kinds)):
             raise
-        faults |= strays
+        faults |= {name: f"Described {name} as text. {error}" for name, error in strays.items()}
         description = description_of(table, kinds | dict.fromkeys(strays, Kind.TEXT), where=condition)
     return replace(description, notes=[*table.notes(list(kinds)), *faults.values(), *description.notes])
-
-
-def _stray_cells(table: Table, kinds: Mapping[str, Kind]) -> dict[str, str]:
-    """The columns that cannot be read as their kind, found by halving."""
-    kinds = {name: kind for name, kind in kinds.items() if kind is not Kind.TEXT}
-    try:
-        for _ in table.map(kinds, lambda _: None):
-            pass
-    except FitlineError as error:
-        if len(kinds) < 2:
-            return {name: f"Described {name} as text. {error}" for name in kinds}
-        items, half = list(kinds.items()), len(kinds) // 2
-        return _stray_cells(table, dict(items[:half])) | _stray_cells(table, dict(items[half:]))
-    return {}
 
 
 def description_of(

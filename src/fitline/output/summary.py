@@ -131,8 +131,10 @@ def summary_parts(model: Model) -> list[Part]:
         more = [f"And {len(places) - _ESTIMATES_SHOWN:,} more: see coefficients()."] * (
             len(places) > _ESTIMATES_SHOWN
         )
+    guess = model.frame.choice.guess if model.frame and model.frame.choice else ""
     return [
         Heading(f"{estimate.title}: {model.formula}"),
+        *filter(None, [guess]),
         model.equation(),
         *[coefficient_grid(columns, {*estimate.aliased} - {*estimate.surprises})]
         * bool(len(columns["term"])),
@@ -140,5 +142,5 @@ def summary_parts(model: Model) -> list[Part]:
         Facts([*data_facts(model), *method_facts(model), *scores]),
         *estimate.sections(),
         *(model.holdout._parts() if model.holdout else ()),
-        *bullets(model.notes, "Notes"),
+        *bullets([note for note in model.notes if note != guess], "Notes"),
     ]

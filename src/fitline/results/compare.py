@@ -205,6 +205,10 @@ def compare(
     where: str | None = None,
     time: Any = None,
     panel: Any = None,
+    y: str | None = None,
+    x: Any = None,
+    exclude: Any = None,
+    factor: Any = None,
     **reading: Unpack[ReadKeywords],
 ) -> Comparison:
     """Fit the same rows exactly, by gradient descent, with scikit-learn and with statsmodels.
@@ -219,7 +223,7 @@ def compare(
     options = {"test_size": test_size, "seed": seed, "shuffle": shuffle, "intercept": intercept, **reading}
     check_options(reading, ReadKeywords.__annotations__)
     options |= {"weights": weights, "frequency_weights": frequency_weights, "time": time, "panel": panel}
-    options["where"] = where
+    options |= {"where": where, "y": y, "x": x, "exclude": exclude, "factor": factor}
     result = fit_with(LeastSquares, "ols", formula, data, options)
     if not isinstance(result, Fit):
         raise FitlineError("compare takes one response. Name one.")

@@ -27,6 +27,10 @@ class RowOptions(ReadKeywords, total=False):
     where: str | None
     time: Any
     panel: Any
+    y: str | None
+    x: str | Sequence[str] | None
+    exclude: str | Sequence[str] | None
+    factor: str | Sequence[str] | None
 
 
 class HoldoutOptions(TypedDict, total=False):
