@@ -57,6 +57,11 @@ def on_complete_rows(model: Model, work: RowWork, precise: bool) -> Callable[[Ba
                 f"Some predictions depend on the aliased {listing(aliased)}, which the data could not "
                 "estimate, and which counts as 0 in them."
             )
+            if design.terms.absorbed:  # The relation holds only with effects of its own, which are not kept.
+                message = (
+                    f"The aliased {listing(aliased)} counts as 0 in predictions. They hold only where it "
+                    "follows the absorbed levels as it did in the rows fitted."
+                )
             warnings.warn(message, FitlineWarning, stacklevel=1)
         return _placed(work(batch, block), rows, batch.size)
 
