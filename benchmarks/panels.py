@@ -63,5 +63,6 @@ def races(folder):
     for design in DESIGNS:
         for shuffled in (False, True):
             frame, job = panel(design, shuffled), f"{design}, {'shuffled' if shuffled else 'sorted'}"
-            yield race(f"{job}, 2 factors", two, frame, slow_peer=not shuffled)
+            # With few movers pyfixest gives up after 10,000 iterations, which take over a minute.
+            yield race(f"{job}, 2 factors", two, frame, slow_peer=design == "random firms")
             yield race(f"{job}, 3 factors, cr1", three, frame, "cr1:worker", {"CRV1": "worker"})
