@@ -32,6 +32,7 @@ _ROW_OPTIONS: dict[str, dict[str, Any]] = {
     "where": {"metavar": "CONDITION", "help": "Use only the rows that meet this, such as 'year >= 1990'."},
     "time": {"metavar": "COL|True", "help": "The order of the rows, for lags, hac errors, checks and folds."},
     "panel": {"metavar": "COL", "help": "The units, such as firms, that each have their own times."},
+    "impute": {"is_flag": True, "help": "Fill gaps in predictors: a median and an indicator, or a level."},
 }
 
 

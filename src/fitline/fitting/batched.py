@@ -112,7 +112,7 @@ def _counted(table: Table, wanted: Wanted, by: Sequence[str], where: RowExpressi
 def _shared_design(frame: ModelFrame) -> Design | None:
     """One design whose slots hold every group's columns, if there is one and it is narrow."""
     try:
-        design = None if frame.terms.learns else frame.sample().design
+        design = None if frame.terms.learns or frame.selection.impute else frame.sample().design
     except FitlineError:  # It may be the fault of one group, which is then to say so.
         return None
     return design if design and design.slot_count <= _MOST_SLOTS else None

@@ -8,9 +8,10 @@ from fitline.data.batch import Kind
 from fitline.data.options import ReadKeywords
 from fitline.data.source import open_arrays, open_table, with_columns
 from fitline.data.table import Table
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, check_choice
 from fitline.fitting.chronology import chronology_of, lagged_for, ordered
 from fitline.formula.default import Choice, column_names, default_model
+from fitline.formula.imputation import fillable
 from fitline.formula.row_options import selection_for
 from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.terms import Terms, additive_terms, terms_for
@@ -42,6 +43,8 @@ class ModelFrame:
         table = with_columns(self.table, vectors)
         kinds = {name: kind or table.kind(table.resolve(name)) for name, kind in required.items()}
         selection = replace(self.selection, required={**self.selection.required, **kinds})
+        if selection.impute:
+            selection = replace(selection, unfilled=(*selection.unfilled, *kinds))
         return replace(self, table=table, selection=selection)
 
 
@@ -78,6 +81,7 @@ def model_frame(
     where: str | None = None,
     time: Any = None,
     panel: Any = None,
+    impute: bool = False,
     by: Sequence[str] = (),
     y: Any = None,
     x: Any = None,
@@ -93,6 +97,7 @@ def model_frame(
     """
     if weights is not None and frequency_weights is not None:
         raise FitlineError("Give weights or frequency_weights, not both.")
+    check_choice("impute", impute, (True, False))
     if data is None:
         raise FitlineError('Give a formula and data, as in ("y ~ x", "file.csv"), or X and y.')
     _refuse_choices(model, {"y": y, "x": x, "exclude": exclude, "factor": factor})
@@ -105,6 +110,7 @@ def model_frame(
     def chosen(table: Table) -> tuple[Selection, list[str]]:
         """The rows to use, and the columns that are not predictors by default."""
         selection = selection_for(table, given, frequency_weights is not None, where)
+        selection = replace(selection, impute=True) if impute else selection
         weighing = [] if given is None or selection.weighting else [given]
         return selection, [*required, *weighing, *(order.required if order else ())]
 
@@ -143,4 +149,8 @@ def model_frame(
         frame = ModelFrame(table, terms, selection, predictors)
     if (selection := ordered(frame.selection, order, table, terms.kinds)) is not frame.selection:
         frame = replace(frame, selection=selection)
+    if impute:
+        unfilled = sorted(terms.kinds.keys() - fillable(terms, selection))
+        unfilled += [*selection.required, *selection.weight_kinds]
+        frame = replace(frame, selection=replace(selection, unfilled=tuple(unfilled)))
     return frame.requiring(required) if required else frame

@@ -104,7 +104,7 @@ class ByGroup:
             part = self.parts[owner]
             assert part.design
             kinds = part.design.terms.predictor_kinds
-            own = Batch(0, len(rows), {name: batch.column(name)[rows] for name in self.wanted})
+            own = part.design.filled(Batch(0, len(rows), {n: batch.column(n)[rows] for n in self.wanted}))
             try:
                 used = Selection().choose(own, kinds).rows
                 block = part.design.block(own, used, isinstance(part, Model) and part.precise, response=False)

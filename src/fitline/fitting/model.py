@@ -22,6 +22,8 @@ from fitline.fitting.frame import ModelFrame
 from fitline.fitting.procedure import Procedure
 from fitline.formula.bases.date_parts import DatePart
 from fitline.formula.design import Design
+from fitline.formula.filled import MISSING_LEVEL
+from fitline.formula.imputation import fill_text, indicated
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
 from fitline.formula.terms import Terms
@@ -146,7 +148,11 @@ class Model:
         notes = [*self.remarks, *(self.selection.where.doubts if self.selection.where else ())]
         if dropped := self.estimate.tally.dropped:
             notes.append(f"Dropped {numbers.count(self.n_dropped, 'row')}: {reasons(dropped)}.")
-        return list(dict.fromkeys([*notes, *formula_notes(self.design.terms), *self.own_notes]))
+        return list(
+            dict.fromkeys(
+                [*notes, *formula_notes(self.design.terms), *fill_notes(self.design), *self.own_notes]
+            )
+        )
 
     def errors(self, what: str = "standard errors") -> Covariance:
         if self.covariance is None:
@@ -244,6 +250,16 @@ def formula_notes(terms: Terms) -> list[str]:
             if name in counted
         ]
     return notes + scale_notes(terms)
+
+
+def fill_notes(design: Design) -> list[str]:
+    fills, kinds = design.fills, design.terms.kinds
+    marked = [name for name in indicated(design.terms) if name in fills and kinds[name] is not Kind.TEXT]
+    medians = listing(f"{name} ({fill_text(fills[name], kinds[name])})" for name in marked)
+    levelled = [name for name, levels in design.levels.items() if name in fills and MISSING_LEVEL in levels]
+    notes = [f"Gaps are filled with the median, and marked by missing(): {medians}."] * bool(marked)
+    notes += [f"Gaps are the level {MISSING_LEVEL} of {listing(levelled)}."] * bool(levelled)
+    return notes
 
 
 def scale_notes(terms: Terms) -> list[str]:

@@ -50,6 +50,7 @@ def on_complete_rows(model: Model, work: RowWork, precise: bool) -> Callable[[Ba
         relation = aliasing_relation(estimate.moments, estimate.plain_solution)
 
     def spread(batch: Batch) -> Array:
+        batch = design.filled(batch)
         rows = Selection().choose(batch, design.terms.predictor_kinds).rows
         block = design.block(batch, rows, precise, response=False)
         if relation and relation.broken_by(block):

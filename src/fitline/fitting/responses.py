@@ -173,7 +173,7 @@ def _model(frame: ModelFrame, estimate: Any, wanted: Any) -> Model:
 def fit_responses(many: ManyResponses, procedure: Procedure, by: Sequence[str]) -> Variants:
     first, count = many.frames[0], len(many.labels)
     exact = type(procedure.method) is LeastSquares and procedure.errors == CLASSICAL
-    if by or not exact or procedure.test_size is not None or first.terms.absorbed:
+    if by or not exact or procedure.test_size is not None or first.terms.absorbed or first.selection.impute:
         calls = {label: (frame, procedure) for label, frame in zip(many.labels, many.frames, strict=True)}
         family = fit_variants(RESPONSE, calls, by)
         return replace(family, shared=family.shared._replace(formula=_formula(many)))

@@ -63,6 +63,8 @@ def check_updatable(model: Model) -> tuple[Moments, Solution]:
         reason = f"its {errors.name} errors need every old row's residual under the new coefficients"
     elif lags := lags_among(model.design.terms.kinds, model.selection.order):
         reason = f"{lags[0]} needs the old rows for the first of the new"
+    elif model.selection.impute:
+        reason = "new rows would move the medians that fill the old rows' gaps"
     elif model.holdout:
         reason = "it held rows out for testing, and more rows would change which"
     else:

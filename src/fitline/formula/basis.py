@@ -39,7 +39,7 @@ class Basis:
             return
         # A notebook may run a definition twice.
         if (
-            name in (*ELEMENTARY, "I", "C", "c", "factor", "offset")
+            name in (*ELEMENTARY, "I", "C", "c", "factor", "offset", "missing")
             or BASES.get(name, cls).__module__ != cls.__module__
         ):
             raise FitlineError(f"Formulas already have a function {name!r}. Give the basis another name.")

@@ -15,6 +15,7 @@ from fitline.errors import RowError, listing
 from fitline.formula.basis import State
 from fitline.formula.block import Block, CodedColumns
 from fitline.formula.evaluate import Evaluator
+from fitline.formula.filled import FILLS, FilledBatch, Fills, filled, with_fill
 from fitline.formula.terms import Term, Terms
 from fitline.formula.variables import CONDITIONS, BasisCall, Factor, Numeric
 from fitline.numerics.wide import Pair
@@ -62,6 +63,15 @@ class Design:
     """What each basis learned, as plain JSON, by `BasisCall.key`. The `spreads` of a version 1 model file
     are keyed differently: pass them through `learn.states_from_version_1`."""
     offset_terms: tuple[Offset, ...] = ()
+    totals: Mapping[str, Array] = field(default_factory=dict)
+    """The weight of the fitted rows at each of `levels`, where a pass of its own learned them."""
+
+    @property
+    def fills(self) -> Fills:
+        return self.states.get(FILLS, {})
+
+    def filled(self, batch: Batch) -> Batch:
+        return filled(batch, self.states.get(FILLS))
 
     def baseline(self, factor: Factor) -> str:
         return self.levels[factor.column][0] if factor.reference is None else factor.reference
@@ -204,10 +214,11 @@ class Design:
         response: bool = True,
         levels: Mapping[str, Coded] = {},
     ) -> Block:
-        """The design on `rows` of a batch, which must have no missing values.
+        """The design on `rows` of a batch, which must have no gaps but those that it fills.
 
         `levels` has those of any computed factors that are set, and so do not follow from their columns.
         """
+        batch = self.filled(batch)
         if self.is_plain:
             return Block(batch.strips(self.measured if response else self.measured[:-1]), batch.size, rows)
         evaluator = Evaluator(batch, self.states, precise)
@@ -280,6 +291,7 @@ class Design:
 def factor_column(
     terms: Terms, states: Mapping[str, State], batch: Batch, name: str, rows: Array | None
 ) -> Coded:
+    batch = filled(batch, states.get(FILLS))
     if (source := terms.factor_sources.get(name)) is None:
         return as_coded(batch, name)
     with np.errstate(all="ignore"):
@@ -300,7 +312,10 @@ def named_levels(source: Numeric, states: Mapping[str, State]) -> dict[float, st
 
 def as_coded(batch: Batch, name: str) -> Coded:
     """A column as text, even where it was read as numbers because the model also computes with it."""
-    return _labelled(batch.column(name))
+    column = batch.column(name)
+    if isinstance(batch, FilledBatch) and isinstance(batch.fills.get(name), str):
+        return with_fill(_labelled(column), batch.fills[name])  # type: ignore[return-value]
+    return _labelled(column)
 
 
 def _labelled(column: Column) -> Coded:

@@ -8,9 +8,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch, Coded
+from fitline.data.batch import Array, Batch, Coded, is_missing
 from fitline.errors import FitlineError, RowError
 from fitline.formula.basis import Basis, State
+from fitline.formula.filled import MISSING_LEVEL, unfilled
 from fitline.formula.operand import COMPARISONS, ELEMENTARY, MAX_DEGREE, Operand
 from fitline.formula.syntax import Node
 from fitline.formula.variables import CONDITIONS, BasisCall, Numeric, constant
@@ -21,7 +22,7 @@ Value = TypeVar("Value")
 
 _PLAIN = {"+": np.add, "*": np.multiply, "/": np.divide, "^": np.power}
 _PRECISE = {"+": wide.pair_sum, "*": wide.pair_product, "/": wide.pair_quotient}
-_ZERO_OR_ONE = {"false": 0.0, "true": 1.0}
+_ZERO_OR_ONE = {"false": 0.0, "true": 1.0, MISSING_LEVEL: 0.0}
 
 
 class Arithmetic(ABC, Generic[Value]):
@@ -51,7 +52,13 @@ class Arithmetic(ABC, Generic[Value]):
         """1 where two text columns hold the same, and else 0."""
         raise FitlineError(f"{first!r} and {second!r} cannot be compared here. Make the comparison a column.")
 
+    def gap(self, name: str) -> Value:
+        """1 where a column had no value before it was filled, and else 0."""
+        return self.number(0.0)
+
     def condition(self, node: Node) -> Value:
+        if node.op == "missing":
+            return self.gap(node.args[0].value)
         if node.op == "level":
             return self.has_level(node.args[0].value, [label.value for label in node.args[1:]])
         if node.op == "alike":
@@ -146,6 +153,9 @@ class Evaluator(Arithmetic[Pair]):
     def has_level(self, name: str, labels: Sequence[str]) -> Pair:
         column, wanted = self.batch.coded(name), set(labels)
         return np.array([*(label in wanted for label in column.labels), np.nan])[column.codes], None
+
+    def gap(self, name: str) -> Pair:
+        return is_missing(unfilled(self.batch).column(name)).astype(np.float64), None
 
     def alike(self, first: str, second: str) -> Pair:
         left, right = self.batch.coded(first), self.batch.coded(second)

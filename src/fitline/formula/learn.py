@@ -1,6 +1,7 @@
 """The passes in which a formula learns its levels and states from the rows it will fit."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -14,6 +15,8 @@ from fitline.errors import FitlineError, listing, suggestion
 from fitline.formula.basis import State
 from fitline.formula.design import Design, check_finite, factor_column, named_levels
 from fitline.formula.evaluate import Evaluator
+from fitline.formula.filled import FILLS, MISSING_LEVEL, filled
+from fitline.formula.imputation import checked_fills, indicated, learn_fills, medians, with_commonest
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node, quote
 from fitline.formula.terms import Terms
@@ -26,22 +29,22 @@ MAX_LEVELS = 100_000
 
 @dataclass(frozen=True)
 class PassSummary:
-    """What a pass found in some rows: each factor's levels, and each basis's own summary."""
+    """What a pass found in some rows: the weight at each factor's levels, and each basis's own summary."""
 
     count: float
-    levels: dict[str, set[str]]
+    levels: dict[str, Counter[str]]
     bases: dict[str, Any]
 
     def __add__(self, other: "PassSummary") -> "PassSummary":
         if not self.count or not other.count:
             return self if self.count else other
-        levels = {name: _limited(name, seen | other.levels[name]) for name, seen in self.levels.items()}
+        levels = {name: _limited(name, seen + other.levels[name]) for name, seen in self.levels.items()}
         with np.errstate(all="ignore"):
             bases = {key: summary + other.bases[key] for key, summary in self.bases.items()}
         return PassSummary(self.count + other.count, levels, bases)
 
 
-def _limited(name: str, levels: set[str]) -> set[str]:
+def _limited(name: str, levels: Counter[str]) -> Counter[str]:
     if len(levels) > MAX_LEVELS:
         raise FitlineError(
             f"Column {name!r} has more than {MAX_LEVELS:,} levels, the limit for a factor. "
@@ -67,17 +70,20 @@ class LearningPass:
     def __call__(self, batch: Batch) -> PassSummary:
         rows = self.selection.choose(batch, self.terms.kinds).rows
         picked = slice(None) if rows is None else rows
-        repeats = None
-        if self.selection.frequency and self.selection.weights is not None:
-            repeats = self.selection.row_weights(batch)[picked].astype(np.float64)
+        weights = None if self.selection.weights is None else self.selection.row_weights(batch)[picked] * 1.0
+        repeats = weights.astype(np.float64) if self.selection.frequency and weights is not None else None
+        batch = filled(batch, self.known.get(FILLS))
         count = float((batch.size if rows is None else len(rows)) if repeats is None else repeats.sum())
         summary = PassSummary(count, {}, {})
         if not count:
             return summary
         for name in self.factors:
             column = factor_column(self.terms, self.known, batch, name, rows)
-            used = np.flatnonzero(np.bincount(column.codes[picked])).tolist()
-            summary.levels[name] = _limited(name, {column.labels[code] for code in used})
+            totals = np.bincount(column.codes[picked], weights)
+            used = np.flatnonzero(totals)
+            labels = map(column.labels.__getitem__, used.tolist())
+            found = Counter(dict(zip(labels, totals[used].tolist(), strict=True)))
+            summary.levels[name] = _limited(name, found)
         with np.errstate(all="ignore"):
             for call in self.calls:
                 x = Evaluator(batch, self.known).argument(call)
@@ -87,8 +93,11 @@ class LearningPass:
 
 
 def ordered_levels(levels: Iterable[str], declared: Sequence[str] | None = None) -> tuple[str, ...]:
-    """In the declared order; else by value if all are numbers; else sorted."""
+    """In the declared order; else by value if all are numbers; else sorted. The level of gaps is last."""
     ordered = sorted(levels)
+    if MISSING_LEVEL in ordered:
+        ordered.remove(MISSING_LEVEL)
+        return (*ordered_levels(ordered, declared), MISSING_LEVEL)
     if declared is not None:
         places = {level: place for place, level in enumerate(declared)}
         return tuple(sorted(ordered, key=lambda level: places.get(level, len(places))))
@@ -101,18 +110,34 @@ def ordered_levels(levels: Iterable[str], declared: Sequence[str] | None = None)
 @lru_cache(maxsize=32)
 def _unlearned(terms: Terms) -> Design | None:
     """The design, if there is nothing to learn."""
-    return None if terms.factors or terms.learns else _design(terms, {}, {})
+    return None if terms.factors or terms.learns or indicated(terms) else _design(terms, {}, {})
 
 
 def learn(terms: Terms, table: Table, selection: Selection) -> Design:
     """The design of `terms` on the selected rows. It takes no pass if they are plain numbers."""
-    if design := _unlearned(terms):
+    known: dict[str, State] = {}
+    if selection.impute:
+        terms, known[FILLS] = learn_fills(terms, table, selection)
+    elif design := _unlearned(terms):
         return design
+    elif marked := indicated(terms):
+        raise FitlineError(
+            f"missing({quote(marked[0])}) marks rows that are dropped. Keep them with impute=True."
+        )
+    totals: dict[str, Counter[str]] = {}
+
+    def run(work: LearningPass) -> PassSummary:
+        totals.update((seen := work.over(table)).levels)
+        return seen
 
     def declared_levels(name: str) -> Sequence[str] | None:
         return table.declared_levels(table.resolve(name))
 
-    return _design(terms, *learn_in_passes(terms, selection, lambda work: work.over(table), declared_levels))
+    levels, states = learn_in_passes(terms, selection, run, declared_levels, known)
+    if known:
+        states[FILLS] = with_commonest(known[FILLS], totals)
+    in_order = {name: np.array([totals[name][level] for level in own], float) for name, own in levels.items()}
+    return replace(_design(terms, levels, states), totals=in_order)
 
 
 def learn_in_passes(
@@ -120,12 +145,13 @@ def learn_in_passes(
     selection: Selection,
     run: Callable[[LearningPass], PassSummary],
     declared_levels: Callable[[str], Sequence[str] | None],
+    known: Mapping[str, State] = {},
 ) -> tuple[dict[str, tuple[str, ...]], dict[str, State]]:
     """Levels and states. A pass learns what depends only on what is known, so nested calls take more."""
     factors = list(dict.fromkeys(factor.column for factor in terms.factors))
     sources = terms.factor_sources
     pending = {call.key: call for call in terms.learners}
-    states: dict[str, State] = {}
+    states = dict(known)
     levels: dict[str, tuple[str, ...]] = {}
     while factors or pending:
         ready = [
@@ -171,15 +197,26 @@ def _plain(state: State) -> State:
 
 def relearned_states(design: Design, table: Table, selection: Selection) -> Design:
     """The design with the same levels, but with its states learned anew from the selected rows."""
-    _, states = learn_in_passes(
-        design.terms, selection, lambda work: replace(work, factors=()).over(table), lambda _: None
-    )
+    known = {}
+    if design.fills:  # A median matters to these rows only where they have gaps.
+        marked = [name for name in indicated(design.terms) if name in design.fills]
+        known[FILLS] = {**design.fills, **medians(design.terms, table, selection, marked)[0]}
+
+    def run(work: LearningPass) -> PassSummary:
+        return replace(work, factors=()).over(table) if work.calls else PassSummary(1, {}, {})
+
+    _, states = learn_in_passes(design.terms, selection, run, lambda _: None, known)
     levels = dict(design.levels)
     for name, source in design.terms.factor_sources.items():
         if before := named_levels(source, design.states):  # The labels of cut() move with its breaks.
             moved = dict(zip(before.values(), named_levels(source, states).values(), strict=True))
             levels[name] = tuple(moved[level] for level in levels[name])
     return replace(design, levels=levels, states=states)
+
+
+def learns_values(terms: Terms) -> bool:
+    """Whether other rows would have given the design's columns other values."""
+    return terms.learns or bool(indicated(terms))
 
 
 def span_is_learned(terms: Terms) -> bool:
@@ -195,7 +232,13 @@ def span_is_learned(terms: Terms) -> bool:
             and all(members - {variable} in sets for members in sets if variable in members)
         )
 
-    return bool(learners(terms.response.node)) or any(map(moves, terms.numerics[:-1]))
+    # Where a column enters only on its own, its indicator takes up whatever fills its gaps.
+    joined = {name for term in terms.terms if len(term.variables) > 1 for name in term.columns}
+    joined |= {name for v in terms.variables if len(v.columns) > 1 for name in v.columns}
+    joined |= {name for v in terms.numerics if learners(v.call or v.node) for name in v.columns}
+    return bool(
+        learners(terms.response.node) or any(map(moves, terms.numerics[:-1])) or joined & {*indicated(terms)}
+    )
 
 
 def states_from_version_1(terms: Terms, spreads: Mapping[str, State]) -> dict[str, State]:
@@ -208,7 +251,7 @@ def checked_design(
     terms: Terms, levels: Mapping[str, tuple[str, ...]], states: Mapping[str, State]
 ) -> Design:
     """A design from states that may be missing or malformed, as a model file's may. It drops spare ones."""
-    kept: dict[str, State] = {}
+    kept: dict[str, State] = {FILLS: checked_fills(terms, levels, states[FILLS])} if FILLS in states else {}
     for call in terms.learners:
         trial = replace(call, args=(Node("number", "1.0"),))
         try:

@@ -1,6 +1,6 @@
 """The design that old and new rows together would have taught, when only the new rows are at hand."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
@@ -46,7 +46,7 @@ def _recalled(old: Design, count: int, work: LearningPass) -> PassSummary:
             raise moved_error(x.text)
         moved = found.get("stretch", Fraction(1)), found.get("offset", Fraction(0))
         summaries[call.key] = call.basis.recall(old.states[call.key], count, *moved, work.state(call))
-    return PassSummary(float(count), {name: set(old.levels[name]) for name in work.factors}, summaries)
+    return PassSummary(float(count), {name: Counter(old.levels[name]) for name in work.factors}, summaries)
 
 
 def old_slots(old: Design, new: Design) -> Array:

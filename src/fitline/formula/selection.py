@@ -39,6 +39,9 @@ class Selection:
     weighting: RowExpression | None = None
     """How the weights are worked out, if `weights` is arithmetic and not a column."""
     order: Chronology | None = None
+    impute: bool = False
+    """Whether a gap is filled, and so drops no row, unless it is in one of the `unfilled` columns."""
+    unfilled: tuple[str, ...] = ()
 
     @property
     def has_precisions(self) -> bool:
@@ -136,7 +139,7 @@ class Selection:
                     batch, places[np.floor(weights) < weights], problem, "For precision weights, use weights"
                 )
             places = drop("zero weight", weights == 0)
-        for name in wanted:
+        for name in filter(self.unfilled.__contains__, wanted) if self.impute else wanted:
             places = drop(f"{name} missing", is_missing(batch.column(name)[places]))
         faults = [
             (infinite[0], name)

@@ -14,7 +14,13 @@ from fitline.formula.basis import BASES, Basis
 from fitline.formula.operand import ELEMENTARY
 from fitline.formula.syntax import Node, fail, quote
 
-_OTHER_SPELLINGS = {"as.factor": "factor", "ln": "log", "arcsinh": "asinh"}
+_OTHER_SPELLINGS = {
+    "as.factor": "factor",
+    "is.na": "missing",
+    "isna": "missing",
+    "ln": "log",
+    "arcsinh": "asinh",
+}
 _FACTORS = ("C", "factor")
 _OPTION_KINDS = {
     int: "a whole number",
@@ -25,7 +31,7 @@ _OPTION_KINDS = {
 }
 _TRUTH = {"True": True, "TRUE": True, "T": True, "False": False, "FALSE": False, "F": False}
 CONSTANTS = {"pi": math.pi, "np.pi": math.pi, "True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
-CONDITIONS = ("compare", "logic", "not", "level", "alike")
+CONDITIONS = ("compare", "logic", "not", "level", "alike", "missing")
 
 
 @dataclass(frozen=True)
@@ -183,6 +189,10 @@ def _arithmetic(formula: str, node: Node) -> Node:
     if node.op == "call":
         if node.value in BASES and not (read := _basis_call(formula, node)).basis.width:
             return read
+        if node.value == "missing":
+            if [arg.op for arg in node.args] != ["name"]:
+                fail(formula, node.start, "missing() takes one column.", "Write missing(x).")
+            return replace(node, op="missing")
         if node.value not in (*ELEMENTARY, "I"):
             _refuse_call(formula, node)
         if len(node.args) != 1 or node.args[0].op == "keyword":
@@ -209,7 +219,8 @@ def _refuse_call(formula: str, call: Node) -> NoReturn:
         fail(formula, call.start, f"{call.value}() gives several columns.", "Use it as a term of its own.")
     spellings = _OTHER_SPELLINGS | {other: name for name in BASES for other in BASES[name].other_spellings}
     hint = suggestion(
-        spellings.get(call.value, call.value), (*ELEMENTARY, "I", *_FACTORS, "offset", "lag", "diff", *BASES)
+        spellings.get(call.value, call.value),
+        (*ELEMENTARY, "I", *_FACTORS, "offset", "missing", "lag", "diff", *BASES),
     )
     remedy = f"{hint} Put a column name with brackets in backticks."
     fail(formula, call.start, f"Formulas have no function {call.value!r}.", remedy)

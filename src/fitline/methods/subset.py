@@ -216,6 +216,7 @@ def _on_own_design(folded: FoldedProducts, found: Search, choice: int, share: fl
 
     terms = only(whole.terms, chosen)
     design = checked_design(terms, {f.column: whole.levels[f.column] for f in terms.factors}, whole.states)
+    design = replace(design, totals={name: whole.totals[name] for name in design.levels})
     labels = {column.label: place for place, column in enumerate(design.columns)}
     moved = np.array([labels[whole.columns[place].label] for place in places], np.intp)
     padded = np.full(len(design.columns), np.nan)

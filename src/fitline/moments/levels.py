@@ -87,7 +87,7 @@ def learn_factors(sample: Sample) -> tuple[AbsorbedFactor, ...]:
     wanted, rows = {name: terms.kinds[name] for name in found}, table.rows if table.in_memory else None
 
     def labels(batch: Batch) -> list[Sequence[str]]:
-        columns = [as_coded(batch, name) for name in wanted]
+        columns = [as_coded(sample.design.filled(batch), name) for name in wanted]
         return [own.labels if len(own.labels) <= batch.size else _used_labels(own) for own in columns]
 
     for part in table.map(wanted, labels, rows):
@@ -99,7 +99,7 @@ def learn_factors(sample: Sample) -> tuple[AbsorbedFactor, ...]:
         if math.prod(factor.shape) >= 2**63:
             raise FitlineError(f"{factor.label} has too many possible levels. Join its columns into one.")
         if len(factor.columns) > 1:
-            keys = _union(table.map(wanted, partial(_distinct_keys, factor)))
+            keys = _union(table.map(wanted, partial(_distinct_keys, sample.design, factor)))
             factors[place] = replace(factor, combinations=keys[keys >= 0])
     if (count := sum(map(len, factors))) > MAX_ABSORBED_LEVELS:
         raise FitlineError(
@@ -108,8 +108,8 @@ def learn_factors(sample: Sample) -> tuple[AbsorbedFactor, ...]:
     return tuple(factors)
 
 
-def _distinct_keys(factor: AbsorbedFactor, batch: Batch) -> Array:
-    return _distinct(factor.keys(partial(as_coded, batch)))
+def _distinct_keys(design: Design, factor: AbsorbedFactor, batch: Batch) -> Array:
+    return _distinct(factor.keys(partial(as_coded, design.filled(batch))))
 
 
 def by_slot(table: Array, slots: int) -> Array:
@@ -267,7 +267,8 @@ class LevelReader:
         return np.cumsum([0, *map(len, self.factors)])
 
     def codes(self, batch: Batch) -> tuple[Array, ...]:
-        return tuple(frozen(factor.codes(partial(as_coded, batch)), np.int32) for factor in self.factors)
+        read = partial(as_coded, self.design.filled(batch))
+        return tuple(frozen(factor.codes(read), np.int32) for factor in self.factors)
 
     def __call__(self, batch: Batch) -> tuple[LevelRows, Counter[str]]:
         """With the count of the rows that are dropped."""

@@ -172,7 +172,7 @@ class Summariser:
             return Tally(block.size, observations, log_weights, dropped, lowest[1:], highest[1:])
         ranges = [(lowest[slot], highest[slot]) for slot in self.design.plain_slots.values()]
         for name in self.design.measured[len(ranges) :]:
-            values = block.pick(Evaluator(batch, {}).value(Node("name", name))[0])
+            values = block.pick(Evaluator(self.design.filled(batch), {}).value(Node("name", name))[0])
             ranges.append((values.min(initial=np.inf), values.max(initial=-np.inf)))
         return Tally(block.size, observations, log_weights, dropped, *np.reshape(ranges, (-1, 2)).T)
 

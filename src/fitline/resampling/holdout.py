@@ -49,7 +49,7 @@ class TrainingRows:
         seed: int | None,
         where: RowExpression | None = None,
     ) -> "TrainingRows":
-        """int(n (1 - test_size)) of the table's n rows, whether or not they are complete."""
+        """All but ceil(n test_size) of the table's n rows, complete or not, as in scikit-learn."""
         considered = None
         if where:
             mask = np.concatenate([np.zeros(0, bool), *table.map(wanted, lambda batch: where(batch) != 0)])
@@ -59,7 +59,7 @@ class TrainingRows:
             rows, considered = int(before[-1]), (np.packbits(mask), before)
         else:
             rows = table.rows or table.reduce(wanted, lambda batch: batch.size, add)
-        training_rows = int(rows * (1 - test_size))
+        training_rows = rows - math.ceil(rows * test_size)
         if not 0 < training_rows < rows:
             raise FitlineError(
                 f"A test size of {test_size} leaves none of the {numbers.count(rows, 'row')} to "

@@ -13,6 +13,7 @@ from fitline.estimation.least_squares import accurate, better_origin, likely_pre
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
 from fitline.formula.design import Design
+from fitline.formula.imputation import indicated
 from fitline.formula.learn import span_is_learned
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.sample import Sample
@@ -62,7 +63,9 @@ def _scored(moments: FoldMoments, final: bool) -> tuple[Moments, Solution, HeldO
     require_spare_rows(total, whole)
     squares, error_bounds, weights, lost = [], [], [], np.zeros(len(design.slots), bool)
     baselines = []
-    for train, test in moments.splits(bool(design.states) and span_is_learned(design.terms)):
+    # The median counts wherever one fold holds all of a column's gaps.
+    relearn = bool(design.states) and bool(span_is_learned(design.terms) or indicated(design.terms))
+    for train, test in moments.splits(relearn):
         predictor, kept = _training_predictor(train, design.slots, final, whole.eliminated is not None)
         square, error_bound = _squared_error(test, _with_unseen_levels(predictor, design, train))
         squares.append(square)

@@ -16,7 +16,7 @@ from fitline.estimation.estimate import Estimate
 from fitline.estimation.goodness import Goodness, r_squared
 from fitline.estimation.least_squares import has_constant, spans_constant
 from fitline.formula.design import Design
-from fitline.formula.learn import MAX_COLUMNS
+from fitline.formula.learn import MAX_COLUMNS, learns_values
 from fitline.moments.moments import Moments, Tally
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import LARGEST, SMALLEST, Summariser
@@ -144,7 +144,7 @@ class FoldedMoments(FoldedProducts):
 
     def splits(self) -> Iterator[tuple[Products, Products]]:
         assert self.by_fold is not None
-        for train, test in self.by_fold.splits(relearn=bool(self.design.states)):
+        for train, test in self.by_fold.splits(relearn=learns_values(self.design.terms)):
             yield self._products(train), self._products(test)
 
     def notes(self) -> list[str]:
@@ -187,7 +187,7 @@ class FoldedRows(FoldedProducts):
             if not train.any():
                 raise FitlineError(NO_TRAINING_ROWS)
             if test.any():
-                if self.design.states:
+                if learns_values(self.design.terms):
                     rows = _few_rows(learned_without(self.sample, self.folds, fold), self.folds)
                 yield self._products(rows, train), self._products(rows, test)
 

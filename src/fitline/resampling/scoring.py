@@ -66,7 +66,7 @@ def predictable_rows(estimate: Estimate, mask: Mask, batch: Batch) -> tuple[Bloc
             rows = rows[~unseen]
     effects = FixedEffects.of(design)
     for own in effects.factors if effects else ():
-        if (unseen := own.codes(batch)[rows] < 0).any():
+        if (unseen := own.codes(design.filled(batch))[rows] < 0).any():
             dropped[f"a level of {own.factor.label} that no training row has"] += int(unseen.sum())
             rows = rows[~unseen]
     return selection.weighing(batch, design.block(batch, rows, estimate.predictor.precise)), dropped

@@ -27,6 +27,7 @@ class RowOptions(ReadKeywords, total=False):
     where: str | None
     time: Any
     panel: Any
+    impute: bool
     y: str | None
     x: str | Sequence[str] | None
     exclude: str | Sequence[str] | None

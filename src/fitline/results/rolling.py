@@ -142,6 +142,11 @@ def rolling(
     if given.pop("se", "classical") != "classical":
         raise FitlineError("Rolling fits have classical errors: others need every window's own residuals.")
     check_options(given, [*RowOptions.__annotations__, "window", "min_rows", "by"])
+    if given.get("impute"):
+        raise FitlineError(
+            "rolling cannot impute: a median of all the rows would let each window see the future. "
+            "Leave out impute, and a window then skips its rows with gaps."
+        )
     if window is _UNSAID:
         raise FitlineError('Give a window: a number of rows, a time such as "90d", or None to expand.')
     if min_rows is not None:

@@ -74,7 +74,11 @@ def _design(**saved: Any) -> Design:
     levels = saved["levels"]
     require(set(levels) == {factor.column for factor in terms.factors}, "design.levels")
     require(all(0 < len(set(own)) == len(own) for own in levels.values()), "design.levels")
-    return checked_design(replace(terms, formula=saved["terms.formula"]), levels, saved["states"])
+    design = checked_design(replace(terms, formula=saved["terms.formula"]), levels, saved["states"])
+    totals = {name: np.array(own) for name, own in saved["totals"].items()}
+    for name, own in totals.items():
+        require(len(own) == len(levels.get(name, ())) and ((own > 0) & (own < np.inf)).all(), "design.totals")
+    return replace(design, totals=totals)
 
 
 _DESIGN = Record(
@@ -84,6 +88,7 @@ _DESIGN = Record(
     columns=("terms.kinds", _KINDS),
     levels=MapOf(_TEXTS),
     learned=("states", MapOf()),
+    totals=MapOf(ListOf(REAL)),
 )
 _LINE = Record(
     LinearPredictor,
@@ -155,6 +160,8 @@ _ESTIMATE = Record(
         order=Nullable(_ORDER),
         where=_ROW_EXPRESSION,
         weighting=_ROW_EXPRESSION,
+        impute=TRUTH,
+        unfilled=_TEXTS,
     ),
     rows=("tally", _ROWS),
     coef=ArrayOf("terms"),
