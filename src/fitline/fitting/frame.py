@@ -110,7 +110,6 @@ def model_frame(
     def chosen(table: Table) -> tuple[Selection, list[str]]:
         """The rows to use, and the columns that are not predictors by default."""
         selection = selection_for(table, given, frequency_weights is not None, where)
-        selection = replace(selection, impute=True) if impute else selection
         weighing = [] if given is None or selection.weighting else [given]
         return selection, [*required, *weighing, *(order.required if order else ())]
 
@@ -119,7 +118,9 @@ def model_frame(
         selection, reserved = chosen(table)
         choice = None
         if model is None:
-            model = (choice := default_model(table, selection, reserved, y, x, exclude, factor)).formula
+            model = (
+                choice := default_model(table, selection, reserved, y, x, exclude, factor, fills_gaps=impute)
+            ).formula
         elif excluded := column_names("exclude", exclude, table):
             model = _without(model, table, [*reserved, *other_responses], excluded)
         table, behind_response = lagged_for(model, table, order, by)
@@ -152,5 +153,5 @@ def model_frame(
     if impute:
         unfilled = sorted(terms.kinds.keys() - fillable(terms, selection))
         unfilled += [*selection.required, *selection.weight_kinds]
-        frame = replace(frame, selection=replace(selection, unfilled=tuple(unfilled)))
+        frame = replace(frame, selection=replace(selection, impute=True, unfilled=tuple(unfilled)))
     return frame.requiring(required) if required else frame

@@ -16,6 +16,7 @@ from fitline.estimation.estimate import Estimate, OwnErrors
 from fitline.estimation.goodness import Goodness, r_squared
 from fitline.estimation.least_squares import least_squares
 from fitline.estimation.rows import FittedRows
+from fitline.formula.imputation import indicated
 from fitline.methods.method import Method
 from fitline.moments.moments import Centred, Origin
 from fitline.moments.sample import Sample
@@ -111,6 +112,11 @@ class Deming(Method):
 
     def estimate(self, sample: Sample) -> Estimate:
         design = sample.design
+        if marked := indicated(design.terms):
+            raise FitlineError(
+                f"A Deming fit compares two measurements, and a median in the gaps of {marked[0]} is not one. "
+                "Leave out impute."
+            )
         if design.slots.tolist() != [0, 1] or design.offset_terms or design.terms.offsets:
             raise FitlineError(
                 'A Deming fit has an intercept and one numeric predictor, as in "new ~ old". '

@@ -61,7 +61,8 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
     spreads = {key: _without(spread, "is") for key, spread in recipe["spreads"].items()}
     estimate = {
         "selection": {key: recipe[key] for key in ("weights", "frequency", "required")}
-        | dict.fromkeys(("order", "where", "weighting")),
+        | dict.fromkeys(("order", "where", "weighting"))
+        | {"impute": False, "unfilled": []},
         "coef": old["coef"],
         "line": old["line"],
     }
@@ -82,6 +83,7 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
             "columns": recipe["kinds"],
             "levels": recipe["levels"],
             "learned": states_from_version_1(terms, spreads),
+            "totals": {},
         },
         "details": details,
         "estimate": estimate,
