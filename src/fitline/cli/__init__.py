@@ -20,6 +20,7 @@ _COMMANDS = (
     "fit",
     "ask",
     "compare",
+    "suggest",
     "select",
     "rolling",
     "predict",

@@ -47,3 +47,14 @@ def progress() -> Iterator[Report]:
             bar.update(rows - bar.n)
 
         yield report
+
+
+@contextmanager
+def counting(what: str) -> Iterator[Callable[[], object]]:
+    """A function to call for each piece of work, where their number is not known beforehand."""
+    if not on_terminal():
+        yield lambda: None
+        return
+    shape = f"{{n:,}} {what}  {{elapsed}}"
+    with _bar_type()(bar_format=shape, leave=False, delay=QUIET_SECONDS / 2, miniters=1) as bar:
+        yield bar.update

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from fitline.inference.detection import DetectionLimits
     from fitline.inference.hypotheses import HypothesisTest
     from fitline.results.answers import FunctionEstimate
+    from fitline.search.suggestion import Suggestion
 
 Names = str | Sequence[str]
 At = Mapping[str, Any] | None
@@ -363,6 +364,21 @@ class Fit(Printable):
         """
         check_options(options, ("folds", "groups", "time", "seed"))
         return Fit(cross_validated(self._model, {"folds": folds, **options}))
+
+    def suggest(self, **options: Any) -> "Suggestion":
+        """Try logs, curves, factors, interactions and dropping terms, and keep what predicts better.
+
+        `folds`, `groups`, `time` and `seed` are as in `fitline.cross_validate`; by default the folds follow
+        the fit's time, clusters or panel. `test_size` (0.2) of the rows is kept back for the final error.
+
+        >>> import fitline
+        >>> x = [k / 10 for k in range(1, 101)]
+        >>> fitline.ols("y ~ x", {"x": x, "y": [(v - 4) ** 2 - 9 for v in x]}).suggest().formula
+        'y ~ poly(x, 2)'
+        """
+        from fitline.search.suggestion import suggest
+
+        return suggest(self._model, options)
 
     def row_folds(self) -> Array:
         """The fold of each row of the data, from 0, or -1 for an unused row. In time order, 0 only trains.

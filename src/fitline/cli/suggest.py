@@ -1,0 +1,42 @@
+"""`fitline suggest`."""
+
+import click
+
+import fitline
+from fitline.cli.model import ModelArguments, model_arguments, se_option
+from fitline.cli.output import json_option, present
+from fitline.covariance.kind import covariance_type
+
+
+@click.command("suggest")
+@model_arguments
+@se_option
+@click.option("--groups", metavar="COL", help="Keep rows with the same value in one fold.")
+@click.option("--folds", type=click.IntRange(2), metavar="N", help="Default: 10, or 5 in time order.")
+@click.option(
+    "--test-size",
+    type=click.FloatRange(0, 0.5, min_open=True),
+    help="The share of rows kept out of the search, for the final error. Default: 0.2.",
+)
+@click.option(
+    "--seed", type=click.IntRange(0), metavar="N", default=0, help="Chooses those rows, and the folds."
+)
+@json_option
+def command(
+    model: ModelArguments,
+    se: str | None,
+    groups: str | None,
+    folds: int | None,
+    test_size: float | None,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Try logs, curves, factors, interactions and dropping terms, and keep what predicts better.
+
+    \b
+    fitline suggest example:diabetes
+    fitline suggest example:diabetes "y ~ bmi + bp + s5" --json
+    """
+    reserved = [*filter(None, [groups]), *(covariance_type(se).required if se else ())]
+    fit = model.fit(fitline.ols, reserved, **({"se": se} if se else {}))
+    present(fit.suggest(folds=folds, groups=groups, test_size=test_size, seed=seed), as_json)

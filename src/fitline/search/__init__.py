@@ -1,0 +1,1 @@
+"""Trying changes to a formula on a bounded sample of its rows."""
