@@ -4,14 +4,14 @@ docs/statistics.md gives the thresholds, and benchmarks/rates/checks.py measures
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from fitline.data.batch import Array, Kind
-from fitline.diagnostics.curvature import Bend, bends, numeric_values
+from fitline.data.batch import Array
+from fitline.diagnostics.advice import Adviser
+from fitline.diagnostics.curvature import bends, numeric_values
 from fitline.diagnostics.independence import UNRELATED, independence
 from fitline.diagnostics.masked import SecondOpinion
 from fitline.diagnostics.spread import STANDARD_SQUARES, on_predictor
@@ -63,14 +63,9 @@ class Examiner:
         summary = f"Too few rows to tell: with {df} residual df, only a gross fault would show."
         return Check(name, "unclear", summary, evidence)
 
-    @cached_property
-    def _logged(self) -> str:
-        """The response's logarithm, if it has one."""
-        name = self.model.design.terms.response.plain
-        positive = (
-            name and self.model.design.terms.kinds[name] is Kind.NUMBER and self.model.ranges[name][0] > 0
-        )
-        return f"log({quote(name)})" if name and positive else ""
+    @property
+    def _adviser(self) -> Adviser:
+        return self.model.once(Adviser)
 
     def linearity(self) -> Check:
         name, model, sample = "linearity", self.model, self.survey.sample
@@ -99,25 +94,8 @@ class Examiner:
         summary = (
             f"The residuals bend with {best.subject}, so the model's shape is wrong and its estimates biased."
         )
-        return finding(name, best.share / 0.1, summary, evidence, self._straightener(best, real))
-
-    def _straightener(self, best: Bend, real: Sequence[Bend]) -> str:
-        terms, named = self.model.design.terms, next((bend for bend in real if bend.additions), None)
-        if not best.additions:
-            if self._logged and self.survey.spread.rises_with_fitted > 0:
-                return f"Try {self._logged} as the response."
-            if named is None:
-                return 'Add powers or interactions; fit.plot("added-variable") shows where.'
-            best = named
-        if best.replaces:
-            return f"Write {best.additions[0]} in place of {best.replaces}."
-        addition = " + ".join(best.additions)
-        quoted = len(terms.formula) <= 70 and not terms.absorbed
-        return (
-            f'Fit "{terms.formula} + {addition}".'
-            if quoted
-            else f'Add "+ {addition}"{" before the |" * bool(terms.absorbed)}.'
-        )
+        remedy = self._adviser.straightening() or 'See where in fit.plot("residuals").'
+        return finding(name, best.share / 0.1, summary, evidence, remedy)
 
     def constant_variance(self) -> Check:
         name, spread, sample = "constant variance", self.survey.spread, self.survey.sample
@@ -155,9 +133,9 @@ class Examiner:
         summary = f"The residuals' spread {trend if abs(rise) > 0.6 else f'varies with {subject}'}"
         if self.model.errors().errors.allows_uneven_variance:
             return Check(name, "ok", f"{summary}. {ONLY_ERRORS_ALLOW}", evidence)
-        remedy = 'Use se="hc3" (--se hc3)' + (
-            f", or try {self._logged} as the response." if self._logged and rise > 0.6 else "."
-        )
+        remedy = 'Use se="hc3" (--se hc3).'
+        if rise > 0.6:
+            remedy = f"{remedy} {self._adviser.logging() or self._adviser.against_logging()}".strip()
         summary += ", so the errors, p-values and intervals are off."
         return finding(name, variation / 0.75, summary, evidence, remedy)
 
@@ -182,8 +160,8 @@ class Examiner:
             else "prediction intervals are off; p-values still hold"
         )
         remedy = 'See fit.plot("qq"), and check the extreme rows in fit.worst_rows().'
-        if skewed and shape.skew > 0 and self._logged:
-            remedy = f"Try {self._logged} as the response."
+        if skewed and shape.skew > 0:
+            remedy = self._adviser.logging() or remedy
         # It never biases an estimate, so it stays a warning, and ranks lower once averaging has set in.
         size = (0.6 if few else 0.25) * departure / (1 + departure)
         return finding(name, size, f"The residuals {form}, so {harm}.", evidence, remedy)

@@ -27,7 +27,6 @@ class Bend:
     """What the residuals bend with."""
     additions: tuple[str, ...] = ()
     """As a formula writes them; none for a power of the fitted values."""
-    replaces: str = ""
     share: float = 0.0
     """Of the residual sum of squares, less what chance gives."""
     p_value: float = math.nan
@@ -69,7 +68,7 @@ def _candidates(design: Design, sample: SampledRows) -> Iterator[tuple[Bend, Arr
         elif variable.call is not None:
             inner = quote(variable.node.value) if variable.node.op == "name" else variable.node.text
             for higher in variable.call.basis.higher_degrees():
-                yield Bend(inner, (higher.written(inner),), variable.label), values ** (higher.width or 1)
+                yield Bend(inner, (higher.written(inner),)), values ** (higher.width or 1)
     if len(simple) <= _MOST_PAIRED:
         for first, second in combinations(simple, 2):
             bend = Bend(

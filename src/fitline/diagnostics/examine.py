@@ -7,6 +7,7 @@ from operator import add
 import numpy as np
 
 from fitline.data.batch import Array
+from fitline.diagnostics.advice import Adviser
 from fitline.diagnostics.battery import QUESTIONS, battery, not_computed
 from fitline.diagnostics.checks import ONLY_ERRORS_ALLOW, Examiner
 from fitline.diagnostics.collinearity import Inflation, inflations
@@ -103,13 +104,7 @@ def assumption_checks(model: Model) -> Checks:
         found = unexamined(reason)
     else:
         found = Examiner(model, surveyed(model, purpose)).checks()
+    centred, adviser = model.estimate.columns_hold_constant, model.once(Adviser)
     return Checks(
-        ranked(
-            [
-                *found,
-                collinearity(
-                    model.design, *model.least_squares(purpose), model.estimate.columns_hold_constant
-                ),
-            ]
-        )
+        ranked([*found, collinearity(model.design, *model.least_squares(purpose), centred, adviser)])
     )

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fitline.diagnostics.advice import Adviser
 from fitline.diagnostics.collinearity import Inflation, inflations, main_inflations
 from fitline.diagnostics.curvature import written
 from fitline.diagnostics.verdicts import Check, finding
 from fitline.errors import listing
 from fitline.formula.design import Design
-from fitline.formula.syntax import quote
 from fitline.formula.terms import Term
 from fitline.formula.variables import Factor, Numeric
 from fitline.moments.moments import Moments
@@ -31,7 +31,9 @@ def _are_dummies(term: Term, found: Inflation) -> bool:
     return found.df > 1 and all(isinstance(variable, Factor) for variable in term.variables)
 
 
-def collinearity(design: Design, moments: Moments, solution: Solution, centred: bool) -> Check:
+def collinearity(
+    design: Design, moments: Moments, solution: Solution, centred: bool, adviser: Adviser
+) -> Check:
     name = "collinearity"
     terms = design.terms.terms
     whole_model = inflations(design, moments, solution, centred)
@@ -40,7 +42,9 @@ def collinearity(design: Design, moments: Moments, solution: Solution, centred: 
         others = "earlier terms" + " and the absorbed effects" * bool(design.terms.absorbed)
         summary = f"{listing(aliased)} cannot be told apart from {others}, and got no estimate."
         whole = [term for term, found in zip(terms, whole_model, strict=True) if not found.df]
-        remedy = f"Leave out {listing(term.label for term in whole)}." if whole else "Merge the rare levels."
+        remedy = "Read only the coefficients that have an estimate."
+        if whole:
+            remedy = f"Leave out {listing(term.label for term in whole)}: the fit is already the one without."
         dummies = [term for term, found in zip(terms, whole_model, strict=True) if _are_dummies(term, found)]
         alone = main_inflations(design, moments, centred, dummies) if whole and dummies else []
         if alone and {term.label for term in whole} <= {found.term for found in alone if found.df}:
@@ -97,6 +101,5 @@ def collinearity(design: Design, moments: Moments, solution: Solution, centred: 
         f"{worst.term} is {worst.se_inflation:,.1f} times what it would be alone. Predictions are unharmed, "
         "but these coefficients cannot be read one by one."
     )
-    label = quote(worst.term) if worst.term in design.terms.kinds else worst.term
-    remedy = f'Drop one of them, by adding "- {label}" to the formula, or use fitline.ridge.'
+    remedy = adviser.dropping([found.term for found in separate]) or "Test them together, with fit.test()."
     return finding(name, min(math.log10(worst.se_inflation), 1.5), summary, evidence, remedy)

@@ -11,7 +11,7 @@ from fitline.formula.lags import sources
 from fitline.formula.syntax import Node
 from fitline.formula.variables import BasisCall, walk
 
-_UTC = (None, "UTC", "Etc/UTC", "GMT", "+00:00")
+UTC = (None, "UTC", "Etc/UTC", "GMT", "+00:00")
 
 
 def check_zones(table: Table, kinds: Mapping[str, Kind], nodes: Iterable[Node]) -> None:
@@ -20,7 +20,7 @@ def check_zones(table: Table, kinds: Mapping[str, Kind], nodes: Iterable[Node]) 
         return
     for use in (one for node in nodes for one in walk(node) if _reads_the_clock(one)):
         for name in _columns(use):
-            if table.has(name) and (zone := table.time_zone(table.resolve(name))) not in _UTC:
+            if table.has(name) and (zone := table.time_zone(table.resolve(name))) not in UTC:
                 raise FitlineError(
                     f"{name} is in the time zone {zone}, but {use.text[:60]} would be taken in UTC. "
                     "Drop the zone first: .dt.tz_localize(None) in pandas, "

@@ -11,7 +11,7 @@ from fitline.errors import FitlineError, listing
 from fitline.formula.lags import lag_named
 from fitline.formula.syntax import quote
 from fitline.formula.variables import Factor, Numeric
-from fitline.search.columns import Columns, Draft, Product
+from fitline.search.columns import Columns, Draft
 from fitline.search.scoring import Scorer
 
 MOST_NEW_LEVELS = 400
@@ -176,7 +176,7 @@ def other_responses(scorer: Scorer) -> Iterator[Change]:
     if new == plain:
         return
     # A power law is straight only once both sides are logged, and either log alone may do harm.
-    logs, on_logs = [], scorer.with_response(new)
+    logs, on_logs = list[str](), scorer.with_response(new)
     for column, old in _shaped(columns, draft).items():
         measured = old == _quoted(column) and len(columns.counts(column)[0]) > _FEW_VALUES
         if not (logged := measured and _logged(columns, column, old)):
@@ -187,13 +187,6 @@ def other_responses(scorer: Scorer) -> Iterator[Change]:
             moved, logs = other, [*logs, logged]
     if logs:
         yield Change("response", f"{text}, with {listing(logs)}", moved)
-
-
-def within(columns: Columns, draft: Draft) -> dict[Product, set[Product]]:
-    """For each term, the interactions that need it."""
-    behind = {term: {c for text in term for c in columns.variable(text).columns} for term in draft.terms}
-    wider = [term for term in draft.terms if len(term) > 1]
-    return {a: {b for b in wider if len(b) > len(a) and behind[a] <= behind[b]} for a in draft.terms}
 
 
 def dropping(draft: Draft, kept: Draft) -> Change:

@@ -10,7 +10,7 @@ from fitline.methods.cross_validation import CrossValidation
 from fitline.methods.ols import LeastSquares
 from fitline.numerics.distributions import t_critical
 from fitline.resampling.scheme import FoldScheme
-from fitline.search.changes import Change, additions, dropping, other_responses, within
+from fitline.search.changes import Change, additions, dropping, other_responses
 from fitline.search.columns import Columns, Draft
 from fitline.search.rows import search_rows
 from fitline.search.scoring import Comparison, Promise, Scorer
@@ -138,7 +138,7 @@ class Search:
         ]
 
     def _drops(self) -> list[Trial]:
-        if not (found := self.scorer.pruned(within(self.scorer.columns, self.scorer.draft))):
+        if not (found := self.scorer.pruned()):
             return []
         self._count(change := dropping(self.scorer.draft, found[0]))
         errors = found[1]

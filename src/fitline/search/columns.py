@@ -8,6 +8,7 @@ import numpy as np
 
 from fitline.data.batch import Array, Batch
 from fitline.errors import FitlineError
+from fitline.formula.basis import State
 from fitline.formula.design import factor_column
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.inverse import invert
@@ -81,7 +82,7 @@ class Columns:
 
     def __init__(self, rows: SearchRows, start: Terms) -> None:
         self.rows, self.start = rows, start
-        self._states: dict[str, dict[str, object]] = {}
+        self._states: dict[str, State] = {}
         self._parsed = lru_cache(maxsize=None)(lambda formula: terms_with_kinds(formula, rows.kinds))
         self.values = lru_cache(maxsize=160)(self._values)
         self.response = lru_cache(maxsize=None)(self._response)
@@ -99,7 +100,7 @@ class Columns:
     def variable(self, text: str) -> Variable:
         return self._parsed(f"`(response)` ~ {text}").variables[0]
 
-    def _learned(self, terms: Terms) -> dict[str, object]:
+    def _learned(self, terms: Terms) -> dict[str, State]:
         if any(call.key not in self._states for call in terms.learners):
             batch = self.rows.batch.cut(0, self.rows.choosing)
             self._states |= learn_in_passes(
@@ -132,6 +133,12 @@ class Columns:
         """How many rows have each value of a column, and whether all its values are whole."""
         values, counts = np.unique(self.rows.batch.numbers(name)[: self.rows.choosing], return_counts=True)
         return counts, values.dtype.kind != "M" and bool((values == np.floor(values)).all())
+
+    def needed_by(self, draft: Draft) -> dict[Product, set[Product]]:
+        """For each term, the interactions that hold it."""
+        behind = {term: {c for text in term for c in self.variable(text).columns} for term in draft.terms}
+        wider = [term for term in draft.terms if len(term) > 1]
+        return {a: {b for b in wider if len(b) > len(a) and behind[a] <= behind[b]} for a in draft.terms}
 
     def product(self, term: Product) -> Values:
         return reduce(Values.times, map(self.values, term))

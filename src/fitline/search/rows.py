@@ -11,6 +11,7 @@ from fitline.errors import FitlineError, UnavailableError
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import Model
 from fitline.formula.design import as_coded
+from fitline.formula.zones import UTC
 from fitline.methods.method import FoldingMethod
 from fitline.numerics.hashing import draws
 from fitline.resampling.holdout import TrainingRows
@@ -173,7 +174,7 @@ def search_rows(model: Model, scheme: FoldScheme, most: int, final: float | None
         None if units is None else units[order][: ends[-1]],
         lowest,
         frozenset(filter(None, [scheme.column, *clusters])),
-        frozenset(name for name in dates if table.time_zone(table.resolve(name)) not in (None, "UTC")),
+        frozenset(name for name in dates if table.time_zone(table.resolve(name)) not in UTC),
         f"{len(ends) - 1 - scheme.in_time} folds {description}",
         share,
     )

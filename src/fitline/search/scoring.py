@@ -3,7 +3,7 @@
 import math
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -169,15 +169,15 @@ class Scorer:
 
     def promise(self, terms: list[Product]) -> Promise:
         """The F test of adding these terms. It needs no folds, so every candidate can afford it."""
-        from scipy.sparse import hstack
-
         (weighted, total), parts = self._residuals, [self._spread(term) for term in terms]
         if all(isinstance(part, np.ndarray) for part in parts):
             z = parts[0] if len(parts) == 1 else np.hstack(parts)
             heavy = z * self.weights[:, None]
             own = heavy.T @ z
         else:
-            z = hstack([_sparse(part) for part in parts], "csr") if len(parts) > 1 else parts[0]
+            from scipy.sparse import csr_array, hstack
+
+            z = hstack(list(map(csr_array, parts)), "csr") if len(parts) > 1 else parts[0]
             heavy = z.multiply(self.weights[:, None]).tocsr()
             own = (heavy.T @ z).toarray()
         known, sizes = (heavy.T @ self.x) @ self._root, np.sqrt(np.maximum(own.diagonal(), 1e-300))
@@ -192,7 +192,7 @@ class Scorer:
         p_value = float(f_p_value(share / rank / (1 - share) * df, rank, df))
         return Promise(share - 2 * rank * (1 - share) / df, p_value, rank)
 
-    def _spread(self, term: Product) -> Array:
+    def _spread(self, term: Product) -> Any:
         """Rows x columns, sparse if the term has a factor. Centring keeps a product from cancelling."""
         values = Values(None)
         for numbers, codes, levels in map(self.columns.values, term):
@@ -207,7 +207,7 @@ class Scorer:
         numbers = np.ones((1, self.n)) if values.numbers is None else values.numbers
         places = values.codes[:, None] + values.levels * np.arange(len(numbers))
         starts = np.arange(self.n + 1) * len(numbers)
-        return csr_array((numbers.T.ravel(), places.ravel(), starts), (self.n, values.width))  # type: ignore[no-any-return]
+        return csr_array((numbers.T.ravel(), places.ravel(), starts), (self.n, values.width))
 
     @cached_property
     def _moments(self) -> Array:
@@ -237,8 +237,9 @@ class Scorer:
                 del left[term]
         return Draft(self.draft.response, tuple(left))
 
-    def pruned(self, within: dict[Product, set[Product]]) -> tuple[Draft, Comparison] | None:
+    def pruned(self) -> tuple[Draft, Comparison] | None:
         """The model less its noise. Each fold picks the noise anew, or picking it would flatter the error."""
+        within = self.columns.needed_by(self.draft)
         draft = self._without_noise(self._moments.sum(axis=0), self.n, within)
         if draft == self.draft:
             return None
@@ -248,12 +249,6 @@ class Scorer:
             for moments, rows in zip(self._training(self._moments), sizes, strict=True)
         ]
         return draft, self.compared(self._squares(draft.response, coefs, np.empty((self.n, 0))))
-
-
-def _sparse(columns: Array) -> Array:
-    from scipy.sparse import csr_array
-
-    return csr_array(columns)  # type: ignore[no-any-return]
 
 
 def _solved(moments: Array, kept: Array) -> Array:

@@ -9,7 +9,7 @@ from fitline.data.progress import counting
 from fitline.data.table import result_frame
 from fitline.data.threads import one_blas_thread
 from fitline.document import numbers
-from fitline.document.model import Code, Grid, Part, bullets
+from fitline.document.model import Facts, Grid, Part, bullets
 from fitline.document.printable import Printable
 from fitline.errors import FitlineError, check_options
 from fitline.fitting.model import Model
@@ -75,27 +75,28 @@ class Suggestion(Printable):
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         return numbers.plain(public | {"steps": [step._asdict() for step in self._steps]})  # type: ignore[no-any-return]
 
-    def _parts(self) -> list[Part]:
+    def _verdict(self) -> str:
         start, final = numbers.significant(self.start_rmse), numbers.significant(self.rmse)
         unseen = f"On {numbers.count(self.n_test, 'row')} that took no part in the choosing"
-        how = (
-            f"Tried {numbers.count(self.tried, 'change')} on {self.n_choosing:,} rows, in {self.folds}. "
-            f"Errors are root mean squares, in the units of {self.unit}."
-        )
         if not self._steps:
-            verdict = f"No change predicts better by more than luck. {unseen}, the error is {start}."
-            return [verdict, Facts([("Formula", self.formula)]), how, *bullets(self.notes)]
-        rows = [["as fitted", numbers.significant(self.start_cv_rmse), ""]]
-        rows += [[s.change, numbers.significant(s.cv_rmse), percent(s.gain)] for s in self._steps]
+            return (
+                f"No change predicts better by more than luck. {unseen}, the error in {self.unit} is {start}."
+            )
         gain = 1 - self.rmse / self.start_rmse if self.start_rmse else 0.0
-        return [
-            f"{unseen}, this formula's error is {final}, against {start} as fitted: "
-            f"{percent(abs(gain))} {'less' if gain >= 0 else 'more'}.",
-            Facts([("Formula", self.formula)]),
-            Grid(["Change", "Cross-validated error", "Gain"], rows),
-            how,
-            *bullets(self.notes),
-        ]
+        return (
+            f"{unseen}, the formula below misses {self.unit} by {final}, against {start} as fitted: "
+            f"{percent(abs(gain))} {'less' if gain >= 0 else 'more'}."
+        )
+
+    def _table(self) -> list[Part]:
+        rows = [["as fitted", numbers.significant(self.start_cv_rmse), ""]]
+        rows += [[step.change, numbers.significant(step.cv_rmse), percent(step.gain)] for step in self._steps]
+        return [Grid(["Change", "Cross-validated error", "Gain"], rows)] if self._steps else []
+
+    def _parts(self) -> list[Part]:
+        how = f"Tried {numbers.count(self.tried, 'change')} on {self.n_choosing:,} rows, in {self.folds}."
+        formula = Facts([("Formula", self.formula)])
+        return [self._verdict(), formula, *self._table(), f"{how} Errors are RMSE.", *bullets(self.notes)]
 
 
 def percent(share: float) -> numbers.Number:
@@ -113,12 +114,12 @@ def _scheme(model: Model, options: Mapping[str, Any]) -> FoldScheme:
 def suggest(model: Model, options: Mapping[str, Any], effort: Effort = FULL) -> Suggestion:
     check_options(options, ("folds", "groups", "time", "seed", "test_size"))
     options = {name: value for name, value in options.items() if value is not None}
-    size = options.get("test_size")
+    size: Any = options.get("test_size")
     if size is not None and not (isinstance(size, Real) and 0 < float(size) <= 0.5):
         raise FitlineError(
             f"test_size must be above 0 and at most 0.5, not {size!r}. For a fifth, write 0.2."
         )
-    start = starting_scorer(model, _scheme(model, options), effort, size)
+    start = starting_scorer(model, _scheme(model, options), effort, options.get("test_size"))
     rows, terms, steps = start.rows, model.design.terms, list[Step]()
     with counting("changes tried") as tick, one_blas_thread():
         search = Search(start, effort, tick)

@@ -1,0 +1,101 @@
+"""The remedies that change a model. Each is cross-validated first, and comes with what it gained."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fitline.data.threads import one_blas_thread
+from fitline.document import numbers
+from fitline.errors import FitlineError
+from fitline.fitting.model import Model
+from fitline.search.changes import dropping, other_responses
+from fitline.search.climb import LEAST_GAIN, SHORT, Search, Trial, starting_scorer
+from fitline.search.rows import own_scheme
+from fitline.search.suggestion import percent
+
+_LONGEST_FORMULA = 90
+_MOST_DROPS = 6
+
+
+def _helps(trial: Trial) -> bool:
+    """The bar is lower than the search's, since a check has already shown that something is wrong."""
+    return trial.errors.gain >= LEAST_GAIN and trial.errors.margin > 1
+
+
+@dataclass(frozen=True, eq=False)
+class Adviser:
+    """Each answer is a sentence, or empty if nothing could be tried."""
+
+    model: Model
+
+    @cached_property
+    def _search(self) -> Search | None:
+        try:
+            return Search(starting_scorer(self.model, own_scheme(self.model), SHORT, final=0), SHORT)
+        except FitlineError:  # Too few rows, or too many columns.
+            return None
+
+    def _outcome(self, trial: Trial) -> str:
+        assert self._search
+        before, after, gain = trial.errors.before, trial.errors.after, trial.errors.gain
+        error = f"the cross-validated error in {self._search.scorer.columns.unit}"
+        if abs(gain) < LEAST_GAIN / 10:
+            return f"left {error} at {numbers.brief(before)}"
+        if gain < -9:
+            return f"raised {error} over tenfold"
+        moved = f"{'cut' if gain > 0 else 'raised'} {error} by {percent(abs(gain))}"
+        return f"{moved}, from {numbers.brief(before)} to {numbers.brief(after)}"
+
+    def _advised(self, trial: Trial) -> str:
+        formula, text = trial.change.draft.formula(self.model.design.terms), trial.change.text
+        what = text.capitalize()[0] + text[1:] if text.startswith(("add ", "drop ")) else f"Use {text}"
+        what = f'Fit "{formula}"' if len(formula) <= _LONGEST_FORMULA else what
+        return f"{what}: that {self._outcome(trial)}."
+
+    def straightening(self) -> str:
+        """The best single log, curve, factor or interaction."""
+        if not (search := self._search):
+            return ""
+        with one_blas_thread():
+            helpful = list(filter(_helps, search.promising()))
+        if not helpful:
+            return "No log, curve or interaction that was tried predicted clearly better."
+        return self._advised(search.best(helpful))
+
+    @cached_property
+    def _logs(self) -> list[Trial]:
+        if self.model.design.terms.response.plain is None or not (search := self._search):
+            return []
+        return list(map(search.trial, other_responses(search.scorer)))
+
+    def logging(self) -> str:
+        """The response's logarithm, if that helps."""
+        helpful = list(filter(_helps, self._logs))
+        return self._advised(min(helpful, key=lambda trial: trial.errors.after)) if helpful else ""
+
+    def against_logging(self) -> str:
+        """What a reader would try next, where it does harm."""
+        if not self._logs or max(trial.errors.gain for trial in self._logs) > -LEAST_GAIN:
+            return ""
+        return (
+            f"A logarithm is no cure: {self._logs[0].change.draft.response} {self._outcome(self._logs[0])}."
+        )
+
+    def dropping(self, labels: Sequence[str]) -> str:
+        """Which of these overlapping terms can best be spared."""
+        if not (search := self._search):
+            return ""
+        draft, trials = search.scorer.draft, []
+        needed = search.scorer.columns.needed_by(draft)
+        terms = dict(zip((term.label for term in self.model.design.terms.terms), draft.terms, strict=True))
+        for term in [terms[label] for label in labels if label in terms][:_MOST_DROPS]:
+            if not needed[term]:
+                rest = replace(draft, terms=tuple(other for other in draft.terms if other != term))
+                trials.append(search.trial(dropping(draft, rest)))
+        if not trials:
+            return ""
+        best = min(trials, key=lambda trial: trial.errors.after)
+        name = best.change.text.removeprefix("drop ")
+        if best.errors.gain < -LEAST_GAIN:
+            return f"To predict, keep them: even dropping {name} {self._outcome(best)}."
+        return f'Drop {name}, by adding "- {name}" to the formula: that {self._outcome(best)}.'

@@ -1,0 +1,18 @@
+"""The few changes to the formula that a short search found."""
+
+from fitline.document import numbers
+from fitline.document.model import Code, Part, bullets
+from fitline.fitting.model import Model
+from fitline.search.climb import SHORT
+from fitline.search.suggestion import suggest
+
+
+def suggestions(fit: Model, by_command: bool) -> list[Part]:
+    if not fit.estimate.is_least_squares:
+        return []
+    found, further = suggest(fit, {}, SHORT), "fitline suggest" if by_command else "fit.suggest()"
+    how = f"A short search tried {numbers.count(found.tried, 'change')}, in {found.folds}."
+    how += f" {further} searches further."
+    if not (table := found._table()):
+        return [f"No log, curve, factor, interaction or dropped term predicted clearly better. {how}"]
+    return [found._verdict(), Code(found.formula), *table, how, *bullets(found.notes)]
