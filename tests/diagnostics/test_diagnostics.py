@@ -61,7 +61,7 @@ def test_remedies_can_be_pasted():
     x, z, noise = np.random.default_rng(0).normal(size=(3, 500))
     data = {"dose mg": x, "z": z, "y": x + z + x**2 + noise * np.abs(z)}
     formula = re.search('"(.*)"', fitline.ols("y ~ `dose mg` + z", data).check()["linearity"].remedy)[1]
-    assert formula == "y ~ `dose mg` + z + I(`dose mg`^2)"
+    assert formula == "y ~ poly(`dose mg`, 2) + z"
     uneven = fitline.ols(formula, data).check()["constant variance"]
     assert "varies with z" in uneven.summary
     mended = fitline.ols(formula, data, se=re.search('se="(.*)"', uneven.remedy)[1]).check()

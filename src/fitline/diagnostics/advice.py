@@ -8,7 +8,7 @@ from fitline.data.threads import one_blas_thread
 from fitline.document import numbers
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
-from fitline.search.changes import dropping, other_responses
+from fitline.search.changes import dropping
 from fitline.search.climb import LEAST_GAIN, SHORT, Search, Trial, starting_scorer
 from fitline.search.rows import own_scheme
 from fitline.search.suggestion import percent
@@ -48,7 +48,7 @@ class Adviser:
 
     def _advised(self, trial: Trial) -> str:
         formula, text = trial.change.draft.formula(self.model.design.terms), trial.change.text
-        what = text.capitalize()[0] + text[1:] if text.startswith(("add ", "drop ")) else f"Use {text}"
+        what = text[0].upper() + text[1:] if text.startswith(("add ", "drop ")) else f"Use {text}"
         what = f'Fit "{formula}"' if len(formula) <= _LONGEST_FORMULA else what
         return f"{what}: that {self._outcome(trial)}."
 
@@ -66,7 +66,7 @@ class Adviser:
     def _logs(self) -> list[Trial]:
         if self.model.design.terms.response.plain is None or not (search := self._search):
             return []
-        return list(map(search.trial, other_responses(search.scorer)))
+        return search.responses()
 
     def logging(self) -> str:
         """The response's logarithm, if that helps."""
@@ -77,9 +77,8 @@ class Adviser:
         """What a reader would try next, where it does harm."""
         if not self._logs or max(trial.errors.gain for trial in self._logs) > -LEAST_GAIN:
             return ""
-        return (
-            f"A logarithm is no cure: {self._logs[0].change.draft.response} {self._outcome(self._logs[0])}."
-        )
+        alone = self._logs[0]
+        return f"A logarithm is no cure: {alone.change.draft.response} {self._outcome(alone)}."
 
     def dropping(self, labels: Sequence[str]) -> str:
         """Which of these overlapping terms can best be spared."""

@@ -67,7 +67,7 @@ def independence(model: Model, survey: Survey) -> Check:
             unsure = (
                 "" if in_time else " If the rows are sorted and not in time order, a term may be missing."
             )
-            remedy = advice or "Model the changes from one period to the next, and look for a missing term."
+            remedy = advice or "Trust no p-value of this fit, and look for a missing term."
             return finding(_NAME, rho / (0.4 if rho >= 0.7 else 0.7), summary, evidence, remedy + unsure)
     # Andrews's bandwidth for Bartlett's kernel under a first-order autoregression.
     bandwidth = 1.1447 * (scale.n * (2 * rho / (1 - min(rho**2, 0.94))) ** 2) ** (1 / 3)

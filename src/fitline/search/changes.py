@@ -8,10 +8,8 @@ from itertools import combinations
 
 from fitline.data.batch import Kind
 from fitline.errors import FitlineError, listing
-from fitline.formula.lags import lag_named
-from fitline.formula.syntax import quote
 from fitline.formula.variables import Factor, Numeric
-from fitline.search.columns import Columns, Draft
+from fitline.search.columns import Columns, Draft, quoted
 from fitline.search.scoring import Scorer
 
 MOST_NEW_LEVELS = 400
@@ -36,11 +34,7 @@ class Change:
 
 def _name(columns: Columns, text: str) -> str:
     """The one column behind a variable, as a formula writes it."""
-    return _quoted(columns.variable(text).columns[0])
-
-
-def _quoted(name: str) -> str:
-    return name if lag_named(name) else quote(name)
+    return quoted(columns.variable(text).columns[0])
 
 
 def _logged(columns: Columns, name: str, text: str) -> str | None:
@@ -122,7 +116,7 @@ def _seasons(columns: Columns, draft: Draft, shaped: dict[str, str]) -> Iterator
             and (name in shaped or name in columns.rows.reserved)
             and name not in columns.rows.zoned
         ):
-            for text in (f"{part}({quote(name)})" for part in ("month", "weekday", "hour")):
+            for text in (f"{part}({quoted(name)})" for part in ("month", "weekday", "hour")):
                 if (text,) not in draft.terms and columns.values(text).levels > 1:
                     yield Change("season", f"add {text}", replace(draft, terms=(*draft.terms, (text,))))
 
@@ -168,7 +162,7 @@ def other_responses(scorer: Scorer) -> Iterator[Change]:
     name = columns.unit
     if columns.start.offsets or columns.rows.kinds.get(name) is not Kind.NUMBER:
         return
-    plain = _quoted(name)
+    plain = quoted(name)
     if (new := _logged(columns, name, plain) if draft.response == plain else plain) is None:
         return
     text, moved = f"{new} as the response", replace(draft, response=new)
@@ -178,7 +172,7 @@ def other_responses(scorer: Scorer) -> Iterator[Change]:
     # A power law is straight only once both sides are logged, and either log alone may do harm.
     logs, on_logs = list[str](), scorer.with_response(new)
     for column, old in _shaped(columns, draft).items():
-        measured = old == _quoted(column) and len(columns.counts(column)[0]) > _FEW_VALUES
+        measured = old == quoted(column) and len(columns.counts(column)[0]) > _FEW_VALUES
         if not (logged := measured and _logged(columns, column, old)):
             continue
         other = _replaced(columns, moved, old, logged)

@@ -18,8 +18,10 @@ from fitline.search.scoring import Comparison, Promise, Scorer
 LEAST_GAIN = 0.005
 _ALPHA = 0.04
 """The chance of a false addition, shared among all that are tried."""
-_DROP_GAIN, _DROP_MARGIN = 0.01, 1.3
-_RESPONSE_LEVEL = 0.96
+_DROP_GAIN = 0.01
+_DROP_VARIANCES = 7
+"""An idle column costs a variance of held-out error, but by luck seems to cost up to two."""
+_RESPONSE_LEVEL = 0.95
 
 
 @dataclass(frozen=True)
@@ -54,16 +56,15 @@ def starting_scorer(model: Model, scheme: FoldScheme, effort: Effort, final: flo
             "suggestions",
             "changes are tried by least squares. Search from fitline.ols, then refit",
         )
-    width = max(len(model.coef), model.n - model.goodness.df_residual)
+    width = len(model.coef)
     if width > effort.columns:
         raise UnavailableError(
-            f"Changes are tried on models of up to {effort.columns:,} coefficients"
-            f"{', absorbed effects among them' * bool(terms.absorbed)}, and this has {width:,}. "
-            "Search on fewer terms, or on some of the levels with where=."
+            f"Changes are tried on models of up to {effort.columns:,} coefficients, and this has {width:,}. "
+            "Start from fewer terms, or absorb a wide factor, as in y ~ x | zip."
         )
     rows = search_rows(model, scheme, min(effort.rows, effort.cells // max(width, 1)), final)
     scorer = Scorer(Columns(rows, terms), Draft.of(terms))
-    if rows.choosing - (rows.ends[-1] - rows.ends[-2]) < scorer.rank + 3:
+    if scorer.df - (rows.ends[-1] - rows.ends[-2]) * (not rows.demeaned) < 3:
         raise UnavailableError(
             f"{rows.batch.size:,} rows are too few to test a model of {width:,} coefficients on. "
             "Start from fewer terms, or use fitline.lasso."
@@ -108,7 +109,7 @@ class Search:
         """The trials of the likeliest additions and of other responses, whether or not they beat luck."""
         screened = self._screened(additions(self.scorer, self.effort.shaped, self.effort.paired))
         trials = [self.trial(change, promise.rank) for promise, change in screened[: 2 * self.effort.trials]]
-        return [*trials, *map(self.trial, other_responses(self.scorer))]
+        return [*trials, *self.responses()]
 
     def _additions(self) -> list[Trial]:
         changes = additions(self.scorer, self.effort.shaped, self.effort.paired)
@@ -129,10 +130,21 @@ class Search:
                 self._idle.add(change.text)
         return passed
 
+    def responses(self) -> list[Trial]:
+        """A response that brings logs of predictors gets no credit for what those would do without it."""
+        trials, scorer = [], self.scorer
+        for change, errors, _ in map(self.trial, other_responses(scorer)):
+            margin = errors.margin
+            if change.draft.terms != scorer.draft.terms:
+                without = scorer.squares(Draft(scorer.draft.response, change.draft.terms))
+                margin = min(margin, scorer.compared(errors.squares, without).margin)
+            trials.append(Trial(change, errors._replace(margin=margin)))
+        return trials
+
     def _responses(self) -> list[Trial]:
         return [
             trial
-            for trial in map(self.trial, other_responses(self.scorer))
+            for trial in self.responses()
             if trial.errors.gain >= LEAST_GAIN
             and trial.errors.margin > t_critical(_RESPONSE_LEVEL, trial.errors.df)
         ]
@@ -142,7 +154,8 @@ class Search:
             return []
         self._count(change := dropping(self.scorer.draft, found[0]))
         errors = found[1]
-        return [Trial(change, errors)] if errors.gain >= _DROP_GAIN and errors.margin > _DROP_MARGIN else []
+        needed = max(_DROP_GAIN, _DROP_VARIANCES / 2 / self.scorer.df)
+        return [Trial(change, errors)] if errors.gain >= needed and errors.margin > 1 else []
 
     def best(self, trials: list[Trial]) -> Trial:
         """The least error; or a simpler shape of the same column, if it is within a standard error."""

@@ -12,6 +12,7 @@ from fitline.formula.basis import State
 from fitline.formula.design import factor_column
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.inverse import invert
+from fitline.formula.lags import lag_named
 from fitline.formula.learn import learn_in_passes
 from fitline.formula.selection import Selection
 from fitline.formula.submodel import written
@@ -20,14 +21,20 @@ from fitline.formula.terms import Terms, terms_with_kinds
 from fitline.formula.variables import Factor, Numeric, Variable
 from fitline.search.rows import SearchRows
 
+_MOST_SWEEPS = 30
+
 Product = tuple[str, ...]
 """A term: its variables, as a formula writes them."""
 
 
 def spelt(variable: Variable) -> str:
-    """As `written`, but lag(x), which is a column's name here, stays a call."""
-    own = isinstance(variable, Numeric) and variable.plain and variable.node.text
-    return own or written(variable)
+    name = variable.plain if isinstance(variable, Numeric) else None if variable.text else variable.column
+    return quoted(name) if name else written(variable)
+
+
+def quoted(name: str) -> str:
+    """lag(x) is a column's name here, but a call to the user."""
+    return name if lag_named(name) else quote(name)
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,19 @@ class Values(NamedTuple):
         return full.reshape(self.width, -1)
 
 
+def _demean(column: Array, factors: list[Array], weights: Array) -> None:
+    """In place, by each factor in turn, to the few digits that comparing errors needs."""
+    size, totals = column @ column, [np.bincount(codes, weights) for codes in factors]
+    for _ in range(_MOST_SWEEPS if len(factors) > 1 else 1):
+        before = column.copy()
+        for codes, total in zip(factors, totals, strict=True):
+            column -= (np.bincount(codes, weights * column) / total)[codes]
+        if (before - column) @ (before - column) <= 1e-8 * (column @ column):
+            break
+    if column @ column < 1e-14 * size:
+        column[:] = 0
+
+
 class Columns:
     """Knots and the like are learned without the final rows."""
 
@@ -90,6 +110,17 @@ class Columns:
         offsets = (self._numbers(start, one)[0] for one in start.offsets)
         self.offset = sum(offsets, np.zeros(rows.batch.size))
         self.absorbed = tuple(tuple(f"factor({quote(name)})" for name in names) for names in start.absorbed)
+        self._effects: list[list[Array]] = []
+        """For the folds' rows and then the final ones, the codes of each factor that is taken out."""
+        if rows.demeaned:
+            self._sides = slice(rows.choosing), slice(rows.choosing, None)
+            factors = [self.product(term).codes for term in self.absorbed]
+            self._effects = [
+                [np.unique(codes[side], return_inverse=True)[1] for codes in factors if codes is not None]
+                for side in self._sides
+            ]
+            self.absorbed = ()
+        self.effect_count = sum(int(codes.max()) for codes in self._effects[0]) if self._effects else 0
         self.has_constant = start.intercept or bool(start.absorbed)
         try:
             self.observed = self.undone(text := spelt(start.response), self.response(text), True)
@@ -152,7 +183,18 @@ class Columns:
                 numbers = numbers - numbers[:, known].mean(axis=1, keepdims=True)
             sizes = np.sqrt(np.mean(numbers[:, known] ** 2, axis=1, keepdims=True))
             values = values._replace(numbers=numbers / np.where(sizes > 1e-14, sizes, 1.0))
-        return values.dense()
+        return self.within(values.dense())
+
+    def within(self, columns: Array) -> Array:
+        """Less any effects that are taken out. The final rows have their own, and so stay apart."""
+        if not self._effects:
+            return columns
+        left = columns.copy()
+        for side, factors in zip(self._sides, self._effects, strict=True):
+            if left[:, side].size:
+                for column in left[:, side]:
+                    _demean(column, factors, self.rows.weights[side])
+        return left
 
     def _response(self, text: str) -> Array:
         terms = self._parsed(f"{text} ~ 1")

@@ -1,5 +1,6 @@
 """The rows that a search holds: a bounded sample, dealt into folds and a final test."""
 
+import zlib
 from dataclasses import dataclass, replace
 from operator import iadd
 
@@ -21,6 +22,7 @@ MOST_FOLDS = 20
 FEWEST_ROWS = 12
 FEWEST_GROUPS = 5
 _PERIODS = 5
+_MOST_DUMMIES = 100
 _SPANS = 40
 """Errors that are near in time move together, so luck is judged between this many spans."""
 
@@ -43,6 +45,8 @@ class SearchRows:
     """The columns that say where a row goes."""
     zoned: frozenset[str]
     """The dates in a time zone, whose parts a formula refuses."""
+    demeaned: bool
+    """Whether absorbed effects are taken out of every column, and not fitted as dummies."""
     description: str
     share: float
     """Of the fit's rows, how many were sampled."""
@@ -56,12 +60,29 @@ class SearchRows:
         return list(map(slice, self.ends, self.ends[1:]))
 
 
+def is_demeaned(model: Model) -> bool:
+    effects = model.n - model.goodness.df_residual - len(model.coef)
+    return bool(model.design.terms.absorbed) and effects > _MOST_DUMMIES
+
+
+def _widest_absorbed(model: Model) -> str:
+    """Or the first column of the widest, if that is a combination."""
+    table, terms = model.data("Trying other models"), model.design.terms
+    names = [factor[0] for factor in terms.absorbed]
+    batch = table.sample({name: terms.kinds[name] for name in names}, 2048)
+    assert batch
+    return max(names, key=lambda name: len(np.unique(as_coded(batch, name).codes)))
+
+
 def own_scheme(model: Model) -> FoldScheme:
     """The folds that the fit's time, clusters, panel or own cross-validation call for."""
     frame, procedure = model.source("Trying other models")
     if isinstance(procedure.method, FoldingMethod) and procedure.method.scheme.column:
         return procedure.method.scheme
     scheme, order = procedure.errors.fold_scheme(), frame.selection.order
+    if is_demeaned(model):  # A level's mean ties its rows together.
+        whole = scheme.column or (order and order.panel and order.panel[0])
+        return FoldScheme(column=whole or _widest_absorbed(model))
     if order and (order.time or not order.panel):
         return FoldScheme(_PERIODS, in_time=True, column=order.time)
     if procedure.test_size and procedure.seed is None and not scheme.column:
@@ -69,8 +90,13 @@ def own_scheme(model: Model) -> FoldScheme:
     return FoldScheme(column=order.panel[0]) if order and not (scheme.column or scheme.in_time) else scheme
 
 
-def _sampled(frame: ModelFrame, share: float, own_test: bool) -> tuple[Batch, dict[str, float]]:
-    """One pass. The columns in brackets have each row's position and weight, and if the fit held it out."""
+def _sampled(
+    frame: ModelFrame, share: float, own_test: bool, whole: str | None
+) -> tuple[Batch, dict[str, float]]:
+    """One pass. The columns in brackets have each row's position and weight, and if the fit held it out.
+
+    The rows with one value of `whole` are taken or left together.
+    """
     kinds, selection = frame.terms.kinds, frame.selection
     wanted, training = selection.wanted(kinds), selection.subset
     everywhere = replace(selection, subset=None) if isinstance(training, TrainingRows) else selection
@@ -81,7 +107,13 @@ def _sampled(frame: ModelFrame, share: float, own_test: bool) -> tuple[Batch, di
         rows = np.arange(batch.size) if rows is None else rows
         lowest = [float(batch.numbers(name)[rows].min()) if len(rows) else np.inf for name in numeric]
         held = np.zeros(batch.size, bool) if training is None else ~training(batch)
-        rows = rows[(draws(batch.start + rows) < share) & (own_test | ~held[rows])]
+        keys = batch.start + rows
+        if whole and share < 1:
+            levels = as_coded(batch, whole)
+            keys = np.array([zlib.crc32(label.encode(errors="replace")) for label in levels.labels])
+            keys = keys[levels.codes[rows]]
+        lucky = draws(keys) < share
+        rows = rows[lucky & (own_test | ~held[rows])]
         weights = np.ones(batch.size) if selection.weights is None else selection.row_weights(batch)
         columns = {name: _compact(batch.column(name)[rows]) for name in wanted}
         columns |= {"(at)": batch.start + rows, "(weight)": weights[rows], "(held)": held[rows]}
@@ -122,12 +154,18 @@ def search_rows(model: Model, scheme: FoldScheme, most: int, final: float | None
     frame = frame.requiring(scheme.required, scheme.vectors)
     kinds, terms = dict(frame.selection.wanted(frame.terms.kinds)), frame.terms
     # A group with a coefficient of its own can be predicted only from its rows.
-    own_effects = {*model.design.levels, *sum(terms.absorbed, ())}
+    demeaned = is_demeaned(model)
+    own_effects = () if demeaned else {*model.design.levels, *sum(terms.absorbed, ())}
+    if demeaned and scheme.in_time:
+        raise UnavailableError(
+            f"With over {_MOST_DUMMIES} absorbed effects, each takes all of its level's rows, so folds "
+            "cannot follow time. Leave out time, and they will hold whole levels."
+        )
     grouped = bool(scheme.column) and not scheme.in_time and scheme.column not in own_effects
     own_test = final is None and bool(model.holdout) and not grouped
     own_test &= not scheme.in_time or (procedure.seed is None and scheme == own_scheme(model))
     share = min(1.0, most / model.estimate.tally.rows)
-    batch, lowest = _sampled(frame, share, own_test)
+    batch, lowest = _sampled(frame, share, own_test, _widest_absorbed(model) if demeaned else None)
     if batch.size < FEWEST_ROWS:
         raise UnavailableError(f"{batch.size} rows are too few to try models on: it takes {FEWEST_ROWS}.")
 
@@ -175,6 +213,7 @@ def search_rows(model: Model, scheme: FoldScheme, most: int, final: float | None
         lowest,
         frozenset(filter(None, [scheme.column, *clusters])),
         frozenset(name for name in dates if table.time_zone(table.resolve(name)) not in UTC),
+        demeaned,
         f"{len(ends) - 1 - scheme.in_time} folds {description}",
-        share,
+        1.0 if share == 1 else batch.size / model.estimate.tally.rows,
     )

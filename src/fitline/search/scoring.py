@@ -13,7 +13,7 @@ from fitline.search.columns import Columns, Draft, Product, Values
 
 _RIDGE = 1e-10
 """It settles aliased columns, and levels that a fold's training lacks, and moves nothing else."""
-_WEAK = 0.05
+_WEAK = 0.02
 """A term with a larger p-value looks like noise."""
 
 
@@ -46,6 +46,7 @@ class Scorer:
     def __init__(self, columns: Columns, draft: Draft) -> None:
         self.columns, self.draft, self.rows = columns, draft, columns.rows
         self.n = n = self.rows.choosing
+        self._targets: dict[str, tuple[Array, Array]] = {}
         self.weights = self.rows.weights[:n] / self.rows.weights[:n].sum()
         blocks = [np.ones((int(columns.has_constant), self.rows.batch.size))]
         blocks += map(columns.dense, (*columns.absorbed, *draft.terms))
@@ -57,6 +58,7 @@ class Scorer:
         values, vectors = np.linalg.eigh(self.grams.sum(axis=0))
         self._root = vectors[:, values > _RIDGE / 10] / np.sqrt(values[values > _RIDGE / 10])
         self.rank = self._root.shape[1]
+        self.df = n - self.rank - columns.effect_count
 
     def _by_fold(self, left: Array, right: Array) -> Array:
         return np.array([left[own].T @ (right[own] * self.weights[own, None]) for own in self.rows.folds])
@@ -81,7 +83,15 @@ class Scorer:
 
     def _target(self, response: str) -> tuple[Array, Array]:
         """What the coefficients are to explain, and what is added back to their predictions."""
+        if response not in self._targets:
+            self._targets[response] = self._parted(response)
+        return self._targets[response]
+
+    def _parted(self, response: str) -> tuple[Array, Array]:
         values = self.columns.response(response) - self.columns.offset
+        if self.rows.demeaned:
+            left = self.columns.within(values[None])[0]
+            return left[: self.n], self.columns.response(response) - left
         centre = self.weights @ values[: self.n] if self.columns.has_constant else 0.0
         return (values - centre)[: self.n], self.columns.offset + centre
 
@@ -184,13 +194,29 @@ class Scorer:
         values, vectors = np.linalg.eigh((own - known @ known.T) / sizes / sizes[:, None])
         new = values > 1e-7
         rank = int(new.sum())
-        if not rank or (df := self.n - self.rank - rank) < 2:
+        if not rank or (df := self.df - rank) < 2:
             return Promise(-1.0, 1.0, rank)
-        share = min(
-            float(((z.T @ weighted / sizes) @ vectors[:, new]) ** 2 @ (1 / values[new])) / total, 1 - 1e-15
-        )
-        p_value = float(f_p_value(share / rank / (1 - share) * df, rank, df))
+        effects = (z.T @ weighted / sizes) @ vectors[:, new]
+        share = min(float(effects**2 @ (1 / values[new])) / total, 1 - 1e-15)
+        statistic, tested_df = share / rank / (1 - share) * df, df
+        if statistic > 1.2:
+            coef = vectors[:, new] @ (effects / values[new]) / sizes
+            inflation, units = self._design_effect(z @ coef - self.x @ (self._root @ (coef @ known)))
+            statistic, tested_df = statistic / inflation, min(df, max(units - 1, 1))
+        p_value = float(f_p_value(statistic, rank, tested_df))
         return Promise(share - 2 * rank * (1 - share) / df, p_value, rank)
+
+    def _design_effect(self, step: Array) -> tuple[float, int]:
+        """How far clusters or an uneven spread inflate the variance of this step in the fitted values.
+
+        With it comes the number of independent units.
+        """
+        left = self._residuals[0] - self.weights * step
+        scores = left * step if self.rows.units is None else np.bincount(self.rows.units, left * step)
+        units = max(np.count_nonzero(scores), 2)
+        plain = (left @ (left / self.weights)) * (self.weights @ step**2) / self.n
+        spare = units / max(units - self.rank, units / 2)
+        return max(float(scores @ scores * spare / plain), 1.0) if plain > 0 else 1.0, units
 
     def _spread(self, term: Product) -> Any:
         """Rows x columns, sparse if the term has a factor. Centring keeps a product from cancelling."""
@@ -200,8 +226,8 @@ class Scorer:
                 numbers = numbers[:, : self.n]
                 numbers = numbers - numbers.mean(axis=1, keepdims=True) * self.columns.has_constant
             values = values.times(Values(numbers, None if codes is None else codes[: self.n], levels))
-        if values.codes is None:
-            return values.dense().T
+        if values.codes is None or self.rows.demeaned:
+            return self.columns.within(values.dense()).T
         from scipy.sparse import csr_array
 
         numbers = np.ones((1, self.n)) if values.numbers is None else values.numbers
@@ -221,7 +247,7 @@ class Scorer:
     def _without_noise(self, moments: Array, rows: int, within: dict[Product, set[Product]]) -> Draft:
         """Drop the weak terms, the weakest first, testing each again once those before it are gone."""
         inverse, coef = _inverted(moments)
-        df, left = max(rows - self.rank, 1), dict.fromkeys(self.draft.terms)
+        df, left = max(rows * (self.df + self.rank) / self.n - self.rank, 1), dict.fromkeys(self.draft.terms)
         variance = max(moments[-1, -1] - coef @ moments[-1, :-1], 1e-300) / df
 
         def p_value(term: Product) -> float:

@@ -79,9 +79,7 @@ class Suggestion(Printable):
         start, final = numbers.significant(self.start_rmse), numbers.significant(self.rmse)
         unseen = f"On {numbers.count(self.n_test, 'row')} that took no part in the choosing"
         if not self._steps:
-            return (
-                f"No change predicts better by more than luck. {unseen}, the error in {self.unit} is {start}."
-            )
+            return f"No change beats luck. {unseen}, the model misses {self.unit} by {start}."
         gain = 1 - self.rmse / self.start_rmse if self.start_rmse else 0.0
         return (
             f"{unseen}, the formula below misses {self.unit} by {final}, against {start} as fitted: "
@@ -131,6 +129,7 @@ def suggest(model: Model, options: Mapping[str, Any], effort: Effort = FULL) -> 
     notes = {
         f"The search ran on a random {percent(rows.share)} of the rows.": rows.share < 1,
         "The errors are weighted, as the fit is.": model.selection.weights is not None,
+        "Each held-out level gets its own absorbed effect: errors are within levels.": rows.demeaned,
         "The fit is exact, so there is nothing to improve.": start.is_exact,
         f"The search stopped at its limit of {effort.steps} changes.": effort is FULL
         and len(steps) == effort.steps,

@@ -16,6 +16,7 @@ from fitline.output.report.accuracy import accuracy, accuracy_blocks
 from fitline.output.report.calculator import calculator
 from fitline.output.report.meanings import explain
 from fitline.output.report.predictors import predictors
+from fitline.output.report.suggestions import suggestions
 from fitline.version import __version__
 
 Result = TypeVar("Result")
@@ -87,6 +88,7 @@ def outline(
             _topic("", "Summary", findings.overview, fit, None if isinstance(unseen, Omitted) else unseen),
             _topic("What the terms mean", "Summary", findings.meanings, fit, explained, list(typical)),
             _topic("Warnings", "Summary", findings.warnings, fit),
+            _topic("Changes that were tried", "Summary", suggestions, fit, recipe.startswith("fitline ")),
         ],
         ("data", "Data"): [
             _topic("", "Data", data.provenance, fit),
