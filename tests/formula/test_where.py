@@ -105,7 +105,7 @@ def test_arrays_and_commands(tmp_path):
     found = CliRunner().invoke(
         main, ["fit", path, "--y", "y", "--where", WHERE, "--weights", "1/x", "--json"]
     )
-    assert json.loads(found.stdout)["formula"] == "y ~ x + z + k"
+    assert json.loads(found.stdout)["formula"] == "y ~ x + z + g + h + k + flag + day"
     assert json.loads(found.stdout)["n"] == KEPT["z"].count()
     assert fitline.describe(path, where=WHERE)["x"].mean == pytest.approx(KEPT["x"].mean())
 

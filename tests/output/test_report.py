@@ -37,11 +37,11 @@ def test_the_diabetes_report_is_whole_and_self_contained():
     order = "findings data coefficients fit diagnostics out-of-sample calculator reproduce"
     assert [attrs["id"] for tag, attrs in page.tags if tag == "section"] == order.split()
     for expected in (
-        "Where bmi is higher by 1, y is on average 5.6 higher (95% interval 4.19 to 7.01).",
+        "Where bmi is higher by 1, y is on average 5.6 higher (95% interval 4.15 to 7.06).",
         "associations, which need not be causes",
         "s1 1 59.20",
         "Breusch-Pagan",
-        "The standard errors are classical",
+        "The standard errors are HC3",
         f"fitline {fitline.__version__}: fitline report example:diabetes -o out.html",
     ):
         assert expected in page.text
@@ -149,7 +149,7 @@ def test_two_hundred_terms_stay_readable(undrawn):
     random = np.random.default_rng(0)
     x = random.normal(size=(500, 200))
     page = read(fitline.ols(x, x.sum(axis=1) + random.normal(size=500)))
-    assert page.text.count("is on average") == 8 and "189 more terms" in page.text
+    assert page.text.count("(95% interval") == 8 and "189 more terms" in page.text
     assert "The strongest pairs" in page.text and page.count("input") == 200
 
 

@@ -6,27 +6,45 @@ import click
 
 from fitline.atomic import refuse_inputs
 from fitline.cli.method import fit_by_method, method_options
-from fitline.cli.model import ModelArguments, by_option, holdout_options, model_arguments
+from fitline.cli.model import Command, ModelArguments, by_option, holdout_options, model_arguments
 from fitline.cli.output import json_option, plot_option, present, save_option
+
+_OPTIONS = (
+    method_options,
+    by_option,
+    click.option("--solver", type=click.Choice(["exact", "gd"]), help="gd is gradient descent."),
+    click.option(
+        "--learning-rate", type=float, help="The step of gradient descent, which otherwise picks its own."
+    ),
+    click.option(
+        "--max-steps", type=click.IntRange(1), help="The most steps that gradient descent may take."
+    ),
+    holdout_options(None),
+    click.option("--check", is_flag=True, help="Check the assumptions, and say what to do about them."),
+    json_option,
+    plot_option,
+    save_option,
+)
+
+
+def fit_options(command: Command) -> Command:
+    """All of this command's options, which `fitline report` takes too."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return model_arguments(command)
+
+
+def fitted(model: ModelArguments, outputs: list[str | None], check: bool, **options: Any) -> Any:
+    if options["by"] and check:
+        raise click.UsageError("--check works on one model, so not with --by.")
+    refuse_inputs(outputs, model.table.paths)
+    return fit_by_method(model, **options)
 
 
 @click.command("fit")
-@model_arguments
-@method_options
-@by_option
-@click.option("--solver", type=click.Choice(["exact", "gd"]), help="gd is gradient descent.")
-@click.option(
-    "--learning-rate", type=float, help="The step of gradient descent, which otherwise picks its own."
-)
-@click.option("--max-steps", type=click.IntRange(1), help="The most steps that gradient descent may take.")
-@holdout_options(None)
-@click.option("--check", is_flag=True, help="Check the assumptions, and say what to do about them.")
-@json_option
-@plot_option
-@save_option
+@fit_options
 def command(
     model: ModelArguments,
-    by: tuple[str, ...],
     check: bool,
     as_json: bool,
     plot: str | None,
@@ -39,8 +57,5 @@ def command(
     fitline fit example:auto_insurance
     fitline fit example:diabetes "y ~ bmi * sex + log(s5) + bp"
     """
-    if by and check:
-        raise click.UsageError("--check works on one model, so not with --by.")
-    refuse_inputs([plot, save], model.table.paths)
-    fit = fit_by_method(model, by=by, **options)
+    fit = fitted(model, [plot, save], check, **options)
     present(fit, as_json, plot, save, **({"checks": fit.check()} if check else {}))

@@ -22,7 +22,7 @@ _REPEATED = {"metavar": "COL", "multiple": True, "callback": lambda _, __, given
 _ROW_OPTIONS: dict[str, dict[str, Any]] = {
     "y": {"metavar": "COL", "help": "The response. Default: the column named y, else the last."},
     "x": _REPEATED | {"help": "A predictor; repeatable. Default: every usable column."},
-    "exclude": _REPEATED | {"help": "A column to leave out of the default model or of '.'; repeatable."},
+    "exclude": _REPEATED | {"help": "A column to leave out, also of a formula's dot; repeatable."},
     "factor": _REPEATED | {"help": "A column whose numbers are codes, not amounts; repeatable."},
     "weights": {
         "metavar": "COL",
@@ -71,7 +71,7 @@ def _row_options(command: Command) -> Command:
 
 
 def model_arguments(command: Command) -> Command:
-    """Adds DATA, FORMULA, the options on columns and rows, --scheduler and the reading options, as `model`."""
+    """Adds DATA, FORMULA, --scheduler and the options on columns, rows and reading, as `model`."""
 
     @click.argument("data")
     @click.argument("formula", required=False)

@@ -29,16 +29,20 @@ def show(result: Any) -> None:
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def present(
-    result: Any, as_json: bool, plot: str | None = None, save: str | None = None, **more: Any
-) -> None:
-    """Obey --save, --plot and --json. Further results are printed below, or in the JSON by their names."""
+def write_beside(result: Any, plot: str | None, save: str | None) -> None:
     if save:
         result.save(save)
     if plot:
         from fitline.document.canvas import save_figure
 
         save_figure(result.plot(), plot)
+
+
+def present(
+    result: Any, as_json: bool, plot: str | None = None, save: str | None = None, **more: Any
+) -> None:
+    """Obey --save, --plot and --json. Further results are printed below, or in the JSON by their names."""
+    write_beside(result, plot, save)
     if as_json:
         show(result.to_dict() | {name: one.to_dict() for name, one in more.items()})
     else:

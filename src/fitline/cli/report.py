@@ -1,14 +1,15 @@
 """`fitline report`."""
 
+import os
 import shlex
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from fitline.cli.method import fit_by_method, method_options
-from fitline.cli.model import ModelArguments, holdout_options, model_arguments
-from fitline.cli.output import show
+from fitline.cli.fit import fit_options, fitted
+from fitline.cli.model import ModelArguments
+from fitline.cli.output import present, remark, show, write_beside
 from fitline.console import printable
 from fitline.results.fit import Fit
 
@@ -32,9 +33,7 @@ def _command_line(context: click.Context) -> str:
 
 
 @click.command("report")
-@model_arguments
-@method_options
-@holdout_options(None)
+@fit_options
 @click.option("--title", help="The report's heading.")
 @click.option(
     "-o",
@@ -44,18 +43,44 @@ def _command_line(context: click.Context) -> str:
     show_default=True,
     help="An .html, .xlsx or .md file.",
 )
-def command(model: ModelArguments, title: str | None, output: str, **options: Any) -> None:
+def command(
+    model: ModelArguments,
+    title: str | None,
+    output: str,
+    check: bool,
+    as_json: bool,
+    plot: str | None,
+    save: str | None,
+    **options: Any,
+) -> None:
     """Write the whole analysis as a report to send to someone.
 
     \b
     fitline report example:diabetes -o report.html
     fitline report sales.xlsx "log(price) ~ area * city" --se hc3 -o report.xlsx
     """
-    from fitline.output.report import check_destination, write_report
+    from fitline.output.report import check_destination, write_family_report, write_report
+    from fitline.output.report.errors import as_reported, was_switched
+    from fitline.output.report.wording import for_command
 
-    check_destination(output, list(model.table.paths))
-    fit = fit_by_method(model, **options)
-    if not isinstance(fit, Fit):
-        raise click.UsageError("A report is of one fit, so give one response and at most one --q.")
-    write_report(fit._model, output, title, _command_line(click.get_current_context()))
-    show(printable(f"Wrote {output}: {fit.formula}"))
+    inputs, line = list(model.table.paths), _command_line(click.get_current_context())
+    files = [os.path.realpath(os.path.expanduser(name)) for name in (output, plot, save) if name]
+    if len(set(files)) < len(files):
+        raise click.UsageError("Give -o, --plot and --save a file each.")
+    check_destination(output, inputs)
+    fit = fitted(model, [plot, save], check, **options)
+    if isinstance(fit, Fit):
+        fit = Fit(as_reported(fit._model))  # What is saved and printed agrees with the page.
+        write_report(fit._model, output, title, line)
+        for note in fit._model.frame.notes:
+            remark(for_command(note))
+        if was_switched(fit._model):
+            remark("The spread is uneven, so the errors are HC3.")
+    else:
+        write_family_report(fit._family, output, title, line, inputs)
+    checks = {"checks": fit.check()} if check else {}
+    if as_json:
+        present(fit, as_json, plot, save, **checks)
+        return
+    write_beside(fit, plot, save)
+    show("\n\n".join([printable(f"Wrote {output}: {fit.formula}"), *map(str, checks.values())]))

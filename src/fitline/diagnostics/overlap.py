@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,7 +53,17 @@ def collinearity(
                 f" If that is the effect you want, leave out {listing(term.label for term in dummies)} "
                 "instead and cluster the errors: it does not vary within those levels."
             )
-        return finding(name, 0.9, summary, "The design is not of full rank.", remedy)
+        high = [
+            (found, term)
+            for found, term in zip(whole_model, terms, strict=True)
+            if found.se_inflation**2 >= 10
+        ]
+        vague = tuple(found.term for found, term in high if found.df and not _nested(term, terms))
+        evidence = "The design is not of full rank."
+        evidence += f" Nor can {listing(vague, 6)} be read one by one: each has a VIF of 10 or more." * bool(
+            vague
+        )
+        return replace(finding(name, 0.9, summary, evidence, remedy), terms=vague)
     if len(whole_model) < 2:
         return Check(name, "ok", "With fewer than two terms, none can overlap another.")
     ranked = sorted(zip(whole_model, terms, strict=True), key=lambda pair: -pair[0].se_inflation)
@@ -102,4 +113,5 @@ def collinearity(
         "but these coefficients cannot be read one by one."
     )
     remedy = adviser.dropping([found.term for found in separate]) or "Test them together, with fit.test()."
-    return finding(name, min(math.log10(worst.se_inflation), 1.5), summary, evidence, remedy)
+    check = finding(name, min(math.log10(worst.se_inflation), 1.5), summary, evidence, remedy)
+    return replace(check, terms=tuple(found.term for found in separate))

@@ -27,6 +27,8 @@ class Check:
     """How much it matters, on a scale that all checks share: 1 or more makes a finding a problem."""
     plot: str | None = None
     """The kind of plot that shows it."""
+    terms: tuple[str, ...] = ()
+    """Those whose coefficients cannot be read one by one."""
 
 
 def finding(name: str, size: float, summary: str, evidence: str, remedy: str) -> Check:

@@ -36,9 +36,12 @@ class Choice:
         return [f"Left out {listing(names, 100)}: {reason}." for reason, names in by_reason.items()]
 
     @property
+    def readings(self) -> list[str]:
+        return [f"Took {name} as a factor: it holds codes, not amounts." for name in self.codes]
+
+    @property
     def notes(self) -> list[str]:
-        codes = [f"Took {listing(self.codes, 100)} as a factor: it holds codes, not amounts."]
-        return [*filter(None, [self.guess]), *self.omissions, *codes * bool(self.codes)]
+        return [*filter(None, [self.guess]), *self.omissions, *self.readings]
 
 
 def column_names(option: str, given: Any, table: Table) -> list[str]:

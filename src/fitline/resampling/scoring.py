@@ -72,12 +72,15 @@ def predictable_rows(estimate: Estimate, mask: Mask, batch: Batch) -> tuple[Bloc
     return selection.weighing(batch, design.block(batch, rows, estimate.predictor.precise)), dropped
 
 
-def scored_sides(table: Table, estimate: Estimate, masks: Sequence[Mask]) -> list[ErrorSums]:
-    """One pass, for the errors on the rows of each mask."""
+def scored_sides(
+    table: Table, estimate: Estimate, masks: Sequence[Mask], plain: bool = False
+) -> list[ErrorSums]:
+    """One pass, for the errors on the rows of each mask. `plain` sets the weights aside."""
     absorbs = bool(estimate.design.terms.absorbed)
 
     def score(batch: Batch, mask: Mask) -> ErrorSums:
         block, unscored = predictable_rows(estimate, mask, batch)
+        block = replace(block, weights=None) if plain else block
         weights = block.row_weights()
         # The mean is of the response with any absorbed effects still in it.
         given = replace(estimate.design, offset_terms=()).block(batch, block.rows) if absorbs else block

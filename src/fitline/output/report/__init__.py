@@ -7,12 +7,18 @@ from pathlib import Path
 from fitline.atomic import refuse_inputs, replacing
 from fitline.document.html import page
 from fitline.document.markdown import as_markdown
+from fitline.document.model import Illustration, Part
+from fitline.document.workbook import Sheet, new_book
 from fitline.errors import FitlineError
+from fitline.fitting.family import Family
 from fitline.fitting.model import Model
 from fitline.output.report.calculator import script
+from fitline.output.report.errors import as_reported
+from fitline.output.report.family import family_outline
 from fitline.output.report.outline import default_title, outline
 from fitline.output.report.recipe import recipe
 from fitline.output.report.sheets import write_workbook
+from fitline.output.report.wording import joined
 
 _SUFFIXES = (".html", ".htm", ".xlsx", ".md")
 
@@ -35,11 +41,30 @@ def write_report(
     inputs = list(fit.table.paths) if fit.table else []
     target = check_destination(path, inputs)
     suffix = target.suffix.lower()
-    heading = default_title(fit) if title is None else str(title)
-    parts, sheets = outline(fit, heading, command or recipe(fit, target, title), suffix.startswith(".htm"))
+    fit, heading = as_reported(fit), default_title(fit) if title is None else str(title)
+    made_by = command or recipe(fit, target, title)
+    parts, sheets = outline(fit, heading, made_by, suffix.startswith(".htm"), command)
     if suffix == ".xlsx":
         write_workbook(heading, sheets, fit, target)
         return target
+    return _write_text(heading, parts, target, inputs)
+
+
+def write_family_report(
+    family: Family, path: str | os.PathLike[str], title: str | None, command: str, inputs: list[Path]
+) -> Path:
+    target = check_destination(path, inputs)
+    heading = f"{family.shared.title} by {joined(family.by)}" if title is None else title
+    parts = family_outline(family, heading, command)
+    if target.suffix.lower() != ".xlsx":
+        return _write_text(heading, parts, target, inputs)
+    with replacing(target) as scratch, new_book(scratch) as book:
+        Sheet(book, "Summary").write([part for part in parts if not isinstance(part, Illustration)])
+    return target
+
+
+def _write_text(heading: str, parts: list[Part], target: Path, inputs: list[Path]) -> Path:
+    suffix = target.suffix.lower()
     text, images = (
         as_markdown(parts, target.stem) if suffix == ".md" else (page(heading, parts, script()), {})
     )

@@ -1,18 +1,23 @@
 """How well a fit predicts rows that it has not seen."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from fitline.document import numbers
 from fitline.document.model import Grid, Part, bullets
 from fitline.errors import FitlineError
+from fitline.estimation.estimate import Estimate
 from fitline.fitting.model import Model
 from fitline.formula.terms import Terms
 from fitline.methods.method import FoldingMethod
 from fitline.moments.sample import Sample
 from fitline.output.labels import expression
 from fitline.output.report.shapes import unlogged
+from fitline.resampling.holdout import TrainingRows
 from fitline.resampling.scheme import FoldScheme
+from fitline.resampling.scoring import scored_sides
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Accuracy:
     baseline_rmse: float
     """That of always predicting the mean of the training rows."""
     notes: list[str]
+    fitted: tuple[float, float] | None = None
+    """The two errors on the fitted rows, where the fit's own sums are weighted and cannot give them."""
 
     @property
     def gain(self) -> float:
@@ -47,12 +54,31 @@ class Accuracy:
         return f"{miss}: {numbers.percent(self.gain)} less than {baseline}."
 
 
+def _unweighted(
+    fit: Model, scheme: str, splits: Iterable[tuple[Estimate, Any, Any]], notes: list[str]
+) -> Accuracy:
+    """Each split is a fit, its rows and its test rows. Weighted errors are those of the most precise rows."""
+    table, rows, squares, baseline = fit.data("Scoring"), 0, 0.0, 0.0
+    for estimate, *masks in splits:
+        train, test = scored_sides(table, estimate, masks, plain=True)
+        if test.rows:
+            rows, squares = rows + test.rows, squares + float(test.squares[0])
+            baseline += float(
+                test.response.squares + test.rows * (test.response.mean - train.response.mean) ** 2
+            )
+    (own,) = scored_sides(table, fit.estimate, [fit.selection.subset or fit.selection.considered], plain=True)
+    fitted = math.sqrt(own.squares[0] / own.rows), math.sqrt(own.response.squares / own.rows)
+    return Accuracy(scheme, math.sqrt(squares / rows), math.sqrt(baseline / rows), notes, fitted)
+
+
 def accuracy(fit: Model) -> Accuracy:
     """By the fit's own hold-out test if it has one, and else by cross-validation."""
     if target := fit.estimate.target:
         raise FitlineError(f"Squared errors judge a prediction of the mean, and this line is {target}.")
     if holdout := fit.holdout:
         rows = f"{numbers.count(holdout.n_test, 'row')} held out of the fit"
+        if fit.selection.has_precisions and isinstance(training := fit.selection.subset, TrainingRows):
+            return _unweighted(fit, rows, [(fit.estimate, training, training.complement)], holdout.notes)
         return Accuracy(rows, holdout.test.rmse, holdout.baseline_test.rmse, holdout.notes)
     fit.require_convergence(purpose := "Cross-validation")
     frame, procedure = fit.source(purpose)
@@ -69,8 +95,19 @@ def accuracy(fit: Model) -> Accuracy:
         if fit.design.terms is frame.terms
         else frame.sample()
     )
-    error = procedure.method.cross_validate(sample, scheme)[2]
-    assert error.validation
+    _, folds, error = procedure.method.cross_validate(sample, scheme)
+    assert error.validation and folds
+    if fit.selection.has_precisions:
+        method, within = procedure.method.nested_in(scheme), sample.selection.within
+        splits = (
+            (
+                method.estimate(sample.within(folds.training(k))),
+                within(folds.training(k)).subset,
+                within(folds.held_out(k)).subset,
+            )
+            for k in folds.tested
+        )
+        return _unweighted(fit, f"cross-validation, {error.validation.scheme}", splits, error.notes)
     mse = error.mse if error.mse > 1e-32 * error.baseline_mse else 0.0  # What rounding left of a perfect fit.
     return Accuracy(
         f"cross-validation, {error.validation.scheme}",
@@ -86,14 +123,16 @@ def accuracy_blocks(fit: Model, found: Accuracy) -> list[Part]:
     if not goodness.centred:
         moments = fit.estimate.moments
         about_mean = moments.total_squares(True) if moments else about_mean - weight * goodness.mean**2
-    squares = (goodness.residual_squares, max(about_mean, 0.0))
+    own = found.fitted or [
+        math.sqrt(max(one, 0.0) / weight) for one in (goodness.residual_squares, about_mean)
+    ]
     rows = [
-        [name, numbers.significant(math.sqrt(fitted / weight)), numbers.significant(unseen)]
+        [name, numbers.significant(fitted), numbers.significant(unseen)]
         for name, fitted, unseen in zip(
-            ("This model", "The mean alone"), squares, (found.rmse, found.baseline_rmse), strict=True
+            ("This model", "The mean alone"), own, (found.rmse, found.baseline_rmse), strict=True
         )
     ]
-    kind = "weighted root mean square errors" if fit.selection.weights else "root mean square errors"
+    kind = "root mean square errors" + ", with each row counted once whatever its weight" * bool(found.fitted)
     return [
         found.verdict(fit.design.terms),
         Grid(["Predicted by", "Error on fitted rows", "Error on unseen rows"], rows),

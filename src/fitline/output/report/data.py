@@ -2,7 +2,7 @@
 
 import math
 
-from fitline.document.model import Facts, Part, bullets
+from fitline.document.model import Facts, Grid, Part, bullets
 from fitline.errors import listing
 from fitline.fitting.model import Model, without_quoted_lines
 from fitline.output.describe import Description
@@ -14,8 +14,19 @@ def provenance(fit: Model) -> list[Part]:
     source = [("Source", fit.table.source)] if fit.table and fit.table.source else []
     aliased = [("Aliased", listing(fit.estimate.aliased, 20))] if fit.estimate.aliased else []
     told = (*fit.goodness.notes, *(fit.covariance.notes if fit.covariance else ()))
+    told += tuple(fit.frame.notes if fit.frame else ())
     notes = [without_quoted_lines(note) for note in fit.notes if note not in told]
     return [Facts([*source, *data_facts(fit), *aliased]), *bullets(notes)]
+
+
+def columns_left_out(fit: Model) -> list[Part]:
+    if not (choice := fit.frame.choice if fit.frame else None):
+        return []
+    rows = [[name or "(unnamed)", reason[0].upper() + reason[1:]] for name, reason in choice.left_out.items()]
+    parts: list[Part] = ["No formula was given, so every usable column is in the model."]
+    gaps = any(reason.startswith("gaps") for reason in choice.left_out.values())
+    filling = ["To keep the columns with gaps, fill them with impute=True (--impute)."] * gaps
+    return parts + [Grid(["Left out", "Why"], rows, 2)] * bool(rows) + bullets([*choice.readings, *filling])
 
 
 def distributions(fit: Model, description: Description) -> list[Part]:

@@ -1,18 +1,26 @@
 """The report's opening: what was found, in plain words."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from fitline.diagnostics.examine import assumption_checks
 from fitline.document import numbers
-from fitline.document.model import Facts, Number, Part, Styled, bullets
+from fitline.document.model import Code, Facts, Number, Part, Styled, bullets
 from fitline.errors import listing
 from fitline.fitting.model import Model
+from fitline.fitting.prediction import fitted_and_residuals
 from fitline.formula.variables import CONDITIONS, Factor
 from fitline.output.labels import column_labels, expression
 from fitline.output.report.accuracy import Accuracy
+from fitline.output.report.cautions import Caution
+from fitline.output.report.errors import SWITCHED, was_switched
+from fitline.output.report.giveaway import giveaway
 from fitline.output.report.meanings import Meaning
+from fitline.output.report.wording import joined
 
+LONGEST_HEADING_FORMULA = 100
 _MOST_TERMS = 12
 _MOST_MEANINGS = 8
 _FEW_PREDICTORS = 5
@@ -29,9 +37,13 @@ def _aside(text: str) -> str:
     return text and Styled(text, style="small", plain=f" ({text})")
 
 
-def _equation(fit: Model) -> Styled:
+def equation(fit: Model) -> list[Part]:
     """With digits enough that terms which nearly cancel still give the prediction."""
     present = [at for at in fit.estimate.in_model if not math.isnan(fit.coef[at])]
+    if (given := fit.once(giveaway)) and given.is_exact:
+        noise = 1e-7 * fit.goodness.spread
+        constant = [at for at in present if fit.design.columns[at].term is None and abs(fit.coef[at]) > noise]
+        present = sorted({*given.places, *constant})
     moments = fit.estimate.moments
     spread, largest = fit.goodness.spread, abs(fit.coef[0]) * fit.design.terms.intercept
     if moments:
@@ -59,7 +71,15 @@ def _equation(fit: Model) -> Styled:
     for offset in fit.design.terms.offsets:
         terms += [" + ", Styled(f"offset({expression(offset.node)})", style="name")]
     response = Styled(expression(fit.design.terms.response.node), style="name")
-    return Styled(response, " =", *(terms or [" 0"]), style="equation")
+    formula = [Code(fit.formula)] * (len(fit.formula) > LONGEST_HEADING_FORMULA)
+    return [Styled(response, " =", *(terms or [" 0"]), style="equation"), *formula]
+
+
+def _robust_scale(fit: Model) -> float:
+    """Under precision weights sigma is that of a row of weight 1, and no row need be like that."""
+    if not (fit.selection.has_precisions and fit.table):
+        return fit.goodness.sigma
+    return 1.4826 * float(np.nanmedian(np.abs(fitted_and_residuals(fit)[1])))
 
 
 def overview(fit: Model, accuracy: Accuracy | None) -> list[Part]:
@@ -81,7 +101,7 @@ def overview(fit: Model, accuracy: Accuracy | None) -> list[Part]:
         scores = [("Line", target.capitalize())]
     if fit.estimate.reweights:
         # Squared errors are mostly the outliers', which the line does not try to predict.
-        scale = numbers.significant(fit.goodness.sigma, 3)
+        scale = numbers.significant(_robust_scale(fit), 3)
         scores, accuracy = [("Typical residual", scale, _aside("the robust scale, outliers aside"))], None
     if accuracy:
         where = f"in {expression(fit.design.terms.response.node)}, on unseen rows"
@@ -91,20 +111,27 @@ def overview(fit: Model, accuracy: Accuracy | None) -> list[Part]:
                 ("Error saved", numbers.percent(accuracy.gain), _aside("against guessing the mean"))
             )
     scores.append(("Rows", numbers.fixed(fit.estimate.tally.rows, 0), _aside(dropped)))
-    blocks: list[Part] = [_equation(fit), Facts(scores, "scores")]
-    if accuracy:
-        blocks.append(accuracy.verdict(fit.design.terms))
-    return blocks + bullets(fit.goodness.notes)
+    return [Facts(scores, "scores"), *bullets(fit.goodness.notes)]
 
 
-def _lines(meaning: Meaning) -> list[str]:
+def _lines(meaning: Meaning, unreadable: Collection[str]) -> list[str]:
     remarks = [Styled(meaning.remark, style="quiet")] if meaning.remark else []
     sentences = [statement.sentence() for statement in meaning.statements]
-    return [Styled(meaning.column, _aside(meaning.caption)), *sentences, *remarks]
+    name = Styled(meaning.column, _aside(meaning.caption))
+    if meaning.column in unreadable:
+        mark = Styled("Do not read alone", style="badge mild", plain="Do not read alone.")
+        remarks.insert(
+            0, Styled(mark, " It overlaps with other predictors: see the warning on collinearity.")
+        )
+    return [name, *sentences, *remarks]
 
 
-def meanings(fit: Model, found: Sequence[Meaning], offered: Sequence[str]) -> list[Part]:
+def meanings(
+    fit: Model, found: Sequence[Meaning], offered: Sequence[str], unreadable: Collection[str]
+) -> list[Part]:
     design = fit.design
+    if (given := fit.once(giveaway)) and given.is_certain:
+        return [f"Nothing can be said of them while {joined(given.columns)} can give the response away."]
     terms = {design.columns[place].term for place in fit.estimate.in_model}
     used = {n for at in terms if at is not None for v in design.terms.terms[at].variables for n in v.columns}
     if not (predictors := [name for name in offered if name in used]):
@@ -127,7 +154,7 @@ def meanings(fit: Model, found: Sequence[Meaning], offered: Sequence[str]) -> li
             f"in no other way. Any others are associations.{alike}"
         ]
     if shown:
-        blocks.append(Facts([_lines(one) for one in shown], "meanings"))
+        blocks.append(Facts([_lines(one, unreadable) for one in shown], "meanings"))
     if unclear:
         blocks.append(
             f"Given the others, the data does not settle even the direction of: {listing(unclear, 12)}."
@@ -137,28 +164,17 @@ def meanings(fit: Model, found: Sequence[Meaning], offered: Sequence[str]) -> li
     return blocks
 
 
-def _caution(verdict: str, title: str, evidence: str, remedy: str) -> list[str]:
-    advice = [Styled(Styled("What to do:", style="strong"), " ", remedy)] if remedy else []
-    return [Styled(title, " ", badge(verdict, "({})")), evidence, *advice]
-
-
-def warnings(fit: Model) -> list[Part]:
-    checks = fit.once(assumption_checks) if fit.estimate.is_least_squares else None
-    cautions = [
-        _caution(one.verdict, one.name.capitalize(), f"{one.summary} {one.evidence}", one.remedy)
-        for one in (checks.findings if checks else ())
-    ]
-    cautions += [_caution("warning", *one) for one in fit.estimate.cautions()]
-    if aliased := fit.estimate.surprises:
-        evidence = f"Earlier terms already account for {listing(aliased)}, and carry its effect."
-        remedy = "Leave it out of the formula, or merge the levels concerned."
-        cautions.append(_caution("warning", "Aliased terms", evidence, remedy))
-    if fit.n_dropped > 0.1 * (fit.n_dropped + fit.estimate.tally.rows):
-        reason, count = fit.estimate.tally.dropped.most_common(1)[0]
-        evidence = f"{numbers.count(fit.n_dropped, 'row')} went unused ({reason} in {count:,})."
-        remedy = "Check that they resemble the rest, or leave out the emptiest column."
-        cautions.append(_caution("warning", "Many rows dropped", evidence, remedy))
+def _caution(one: Caution) -> list[str]:
+    advice = [Styled(Styled("What to do:", style="strong"), " ", one.remedy)] if one.remedy else []
     return [
-        *([checks.headline] if checks and not checks.findings else []),
-        *([Facts(cautions, "cautions")] if cautions else []),
+        Styled(one.title, " ", badge(one.verdict, "({})")),
+        f"{one.finding} {one.evidence}".strip(),
+        *advice,
     ]
+
+
+def warnings(fit: Model, cautions: Sequence[Caution]) -> list[Part]:
+    parts: list[Part] = [Facts(list(map(_caution, cautions)), "cautions")] if cautions else []
+    if fit.estimate.is_least_squares and not (cautions and fit.table):
+        parts.append(fit.once(assumption_checks).headline)
+    return parts + [SWITCHED] * was_switched(fit)

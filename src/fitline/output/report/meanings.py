@@ -6,12 +6,14 @@ Every sentence compares two imagined rows, so it is right whatever the formula d
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from fitline.covariance.classical import CLASSICAL
+from fitline.covariance.covariance import Covariance
 from fitline.data.batch import Array, Kind
 from fitline.document import numbers
 from fitline.document.model import Styled
@@ -19,6 +21,7 @@ from fitline.errors import FitlineError, listing
 from fitline.fitting.model import Model
 from fitline.formula.terms import Term
 from fitline.formula.variables import Factor
+from fitline.inference.anova import Anova
 from fitline.inference.grid import ReferenceGrid, Value
 from fitline.output.labels import expression
 from fitline.output.report.predictors import Predictor, computed_predictor, rounded
@@ -55,6 +58,9 @@ class Meaning:
     remark: str
     strength: float = field(compare=False)
     """Above 1 if some interval excludes zero; 0 if there are none."""
+    reach: float = field(default=0.0, compare=False)
+    """How much worse the fit would be without it, on a scale that the fit's predictors share."""
+    clearest: Statement | None = field(default=None, compare=False)
 
 
 Setting = Mapping[str, Value]
@@ -104,7 +110,27 @@ def explain(fit: Model, predictors: Mapping[str, Predictor]) -> list[Meaning]:
     reference = ReferenceGrid(fit, {name: one.usual for name, one in predictors.items()})
     names = sorted((name for name in predictors if name in evidence), key=lambda name: -evidence[name])
     found = [_meaning(reference, predictors, name, by_level) for name in names[:_MOST_CANDIDATES]]
-    return sorted(found, key=lambda one: -one.strength)
+    reach = _reach(fit) or {one.column: one.strength or evidence[one.column] for one in found}
+    found = [replace(one, reach=reach.get(one.column, 0.0)) for one in found]
+    return sorted(found, key=lambda one: (-min(one.strength, 1.0), -one.reach))
+
+
+def _reach(fit: Model) -> dict[str, float]:
+    """The sums of squares of each column's terms. A t would slight a factor whose levels share its effect."""
+    if not fit.estimate.is_least_squares:
+        return {}
+    try:
+        squares = {
+            one.term: one.sum_sq
+            for one in Anova(replace(fit, covariance=Covariance(CLASSICAL, fit.estimate))).table(2)
+        }
+    except FitlineError:
+        return {}
+    reach: dict[str, float] = defaultdict(float)
+    for term in fit.design.terms.terms:
+        for name in set(term.columns):
+            reach[name] += float(np.nan_to_num(squares.get(term.label, 0.0)))
+    return reach
 
 
 def _names(term: Term, apart: Mapping[str, Factor]) -> list[str]:
@@ -124,7 +150,7 @@ def _meaning(
     partners = [predictors[other] for other in {n: None for names in together for n in names if n != name}]
     shape = None if subject.levels else shape_in(terms, name, apart)
     logged = unlogged(terms) is not None
-    steps = _level_steps(subject, by_level) if shape is None else _steps(subject, shape, logged)
+    steps = _level_steps(fit, subject, by_level) if shape is None else _steps(subject, shape, logged)
     settings = _settings(partners, max(1, _MOST_STATEMENTS // max(1, len(steps))))
     cases = [(setting, step) for setting in settings for step in steps]
     rows = [{**setting, name: value} for setting, step in cases for value in (step.before, step.after)]
@@ -132,6 +158,8 @@ def _meaning(
     differences = map(Difference, *(v.tolist() for v in reference.differences(varied))) if rows else []
     known = [pair for pair in zip(cases, differences, strict=True) if not math.isnan(pair[1].estimate)]
     clearest = sorted(range(len(known)), key=lambda place: -known[place][1].strength)[:_MOST_STATEMENTS]
+    if fit.covariance:  # A level of one row has an estimate, and nothing to say how far off that is.
+        clearest = [at for at in clearest if not math.isnan(known[at][1].half_width)] or clearest
     statements = [
         _statement(fit, _condition(setting, partners) + step.words, difference)
         for (setting, step), difference in (known[place] for place in sorted(clearest))
@@ -151,19 +179,22 @@ def _meaning(
         remarks.append(f"The size depends on {listing([partner.name for partner in partners], 4)}.")
     caption = "" if fit.caption(name) == name else fit.caption(name)
     strength = max((difference.strength for _, difference in known), default=0.0)
-    return Meaning(
-        apart[name].columns[0] if name in apart else name, caption, statements, " ".join(remarks), strength
-    )
+    best = statements[sorted(clearest).index(clearest[0])] if clearest else None
+    column = apart[name].columns[0] if name in apart else name
+    return Meaning(column, caption, statements, " ".join(remarks), strength, clearest=best)
 
 
 def _rather(subject: Predictor, before: Value, after: Value) -> _Step:
     return _Step(f"{subject.name} is {subject.text(after)} rather than {subject.text(before)}", before, after)
 
 
-def _level_steps(subject: Predictor, by_level: Mapping[tuple[str, str], float]) -> list[_Step]:
-    others = [level for level in subject.levels if level != subject.baseline]
+def _level_steps(fit: Model, subject: Predictor, by_level: Mapping[tuple[str, str], float]) -> list[_Step]:
+    """Nobody chose the default model's baselines, and the first in the alphabet may have only a few rows."""
+    unchosen = fit.frame and fit.frame.choice and 2 < len(subject.levels) <= 4 * _MOST_CANDIDATES
+    start = subject.usual if unchosen else subject.baseline
+    others = [level for level in subject.levels if level != start]
     best = set(sorted(others, key=lambda level: -by_level.get((subject.name, level), 0))[:_MOST_CANDIDATES])
-    return [_rather(subject, subject.baseline, level) for level in others if level in best]
+    return [_rather(subject, start, level) for level in others if unchosen or level in best]
 
 
 def _steps(subject: Predictor, shape: EffectShape, logged: bool) -> list[_Step]:

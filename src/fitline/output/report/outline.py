@@ -14,12 +14,17 @@ from fitline.output.labels import expression
 from fitline.output.report import data, findings, pictures, statistics
 from fitline.output.report.accuracy import accuracy, accuracy_blocks
 from fitline.output.report.calculator import calculator
+from fitline.output.report.cautions import cautions
+from fitline.output.report.giveaway import giveaway
 from fitline.output.report.meanings import explain
+from fitline.output.report.opening import leading, opening
 from fitline.output.report.predictors import predictors
 from fitline.output.report.suggestions import suggestions
+from fitline.output.report.wording import for_command, joined
 from fitline.version import __version__
 
 Result = TypeVar("Result")
+Topic = tuple[str, str | None, Sequence[Part]]
 _MOST_NAMED = 3
 
 
@@ -33,9 +38,7 @@ def attempt(work: Callable[..., Result], *arguments: Any) -> Result | Omitted:
         return Omitted(str(error))
 
 
-def _topic(
-    title: str, sheet: str | None, work: Callable[..., Sequence[Part]], *arguments: Any
-) -> tuple[str, str | None, Sequence[Part]]:
+def topic(title: str, sheet: str | None, work: Callable[..., Sequence[Part]], *arguments: Any) -> Topic:
     """`sheet` is where it goes in a workbook, if it does."""
     parts = attempt(work, *arguments)
     return title, sheet, [parts.sentence()] if isinstance(parts, Omitted) else parts
@@ -62,54 +65,102 @@ def default_title(fit: Model) -> str:
     title = f"Predicting {expression(terms.response.node, captions)}"
     if not 0 < len(names) <= _MOST_NAMED:
         return title
-    return f"{title} from {' and '.join(filter(None, [', '.join(names[:-1]), names[-1]]))}"
+    return f"{title} from {joined(names)}"
+
+
+class Analysis:
+    """What several sections need, worked out once. `command` asked for the report, if one did."""
+
+    def __init__(self, fit: Model, command: str | None) -> None:
+        self.fit, self.command, self.description = fit, command, _description(fit)
+        columns = [] if isinstance(self.description, Omitted) else self.description.columns
+        quartiles = {c.name: (c.lower_quartile, c.median, c.upper_quartile) for c in columns}
+        self.typical = predictors(fit, quartiles, {c.name: c.commonest[0][0] for c in columns if c.commonest})
+        self.explained, self.unseen = attempt(explain, fit, self.typical), attempt(accuracy, fit)
+        self.meanings = [] if isinstance(self.explained, Omitted) else self.explained
+        self.is_given_away = bool((found := fit.once(giveaway)) and found.is_certain)
+        if self.is_given_away:
+            self.unseen = Omitted("The predictors give the response away, so its error means nothing.")
+
+    def findings(self, *more: Topic) -> list[Topic]:
+        fit, unseen = self.fit, None if isinstance(self.unseen, Omitted) else self.unseen
+        found = attempt(cautions, fit, unseen, [one.column for one in leading(self.meanings)], self.command)
+        known = [] if isinstance(found, Omitted) else found
+        described = None if isinstance(self.description, Omitted) else self.description
+        terms = {term for caution in known for term in caution.unreadable}
+        unreadable = {name for term in fit.design.terms.terms if term.label in terms for name in term.columns}
+        return [
+            topic(
+                "",
+                "Summary",
+                opening,
+                fit,
+                unseen,
+                self.meanings,
+                known,
+                unreadable,
+                described,
+                self.is_given_away,
+            ),
+            topic("", "Summary", findings.overview, fit, unseen),
+            topic("Warnings", "Summary", findings.warnings, fit, found),
+            topic(
+                "What the terms mean",
+                "Summary",
+                findings.meanings,
+                fit,
+                self.explained,
+                list(self.typical),
+                unreadable,
+            ),
+            *more,
+            topic("The equation", "Summary", findings.equation, fit),
+        ]
 
 
 def outline(
-    fit: Model, title: str, recipe: str, interactive: bool
+    fit: Model, title: str, recipe: str, interactive: bool, command: str | None = None
 ) -> tuple[list[Part], dict[str, list[Part]]]:
     """The report's parts in order, and again by sheet. `recipe` is the command or code that makes it."""
-    description = _description(fit)
-    columns = [] if isinstance(description, Omitted) else description.columns
-    quartiles = {c.name: (c.lower_quartile, c.median, c.upper_quartile) for c in columns}
-    typical = predictors(fit, quartiles, {c.name: c.commonest[0][0] for c in columns if c.commonest})
-    explained, unseen = attempt(explain, fit, typical), attempt(accuracy, fit)
-    strengths = {} if isinstance(explained, Omitted) else {e.column: e.strength for e in explained}
+    analysis = Analysis(fit, command)
+    description, typical, unseen = analysis.description, analysis.typical, analysis.unseen
+    strengths = {one.column: one.strength for one in analysis.meanings}
     ranked, clear = list(strengths | typical), sum(strength > 1 for strength in strengths.values())
 
     def calculating() -> list[Part]:
         return [calculator(fit, typical), *filter(None, [fit.once(interval_caution)])]
 
-    def classical(*topics: Any) -> list[tuple[str, str | None, Sequence[Part]]]:
-        return [_topic(*topic, fit) for topic in topics if fit.estimate.is_least_squares]  # type: ignore[call-arg]
+    def classical(*topics: Any) -> list[Topic]:
+        return [topic(*one, fit) for one in topics if fit.estimate.is_least_squares]  # type: ignore[call-arg]
 
+    tried = (
+        []
+        if analysis.is_given_away
+        else [topic("Changes that were tried", "Summary", suggestions, fit, bool(command))]
+    )
     sections = {
-        ("findings", "Findings"): [
-            _topic("", "Summary", findings.overview, fit, None if isinstance(unseen, Omitted) else unseen),
-            _topic("What the terms mean", "Summary", findings.meanings, fit, explained, list(typical)),
-            _topic("Warnings", "Summary", findings.warnings, fit),
-            _topic("Changes that were tried", "Summary", suggestions, fit, recipe.startswith("fitline ")),
-        ],
+        ("findings", "Findings"): analysis.findings(*tried),
         ("data", "Data"): [
-            _topic("", "Data", data.provenance, fit),
-            _topic("Distributions", "Data", data.distributions, fit, description),
-            _topic("Correlations", "Data", data.correlations, description),
+            topic("", "Data", data.provenance, fit),
+            topic("Columns", "Data", data.columns_left_out, fit),
+            topic("Distributions", "Data", data.distributions, fit, description),
+            topic("Correlations", "Data", data.correlations, description),
         ],
         ("coefficients", "Coefficients"): [
-            _topic("", "Coefficients", statistics.coefficients, fit),
-            _topic("", None, pictures.coefficient_plot, fit),
+            topic("", "Coefficients", statistics.coefficients, fit),
+            topic("", None, pictures.coefficient_plot, fit),
             *classical(("Analysis of variance (ANOVA)", "ANOVA", statistics.anova)),
         ],
         ("method", "Method"): [
-            _topic("", "Method", statistics.method, fit),
-            _topic("", None, pictures.method_plots, fit),
+            topic("", "Method", statistics.method, fit),
+            topic("", None, pictures.method_plots, fit),
         ],
         ("fit", "Fit and effects"): [
-            _topic("", None, pictures.fit_plot, fit),
-            _topic("Effects", None, pictures.effect_plots, fit, ranked, clear),
+            topic("", None, pictures.fit_plot, fit),
+            topic("Effects", None, pictures.effect_plots, fit, ranked, clear),
         ],
         ("diagnostics", "Diagnostics"): [
-            _topic("", None, pictures.diagnostic_plots, fit),
+            topic("", None, pictures.diagnostic_plots, fit),
             *classical(
                 ("Checks", "Checks", statistics.checks),
                 ("Tests", "Checks", statistics.tests),
@@ -117,23 +168,28 @@ def outline(
                 ("Influential rows", "Checks", statistics.influential_rows),
             ),
         ],
-        ("out-of-sample", "Out-of-sample error"): [_topic("", "Summary", accuracy_blocks, fit, unseen)],
-        ("calculator", "Calculator"): [_topic("", None, calculating)] if interactive else [],
+        ("out-of-sample", "Out-of-sample error"): [topic("", "Summary", accuracy_blocks, fit, unseen)],
+        ("calculator", "Calculator"): [topic("", None, calculating)] if interactive else [],
         ("reproduce", "Reproduce"): [
-            _topic("", "Summary", lambda: [f"Made with fitline {__version__}:", Code(recipe)])
+            topic("", "Summary", lambda: [f"Made with fitline {__version__}:", Code(recipe)])
         ],
     }
     source = PurePath(fit.table.source).name if fit.table else ""
     byline = " · ".join(filter(None, ["Linear regression", source, f"{date.today():%d %b %Y}".lstrip("0")]))
-    parts: list[Part] = [Heading(title, 1), byline, Code(fit.formula)]
+    parts: list[Part] = [Heading(title, 1), byline]
+    parts += [Code(fit.formula)] * (len(fit.formula) <= findings.LONGEST_HEADING_FORMULA)
     sheets = {"": parts.copy()}
     for (anchor, heading), topics in sections.items():
-        filled = [topic for topic in topics if topic[2]]
+        filled = [one for one in topics if one[2]]
         parts += [Heading(heading, 2, anchor)] * bool(filled)
-        for name, sheet, own in filled:
+        headed: set[str] = set()
+        for name, sheet, written in filled:
+            own = list(map(for_command, written)) if command else written
             parts += [*[Heading(name, 3)] * bool(name), *own]
             if sheet:
                 # A sheet that opens with a table has its headings in row 1, where programs look for them.
                 bare = sheet not in sheets and isinstance(own[0], Grid)
+                bare = bare or (not name and sheet in headed)
+                headed.add(sheet)
                 sheets.setdefault(sheet, []).extend(own if bare else [Heading(name or heading, 3), *own])
     return parts, sheets

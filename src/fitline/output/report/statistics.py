@@ -147,7 +147,11 @@ def influential_rows(fit: Model) -> list[Part]:
     table = fit.data("The list of rows")
     naming = "by their index" if table.pandas_index is not None else "from 0"
     if table.source:
-        naming = "from 1 through all the files" if len(table.paths) > 1 else "as in the file"
+        naming = (
+            "from 1 through all the files"
+            if len(table.paths) > 1
+            else "as in the file, counting the header line"
+        )
     return [
         Grid(["Row", *shown], list(zip(labels, *shown.values(), strict=True))),
         f"Leaving out one of these rows would move the fit most. Rows are numbered {naming}.",
