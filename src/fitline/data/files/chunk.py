@@ -35,6 +35,13 @@ def _holds(text: bytes, pattern: str) -> bool:
     return bool(pl.Series([text]).cast(pl.String).str.contains(pattern)[0])
 
 
+def may_hold_label(cells: Any) -> bool:
+    if cells.dtype.is_numeric():
+        return False
+    few = cells.unique() if cells.head(100).n_unique() < 50 else cells
+    return _holds(few.str.join("\n").cast(bytes)[0].lower(), _WORDS)
+
+
 def _has_label_word(texts: Any) -> Any:
     return texts.str.to_lowercase().str.contains(_WORDS)
 
@@ -93,21 +100,16 @@ class Chunk(Run):
         """How a line starts that may be no data, though it holds a numeral."""
         return r"[#%] |#\r?$" + f'|[{_literal(self.sep)} "]*{_literal(plan.lead or "")}' * bool(plan.lead)
 
-    def is_quiet(self, plan: Plan, totals: bool) -> bool:
-        """Whether all its lines are data, provided that each has a number."""
-        return not (self._has_signs(plan) or (totals and self._has_words()))
-
-    def _has_signs(self, plan: Plan) -> bool:
+    def has_signs(self, plan: Plan) -> bool:
         possible = b"#" in self.records.text or b"%" in self.records.text or plan.lead
         return bool(possible) and _holds(self.records.text, f"(?m)^(?:{self._signs(plan)})")
 
-    def _has_words(self) -> bool:
-        text = self.records.text
-        return np.frombuffer(text, np.uint8).max(initial=0) >= ord("A") and _holds(text.lower(), _WORDS)
+    def has_letters(self) -> bool:
+        return bool(np.frombuffer(self.records.text, np.uint8).max(initial=0) >= ord("A"))
 
     def unusual(self, plan: Plan) -> Iterable[int]:
         sep, texts, typed = _literal(self.sep), self._filled()[0], plan.pattern.typed
-        signs = texts.str.contains(f"^(?:{self._signs(plan)})").arg_true() if self._has_signs(plan) else []
+        signs = texts.str.contains(f"^(?:{self._signs(plan)})").arg_true() if self.has_signs(plan) else []
         if not typed:
             return signs
         wordy = (~texts.str.contains(f"(?:^|{sep}){NUMERAL.pattern}")).arg_true()
@@ -127,7 +129,7 @@ class Chunk(Run):
             sep = _literal(self.sep)
             empty = self._filled()[0].str.contains(f'^(?:(?:"")?{sep}){{{first + 1}}}').arg_true()
             found = dict.fromkeys(empty.to_list(), (first, ""))
-        if not self._has_words():
+        if not (self.has_letters() and _holds(self.records.text.lower(), _WORDS)):
             return found
         indexes = _has_label_word(self._filled()[0]).arg_true()
         frame = self.scan(self._joined(indexes), plan, plan.label_places, {})

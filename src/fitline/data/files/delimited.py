@@ -11,7 +11,7 @@ import numpy as np
 
 from fitline.data.batch import Kind
 from fitline.data.cleaning.numerals import is_missing_number
-from fitline.data.files.chunk import Chunk, Decimals
+from fitline.data.files.chunk import Chunk, Decimals, may_hold_label
 from fitline.data.files.dialect import declared_separator, ends_in_quotes, guess_separator
 from fitline.data.files.grid import CellGrid
 from fitline.data.files.header import Plan, plan_table
@@ -204,13 +204,16 @@ class DelimitedTable(StreamedTable):
         totals, first = self._sieve.totals, chunk.first_line
         if totals is not None and ((totals >= first) & (totals < first + size)).any():
             return None
-        if chunk.is_last or not (
-            marks and self._rows_have_numbers and chunk.is_quiet(self._plan, totals is None)
-        ):
+        if chunk.is_last or not (marks and self._rows_have_numbers) or chunk.has_signs(self._plan):
             return None
-        frame = self._numbers(chunk, chunk.records.text, places, marks)
-        if frame is None or any(column.dtype.is_numeric() and not column.has_nulls() for column in frame):
-            return frame
+        # Splitting off the cells that may hold a total's label costs less than searching the whole text.
+        labels = self._plan.label_places if totals is None and chunk.has_letters() else []
+        extra = [place for place in labels if place not in places]
+        frame = self._numbers(chunk, chunk.records.text, places + extra, marks)
+        if frame is None or any(may_hold_label(frame[str(place)]) for place in labels):
+            return None
+        if any(column.dtype.is_numeric() and not column.has_nulls() for column in frame):
+            return frame.drop(map(str, extra))
         self._rows_have_numbers = False
         return None
 
