@@ -1,7 +1,8 @@
 """What fitline raises when the data or the model is at fault."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sized
 from numbers import Integral
+from os import PathLike
 from typing import Any
 
 # What statsmodels, scikit-learn, pandas and R call our options.
@@ -50,6 +51,10 @@ class FitlineError(ValueError):
 
 class UnavailableError(FitlineError, AttributeError):
     """What a fit cannot give, with the reason. It is an AttributeError too, so that `hasattr` can tell."""
+
+
+class WrongTypeError(FitlineError, TypeError):
+    """An argument of a type that cannot be used."""
 
 
 class FitlineWarning(UserWarning):
@@ -105,8 +110,26 @@ def install_hint(extra: str) -> str:
 
 
 def check_choice(option: str, value: object, choices: Collection[object]) -> None:
-    if not any(value == choice for choice in choices):
+    if not (isinstance(value, Hashable) and any(value == choice for choice in choices)):
         raise FitlineError(f"{option} cannot be {value!r}. Choose from: {listing(choices, 12)}.")
+
+
+def check_path(path: object) -> None:
+    if not isinstance(path, str | PathLike):
+        raise WrongTypeError(f"Give the name of a file, not {type(path).__name__}.")
+
+
+def one_or_more(option: str, value: Any) -> list[Any]:
+    """An option that takes a value, or a list of them."""
+    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+    if not all(isinstance(one, Hashable) for one in values):
+        raise WrongTypeError(f"{option} takes one name, or a list of them.")
+    return values
+
+
+def is_vector(value: object) -> bool:
+    """Unlike `numpy.ndim`, this neither copies the values nor fails on ragged ones."""
+    return isinstance(value, Sized) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
 
 
 def is_whole(value: object) -> bool:

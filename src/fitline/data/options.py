@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from fitline.errors import FitlineError, check_choice, check_options
+from fitline.errors import FitlineError, check_choice, check_options, is_whole
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 TOTALS = ("skip", "keep")
@@ -72,7 +72,9 @@ def read_options(given: ReadKeywords) -> ReadOptions:
         encoding=_encoding(given.get("encoding")),
         sheet=given.get("sheet"),
         skip_rows=_count("skip_rows", given.get("skip_rows"), 0, "the number of lines above the table"),
-        table=table if table == "all" else _count("table", table, 1, "its number from 1, or 'all'"),
+        table=table
+        if isinstance(table, str) and table == "all"
+        else _count("table", table, 1, "its number from 1, or 'all'"),
         totals=given.get("totals"),
         header=given.get("header"),
         missing=_markers(given.get("missing")),
@@ -83,7 +85,7 @@ def read_options(given: ReadKeywords) -> ReadOptions:
 
 
 def _count(option: str, count: Any, least: int, wanted: str) -> int | None:
-    if count is not None and not (hasattr(count, "__index__") and count >= least):
+    if count is not None and not (is_whole(count) and count >= least):
         raise FitlineError(f"{option} cannot be {count!r}. Give {wanted}.")
     return count
 

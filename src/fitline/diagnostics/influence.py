@@ -9,6 +9,7 @@ import numpy as np
 
 from fitline.covariance.meat import FULL_LEVERAGE, Whitener
 from fitline.data.batch import Array
+from fitline.errors import check_choice
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
 from fitline.numerics.distributions import t_critical, t_p_value
@@ -138,6 +139,7 @@ class Points:
 
 def influence(fitted: FittedRows, dfbetas: bool) -> Iterator[tuple[Array, dict[str, Array]]]:
     """For each batch, the rows' positions and their statistics."""
+    check_choice("dfbetas", dfbetas, (True, False))
     scale, solution = Scale.of(fitted), fitted.solution
     whiten, root, names = Whitener(solution), None, []
     if dfbetas:

@@ -95,6 +95,7 @@ def model_frame(
     `vectors` has the values of those that are not in the data. `instrumented` allows instruments.
     Of several responses, `response` names this y, and `.` leaves out `other_responses`.
     """
+    check_choice("intercept", intercept, (True, False, None))
     if weights is not None and frequency_weights is not None:
         raise FitlineError("Give weights or frequency_weights, not both.")
     check_choice("impute", impute, (True, False))

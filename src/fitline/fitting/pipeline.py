@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from fitline.covariance.covariance import covariance
 from fitline.data.table import Table, Wanted
+from fitline.errors import is_vector
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import Model
 from fitline.fitting.procedure import Procedure
@@ -57,7 +56,7 @@ def cross_validated(model: Model, options: Mapping[str, Any]) -> Model:
     ):
         scheme = replace(scheme, in_time=True, column=order.time)
     written = ", ".join(
-        f"{name}={name if np.ndim(value) else repr(value)}" for name, value in options.items()
+        f"{name}={name if is_vector(value) else repr(value)}" for name, value in options.items()
     )
     then = f"{procedure.then}.cross_validate({written})"
     procedure = replace(

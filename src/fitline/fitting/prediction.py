@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fitline.data.names import fold
 from fitline.data.options import ReadKeywords
 from fitline.data.source import with_columns
 from fitline.data.table import Table
-from fitline.errors import FitlineError, FitlineWarning, RowError, check_choice, listing
+from fitline.errors import FitlineError, FitlineWarning, RowError, check_choice, is_vector, listing
 from fitline.estimation.estimable import aliasing_relation
 from fitline.estimation.observations import Rows
 from fitline.fitting.chronology import as_fitted
@@ -200,9 +201,10 @@ def interval_work(model: Model, kind: str, level: float, weight: NewWeight = Non
 def with_new_weights(model: Model, table: Table, kind: str, weights: Any) -> tuple[Table, NewWeight]:
     """The weight of new observations, or its column: as given, or else the one that the fit used."""
     model.errors("intervals")
+    check_choice("kind", kind, ["prediction", "mean"])
     if kind == "mean":
         return table, None
-    if np.ndim(weights):
+    if is_vector(weights):
         return with_columns(table, {GIVEN_WEIGHTS: weights}), GIVEN_WEIGHTS
     weighting = weighting_for(table, weights) if isinstance(weights, str) else None
     if weights is None and model.selection.has_precisions:
@@ -223,7 +225,9 @@ def with_new_weights(model: Model, table: Table, kind: str, weights: Any) -> tup
                 + ("" if weights == GIVEN_WEIGHTS else f"the new data a column {weights!r}, or pass ")
                 + 'weights=, or ask for kind="mean".'
             )
-    if not (weights is None or isinstance(weights, str) or weights > 0):
+    if not (
+        weights is None or isinstance(weights, str) or (isinstance(weights, Real) and float(weights) > 0)
+    ):
         raise FitlineError(f"The new rows' weight must be above 0, not {weights}.")
     return table.read_as({n: how for n, how in model.readings.items() if n == weights}), weights
 

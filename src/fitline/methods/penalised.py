@@ -150,7 +150,8 @@ class ElasticNetMethod(LassoMethod):
 
 
 def _from_zero_up(option: str, values: Any) -> Array:
-    array = np.asarray(values)
+    array = np.asarray(values, object)
+    array = np.array(array.tolist()) if all(map(np.isscalar, array.flat)) else array
     if array.ndim != 1 or array.dtype.kind not in "fiu" or not (np.isfinite(array) & (array >= 0)).all():
         raise FitlineError(f"{option} must be several finite numbers, none below 0.")
     return array.astype(np.float64)

@@ -11,7 +11,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.document import numbers
 from fitline.document.model import Part
-from fitline.errors import FitlineError, check_choice, check_whole, listing
+from fitline.errors import FitlineError, check_choice, check_whole, listing, one_or_more
 from fitline.estimation.estimate import Charts, Estimate
 from fitline.formula.design import Design
 from fitline.formula.learn import checked_design
@@ -175,7 +175,7 @@ class BestSubset(FoldingMethod):
         design, criterion = sample.design, self.criterion or "bic"
         require_predictors(design)
         offered = [term.label for term in design.terms.terms]
-        kept = [find(name, offered) for name in ([self.keep] if isinstance(self.keep, str) else self.keep)]
+        kept = [find(str(name), offered) for name in one_or_more("keep", self.keep)]
         rooted = gather_root(sample, self.scheme.folds(sample) if criterion == "cv" else None)
         if self.criterion is None and rooted.folded.tally.observations <= len(design.slots):
             criterion, rooted = "cv", gather_root(sample, self.scheme.folds(sample))

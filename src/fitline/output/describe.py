@@ -16,7 +16,7 @@ from fitline.diagnostics.columns import MOST_CORRELATED, ColumnPass, ColumnSumma
 from fitline.document import numbers
 from fitline.document.model import Heading, Part, bullets
 from fitline.document.printable import Printable
-from fitline.errors import FitlineError, check_choice
+from fitline.errors import FitlineError, check_choice, one_or_more
 from fitline.formula.census import stray_cells
 from fitline.formula.row_expression import RowExpression
 from fitline.formula.row_options import where_for
@@ -132,7 +132,7 @@ def describe(
     (25.7, 0.586)
     """
     table, kinds, faults = open_table(data, **reading), {}, {}
-    names = table.names if columns is None else [columns] if isinstance(columns, str) else columns
+    names = table.names if columns is None else one_or_more("columns", columns)
     for name in [table.resolve(str(name)) for name in names]:
         try:
             kinds[name] = table.kind(name)

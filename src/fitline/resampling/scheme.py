@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
-import numpy as np
-
 from fitline.data.batch import Kind
 from fitline.data.timeline import check_time_kind
-from fitline.errors import FitlineError, check_whole, is_whole
+from fitline.errors import FitlineError, check_whole, is_vector, is_whole
 from fitline.moments.sample import Sample
 from fitline.resampling.folds import (
     MAX_FOLDS,
@@ -48,7 +46,7 @@ class FoldScheme:
         folds, seed = options.get("folds", DEFAULT_FOLDS), options.get("seed", 0)
         check_whole("seed", seed, 0, 2**63)
         loo = isinstance(folds, str) and folds == "loo"
-        labelled = not loo and (isinstance(folds, str) or np.ndim(folds) > 0)
+        labelled = not loo and (isinstance(folds, str) or is_vector(folds))
         if not (loo or labelled or (is_whole(folds) and 2 <= folds <= MAX_FOLDS)):
             raise FitlineError(
                 f'folds must be a whole number from 2 to {MAX_FOLDS:,}, or "loo", not {folds!r}.'

@@ -148,6 +148,8 @@ def group_columns(by: Any) -> list[str]:
 
 def _holdout(options: Mapping[str, Any], seeded: bool) -> tuple[float | None, int | None]:
     size, seed, shuffle = options.get("test_size"), options.get("seed", 0), options.get("shuffle", True)
+    check_whole("seed", seed, 0, 2**63)
+    check_choice("shuffle", shuffle, (True, False))
     if size is None:
         if (seed and not seeded) or not shuffle:
             raise FitlineError("The seed and the shuffle choose the rows to hold out. Give a test size too.")
@@ -155,5 +157,4 @@ def _holdout(options: Mapping[str, Any], seeded: bool) -> tuple[float | None, in
     if not (isinstance(size, Real) and 0 < float(size) < 1):
         raise FitlineError(f"test_size must be between 0 and 1, not {size!r}. For a fifth, write 0.2.")
     check_whole("seed", seed, 0, 2**32 - 1)
-    check_choice("shuffle", shuffle, (True, False))
     return float(size), int(seed) if shuffle else None

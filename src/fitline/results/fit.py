@@ -15,7 +15,7 @@ from fitline.data.batch import Array
 from fitline.data.options import ReadKeywords
 from fitline.document.model import Part
 from fitline.document.printable import Printable
-from fitline.errors import FitlineError, FitlineWarning, check_options
+from fitline.errors import FitlineError, FitlineWarning, WrongTypeError, check_options
 from fitline.fitting import prediction
 from fitline.fitting.model import Model
 from fitline.fitting.pipeline import cross_validated
@@ -182,7 +182,7 @@ class Fit(Printable):
 
     def __getitem__(self, term: str) -> Coefficient:
         if not isinstance(term, str):
-            raise TypeError("A fit is indexed by a term's name. For positions, use fit.coef.")
+            raise WrongTypeError("A fit is indexed by a term's name. For positions, use fit.coef.")
         place, columns = find(term, self.terms), self._model.once(Model.coefficients)
         return Coefficient(
             **records({name: values[place : place + 1] for name, values in columns.items()})[0]

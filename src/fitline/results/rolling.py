@@ -142,7 +142,7 @@ def rolling(
     if given.pop("se", "classical") != "classical":
         raise FitlineError("Rolling fits have classical errors: others need every window's own residuals.")
     check_options(given, [*RowOptions.__annotations__, "window", "min_rows", "by"])
-    if given.get("impute"):
+    if given.get("impute", False) is not False:
         raise FitlineError(
             "rolling cannot impute: a median of all the rows would let each window see the future. "
             "Leave out impute, and a window then skips its rows with gaps."

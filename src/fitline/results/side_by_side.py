@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.document import numbers
 from fitline.document.model import Number, Styled
-from fitline.errors import FitlineError, check_choice, listing, suggestion
+from fitline.errors import FitlineError, check_choice, check_whole, listing, suggestion
 from fitline.estimation.estimable import entangled
 from fitline.fitting.model import Model
 from fitline.output.labels import Label, column_labels, expression, factor_name
@@ -72,8 +72,8 @@ def table(
     """
     fits, headings = _named(models, names)
     check_choice("below", below, _BELOW)
-    check_choice("digits", digits, range(11))
-    if not isinstance(labels or {}, Mapping):
+    check_whole("digits", digits, 0, 10)
+    if not isinstance(labels, Mapping | None):
         raise FitlineError('labels must be a dict from names to labels, as in {"bp": "Blood pressure"}.')
     levels, omitted = _star_levels(stars), _listed("omit", omit)
     figures = None if statistics is None else _listed("statistics", statistics)

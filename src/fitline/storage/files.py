@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fitline.atomic import refuse_inputs, replacing
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, check_path
 from fitline.fitting.family import Family
 from fitline.fitting.model import Model
 from fitline.formula.block import Block, CodedColumns
@@ -27,8 +27,7 @@ _ENVELOPE = ("format", "version", "written_by", "sha256")
 
 
 def save(fitted: Model | Family, path: str | os.PathLike[str]) -> None:
-    if not isinstance(path, str | os.PathLike):
-        raise FitlineError(f"save takes the name of a file, not {type(path).__name__}.")
+    check_path(path)
     frame = fitted.frame if isinstance(fitted, Model) else fitted.source and fitted.source.frame
     refuse_inputs([path], frame.table.paths if frame else ())
     content = {"format": FORMAT, "version": VERSION, "written_by": f"fitline {__version__}"}

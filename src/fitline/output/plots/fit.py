@@ -23,7 +23,7 @@ def plot(fit: Model, kind: str | None, ax: Any, **options: Any) -> Figure:
     plots |= {"fit": fit_plot, "actual": actual_plot, "descent": descent_plot, "event": event_plot, **PLOTS}
     if kind is None and charts:
         plots[kind := "default"] = _own(list(dict.fromkeys(charts.values())))
-    check_choice("The kind of plot", kind := kind or "fit", plots)
+    check_choice("The kind of plot", kind := "fit" if kind is None else kind, plots)
     known = [*list(signature(plots[kind]).parameters)[2:], *canvas.LABELS]
     for name in options.keys() - known:
         raise FitlineError(f"The {kind} plot has no option {name!r}. {suggestion(name, known)}")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fitline.document import canvas, numbers
-from fitline.errors import FitlineError, check_options
+from fitline.errors import FitlineError, check_options, one_or_more
 from fitline.fitting.family import Family
 from fitline.fitting.model import Model
 from fitline.output.plots.fitted import Scatter, curve_of, draw_diagonal, predicted_against_actual, profile_of
@@ -20,7 +20,7 @@ _CENTRED: dict[str, Any] = {"xycoords": "axes fraction", "ha": "center"}
 
 def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: Any, **labels: Any) -> Figure:
     check_options(labels, ("groups", "shared", "ax", *canvas.LABELS))
-    everyone, keys = range(len(family.labels)), [keys] if isinstance(keys, str | int | float) else keys
+    everyone, keys = range(len(family.labels)), None if keys is None else one_or_more("groups", keys)
     chosen = list(everyone[:_DEFAULT_PANELS] if keys is None else dict.fromkeys(map(family.place, keys)))
     if not 0 < len(chosen) <= _MOST_PANELS:
         raise FitlineError(f"A plot shows 1 to {_MOST_PANELS} groups, not {len(chosen):,}. Choose some.")

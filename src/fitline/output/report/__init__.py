@@ -9,7 +9,7 @@ from fitline.document.html import page
 from fitline.document.markdown import as_markdown
 from fitline.document.model import Illustration, Part
 from fitline.document.workbook import Sheet, new_book
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, check_path
 from fitline.fitting.family import Family
 from fitline.fitting.model import Model
 from fitline.output.report.calculator import script
@@ -25,6 +25,7 @@ _SUFFIXES = (".html", ".htm", ".xlsx", ".md")
 
 def check_destination(path: str | os.PathLike[str], inputs: list[Path]) -> Path:
     """Raise now what would otherwise be raised only after all the work."""
+    check_path(path)
     target = Path(path).expanduser()
     refuse_inputs([target], inputs)
     if target.suffix.lower() not in _SUFFIXES:
