@@ -82,7 +82,9 @@ def test_noise_is_dropped_and_signal_kept():
 
 def test_seasons_are_found_in_time_order():
     times = np.datetime64("2024-01-01T00") + np.arange(600).astype("m8[h]")
-    data = table().with_columns(at=times.astype("M8[us]"), y=z + e + pl.Series(4 * (np.arange(600) % 24 == 8)))
+    data = table().with_columns(
+        at=times.astype("M8[us]"), y=z + e + pl.Series(4 * (np.arange(600) % 24 == 8))
+    )
     found = fitline.ols("y ~ lag(z) + z", data, time="at").suggest()
     assert (found.formula, found.folds) == ("y ~ lag(z) + z + hour(at)", "5 folds in order of at")
 
@@ -218,3 +220,13 @@ def test_advice_states_a_gain_that_cross_validation_bears_out():
 def test_an_overlapping_term_is_dropped_only_if_it_can_be_spared(response, advice):
     data = table().with_columns(near=z + x / 50).with_columns(y=response)
     assert fitline.ols("y ~ z + near", data).check()["collinearity"].remedy.startswith(advice)
+
+
+def test_filled_gaps_keep_their_rows_and_their_marks():
+    data = table().with_columns(y=3 * (1.3 * x).sin() + 4 * hour.is_in([3, 8, 17]) + e)
+    data = data.with_columns(pl.when(pl.col("w") > 1.2).then(x), pl.when(z < 1.5).then(hour))
+    fit = fitline.ols("y ~ x + hour", data, impute=True, test_size=0.25)
+    found = fit.suggest()
+    assert found.formula == "y ~ ns(x, 6) + factor(hour) + missing(x)"
+    refit = fitline.ols(found.formula, data, impute=True, test_size=0.25)
+    assert (found.start_rmse, found.rmse) == pytest.approx((fit.holdout.test.rmse, refit.holdout.test.rmse))

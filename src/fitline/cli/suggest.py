@@ -1,11 +1,14 @@
 """`fitline suggest`."""
 
+from dataclasses import replace
+
 import click
 
 import fitline
 from fitline.cli.model import ModelArguments, model_arguments, se_option
 from fitline.cli.output import json_option, present
-from fitline.covariance.kind import covariance_type
+from fitline.formula.syntax import parse
+from fitline.formula.variables import walk
 
 
 @click.command("suggest")
@@ -37,6 +40,8 @@ def command(
     fitline suggest example:diabetes
     fitline suggest example:diabetes "y ~ bmi + bp + s5" --json
     """
-    reserved = [*filter(None, [groups]), *(covariance_type(se).required if se else ())]
-    fit = model.fit(fitline.ols, reserved, **({"se": se} if se else {}))
+    takes_all = not model.written or any(node.op == "dot" for node in walk(parse(model.written).predictors))
+    if groups and takes_all and not model.rows.get("x"):
+        model = replace(model, rows={**model.rows, "exclude": [*model.rows.get("exclude", ()), groups]})
+    fit = model.fit(fitline.ols, **({"se": se} if se else {}))
     present(fit.suggest(folds=folds, groups=groups, test_size=test_size, seed=seed), as_json)

@@ -11,6 +11,7 @@ from fitline.fitting.model import Model
 from fitline.search.changes import dropping
 from fitline.search.climb import LEAST_GAIN, SHORT, Search, Trial, starting_scorer
 from fitline.search.rows import own_scheme
+from fitline.search.scoring import Scorer
 from fitline.search.suggestion import percent
 
 _LONGEST_FORMULA = 90
@@ -29,16 +30,16 @@ class Adviser:
     model: Model
 
     @cached_property
-    def _search(self) -> Search | None:
+    def _scorer(self) -> Scorer | None:
         try:
-            return Search(starting_scorer(self.model, own_scheme(self.model), SHORT, final=0), SHORT)
+            return starting_scorer(self.model, own_scheme(self.model), SHORT, final=0)
         except FitlineError:  # Too few rows, or too many columns.
             return None
 
     def _outcome(self, trial: Trial) -> str:
-        assert self._search
+        assert self._scorer
         before, after, gain = trial.errors.before, trial.errors.after, trial.errors.gain
-        error = f"the cross-validated error in {self._search.scorer.columns.unit}"
+        error = f"the cross-validated error in {self._scorer.columns.unit}"
         if abs(gain) < LEAST_GAIN / 10:
             return f"left {error} at {numbers.brief(before)}"
         if gain < -9:
@@ -54,8 +55,9 @@ class Adviser:
 
     def straightening(self) -> str:
         """The best single log, curve, factor or interaction."""
-        if not (search := self._search):
+        if not (scorer := self._scorer):
             return ""
+        search = Search(scorer, SHORT)
         with one_blas_thread():
             helpful = list(filter(_helps, search.promising()))
         if not helpful:
@@ -64,9 +66,9 @@ class Adviser:
 
     @cached_property
     def _logs(self) -> list[Trial]:
-        if self.model.design.terms.response.plain is None or not (search := self._search):
+        if self.model.design.terms.response.plain is None or not (scorer := self._scorer):
             return []
-        return search.responses()
+        return Search(scorer, SHORT).responses()
 
     def logging(self) -> str:
         """The response's logarithm, if that helps."""
@@ -82,15 +84,15 @@ class Adviser:
 
     def dropping(self, labels: Sequence[str]) -> str:
         """Which of these overlapping terms can best be spared."""
-        if not (search := self._search):
+        if not (scorer := self._scorer):
             return ""
-        draft, trials = search.scorer.draft, []
-        needed = search.scorer.columns.needed_by(draft)
+        draft, trials = scorer.draft, []
+        needed = scorer.columns.needed_by(draft)
         terms = dict(zip((term.label for term in self.model.design.terms.terms), draft.terms, strict=True))
         for term in [terms[label] for label in labels if label in terms][:_MOST_DROPS]:
             if not needed[term]:
                 rest = replace(draft, terms=tuple(other for other in draft.terms if other != term))
-                trials.append(search.trial(dropping(draft, rest)))
+                trials.append(Search(scorer, SHORT).trial(dropping(draft, rest)))
         if not trials:
             return ""
         best = min(trials, key=lambda trial: trial.errors.after)

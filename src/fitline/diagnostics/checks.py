@@ -134,7 +134,7 @@ class Examiner:
         if self.model.errors().errors.allows_uneven_variance:
             return Check(name, "ok", f"{summary}. {ONLY_ERRORS_ALLOW}", evidence)
         remedy = 'Use se="hc3" (--se hc3).'
-        if rise > 0.6:
+        if rise > 0.3:
             remedy = f"{remedy} {self._adviser.logging() or self._adviser.against_logging()}".strip()
         summary += ", so the errors, p-values and intervals are off."
         return finding(name, variation / 0.75, summary, evidence, remedy)

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 from fitline.data.batch import Kind
-from fitline.errors import FitlineError, listing
+from fitline.errors import listing
 from fitline.formula.variables import Factor, Numeric
 from fitline.search.columns import Columns, Draft, quoted
 from fitline.search.scoring import Scorer
@@ -69,13 +68,16 @@ def _straight(columns: Columns, text: str) -> str:
 
 def _replaced(columns: Columns, draft: Draft, old: str, new: str) -> Draft:
     """A curve or a factor also replaces its column's powers, but stays out of products of numbers."""
-    wide, own = columns.values(new).width > 1, columns.variable(old).columns
-    terms = []
+    shape, own, terms = columns.variable(new), columns.variable(old).columns, []
+    wide = isinstance(shape, Factor) or shape.width > 1
     for term in draft.terms:
-        numeric = all(isinstance(columns.variable(text), Numeric) for text in term)
-        if old in term and not (wide and numeric and len(term) > 1):
+        variables = list(map(columns.variable, term))
+        yields = wide and all(isinstance(one, Numeric) for one in variables)
+        if old in term and not (yields and len(term) > 1):
             terms.append(tuple(new if text == old else text for text in term))
-        elif not (wide and numeric and all(columns.variable(text).columns == own for text in term)):
+        elif (columns.is_mark(term) and isinstance(shape, Numeric)) or not (
+            yields and all(one.columns == own for one in variables)
+        ):  # A factor has a level for gaps.
             terms.append(term)
     return replace(draft, terms=tuple(dict.fromkeys(terms)))
 
@@ -105,8 +107,7 @@ def _shapes(columns: Columns, name: str, old: str) -> Iterator[tuple[str, str]]:
 def _reshapings(columns: Columns, draft: Draft, shaped: dict[str, str]) -> Iterator[Change]:
     for name, old in shaped.items():
         for kind, new in _shapes(columns, name, old):
-            with suppress(FitlineError):  # Ties may leave no room for knots.
-                yield Change(kind, f"{new} in place of {old}", _replaced(columns, draft, old, new), name)
+            yield Change(kind, f"{new} in place of {old}", _replaced(columns, draft, old, new), name)
 
 
 def _seasons(columns: Columns, draft: Draft, shaped: dict[str, str]) -> Iterator[Change]:
@@ -143,7 +144,8 @@ def _interactions(columns: Columns, draft: Draft, mains: list[str]) -> Iterator[
 def additions(scorer: Scorer, most_shaped: int, most_paired: int) -> list[Change]:
     """Those that bring new columns. In a long formula, only the strongest terms are bent and paired."""
     columns, draft = scorer.columns, scorer.draft
-    shaped, mains = _shaped(columns, draft), [term[0] for term in draft.terms if len(term) == 1]
+    shaped = _shaped(columns, draft)
+    mains = [term[0] for term in draft.terms if len(term) == 1 and not columns.is_mark(term)]
     if len(mains) > min(most_shaped, most_paired):
         strengths = scorer.strengths()
         ranks = {text: rank for rank, text in enumerate(sorted(mains, key=lambda text: -strengths[text,]))}
@@ -156,7 +158,7 @@ def additions(scorer: Scorer, most_shaped: int, most_paired: int) -> list[Change
     ]
 
 
-def other_responses(scorer: Scorer) -> Iterator[Change]:
+def other_responses(scorer: Scorer, with_logs: bool) -> Iterator[Change]:
     """The response's log, or its own column again; alone, and with the logs that then suit the predictors."""
     columns, draft = scorer.columns, scorer.draft
     name = columns.unit
@@ -167,7 +169,7 @@ def other_responses(scorer: Scorer) -> Iterator[Change]:
         return
     text, moved = f"{new} as the response", replace(draft, response=new)
     yield Change("response", text, moved)
-    if new == plain:
+    if new == plain or not with_logs:
         return
     # A power law is straight only once both sides are logged, and either log alone may do harm.
     logs, on_logs = list[str](), scorer.with_response(new)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fitline.errors import UnavailableError
+from fitline.errors import FitlineError, UnavailableError
 from fitline.fitting.model import Model
 from fitline.methods.cross_validation import CrossValidation
 from fitline.methods.ols import LeastSquares
@@ -22,6 +22,7 @@ _DROP_GAIN = 0.01
 _DROP_VARIANCES = 7
 """An idle column costs a variance of held-out error, but by luck seems to cost up to two."""
 _RESPONSE_LEVEL = 0.95
+_RIVALS = 3
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class Effort:
     shaped: int
     paired: int
     trials: int
-    """How many of the most promising changes are cross-validated at each step."""
+    """How many of the most promising changes are looked at again after a step."""
 
 
-FULL = Effort(rows=25_000, cells=8_000_000, columns=1_000, steps=20, shaped=100, paired=30, trials=8)
+FULL = Effort(rows=25_000, cells=8_000_000, columns=1_000, steps=25, shaped=100, paired=30, trials=8)
 SHORT = Effort(rows=5_000, cells=1_000_000, columns=400, steps=3, shaped=20, paired=8, trials=4)
 
 
@@ -85,13 +86,17 @@ class Search:
     def __init__(self, scorer: Scorer, effort: Effort, tick: Callable[[], object] = lambda: None) -> None:
         self.scorer, self.effort, self.tick = scorer, effort, tick
         self.tried: set[str] = set()
-        self._idle: set[str] = set()
-        """Changes that came to nothing. They wait until no other is left."""
+        self.cut_short, self._logs_may_help = False, True
+        self._shares: dict[str, float] = {}
+        """What each addition last promised; 0 if it came to nothing. They seldom promise more later."""
 
     def _screened(self, changes: list[Change]) -> list[tuple[Promise, Change]]:
         found = []
         for change in changes:
-            promise = self.scorer.promise([t for t in change.draft.terms if t not in self.scorer.places])
+            try:
+                promise = self.scorer.promise([t for t in change.draft.terms if t not in self.scorer.places])
+            except FitlineError:  # Ties may leave no room for knots.
+                continue
             self._count(change)
             if promise.rank >= change.df and promise.share > 0:
                 found.append((promise, change))
@@ -111,34 +116,50 @@ class Search:
         trials = [self.trial(change, promise.rank) for promise, change in screened[: 2 * self.effort.trials]]
         return [*trials, *self.responses()]
 
+    def _awake(self, changes: list[Change]) -> list[Change]:
+        """The new changes, and the few that promised most, with the other shapes of their columns."""
+        known = [change for change in changes if self._shares.get(change.text)]
+        leading = sorted(known, key=lambda change: -self._shares[change.text])[: self.effort.trials]
+        names = {change.column or change.text for change in leading}
+        new = [change for change in changes if change.text not in self._shares]
+        return new + [change for change in known if (change.column or change.text) in names]
+
     def _additions(self) -> list[Trial]:
         changes = additions(self.scorer, self.effort.shaped, self.effort.paired)
-        awake, passed = [change for change in changes if change.text not in self._idle], list[Trial]()
+        awake, passed = self._awake(changes), list[Trial]()
         likely = [
             (promise, change)
             for promise, change in self._screened(awake)
             if promise.p_value * len(changes) < _ALPHA and promise.share > LEAST_GAIN
         ]
-        self._idle |= {change.text for change in awake} - {change.text for _, change in likely}
-        for done, (promise, change) in enumerate(likely[: 4 * self.effort.trials]):
-            if passed and (done >= self.effort.trials or promise.share < passed[0].errors.gain / 2):
-                break
+        self._shares |= {change.text: 0.0 for change in awake}
+        self._shares |= {change.text: promise.share for promise, change in likely}
+        for done, (promise, change) in enumerate(likely):
+            # What promises less than one that has passed is of interest only if it is simpler, or close.
+            alike = [one.columns for one in passed if change.column and one.change.column == change.column]
+            if alike:
+                wanted = promise.rank < min(alike)
+            else:
+                wanted = done < (_RIVALS if passed else 4 * self.effort.trials)
+            if not wanted:
+                continue
             trial = self.trial(change, promise.rank)
             if trial.errors.gain >= LEAST_GAIN and trial.errors.margin > _bar(len(changes), trial.errors.df):
                 passed.append(trial)
             else:
-                self._idle.add(change.text)
+                self._shares[change.text] = 0.0
         return passed
 
     def responses(self) -> list[Trial]:
         """A response that brings logs of predictors gets no credit for what those would do without it."""
         trials, scorer = [], self.scorer
-        for change, errors, _ in map(self.trial, other_responses(scorer)):
+        for change, errors, _ in map(self.trial, other_responses(scorer, self._logs_may_help)):
             margin = errors.margin
             if change.draft.terms != scorer.draft.terms:
                 without = scorer.squares(Draft(scorer.draft.response, change.draft.terms))
                 margin = min(margin, scorer.compared(errors.squares, without).margin)
             trials.append(Trial(change, errors._replace(margin=margin)))
+        self._logs_may_help = any(trial.errors.gain > 0 for trial in trials)
         return trials
 
     def _responses(self) -> list[Trial]:
@@ -170,18 +191,24 @@ class Search:
         return min([least, *alike], key=lambda trial: trial.columns)
 
     def _next(self) -> Trial | None:
-        waiting = bool(self._idle)
+        waiting = bool(self._shares)
         if not (passed := self._responses() + self._additions()) and waiting:
-            self._idle.clear()
+            self._shares.clear()
             passed = self._additions()
         # Noise goes last: a column with no slope may yet matter through a curve or a product.
         return self.best(passed) if (passed := passed or self._drops()) else None
 
     def steps(self) -> Iterator[Trial]:
-        for _ in range(self.effort.steps):
-            if self.scorer.is_exact or self.scorer.rank > self.effort.columns or not (step := self._next()):
+        effort = self.effort
+        room = min(effort.columns, 1.25 * effort.cells / self.scorer.rows.batch.size)
+        room = max(room, self.scorer.rank)
+        for _ in range(effort.steps):
+            if self.scorer.rank > room:
+                break
+            if self.scorer.is_exact or not (step := self._next()):
                 return
             self.scorer = Scorer(self.scorer.columns, step.change.draft)
             if step.change.kind == "response":
-                self._idle.clear()
+                self._shares.clear()
             yield step
+        self.cut_short = True

@@ -11,6 +11,7 @@ from fitline.errors import FitlineError
 from fitline.formula.basis import State
 from fitline.formula.design import factor_column
 from fitline.formula.evaluate import Evaluator
+from fitline.formula.filled import unfilled
 from fitline.formula.inverse import invert
 from fitline.formula.lags import lag_named
 from fitline.formula.learn import learn_in_passes
@@ -154,7 +155,8 @@ class Columns:
     def _values(self, text: str) -> Values:
         terms = self._parsed(f"`(response)` ~ {text}")
         if isinstance(variable := terms.variables[0], Factor):
-            coded = factor_column(terms, self._learned(terms), self.rows.batch, variable.column, None)
+            batch = self.rows.batch if variable.source else unfilled(self.rows.batch)  # Gaps are a level.
+            coded = factor_column(terms, self._learned(terms), batch, variable.column, None)
             levels, codes = np.unique(coded.codes, return_inverse=True)
             return Values(None, codes, len(levels))
         numbers = self._numbers(terms, variable)
@@ -166,10 +168,20 @@ class Columns:
         return counts, values.dtype.kind != "M" and bool((values == np.floor(values)).all())
 
     def needed_by(self, draft: Draft) -> dict[Product, set[Product]]:
-        """For each term, the interactions that hold it."""
+        """For each term, the interactions that hold it; for a mark of gaps, all the terms of its column."""
         behind = {term: {c for text in term for c in self.variable(text).columns} for term in draft.terms}
         wider = [term for term in draft.terms if len(term) > 1]
-        return {a: {b for b in wider if len(b) > len(a) and behind[a] <= behind[b]} for a in draft.terms}
+        return {
+            a: {b for b in draft.terms if b != a and behind[a] <= behind[b]}
+            if self.is_mark(a)
+            else {b for b in wider if len(b) > len(a) and behind[a] <= behind[b]}
+            for a in draft.terms
+        }
+
+    def is_mark(self, term: Product) -> bool:
+        """Whether it is missing(x), which comes and goes with x when gaps are filled."""
+        one = self.variable(term[0])
+        return len(term) == 1 and isinstance(one, Numeric) and one.node.op == "missing"
 
     def product(self, term: Product) -> Values:
         return reduce(Values.times, map(self.values, term))

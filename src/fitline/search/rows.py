@@ -12,6 +12,7 @@ from fitline.errors import FitlineError, UnavailableError
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import Model
 from fitline.formula.design import as_coded
+from fitline.formula.filled import filled
 from fitline.formula.zones import UTC
 from fitline.methods.method import FoldingMethod
 from fitline.numerics.hashing import draws
@@ -105,7 +106,7 @@ def _sampled(
     def some(batch: Batch) -> list[tuple[Batch, list[float]]]:
         rows = everywhere.choose(batch, kinds).rows
         rows = np.arange(batch.size) if rows is None else rows
-        lowest = [float(batch.numbers(name)[rows].min()) if len(rows) else np.inf for name in numeric]
+        lowest = [np.fmin.reduce(batch.numbers(name)[rows].astype(float), initial=np.inf) for name in numeric]
         held = np.zeros(batch.size, bool) if training is None else ~training(batch)
         keys = batch.start + rows
         if whole and share < 1:
@@ -172,13 +173,14 @@ def search_rows(model: Model, scheme: FoldScheme, most: int, final: float | None
     clusters = [*[scheme.column] * (not scheme.in_time), *procedure.errors.clusters]
     units = next((_level_ranks(batch, name) for name in clusters if name), None)
     count, random = scheme.count or DEFAULT_FOLDS, np.random.RandomState(scheme.seed % 2**32)
+    name = scheme.column if scheme.vector is None else "time" if scheme.in_time else "group"
     if scheme.in_time:
         if scheme.column:
             check_time_kind(scheme.column, kinds[scheme.column])
         keys = np.unique(batch.numbers(scheme.column or "(at)"), return_inverse=True)[1]
-        count, description = count + 1, f"in order of {scheme.column}" if scheme.column else "in row order"
+        count, description = count + 1, f"in order of {name}" if scheme.column else "in row order"
     elif grouped and units is not None:
-        keys, description = random.permutation(units.max() + 1)[units], f"by {scheme.column}"
+        keys, description = random.permutation(units.max() + 1)[units], f"by {name}"
     else:
         keys, description = random.permutation(batch.size), "at random"
     if (distinct := keys.max() + 1) < FEWEST_GROUPS:
@@ -204,7 +206,7 @@ def search_rows(model: Model, scheme: FoldScheme, most: int, final: float | None
         units[~held] = (_places(own) * _SPANS).astype(int)
     table, dates = frame.table, [name for name, kind in kinds.items() if kind is Kind.DATE]
     return SearchRows(
-        Batch(0, batch.size, {name: batch.column(name)[order] for name in kinds}),
+        filled(Batch(0, batch.size, {name: batch.column(name)[order] for name in kinds}), model.design.fills),
         kinds,
         batch.numbers("(weight)")[order].astype(np.float64),
         ends,

@@ -255,7 +255,7 @@ class Scorer:
             width = max(len(own) - any(self.columns.values(text).codes is not None for text in term), 1)
             return float(f_p_value(max(_wald(inverse, coef, own), 0) / width / variance, width, df))
 
-        for term in sorted(left, key=lambda term: (-len(term), -p_value(term))):
+        for term in sorted(left, key=lambda term: (-len(term), self.columns.is_mark(term), -p_value(term))):
             if within[term].isdisjoint(left) and p_value(term) > _WEAK and len(left) > 1:
                 own = self.places[term]
                 step = np.linalg.solve(inverse[np.ix_(own, own)], inverse[own]).T

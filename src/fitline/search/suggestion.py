@@ -130,9 +130,10 @@ def suggest(model: Model, options: Mapping[str, Any], effort: Effort = FULL) -> 
         f"The search ran on a random {percent(rows.share)} of the rows.": rows.share < 1,
         "The errors are weighted, as the fit is.": model.selection.weights is not None,
         "Each held-out level gets its own absorbed effect: errors are within levels.": rows.demeaned,
+        "Gaps were filled, so fit the formula with impute=True too.": model.selection.impute and bool(steps),
         "The fit is exact, so there is nothing to improve.": start.is_exact,
-        f"The search stopped at its limit of {effort.steps} changes.": effort is FULL
-        and len(steps) == effort.steps,
+        "The search stopped at its limit. Run it again from this formula.": search.cut_short
+        and effort is FULL,
         "The final rows do not bear the changes out, so treat them with doubt.": rmse > start_rmse,
         f"With only {n_test} final rows, their error is rough.": n_test < _FEW_FINAL_ROWS,
         "The p-values of a formula that was chosen on the same rows are too small.": bool(steps),
