@@ -255,10 +255,10 @@ def test_the_command_line():
     assert (found["q"], found["loss"]) == (0.9, fitline.quantile("y ~ bmi", DIABETES, 0.9).loss)
 
 
-def test_a_report_is_of_one_quantile(tmp_path):
+def test_a_report_has_each_quantile(tmp_path):
     arguments = ["report", "example:diabetes", "y ~ bmi", "--method", "quantile", "--q", "0.1", "--q", "0.9"]
     result = CliRunner().invoke(main, [*arguments, "-o", str(tmp_path / "report.md")])
-    assert result.exit_code and "one fit" in result.output
+    assert not result.exit_code and "## q = 0.9" in (tmp_path / "report.md").read_text("utf-8")
 
 
 def test_a_small_fit_loads_nothing_heavy():

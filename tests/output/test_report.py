@@ -41,7 +41,7 @@ def test_the_diabetes_report_is_whole_and_self_contained():
         "associations, which need not be causes",
         "s1 1 59.20",
         "Breusch-Pagan",
-        "The standard errors are HC3",
+        "The standard errors are robust (HC3)",
         f"fitline {fitline.__version__}: fitline report example:diabetes -o out.html",
     ):
         assert expected in page.text

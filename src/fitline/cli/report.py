@@ -72,10 +72,9 @@ def command(
     if isinstance(fit, Fit):
         fit = Fit(as_reported(fit._model))  # What is saved and printed agrees with the page.
         write_report(fit._model, output, title, line)
-        for note in fit._model.frame.notes:
+        switched = ["The spread is uneven, so the errors are HC3."] * was_switched(fit._model)
+        for note in () if as_json else (*fit._model.frame.notes, *switched):
             remark(for_command(note))
-        if was_switched(fit._model):
-            remark("The spread is uneven, so the errors are HC3.")
     else:
         write_family_report(fit._family, output, title, line, inputs)
     checks = {"checks": fit.check()} if check else {}

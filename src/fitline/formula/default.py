@@ -151,29 +151,25 @@ class _Chooser:
     def leave_out_gaps(self, selection: Selection, needed: Mapping[str, Kind]) -> None:
         """The fullest columns stay, for as long as they cost few rows between them."""
         gapped = [name for name in self.kinds if self.counts[name].filled < self.counts[name].rows]
-        gapped = [name for name in gapped if name not in self.factors]
-        gapped.sort(key=lambda name: -self.counts[name].filled)
-        needed = {**needed, **dict.fromkeys(self.kinds.keys() & self.factors, Kind.TEXT)}
-        while gapped:
-            losses = rows_lost(self.table, {name: self.kinds[name] for name in gapped}, selection, needed)
-            rows = losses[0][2]
-            allowed = max(_SHARE_LOST * rows, min(_FEW_LOST, rows / 4))
-            if len(gapped) == len(self.kinds):
-                allowed = max(allowed, losses[0][1])
-            # Those too empty on their own go first, or they would be blamed on the columns after them.
-            costly = {name: gaps for name, (gaps, _, _) in zip(gapped, losses, strict=True) if gaps > allowed}
-            self.leave_out({n: f"gaps in {gaps:,} of {rows:,} rows" for n, gaps in costly.items()})
-            if costly and list(costly) != gapped[-len(costly) :]:
-                gapped = [name for name in gapped if name not in costly]
-                continue
-            self.leave_out(
-                {
-                    name: f"gaps in {gaps:,} of {rows:,} rows, on top of the other columns' gaps"
-                    for name, (gaps, lost, _) in zip(gapped, losses, strict=True)
-                    if lost > allowed and name not in costly
-                }
-            )
+        if not (gapped := [name for name in gapped if name not in self.factors]):
             return
+        needed = {**needed, **dict.fromkeys(self.factors, Kind.TEXT)}
+
+        def losses(names: Sequence[str]) -> dict[str, list[int]]:
+            found = rows_lost(self.table, {name: self.kinds[name] for name in names}, selection, needed)
+            return dict(zip(names, found, strict=True))
+
+        # The rows to fit may rank the columns otherwise than the whole table did, which takes another pass.
+        lost = losses(sorted(gapped, key=lambda name: -self.counts[name].filled))
+        if (order := sorted(lost, key=lambda name: lost[name][0])) != list(lost):
+            lost = losses(order)
+        fewest, _, rows = lost[order[0]]
+        allowed = max(_SHARE_LOST * rows, min(_FEW_LOST, rows / 4), fewest * (len(lost) == len(self.kinds)))
+        for name, (gaps, in_all, _) in lost.items():
+            reason = f"gaps in {gaps:,} of {rows:,} rows" + ", on top of other columns' gaps" * (
+                gaps <= allowed
+            )
+            self.leave_out({name: reason * (in_all > allowed)})
 
     def leave_out_widest(self, rows: int) -> None:
         """Factors that pass one by one may still have too many levels between them."""

@@ -1,9 +1,10 @@
 """What a report warns of, in the order of harm."""
 
+import json
 import math
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import add
 
 import numpy as np
@@ -15,6 +16,7 @@ from fitline.errors import listing
 from fitline.fitting.model import Model
 from fitline.formula.census import rows_lost
 from fitline.formula.roles import words
+from fitline.formula.syntax import quote
 from fitline.methods.robust import named_rows
 from fitline.numerics.distributions import t_critical
 from fitline.output.labels import expression
@@ -23,7 +25,10 @@ from fitline.output.report.giveaway import giveaway
 from fitline.output.report.wording import joined
 from fitline.resampling.holdout import held_out_blocks
 
+USELESS = "No better than the mean"
 _MOST_NAMED = 10
+_LEAST_HARM = ("Collinearity", "Normality")
+"""They bias no estimate and no prediction."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +50,10 @@ def _without(fit: Model, columns: Sequence[str], command: str | None) -> str:
     by_default = fit.frame and fit.frame.choice and not options.get("x")
     if not (by_default or fit.design.terms.expanded != fit.formula):
         return f"Fit again without {them}."
+    flags = shlex.join(word for name in columns for word in ("--exclude", name))
     if command:
-        flags = shlex.join(word for name in columns for word in ("--exclude", name))
         return f"Leave {them} out: {command} {flags}"
-    return f"Leave {them} out, with exclude={list(columns)!r} (--exclude {' --exclude '.join(columns)})."
+    return f"Leave {them} out, with exclude={list(columns)!r} ({flags})."
 
 
 def _given_away(fit: Model, command: str | None) -> list[Caution]:
@@ -93,7 +98,8 @@ def _namesakes(fit: Model, leading: Sequence[str], command: str | None) -> list[
         return []
     finding = f"By its name, {joined(alike)} may have been worked out from {fit.response}."
     evidence = "A column that is known only once the response is makes a model look better than it is."
-    remedy = f"If so: {_without(fit, alike, command)}"
+    leave = _without(fit, alike, command)
+    remedy = f"If so, {leave[0].lower()}{leave[1:]}"
     return [Caution("warning", "The response may be given away", finding, evidence, remedy)]
 
 
@@ -105,7 +111,7 @@ def _useless(fit: Model, accuracy: Accuracy | None) -> list[Caution]:
     evidence = f"It misses by {miss}, and the mean by {plain}."
     if fit.goodness.r_squared >= 0.1:
         evidence += f" Its R² of {fit.goodness.r_squared:.2f} does not carry over to other rows."
-    return [Caution("problem", "No better than the mean", finding, evidence, "Do not use it to predict.")]
+    return [Caution("problem", USELESS, finding, evidence, "Do not use it to predict.")]
 
 
 def _rows_lost(fit: Model, command: str | None) -> list[Caution]:
@@ -124,7 +130,8 @@ def _rows_lost(fit: Model, command: str | None) -> list[Caution]:
         emptiest = sorted((n for n in kinds if gaps[n] >= 0.1 * max(gaps.values())), key=lambda n: -gaps[n])
         if gaps[emptiest[0]] >= max(tally.dropped.values()):
             causes = [f"{name} missing in {gaps[name]:,}" for name in emptiest]
-        blamed = [name for name in emptiest if name not in response][:_MOST_NAMED]
+        blamed = [name for name in emptiest if name not in response and gaps[name] > 0.1 * rows]
+        blamed = (blamed or [name for name in emptiest if name not in response])[:_MOST_NAMED]
         if blamed and len(rest := {n: kind for n, kind in kinds.items() if n not in blamed}) > len(response):
             _, lost, considered = rows_lost(fit.table, rest, fit.selection, {})[-1]
             if considered - lost >= tally.rows + 0.05 * rows:
@@ -173,6 +180,21 @@ def _held_out_outliers(fit: Model) -> list[Caution]:
     return [Caution("problem" if share >= 0.5 else "warning", "Held-out outliers", finding, evidence, remedy)]
 
 
+def _reworded(fit: Model, found: Sequence[Caution]) -> list[Caution]:
+    """One remedy for two faults is given once, and nobody is sent to a formula that they did not write."""
+    first_with: dict[str, str] = {}
+    reworded = []
+    for one in found:
+        remedy, first = one.remedy, first_with.setdefault(one.remedy, one.title)
+        if remedy and first != one.title:
+            remedy = f"As for {first.lower()}."
+        for name in fit.design.terms.kinds if fit.frame and fit.frame.choice else ():
+            option = f"with exclude={json.dumps(name, ensure_ascii=False)} (--exclude {shlex.quote(name)})"
+            remedy = remedy.replace(f'by adding "- {quote(name)}" to the formula', option)
+        reworded.append(replace(one, remedy=remedy))
+    return reworded
+
+
 def cautions(
     fit: Model, accuracy: Accuracy | None, leading: Sequence[str], command: str | None
 ) -> list[Caution]:
@@ -191,5 +213,6 @@ def cautions(
     if (aliased := fit.estimate.surprises) and not any(check.name == "collinearity" for check in checks):
         finding = f"Earlier terms already account for {listing(aliased)}, and carry its effect."
         rest.append(Caution("warning", "Aliased terms", finding, remedy="Leave it out, or merge the levels."))
-    rest += [one for one in lost if one.verdict != "problem"]
-    return found + sorted(rest, key=lambda one: one.verdict != "problem")
+    rest = [one for one in lost if one.verdict != "problem"] + rest
+    rest.sort(key=lambda one: (one.verdict != "problem", one.title in _LEAST_HARM))
+    return found + _reworded(fit, rest)

@@ -2,19 +2,20 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from fitline.document import numbers
 from fitline.document.model import Part, Styled
-from fitline.errors import listing
+from fitline.errors import FitlineError, listing
 from fitline.fitting.model import Model
 from fitline.output.describe import Description
 from fitline.output.labels import expression
 from fitline.output.report.accuracy import Accuracy
-from fitline.output.report.cautions import Caution
+from fitline.output.report.cautions import USELESS, Caution
 from fitline.output.report.meanings import Meaning
+from fitline.output.report.suggestions import short_search
 from fitline.output.report.wording import joined
 
 _MOST_LEADING = 3
@@ -44,9 +45,8 @@ def _what_matters(fit: Model, found: Sequence[Meaning], unreadable: Collection[s
         return "" if settled else "The data does not settle the direction of any predictor."
     response = expression(fit.design.terms.response.node)
     names = joined([one.column for one in first])
-    text = (
-        f"{response} goes most with {names}." if len(found) > len(first) else f"{response} goes with {names}."
-    )
+    text = "Other things equal, " * (len(fit.design.terms.predictor_kinds) > 1)
+    text += f"{response} goes {'most ' * (len(found) > len(first))}with {names}."
     if example := next((one for one in first if one.column not in unreadable and one.clearest), None):
         assert example.clearest
         text += f" {example.clearest.opening} {example.clearest.amount}."
@@ -77,6 +77,23 @@ def _beware(cautions: Sequence[Caution]) -> str:
     return first + f" There is more below, on {joined(others)}." * bool(others)
 
 
+def _better(fit: Model) -> str:
+    try:
+        found = fit.once(short_search) if fit.estimate.is_least_squares else None
+    except FitlineError:  # Its own section gives the reason.
+        return ""
+    if not (found and found.formula != found.start_formula and found.rmse < 0.95 * found.start_rmse):
+        return ""
+    gain = numbers.percent(1 - found.rmse / found.start_rmse)
+    return f"Another formula misses unseen rows by {gain} less. It is under Changes that were tried."
+
+
+def _not_used(left_out: Mapping[str, str]) -> str:
+    if len(left_out) > _MOST_LEADING:
+        return f"{listing(left_out, 10)}. The reasons are under Data."
+    return "; ".join(f"{name} ({reason})" for name, reason in left_out.items()) + "." * bool(left_out)
+
+
 def opening(
     fit: Model,
     accuracy: Accuracy | None,
@@ -88,13 +105,16 @@ def opening(
 ) -> list[Part]:
     """`spoilt` says that the first caution leaves nothing else worth saying."""
     choice = fit.frame.choice if fit.frame else None
-    left_out = [name or "the unnamed column" for name in choice.left_out] if choice else []
+    useless = any(one.title == USELESS for one in cautions)
     alone = _alone(fit, description, [one.column for one in leading(found)])
     lines = {
         "Check first": choice.guess if choice else "",
         "How good": "" if spoilt else _how_good(fit, accuracy),
-        "What matters": "" if spoilt else f"{_what_matters(fit, found, unreadable)} {alone}".strip(),
+        "What matters": ""
+        if spoilt or useless
+        else f"{_what_matters(fit, found, unreadable)} {alone}".strip(),
         "Beware": _beware(cautions) if cautions else "",
-        "Not used": f"{listing(left_out, 10)}. The reasons are under Data." if left_out else "",
+        "Better": "" if spoilt else _better(fit),
+        "Not used": _not_used(choice.left_out) if choice else "",
     }
     return [_line(label, text) for label, text in lines.items() if text]

@@ -4,13 +4,17 @@ from fitline.document import numbers
 from fitline.document.model import Code, Part, bullets
 from fitline.fitting.model import Model
 from fitline.search.climb import SHORT
-from fitline.search.suggestion import suggest
+from fitline.search.suggestion import Suggestion, suggest
+
+
+def short_search(fit: Model) -> Suggestion:
+    return suggest(fit, {}, SHORT)
 
 
 def suggestions(fit: Model, by_command: bool) -> list[Part]:
     if not fit.estimate.is_least_squares:
         return []
-    found, further = suggest(fit, {}, SHORT), "fitline suggest" if by_command else "fit.suggest()"
+    found, further = fit.once(short_search), "fitline suggest" if by_command else "fit.suggest()"
     how = f"A short search tried {numbers.count(found.tried, 'change')}, in {found.folds}."
     how += f" {further} searches further."
     if not (table := found._table()):

@@ -8,7 +8,7 @@ from typing import Any
 
 from fitline.document.model import Bullets, Facts, Grid, Part, Styled
 
-_PLOTS = {"qq": "the Q-Q plot", "added-variable": 'fit.plot("added-variable"), in Python,'}
+_PLOTS = {"qq": "the Q-Q plot", "residuals": "the plot of residuals"}
 _FUNCTIONS = {
     "ols": "--method ols",
     "robust": "--method mm",
@@ -31,6 +31,7 @@ _REWRITES: Sequence[tuple[str, str | Callable[[re.Match[str]], str]]] = (
     (rf"\bfitline\.({'|'.join(_FUNCTIONS)})\b", lambda found: _FUNCTIONS[found[1]]),
     (rf'\bfit\.plot\("({"|".join(_PLOTS)})"\)', lambda found: _PLOTS[found[1]]),
     (r"\bfit\.worst_rows\(\)", "the table of influential rows"),
+    (r"with fit\.test\(\)", "with fit.test() in Python"),
     (r"\bfit\.check\(\)", "the checks"),
     (r"\bfit\.suggest\(\)", "fitline suggest"),
     (r" Its set_aside lists the rows\.", ""),

@@ -1,0 +1,144 @@
+"""A report's opening and its warnings."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from report_reading import Page, sheet_text
+
+import fitline
+from fitline.cli import main
+from fitline.output.report.accuracy import accuracy
+from fitline.output.report.errors import as_reported
+from fitline.output.report.giveaway import giveaway
+
+ROWS = 300
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch, undrawn):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def draws():
+    return np.random.default_rng(7).normal(size=(5, ROWS))
+
+
+def run(*words):
+    return CliRunner().invoke(main, list(words), catch_exceptions=False)
+
+
+def written():
+    return Page(Path("report.html").read_text("utf-8")).text
+
+
+def report(columns, *words):
+    pl.DataFrame(columns, nan_to_null=True).write_csv("data.csv")
+    assert run("report", "data.csv", *words).exit_code == 0
+    return written()
+
+
+def test_a_total_is_found_first_and_the_command_that_is_given_mends_it(draws):
+    a, b, temp, *_ = draws
+    casual, members = np.round(100 + 20 * a + 9 * temp), np.round(500 + 50 * b)
+    text = report({"temp": temp, "casual": casual, "paid up": members, "rides": casual + members})
+    assert "Beware: rides is exactly the sum of casual and paid up" in text
+    assert "Error saved" not in text and "rides = 1 casual + 1 paid up " in text
+    run(*shlex.split(re.search(r"fitline (report data.csv --exclude casual --exclude 'paid up')", text)[1]))
+    assert "given away" not in written() and "rides ~ temp " in written()
+
+
+def test_a_rounded_total_is_given_away_and_a_tight_law_is_not(draws):
+    a, b, c, noise, _ = 100 * draws
+    rounded = {"a": a.round(2), "b": b.round(2), "c": c, "y": (a - b).round(2)}
+    assert giveaway(fitline.ols("y ~ .", rounded)._model).columns == ["a", "b"]
+    assert giveaway(fitline.ols("y ~ .", {"a": a, "b": b, "y": 2 * a + 3 * b + 1e-6 * noise})._model) is None
+
+
+def test_a_column_named_after_the_response_is_doubted(draws):
+    text = report({"age": draws[1], "logwage": draws[0], "wage": np.exp(draws[0] / 2)})
+    assert "Beware: By its name, logwage may have been worked out from wage." in text
+
+
+def test_a_useless_model_comes_before_lost_rows_and_both_before_the_checks(draws):
+    a, b, c, noise, _ = draws
+    a[::10], b[:200] = np.nan, np.nan
+    text = report({"a": a, "b": b, "c": c, "y": np.exp(noise)}, "y ~ .")
+    titles = ["No better than the mean", "Most rows lost", "Normality"]
+    assert sorted(titles, key=text.index) == titles and "What matters" not in text
+    assert "210 of 300 rows went unused: b missing in 200, a missing in 30." in text
+    assert (
+        "Without b, 270 rows can be used. Leave it out: fitline report data.csv 'y ~ .' --exclude b" in text
+    )
+
+
+@pytest.mark.parametrize("held_out", [{}, {"test_size": 0.25, "shuffle": False}])
+def test_a_weighted_fits_typical_error_is_in_plain_units(draws, held_out):
+    x = np.exp(2 * draws[0])
+    y = 3 * x + 0.1 * x * draws[1]
+    groups = np.arange(ROWS) % 3
+    errors = {} if held_out else {"se": "cluster:g"}
+    fit = fitline.ols("y ~ x", {"x": x, "y": y, "g": groups}, weights="1 / x^2", **held_out, **errors)
+    misses = []
+    for test in [np.arange(ROWS) >= 225] if held_out else [groups == group for group in range(3)]:
+        line = np.polyfit(x[~test], y[~test], 1, w=1 / x[~test])
+        misses.append([y[test] - np.polyval(line, x[test]), y[test] - y[~test].mean()])
+    found = accuracy(fit._model)
+    assert [found.rmse, found.baseline_rmse] == pytest.approx(
+        np.sqrt(np.mean(np.hstack(misses) ** 2, axis=1))
+    )
+    assert found.rmse > 30 * fit.rmse
+
+
+def test_an_outlier_among_the_held_out_rows_is_named_by_its_line(draws):
+    x, y, options = draws[0], 2 * draws[0] + draws[1], ("--test-size", "0.2", "--no-shuffle")
+    assert "Held-out outliers" not in report({"x": x, "y": y}, *options)
+    y[280] += 60
+    text = report({"x": x, "y": y}, *options)
+    assert "Among the held-out rows, the response at line 282 is too far" in text
+    assert "counting the header line" in text
+
+
+def test_uneven_spread_gets_hc3_unless_errors_were_asked_for(draws):
+    x = np.exp(draws[0] / 2)
+    data = {"x": x, "y": 2 * x + x * draws[1]}
+    text = report(data, "--save", "model.json")
+    assert "this report uses HC3" in text and "intervals are off" not in text.replace(
+        "prediction intervals", ""
+    )
+    assert np.allclose(fitline.load("model.json").se, fitline.ols("y ~ x", data, se="hc3").se)
+    text = report(data, "--se", "classical")
+    assert "errors are classical" in text and "Use --se hc3" in text and 'se="' not in text
+    even = fitline.ols("y ~ x", {"x": x, "y": x + draws[1]})._model
+    assert as_reported(even) is even
+
+
+def test_the_opening_says_what_matters_and_overlapping_terms_are_marked(draws):
+    a, b, c, noise, _ = draws
+    twin = a + 0.2 * b
+    text = report(
+        {"id": np.arange(ROWS), "a": a, "twin": twin, "c": c, "cost": 2 * a + 2 * twin + 5 * c + noise}
+    )
+    assert re.search(
+        "Check first: .* How good: .* What matters: .* Beware: .* Not used: id", text.split("Warnings")[0]
+    )
+    assert "cost goes with c, " in text and text.count("Do not read alone") == 2
+    assert "Left out Why id An ID" in text and not re.search(r"fit\.\w+\(|fitline\.[a-z]", text)
+
+
+def test_the_command_takes_all_that_fit_does(draws):
+    commands = {name: {one.name for one in main.get_command(None, name).params} for name in ("fit", "report")}
+    assert commands["fit"] < commands["report"]
+    text = report({"x": draws[0], "g": ["p", "q"] * 150, "y": draws[0] + draws[1]}, "--by", "g")
+    assert text.count("How good:") == 2 and "g = q" in text
+    run("report", "data.csv", "--by", "g", "-o", "groups.xlsx")
+    assert "g = q" in sheet_text("groups.xlsx")
+    printed = run("report", "data.csv", "--json", "--check", "--solver", "exact").stdout
+    assert json.loads(printed) == json.loads(run("fit", "data.csv", "--json", "--check").stdout)
+    assert run("report", "data.csv", "--save", "report.html").exit_code == 2
