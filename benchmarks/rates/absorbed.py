@@ -19,8 +19,8 @@ def crossed(random, clusters):
 
 
 def rejections(design, clusters, treated, draws):
-    random, p_values = np.random.default_rng(0), {"cluster": [], "cr1": []}
-    for _ in range(draws):
+    random, p_values = np.random.default_rng(0), {"cluster": [], "cr1": [], "wild": []}
+    for seed in range(draws):
         a, b, g = design(random, clusters)
         after = np.arange(len(g)) % 3 > 0
         x = (
@@ -30,17 +30,17 @@ def rejections(design, clusters, treated, draws):
         )
         y = random.normal(size=clusters)[g] * after + random.normal(size=len(g)) * (1 + g % 2)
         data = {"y": y, "x": x * 1.0, "a": a, "b": b, "g": g}
-        for kind, found in p_values.items():
-            found.append(fitline.ols("y ~ x | a + b", data, se=f"{kind}:g").p_values[0])
-    return [np.mean(np.less(found, 0.05)) for found in p_values.values()]
+        for kind in ("cluster", "cr1"):
+            fit = fitline.ols("y ~ x | a + b", data, se=f"{kind}:g")
+            p_values[kind].append(fit.p_values[0])
+        p_values["wild"].append(fit.test("x", bootstrap="wild", draws=399, seed=seed).p_value)
+    return [np.mean(np.less_equal(found, 0.05)) for found in p_values.values()]
 
 
 if __name__ == "__main__":
-    print("| design | clusters | treated | cluster: | cr1: |\n| --- | --: | --: | --: | --: |")
+    print("| design | clusters | treated | cluster: | cr1: | wild |\n| --- | --: | --: | --: | --: | --: |")
     for design in (movers, crossed):
         for clusters, treated in ((10, 0), (30, 3), (200, 0)):
             rates = rejections(design, clusters, treated, int(sys.argv[1]) if sys.argv[1:] else 1000)
-            print(
-                f"| {design.__name__} | {clusters} | {treated or 'all'} | {rates[0]:.1%} | {rates[1]:.1%} |",
-                flush=True,
-            )
+            cells = [design.__name__, clusters, treated or "all", *(f"{rate:.1%}" for rate in rates)]
+            print("|", *(f"{cell} |" for cell in cells), flush=True)

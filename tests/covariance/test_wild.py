@@ -9,6 +9,7 @@ from reference_models import agree, diabetes
 
 import fitline
 from fitline import FitlineError
+from fitline.covariance import absorbed_leverage
 from fitline.covariance.wild import WildWeights
 from fitline.estimation.rows import FittedRows
 
@@ -146,3 +147,16 @@ def test_a_wide_factor_alone():
         < 1
     )
     assert "single cluster" in str(fitline.ols("y ~ site", diabetes(), se="cluster:site"))
+
+
+@pytest.mark.parametrize("se", ["hc1", "cr1:g"])
+def test_holds_its_level_where_the_draws_cannot_estimate_the_effects(se, monkeypatch):
+    monkeypatch.setattr(absorbed_leverage, "MAX_COLUMNS_OF_LEVELS", 0)
+    random, rejected = np.random.default_rng(0), 0
+    for seed in range(120):
+        x, y = random.normal(size=(2, 160))
+        data = {"x": x, "y": y, "a": np.arange(160) // 2, "g": random.integers(30, size=160)}
+        data["b"] = random.integers(3, size=160)
+        fit = fitline.ols("y ~ x | a + b", data, se=se)
+        rejected += fit.test("x = 0", bootstrap="wild", draws=99, seed=seed).p_value <= 0.05
+    assert rejected <= 0.08 * 120

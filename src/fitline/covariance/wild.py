@@ -10,7 +10,7 @@ from operator import add
 
 import numpy as np
 
-from fitline.covariance.absorbed_leverage import absorbed_columns
+from fitline.covariance.absorbed_leverage import AbsorbedColumns, absorbed_columns
 from fitline.covariance.cluster_keys import Numbering, cluster_codes
 from fitline.covariance.meat import MAX_JOINT, Whitened, Whitener
 from fitline.data.batch import Array
@@ -84,7 +84,7 @@ class WildBootstrap:
     effects: Array
     """draws x parts. One restriction has two parts: what is fixed, and what goes with its effect."""
     covariances: Array
-    """draws x parts x parts"""
+    """draws x parts x parts, on the scale of `observed`."""
 
     def wald(self, effects: Array) -> float:
         return float(effects @ np.linalg.solve(self.observed, effects))
@@ -161,7 +161,16 @@ def wild_bootstrap(
     for start in range(0, weights.draws, step):
         observed, *rest = sums(range(start, min(start + step, weights.draws)))
         found.append(_statistics(directions, *rest))
-    return WildBootstrap(weights, observed, *map(np.concatenate, zip(*found, strict=True)))
+    drawn, covariances = map(np.concatenate, zip(*found, strict=True))
+    return WildBootstrap(weights, observed, drawn, covariances / _shrinkage(fitted, cluster, absorbed))
+
+
+def _shrinkage(fitted: FittedRows, cluster: str | None, absorbed: AbsorbedColumns | None) -> float:
+    """How many times smaller a draw's covariance would be, if it estimated every absorbed effect anew."""
+    if cluster:
+        return absorbed.scaling**2 if absorbed else 1.0
+    within = fitted.estimate.within
+    return 1 + within.df_absorbed / fitted.estimate.goodness.df_residual if within else 1.0
 
 
 def _check_size(q: int, rank: int, clusters: int) -> None:
