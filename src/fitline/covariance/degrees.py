@@ -25,7 +25,7 @@ class DegreesOfFreedom(ABC):
     def of_rows(self, rows: Whitened) -> Array:
         if self.moments:
             return self.moments.of(rows.within[:, None])
-        step = (1 << 22) // (rows.within.shape[1] + rows.levels)
+        step = (1 << 22) // max(rows.within.shape[1] + rows.levels, 1)
         parts = (rows.take(np.s_[start : start + step]) for start in range(0, len(rows.within), step))
         return np.concatenate([[], *(self.of(part.dense()[:, None]) for part in parts)])
 

@@ -1,7 +1,9 @@
 """The part of each row's leverage that comes from the absorbed effects."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +53,8 @@ class ExactLeverages:
     keys: Array
     crossed: Array
     """For each pair that occurs, in the order of `keys`, that entry of G p."""
+    shares: Any
+    """p, as a sparse matrix with a row for each level of the largest factor."""
 
     @classmethod
     def of(cls, reader: LevelReader, equations: EffectEquations) -> "ExactLeverages":
@@ -60,7 +64,7 @@ class ExactLeverages:
         root = equations.inverse_root(factors)
         inverse, own = root @ root.T, equations.inverse.copy()
         starts = np.cumsum([0, *(len(equations.weights[factor]) for factor in factors)]).tolist()
-        keys, crossed = [np.empty(0, np.int64)], [np.empty(0)]
+        keys, crossed, shares = [np.empty(0, np.int64)], [np.empty(0)], None
         if factors:
             pairs = hstack([csr_array(equations.pairs[0, factor]) for factor in factors])
             shares, step = csr_array(pairs * own[:, None]).sorted_indices(), _CELLS_AT_ONCE // len(root)
@@ -77,14 +81,30 @@ class ExactLeverages:
             own,
             np.concatenate(keys),
             np.concatenate(crossed),
+            shares,
         )
 
     def __call__(self, rows: Rows) -> Array:
-        codes = [rows.block.pick(own).astype(np.int64) for own in self.reader.codes(rows.batch)]
+        return self.of_levels([rows.block.pick(own) for own in self.reader.codes(rows.batch)])
+
+    def of_levels(self, given: Sequence[Array]) -> Array:
+        """For rows with these levels of each factor, which need not have occurred together."""
+        codes = [own.astype(np.int64) for own in given]
         result, levels = self.own[codes[0]], [codes[factor] + start for factor, start in self.starts.items()]
         for own in levels:
-            places = np.searchsorted(self.keys, codes[0] * len(self.inverse) + own)
-            result -= 2 * self.crossed.take(places, mode="clip")
+            result -= 2 * self._crossed(codes[0], own)
         for first, second in product(levels, repeat=2):
             result += self.inverse[first, second]
         return result
+
+    def _crossed(self, largest: Array, others: Array) -> Array:
+        keys = largest * len(self.inverse) + others
+        places = np.searchsorted(self.keys, keys)
+        found, step = self.crossed.take(places, mode="clip"), _CELLS_AT_ONCE // len(self.inverse)
+        new = np.flatnonzero(self.keys.take(places, mode="clip") != keys)
+        for start in range(0, len(new), step):
+            some = new[start : start + step]
+            pairs = self.shares[largest[some]].tocoo()
+            parts = pairs.data * self.inverse[others[some][pairs.row], pairs.col]
+            found[some] = np.bincount(pairs.row, parts, len(some))
+        return found

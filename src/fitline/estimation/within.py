@@ -92,7 +92,7 @@ class Within:
     def leverages(self, purpose: str = "") -> Callable[[Rows], Array]:
         """What the effects add to each row's unit leverage. With no `purpose`, rough ones may do."""
         if self.solved_levels <= (MAX_EXACT_LEVELS if purpose else 2 * _DIRECT_LEVELS):
-            return self._exact_leverages
+            return self.exact_leverages
         if not purpose:
             return RoughLeverages.of(self.demeaner.reader, self.equations)
         raise UnavailableError(
@@ -102,7 +102,7 @@ class Within:
         )
 
     @cached_property
-    def _exact_leverages(self) -> ExactLeverages:
+    def exact_leverages(self) -> ExactLeverages:
         return ExactLeverages.of(self.demeaner.reader, self.equations)
 
     @property

@@ -18,6 +18,7 @@ from fitline.errors import FitlineError, FitlineWarning, RowError, check_choice,
 from fitline.estimation.estimable import aliasing_relation
 from fitline.estimation.observations import Rows
 from fitline.fitting.chronology import as_fitted
+from fitline.fitting.mean_variance import mean_variance
 from fitline.fitting.model import Model
 from fitline.fitting.new_data import open_new_data
 from fitline.formula.block import Block
@@ -177,9 +178,7 @@ def interval_work(model: Model, kind: str, level: float, weight: NewWeight = Non
     """What gives fit, lower and upper. A new observation has this `weight`, or that in this column."""
     check_choice("kind", kind, ["prediction", "mean"])
     predictor, covariance = model.predictor, model.errors("intervals")
-    if model.design.terms.absorbed:
-        reason = "absorbed effects have no standard errors. Write the factors as terms, as in + C(firm)"
-        raise model.estimate.refusal("intervals for predictions", reason)
+    uncertainty = mean_variance(model, kind)
     if kind == "prediction":
         model.new_case_errors("prediction intervals")
     variance = model.goodness.sigma**2 if kind == "prediction" else 0.0
@@ -189,8 +188,8 @@ def interval_work(model: Model, kind: str, level: float, weight: NewWeight = Non
         result = np.empty((3, block.size))
         result[0] = predictor.predict(block)
         own = _new_weights(batch, block, weight, result[0])
-        of_mean = covariance.of_predictions(block)
-        df = covariance.df_with_noise(covariance.df_of_predictions(block), of_mean, variance / own)
+        of_mean, df = uncertainty(batch, block)
+        df = covariance.df_with_noise(df, of_mean, variance / own)
         half_width = t_critical(level, df) * np.sqrt(of_mean + variance / own)
         result[1], result[2] = result[0] - half_width, result[0] + half_width
         return result.T
