@@ -9,6 +9,7 @@ import numpy as np
 
 from fitline.data.batch import Array, Batch, Coded, Kind
 from fitline.data.threads import map_in_order
+from fitline.formula.design import as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.numerics.hashing import draws
@@ -190,7 +191,9 @@ class ColumnPass:
             endless = np.isinf(column := some[place])
             column[endless], infinite[place] = np.nan, endless.sum()
             lowest[place], highest[place] = np.fmin.reduce(column), np.fmax.reduce(column)
-        texts = {name: batch.coded(name)[picked] for name, kind in self.kinds.items() if kind is Kind.TEXT}
+        texts = {
+            name: as_coded(batch, name)[picked] for name, kind in self.kinds.items() if kind is Kind.TEXT
+        }
         with np.errstate(all="ignore"):
             groups = [
                 Pairwise.of(some[at : at + MOST_CORRELATED]) for at in range(0, len(some), MOST_CORRELATED)

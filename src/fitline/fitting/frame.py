@@ -42,6 +42,8 @@ class ModelFrame:
         """With further columns that a row must have. None stands for a column's own kind."""
         table = with_columns(self.table, vectors)
         kinds = {name: kind or table.kind(table.resolve(name)) for name, kind in required.items()}
+        if (order := self.selection.order) and order.time in kinds:  # Clusters of it need not be text.
+            kinds[order.time] = self.selection.required[order.time]
         selection = replace(self.selection, required={**self.selection.required, **kinds})
         if selection.impute:
             selection = replace(selection, unfilled=(*selection.unfilled, *kinds))
