@@ -59,10 +59,12 @@ class Variants(Family):
     def _alone(self, variant: int) -> Model | Family | None:
         source, count = self.sources[variant] if self.sources else None, len(self.names)
         if len(self.by) == 1:
-            model = self.model(variant)
-            return (
-                replace(model, frame=source.frame, procedure=source.procedure) if model and source else model
-            )
+            if not ((model := self.model(variant)) and source):
+                return model
+            frame = source.frame
+            if model.holdout:  # The test rows stay out of any later folds.
+                frame = replace(frame, selection=replace(frame.selection, subset=model.selection.subset))
+            return replace(model, frame=frame, procedure=source.procedure)
 
         def own(by_member: Mapping[int, Any]) -> dict[int, Any]:
             return {at // count: one for at, one in by_member.items() if at % count == variant}
