@@ -328,7 +328,9 @@ def test_each_group_has_its_own_effects():
         (lambda: fitline.ols("y ~ x | frim", DATA), "firm"),
         (lambda: fitline.ols(TWO_WAY, DATA.assign(firm=None)), "No row can be used"),
         (lambda: fitline.ols(TWO_WAY, DATA).update(DATA), "absorbed effects"),
-        (lambda: fitline.ols(TWO_WAY, DATA).predict_interval(DATA), "have no standard errors"),
+        (lambda: fitline.ols(TWO_WAY, DATA, se="hc1").predict_interval(DATA, "mean"), "classical errors"),
+        (lambda: pickle.loads(pickle.dumps(fitline.ols(TWO_WAY, DATA))).predict_interval(DATA), "saved"),
+        (lambda: fitline.ols(TWO_WAY, DATA).slopes("x", by="firm"), "firm is absorbed"),
         (lambda: fitline.ols("y ~ x", DATA).fixed_effects(), "absorbs no factor"),
     ],
 )

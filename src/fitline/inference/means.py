@@ -1,6 +1,7 @@
 """Adjusted means, and their comparisons in pairs."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitline.data.batch import Array
-from fitline.errors import FitlineError, check_choice, listing
+from fitline.errors import FitlineError, UnavailableError, check_choice, listing
 from fitline.fitting.model import Model
 from fitline.inference import settings
 from fitline.inference.answer import Answer, as_ratios, doubts, key_text, tested
@@ -30,7 +31,8 @@ class AdjustedMeans:
     """Of every predictor that matters."""
 
     @classmethod
-    def asked(cls, model: Model, names: Any, by: Any, at: Any) -> "AdjustedMeans":
+    def asked(cls, model: Model, names: Any, by: Any, at: Any, compared: bool = False) -> "AdjustedMeans":
+        """`compared` says that only differences of the means are wanted."""
         model.require_convergence("An adjusted mean")
         given = settings.given_settings(model, at)
         names, by = (settings.factor_names(model, *one, given) for one in ((names, "factor"), (by, "by")))
@@ -41,9 +43,12 @@ class AdjustedMeans:
         if absorbed := {*names, *by} & {name for columns in model.design.terms.absorbed for name in columns}:
             raise FitlineError(f"{listing(absorbed)} is absorbed, so it has no means. Write it as a term.")
         inputs = settings.varied_inputs(model, [*names, *by, *given])
-        return cls(
-            model, names, by, {name: given.get(name) or settings.own_values(model, name) for name in inputs}
-        )
+        needed, values = {*names, *by}.union(*(companions(model.design, name) for name in names)), {}
+        for name in inputs:
+            # A saved model may not know a mean, which is no matter if it cancels.
+            with suppress(*[UnavailableError] * (compared and name not in needed)):
+                values[name] = given.get(name) or settings.own_values(model, name)
+        return cls(model, names, by, values)
 
     @cached_property
     def cells(self) -> Settings:
@@ -94,7 +99,8 @@ def pairwise(
     model: Model, names: Any, by: Any, at: Any, adjust: str, ref: Any, scale: str, level: float
 ) -> Answer:
     check_choice("adjust", adjust, ADJUSTMENTS)
-    asked, units = AdjustedMeans.asked(model, names, by, at), ResponseScale.of(model, scale)
+    units = ResponseScale.of(model, scale)
+    asked = AdjustedMeans.asked(model, names, by, at, compared=bool(units.rate) or not units.is_undone)
     count = int(np.prod([len(asked.values[name]) for name in asked.names]))
     families = len(asked.cells[asked.names[0]]) // count
     settings.check_size(model, families * (count * (count - 1) // 2 if ref is None else count - 1))

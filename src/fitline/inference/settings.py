@@ -13,7 +13,7 @@ import numpy as np
 from fitline.data.batch import Array, Batch, Kind
 from fitline.data.cleaning.levels import label_of
 from fitline.data.names import match_name
-from fitline.errors import FitlineError, UnavailableError, suggestion
+from fitline.errors import FitlineError, UnavailableError, listing, suggestion
 from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
 from fitline.formula.block import Block
@@ -43,6 +43,9 @@ def predictor_names(model: Model, given: Any, option: str) -> list[str]:
         return []
     if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
         raise FitlineError(f"{option} must be a predictor's name, or a list of them, not {given!r:.60}.")
+    absorbed = {name for columns in design.terms.absorbed for name in columns}
+    if only := [name for name in given if name in absorbed and name not in known]:
+        raise FitlineError(f"{listing(only)} is absorbed, so it has no means or slopes. Write it as a term.")
     names = (name if name in known or squeezed(name) not in known else squeezed(name) for name in given)
     return list(
         {known.get(n) or known[match_name(n.strip("`"), list(known), "predictor")]: None for n in names}
