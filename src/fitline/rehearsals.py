@@ -26,6 +26,7 @@ def _effects() -> None:
 
 JOBS: dict[str, Callable[[], object]] = {
     "sums": lambda: fitline.ols("y ~ x", _columns()),
+    "scores": lambda: fitline.ols("y ~ x", _columns(100), se="hc1"),
     "folds": lambda: fitline.cross_validate("y ~ x", _columns()),
     "precise sums": lambda: fitline.ols("y ~ x + I(x + z / 1e7)", _columns()),
     "lasso": lambda: fitline.lasso("y ~ x + z", _columns(100)),

@@ -9,8 +9,9 @@ import numpy as np
 
 from fitline.covariance.adjusted import adjusted_sandwich
 from fitline.covariance.cluster_keys import Labels, Numbering, cluster_codes, require_two
+from fitline.covariance.fused import fused
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
-from fitline.covariance.meat import Whitened, cluster_meat
+from fitline.covariance.meat import Meat, Whitened, cluster_meat
 from fitline.data.names import fold
 from fitline.errors import FitlineError
 from fitline.estimation.observations import Rows
@@ -85,8 +86,7 @@ class Clustered(CovarianceType):
 
     def _unadjusted(self, scores: Scores) -> Sandwich:
         """One-way, or two-way as the two one-way meats less that of their intersection."""
-        names, eliminated = self.clusters, scores.fitted.solution.eliminated
-        ways, factor = self.ways, self.small_sample_factor(scores.n, scores.parameters)
+        names, factor = self.clusters, self.small_sample_factor(scores.n, scores.parameters)
         if within := scores.estimate.within:
             from fitline.covariance.nesting import counted_effects, quick_sandwich
 
@@ -94,6 +94,22 @@ class Clustered(CovarianceType):
             factor = self.small_sample_factor(scores.n, parameters)
             if len(names) == 1 and (quick := quick_sandwich(scores.estimate, within, names[0])):
                 return replace(quick, meat=quick.meat * (factor * self.cluster_factor(quick.clusters[0])))
+        if found := fused(scores, names, self.ways):
+            meats, counts = list(map(Meat.plain, found.meats)), found.counts
+        else:
+            meats, counts = self._meats(scores)
+        for name, count in zip(names, counts, strict=False):
+            require_two(name, count)
+        meats = [
+            meat * (sign * factor * self.cluster_factor(count))
+            for meat, count, sign in zip(meats, counts, (1, 1, -1), strict=False)
+        ]
+        sandwich = (found or scores).sandwich(sum(meats[1:], meats[0]))
+        return replace(sandwich, clusters=tuple(counts[: len(names)]))
+
+    def _meats(self, scores: Scores) -> tuple[list[Meat], list[int]]:
+        """Of each way, with its count of clusters."""
+        names, ways, eliminated = self.clusters, self.ways, scores.fitted.solution.eliminated
 
         def work(rows: Rows, design: Whitened) -> tuple[Labels, list[list[Grouped]]]:
             scored = design.scaled(rows.scores)
@@ -114,11 +130,4 @@ class Clustered(CovarianceType):
                     keys = [lookups[column][codes] for column, codes in zip(way, part.keys, strict=False)]
                     total.add(Grouped(np.array([*keys, *part.keys[len(way) :]]), part.sums))
         merged = [[total.merged() for total in way_totals] for way_totals in totals]
-        counts = [len(way[0].sums) for way in merged]
-        for name, count in zip(names, counts, strict=False):
-            require_two(name, count)
-        meats = [
-            cluster_meat(eliminated, *way) * (sign * factor * self.cluster_factor(count))
-            for way, count, sign in zip(merged, counts, (1, 1, -1), strict=False)
-        ]
-        return replace(scores.sandwich(sum(meats[1:], meats[0])), clusters=tuple(counts[: len(names)]))
+        return [cluster_meat(eliminated, *way) for way in merged], [len(way[0].sums) for way in merged]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.covariance.fused import fused
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
 from fitline.covariance.meat import FULL_LEVERAGE, Meat, Whitened
 from fitline.data.batch import Array
@@ -31,6 +32,11 @@ class Heteroskedastic(CovarianceType):
         return n / (n - rank) if self.kind == "hc1" else 1.0
 
     def compute(self, scores: Scores) -> Sandwich:
+        factor = self.small_sample_factor(scores.n, scores.parameters)
+        quick = None if self._power and scores.estimate.within else fused(scores, power=self._power)
+        if quick and quick.highest_leverage < FULL_LEVERAGE:
+            gap = 1 - quick.highest_leverage * bool(self._power)
+            return replace(quick.sandwich(Meat.plain(quick.meats[0] * factor)), gap=gap)
         frequency = scores.estimate.selection.frequency
         solution = scores.fitted.solution
         rounding = 16 * (solution.residual_rounding + solution.error * solution.residual_squares**0.5)
@@ -59,7 +65,7 @@ class Heteroskedastic(CovarianceType):
         meat, undefined, count, highest = scores.reduce(
             work, lambda a, b: (*map(add, a[:3], b[:3]), max(a[3], b[3]))
         )
-        sandwich = scores.sandwich(meat * self.small_sample_factor(scores.n, scores.parameters))
+        sandwich = scores.sandwich(meat * factor)
         return replace(
             sandwich,
             gap=1 - float(highest),

@@ -13,6 +13,7 @@ from fitline.errors import UnavailableError, listing
 from fitline.estimation.goodness import Goodness, goodness
 from fitline.estimation.least_squares import spans_constant
 from fitline.estimation.observations import Rows
+from fitline.estimation.scoring import Scoring, block_reader, can_be_scored
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
 from fitline.formula.variables import Factor
@@ -145,6 +146,13 @@ class Estimate:
             return Rows(self.design.filled(batch), block, line.residuals(block))
 
         return observe
+
+    def scoring(self) -> Scoring | None:
+        """What the `observer` does, as plain matrices, where that is all there is to it."""
+        if not (self.is_least_squares and self.solution and can_be_scored(self.design, self.solution)):
+            return None
+        read = block_reader(self.design, self.selection, self.within.demeaner if self.within else None)
+        return Scoring(self, read, self.solution.predictor.shift, (self.solution.combinations,))
 
     def tested(self, errors_of: ErrorsOf, by_leverage: bool) -> Self:
         """With any tests of its own. `errors_of` gives the chosen errors of any estimate on the same rows.

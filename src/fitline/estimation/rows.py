@@ -20,6 +20,8 @@ from fitline.solvers.solution import Solution
 
 Result = TypeVar("Result")
 
+CHANGED = "The data has changed since the model was fitted. Fit it again."
+
 
 @dataclass(frozen=True, eq=False)
 class _Visit:
@@ -75,11 +77,11 @@ class FittedRows:
     def map(self, work: Callable[[Rows], Result], also: Mapping[str, Kind] = {}) -> Iterator[Result]:
         """`work` of each batch in order, with `also` read too. Changed data raises at the end."""
         visit, sums = self._visit, np.zeros(4)
-        wanted = {**also, **self._wanted}
+        wanted = {**also, **self.wanted}
         for result, part in self.table.map(wanted, lambda batch: visit(batch, work), self._batch_rows):
             sums += part
             yield result
-        self._verify(sums)
+        self.verify(sums)
 
     def reduce(
         self,
@@ -89,16 +91,16 @@ class FittedRows:
     ) -> Result:
         visit = self._visit
         result, sums = self.table.reduce(
-            {**also, **self._wanted},
+            {**also, **self.wanted},
             lambda batch: visit(batch, work),
             lambda first, second: (merge(first[0], second[0]), first[1] + second[1]),
             self._batch_rows,
         )
-        self._verify(sums)
+        self.verify(sums)
         return result
 
     @property
-    def _wanted(self) -> Mapping[str, Kind]:
+    def wanted(self) -> Mapping[str, Kind]:
         return self.selection.wanted(self.design.terms.kinds)
 
     @property
@@ -110,15 +112,22 @@ class FittedRows:
         return max(2048, (1 << 19) // max(width, 8))
 
     @cached_property
-    def _visit(self) -> _Visit:
-        solution, predictor = self.estimate.solution, self.estimate.predictor
-        probe = np.zeros(self.design.slot_count)
+    def probe(self) -> Array:
+        """A combination of the slots that an edit to any column would move."""
+        solution, probe = self.estimate.solution, np.zeros(self.design.slot_count)
         if solution and self.estimate.is_least_squares:
-            slots, predictor = solution.slots[solution.kept], solution.predictor
+            slots = solution.slots[solution.kept]
             probe[slots] = (1 + np.arange(len(slots)) * 0.6180339887 % 1) / solution.scale[slots]
-        return _Visit(self.estimate.observer(), predictor.shift, probe, self.effect_leverages)
+        return probe
 
-    def _verify(self, sums: Array) -> None:
+    @cached_property
+    def _visit(self) -> _Visit:
+        estimate = self.estimate
+        line = estimate.solution if estimate.solution and estimate.is_least_squares else estimate
+        return _Visit(estimate.observer(), line.predictor.shift, self.probe, self.effect_leverages)
+
+    def verify(self, sums: Array) -> None:
+        """Of a whole pass: its rows, and the weighted sums of probe, probe x residual and residual²."""
         estimate, goodness = self.estimate, self.estimate.goodness
         if estimate.is_least_squares:
             same = self._solves_normal_equations(sums)
@@ -127,10 +136,10 @@ class FittedRows:
             larger = max(goodness.total_squares, goodness.residual_squares)
             same = abs(sums[3] - goodness.residual_squares) <= 1e-8 * larger + rounding
         if not (same and sums[0] == estimate.tally.rows):
-            raise FitlineError("The data has changed since the model was fitted. Fit it again.")
+            raise FitlineError(CHANGED)
 
     def _solves_normal_equations(self, sums: Array) -> bool:
-        moments, solution, probe = self.moments, self.solution, self._visit.probe
+        moments, solution, probe = self.moments, self.solution, self.probe
         given, squares, root_weight = moments.means(), solution.residual_squares, math.sqrt(moments.weight)
         offsets = given.copy()
         offsets[: moments.response + 1] -= solution.predictor.shift

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fitline.data.batch import Array, Batch
 from fitline.estimation.estimate import ErrorsOf, Estimate, Uncertainty
 from fitline.estimation.goodness import Goodness
 from fitline.estimation.observations import Rows
+from fitline.estimation.scoring import Scoring
 from fitline.formula.block import Block
 from fitline.methods.first_stage import InstrumentTest
 from fitline.methods.projection import Observer, Projection, spanning, with_columns
@@ -31,6 +32,10 @@ class Observed(Estimate):
     """A further regression is the fit itself with other rows, so it keeps any absorbed effects."""
 
     observing: Callable[[], Observer] | None = None
+    scored: Callable[[], Scoring | None] | None = None
+
+    def scoring(self) -> Scoring | None:
+        return self.scored() if self.scored else None
 
     def observer(self) -> Observer:
         assert self.observing
@@ -77,6 +82,16 @@ class Effects:
         return float(self.values @ self.values) / noise if noise else math.inf
 
 
+class _Stacked(NamedTuple):
+    """A fit with residuals of 1, whose columns are each of these times each residual."""
+
+    columns: Array
+    residuals: Array
+    like: Goodness
+    sizes: Array
+    """The units that the residuals are in."""
+
+
 class Regressions:
     """Coordinates are along Q, U and e, as `solvers.two_stage` names them."""
 
@@ -97,8 +112,8 @@ class Regressions:
         values = self._explained @ response
         taken = values * (not null)
         goodness = self._goodness(float(self._totals @ response**2), taken, first.rank)
-        if not self._by_leverage and self.q * (self.p + 1) <= _MOST_STACKED:
-            errors, sizes = self._stacked_first_stages
+        if "first" in self._stacks:
+            errors, sizes = self._first_stage_errors, self._stacks["first"].sizes.reshape(-1, self.p + 1)
             mix = np.zeros_like(sizes)
             mix[int(null)] = response * sizes[int(null)]
             return Effects(values, errors, np.kron(mix.ravel(), np.eye(self.q)), goodness.residual_squares)
@@ -109,23 +124,43 @@ class Regressions:
         return self._effects(first, goodness, values, np.append(-taken, response)[:, None], rows)
 
     @cached_property
-    def _stacked_first_stages(self) -> tuple[Uncertainty, Array]:
-        """The errors of Q's coefficients for each column of U and for e, and the units that each is in.
+    def _stacks(self) -> dict[str, _Stacked]:
+        stacks: dict[str, _Stacked] = {}
+        if self._by_leverage or not self.p:
+            return stacks
+        if self.q * (self.p + 1) <= _MOST_STACKED:
+            stacks["first"] = self._first_stages()
+        if self._controls:
+            added, _, residual, goodness = self._controls
+            if goodness.sigma > 0:
+                stacks["controls"] = _Stacked(added, residual / goodness.sigma, goodness, np.ones(1))
+        return stacks
 
-        With spare instruments the same follow under the null.
-        """
+    @cached_property
+    def _scoring(self) -> Scoring | None:
+        return self.projection.scoring(self.estimate, [stack[:2] for stack in self._stacks.values()])
+
+    def scoring(self, part: int = 0) -> Scoring | None:
+        """The fit's own, and then each stack's. They share one pass."""
+        return self._scoring and replace(self._scoring, part=part)
+
+    @cached_property
+    def _first_stage_errors(self) -> Uncertainty:
+        return self._stacked("first")
+
+    def _first_stages(self) -> _Stacked:
+        """Q's coefficients for each column of U and for e; and with spare instruments, under the null too."""
         taken = np.hstack([self._explained, *[0 * self._explained] * (self.q > self.p)])
         responses = np.resize(np.eye(self.p + 1), (taken.shape[1], self.p + 1)).T
         pairs = zip(self._totals @ responses, taken.T, strict=True)
         fits = [self._goodness(total, values, self.solved.first.rank) for total, values in pairs]
         sizes = np.array([fit.sigma for fit in fits])
         residuals = np.vstack([-taken, responses]) / np.where(sizes > 0, sizes, np.inf)
-        return self._stacked(np.eye(len(residuals), self.q), residuals, fits[0]), sizes.reshape(
-            -1, self.p + 1
-        )
+        return _Stacked(np.eye(len(residuals), self.q), residuals, fits[0], sizes)
 
-    def with_first_residuals(self) -> Effects | None:
-        """Of the response on the model's columns and the first stage's residuals, if there are any."""
+    @cached_property
+    def _controls(self) -> tuple[Array, Array, Array, Goodness] | None:
+        """The columns that the first stage's residuals add, their effects, and what is then left."""
         solved, plain = self.solved, self.solved.least_squares
         left, correlations, right = np.linalg.svd(solved.links, full_matrices=False)
         free = 1 - correlations**2 > _DETERMINED
@@ -136,9 +171,16 @@ class Regressions:
         added /= np.sqrt(1 - correlations[free] ** 2)
         values = solved.gaps @ added[: self.q]
         residual = (np.eye(len(added))[-1] - added @ values)[:, None]
-        goodness = self._goodness(plain.residual_squares, values, plain.rank + count)
-        if not self._by_leverage and goodness.sigma > 0:
-            errors = self._stacked(added, residual / goodness.sigma, goodness)
+        return added, values, residual, self._goodness(plain.residual_squares, values, plain.rank + count)
+
+    def with_first_residuals(self) -> Effects | None:
+        """Of the response on the model's columns and the first stage's residuals, if there are any."""
+        if not self._controls:
+            return None
+        added, values, residual, goodness = self._controls
+        solved, plain, count = self.solved, self.solved.least_squares, len(values)
+        if "controls" in self._stacks:
+            errors = self._stacked("controls")
             return Effects(values, errors, goodness.sigma * np.eye(count), goodness.residual_squares)
 
         # The added columns borrow the slots of some instruments.
@@ -173,8 +215,8 @@ class Regressions:
         sigma = math.sqrt(left / df) if df > 0 else math.nan
         return replace(goodness, total_squares=total, residual_squares=left, df_residual=df, sigma=sigma)
 
-    def _stacked(self, columns: Array, residuals: Array, like: Goodness) -> Uncertainty:
-        """The errors of a fit with residuals of 1, whose columns are each of these times each residual."""
+    def _stacked(self, name: str) -> Uncertainty:
+        columns, residuals, like, _ = self._stacks[name]
         count, width = columns.shape[1], columns.shape[1] * residuals.shape[1]
 
         def rows(batch: Batch, block: Block, found: Array) -> Rows:
@@ -199,7 +241,8 @@ class Regressions:
         )
         sigma = 1.0 if like.df_residual > 0 else math.nan
         goodness = replace(like, total_squares=like.weight, residual_squares=like.weight, sigma=sigma)
-        return self._errors(solution, goodness, np.hstack([columns, residuals]), rows)
+        scored = partial(self.scoring, 1 + list(self._stacks).index(name))
+        return self._errors(solution, goodness, np.hstack([columns, residuals]), rows, scored)
 
     def _effects(
         self, solution: Solution, goodness: Goodness, values: Array, coordinates: Array, rows: MakeRows
@@ -209,7 +252,12 @@ class Regressions:
         return Effects(values, errors, directions, goodness.residual_squares)
 
     def _errors(
-        self, solution: Solution, goodness: Goodness, coordinates: Array, rows: MakeRows
+        self,
+        solution: Solution,
+        goodness: Goodness,
+        coordinates: Array,
+        rows: MakeRows,
+        scored: Callable[[], Scoring | None] | None = None,
     ) -> Uncertainty:
         def observing() -> Observer:
             read = self.projection.reader(self.solved.combinations(coordinates), solution.precise)
@@ -220,6 +268,7 @@ class Regressions:
             "moments": None,
             "solution": solution,
             "goodness": goodness,
+            "scored": scored,
         }
         own |= {"coef": solution.coef, "predictor": solution.predictor, "observing": observing}
         return self.errors_of(replace(self.estimate, **own))

@@ -6,15 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from fitline.data.batch import Array
-from fitline.estimation.estimate import ErrorsOf
-from fitline.methods.auxiliary import Effects, Observed, Regressions
+from fitline.methods.auxiliary import Effects, Regressions
 from fitline.methods.first_stage import (
     MOST_FOR_ROBUST_INTERVAL,
     FirstStage,
     InstrumentFindings,
     InstrumentTest,
 )
-from fitline.methods.projection import Projection
 from fitline.numerics.distributions import chi_squared_critical, chi_squared_p_value
 from fitline.solvers.anderson_rubin import Intervals, accepted
 
@@ -23,10 +21,8 @@ def _complement(columns: Array) -> Array:
     return np.linalg.qr(columns, mode="complete")[0][:, columns.shape[1] :]
 
 
-def examined(
-    estimate: Observed, projection: Projection, errors_of: ErrorsOf, by_leverage: bool
-) -> InstrumentFindings:
-    regressions, solved = Regressions(estimate, projection, errors_of, by_leverage), projection.solved
+def examined(regressions: Regressions) -> InstrumentFindings:
+    estimate, solved = regressions.estimate, regressions.solved
     (q, p), plain = solved.links.shape, solved.least_squares
     if not p:
         return InstrumentFindings()

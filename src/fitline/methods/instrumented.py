@@ -10,7 +10,7 @@ from fitline.document.model import Part
 from fitline.errors import listing
 from fitline.estimation.estimate import ErrorsOf, TableRow
 from fitline.formula.design import Design
-from fitline.methods.auxiliary import Observed
+from fitline.methods.auxiliary import Observed, Regressions
 from fitline.methods.first_stage import FINDINGS, FirstStage, InstrumentFindings, InstrumentTest
 from fitline.methods.instrument_tests import examined
 from fitline.methods.projection import Projection
@@ -36,11 +36,12 @@ class InstrumentedEstimate(Observed):
         return "Two-stage least squares"
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"projection": None, "observing": None}  # type: ignore[operator]
+        return super().__getstate__() | dict.fromkeys(("projection", "observing", "scored"))  # type: ignore[operator]
 
     def tested(self, errors_of: ErrorsOf, by_leverage: bool) -> Self:
         assert self.projection
-        return replace(self, findings=examined(self, self.projection, errors_of, by_leverage))
+        regressions = Regressions(self, self.projection, errors_of, by_leverage)
+        return replace(self, findings=examined(regressions), scored=regressions.scoring)
 
     @property
     def first_stage(self) -> dict[str, FirstStage]:

@@ -1,12 +1,14 @@
 """The rows of both stages of an instrumented fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch
+from fitline.estimation.estimate import Estimate
 from fitline.estimation.observations import Rows
+from fitline.estimation.scoring import Scoring, block_reader, can_be_scored
 from fitline.formula.block import Block, CodedColumns
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
@@ -30,26 +32,43 @@ class Projection:
 
     def reader(self, values: Combinations, precise: bool) -> Callable[[Batch], tuple[Block, Array]]:
         """What gives a batch's joint design, and these combinations of it (combinations x rows)."""
-        joint, selection, demean, complete = self.joint, self.selection, self.demeaner, self.complete
-        precise = precise or values.precise
+        block_of = block_reader(self.joint, self.selection, self.demeaner, precise or values.precise)
+        complete = self.complete
 
         def read(batch: Batch) -> tuple[Block, Array]:
-            if demean:
-                block = demean(batch)
-            else:
-                rows = None if complete else selection.choose(batch, joint.terms.kinds).rows
-                block = selection.weighing(batch, joint.block(batch, rows, precise))
+            block = block_of(batch, complete)
             return block, values.of_block(block)
 
         return read
 
+    def _residuals(self) -> Combinations:
+        """Those of each first stage, and then the model's."""
+        solved, (q, p) = self.solved, self.solved.links.shape
+        first = np.vstack([-solved.links, np.eye(p), np.zeros(p)]) @ solved.endogenous_lengths
+        own = np.concatenate([np.zeros(q), -solved.correction, [1.0]])
+        return solved.combinations(np.column_stack([first, own]))
+
+    def scoring(self, estimate: Estimate, further: Sequence[tuple[Array, Array]]) -> Scoring | None:
+        """Of the second stage, and of `further` regressions, whose coordinates are along Q, U and e."""
+        solved, solution = self.solved, self.solved.solution
+        if not can_be_scored(self.joint, solution):
+            return None
+        residuals, others = self._residuals(), [solved.combinations(np.hstack(part)) for part in further]
+        if any(own.precise for own in (residuals, *others)):
+            return None
+        first, own = np.hsplit(residuals.weights[0], [-1])
+        projected = np.eye(len(first))[:, solved.places[solution.slots[solution.kept]]]
+        projected[:, solution.rank - first.shape[1] :] -= first
+        parts = [(projected @ solution.inverse_factor[0], own)]
+        for values, (columns, _) in zip(others, further, strict=True):
+            parts.append((values.weights[0, :, : columns.shape[1]], values.weights[0, :, columns.shape[1] :]))
+        read = block_reader(self.joint, self.selection, self.demeaner)
+        return Scoring(estimate, read, residuals.shift, tuple(parts))
+
     def second_stage(self) -> Observer:
         """The residuals are those of the columns as given, and the design holds the projected ones."""
         design, selection, solved = self.design, self.selection, self.solved
-        (q, p), solution = solved.links.shape, solved.solution
-        first_residuals = np.vstack([-solved.links, np.eye(p), np.zeros(p)]) @ solved.endogenous_lengths
-        residual = np.concatenate([np.zeros(q), -solved.correction, [1.0]])
-        values = solved.combinations(np.column_stack([first_residuals, residual]))
+        p, solution, values = solved.links.shape[1], solved.solution, self._residuals()
         precise = solution.precise or values.precise
         read, slots = self.reader(values, precise), solution.slots[solution.kept][solution.rank - p :]
 

@@ -200,6 +200,11 @@ class Solution:
         size = self.residual_squares**0.5 if precise is not None else np.abs(weights[0, :, 0]) @ self.scale
         return float(wide.ROUNDING * size)
 
+    @property
+    def combinations(self) -> tuple[Array, Array]:
+        """Of the shifted slots, those that `whiten` and `residuals` give, unless it is `precise`."""
+        return self._slot_factor[0][0], self._residual_weights[0][0]
+
     def residuals(self, block: Block) -> Array:
         return _times(block, self.predictor.shift, *self._residual_weights)[:, 0]
 
