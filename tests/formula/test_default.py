@@ -122,13 +122,14 @@ def test_a_name_decides_only_where_the_last_column_cannot():
 def test_numbers_that_only_look_like_ids_stay():
     random = np.random.default_rng(1)
     data = {
-        "year": np.arange(1980, 2020),
+        "year": np.r_[1980:2000, 2001:2021],
         "paid": random.permutation(900)[:40],
+        "temperature": np.arange(20, 60),
         "ID": random.uniform(1, 2, 40),
         "room_number": random.integers(1, 5, 40),
         "y": random.normal(size=40),
     }
-    assert fitline.ols(None, data).formula == "y ~ year + paid + ID + room_number"
+    assert fitline.ols(None, data).formula == "y ~ year + paid + temperature + ID + room_number"
     assert fitline.ols(None, {"n": np.arange(40), "y": data["y"]}).formula == "y ~ n"
 
 
@@ -153,6 +154,13 @@ def test_a_word_among_a_few_numbers_is_a_level_and_among_many_a_slip():
     with pytest.raises(FitlineError, match=r"'large'.*--exclude"):
         fitline.ols(None, data)
     assert fitline.ols(None, data, exclude=["size"]).formula == "worth ~ C(rooms)"
+
+
+def test_dates_that_cannot_be_read_are_left_out_with_the_remedy():
+    data = sales().select("size", "worth", sold=pl.format("0{}/02/2020", "rooms"))
+    fit = fitline.ols(None, data)
+    assert fit.formula == "worth ~ size" and "--date-order" in fit.notes[1]
+    assert fitline.ols(None, data, date_order="dmy").formula == "worth ~ size + sold"
 
 
 @pytest.mark.parametrize(

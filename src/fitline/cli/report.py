@@ -73,7 +73,7 @@ def command(
         fit = Fit(as_reported(fit._model))  # What is saved and printed agrees with the page.
         write_report(fit._model, output, title, line)
         switched = ["The spread is uneven, so the errors are HC3."] * was_switched(fit._model)
-        for note in () if as_json else (*fit._model.frame.notes, *switched):
+        for note in () if as_json else (*fit._model.source("A report")[0].notes, *switched):
             remark(for_command(note))
     else:
         write_family_report(fit._family, output, title, line, inputs)

@@ -6,7 +6,7 @@ import click
 
 import fitline
 from fitline.cli.model import ModelArguments, model_arguments, se_option
-from fitline.cli.output import json_option, present
+from fitline.cli.output import json_option, present, remark
 from fitline.formula.syntax import parse
 from fitline.formula.variables import walk
 
@@ -44,4 +44,6 @@ def command(
     if groups and takes_all and not model.rows.get("x"):
         model = replace(model, rows={**model.rows, "exclude": [*model.rows.get("exclude", ()), groups]})
     fit = model.fit(fitline.ols, **({"se": se} if se else {}))
+    for note in fit._model.source("A search")[0].notes:
+        remark(note)
     present(fit.suggest(folds=folds, groups=groups, test_size=test_size, seed=seed), as_json)

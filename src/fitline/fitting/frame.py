@@ -121,13 +121,13 @@ def model_frame(
         selection, reserved = chosen(table)
         choice = None
         if model is None:
-            model = (
-                choice := default_model(table, selection, reserved, y, x, exclude, factor, fills_gaps=impute)
-            ).formula
-        elif excluded := column_names("exclude", exclude, table):
-            model = _without(model, table, [*reserved, *other_responses], excluded)
+            choice = default_model(table, selection, reserved, y, x, exclude, factor, fills_gaps=impute)
+            model = choice.formula
         table, behind_response = lagged_for(model, table, order, by)
-        terms = terms_for(model, table, [*reserved, *behind_response, *other_responses])
+        reserved = [*reserved, *behind_response, *other_responses]
+        if choice is None and (excluded := column_names("exclude", exclude, table)):
+            model = _without(model, table, reserved, excluded)
+        terms = terms_for(model, table, reserved)
         check_zones(table, terms.kinds, (variable.node for variable in terms.numerics))
         if terms.endogenous and not instrumented:
             raise FitlineError("The formula has instruments, which this method cannot use. Use fitline.iv.")

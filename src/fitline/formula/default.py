@@ -1,11 +1,12 @@
 """The model where no formula is given: every usable column, and the reason for each of the others."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from fitline.data.batch import Kind
-from fitline.data.table import NoRowsError, Table
+from fitline.data.table import Table
 from fitline.errors import FitlineError, listing
 from fitline.formula.census import MOST_LEVELS, ColumnCount, column_counts, rows_lost, stray_cells
 from fitline.formula.roles import Role, is_counter, role_of, says_outcome, says_when_or_where, words
@@ -58,22 +59,30 @@ def _holds_few_codes(count: ColumnCount) -> bool:
 class _Chooser:
     """Takes columns out of `kinds` one rule at a time, and keeps the reasons."""
 
-    def __init__(self, table: Table, names: Sequence[str], factors: Collection[str]) -> None:
+    def __init__(
+        self, table: Table, names: Sequence[str], factors: Collection[str], response: str | None
+    ) -> None:
         self.table, self.factors = table, factors
         self.left_out: dict[str, str] = {}
-        self.numeric = {name for name in names if name not in factors and table.kind(name) is Kind.NUMBER}
+        self.slips: list[str] = []
+        """The errors of columns that would be predictors, but for a stray cell."""
         self.kinds = {name: Kind.TEXT if name in factors else table.kind(name) for name in names}
+        self.numeric = {name for name, kind in self.kinds.items() if kind is Kind.NUMBER}
         named = [name for name in names if name in self.numeric and role_of(name) is not Role.PLAIN]
         self.kinds |= dict.fromkeys(named, Kind.TEXT)
         try:
             self.counts = column_counts(table, self.kinds, Selection(), {})
         except FitlineError:
-            # A word among a few numbers, as in 4, 6, 8, rotary, is one more level. Among many it is a slip.
-            strays = [name for name in stray_cells(table, self.kinds) if name not in (names[-1], "y", "Y")]
+            strays = stray_cells(table, self.kinds)
+            dates = {name: error for name, error in strays.items() if self.kinds[name] is Kind.DATE}
+            self.leave_out({name: f"unreadable dates. {error.rstrip('.')}" for name, error in dates.items()})
+            strays = {name: error for name, error in strays.items() if name not in dates}
+            for name in strays.keys() & ([response] if response else [names[-1], "y", "Y"]):
+                raise FitlineError(strays[name]) from None
             self.kinds |= dict.fromkeys(strays, Kind.TEXT)
             self.counts = column_counts(table, self.kinds, Selection(), {})
-            if not all(_holds_few_codes(self.counts[name]) for name in strays):
-                raise
+            # A word among a few numbers, as in 4, 6, 8, rotary, is one more level. Among many it is a slip.
+            self.slips = [error for name, error in strays.items() if not _holds_few_codes(self.counts[name])]
         if measured := [name for name in named if self._is_measured(name)]:
             self.kinds |= (kinds := dict.fromkeys(measured, Kind.NUMBER))
             self.counts |= column_counts(table, kinds, Selection(), {})
@@ -108,9 +117,11 @@ class _Chooser:
 
     def guess(self) -> tuple[str, str]:
         """The response, and the sentence that flags it."""
-        names = list(self.kinds)
+        names = [name for name in self.table.names if name in self.kinds or name in self.left_out]
         usable = [
-            n for n in names if self.kinds[n] is not Kind.DATE and not self.fault(n) and n not in self.factors
+            n
+            for n in names
+            if self.kinds.get(n, Kind.DATE) is not Kind.DATE and not self.fault(n) and n not in self.factors
         ]
         usable = [n for n in usable if role_of(n) not in (Role.ID, Role.CODE) or self.kinds[n] is Kind.NUMBER]
         numbers = [name for name in usable if self.kinds[name] is Kind.NUMBER]
@@ -130,7 +141,7 @@ class _Chooser:
             raise FitlineError(
                 f"With no formula the response is the last column, {names[-1]!r}, but it holds text. "
                 f"{_NAME_IT}"
-                if self.kinds[names[-1]] is Kind.TEXT
+                if self.kinds.get(names[-1]) is Kind.TEXT
                 else f"No column looks like a response: none is a number that varies. {_NAME_IT}"
             )
         other = f", such as {hinted[0]}," if hinted and response not in hinted else ""
@@ -179,7 +190,9 @@ class _Chooser:
         ]
         for name in sorted(factors, key=widths.__getitem__)[::-1]:
             levels = sum(widths[other] for other in factors if other in self.kinds)
-            room = rows - 2 if widths[name] <= 2 else rows / 2
+            # Where the numbers alone outnumber the rows, as for a lasso, a small factor changes nothing.
+            crowded = sum(kind is not Kind.TEXT for kind in self.kinds.values()) >= rows
+            room = rows / 2 if widths[name] > 2 else math.inf if crowded else rows - 2
             if sum(map(widths.__getitem__, self.kinds)) > room or levels > _MOST_LEVELS_IN_ALL:
                 reason = f"too many levels beside the other columns, {widths[name] + 1:,} in {rows:,} rows"
                 self.leave_out({name: reason * (len(self.kinds) > 1)})
@@ -225,12 +238,9 @@ def default_model(
     if not set(free) - {response}:
         wanted = "be the response" if response is None else f"predict {response!r}"
         raise FitlineError(f"No column is left to {wanted}. Give a formula, or check the separator.")
-    try:
-        chooser, guess = _Chooser(table, free, factors), ""
-    except NoRowsError:
-        raise
-    except FitlineError as error:
-        raise FitlineError(f"{error} To go without a column, name it in exclude= (--exclude).") from None
+    chooser, guess = _Chooser(table, free, factors, response), ""
+    if chooser.slips and not given:
+        raise FitlineError(f"{chooser.slips[0]} To go without that column, name it in exclude= (--exclude).")
     if response is None:
         response, guess = chooser.guess()
     chooser.kinds.pop(response, None)

@@ -52,7 +52,7 @@ def is_counter(name: str, count: ColumnCount) -> bool:
     low, high = count.ends
     if count.rows < _FEWEST_COUNTED:
         return count.rows >= 8 and count.rises and low in (0, 1) and high - low + 1 == count.rows
-    return not 1500 <= low < high <= 2200
+    return (0 <= low <= 2 or low > 1000) and not 1500 <= low < high <= 2200
 
 
 def says_when_or_where(name: str) -> bool:

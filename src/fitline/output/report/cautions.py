@@ -161,7 +161,8 @@ def _held_out_outliers(fit: Model) -> list[Caution]:
         far = np.abs(errors) > limit * np.sqrt(variance)
         counts = block.row_weights() if fit.selection.frequency else np.ones(block.size)
         sums = np.array([counts @ errors**2, counts[~far] @ errors[~far] ** 2, counts[~far].sum()])
-        return [(batch.start + block.rows[far], errors[far], sums[None])]
+        places = np.arange(batch.size) if block.rows is None else block.rows
+        return [(batch.start + places[far], errors[far], sums[None])]
 
     found = fit.table.reduce(fit.selection.wanted(fit.design.terms.kinds), far_rows, add)
     positions, errors, sums = map(np.concatenate, zip(*found, strict=True))

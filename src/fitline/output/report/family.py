@@ -1,6 +1,7 @@
 """A report of several fits: one a group, a response or a quantile."""
 
 from dataclasses import replace
+from typing import Any
 
 from fitline.document.model import Code, Heading, Illustration, Part, bullets
 from fitline.fitting.family import Family
@@ -12,6 +13,11 @@ from fitline.output.report.wording import for_command
 from fitline.version import __version__
 
 MOST_MEMBERS = 12
+
+
+def _numbered(part: Any, group: int) -> Any:
+    """Markdown gives each picture a file, by its name."""
+    return replace(part, name=f"{part.name}-{group + 1}") if isinstance(part, Illustration) else part
 
 
 def family_outline(family: Family, title: str, command: str) -> list[Part]:
@@ -32,9 +38,6 @@ def family_outline(family: Family, title: str, command: str) -> list[Part]:
                 topic("", None, pictures.fit_plot, fit),
             ):
                 parts += [Heading(name, 3)] * bool(name and own)
-                parts += [
-                    replace(one, name=f"{one.name}-{group + 1}") if isinstance(one, Illustration) else one
-                    for one in own
-                ]
+                parts += [_numbered(one, group) for one in own]
     parts += [Heading("Reproduce", 2, "reproduce"), f"Made with fitline {__version__}:", Code(command)]
     return list(map(for_command, parts))
