@@ -150,18 +150,21 @@ class Design:
     def at_baseline(self) -> dict[int, Factor]:
         """By place, the columns that hold a factor's baseline, since their term needed all its levels.
 
-        Only a baseline that was asked for counts, or one that another term leaves out.
+        Only a baseline that was asked for counts, or one that another term leaves out. Beside absorbed
+        effects all do, so that treated:post keeps the cell in which both hold.
         """
         terms, found = self.terms.terms, dict[int, Factor]()
         coded = [pair for term in terms for pair in zip(term.variables, term.contrasted, strict=True)]
-        based = {v for v, leaves in coded if isinstance(v, Factor) and (leaves or v.reference is not None)}
+        factors = [(v, leaves or self.terms.absorbed) for v, leaves in coded if isinstance(v, Factor)]
+        based = {factor for factor, counts in factors if counts or factor.reference is not None}
         if any(variable in based and not leaves for variable, leaves in coded):
             for place, column in enumerate(self.columns):
                 variables = () if column.term is None else terms[column.term].variables
                 for factor, level in zip(
                     (v for v in variables if isinstance(v, Factor)), column.levels, strict=True
                 ):
-                    if factor in based and level == self.baseline(factor):
+                    asked = place in found and found[place].reference is not None
+                    if factor in based and level == self.baseline(factor) and not asked:
                         found[place] = factor
         return found
 
