@@ -1,10 +1,14 @@
 """The period that an event study leaves out, and its plot."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 
 import fitline
+from fitline.cli import main
 
 pytestmark = pytest.mark.filterwarnings("error::fitline.FitlineWarning")
 EVENT = "treated:C(period, ref=3)"
@@ -115,3 +119,47 @@ def test_the_plot_takes_relative_time_dates_names_and_several_arms():
 def test_the_plot_says_what_it_needs(formula, term, words):
     with pytest.raises(fitline.FitlineError, match=words):
         fitline.ols(formula, panel(12)).plot("event", term=term)
+
+
+@pytest.mark.parametrize("term", ["arm:after", "after:arm", "factor(treated):after"])
+def test_a_product_of_factors_beside_absorbed_effects_keeps_the_treated_cell(term):
+    data = panel(12).with_columns(after=pl.col("period") > 3)
+    with pytest.warns(fitline.FitlineWarning, match="Aliased"):
+        fit = fitline.ols(f"y ~ {term} | unit + period", data)
+    (kept,) = fit.selected
+    assert "after[True]" in kept and ("arm[yes]" in kept or "(treated)[1]" in kept)
+    plain = fitline.ols("y ~ I(treated * after) | unit + period", data)
+    assert fit[kept].estimate == pytest.approx(plain.coef[0])
+
+
+def test_the_command_line_draws_the_event_plot_and_tests_the_periods_before(tmp_path):
+    data, formula = panel(30), f"y ~ {EVENT} | unit + period"
+    data.write_csv(tmp_path / "panel.csv")
+    model, picture = [str(tmp_path / "panel.csv"), formula, "--se", "cluster:unit"], tmp_path / "event.svg"
+    assert (
+        not CliRunner()
+        .invoke(main, ["fit", *model, "--plot", str(picture), "--plot-kind", "event"])
+        .exit_code
+    )
+    assert "reference: 3" in picture.read_text()
+    assert "needs --plot" in CliRunner().invoke(main, ["fit", *model, "--plot-kind", "event"]).output
+
+    first, second = (f"treated:C(period)[{period}] = 0" for period in (1, 2))
+    asked = [
+        "--test",
+        first,
+        "--test",
+        second,
+        "--bootstrap",
+        "wild",
+        "--draws",
+        "99",
+        "--seed",
+        "3",
+        "--json",
+    ]
+    printed = json.loads(CliRunner().invoke(main, ["ask", *model, *asked]).stdout)
+    expected = fitline.ols(formula, data, se="cluster:unit").test(
+        first, second, bootstrap="wild", draws=99, seed=3
+    )
+    assert printed["test"]["p_value"] == expected.p_value and printed["test"]["df"] == 2

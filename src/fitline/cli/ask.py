@@ -20,6 +20,7 @@ _OPTIONS = {
     "pairwise": ("by", "at", "scale", "level", "adjust", "ref"),
     "slopes": ("by", "at", "scale", "level"),
     "estimate": ("level",),
+    "test": ("level", "bootstrap", "draws", "seed"),
 }
 
 
@@ -38,6 +39,12 @@ def _value(fit: Any, name: str, text: str) -> Any:
 @click.option("--pairwise", metavar="COL", help="The differences between those means.")
 @click.option("--slopes", metavar="COL", help="The average marginal effect of a number.")
 @click.option("--estimate", metavar="TEXT", help='A function of the coefficients, such as "-a / (2 * b)".')
+@click.option(
+    "--test", metavar="TEXT", multiple=True, help='An equation, such as "a = b"; repeat for a joint test.'
+)
+@click.option("--bootstrap", type=click.Choice(["wild"]), help="For --test.")
+@click.option("--draws", type=int, help="For --bootstrap. Default: 9999.")
+@click.option("--seed", type=int, help="For --bootstrap. Default: 0.")
 @click.option("--by", metavar="COL", multiple=True, help="Answer within each level of this predictor.")
 @click.option("--at", metavar="COL=VALUE", multiple=True, help="Set a predictor; repeat for several values.")
 @click.option("--adjust", type=click.Choice(list(ADJUSTMENTS)), help="For --pairwise. Default: tukey.")
@@ -55,12 +62,13 @@ def command(model: ModelArguments, as_json: bool, plot: str | None, **options: A
     fitline ask example:diabetes "y ~ C(sex) + bmi" --means sex
     fitline ask example:diabetes "y ~ log(bmi) * C(sex)" --slopes bmi --by sex
     """
-    asked = {name: subject for name in _OPTIONS if (subject := options.pop(name)) is not None}
+    asked = {name: subject for name in _OPTIONS if (subject := options.pop(name)) not in (None, ())}
     if len(asked) != 1:
-        raise click.UsageError("Give one of --means, --pairwise, --slopes and --estimate.")
+        raise click.UsageError("Give one of --means, --pairwise, --slopes, --estimate and --test.")
     ((question, subject),) = asked.items()
-    given = {name: value for name in _OPTIONS["pairwise"] if (value := options.pop(name))}
-    for name in given.keys() - _OPTIONS[question]:
+    names = {*_OPTIONS["pairwise"], *_OPTIONS["test"]}
+    given = {name: value for name in names if (value := options.pop(name)) not in (None, ())}
+    for name in [*given.keys() - _OPTIONS[question], *["plot"] * bool(plot and question == "test")]:
         raise click.UsageError(f"--{question} takes no --{name}.")
     if not all("=" in text for text in given.get("at", ())):
         raise click.UsageError("Write --at COL=VALUE.")
@@ -77,7 +85,9 @@ def command(model: ModelArguments, as_json: bool, plot: str | None, **options: A
 
         save_figure(answer.plot(), plot)
     notes = [*fit.notes, *answer.notes]
-    if as_json:
+    if as_json and question == "test":
+        show({"formula": fit.formula, question: answer.to_dict(), "notes": notes})
+    elif as_json:
         rows = numbers.plain(records(answer._answer.columns))
         dated = [{n: v.isoformat() if hasattr(v, "isoformat") else v for n, v in row.items()} for row in rows]
         show({"formula": fit.formula, question: dated, "notes": notes})

@@ -8,6 +8,7 @@ from fitline.atomic import refuse_inputs
 from fitline.cli.method import fit_by_method, method_options
 from fitline.cli.model import Command, ModelArguments, by_option, holdout_options, model_arguments
 from fitline.cli.output import json_option, plot_option, present, save_option
+from fitline.results.fit import Fit
 
 _OPTIONS = (
     method_options,
@@ -23,6 +24,9 @@ _OPTIONS = (
     click.option("--check", is_flag=True, help="Check the assumptions, and say what to do about them."),
     json_option,
     plot_option,
+    click.option(
+        "--plot-kind", metavar="KIND", help="What --plot draws, such as event, effects or residuals."
+    ),
     save_option,
 )
 
@@ -34,11 +38,18 @@ def fit_options(command: Command) -> Command:
     return model_arguments(command)
 
 
-def fitted(model: ModelArguments, outputs: list[str | None], check: bool, **options: Any) -> Any:
+def fitted(
+    model: ModelArguments, plot: str | None, kind: str | None, save: str | None, check: bool, **options: Any
+) -> Any:
+    if kind and not plot:
+        raise click.UsageError("--plot-kind needs --plot FILE.")
     if options["by"] and check:
         raise click.UsageError("--check works on one model, so not with --by.")
-    refuse_inputs(outputs, model.table.paths)
-    return fit_by_method(model, **options)
+    refuse_inputs([plot, save], model.table.paths)
+    fit = fit_by_method(model, **options)
+    if kind and not isinstance(fit, Fit):
+        raise click.UsageError("--plot-kind works on one model, and there are several.")
+    return fit
 
 
 @click.command("fit")
@@ -48,6 +59,7 @@ def command(
     check: bool,
     as_json: bool,
     plot: str | None,
+    plot_kind: str | None,
     save: str | None,
     **options: Any,
 ) -> None:
@@ -57,5 +69,5 @@ def command(
     fitline fit example:auto_insurance
     fitline fit example:diabetes "y ~ bmi * sex + log(s5) + bp"
     """
-    fit = fitted(model, [plot, save], check, **options)
-    present(fit, as_json, plot, save, **({"checks": fit.check()} if check else {}))
+    fit = fitted(model, plot, plot_kind, save, check, **options)
+    present(fit, as_json, plot, save, plot_kind, **({"checks": fit.check()} if check else {}))

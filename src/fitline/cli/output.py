@@ -29,20 +29,26 @@ def show(result: Any) -> None:
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def write_beside(result: Any, plot: str | None, save: str | None) -> None:
+def write_beside(result: Any, plot: str | None, save: str | None, kind: str | None = None) -> None:
     if save:
         result.save(save)
     if plot:
         from fitline.document.canvas import save_figure
 
-        save_figure(result.plot(), plot)
+        save_figure(result.plot(kind) if kind else result.plot(), plot)
 
 
 def present(
-    result: Any, as_json: bool, plot: str | None = None, save: str | None = None, **more: Any
+    result: Any,
+    as_json: bool,
+    plot: str | None = None,
+    save: str | None = None,
+    kind: str | None = None,
+    /,
+    **more: Any,
 ) -> None:
     """Obey --save, --plot and --json. Further results are printed below, or in the JSON by their names."""
-    write_beside(result, plot, save)
+    write_beside(result, plot, save, kind)
     if as_json:
         show(result.to_dict() | {name: one.to_dict() for name, one in more.items()})
     else:

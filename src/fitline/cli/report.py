@@ -50,6 +50,7 @@ def command(
     check: bool,
     as_json: bool,
     plot: str | None,
+    plot_kind: str | None,
     save: str | None,
     **options: Any,
 ) -> None:
@@ -68,7 +69,7 @@ def command(
     if len(set(files)) < len(files):
         raise click.UsageError("Give -o, --plot and --save a file each.")
     check_destination(output, inputs)
-    fit = fitted(model, [plot, save], check, **options)
+    fit = fitted(model, plot, plot_kind, save, check, **options)
     if isinstance(fit, Fit):
         fit = Fit(as_reported(fit._model))  # What is saved and printed agrees with the page.
         write_report(fit._model, output, title, line)
@@ -79,7 +80,7 @@ def command(
         write_family_report(fit._family, output, title, line, inputs)
     checks = {"checks": fit.check()} if check else {}
     if as_json:
-        present(fit, as_json, plot, save, **checks)
+        present(fit, as_json, plot, save, plot_kind, **checks)
         return
-    write_beside(fit, plot, save)
+    write_beside(fit, plot, save, plot_kind)
     show("\n\n".join([printable(f"Wrote {output}: {fit.formula}"), *map(str, checks.values())]))
