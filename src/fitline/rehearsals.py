@@ -29,6 +29,7 @@ JOBS: dict[str, Callable[[], object]] = {
     "scores": lambda: fitline.ols("y ~ x", _columns(100), se="hc1"),
     "folds": lambda: fitline.cross_validate("y ~ x", _columns()),
     "precise sums": lambda: fitline.ols("y ~ x + I(x + z / 1e7)", _columns()),
+    "narrow": lambda: fitline.robust("y ~ x", _columns(), method="huber"),
     "lasso": lambda: fitline.lasso("y ~ x + z", _columns(100)),
     "responses": lambda: fitline.ols(_columns()["x"], np.random.default_rng(0).normal(size=(40_000, 3))),
     "effects": _effects,

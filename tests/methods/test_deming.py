@@ -34,7 +34,9 @@ def test_against_refitting_without_each_row(ratio, weighted):
     np.testing.assert_allclose(fit.coef, by_svd(*columns, ratio), rtol=1e-11)
     refits = np.array([by_svd(*np.delete(columns, row, axis=1), ratio) for row in range(n)])
     np.testing.assert_allclose(fit.vcov, (n - 1) * np.cov(refits.T, ddof=0), rtol=1e-9)
-    assert fit["x"].conf_high == pytest.approx(fit.coef[1] + stats.t.ppf(0.975, n - 2) * fit.se[1])
+    squares = (refits[:, 1] - fit.coef[1]) ** 2
+    df = min(n - 2, 2 * n * squares.mean() ** 2 / squares.var())
+    assert fit["x"].conf_high == pytest.approx(fit.coef[1] + stats.t.ppf(0.975, df) * fit.se[1])
     assert fit.f_statistic == pytest.approx(fit.t_values[1] ** 2)
 
 

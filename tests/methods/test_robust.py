@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import fitline
 from fitline.cli import main
-from fitline.estimation import cases
+from fitline.estimation import reader
 from fitline.methods import robust
 from fitline.solvers import robust as solver
 
@@ -111,8 +111,8 @@ def test_passes_give_what_holding_the_rows_does(method, options, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(robust, "_SAMPLE_ROWS", 20_000)
         expected = fitline.robust("y ~ x + g", data, method=method, **options)
-    monkeypatch.setattr(cases, "_HELD_CELLS", 0)
-    monkeypatch.setattr(cases, "_BATCH_CELLS", 0)
+    monkeypatch.setattr(reader, "_HELD_CELLS", 0)
+    monkeypatch.setattr(reader, "_BATCH_CELLS", 0)
     monkeypatch.setattr(solver, "MOST_PASSES", 10)
     fit = fitline.robust("y ~ x + g", data, method=method, **options)
     assert_allclose([fit.coef, fit.se], [expected.coef, expected.se], rtol=1e-7)

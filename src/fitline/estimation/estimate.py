@@ -66,6 +66,10 @@ class OwnErrors(NamedTuple):
     """The cross-products of those rows."""
     classical: Array | None = None
     """The covariance that se="classical" gives, if the method takes that."""
+    df: float | None = None
+    """Of `covariance`, if the method says how noisy that is."""
+    kurtosis: Callable[[float, int], float] | None = None
+    """The excess kurtosis of a cluster's sum of scores, from those sums' squares and their count."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

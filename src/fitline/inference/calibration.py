@@ -22,6 +22,7 @@ def calibration(model: Model, y: Any, level: float, replicates: int, weights: An
     covariance, design = model.errors("calibration"), model.design
     check_whole("replicates", replicates, 1, 10**9)
     model.require_convergence("Calibration")
+    model.new_case_errors("calibration")
     interval_work(model, "prediction", level)  # What has no prediction interval has none to turn round.
     name = amount_column(model)
     try:

@@ -114,8 +114,8 @@ class Deming(Method):
         design = sample.design
         if marked := indicated(design.terms):
             raise FitlineError(
-                f"A Deming fit compares two measurements, and a median in the gaps of {marked[0]} is not one. "
-                "Leave out impute."
+                f"A Deming fit compares two measurements, and a median in the gaps of {marked[0]} is not "
+                "one. Leave out impute."
             )
         if design.slots.tolist() != [0, 1] or design.offset_terms or design.terms.offsets:
             raise FitlineError(
@@ -137,7 +137,7 @@ class Deming(Method):
             )
         with np.errstate(all="ignore"):
             slope = float(_slope(xx, xy, yy, self.ratio))
-        covariance, squares, differences = self._jackknife(sample, shift, centred, slope, n)
+        covariance, df, squares, differences = self._jackknife(sample, shift, centred, slope, n)
 
         height = means[1] - slope * means[0]
         predictor = LinearPredictor(shift, np.array([[height, slope, 0.0], np.zeros(3)]))
@@ -173,7 +173,7 @@ class Deming(Method):
             ),
             moments=moments,
             solution=replace(solution, coef=coef, predictor=predictor, residual_squares=squares),
-            own_errors=OwnErrors(change @ [0, slope], change @ covariance @ change.T),
+            own_errors=OwnErrors(change @ [0, slope], change @ covariance @ change.T, df=df),
             ratio=self.ratio,
             bias=float((shift[2] - shift[1]) + (means[1] - means[0])),
             difference_sd=math.sqrt(differences / moments.weight * n / (n - 1)),
@@ -181,8 +181,8 @@ class Deming(Method):
 
     def _jackknife(
         self, sample: Sample, shift: Array, centred: Centred, slope: float, n: int
-    ) -> tuple[Array, float, float]:
-        """The covariance of the height and the slope; and the squares of the residuals and of y - x.
+    ) -> tuple[Array, float, float, float]:
+        """The covariance of the height and the slope, its df, and the squares of the residuals and y - x.
 
         It takes one pass, since leaving a row out only takes its share off three sums.
         """
@@ -207,9 +207,13 @@ class Deming(Method):
                 slopes[spread <= 1e-13 * xx] = np.nan
                 changes = np.array([moved * (slopes * x - y), slopes - slope])
                 sums = [*(changes * repeats @ changes.T).ravel(), *(changes @ repeats)]
-            return np.array([*sums, weights @ (y - slope * x) ** 2, weights @ (y - x) ** 2])
+                fourth = np.square((changes[1] / (abs(slope) or 1.0)) ** 2) @ repeats
+            return np.array([*sums, weights @ (y - slope * x) ** 2, weights @ (y - x) ** 2, fourth])
 
         sums = sample.table.reduce(sample.wanted, work, add, 1 << 15)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             covariance = (sums[:4].reshape(2, 2) - np.outer(sums[4:6], sums[4:6]) / n) * (n - 1) / n
-        return np.where(np.isfinite(covariance), covariance, np.nan), float(sums[6]), float(sums[7])
+            # Satterthwaite's rule, from the scatter of the squares that add up to the slope's variance.
+            noise = (sums[8] / (sums[3] / (slope**2 or 1.0)) ** 2 - 1 / n) / 2
+        df = float(1 / noise if noise * (n - 2) > 1 else max(n - 2, 1))
+        return np.where(np.isfinite(covariance), covariance, np.nan), df, float(sums[6]), float(sums[7])

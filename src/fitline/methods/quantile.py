@@ -20,13 +20,15 @@ from fitline.estimation.goodness import Goodness, r_squared
 from fitline.estimation.least_squares import least_squares, spans_constant
 from fitline.estimation.observations import Rows
 from fitline.estimation.points import middle_response, points_of
+from fitline.estimation.reader import RowReader
 from fitline.methods.method import Method
 from fitline.moments.moments import Moments
 from fitline.moments.sample import Sample
 from fitline.numerics import wide
 from fitline.schema import REAL, Converted, Record, require
 from fitline.solvers.density import Spread, sample_bread, spread
-from fitline.solvers.quantile import draw, minimiser, sample_size
+from fitline.solvers.passes import held
+from fitline.solvers.quantile import Drawn, minimiser, sample_size
 from fitline.solvers.simplex import NOT_CONVERGED, ROUNDING, UnboundedError
 from fitline.solvers.solution import LinearPredictor, Solution
 
@@ -141,17 +143,20 @@ class Quantile(Method):
                 f"{MAX_HELD_CELLS >> 27} GB of rows at once. Use fewer rows or terms."
             )
         centre, weighing = middle_response(sample), (moments.weight, sample.selection.has_precisions)
+        reader, convert = (
+            RowReader(sample, moments, solution, solution.precise),
+            partial(points_of, solution, centre),
+        )
         # On a narrow design, waking BLAS's threads for each step costs more than they save.
         with one_blas_thread() if width < 100 and tally.rows * width > 20_000 else nullcontext():
-            source = points_of(sample, solution, centre, tally.rows)
-            drawn = draw(source, tally.rows, width, size)
-            source = drawn.points if size == tally.rows else source
+            drawn = Drawn.of(*reader.sampled(convert, size))
+            passes = held(drawn.points) if size == tally.rows else reader.passes(convert)
             bread_at = partial(sample_bread, drawn, self.q, *weighing)
             try:
-                vertex = minimiser(source, drawn, self.q, tally.rows, most, bread_at)
+                vertex = minimiser(passes, drawn, self.q, tally.rows, most, bread_at)
             except (UnboundedError, np.linalg.LinAlgError):
                 raise FitlineError(NOT_CONVERGED) from None
-            found = spread(source, drawn, self.q, vertex, *weighing)
+            found = spread(passes, drawn, self.q, vertex, *weighing)
         coef = vertex.plane[0]
         return self._estimate(sample, moments, _line(solution, coef, centre), coef, found)
 
@@ -196,11 +201,28 @@ class Quantile(Method):
             goodness=goodness,
             moments=moments,
             solution=replace(solution, residual_squares=found.squares),
-            own_errors=OwnErrors(coef, covariance, found.bread, found.leverage_one_rows, alone),
+            own_errors=OwnErrors(
+                coef,
+                covariance,
+                found.bread,
+                found.leverage_one_rows,
+                alone,
+                kurtosis=partial(_kurtosis, self.q, moments.weight),
+            ),
             q=self.q,
             loss=float(found.loss),
             tied=(ROUNDING * math.hypot(*coef) * math.sqrt(len(coef) / moments.weight), found.tied_score),
         )
+
+
+def _kurtosis(q: float, weight: float, squares: float, clusters: int) -> float:
+    """Of the share of a cluster's rows below the line, were it a beta variable of mean q and this variance.
+
+    Far in a tail a few clusters hold the rows beyond the line, and a sample that lacks them cannot show it.
+    """
+    spread = q * (1 - q)
+    shared = min(squares * clusters / weight**2 / spread, 1.0)  # 1 if a cluster's rows all lie on one side.
+    return 6 * shared * ((1 - 2 * q) ** 2 / spread - 1 - shared) / ((1 + shared) * (1 + 2 * shared))
 
 
 def _line(solution: Solution, coef: Array, centre: float) -> Solution:

@@ -13,16 +13,18 @@ from fitline.data.table import Table
 from fitline.data.threads import one_blas_thread
 from fitline.document import numbers
 from fitline.errors import FitlineError, check_choice, check_whole
-from fitline.estimation.cases import CaseReader
+from fitline.estimation.cases import sampled_cases
 from fitline.estimation.estimate import Estimate, OwnErrors
 from fitline.estimation.goodness import UNCENTRED, r_squared
 from fitline.estimation.least_squares import least_squares
 from fitline.estimation.observations import Rows
+from fitline.estimation.reader import RowReader
 from fitline.methods.method import Method
 from fitline.methods.ols import LeastSquaresEstimate
 from fitline.moments.sample import Sample
 from fitline.schema import COUNT, REAL, TEXT, Record, Scalar
-from fitline.solvers.m_estimation import EFFICIENT, HUBER, SETTLED, Loss, held
+from fitline.solvers.m_estimation import EFFICIENT, HUBER, SETTLED, Loss
+from fitline.solvers.passes import held
 from fitline.solvers.robust import FAR, huber_line, least_scale, mm_line, on_all_rows, outcome, sandwich
 
 MAX_COEFFICIENTS = 500
@@ -122,18 +124,18 @@ class Robust(Method):
                 f"A robust fit needs a coefficient, and more rows than coefficients. This one has "
                 f"{numbers.count(n, 'row')} for {rank:,}."
             )
-        reader = CaseReader(sample, plain.moments, plain.solution)
+        reader = RowReader(sample, plain.moments, plain.solution)
         with one_blas_thread(), np.errstate(over="ignore"):
-            cases, coordinates = reader.drawn(max(_SAMPLE_ROWS, 50 * rank))
+            cases, coordinates = sampled_cases(reader, max(_SAMPLE_ROWS, 50 * rank))
             weight = float(np.median(np.abs(cases.x[0]))) if sample.selection.has_precisions else 1.0
             least = least_scale(cases.y, coordinates.shift[-1] * weight)
             line = mm_line(cases, n, least, self.seed) if self.method == "mm" else huber_line(cases, least)
         coordinates = replace(coordinates, root=line.root)
         with np.errstate(over="ignore"):
             if len(cases.y) == plain.tally.rows:
-                passes = held(line.turned(cases))
+                passes = held(cases.turned(line.root))
             else:
-                line = on_all_rows(line, cases, n, passes := reader.passes(coordinates))
+                line = on_all_rows(line, cases, n, passes := reader.passes(coordinates.cases))
             found = outcome(line, passes)
             covariance, products, alone = sandwich(line, found, n, passes)
 

@@ -12,6 +12,6 @@ def scrambled(bits: Array) -> Array:
     return bits ^ (bits >> 31)
 
 
-def draws(positions: Array) -> Array:
-    """Evenly spread from 0 to 1."""
-    return (scrambled(positions.astype(np.uint64) + np.uint64(1)) >> 11) * 2.0**-53
+def draws(positions: Array, salt: int = 0) -> Array:
+    """Evenly spread from 0 to 1. Each `salt` gives others."""
+    return (scrambled(positions.astype(np.uint64) + np.uint64(1 + (salt << 44))) >> 11) * 2.0**-53

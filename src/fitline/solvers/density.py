@@ -8,12 +8,13 @@ and Wang's induced smoothing. The constants were set by benchmarks/rates/quantil
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.numerics.arrays import Array
-from fitline.solvers.quantile import Drawn, Source, added
+from fitline.solvers.passes import Passes, added, weighted_median
+from fitline.solvers.quantile import Drawn
 from fitline.solvers.simplex import TIED, Points, Vertex
 
 _WIDTH = 1.7
@@ -23,6 +24,8 @@ _BASIS_SHARE = 0.15
 """The plane is made to pass through its basis, so those residuals of 0 are little evidence."""
 _SAFE_MARGIN = 2.5
 """In standard errors: how far q must lie inside a tied value's share for the quantile to stay there."""
+_FURTHEST = 3.0
+"""The bias is measured with noise, so it is extrapolated to no more than this many times itself."""
 _STEPS, _PASSES = 25, 3
 _SINGULAR = 1e-14
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
@@ -46,10 +49,12 @@ class _Kernel:
     frequency: bool
     unit: float
     """The mean weight of precisions, by weight, which scales the meat."""
-    reach: float
+    reach: Any
     """A row's bandwidth times its density, for each unit of its length."""
     typical: float
     """A first guess at 1 / density."""
+    widest: float
+    """The size of the largest residual. A wider window would only dilute the same rows, without end."""
     gap: float
     """If rows tie on the plane, the step to the next value of the residuals; else 0."""
 
@@ -67,6 +72,10 @@ class _Kernel:
         counts[tied] -= (1 - _BASIS_SHARE) / repeats * np.isin(on.jitter, self.vertex.basis.jitter)
         return counts, tied[on.lengths**2 / on.weights * share / repeats > 1 - 1e-10]
 
+    def windows(self, points: Points) -> Array:
+        """Each row's bandwidth times its density."""
+        return np.minimum(self.reach * points.lengths / points.weights, _WIDEST)
+
     def within_reach(self, points: Points, residuals: Array, bread: Array) -> Array:
         """The rows that can have any density."""
         widest = self.reach * max(float(np.linalg.eigvalsh(bread)[-1]), self.typical)
@@ -79,11 +88,10 @@ class _Kernel:
         """Each row's, and the sums from which the kernel's bias is worked out."""
         sparsity = np.full(len(points), self.typical)
         if bread is not None:
-            moved = bread @ points.columns
-            sparsity = np.sqrt(np.einsum("ij,ij->j", moved, moved)) / points.lengths
+            sparsity = points.lengths_under(bread) / points.lengths
             sparsity[alone] = self.typical
-        bandwidths = np.minimum(self.reach * points.lengths / points.weights, _WIDEST) * sparsity
-        bandwidths = np.maximum(bandwidths, max(self.gap / 2, 1e-12 * self.typical))
+        bandwidths = self.windows(points) * sparsity
+        bandwidths = np.maximum(np.minimum(bandwidths, self.widest), max(self.gap / 2, 1e-12 * self.typical))
         scaled = (residuals / bandwidths).clip(-7, 7)
         heights = np.exp(-0.5 * scaled * scaled)
         heights *= counts * (heights > 1e-10)
@@ -93,13 +101,15 @@ class _Kernel:
         )
 
 
-def spread(source: Source, drawn: Drawn, q: float, vertex: Vertex, weight: float, precisions: bool) -> Spread:
+def spread(
+    passes: Passes[Points], drawn: Drawn, q: float, vertex: Vertex, weight: float, precisions: bool
+) -> Spread:
     """`weight` is the rows' total, and unless `precisions` it counts repeats."""
     sample, width = drawn.points, len(vertex.plane[0])
     kernel = _kernel(drawn, q, vertex, weight, not precisions)
-    known, guess, curvature, sums = _iterated(kernel, drawn)
+    known, guess, densities, curvature, sums = _iterated(kernel, drawn)
     residuals = known[0]
-    sides = source.reduce(partial(_sides, kernel), added)[0] if kernel.gap else None
+    sides = passes(partial(_sides, kernel), added)[0] if kernel.gap else None
 
     def work(points: Points, bread: Array) -> tuple[Array, ...]:
         own, weights = residuals if points is sample else kernel.residuals(points), points.weights
@@ -120,13 +130,20 @@ def spread(source: Source, drawn: Drawn, q: float, vertex: Vertex, weight: float
         return plain, slowed, own_sums, np.array(totals), squared, _gram(lone, np.ones(len(lone)))
 
     for _ in range(_PASSES):
-        found = source.reduce(partial(work, bread=_inverse(guess)), added)
-        if source is sample or _settled(guess, found[0], 2.5):
+        found = passes(partial(work, bread=_inverse(guess)), added)
+        if found[0] is curvature or _settled(guess, found[0], 2.5):
             break
         guess = _damped(guess, found[0])
+    whole = found[0] is curvature
     _, curvature, sums, (loss, squares, untied_scores, tied, lone), squared, leverage_one = found
+    bias = _unbiasing(*sums)
+    if whole and loss:
+        curvature, bias = (
+            _gram(sample, densities / bias ** _parts_in_bias(kernel, sample, densities, guess)),
+            1.0,
+        )
     # No window is taken to be quite empty.
-    bread = _inverse(curvature + 1e-9 * guess) * _unbiasing(*sums) if loss else np.zeros((width, width))
+    bread = _inverse(curvature + 1e-9 * guess) * bias if loss else np.zeros((width, width))
     meat = q * (1 - q) * (squared if precisions else np.eye(width))
     tied_score = min(max(-untied_scores / (tied or 1), q - 1), q)
     return Spread(bread, meat, loss, squares, tied_score, round(lone), leverage_one)
@@ -136,11 +153,11 @@ def sample_bread(drawn: Drawn, q: float, weight: float, precisions: bool, vertex
     return _inverse(_iterated(_kernel(drawn, q, vertex, weight, not precisions), drawn)[1])
 
 
-def _iterated(kernel: _Kernel, drawn: Drawn) -> tuple[tuple[Array, Array, Array], Array, Array, Array]:
+def _iterated(kernel: _Kernel, drawn: Drawn) -> tuple[tuple[Array, Array, Array], Array, Array, Array, Array]:
     """The sample's residuals and counts; the last guess at the bread's inverse; and what that led to."""
     sample, width = drawn.points, len(drawn.points.columns)
     # A sample has fewer rows near the plane, so it needs a wider window.
-    pilot = replace(kernel, reach=kernel.reach * (1 / drawn.shares).mean() ** 0.3)
+    pilot = replace(kernel, reach=kernel.reach * drawn.shares**-0.3)
     residuals = kernel.residuals(sample)
     known = residuals, *kernel.counts(sample, residuals, drawn.shares)
     guess = np.eye(width) / kernel.typical
@@ -150,7 +167,7 @@ def _iterated(kernel: _Kernel, drawn: Drawn) -> tuple[tuple[Array, Array, Array]
         if step and _settled(guess, curvature, 1.15):
             break
         guess = _damped(guess, curvature)
-    return known, guess, curvature, sums
+    return known, guess, densities, curvature, sums
 
 
 def _damped(guess: Array, curvature: Array) -> Array:
@@ -160,39 +177,43 @@ def _damped(guess: Array, curvature: Array) -> Array:
 
 def _settled(guess: Array, curvature: Array, factor: float) -> bool:
     """Whether the two are within a factor in every direction."""
-    values, vectors = np.linalg.eigh(guess)
-    root = vectors / np.sqrt(np.maximum(values, _SINGULAR * values[-1]))
-    ratios = np.linalg.eigvalsh(root.T @ curvature @ root)
-    return bool(1 / factor < ratios[0] and ratios[-1] < factor)
+    try:
+        np.linalg.cholesky(
+            np.array([factor * _lifted(guess) - curvature, factor * _lifted(curvature) - guess])
+        )
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _kernel(drawn: Drawn, q: float, vertex: Vertex, weight: float, frequency: bool) -> _Kernel:
     sample, width = drawn.points, len(vertex.plane[0])
-    sizes = np.abs(_Kernel(q, vertex, frequency, 1, 0, 0, 0).residuals(sample))
+    sizes = np.abs(_Kernel(q, vertex, frequency, 1, 0, 0, 0, 0).residuals(sample))
     untied = sizes[sizes > 0]
     tied = (sample.weights * drawn.shares)[sizes == 0].sum() if frequency else len(sample) - len(untied)
-    typical = 4 * float(np.partition(untied, middle := len(untied) // 2)[middle]) if len(untied) else 1.0
-    if frequency and len(untied) and (sample.weights * drawn.shares).max() > 1.5:
-        order = untied.argsort()
-        below = sample.weights[sizes > 0][order].cumsum()
-        typical = 4 * untied[order[below.searchsorted(below[-1] // 2, "right")]]
+    repeats = sample.weights if frequency else 1 / drawn.shares
+    typical = 4 * weighted_median(untied, repeats[sizes > 0]) if len(untied) else 1.0
     unit = 1.0 if frequency else (sample.weights**2 @ drawn.shares) / sample.weights.sum()
     effective = max(weight / unit, 1.0)
     reach = _WIDTH * (effective / 100) ** 0.2 * math.sqrt(q * (1 - q) * unit / (width / 2) ** 0.75)
     gap = float(untied.min()) if tied > width + 0.5 and len(untied) else 0.0
-    return _Kernel(q, vertex, frequency, unit, reach, typical, gap)
+    return _Kernel(q, vertex, frequency, unit, reach, typical, max(float(sizes.max()), typical), gap)
 
 
 def _gram(points: Points, factors: Array) -> Array:
     """The weighted cross-products, with each row counted `factors` times."""
-    rows = factors.nonzero()[0] if len(points) > 5000 else slice(None)
-    columns = points.columns[:, rows] * np.sqrt(factors[rows] / points.weights[rows])
-    return columns @ columns.T
+    if len(points) > 5000 and 2 * np.count_nonzero(factors) < len(points):
+        points, factors = points.take(rows := factors.nonzero()[0]), factors[rows]
+    return points.gram(factors / points.weights)
 
 
 def _inverse(curvature: Array) -> Array:
-    values, vectors = np.linalg.eigh(curvature)
-    return vectors / np.maximum(values, _SINGULAR * values[-1]) @ vectors.T
+    return np.linalg.inv(_lifted(curvature))
+
+
+def _lifted(curvature: Array) -> Array:
+    """Just clear of being singular."""
+    return curvature + _SINGULAR * curvature.diagonal().max() * np.eye(len(curvature))
 
 
 def _unbiasing(total: float, first: float, second: float) -> float:
@@ -200,6 +221,13 @@ def _unbiasing(total: float, first: float, second: float) -> float:
     mean = first / total
     variance = min(max(second / total - mean * mean, 0.25), 2.0)
     return math.sqrt(variance) * math.exp(min(mean * mean / variance / 2, 1.0))
+
+
+def _parts_in_bias(kernel: _Kernel, points: Points, densities: Array, guess: Array) -> Array:
+    """A row's bias goes as its window squared, and `_unbiasing` measures that of the average window."""
+    windows = kernel.windows(points)
+    mass = densities * windows * points.lengths_under(_inverse(guess)) / points.lengths * points.weights
+    return np.minimum(windows**2 * (mass.sum() / (mass @ windows**2)), _FURTHEST)
 
 
 def _sides(kernel: _Kernel, points: Points) -> tuple[Array]:
@@ -215,8 +243,7 @@ def _slowed(kernel: _Kernel, points: Points, sides: Array, bread: Array) -> Arra
     """
     root = math.sqrt(kernel.q * (1 - kernel.q) * kernel.unit)
     margins = (sides @ points.columns).min(axis=0) / points.lengths / root
-    moved = bread @ points.columns
-    errors = root * np.sqrt(np.einsum("ij,ij->j", moved, moved)) / points.weights
+    errors = root * points.lengths_under(bread) / points.weights
     doubt = (_SAFE_MARGIN + 1 - margins).clip(0, 1)
     needed = 0.6 * kernel.gap * doubt
     return np.divide(errors, needed, out=np.ones(len(points)), where=needed > errors)

@@ -15,13 +15,11 @@ from fitline.solvers.m_estimation import (
     HUBER,
     SETTLED,
     Cases,
-    Passes,
     Sums,
-    added,
     minimise,
     not_converged,
-    weighted_median,
 )
+from fitline.solvers.passes import Passes, added, weighted_median
 
 MAD = 0.6745
 """The median absolute value of a standard normal, rounded as in MASS."""
@@ -46,14 +44,11 @@ class Collapsed(NamedTuple):
     @classmethod
     def of(cls, cases: Cases, coef: Array, scale: float, residuals: Array) -> "Collapsed":
         sizes = np.abs(residuals)
-        beyond = np.flatnonzero(sizes > HUBER.c * scale)
-        outer, within = cases.take(beyond), cases.counts * residuals
-        within[beyond] = 0.0
-        below, signs = (
-            float(cases.counts @ (sizes < MAD * scale)),
-            np.copysign(outer.counts, residuals[beyond]),
+        inside = cases.counts * (within := sizes <= HUBER.c * scale)
+        signs, below = np.copysign(cases.counts - inside, residuals), cases.counts @ (sizes < MAD * scale)
+        return cls(
+            coef, cases.n, float(below), cases.gram(within), cases.x @ (inside * residuals), cases.x @ signs
         )
-        return cls(coef, cases.n, below, cases.products - outer.products, cases.x @ within, outer.x @ signs)
 
     def with_kept(self, kept: Cases, coef: Array, scale: float) -> Sums:
         sums, move = Sums.of(kept, HUBER, coef, scale), (coef - self.at) / scale
@@ -95,7 +90,7 @@ def huber(kept: Cases, coef: Array, least_scale: float, rest: Collapsed | None =
 
 
 def huber_in_passes(
-    passes: Passes, sample: Cases, coef: Array, scale: float, least_scale: float, most: int
+    passes: Passes[Cases], sample: Cases, coef: Array, scale: float, least_scale: float, most: int
 ) -> tuple[Array, float]:
     """From the solution for a `sample` of the rows, whose columns have a mean square of about 1."""
     reach = 5 * scale * math.sqrt(len(coef) / len(sample.y))

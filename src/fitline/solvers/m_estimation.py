@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fitline.errors import FitlineError
+from fitline.moments import narrow
 from fitline.numerics.arrays import Array
-from fitline.numerics.hashing import draws
+from fitline.solvers.passes import Passes, added, draw
 
 SETTLED = 1e-10
 """A step that moves the fitted values by less than this many scales is the last."""
@@ -84,48 +85,26 @@ class Cases:
     def lengths(self) -> Array:
         return np.sqrt(np.einsum("ij,ij->j", self.x, self.x))
 
-    @cached_property
-    def products(self) -> Array:
-        return self.x @ self.x.T if (self.counts == 1).all() else self.gram()
+    def turned(self, root: Array) -> "Cases":
+        """With the columns times `root`."""
+        x, squares = narrow.turned(root.T, self.x)
+        vars(cases := Cases(x, self.y, self.counts, self.positions))["lengths"] = np.sqrt(squares)
+        return cases
 
     def residuals(self, coef: Array) -> Array:
         return self.y - coef @ self.x
 
     def gram(self, weights: Array | float = 1.0) -> Array:
-        return (self.x * (self.counts * weights)) @ self.x.T
+        return narrow.gram(self.x, self.counts * weights)
 
     def take(self, rows: Array) -> "Cases":
         return Cases(self.x.take(rows, axis=1), self.y[rows], self.counts[rows], self.positions[rows])
 
     def thinned(self, chances: Array | float, salt: int = 0) -> "Cases":
         """Each row with this chance, counted so as to stand for the others. A `salt` makes another draw."""
-        rows = np.flatnonzero(draws(self.positions + (salt << 44)) < chances)
-        some, chances = self.take(rows), np.broadcast_to(chances, len(self.y))[rows]
-        return Cases(some.x, some.y, some.counts / np.minimum(chances, 1.0), some.positions)
-
-
-Passes = Callable[[Callable[[Cases], Any], Callable[[Any, Any], Any]], Any]
-"""Runs `work` on all the rows, a batch at a time, and merges the results."""
-
-
-def held(cases: Cases) -> Passes:
-    return lambda work, _: work(cases)
-
-
-def added(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(a + b for a, b in zip(first, second, strict=True))
-
-
-def weighted_median(values: Array, counts: Array, rank: float | None = None) -> float:
-    """The value with a count of `rank` below it, by default half; midway where that falls between two."""
-    rank = counts.sum() / 2 if rank is None else rank
-    if counts.min() == counts.max():
-        ends = np.clip([math.ceil(rank / counts[0]) - 1, math.floor(rank / counts[0])], 0, len(values) - 1)
-        return float(np.partition(values, ends)[ends].mean())
-    order = np.argsort(values)
-    total = counts[order].cumsum()
-    ends = np.minimum([total.searchsorted(rank), total.searchsorted(rank, "right")], len(values) - 1)
-    return float(values[order[ends]].mean())
+        rows, chances = draw(self.positions, chances, salt)
+        some = self.take(rows)
+        return Cases(some.x, some.y, some.counts / chances, some.positions)
 
 
 def inverse_root(gram: Array) -> Array:
@@ -173,7 +152,7 @@ class Sums(NamedTuple):
 SumsAt = Callable[[Array, float], Sums]
 
 
-def sums_over(passes: Passes, loss: Loss) -> SumsAt:
+def sums_over(passes: Passes[Cases], loss: Loss) -> SumsAt:
     return lambda coef, scale: Sums(*passes(lambda cases: Sums.of(cases, loss, coef, scale), added))
 
 

@@ -8,15 +8,15 @@ is the whole problem's minimum. Those that are not join the rows held.
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.numerics.arrays import Array
+from fitline.solvers.passes import Passes, added
+from fitline.solvers.passes import held as in_memory
 from fitline.solvers.simplex import TIED, Points, UnboundedError, Vertex, simplex
-
-Result = TypeVar("Result")
 
 _FEW_ROWS = 40_000
 _REPAIRS = 4
@@ -24,20 +24,20 @@ _NEWTON_STEPS = 40
 _NARROWING = 5
 
 
-class Source(Protocol):
-    """Points, in one batch or in many."""
-
-    def reduce(
-        self, work: Callable[[Points], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result: ...
-
-
 class Drawn(NamedTuple):
-    """A sample of a source's points, each multiplied by the number of rows that it stands for."""
+    """A sample of the points, each multiplied by the number of rows that it stands for."""
 
     points: Points
     shares: Array
     """Each one's chance of being drawn."""
+
+    @classmethod
+    def of(cls, parts: Sequence[Points], shares: Array) -> "Drawn":
+        points = joined(parts)
+        if shares.min() < 1:
+            points.values[:-3] /= shares
+            points.values[-2:] /= shares
+        return cls(points, shares)
 
 
 def sample_size(rows: int, width: int) -> int:
@@ -46,28 +46,10 @@ def sample_size(rows: int, width: int) -> int:
     return rows if rows <= max(_FEW_ROWS, 8 * size) else size
 
 
-def draw(source: Source, rows: int, width: int, size: int) -> Drawn:
-    """Rows of high leverage are the more likely, so that a rare level is not missed."""
-
-    def work(points: Points) -> tuple[list[Points], list[Array]]:
-        if size == rows:
-            return [points], [np.ones(len(points))]
-        shares = size / 2 * (1 / rows + points.lengths**2 / points.weights / width)
-        lots = points.jitter * 4096  # Its later digits, which say nothing of a tied row's side.
-        chosen = (lots - np.floor(lots) < shares).nonzero()[0]
-        shares = np.minimum(shares[chosen], 1.0)
-        sample = Points(points.take(chosen).values / shares)
-        sample.jitter[:] = points.jitter[chosen]
-        return [sample], [shares]
-
-    parts, shares = source.reduce(work, added)
-    return Drawn(joined(parts), np.concatenate(shares))
-
-
 def minimiser(
-    source: Source, drawn: Drawn, q: float, rows: int, most: int, bread_at: Callable[[Vertex], Array]
+    passes: Passes[Points], drawn: Drawn, q: float, rows: int, most: int, bread_at: Callable[[Vertex], Array]
 ) -> Vertex:
-    """Over all the source's `rows`, of which about `most` may be held at once.
+    """Over all the `rows`, of which about `most` may be held at once.
 
     `bread_at` says from the sample how uncertain a plane is in each direction.
     """
@@ -93,7 +75,7 @@ def minimiser(
     while held <= most:
         band = Band.holding(len(sample) * held // rows, sample, distances, bread) if held < rows else Band()
         with suppress(UnboundedError):
-            return narrowed(source, q, pull, Vertex(pilot.plane), band, held // 2)
+            return narrowed(passes, q, pull, Vertex(pilot.plane), band, held // 2)
         if held >= rows:
             raise UnboundedError
         # The likely cause is that rows of little spread filled the band, and left no room for the others.
@@ -103,10 +85,6 @@ def minimiser(
 
 def joined(parts: Sequence[Points]) -> Points:
     return parts[0] if len(parts) == 1 else Points(np.concatenate([part.values for part in parts], axis=1))
-
-
-def added(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(one + other for one, other in zip(first, second, strict=True))
 
 
 def minimise(points: Points, q: float, pull: Array, start: Vertex) -> Vertex:
@@ -166,7 +144,7 @@ class Band(NamedTuple):
             # Many rows share each value, and those that a moving plane would meet first count as nearer.
             sizes *= np.abs(points.jitter - (distances < 0))
         elif self.bread is not None:
-            sizes *= points.lengths / (np.linalg.norm(self.bread @ points.columns, axis=0) + 1e-300)
+            sizes *= points.lengths / (points.lengths_under(self.bread) + 1e-300)
         return sizes
 
 
@@ -174,8 +152,11 @@ def _smallest(values: Array, rank: int) -> float:
     return float(np.partition(values, rank)[rank]) if rank < len(values) else math.inf
 
 
-def narrowed(source: Source, q: float, pull: Array, pilot: Vertex, band: Band, most: int) -> Vertex:
+def narrowed(
+    rows: Points | Passes[Points], q: float, pull: Array, pilot: Vertex, band: Band, most: int
+) -> Vertex:
     """Holds the rows in the `band` about the pilot. It gives up if over `most` others change sides."""
+    passes, too_many = (in_memory(rows), 0.9 * len(rows)) if isinstance(rows, Points) else (rows, math.inf)
 
     def sides(points: Points) -> tuple[Array, Array]:
         distances = points.distances(pilot.plane)
@@ -187,21 +168,21 @@ def narrowed(source: Source, q: float, pull: Array, pilot: Vertex, band: Band, m
 
     def crossed(points: Points) -> tuple[list[Points], int]:
         far, below = sides(points)
-        rows = (far & (below != (points.distances(vertex.plane) < 0))).nonzero()[0]
-        return [points.take(rows[:most])], len(rows)
+        wrong = (far & (below != (points.distances(vertex.plane) < 0))).nonzero()[0]
+        return [points.take(wrong[:most])], len(wrong)
 
     def bounded(first: tuple[list[Points], int], second: tuple[list[Points], int]) -> Any:
         parts, count = added(first, second)
         return parts if count <= most else [], count
 
-    parts, summed = source.reduce(split, added)
+    parts, summed = passes(split, added)
     held, pull, vertex = joined(parts), pull + summed, pilot
-    if len(held) < len(pull) or (isinstance(source, Points) and len(held) > 0.9 * len(source)):
+    if len(held) < len(pull) or len(held) > too_many:
         raise UnboundedError
     first_held = len(held)
     for _ in range(_REPAIRS):
         vertex = minimise(held, q, pull, vertex)
-        parts, count = source.reduce(crossed, bounded)
+        parts, count = passes(crossed, bounded)
         if not count:
             return vertex
         if count > most:
@@ -211,7 +192,7 @@ def narrowed(source: Source, q: float, pull: Array, pilot: Vertex, band: Band, m
         if not len(wrong):
             return vertex
         held, pull = joined([held, wrong]), pull - wrong.columns @ (q - sides(wrong)[1])
-        if isinstance(source, Points) and len(held) > 0.9 * len(source):
+        if len(held) > too_many:
             break
         if len(wrong) > 4 * len(pull):
             vertex = pilot

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitline.moments import narrow
 from fitline.numerics.arrays import Array
 from fitline.solvers.huber import huber, huber_in_passes
 from fitline.solvers.m_estimation import (
@@ -14,13 +15,11 @@ from fitline.solvers.m_estimation import (
     HUBER,
     Cases,
     Loss,
-    Passes,
-    added,
-    held,
     inverse_root,
     minimise,
     sums_over,
 )
+from fitline.solvers.passes import Passes, added, held
 from fitline.solvers.s_search import s_estimate, s_loss
 
 FAR = EFFICIENT.c
@@ -49,9 +48,6 @@ class RobustLine:
     def exact(self) -> bool:
         return bool(self.scale <= 1.1 * self.least_scale)
 
-    def turned(self, cases: Cases) -> Cases:
-        return replace(cases, x=self.root.T @ cases.x)
-
 
 def _whitening(cases: Cases, weights: Array) -> Array:
     """What gives the columns a weighted mean square of 1 and no correlation, with the accuracy of QR."""
@@ -75,28 +71,30 @@ def mm_line(cases: Cases, n: float, least: float, seed: int) -> RobustLine:
     sizes = np.array([_usual_size(column) or 1.0 for column in cases.x])
     nearness = 1 / np.maximum(((cases.x / sizes[:, None]) ** 2).mean(axis=0) / 9, 1.0)
     root = _whitening(cases, nearness)
-    turned = replace(cases, x=root.T @ cases.x)
+    turned = cases.turned(root)
     start, scale = s_estimate(turned, n, least, seed)
     # Far rows that follow the line count in full from here on, and the rest not at all.
     weights = EFFICIENT.weights(turned.residuals(start) / scale)
     change = _whitening(turned, np.maximum(weights, 1e-6 * nearness))
-    turned, start = replace(turned, x=change.T @ turned.x), np.linalg.solve(change, start)
+    turned, start = turned.turned(change), np.linalg.solve(change, start)
     coef = minimise(sums_over(held(turned), EFFICIENT), start, scale, least)[0]
     return RobustLine(EFFICIENT, root @ change, coef, scale, least, start)
 
 
 def huber_line(cases: Cases, least: float) -> RobustLine:
     root = _whitening(cases, np.ones(len(cases.y)))
-    turned = replace(cases, x=root.T @ cases.x)
+    turned = cases.turned(root)
     coef = turned.x @ (turned.counts * turned.y) / turned.n
     return RobustLine(HUBER, root, *huber(turned, coef, least), least)
 
 
-def on_all_rows(line: RobustLine, sample: Cases, n: float, passes: Passes) -> RobustLine:
+def on_all_rows(line: RobustLine, sample: Cases, n: float, passes: Passes[Cases]) -> RobustLine:
     """From the line of a sample. `passes` gives the rows in the line's coordinates."""
     least = line.least_scale
     if line.start is None:
-        coef, scale = huber_in_passes(passes, line.turned(sample), line.coef, line.scale, least, MOST_PASSES)
+        coef, scale = huber_in_passes(
+            passes, sample.turned(line.root), line.coef, line.scale, least, MOST_PASSES
+        )
         return replace(line, coef=coef, scale=scale)
 
     def settled(loss: Loss, coef: Array, scale: float, total: float | None = None) -> tuple[Array, float]:
@@ -117,7 +115,7 @@ class Outcome(NamedTuple):
     first_far: Array
 
 
-def outcome(line: RobustLine, passes: Passes) -> Outcome:
+def outcome(line: RobustLine, passes: Passes[Cases]) -> Outcome:
     sums = _huber_sums if line.start is None else _mm_sums
 
     def work(cases: Cases) -> tuple:
@@ -135,7 +133,7 @@ def outcome(line: RobustLine, passes: Passes) -> Outcome:
     return Outcome(root, bread, classical, float(squares), far, np.array(first[:NAMED], np.int64))
 
 
-def sandwich(line: RobustLine, found: Outcome, n: float, passes: Passes) -> tuple[Array, Array, int]:
+def sandwich(line: RobustLine, found: Outcome, n: float, passes: Passes[Cases]) -> tuple[Array, Array, int]:
     """The covariance under uneven spread, and the cross-products and the count of the rows of leverage 1.
 
     Scores are inflated as in HC3, and from twice the mean leverage as in Cribari-Neto's HC4. A robust line
@@ -144,25 +142,24 @@ def sandwich(line: RobustLine, found: Outcome, n: float, passes: Passes) -> tupl
     average = len(line.coef) / n
 
     def work(cases: Cases) -> tuple[Array, Array, int]:
-        residuals, x = cases.residuals(line.coef), found.root.T @ cases.x
+        residuals, (x, squares) = cases.residuals(line.coef), narrow.turned(found.root.T, cases.x)
         weights = line.loss.weights(residuals / line.scale)
-        leverages = weights * np.einsum("ij,ij->j", x, x)
+        leverages = weights * squares
         alone, high = leverages >= _FULL_LEVERAGE, np.flatnonzero(leverages > 2 * average)
         lone, freedom = x[:, alone], np.where(alone, np.inf, 1 - leverages)
         freedom[high] **= np.minimum(leverages[high] / (2 * average), 2.0)
-        x *= weights * residuals * np.sqrt(cases.counts) / freedom
-        return x @ x.T, lone @ lone.T, lone.shape[1]
+        meat = narrow.gram(x, cases.counts * (weights * residuals / freedom) ** 2)
+        return meat, lone @ lone.T, lone.shape[1]
 
     meat, products, count = passes(work, added)
     return found.bread @ meat @ found.bread, products, count
 
 
 def _huber_sums(line: RobustLine, cases: Cases, u: Array) -> tuple:
-    beyond = np.flatnonzero(np.abs(u) > HUBER.c)
-    outer, gram = cases.take(beyond), cases.products
-    inside = gram - outer.products
-    squares = cases.counts @ np.minimum(u * u, HUBER.c**2)
-    return inside + outer.gram(HUBER.weights(u[beyond])), inside, gram, cases.n, outer.n, squares
+    size = np.abs(u)
+    outer, inside = cases.take(beyond := np.flatnonzero(size > HUBER.c)), cases.gram(size <= HUBER.c)
+    weighted, squares = outer.gram(HUBER.c / size[beyond]), cases.counts @ np.minimum(size, HUBER.c) ** 2
+    return inside + weighted, inside, inside + outer.gram(), cases.n, outer.n, squares
 
 
 def _huber_covariance(root: Array, _: Array, gram: Array, n: float, beyond: float, squares: float) -> Array:

@@ -9,12 +9,11 @@ from fitline.numerics.arrays import Array
 from fitline.solvers.m_estimation import (
     HALF_BREAKDOWN,
     Cases,
-    held,
     inverse_root,
     minimise,
     sums_over,
-    weighted_median,
 )
+from fitline.solvers.passes import held, weighted_median
 
 _SUBSETS = 500
 _MOST_CELLS = 1 << 17

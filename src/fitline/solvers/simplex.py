@@ -8,16 +8,15 @@ multiple of its `jitter`, which decides the side of a row that lies on the plane
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.errors import FitlineError
+from fitline.moments import narrow
 from fitline.numerics.arrays import Array
-
-Result = TypeVar("Result")
 
 INFINITESIMAL = 1e-200
 TIED = 1e-180
@@ -55,8 +54,26 @@ class Points:
     def take(self, rows: Array) -> "Points":
         return Points(self.values.take(rows, axis=1))
 
-    def reduce(self, work: Callable[["Points"], Result], merge: Callable[[Result, Result], Result]) -> Result:
-        return work(self)
+    @cached_property
+    def design(self) -> Any:
+        """`columns`, as a sparse matrix where a factor of many levels makes that quicker to multiply."""
+        columns = self.columns
+        if len(columns) < 64 or 10 * np.count_nonzero(columns) > columns.size:
+            return columns
+        from scipy.sparse import csr_array
+
+        return csr_array(columns)
+
+    def gram(self, weights: Array) -> Array:
+        if isinstance(design := self.design, np.ndarray):
+            return narrow.gram(design, weights)
+        return (design * weights @ design.T).toarray()
+
+    def lengths_under(self, matrix: Array) -> Array:
+        if isinstance(design := self.design, np.ndarray):
+            return np.sqrt(narrow.turned(matrix, design)[1])
+        moved = design.T @ matrix.T
+        return np.sqrt(np.einsum("ij,ij->i", moved, moved))
 
     def residuals(self, coef: Array) -> Array:
         return self.response - coef @ self.columns
@@ -97,6 +114,7 @@ def simplex(points: Points, q: float, pull: Array, start: Vertex) -> Vertex:
 def _descend(points: Points, q: float, pull: Array, plane: Array, basis: Array) -> int:
     """Moves `basis` to the minimum and counts the steps. A place of -1 in it has no row yet."""
     columns, lengths, width = points.columns, points.lengths, len(basis)
+    design, rows = points.design, points.design.T
     vacant = width if basis[0] < 0 else 0
     edges = np.eye(width) if vacant else np.linalg.inv(columns[:, basis])
     if not vacant:
@@ -111,7 +129,7 @@ def _descend(points: Points, q: float, pull: Array, plane: Array, basis: Array) 
         scores = q - (sides < 0)
         scores[filled] = 0.5 - (1 - q)
         # With the basis halfway between its two sides, it holds against a force of a half either way.
-        forces = edges @ (columns @ scores + pull)
+        forces = edges @ (design @ scores + pull)
         if vacant:
             leaving = width - vacant
             excess = abs(forces[leaving])
@@ -121,7 +139,7 @@ def _descend(points: Points, q: float, pull: Array, plane: Array, basis: Array) 
             if (excess := excesses[leaving]) <= 0:
                 return step
         edge = edges[leaving]
-        rates = edge @ columns
+        rates = rows @ edge
         entering = _last_crossed(rates if forces[leaving] > 0 else -rates, sides, excess)
         if entering is None or abs(rates[entering]) < 1e-11 * lengths[entering] * math.hypot(*edge):
             raise UnboundedError
@@ -131,12 +149,20 @@ def _descend(points: Points, q: float, pull: Array, plane: Array, basis: Array) 
         residuals -= length * rates
         jitter -= jitter[entering] / rate * rates
         edge = edge / rate
-        edges -= (edges @ columns[:, entering])[:, None] * edge
+        _take_off(edges, edges @ columns[:, entering], edge)
         edges[leaving], basis[leaving] = edge, entering
         if vacant:
             vacant -= 1
             filled = basis[: width - vacant]
     raise FitlineError(NOT_CONVERGED)
+
+
+def _take_off(edges: Array, factors: Array, edge: Array) -> None:
+    """Their outer product, in place. With many levels it is mostly zeros."""
+    if len(edge) >= 64 and 4 * len(moving := edge.nonzero()[0]) < len(edge):
+        edges[:, moving] -= factors[:, None] * edge[moving]
+    else:
+        edges -= factors[:, None] * edge
 
 
 def _last_crossed(rates: Array, sides: Array, excess: float) -> int | None:
