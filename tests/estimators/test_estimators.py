@@ -209,3 +209,19 @@ def test_a_first_small_call_imports_nothing_heavy():
     )
     for name in ("lasso", "best_subset"):
         assert subprocess.check_output([sys.executable, "-c", script, name], text=True).strip() == ""
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"l1_ratio": [0.1, 0.9, 1]}, {"l1_ratio": [0.2, 1], "alphas": [3, 0.1, 1]}]
+)
+def test_elastic_net_cv_chooses_as_scikit_learn_does(options):
+    from sklearn.linear_model import ElasticNetCV as Theirs
+
+    from fitline.estimators import ElasticNetCV
+
+    random = np.random.default_rng(0)
+    X = random.normal(size=(80, 6))
+    y = X[:, 0] - 2 * X[:, 3] + random.normal(size=80)
+    ours, theirs = ElasticNetCV(**options).fit(X, y), Theirs(tol=1e-13, max_iter=10**5, **options).fit(X, y)
+    for name in ("alphas_", "mse_path_", "alpha_", "l1_ratio_", "coef_", "intercept_"):
+        assert getattr(ours, name) == pytest.approx(getattr(theirs, name), rel=1e-7, abs=1e-10)

@@ -147,7 +147,7 @@ def test_a_penalised_model_predicts_without_intervals(twelve):
 @pytest.mark.parametrize(
     ("text", "output", "message"),
     [
-        ("x,g\n1,a\n2,new\n", "old.csv", "the level 'new' in line 3"),
+        ("x,g\n1,a\ninf,b\n", "old.csv", "infinite in line 3"),
         ("x,h\n1,a\n2,b\n", "old.csv", "'g'"),
         ("x,g\n", "old.csv", "no rows"),
         ("x,g\n1,a\n", "new.csv", "is an input"),

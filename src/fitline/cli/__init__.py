@@ -24,6 +24,7 @@ _COMMANDS = (
     "select",
     "rolling",
     "predict",
+    "sql",
     "calibrate",
     "update",
     "table",

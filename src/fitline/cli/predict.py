@@ -12,6 +12,7 @@ from fitline.cli.reading import reading_options
 from fitline.data.options import ReadKeywords
 from fitline.document import numbers
 from fitline.fitting.model import Model
+from fitline.fitting.unseen import UNSEEN
 from fitline.fitting.variant_prediction import table_for
 from fitline.storage.files import read_file
 
@@ -29,6 +30,13 @@ if TYPE_CHECKING:
 )
 @click.option("--level", type=SHARE, default=0.95, show_default=True, help="How sure the interval is.")
 @click.option("--weights", metavar="COL", help="The new rows' precision weights, for a prediction interval.")
+@click.option(
+    "--unseen",
+    type=click.Choice(UNSEEN),
+    default="blank",
+    show_default=True,
+    help="What a row gets at a level, or in a group, that the fit did not meet.",
+)
 @click.option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .xlsx file. Default: print CSV.")
 @reading_options
 def command(
@@ -37,10 +45,14 @@ def command(
     interval: str | None,
     level: float,
     weights: str | None,
+    unseen: str,
     output: str | None,
     reading: ReadKeywords,
 ) -> None:
     """Add a saved model's predictions to each row of DATA.
+
+    A row that cannot be predicted is left blank, with its reason. A response such as log(y) is also
+    given in its own units, as predicted_y.
 
     \b
     fitline fit example:auto_insurance --save model.json
@@ -53,7 +65,7 @@ def command(
     loaded = read_file(model)
     table = table_for(loaded, data, reading)
     refuse_inputs([output], [Path(model).expanduser(), *table.paths])
-    write_beside(Predictions(loaded, table, interval, level, weights), output)
+    write_beside(Predictions(loaded, table, interval, level, weights, unseen), output)
     errors = loaded.covariance if isinstance(loaded, Model) and not loaded.estimate.target else None
     if interval == "prediction" and errors and errors.errors.allows_uneven_variance:
         remark("The model's errors allow for uneven variance, but prediction intervals do not.")

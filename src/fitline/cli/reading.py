@@ -21,6 +21,7 @@ _OPTIONS = (
     click.option("--not-missing", multiple=True, metavar="VALUE", help="A cell such as NA that is a level."),
     click.option("--footnotes", metavar="MARKS", help="Footnote marks to drop after numbers, such as 'be*'."),
     click.option("--date-order", type=click.Choice(DATE_ORDERS), help="How to read dates like 01/02/2024."),
+    click.option("--query", metavar="SQL", help="The SELECT to run on a SQLite or DuckDB file."),
 )
 
 

@@ -26,6 +26,7 @@ class ReadKeywords(TypedDict, total=False):
     not_missing: str | Iterable[str] | None
     footnotes: str | None
     date_order: str | None
+    query: str | None
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class ReadOptions:
     footnotes: str = ""
     """The letters and signs that mark a footnote where they follow a number."""
     date_order: str | None = None
+    query: str | None = None
+    """A SELECT, for a SQLite or DuckDB file."""
 
 
 DEFAULTS = ReadOptions()
@@ -66,6 +69,8 @@ def read_options(given: ReadKeywords) -> ReadOptions:
     check_choice("date_order", given.get("date_order"), (*DATE_ORDERS, None))
     table = int(text) if (text := str(given.get("table"))).isdecimal() else given.get("table")
     check_choice("totals", given.get("totals"), (*TOTALS, None))
+    if not isinstance(query := given.get("query"), str | None):
+        raise FitlineError(f"query cannot be {query!r}. Give the text of a SELECT.")
     return ReadOptions(
         sep=_separator(given.get("sep")),
         decimal=given.get("decimal"),
@@ -81,6 +86,7 @@ def read_options(given: ReadKeywords) -> ReadOptions:
         not_missing=_markers(given.get("not_missing")),
         footnotes="".join(_markers(given.get("footnotes"))),
         date_order=given.get("date_order"),
+        query=query,
     )
 
 

@@ -29,6 +29,10 @@ def open_table(data: Any, **reading: Unpack[ReadKeywords]) -> Table:
         from fitline.data.files.files import open_paths
 
         return open_paths([os.fspath(item) for item in several], options)
+    if options.query is not None:
+        raise FitlineError(
+            "query needs the name of a SQLite or DuckDB file. To choose rows of other data, use where=."
+        )
     if isinstance(data, io.IOBase):
         from fitline.data.files.files import open_spooled
 

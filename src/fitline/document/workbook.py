@@ -59,7 +59,7 @@ class Sheet:
         self.format = cache(lambda **style: book.add_format(style))
         self.cells.fit_to_pages(1, 0)
 
-    def _put(self, column: int, cell: str, **style: Any) -> None:
+    def put(self, column: int, cell: str, **style: Any) -> None:
         if isinstance(cell, Number) and math.isfinite(cell.value):
             self.cells.write_number(
                 self.row, column, cell.value, self.format(num_format=cell.pattern, **style)
@@ -82,7 +82,7 @@ class Sheet:
                 shown = self.format(num_format=patterns[place]) if patterns else None
                 wide = patterns or any(isinstance(value, datetime) for value in columns[name])
                 self.cells.set_column(place, place, min(40, max(22 if wide else 14, len(name) + 4)), shown)
-                self._put(place, name, **_HEADER)
+                self.put(place, name, **_HEADER)
             self.row = 1
         for values in zip(*columns.values(), strict=True):
             for place, value in enumerate(values):
@@ -96,7 +96,7 @@ class Sheet:
                     shown = self.format(num_format="yyyy-mm-dd" + " hh:mm:ss" * isinstance(value, datetime))
                     self.cells.write_datetime(self.row, place, value, shown)
                 elif value is not None and value == value:
-                    self._put(place, str(value))
+                    self.put(place, str(value))
             self.row += 1
 
     def write(self, parts: Sequence[Part]) -> None:
@@ -170,7 +170,7 @@ class Sheet:
             own |= style | _own_style(cell, shaded)
             if len(cells) == column < self.last:
                 self.cells.merge_range(self.row, column, self.row, self.last, "", self.format(**own))
-            self._put(column, cell, **own)
+            self.put(column, cell, **own)
         self.row += 1
 
 

@@ -147,7 +147,7 @@ class Estimate:
 
         def observe(batch: Batch) -> Rows:
             block = demean(batch) if demean else reader.block(batch)[0]
-            return Rows(self.design.filled(batch), block, line.residuals(block))
+            return Rows(batch, block, line.residuals(block))
 
         return observe
 

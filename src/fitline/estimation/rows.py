@@ -14,6 +14,7 @@ from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate
 from fitline.estimation.observations import Rows
 from fitline.formula.design import Design
+from fitline.formula.filled import Fills, filled
 from fitline.formula.selection import Selection
 from fitline.moments.moments import Moments
 from fitline.solvers.solution import Solution
@@ -31,9 +32,10 @@ class _Visit:
     shift: Array
     probe: Array
     effect_leverages: Callable[[Rows], Array] | None
+    fills: Fills
 
     def __call__(self, batch: Batch, work: Callable[[Rows], Result]) -> tuple[Result, Array]:
-        rows = self.observe(batch)
+        rows = self.observe(filled(batch, self.fills))
         if self.effect_leverages:
             rows = replace(rows, effect_leverages=self.effect_leverages(rows))
         block = rows.block
@@ -124,7 +126,9 @@ class FittedRows:
     def _visit(self) -> _Visit:
         estimate = self.estimate
         line = estimate.solution if estimate.solution and estimate.is_least_squares else estimate
-        return _Visit(estimate.observer(), line.predictor.shift, self.probe, self.effect_leverages)
+        return _Visit(
+            estimate.observer(), line.predictor.shift, self.probe, self.effect_leverages, self.design.fills
+        )
 
     def verify(self, sums: Array) -> None:
         """Of a whole pass: its rows, and the weighted sums of probe, probe x residual and residual²."""

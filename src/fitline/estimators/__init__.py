@@ -12,8 +12,8 @@ from fitline.errors import install_hint
 if find_spec("sklearn") is None:
     raise ImportError(f"fitline.estimators needs scikit-learn. {install_hint('compare')}")
 
-from fitline.estimators.lasso import ElasticNet, Lasso, LassoCV
+from fitline.estimators.lasso import ElasticNet, ElasticNetCV, Lasso, LassoCV
 from fitline.estimators.least_squares import LinearRegression
 from fitline.estimators.ridge import Ridge, RidgeCV
 
-__all__ = ["ElasticNet", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV"]
+__all__ = ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV"]

@@ -87,7 +87,9 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
             if name in _SWITCHES or name in _CHOICES:
                 check_choice(name, value, _CHOICES.get(name, (True, False)))
             elif name in _RANGES and not (name == "max_iter" and value is None):
-                check_number(name, value, *_RANGES[name])
+                several = name == "l1_ratio" and hasattr(self, "cv") and np.ndim(value) == 1 and len(value)
+                for one in value if several else [value]:
+                    check_number(name, one, *_RANGES[name])
 
     def _keep(self, data: Training, coefs: Array, intercepts: Any, flat: bool) -> None:
         """Set the attributes from `coefs`, features x targets. `flat` drops the axis of a single target."""

@@ -1,4 +1,4 @@
-"""ElasticNet, Lasso and LassoCV."""
+"""ElasticNet and Lasso, and the two with their penalties cross-validated."""
 
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
@@ -92,19 +92,20 @@ class Lasso(ElasticNet):
 
 
 @dataclass(eq=False, repr=False)
-class LassoCV(LinearEstimator):
-    """The lasso with alpha chosen by cross-validation, in one pass over the rows if the splits are folds.
+class ElasticNetCV(LinearEstimator):
+    """The elastic net with alpha, and `l1_ratio` if that is a list, chosen by cross-validation.
 
     >>> import fitline
-    >>> from fitline.estimators import LassoCV
+    >>> from fitline.estimators import ElasticNetCV
     >>> data = fitline.example("diabetes")
-    >>> LassoCV(cv=10).fit(data.drop("y"), data["y"]).mse_path_.shape
-    (100, 10)
+    >>> ElasticNetCV(l1_ratio=[0.5, 1]).fit(data.drop("y"), data["y"]).mse_path_.shape
+    (2, 100, 5)
     """
 
     _several_targets = False
 
     _: KW_ONLY
+    l1_ratio: Any = 0.5
     eps: float = 0.001
     alphas: Any = 100
     fit_intercept: bool = True
@@ -123,28 +124,58 @@ class LassoCV(LinearEstimator):
         """Choose alpha and fit with it. `groups` goes to a splitter such as GroupKFold."""
         data = self._training(X, y, sample_weight)
         whole, count, splits = data.splits(self.cv, groups)
-        whole, penalty = whole.response(0), _penalty(whole.width, 1.0, self.positive)
-        alphas = self._grid(whole, penalty)
-        solver = solver_for(whole.width, len(alphas), count + 1)
+        whole, ratios = whole.response(0), np.atleast_1d(self.l1_ratio).tolist()
+        pairs: Any = ((train.response(0), test.response(0)) for train, test in splits)
+        grids = np.array([self._grid(whole, ratio) for ratio in ratios])
+        solver = solver_for(whole.width, grids.size, count + 1)
+
+        def path_of(products: Products, ratio: float, alphas: Array) -> tuple[Array, int]:
+            if not (ratio or self.positive):
+                return ridge_path(products, np.ones(products.width), alphas * products.weight), 1
+            path = elastic_net_path(
+                products, _penalty(whole.width, ratio, self.positive), alphas, solver=solver
+            )
+            return path.coefs, max(path.steps, 1)
 
         def slopes(train: Products) -> Array:
-            return elastic_net_path(train, penalty, alphas, solver=solver).coefs
+            return np.hstack([path_of(train, *pair)[0] for pair in zip(ratios, grids, strict=True)])
 
-        pairs = ((train.response(0), test.response(0)) for train, test in splits)
-        self.alphas_, self.mse_path_ = alphas, validated(slopes, pairs, whole.width, "").errors.T
-        best = int(self.mse_path_.mean(axis=1).argmin())
-        path = elastic_net_path(whole, penalty, alphas[: best + 1], solver=solver)
-        coef = path.coefs[:, -1:]
-        self.alpha_, self.n_iter_ = alphas[best], max(path.steps, 1)
-        self.dual_gap_ = duality_gap(whole, penalty, self.alpha_, coef[:, 0])
-        self._keep(data, coef, whole.intercepts(coef), flat=True)
+        errors = validated(slopes, pairs, whole.width, "").errors.T.reshape(*grids.shape, -1)
+        row, best = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
+        coefs, self.n_iter_ = path_of(whole, ratios[row], grids[row, : best + 1])
+        one_grid = len(ratios) == 1 or not isinstance(self.alphas, Integral)
+        self.alphas_, self.mse_path_ = (
+            grids[0] if one_grid else grids,
+            errors[0] if len(ratios) == 1 else errors,
+        )
+        self.alpha_, self.l1_ratio_ = grids[row, best], ratios[row]
+        penalty = _penalty(whole.width, self.l1_ratio_, self.positive)
+        self.dual_gap_ = duality_gap(whole, penalty, self.alpha_, coefs[:, -1])
+        self._keep(data, coefs[:, -1:], whole.intercepts(coefs[:, -1:]), flat=True)
         return self
 
-    def _grid(self, products: Products, penalty: Penalty) -> Array:
+    def _grid(self, products: Products, l1_ratio: float) -> Array:
         if not isinstance(self.alphas, Integral):
             return np.sort(penalties("alphas", self.alphas))[::-1]
         check_number("alphas", self.alphas, 1)
         check_number("eps", self.eps, 0)
         if not self.eps:
             raise FitlineError("eps must be above 0: it is the smallest alpha as a share of the largest.")
+        if not l1_ratio:
+            raise FitlineError("With l1_ratio=0 no alpha empties the model. Give a list of alphas.")
+        penalty = _penalty(products.width, l1_ratio, self.positive)
         return (largest_alpha(products, penalty) or 1e-15) * np.geomspace(1, self.eps, int(self.alphas))
+
+
+@dataclass(eq=False, repr=False)
+class LassoCV(ElasticNetCV):
+    """The lasso with alpha chosen by cross-validation, in one pass over the rows if the splits are folds.
+
+    >>> import fitline
+    >>> from fitline.estimators import LassoCV
+    >>> data = fitline.example("diabetes")
+    >>> LassoCV(cv=10).fit(data.drop("y"), data["y"]).mse_path_.shape
+    (100, 10)
+    """
+
+    l1_ratio: Any = field(default=1.0, init=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ import numpy as np
 from fitline.data.batch import Array, Batch, Kind
 from fitline.data.options import ReadKeywords
 from fitline.data.table import Table, Wanted
-from fitline.errors import RowError
+from fitline.errors import RowError, check_choice
 from fitline.fitting.chronology import as_fitted
 from fitline.fitting.family import Family, GroupEstimates
 from fitline.fitting.model import Model
+from fitline.fitting.needed import needed
 from fitline.fitting.new_data import open_new_data
+from fitline.fitting.original_units import on_scale
 from fitline.fitting.prediction import (
     RowWork,
     interval_work,
@@ -22,9 +25,11 @@ from fitline.fitting.prediction import (
     weight_column,
     with_new_weights,
 )
+from fitline.fitting.unseen import NewRows, between_levels, check_unseen
 from fitline.formula.block import Block
+from fitline.formula.design import UNSEEN_REMEDY
 from fitline.formula.lags import lag_named
-from fitline.formula.selection import Selection
+from fitline.formula.variables import learners
 from fitline.moments.by_group import group_codes
 
 ModelWork = Callable[[Model], RowWork]
@@ -33,14 +38,14 @@ ModelWork = Callable[[Model], RowWork]
 def wanted_columns(family: Family) -> Wanted:
     """Each group's design may use fewer columns than the formula has."""
     designs = [part.design for part in family.batched if part.design] + [
-        m.design for m in family.models.values()
+        needed(m).design for m in family.models.values()
     ]
     kinds = {name: kind for design in designs for name, kind in design.terms.predictor_kinds.items()}
     return dict.fromkeys(family.by, Kind.TEXT) | kinds
 
 
-def new_group_table(family: Family, new: Any, reading: ReadKeywords) -> Table:
-    wanted = wanted_columns(family)
+def new_group_table(family: Family, new: Any, reading: ReadKeywords, also: Mapping[str, Kind] = {}) -> Table:
+    wanted = {**wanted_columns(family), **also}
     table = open_new_data(new, wanted, None, **reading)
     order = next(family.members(family.fitted[:1])).selection.order if any(map(lag_named, wanted)) else None
     return as_fitted(table, wanted, order, family.shared.readings)
@@ -60,20 +65,35 @@ class ByGroup:
     work: ModelWork
     width: int
     wanted: Wanted
+    unseen: str
+    interval: str | None
+    """Its kind, if the second and third values are its bounds."""
+    level: float
 
     @classmethod
     def of(
-        cls, family: Family, work: ModelWork | None = None, width: int = 1, also: Mapping[str, Kind] = {}
+        cls,
+        family: Family,
+        work: ModelWork | None = None,
+        width: int = 1,
+        also: Mapping[str, Kind] = {},
+        unseen: str = "error",
+        interval: str | None = None,
+        level: float = 0.95,
     ) -> "ByGroup":
         """Anything but plain predictions needs each group's whole model."""
+        check_unseen(unseen)
         models, batched = family.models, family.batched
-        if work is not None and batched:
+        if (work is not None or unseen == "average") and batched:
             models, batched = dict(zip(family.fitted, family.members(family.fitted), strict=True)), ()
         part_of, row_of = np.full(len(family.labels), -1), np.zeros(len(family.labels), np.intp)
         part_of[list(models)] = np.arange(len(models))
         for place, part in enumerate(batched, len(models)):
             part_of[part.groups], row_of[part.groups] = place, np.arange(len(part.groups))
-        parts: list[GroupEstimates | Model] = [*(model.without_rows() for model in models.values()), *batched]
+        parts: list[GroupEstimates | Model] = [
+            *(needed(model).without_rows() for model in models.values()),
+            *batched,
+        ]
         return cls(
             family.by,
             family.places,
@@ -84,38 +104,69 @@ class ByGroup:
             work or line_work,
             width,
             {**also, **wanted_columns(family)},
+            unseen,
+            interval,
+            level,
         )
 
-    def __call__(self, batch: Batch) -> Array:
+    def __call__(self, batch: Batch, reasons: Array | None = None) -> Array:
+        """`reasons` is told why each row with no value has none."""
         codes, keys = group_codes(batch, self.by)
         groups = np.array([*(self.places.get(key, -2) for key in keys), -1])[codes]
         owners = np.append(self.part_of, [-1, -2])[groups]
-        if len(faulty := np.flatnonzero(owners == -1)):
+        if self.unseen == "error" and len(faulty := np.flatnonzero(owners == -1)):
             key, reason = keys[codes[faulty[0]]], self.reasons.get(int(groups[faulty[0]]))
             cause = f"could not be fitted ({reason.rstrip('.')})" if reason else "was not among those fitted"
             raise RowError(
-                f"The group {key!r} in {{row}} {cause}. Leave out its rows, or refit with it.",
-                batch.start + int(faulty[0]),
+                f"The group {key!r} in {{row}} {cause}. {UNSEEN_REMEDY}", batch.start + int(faulty[0])
             )
         order, result = np.argsort(owners, kind="stable"), np.full((batch.size, self.width), np.nan)
         for rows in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
-            if (owner := owners[rows[0]]) < 0:
-                continue
-            part = self.parts[owner]
-            assert part.design
-            kinds = part.design.terms.predictor_kinds
-            own = part.design.filled(Batch(0, len(rows), {n: batch.column(n)[rows] for n in self.wanted}))
+            own = Batch(0, len(rows), {name: batch.column(name)[rows] for name in self.wanted})
+            why = None if reasons is None else reasons[rows]
             try:
-                used = Selection().choose(own, kinds).rows
-                block = part.design.block(own, used, isinstance(part, Model) and part.precise, response=False)
-                if isinstance(part, Model):
-                    values = self.work(part)(own, block)
-                else:
-                    values = _from_centres(part, self.row_of[groups[rows[block.places]]], block)
+                if (owner := owners[rows[0]]) >= 0:
+                    result[rows] = self._of_part(self.parts[owner], own, groups[rows], why)
+                elif owner == -1 and self.unseen == "average":
+                    result[rows] = self._of_average_group(own, why)
+                elif why is not None:
+                    by = " or ".join(self.by)
+                    why[:] = f"no fit for this {by}" if owner == -1 else f"{by} is missing"
             except RowError as error:
                 raise RowError(error.template, batch.start + int(rows[error.position])) from None
-            result[rows[block.places]] = values.reshape(block.size, self.width)
+            if reasons is not None:
+                reasons[rows] = why
         return result
+
+    def _of_part(self, part: GroupEstimates | Model, batch: Batch, groups: Array, why: Array | None) -> Array:
+        assert part.design
+        batch, result = part.design.filled(batch), np.full((batch.size, self.width), np.nan)
+        if isinstance(part, Model):
+            block = NewRows(part.design, part.precise, self.unseen, part.estimate).block(batch, why)
+            values = self.work(part)(batch, block)
+        else:
+            block = NewRows(part.design, unseen=self.unseen).block(batch, why)
+            values = _from_centres(part, self.row_of[groups[block.places]], block)
+        result[block.places] = values.reshape(block.size, self.width)
+        return result
+
+    def _of_average_group(self, batch: Batch, why: Array | None) -> Array:
+        """The groups' values, weighted by their rows. Their fits are independent, so the errors add."""
+        models = [part for part in self.parts if isinstance(part, Model)]
+        shares = np.array([model.goodness.weight for model in models])
+        shares /= shares.sum()
+        first, (mean, squares, widths) = None, np.zeros((3, batch.size, self.width))
+        for model, share in zip(models, shares.tolist(), strict=True):
+            values = self._of_part(model, batch, np.empty(0), why)
+            first = values if first is None else first
+            mean += share * values
+            squares += share * (values - first) ** 2
+            widths += share ** (2 if self.interval == "mean" else 1) * (values - values[:, :1]) ** 2
+        if self.interval and first is not None:
+            variance = (squares - (mean - first) ** 2)[:, 0].clip(0) * (self.interval == "prediction")
+            half = np.hypot(np.sqrt(widths[:, 2]), between_levels(variance, len(models), self.level))
+            mean[:, 1], mean[:, 2] = mean[:, 0] - half, mean[:, 0] + half
+        return mean
 
 
 def _from_centres(part: GroupEstimates, rows: Array, block: Block) -> Array:
@@ -125,16 +176,39 @@ def _from_centres(part: GroupEstimates, rows: Array, block: Block) -> Array:
     return block.with_offset(part.centres[rows, -1] + change)
 
 
-def predict_groups(family: Family, new: Any, reading: ReadKeywords) -> Array:
-    work = ByGroup.of(family)
-    return joined(new_group_table(family, new, reading).map(work.wanted, work)).ravel()
+def _on_scale(
+    family: Family, scale: str, work: ModelWork | None
+) -> tuple[ModelWork | None, Callable[[Array], Array]]:
+    """The work, and what is then done to its results."""
+    check_choice("scale", scale, ("model", "original"))
+    if scale == "model":
+        return work, np.asarray
+    first = next(family.members(family.fitted[:1]))
+    if not learners(first.design.terms.response.node):
+        return work, partial(on_scale, first, scale)
+
+    def undoing(model: Model) -> RowWork:  # Each group has its own centre.
+        return lambda batch, block: on_scale(model, scale, (work or line_work)(model)(batch, block))
+
+    return undoing, np.asarray
 
 
-def group_intervals(family: Family, table: Table, kind: str, level: float, weights: Any) -> dict[str, Array]:
+def group_predictor(family: Family, scale: str, unseen: str) -> Callable[[Batch], Array]:
+    work, finish = _on_scale(family, scale, None)
+    by_group = ByGroup.of(family, work, unseen=unseen)
+    return lambda batch: finish(by_group(batch).ravel())
+
+
+def predict_groups(family: Family, new: Any, reading: ReadKeywords, scale: str, unseen: str) -> Array:
+    work = group_predictor(family, scale, unseen)
+    return joined(new_group_table(family, new, reading).map(wanted_columns(family), work))
+
+
+def group_intervals(
+    family: Family, table: Table, kind: str, level: float, weights: Any, scale: str, unseen: str
+) -> dict[str, Array]:
     table, weight = with_new_weights(next(family.members(family.fitted[:1])), table, kind, weights)
-    work = ByGroup.of(
-        family, lambda model: interval_work(model, kind, level, weight), 3, weight_column(weight)
-    )
-    return dict(
-        zip(("fit", "lower", "upper"), joined(table.map(work.wanted, work)).reshape(-1, 3).T, strict=True)
-    )
+    work, finish = _on_scale(family, scale, lambda model: interval_work(model, kind, level, weight))
+    by_group = ByGroup.of(family, work, 3, weight_column(weight), unseen, kind, level)
+    values = finish(joined(table.map(by_group.wanted, by_group)).reshape(-1, 3))
+    return dict(zip(("fit", "lower", "upper"), values.T, strict=True))

@@ -1,6 +1,6 @@
 """The uncertainty of the fitted mean at new rows, which intervals for predictions rest on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from fitline.data.batch import Array, Batch
 from fitline.estimation.leverage import MAX_EXACT_LEVELS
 from fitline.estimation.within import Within
 from fitline.fitting.model import Model
+from fitline.fitting.unseen import averaged_rows
 from fitline.formula.block import Block
+from fitline.formula.effects import FactorEffects, FixedEffects
 from fitline.moments.levels import by_slot
 
 MeanVariance = Callable[[Batch, Block], tuple[Array, Any]]
@@ -25,6 +27,10 @@ def mean_variance(model: Model, kind: str) -> MeanVariance:
 
     def of_terms(_: Batch, block: Block) -> tuple[Array, Any]:
         variance, df = covariance.of_predictions(block), covariance.df_of_predictions(block)
+        for at, rows in averaged_rows(block):
+            df, solution = np.full(block.size, df, np.float64), covariance.solution
+            errors, df[at] = covariance.of_contrasts(rows[:, solution.slots[solution.kept]])
+            variance[at] = errors**2
         if kind == "prediction" and covariance.errors.clusters and (alone := np.isnan(variance)).any():
             classical = noise * covariance.solution.unit_leverages(block)
             return np.where(alone, classical, variance), np.where(alone, covariance.df, df)
@@ -33,18 +39,40 @@ def mean_variance(model: Model, kind: str) -> MeanVariance:
     if not model.design.terms.absorbed:
         return of_terms
     within = _within(model, kind)
-    reader, effects, leverages = within.demeaner.reader, within.demeaner.effects, within.exact_leverages
+    reader, effects, absorbed = within.demeaner.reader, within.demeaner.effects, FixedEffects.of(model.design)
+    assert absorbed
+    fitted = [
+        own for factor in reader.factors for own in absorbed.factors if own.factor.columns == factor.columns
+    ]
 
     def with_effects(batch: Batch, block: Block) -> tuple[Array, Any]:
-        codes, values = [block.pick(own) for own in reader.codes(batch)], block.shifted(reader.shift)[0]
-        for own, start in zip(codes, reader.starts, strict=False):
-            values -= by_slot(effects.take(own + start, axis=1), len(values)).T
+        codes, values = [block.pick(own.codes(batch)) for own in fitted], block.shifted(reader.shift)[0]
+        for at, rows in averaged_rows(block):
+            values[:, at] = (rows[:, : len(values)] - reader.shift[: len(values)]).T
+        for factor, own, start in zip(fitted, codes, reader.starts, strict=False):
+            taken = by_slot(effects.take(own.clip(0) + start, axis=1), len(values))
+            if own.min(initial=0) < 0:
+                weights = np.nan_to_num(factor.weights)
+                every = by_slot(effects[:, start : start + len(weights)], len(values))
+                taken[own < 0] = weights @ every / weights.sum()
+            values -= taken.T
         slopes, df = of_terms(batch, Block([values[1:]], block.size))
-        levels = noise * leverages.of_levels(codes)
+        levels = noise * _level_leverages(within, fitted, codes)
         # A row at its levels' own means owes the slopes nothing, and has no df of theirs.
         return slopes + levels, covariance.df_with_noise(np.nan_to_num(df, nan=covariance.df), slopes, levels)
 
     return with_effects
+
+
+def _level_leverages(within: Within, factors: Sequence[FactorEffects], codes: Sequence[Array]) -> Array:
+    """Beside an average level, the other factors count as if they were balanced."""
+    known, overall = np.min(codes, axis=0) >= 0, 1 / np.nansum(factors[0].weights)
+    result = np.full(len(known), overall)
+    for factor, own in zip(factors, codes, strict=True) if not known.all() else ():
+        weights = factor.weights[own]
+        result += np.where(own < 0, 0.0, 1 / np.where(weights > 0, weights, 1.0) - overall)
+    result[known] = within.exact_leverages.of_levels([own[known] for own in codes])
+    return result
 
 
 def _within(model: Model, kind: str) -> Within:

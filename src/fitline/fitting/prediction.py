@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -20,12 +20,15 @@ from fitline.estimation.observations import Rows
 from fitline.fitting.chronology import as_fitted
 from fitline.fitting.mean_variance import mean_variance
 from fitline.fitting.model import Model
+from fitline.fitting.needed import needed
 from fitline.fitting.new_data import open_new_data
+from fitline.fitting.original_units import OriginalUnits, on_scale
+from fitline.fitting.unseen import NewRows, check_unseen, unseen_effects
 from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.row_expression import WorkedWeight
 from fitline.formula.row_options import weighting_for
-from fitline.formula.selection import GIVEN_WEIGHTS, Selection
+from fitline.formula.selection import GIVEN_WEIGHTS
 from fitline.formula.syntax import Node
 from fitline.formula.zones import check_zones
 from fitline.numerics.distributions import t_critical
@@ -35,26 +38,33 @@ NewWeight = str | float | None | WorkedWeight
 """The weight of new observations: a column, one number, none, or arithmetic on their columns."""
 
 
-def new_table(model: Model, new: Any, reading: ReadKeywords, also: Sequence[str] = ()) -> Table:
-    """New data, with the predictors and `also` read as the model's own rows were."""
-    terms = model.design.terms
-    table = open_new_data(new, terms.predictor_kinds, model.array_columns, **reading)
+def new_table(
+    model: Model, new: Any, reading: ReadKeywords, also: Collection[str] = (), kinds: Mapping[str, Kind] = {}
+) -> Table:
+    """New data, with the predictors, any further `kinds` of them, and `also` read as the model's were."""
+    terms = needed(model).design.terms
+    table = open_new_data(new, {**terms.predictor_kinds, **kinds}, model.array_columns, **reading)
     check_zones(table, terms.kinds, (variable.node for variable in terms.numerics[:-1]))
-    return as_fitted(table, [*terms.predictor_kinds, *also], model.selection.order, model.readings)
+    return as_fitted(table, [*terms.predictor_kinds, *kinds, *also], model.selection.order, model.readings)
 
 
-def on_complete_rows(model: Model, work: RowWork, precise: bool) -> Callable[[Batch], Array]:
-    """`work` of the complete rows in a batch of new data, with NaN in the place of the others."""
+def on_complete_rows(
+    model: Model, work: RowWork, precise: bool, unseen: str = "error"
+) -> Callable[..., Array]:
+    """`work` of the rows in a batch of new data that can be predicted, with NaN in the place of the others.
+
+    After the batch it may be given an array, in which it puts the reason for each of those.
+    """
     design, estimate, relation = model.design, model.estimate, None
+    new_rows = NewRows(design, precise, unseen, estimate)
     # Relations among demeaned columns cannot be checked on new rows, and a baseline asked for is no news.
     aliased = estimate.surprises if design.terms.absorbed else estimate.aliased
     if estimate.moments and estimate.solution and aliased:
         relation = aliasing_relation(estimate.moments, estimate.plain_solution)
 
-    def spread(batch: Batch) -> Array:
+    def spread(batch: Batch, reasons: Array | None = None) -> Array:
         batch = design.filled(batch)
-        rows = Selection().choose(batch, design.terms.predictor_kinds).rows
-        block = design.block(batch, rows, precise, response=False)
+        block = new_rows.block(batch, reasons)
         if relation and relation.broken_by(block):
             message = (
                 f"Some predictions depend on the aliased {listing(aliased)}, which the data could not "
@@ -66,7 +76,7 @@ def on_complete_rows(model: Model, work: RowWork, precise: bool) -> Callable[[Ba
                     "follows the absorbed levels as it did in the rows fitted."
                 )
             warnings.warn(message, FitlineWarning, stacklevel=1)
-        return _placed(work(batch, block), rows, batch.size)
+        return _placed(work(batch, block), block.rows, batch.size)
 
     return spread
 
@@ -84,13 +94,24 @@ def joined(batches: Iterator[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0)])
 
 
-def predict(model: Model, new: Any, reading: ReadKeywords) -> Array:
+def predict(
+    model: Model, new: Any, reading: ReadKeywords, scale: str = "model", unseen: str = "error"
+) -> Array:
+    if (scale, unseen) != ("model", "error"):
+        check_unseen(unseen)
+        if units := OriginalUnits.of(model, scale):
+            return units(predict(model, new, reading, unseen=unseen))
     equation = model.once(_plain_equation)
     if equation and not reading and (quick := equation.of_bare(new)) is not None:
         return quick
-    return joined(
-        new_table(model, new, reading).map(model.design.terms.predictor_kinds, batch_predictor(model))
-    )
+    wanted = needed(model).design.terms.predictor_kinds
+    return joined(new_table(model, new, reading).map(wanted, batch_predictor(model, unseen)))
+
+
+def extrapolates(model: Model, new: Any, reading: ReadKeywords) -> Array:
+    table, model = new_table(model, new, reading), needed(model)
+    flags = table.map(model.design.terms.predictor_kinds, outside_ranges(model))
+    return np.concatenate([np.empty(0, bool), *flags])
 
 
 def line_work(model: Model) -> RowWork:
@@ -98,9 +119,10 @@ def line_work(model: Model) -> RowWork:
     return lambda _, block: predictor.predict(block)
 
 
-def batch_predictor(model: Model) -> Callable[[Batch], Array]:
+def batch_predictor(model: Model, unseen: str = "error") -> Callable[[Batch], Array]:
+    model = needed(model)
     predictor, equation = model.predictor, model.once(_plain_equation)
-    careful = on_complete_rows(model, line_work(model), predictor.precise)
+    careful = on_complete_rows(model, line_work(model), predictor.precise, unseen)
 
     def either(batch: Batch) -> Array:
         quick = equation.of_strips(batch.strips(equation.names), batch.size) if equation else None
@@ -191,6 +213,11 @@ def interval_work(model: Model, kind: str, level: float, weight: NewWeight = Non
         of_mean, df = uncertainty(batch, block)
         df = covariance.df_with_noise(df, of_mean, variance / own)
         half_width = t_critical(level, df) * np.sqrt(of_mean + variance / own)
+        if (
+            kind == "prediction"
+            and (further := unseen_effects(model.design, batch, block, level)) is not None
+        ):
+            half_width = np.hypot(half_width, further)
         result[1], result[2] = result[0] - half_width, result[0] + half_width
         return result.T
 
@@ -246,14 +273,20 @@ def weight_column(weight: NewWeight) -> dict[str, Kind]:
     return {weight: Kind.NUMBER} if isinstance(weight, str) else {}
 
 
-def per_batch(model: Model, table: Table, work: RowWork, weight: NewWeight = None) -> Iterator[Array]:
-    wanted = weight_column(weight) | model.design.terms.predictor_kinds
-    return table.map(wanted, on_complete_rows(model, work, model.precise))
-
-
-def predict_interval(model: Model, table: Table, kind: str, level: float, weights: Any) -> Any:
+def predict_interval(
+    model: Model,
+    table: Table,
+    kind: str,
+    level: float,
+    weights: Any,
+    scale: str = "model",
+    unseen: str = "error",
+) -> Any:
+    check_unseen(unseen)
     table, weight = with_new_weights(model, table, kind, weights)
-    values = joined(per_batch(model, table, interval_work(model, kind, level, weight), weight)).reshape(-1, 3)
+    work = on_complete_rows(model, interval_work(model, kind, level, weight), model.precise, unseen)
+    values = joined(table.map(weight_column(weight) | model.design.terms.predictor_kinds, work))
+    values = on_scale(model, scale, values.reshape(-1, 3))
     return model.result_table(dict(zip(("fit", "lower", "upper"), values.T, strict=True)), table.pandas_index)
 
 

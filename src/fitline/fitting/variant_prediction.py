@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch
+from fitline.data.batch import Array, Batch, Kind
 from fitline.data.options import ReadKeywords
 from fitline.data.table import Table, Wanted
 from fitline.fitting.family import Family
-from fitline.fitting.group_prediction import ByGroup, new_group_table, wanted_columns
+from fitline.fitting.group_prediction import group_predictor, new_group_table, wanted_columns
 from fitline.fitting.model import Model
+from fitline.fitting.needed import needed
+from fitline.fitting.original_units import on_scale
 from fitline.fitting.prediction import batch_predictor, joined, new_table
+from fitline.fitting.unseen import check_unseen
 from fitline.fitting.variants import Variants
 
 
@@ -23,24 +26,36 @@ def fitted_variants(family: Variants) -> dict[Any, Model | Family]:
 
 def table_for(fitted: Model | Family, new: Any, reading: ReadKeywords) -> Table:
     """New data, read as the fitted rows were."""
-    if isinstance(fitted, Variants):
-        fitted = next(iter(fitted_variants(fitted).values()))
-    if isinstance(fitted, Model):
-        return new_table(fitted, new, reading)
-    return new_group_table(fitted, new, reading)
+    each = list(fitted_variants(fitted).values()) if isinstance(fitted, Variants) else [fitted]
+    return _table(each, new, reading)
 
 
-def wanted_by(fitted: Model | Family) -> Wanted:
-    return fitted.design.terms.predictor_kinds if isinstance(fitted, Model) else wanted_columns(fitted)
+def _table(each: Sequence[Model | Family], new: Any, reading: ReadKeywords) -> Table:
+    if isinstance(first := each[0], Model):
+        return new_table(first, new, reading, kinds=wanted_by(each))
+    return new_group_table(first, new, reading, wanted_by(each))
 
 
-def side_by_side(works: Sequence[Callable[[Batch], Array]]) -> Callable[[Batch], Array]:
-    return lambda batch: np.column_stack([work(batch) for work in works])
+def wanted_by(each: Sequence[Model | Family]) -> Wanted:
+    """A lasso of each response may have kept other columns."""
+    wanted: dict[str, Kind] = {}
+    for one in each:
+        wanted |= needed(one).design.terms.predictor_kinds if isinstance(one, Model) else wanted_columns(one)
+    return wanted
 
 
-def predict_variants(family: Variants, new: Any, reading: ReadKeywords) -> Array:
+def _predictor(fitted: Model | Family, scale: str, unseen: str) -> Callable[[Batch], Array]:
+    if not isinstance(fitted, Model):
+        return group_predictor(fitted, scale, unseen)
+    line = batch_predictor(fitted, unseen)
+    return lambda batch: on_scale(fitted, scale, line(batch))
+
+
+def predict_variants(family: Variants, new: Any, reading: ReadKeywords, scale: str, unseen: str) -> Array:
     """Rows x variants."""
     each = list(fitted_variants(family).values())
-    works = [batch_predictor(one) if isinstance(one, Model) else ByGroup.of(one) for one in each]
-    table = table_for(each[0], new, reading)
-    return joined(table.map(wanted_by(each[0]), side_by_side(works))).reshape(-1, len(each))
+    check_unseen(unseen)
+    works = [_predictor(one, scale, unseen) for one in each]
+    table = _table(each, new, reading)
+    batches = table.map(wanted_by(each), lambda batch: np.column_stack([work(batch) for work in works]))
+    return joined(batches).reshape(-1, len(each))

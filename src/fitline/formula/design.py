@@ -48,6 +48,8 @@ def _blocks(index: int, term: Term) -> Iterator[TermBlock]:
         yield TermBlock(index, tuple(zip(numerics, powers, strict=True)), factors)
 
 
+UNSEEN_REMEDY = 'Correct the row, refit with it, or pass unseen="average" or "blank".'
+
 Offset = Callable[[Evaluator, Array | None], Array]
 """A part of the line that takes no coefficient, at every row of the evaluator's batch; checked on some."""
 
@@ -278,14 +280,18 @@ class Design:
         """The factor whose levels are kept under `name`. A computed one must have a value on `rows`."""
         return factor_column(self.terms, self.states, batch, name, rows)
 
+    def places_of(self, name: str, column: Coded) -> Array:
+        """Each row's place among a factor's levels, or -1."""
+        lookup = np.array([*(self._codes[name].get(label, -1) for label in column.labels), -1], dtype=np.intp)
+        return lookup.take(column.codes)
+
     def level_codes(self, name: str, batch: Batch, rows: Array | None, given: Coded | None) -> Array:
         column = self.coded(batch, name, rows) if given is None else given
-        lookup = np.array([*(self._codes[name].get(label, -1) for label in column.labels), -1], dtype=np.intp)
-        codes = lookup.take(column.codes)
+        codes = self.places_of(name, column)
         if (row := _first(codes < 0, rows)) is not None:
             raise RowError(
                 f"Column {name!r} has the level {column.texts()[row]!r} in {{row}}, which the model was not "
-                f"fitted on. It knows: {listing(self.levels[name])}. Correct the row, or refit with it.",
+                f"fitted on. It knows: {listing(self.levels[name])}. {UNSEEN_REMEDY}",
                 batch.start + row,
             )
         return codes

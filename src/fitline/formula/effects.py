@@ -6,11 +6,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch
+from fitline.data.batch import Array, Batch, is_missing
 from fitline.errors import FitlineWarning, RowError
 from fitline.formula.absorbed import AbsorbedFactor
-from fitline.formula.design import Design, as_coded
+from fitline.formula.design import UNSEEN_REMEDY, Design, as_coded
 from fitline.formula.evaluate import Evaluator
+from fitline.formula.filled import unfilled
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +39,19 @@ class FactorEffects:
         codes = self.factor.codes(partial(as_coded, batch))
         return np.where(np.isnan(self.weights.take(codes)), -1, codes)
 
+    def unseen(self, batch: Batch, codes: Array | None = None) -> Array:
+        """A mask of the rows at a level that the fit did not meet. A gap that it filled is not one."""
+        unseen = (self.codes(batch) if codes is None else codes) < 0
+        for name in self.factor.columns if unseen.any() else ():
+            unseen &= ~is_missing(unfilled(batch).column(name))
+        return unseen
+
 
 @dataclass(frozen=True, eq=False)
 class FixedEffects:
     factors: tuple[FactorEffects, ...]
+    averages: bool = False
+    """Whether an unseen level is given its factor's mean effect."""
 
     @classmethod
     def of(cls, design: Design) -> "FixedEffects | None":
@@ -52,11 +62,11 @@ class FixedEffects:
         total, parts = np.zeros(batch.size), []
         for own in self.factors:
             codes = own.codes(batch)
-            if len(unseen := np.flatnonzero(codes[picked] < 0)):
+            if not self.averages and len(unseen := np.flatnonzero(own.unseen(batch, codes)[picked])):
                 raise _unseen(own.factor, batch, int(unseen[0] if rows is None else rows[unseen[0]]))
-            total += own.estimates.take(codes)
-            parts += [] if own.parts is None else [own.parts.take(codes[picked])]
-        if parts and (parts[0] != parts[1]).any():
+            total += np.where(codes < 0, own.average, own.estimates.take(codes))
+            parts += [] if own.parts is None else [np.where(codes < 0, -1, own.parts.take(codes))[picked]]
+        if parts and ((parts[0] != parts[1]) & (np.minimum(*parts) >= 0)).any():
             first, second = (own.factor.label for own in self.factors if own.parts is not None)
             message = (
                 f"Some predictions pair levels of {first} and {second} that no chain of fitted rows "
@@ -79,6 +89,6 @@ def _unseen(factor: AbsorbedFactor, batch: Batch, row: int) -> RowError:
     level = ":".join(column.labels[column.codes[row]] for column in columns)
     return RowError(
         f"Column {factor.label!r} has the level {level!r} in {{row}}, which the model was not fitted on. "
-        "Correct the row, or refit with it.",
+        + UNSEEN_REMEDY,
         batch.start + row,
     )

@@ -10,6 +10,7 @@ from fitline.errors import FitlineError
 from fitline.formula.binding import Binder
 from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator
+from fitline.formula.filled import unfilled
 from fitline.formula.syntax import Node, fail, parse_expression
 from fitline.formula.variables import as_numeric, learners, require_columns, walk
 
@@ -47,7 +48,7 @@ class RowExpression:
 
     def __call__(self, batch: Batch) -> Array:
         with np.errstate(all="ignore"):
-            return np.asarray(Evaluator(batch, {}).value(self.node)[0])
+            return np.asarray(Evaluator(unfilled(batch), {}).value(self.node)[0])
 
 
 @dataclass(frozen=True)

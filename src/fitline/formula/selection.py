@@ -11,6 +11,7 @@ from fitline.data.batch import Array, Batch, Kind, is_missing
 from fitline.data.timeline import Chronology
 from fitline.errors import FitlineError, RowError
 from fitline.formula.block import Block
+from fitline.formula.filled import unfilled
 from fitline.formula.row_expression import RowExpression
 
 GIVEN_WEIGHTS = "(weights)"
@@ -93,7 +94,7 @@ class Selection:
 
     def choose(self, batch: Batch, kinds: Mapping[str, Kind]) -> UsedRows:
         """The rows with every value present and a positive weight. An infinite value is an error."""
-        wanted, weights = self._needed(kinds), None
+        wanted, weights, batch = self._needed(kinds), None, unfilled(batch)
         keep = None if self.subset is None else self.subset(batch)
         dropped: Counter[str] = Counter()
         if self.where:

@@ -227,16 +227,16 @@ def _on_own_design(folded: FoldedProducts, found: Search, choice: int, share: fl
         estimate,
         design=design,
         selection=replace(selection, required={**whole.terms.kinds, **selection.required}),
-        predictor=_moved(predictor, sources, targets, design),
+        predictor=moved_line(predictor, sources, targets, design),
         coef=padded,
-        tally=_ranges_of(folded.tally, whole, design),
+        tally=ranges_within(folded.tally, whole, design),
         goodness=replace(
             estimate.goodness, residual_squares=float(found.subsets.rss[choice]), r_squared=share
         ),
     )
 
 
-def _moved(line: LinearPredictor, sources: Array, targets: Array, design: Design) -> LinearPredictor:
+def moved_line(line: LinearPredictor, sources: Array, targets: Array, design: Design) -> LinearPredictor:
     weights, shift = np.zeros((len(line.weights), design.slot_count)), np.zeros(design.response_slot + 1)
     weights[:, targets] = line.weights[:, sources]
     dense = targets < len(shift)
@@ -248,6 +248,6 @@ def _moved(line: LinearPredictor, sources: Array, targets: Array, design: Design
     return LinearPredictor(shift, weights, scale)
 
 
-def _ranges_of(tally: Tally, whole: Design, design: Design) -> Tally:
+def ranges_within(tally: Tally, whole: Design, design: Design) -> Tally:
     places = [whole.measured.index(name) for name in design.measured]
     return replace(tally, lowest=tally.lowest[places], highest=tally.highest[places])

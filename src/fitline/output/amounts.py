@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from fitline.data.batch import Array, Batch, Kind
 from fitline.document import numbers
@@ -64,7 +65,7 @@ class Amounts(Predictions):
                 )
             yield model, rows
 
-    def _results(self) -> Iterator[Array]:
+    def _new_columns(self) -> Iterator[pl.DataFrame]:
         reading, nominal, weight = self._reading, self._nominal, self.weight and str(self.weight)
         width = len(self.names)
 
@@ -82,7 +83,7 @@ class Amounts(Predictions):
 
         by = () if isinstance(self.fitted, Model) else self.fitted.by
         measured = {str(name): Kind.NUMBER for name in (reading, nominal, weight) if name}
-        return self.table.map(dict.fromkeys(by, Kind.TEXT) | measured, work)
+        return map(self._figures, self.table.map(dict.fromkeys(by, Kind.TEXT) | measured, work))
 
     @property
     def notes(self) -> list[str]:

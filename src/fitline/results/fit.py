@@ -253,16 +253,25 @@ class Fit(Printable):
             {name: own.copy() for name, own in self._model.estimate.steps().items()}
         )
 
-    def predict(self, new: Any, **reading: Unpack[ReadKeywords]) -> Array:
-        """One prediction for each row of `new`, on the scale of the formula's left side.
+    def predict(
+        self, new: Any, *, scale: str = "model", unseen: str = "error", **reading: Unpack[ReadKeywords]
+    ) -> Array:
+        """One prediction for each row of `new`.
 
-        Columns are matched by name, and read as the fitted ones were. A row with a missing input gives NaN.
+        Columns are matched by name, and read as the fitted ones were. A row with a missing input gives NaN,
+        unless the fit was made with `impute=True`.
+
+        Args:
+            scale: "model" for that of the formula's left side, or "original" to undo log(y) and the like.
+                That gives the median of y, which after a logarithm is below its mean.
+            unseen: For a level that the fit did not meet: "error", "blank" for NaN, or "average" for the
+                mean of the predictions at the fitted levels, weighted by their rows.
 
         >>> import fitline
         >>> fitline.ols("Y ~ X", "example:auto_insurance").predict({"X": [10, None]}).round(2)
         array([54.13,   nan])
         """
-        return prediction.predict(self._model, new, reading)
+        return prediction.predict(self._model, new, reading, scale, unseen)
 
     def predict_interval(
         self,
@@ -270,12 +279,17 @@ class Fit(Printable):
         kind: str = "prediction",
         level: float = 0.95,
         weights: Any = None,
+        *,
+        scale: str = "model",
+        unseen: str = "error",
         **reading: Unpack[ReadKeywords],
     ) -> Any:
         """A table of `fit`, `lower` and `upper`: for a new observation, or with kind="mean" for the line.
 
         After a fit with precision weights, a new observation's interval depends on its own weight: that
         is `weights` (a number, a vector or a column's name), or else the column that the fit used.
+        `scale` and `unseen` are as for `predict`. At an unseen level, a new observation's interval also
+        allows for how much the levels differ.
 
         >>> import fitline
         >>> fit = fitline.ols("Y ~ X", "example:auto_insurance")
@@ -283,13 +297,28 @@ class Fit(Printable):
         [54.1, -18.5, 126.7]
         """
         table = prediction.new_table(self._model, new, reading)
-        intervals = prediction.predict_interval(self._model, table, kind, level, weights)
+        intervals = prediction.predict_interval(self._model, table, kind, level, weights, scale, unseen)
         if kind == "prediction" and self._model.errors().errors.allows_uneven_variance:
             from fitline.diagnostics.examine import interval_caution
 
             if caution := self._model.once(interval_caution):
                 warnings.warn(caution, FitlineWarning, stacklevel=2)
         return intervals
+
+    def to_sql(self, *, scale: str = "model", unseen: str = "blank", table: str | None = None) -> str:
+        """One SQL expression that predicts, for SQLite, DuckDB and PostgreSQL.
+
+        `scale` is as for `predict`. An unseen level gives NULL, or with unseen="average" the average.
+        `table` is a table's name or alias, to put before each column's.
+
+        >>> import fitline, sqlite3
+        >>> sql = fitline.ols("Y ~ X", "example:auto_insurance").to_sql()
+        >>> sqlite3.connect(":memory:").execute(f"SELECT ROUND({sql}, 2) FROM (SELECT 10 AS X)").fetchone()
+        (54.13,)
+        """
+        from fitline.output.sql import to_sql
+
+        return to_sql(self._model, scale, unseen, table)
 
     def extrapolates(self, new: Any, **reading: Unpack[ReadKeywords]) -> Array:
         """For each row of `new`, whether a predictor lies outside the range that the model was fitted on.
@@ -298,9 +327,7 @@ class Fit(Printable):
         >>> fitline.ols("Y ~ X", "example:auto_insurance").extrapolates({"X": [10, 500]})
         array([False,  True])
         """
-        model = self._model
-        table, wanted = prediction.new_table(model, new, reading), model.design.terms.predictor_kinds
-        return np.concatenate([np.empty(0, bool), *table.map(wanted, prediction.outside_ranges(model))])
+        return prediction.extrapolates(self._model, new, reading)
 
     def calibrate(self, y: Any, level: float = 0.95, *, replicates: int = 1, weights: Any = None) -> Any:
         """For a line or curve in one column: the x behind each measured `y`, with its error and interval.

@@ -190,18 +190,21 @@ class Fits(Printable):
         """
         return family_data(self._family)
 
-    def predict(self, new: Any, **reading: Unpack[ReadKeywords]) -> Array:
+    def predict(
+        self, new: Any, *, scale: str = "model", unseen: str = "error", **reading: Unpack[ReadKeywords]
+    ) -> Array:
         """One prediction for each row of `new`, from the fit of the row's own group.
 
-        With several responses or quantiles there is a column for each.
+        With several responses or quantiles there is a column for each. `scale` and `unseen` are as for one
+        fit, and a group that has no fit counts as an unseen level.
 
         >>> import fitline
         >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").predict({"sex": [1, 2], "bmi": 25}).round()
         array([140., 134.])
         """
         if isinstance(self._family, Variants):
-            return predict_variants(self._family, new, reading)
-        return predict_groups(self._family, new, reading)
+            return predict_variants(self._family, new, reading, scale, unseen)
+        return predict_groups(self._family, new, reading, scale, unseen)
 
     def predict_interval(
         self,
@@ -209,6 +212,9 @@ class Fits(Printable):
         kind: str = "prediction",
         level: float = 0.95,
         weights: Any = None,
+        *,
+        scale: str = "model",
+        unseen: str = "error",
         **reading: Unpack[ReadKeywords],
     ) -> Any:
         """As for one fit, from the fit of each row's own group.
@@ -220,8 +226,22 @@ class Fits(Printable):
         if isinstance(self._family, Variants):
             raise self._pick_one("predict_interval")
         table = new_group_table(self._family, new, reading)
-        columns, index = group_intervals(self._family, table, kind, level, weights), table.pandas_index
+        columns = group_intervals(self._family, table, kind, level, weights, scale, unseen)
+        index = table.pandas_index
         return result_frame(columns, self._family.shared.pandas or index is not None, index)
+
+    def to_sql(self, *, scale: str = "model", unseen: str = "blank", table: str | None = None) -> str:
+        """As for one fit, with each row under its own group's line. A group with no fit gives NULL.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").to_sql()[:4]
+        'CASE'
+        """
+        from fitline.output.sql import to_sql
+
+        if isinstance(self._family, Variants):
+            raise self._pick_one("to_sql")
+        return to_sql(self._family, scale, unseen, table)
 
     def plot(
         self, groups: Sequence[Any] | None = None, *, shared: bool = True, ax: Any = None, **labels: str

@@ -28,7 +28,10 @@ _FIRST_BYTES = {
     "ipc_stream": rb"\xff\xff\xff\xff",
     "stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
     "spss": rb"\$FL[23]",
+    "sqlite": rb"SQLite format 3\x00",
+    "duckdb": rb"(?s).{8}DUCK..\x00\x00",
 }
+_DATABASES = ("sqlite", "duckdb")
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _SIDE_FILE = re.compile(r"(^|[\\/])(_|~\$)")
 """What Spark and Excel leave beside the data."""
@@ -53,7 +56,7 @@ def open_paths(names: list[str], options: ReadOptions) -> Table:
     if len(paths) == 1 and not paths[0].is_file():
         with reading_errors(name), paths[0].open("rb") as pipe:
             return open_spooled(pipe, name, options)
-    if partitioned := open_partitioned(names, paths, options):
+    if options.query is None and (partitioned := open_partitioned(names, paths, options)):
         return partitioned
     if len(paths) == 1:
         return _sifted(_find(paths[0], options))
@@ -116,7 +119,10 @@ def _open_standard_input(options: ReadOptions) -> Table:
     if sys.stdin is None or sys.stdin.isatty():
         raise FitlineError("Nothing is piped to standard input. Pipe the data in, or name a file.")
     pipe = Pipe(getattr(sys.stdin, "buffer", sys.stdin))
-    if _format(pipe.open().read(SMALL_FILE) or b"") != "text" or options.sheet is not None:
+    if _format(pipe.open().read(SMALL_FILE) or b"") != "text" or (options.sheet, options.query) != (
+        None,
+        None,
+    ):
         return open_spooled(pipe.open(last=True), source, options)
     file = TextFile(Path(), source, options.encoding, pipe=pipe)
     return _sifted(_find_in_text(file, options, Provenance(source)))
@@ -149,12 +155,18 @@ def _find(
     with reading_errors(source), path.open("rb") as file:
         form = _format(file.read(16))
         origin = Provenance(source, [path.absolute()], stamps=[Stamp.of(path.absolute())], copy=copy)
+    if options.query is not None and form not in _DATABASES:
+        raise FitlineError(f"{source} is not a SQLite or DuckDB file. To choose its rows, use --where.")
     if form == "workbook":
         from fitline.data.files.workbook import workbook_body
 
         return workbook_body(path, options, origin)
     if options.sheet is not None:
         raise FitlineError(f"{source} is not a workbook, so it has no sheets. Leave out --sheet.")
+    if form in _DATABASES:
+        from fitline.data.files.databases import open_database
+
+        return open_database(path, form, options, origin)
     if form in ("stata", "spss"):
         from fitline.data.files.statistical import open_statistical
 

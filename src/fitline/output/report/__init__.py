@@ -44,9 +44,9 @@ def write_report(
     suffix = target.suffix.lower()
     fit, heading = as_reported(fit), default_title(fit) if title is None else str(title)
     made_by = command or recipe(fit, target, title)
-    parts, sheets = outline(fit, heading, made_by, suffix.startswith(".htm"), command)
+    parts, sheets, typical = outline(fit, heading, made_by, suffix.startswith(".htm"), command)
     if suffix == ".xlsx":
-        write_workbook(heading, sheets, fit, target)
+        write_workbook(heading, sheets, fit, typical, target)
         return target
     return _write_text(heading, parts, target, inputs)
 

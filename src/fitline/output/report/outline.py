@@ -18,7 +18,7 @@ from fitline.output.report.cautions import cautions
 from fitline.output.report.giveaway import giveaway
 from fitline.output.report.meanings import explain
 from fitline.output.report.opening import leading, opening
-from fitline.output.report.predictors import predictors
+from fitline.output.report.predictors import Predictor, predictors
 from fitline.output.report.suggestions import suggestions
 from fitline.output.report.wording import for_command, joined
 from fitline.version import __version__
@@ -120,8 +120,8 @@ class Analysis:
 
 def outline(
     fit: Model, title: str, recipe: str, interactive: bool, command: str | None = None
-) -> tuple[list[Part], dict[str, list[Part]]]:
-    """The report's parts in order, and again by sheet. `recipe` is the command or code that makes it."""
+) -> tuple[list[Part], dict[str, list[Part]], dict[str, Predictor]]:
+    """The report's parts in order, again by sheet, and usual values. `recipe` is the code that makes it."""
     analysis = Analysis(fit, command)
     description, typical, unseen = analysis.description, analysis.typical, analysis.unseen
     strengths = {one.column: one.strength for one in analysis.meanings}
@@ -192,4 +192,4 @@ def outline(
                 bare = bare or (not name and sheet in headed)
                 headed.add(sheet)
                 sheets.setdefault(sheet, []).extend(own if bare else [Heading(name or heading, 3), *own])
-    return parts, sheets
+    return parts, sheets, typical

@@ -18,7 +18,9 @@ from fitline.document.workbook import MAX_ROWS, Sheet, new_book
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
 from fitline.fitting.model import Model
+from fitline.output.report.calculator_sheet import CalculatorSheets
 from fitline.output.report.outline import attempt
+from fitline.output.report.predictors import Predictor
 
 _SHEETS = ("Summary", "Coefficients", "ANOVA", "Checks", "Data")
 _CHART_ROWS = 5000
@@ -87,7 +89,13 @@ def _chart(book: Any, count: int, response: str, span: Extent) -> Any:
     return chart
 
 
-def write_workbook(title: str, contents: Mapping[str, Sequence[Part]], fit: Model, path: Path) -> None:
+def write_workbook(
+    title: str,
+    contents: Mapping[str, Sequence[Part]],
+    fit: Model,
+    typical: Mapping[str, Predictor],
+    path: Path,
+) -> None:
     """`contents` has the parts of each sheet. Those under "" open the first."""
     fitted, count = attempt(fit.fitted_rows, "Listing the rows"), fit.estimate.tally.rows
     with replacing(path) as scratch, new_book(scratch) as book:
@@ -105,5 +113,9 @@ def write_workbook(title: str, contents: Mapping[str, Sequence[Part]], fit: Mode
                 summary.write([Styled(cut, style="mild")])
             chart = _chart(book, count, fit.response, span)
             summary.cells.insert_chart(1, summary.last + 1, chart, {"x_offset": 16})
+        if isinstance(calculator := attempt(CalculatorSheets, fit, typical), Omitted):
+            summary.write([calculator.sentence("The calculator is left out.")])
+        else:
+            calculator.write(book)
         for name, sheet in sheets.items():
             sheet.write(contents.get(name, []))
