@@ -213,9 +213,9 @@ def _steps(subject: Predictor, shape: EffectShape, logged: bool) -> list[_Step]:
     if subject.kind is Kind.DATE:
         unit, days, _ = next(step for step in _TIME_STEPS if width >= step[1] * step[2])
         return [_Step(f"{name} is one {unit} later", start, start + days)]
-    if width == 1 and lowest.is_integer():
+    if width == 1 and lowest.is_integer() and start in (lowest, highest):
         return [_rather(subject, lowest, highest)]
-    size = 1.0 if 1 <= width < 10_000 else 10.0 ** math.floor(math.log10(width / (10 if width > 1 else 2)))
+    size = 1.0 if 1 < width < 10_000 else 10.0 ** math.floor(math.log10(width / (10 if width > 1 else 2)))
     return [_Step(f"{name} is higher by {numbers.brief(size)}", start, start + size)]
 
 
