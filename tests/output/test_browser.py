@@ -1,6 +1,9 @@
 """The page and its calculator in headless Chromium."""
 
+import re
 import shutil
+import subprocess
+from base64 import b64decode
 from datetime import date, datetime
 
 import numpy as np
@@ -61,8 +64,19 @@ def enter(page, values):
         field = page.get_by_label(name, exact=True)
         if isinstance(value, str | bool) or field.evaluate("field => field.tagName") == "SELECT":
             field.select_option(str(value))
+        elif isinstance(value, date):
+            field.fill(value.isoformat())
         else:
-            field.fill(value.isoformat() if isinstance(value, date) else str(value))
+            typed(page, name, str(value))
+
+
+def typed(page, name, text):
+    """Types key by key, over what was there, and gives the message beside the field."""
+    field = page.get_by_label(name, exact=True)
+    field.evaluate("field => { field.focus(); field.select(); }")
+    page.keyboard.press("Backspace")
+    page.keyboard.type(text)
+    return field.evaluate("field => field.parentNode.querySelector('.note').textContent")
 
 
 def answers(page, kind):
@@ -124,10 +138,116 @@ def test_the_calculator_explains_itself(opened, undrawn, houses):
     page.select_option("#level", "80")
     assert_agrees(page, fit, {"area": 100}, level=0.8)
     assert page.inner_text("#unlogged") == f"{np.exp(fit.predict({'area': 100})[0]):,.0f}"
-    for typed, note in (("5000", "Extrapolating"), ("-1", "undefined"), ("", "Enter a value for area")):
-        page.get_by_label("area", exact=True).fill(typed)
-        assert note in page.inner_text("#calculator-note")
+    for text, note in (("5000", "Outside the range"), ("-1", "must be above 0"), ("", "Enter a number")):
+        assert note in typed(page, "area", text)
+        assert "area" in page.inner_text("#calculator-note")
     assert page.inner_text("#predicted") == "n/a"
+
+
+@pytest.mark.parametrize(("function", "undo"), [("log10", lambda y: 10**y), ("log1p", np.expm1)])
+def test_a_logged_response_is_answered_first_in_its_own_units(opened, undrawn, houses, function, undo):
+    fit = fitline.ols(f"{function}(age + 1) ~ area", houses)
+    enter(page := opened(fit), {"area": 100})
+    assert page.inner_text(".answer").startswith("Typical age + 1")
+    shown = page.locator(".answer output").evaluate_all("all => all.map(one => Number(one.dataset.value))")
+    case, mean = (fit.predict_interval({"area": 100}, kind=kind).row(0) for kind in ("prediction", "mean"))
+    np.testing.assert_allclose(shown, [*undo(np.array([*case, *mean[1:]])), *case])
+
+
+def test_a_typed_number_is_read_rightly_or_refused(opened, undrawn, twelve):
+    fit = fitline.ols("y ~ x + pay", twelve.with_columns(pay=9000 * twelve["x"] ** 2))
+    page = opened(fit)
+    for name, text, value in [
+        ("x", "10,5", 10.5),
+        ("x", "0,125", 0.125),
+        ("x", "−1.5e1", -15),
+        ("x", "1.234,5", 1234.5),
+        ("x", "1,234.5", 1234.5),
+        ("x", "1 500", 1500),
+        ("pay", "81,000", 81_000),
+    ]:
+        enter(page, row := {"x": 3, "pay": 0})
+        assert ("Read as" in typed(page, name, text)) == ("e" not in text)
+        assert answers(page, "mean")[0] == pytest.approx(fit.predict(row | {name: value})[0])
+    refusals = dict.fromkeys(["1,2,3", "12kg", "0x10", "1 5", "--1"], "not a number")
+    for text, note in (refusals | {"1,500": "1500 or 1.5", "1e999": "too large"}).items():
+        assert note in typed(page, "x", text)
+        assert page.inner_text("#predicted") == "n/a"
+
+
+def test_each_fault_is_told_beside_its_own_field(opened, undrawn, houses):
+    formula = "price ~ sqrt(age) + I(1 / area) + log(year - 1900) + factor(floor(rooms / 2))"
+    page = opened(fitline.ols(formula, houses, weights="w"))
+    assert "group that the model was not fitted on" in typed(page, "rooms", "90")
+    assert "square root of this" in typed(page, "age", "-1")
+    assert "divides by this" in typed(page, "area", "0")
+    assert "must be above 0 but is -10" in typed(page, "year", "1890")
+    assert "weight must be above 0" in typed(page, "w", "0")
+    assert page.locator("[aria-invalid=true]").count() == 5
+
+
+def test_the_ends_of_a_printed_range_are_inside_it(opened, undrawn):
+    rng = np.random.default_rng(1)
+    data = {"y": rng.normal(size=40), "a": rng.lognormal(0, 4, 40), "b": rng.uniform(1e3, 9e5, 40)}
+    data["day"] = np.datetime64("2020-01-01T13:00") + np.arange(40) * np.timedelta64(3, "D")
+    page = opened(fitline.ols("y ~ log(a) + b + day", data))
+    for place in range(3):
+        for end in page.inner_text(f"#input-{place}-hint").split(" to "):
+            page.fill(f"#input-{place}", end)
+            assert page.inner_text("#calculator-note") == ""
+
+
+@pytest.fixture(scope="module")
+def crowded():
+    """Money, long names, long levels, many columns and a bend to warn of."""
+    rng = np.random.default_rng(2)
+    data = {f"Household_measure_{letter}": rng.uniform(0, 9, 90) for letter in "ABCDEFGHIJK"}
+    noise = rng.normal(0, 9e4, 90)
+    data["Sale price of the property in dollars"] = 3e4 * data["Household_measure_A"] ** 2 + noise
+    sides = rng.choice(["North", "South", "East"], 90)
+    data["district"] = [f"Metropolitan planning district of the county: {side}" for side in sides]
+    return fitline.ols("`Sale price of the property in dollars` ~ .", data)
+
+
+def test_a_crowded_page_reads_on_a_laptop_a_phone_and_paper(opened, crowded, tmp_path):
+    page = opened(crowded)
+    page.set_viewport_size({"width": 1366, "height": 660})
+    assert page.locator(".cautions dt").first.bounding_box()["y"] < 620
+    assert page.locator("#input-11 option").all_inner_texts() == ["…East", "…North", "…South"]
+    assert page.inner_text("#input-11-note").startswith("Metropolitan planning")
+
+    page.set_viewport_size({"width": 375, "height": 660})
+    hiding = (
+        "all => all.some(one => one.scrollWidth > one.clientWidth || one.scrollHeight > one.clientHeight)"
+    )
+    assert not page.locator("nav, .inputs, #coefficients .scroll").evaluate_all(hiding)
+    for source, width in page.evaluate("[...document.images].map(one => [one.src, one.width])"):
+        picture = b64decode(source.partition(",")[2]).decode()
+        scale = width / float(re.search(r'width="([\d.]+)pt"', picture)[1])
+        assert min(map(float, re.findall(r"font-size: ([\d.]+)px", picture))) * scale > 10.5
+        assert "1e6" not in re.findall(r">([^<]+)</text>", picture)
+
+    page.emulate_media(color_scheme="dark")
+    ground = "getComputedStyle(document.body).backgroundColor"
+    assert page.evaluate(ground) == "rgb(18, 23, 29)"
+    page.emulate_media(media="print")
+    assert page.evaluate(ground) == "rgb(255, 255, 255)"
+    page.emulate_media(media="null", color_scheme="null")
+
+    if not shutil.which("pdftotext"):
+        pytest.skip("pdftotext is not on PATH")
+    page.pdf(path=tmp_path / "report.pdf", format="A4")
+    command = ["pdftotext", "-layout", tmp_path / "report.pdf", "-"]
+    sheets = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout.split("\f")
+
+    def sheet_of(heading):
+        return next(one for one in sheets if re.search(rf"(?m)^\W*(\d +)?{heading}$", one))
+
+    last_row = page.locator(".matrix tr").last.locator("td").all_inner_texts()
+    assert len(last_row) == 11 and re.search(" +".join(last_row), sheet_of("Correlations"))
+    assert "Actual against predicted" in sheet_of("Fit and effects")
+    assert "Residuals against fitted values" in sheet_of("Diagnostics")
+    assert "Household_measure_A" in sheet_of("Effects").partition("stay typical")[2]
 
 
 def test_awkward_text_shows_as_typed_and_the_page_fits_a_phone(opened):

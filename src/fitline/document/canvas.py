@@ -23,11 +23,14 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.font_manager import fontManager
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import NullLocator
 
 from fitline.atomic import replacing
 from fitline.console import printable
 from fitline.document.cloud import Cloud
+from fitline.document.layout import TextLayout, folded, legend_above
+from fitline.document.names import abridged, shortened
+from fitline.document.ticks import PlainLogLocator, compact, use_plain_numbers
 from fitline.errors import FitlineError, check_options
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
@@ -86,7 +89,7 @@ class Figure(figures.Figure):
 
 def new_figure(size: tuple[float, float] = (7.0, 4.6), showable: bool = True) -> Figure:
     """`plt.show()` shows it if the program has imported pyplot, which works only in the main thread."""
-    figure = Figure(size, layout="constrained")
+    figure = Figure(size, layout=TextLayout())
     FigureCanvasAgg(figure)
     if (
         showable
@@ -131,6 +134,8 @@ def plain(ax: Axes) -> Axes:
     ax.grid(color=GREY, alpha=0.2, linewidth=0.6)
     ax.set_axisbelow(True)
     ax.tick_params(labelsize=9)
+    use_plain_numbers(ax.xaxis)
+    use_plain_numbers(ax.yaxis)
     return ax
 
 
@@ -149,11 +154,6 @@ def literal(artist: Text) -> Text:
     return artist
 
 
-def shortened(text: str, width: int = 30) -> str:
-    text = printable(text)
-    return text if len(text) <= width else f"{text[: width // 2]}…{text[len(text) - (width - 1) // 2 :]}"
-
-
 def wrapped(text: str, width: int, lines: int = 2) -> str:
     """Each line of the text folded at `width`, and cut short after `lines` folds."""
     return "\n".join(
@@ -164,13 +164,22 @@ def wrapped(text: str, width: int, lines: int = 2) -> str:
 def label(
     ax: Axes, x: str | None = None, y: str | None = None, title: str | None = None, width: int = 70
 ) -> None:
-    """Name the axes. `width` is how many characters fit across them."""
+    """Name the axes. `width` is how many characters fit across them, if the figure is not one of ours."""
+
+    def fitted(text: str, width: int) -> str:
+        return text if _layout(ax) else folded(text, 0.58 * width)
+
     if x is not None:
-        literal(ax.set_xlabel(wrapped(x, width)))
+        literal(ax.set_xlabel(fitted(x, width)))
     if y is not None:
-        literal(ax.set_ylabel(wrapped(y, min(width, 48))))
+        literal(ax.set_ylabel(fitted(y, min(width, 48))))
     if title is not None:
-        literal(ax.set_title(wrapped(title, width), fontsize=11))
+        literal(ax.set_title(fitted(title, width), fontsize=11))
+
+
+def _layout(ax: Axes) -> TextLayout | None:
+    engine = ax.figure.figure.get_layout_engine()
+    return engine if isinstance(engine, TextLayout) else None
 
 
 def relabel(axes: Sequence[Axes], **labels: Any) -> None:
@@ -189,29 +198,18 @@ def relabel(axes: Sequence[Axes], **labels: Any) -> None:
         literal(axes[0].figure.suptitle(wrapped(title, 90), fontsize=12))
 
 
-class _PlainLogLocator(LogLocator):
-    """Round numbers, as many as the span has room for."""
-
-    def tick_values(self, vmin: float, vmax: float) -> Any:
-        low, high = sorted((vmin, vmax))
-        if not 0 < low < high / 12:
-            return [tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high) if tick > 0]
-        self.set_params(subs=(1, 2, 5) if high < 1500 * low else (1,))
-        return super().tick_values(low, high)
-
-
 def log_axis(ax: Axes, which: str) -> None:
     """Space "x" or "y" by logarithms, and label it with ordinary numbers."""
     ax.set(**{f"{which}scale": "log"})
     axis = ax.xaxis if which == "x" else ax.yaxis
-    axis.set_major_locator(_PlainLogLocator())
-    axis.set_major_formatter(lambda value, _: f"{value:,.10g}" if 1e-4 <= value < 1e9 else f"{value:.10g}")
+    axis.set_major_locator(PlainLogLocator())
+    axis.set_major_formatter(lambda value, _: compact(value, max(axis.get_view_interval())))
     axis.set_minor_locator(NullLocator())
 
 
 def write(ax: Axes, text: str, xy: tuple[float, float], **style: Any) -> Text:
     """`ax.annotate`, with literal text."""
-    style.setdefault("fontsize", 8)
+    style.setdefault("fontsize", 9)
     return literal(ax.annotate(text, xy, **style))
 
 
@@ -221,14 +219,26 @@ def name_point(ax: Axes, name: str, point: Any, place: Any, leader: Any, **style
     write(ax, shortened(name, 20), point, xytext=place, arrowprops=leader, **style)
 
 
-def name_ticks(axis: Axis, positions: Any, names: Sequence[str], width: int = 30, **style: Any) -> None:
-    axis.set_ticks(positions, [shortened(name, width) for name in names], **style)
+def name_ticks(
+    axis: Axis, positions: Any, names: Sequence[str], width: int = 30, lines: int = 1, **style: Any
+) -> None:
+    """Each name takes at most `lines` lines of `width` characters."""
+
+    def fold(name: str) -> str:
+        at_words = name.replace("…", "…\n", 1).split("\n")
+        if max(map(len, at_words)) > width:
+            at_words = textwrap.wrap(name, width)
+        by_count = [name[start : start + width] for start in range(0, len(name), width)]
+        return "\n".join(at_words if len(at_words) <= lines else by_count) if len(name) > width else name
+
+    axis.set_ticks(positions, list(map(fold, abridged(names, lines * width - 3 * (lines - 1)))), **style)
     for text in axis.get_ticklabels():
         literal(text)
 
 
 def name_levels(ax: Axes, levels: Sequence[str], room: int = 36) -> None:
     """A factor's levels at 0, 1, 2 ... across the axes, slanted if they pass `room` characters."""
+    levels = abridged(levels, 16)
     crowded = (max(map(len, levels)) + 2) * len(levels) > room
     slant: dict[str, Any] = (
         {"rotation": 90, "ha": "center"} if len(levels) > 8 else {"rotation": 35, "ha": "right"}
@@ -245,7 +255,10 @@ def show_dates(axis: Axis, most: int = 7) -> None:
 
 
 def legend(ax: Axes, **style: Any) -> None:
-    """A legend of all that has a label, even one that begins with an underscore."""
+    """A legend of all that has a label, even one that begins with an underscore.
+
+    In our own figures it stands above the axes, unless it is anchored. `loc` serves in the user's.
+    """
     named = [
         (artist, name)
         for artist in ax.get_children()
@@ -254,9 +267,16 @@ def legend(ax: Axes, **style: Any) -> None:
     ]
     if named:
         style = {"fontsize": 9, "framealpha": 0.9, "edgecolor": "#DDDDDD", **style}
+        names, layout = abridged([name for _, name in named], 44), _layout(ax)
+        raised = layout is not None and "bbox_to_anchor" not in style
+        if raised:
+            style["title_fontsize"] = style["fontsize"]
+            style |= legend_above(ax, names, style["fontsize"], style.get("handlelength", 1.6))
         box = ax.legend([artist for artist, _ in named], ["-"] * len(named), **style)
-        for text, (_, name) in zip(box.get_texts(), named, strict=True):
-            text.set_text(shortened(name, 48))
+        if layout and raised:
+            layout.raised.append(box)
+        for text, name in zip(box.get_texts(), names, strict=True):
+            text.set_text(name)
             literal(text)
         literal(box.get_title())
 

@@ -56,7 +56,7 @@ def draw_traces(
     moving = np.flatnonzero(sizes.any(axis=0))
     ranked = moving[np.lexsort((-sizes[-1, moving], -sizes[axis.choice, moving]))]
     named, rest = ranked[:_NAMED_TRACES], ranked[_NAMED_TRACES:]
-    axis.set_up(ax, f"Change in {canvas.shortened(response)} per standard deviation", title)
+    axis.set_up(ax, f"Change in {response} per standard deviation", title)
     ax.axhline(0, color=GREY, linewidth=0.8)
     if len(rest):
         lines = [np.column_stack([x, effects[:, term]]) for term in rest]

@@ -11,7 +11,9 @@ from fitline.document.model import Grid, Heading, Number, Part, Styled
 _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 """These classes keep a notebook from reading dollar signs as mathematics."""
 _ELEMENTS = {"strong": "strong", "name": "var", "small": "small"}
-_LONG_TABLE, _LONG_CELL = 25, 40
+_LONG_TABLE, _LONG_CELL, _LONG_MENU = 25, 40, 110
+_PHONE, _LONG_WORD = 46, 16
+"""In characters: what fits across a phone, and the most that a column of words needs before it folds."""
 
 
 class Markup(str):
@@ -58,6 +60,8 @@ def table(grid: Grid, caption: str | None = None, notes: Sequence[str] = ()) -> 
         if grid.shaded and isinstance(text, Number) and abs(text.value) > 0:
             colour = "0,114,178" if text.value > 0 else "213,94,0"
             style += f";background:rgba({colour},{0.55 * abs(text.value):.2f})"
+        if heads and grid.shaded:
+            text = tag("span", text)  # So that page.css can turn it upright.
         if heads or not place:
             return tag("th", text, scope="col" if heads else "row", style=style)
         prose = left[place] and len(text) > _LONG_CELL and not isinstance(text, model.Histogram)
@@ -79,6 +83,20 @@ def table(grid: Grid, caption: str | None = None, notes: Sequence[str] = ()) -> 
     return tag("table", *inside, class_=_NO_MATHEMATICS, style=style)
 
 
+def _framed(grid: Grid) -> str:
+    """A table with what page.css needs to fit it to a phone or a sheet of paper."""
+    matrix = grid.shaded and grid.labels == 1
+    upright = matrix and len(grid.headers) > 3 and sum(map(len, grid.headers)) > _PHONE
+    across = 0
+    for header, left, *cells in zip(grid.headers, grid.left, *grid.rows, strict=False):
+        longest = max(map(len, [*cells, *header.split() * (not upright)]), default=0)
+        across += 2 + (min(longest, _LONG_WORD) if left else longest)
+    stacked = not matrix and across > _PHONE
+    style = "scroll" + " matrix" * matrix + " upright" * upright + " stacked" * stacked
+    frame = tag("div", table(grid), class_=style, style=f"--characters:{across or 1}", tabindex=0)
+    return tag("div", frame, data_length=f"{len(grid.rows):,} rows" if len(grid.rows) > _LONG_TABLE else None)
+
+
 def _figure(picture: model.Illustration) -> str:
     image = picture.rendered("svg")
     if isinstance(image, model.Omitted):
@@ -91,9 +109,8 @@ def _html(part: Part) -> str:
     match part:
         case Heading(text, level):
             return tag(f"h{level}", text) if level < 4 else tag("p", tag("strong", text))
-        case Grid(_, rows):
-            length = f"{len(rows):,} rows" if len(rows) > _LONG_TABLE else None
-            return tag("div", tag("div", table(part), class_="scroll", tabindex=0), data_length=length)
+        case Grid():
+            return _framed(part)
         case model.Facts(pairs, ""):
             lines = (tag("tr", *(tag("td", c, style="text-align:left") for c in pair)) for pair in pairs)
             return tag("table", *lines, class_="facts")
@@ -141,5 +158,6 @@ def page(title: str, parts: Sequence[Part], script: str) -> str:
         tag("style", Markup((files(__package__) / "page.css").read_text("utf-8"))),
     ]
     header = tag("header", *map(_html, parts[: starts[0]]))
-    menu = tag("nav", tag("div", *links), aria_label="Sections")
+    long = sum(len(heading.text) + 2 for _, heading in opened) > _LONG_MENU
+    menu = tag("nav", *links, class_="long" if long else None, aria_label="Sections")
     return file(title, [header, menu, tag("main", *sections)], head)

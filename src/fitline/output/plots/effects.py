@@ -75,19 +75,22 @@ class PredictorEffects:
         dated = self.model.design.terms.kinds[name] is Kind.DATE
         return np.round(values * 86_400e6).astype("datetime64[us]") if dated else values
 
+    def _partner(self, name: str) -> str:
+        design = self.model.design
+        return max(partners(design, name), key=lambda other: bool(levels_of(design, other)), default="")
+
     def _settings(self, name: str) -> list[tuple[str | None, dict[str, Value]]]:
         """One line, or if the predictor interacts with another, one for each of a few values of that."""
         design = self.model.design
-        if not (others := partners(design, name)):
+        if not (partner := self._partner(name)):
             return [(None, {})]
-        partner = max(others, key=lambda other: bool(levels_of(design, other)))
 
         def text(value: Value) -> str:
             if isinstance(value, str):
                 return value
             return date_text(value) if design.terms.kinds[partner] is Kind.DATE else numbers.number(value, 4)
 
-        return [(f"{partner} = {text(one)}", {partner: one}) for one in self._typical(partner, _MOST_LINES)]
+        return [(text(one), {partner: one}) for one in self._typical(partner, _MOST_LINES)]
 
     def _predictions(self, name: str, values: Any, held: dict[str, Value]) -> Array:
         grid = replace(self._grid, held={**self._grid.held, **held})
@@ -102,7 +105,7 @@ class PredictorEffects:
             self._draw_curves(ax, name)
         if response_rate(self.model.design.terms):
             canvas.log_axis(ax, "y")
-        canvas.legend(ax, fontsize=8)
+        canvas.legend(ax, title=canvas.shortened(self._partner(name), 44))
 
     def _draw_curves(self, ax: Axes, name: str) -> None:
         """Lines with bands, over a rug of the values that were seen."""
@@ -118,7 +121,7 @@ class PredictorEffects:
         floor = np.full(len(seen), 0.012)
         ax.plot(seen, floor, "|", color=INK, alpha=0.3, ms=5, transform=ax.get_xaxis_transform())
         if x.dtype.kind == "M":
-            ax.tick_params(axis="x", labelrotation=30)
+            canvas.show_dates(ax.xaxis, 4)
 
     def _draw_levels(self, ax: Axes, name: str, levels: list[str]) -> None:
         settings = self._settings(name)

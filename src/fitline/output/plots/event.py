@@ -110,7 +110,7 @@ def event_plot(fit: Model, ax: Any, *, term: str | None = None, level: float = 0
         panel.scatter([at], [0], 46, "white", edgecolors=INK, zorder=3, label=f"reference: {reference}")
     if (aliased := lacking & ~is_reference).any():
         panel.scatter(times[aliased], 0 * times[aliased], 36, GREY, marker="x", zorder=3, label="aliased")
-    canvas.legend(panel, loc="best", fontsize=8)
+    canvas.legend(panel)
     title = drawn.label + f", with {100 * level:g}% intervals" * bool(fit.covariance)
     canvas.label(panel, fit.caption(time.column), f"Effect on {fit.caption(fit.response)}", title)
     return figure

@@ -25,6 +25,8 @@ from fitline.output.plots.effects import MOST_LEVELS, PredictorEffects
 _PURPOSE = "This plot"
 _DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3))}
 _MOST_PANELS, _MOST_COEFFICIENTS, _MOST_LABELS = 12, 40, 20
+_LETTERS_AN_INCH = 5.5
+"""Of a term's name, for each inch of the figure's width."""
 # The mean of the square root of a standard normal's size.
 _MEAN_ROOT = 2**0.25 * math.gamma(0.75) / math.sqrt(math.pi)
 
@@ -47,9 +49,9 @@ def _mark(fit: Model, ax: Axes, positions: Array, x: Array, y: Array, key: Array
     taken: list[tuple[float, float]] = []
     for name, point in zip(names, zip(x[chosen], y[chosen], strict=True), strict=True):
         across, up = (point[0] - left) / (right - left), (point[1] - bottom) / (top - bottom)
-        outwards = 0.045 if up > 0.5 else -0.045
+        outwards = 0.06 if up > 0.5 else -0.06
         step, height = (outwards if 0.12 < up < 0.88 else -outwards), up
-        while any(abs(across - a) < 0.12 and abs(height - b) < 0.032 for a, b in taken):
+        while any(abs(across - a) < 0.16 and abs(height - b) < 0.05 for a, b in taken):
             height += step
         taken.append((across, height))
         side, moved = -1 if across > 0.5 else 1, height != up
@@ -125,7 +127,7 @@ def leverage(fit: Model, ax: Any, *, labels: int = 3) -> Figure:
     notable = survey.notable
     _draw_leverage(panel, survey.clouds[2], max(rank, 1))
     _mark(fit, panel, notable.positions, notable.leverages, notable.standard, notable.cooks, labels)
-    canvas.legend(panel, loc="best", fontsize=8)
+    canvas.legend(panel)
     hidden = f" (not shown: {numbers.count(survey.leverage_one_rows, 'row')} at 1)" * bool(
         survey.leverage_one_rows
     )
@@ -164,6 +166,11 @@ def _with_intervals(fit: Model, level: float) -> str:
     return f" with {100 * level:g}% intervals" if fit.covariance else ""
 
 
+def line_height(names: Sequence[str], width: float) -> float:
+    """The inches that a coefficient needs in a figure so wide. Long names take two lines."""
+    return 0.34 if max(map(len, names)) > _LETTERS_AN_INCH * width else 0.24
+
+
 def coefficients(
     fit: Model, ax: Any, *, terms: Names = None, level: float = 0.95, standardised: bool = False
 ) -> Figure:
@@ -174,13 +181,17 @@ def coefficients(
         raise FitlineError("The intercept has no standardised value. Leave it out of terms.")
     shown = ("estimate", "conf_low", "conf_high")
     estimates, lower, upper = (columns.get(name, columns["estimate"])[rows] for name in shown)
-    figure, (panel,) = canvas.panels(ax, size=(7.0, 1.5 + 0.27 * len(places)))
+    names = [fit.design.columns[place].label for place in places]
+    figure, (panel,) = canvas.panels(ax, size=(7.0, 1.5 + line_height(names, 7.0) * len(places)))
     lines = np.arange(len(places))
     panel.axvline(0, **_DASHED)
     panel.hlines(lines, lower, upper, color=BLUE, linewidth=1.8)
     clear = (lower > 0) | (upper < 0)
     panel.scatter(estimates, lines, 32, np.where(clear, BLUE, "white").tolist(), edgecolors=BLUE, zorder=3)
-    canvas.name_ticks(panel.yaxis, lines, [fit.design.columns[place].label for place in places])
+    width, height = figure.get_size_inches()
+    canvas.name_ticks(
+        panel.yaxis, lines, names, int(_LETTERS_AN_INCH * width), 1 + (height > 0.34 * len(places))
+    )
     panel.set_ylim(len(places) - 0.4, -0.6)
     unit = "Standard deviations of" if standardised else "Change in"
     across = f"{unit} {fit.response}, for one {'standard deviation' if standardised else 'unit'} of the term"

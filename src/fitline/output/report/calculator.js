@@ -1,4 +1,4 @@
-// Predicts as predict_interval does, from the JSON that output/contents/calculator.py writes.
+// Predicts as predict_interval does, from the JSON that calculator.py writes.
 // Values are [high, low] pairs of doubles, because the columns of a raw polynomial cancel almost entirely.
 (() => {
   "use strict";
@@ -39,7 +39,7 @@
     OPERATIONS[sign] = ([a], [b]) => [Number.isNaN(a) || Number.isNaN(b) ? NaN : Number(test(a, b)), 0];
   }
 
-  // The slots that a row fills, as [slot, value], and the level it has in the last block.
+  // The slots that a row fills, as [slot, value], the level it has in the last block, and the steps that give no known level.
   function designRow(values) {
     const results = [];
     for (const [name, first, second] of model.steps) {
@@ -48,16 +48,17 @@
       else if (name === "number") results.push([Number(first), 0]);
       else results.push(OPERATIONS[name]?.(results[first], results[second]) ?? [Math[name](results[first][0]), 0]);
     }
-    let code = 0, known = true;
+    let code = 0;
+    const unknown = [];
     const row = model.blocks.map(({ slot, numbers, factors }) => {
       code = factors.reduce((sum, { input, step, values }) => {
         const level = values ? values.indexOf(results[step][0]) : fields[input].selectedIndex;
-        known &&= level >= 0;
+        if (level < 0) unknown.push(step);
         return sum * (values ?? fields[input]).length + Math.max(level, 0);
       }, 0);
       return [slot + code, numbers.map((step) => results[step]).reduce(times, ONE)];
     });
-    return { row, code, known, results };
+    return { row, code, unknown, results };
   }
 
   // The shifted row times a matrix of words x slots x columns.
@@ -98,9 +99,67 @@
     return Math.exp(dot(nodes.map(share), nodes.map((node) => tabled[node])));
   }
 
+  // Ways to write a number, as [pattern, mark between thousands, decimal mark].
+  const NOTATIONS = [
+    [/^(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i, "", "."],
+    [/^[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/, ",", "."],
+    [/^(\d+,\d*|,\d+)(e[+-]?\d+)?$/i, "", ","],
+    [/^[1-9]\d{0,2}(\.\d{3})+(,\d*)?$/, ".", ","],
+    [/^[1-9]\d{0,2}( \d{3})+([.,]\d*)?$/, " ", ","],
+  ];
+
+  // A number as { value, remark }, or { fault }. `grouped` says that the field's own range is printed with commas.
+  function readNumber(typed, grouped) {
+    const [, sign, text] = typed.normalize("NFKC").trim().replace(/\s/g, " ").replaceAll("−", "-").match(/^([+-]?)(.*)$/);
+    if (!text) return { fault: "Enter a number." };
+    const readings = NOTATIONS.filter(([pattern]) => pattern.test(text))
+      .map(([, thousands, point]) => Number(sign + text.replaceAll(thousands, "").replace(point, ".")));
+    const [value, other] = readings;
+    if (!readings.length) return { fault: "This is not a number. Type one such as 10.5, with no unit." };
+    if (!Number.isFinite(value)) return { fault: "This number is too large." };
+    if (NOTATIONS[0][0].test(text)) return { value };
+    if (other !== undefined && !grouped) return { fault: `This could be ${value} or ${other}. Type the one you mean.` };
+    return { value, remark: `Read as ${value}.` };
+  }
+
   function read(input, field) {
-    if (input.values) return [input.values[field.selectedIndex] ?? 0, 0];
-    return input.date ? over([field.valueAsNumber, 0], [86400000, 0]) : [field.valueAsNumber, 0];
+    if (input.values) {
+      const abridged = field.selectedOptions[0].textContent !== field.value;
+      return { pair: [input.values[field.selectedIndex] ?? 0, 0], remark: abridged && field.value };
+    }
+    if (input.date) {
+      const fault = Number.isNaN(field.valueAsNumber) && "Enter a whole date that is in the calendar.";
+      return { pair: over([field.valueAsNumber, 0], [86400000, 0]), fault };
+    }
+    const entry = readNumber(field.value, byId(`${field.id}-hint`).textContent.includes(","));
+    return { ...entry, pair: [entry.value ?? NaN, 0] };
+  }
+
+  const isLeaf = (step) => ["input", "level", "number"].includes(model.steps[step][0]);
+  const operands = (step) => (isLeaf(step) ? [] : model.steps[step].slice(1));
+
+  // The fields that each step depends on.
+  const sources = [];
+  model.steps.forEach(([name, first], step) => {
+    sources.push(isLeaf(step) && name !== "number" ? [first] : [...new Set(operands(step).flatMap((one) => sources[one]))]);
+  });
+
+  // Why a step has no finite value, as [fields to blame, reason]: from the first operation that lost it.
+  function causes(step, results, seen) {
+    if (seen.has(step) || Number.isFinite(results[step][0])) return [];
+    seen.add(step);
+    const lost = operands(step).filter((one) => !Number.isFinite(results[one][0]) && sources[one].length);
+    if (lost.length || isLeaf(step)) return lost.flatMap((one) => causes(one, results, seen));
+    const [name, first, second] = model.steps[step];
+    const rule = (operand, action, need) => [[sources[operand], model.steps[operand][0] === "input"
+      ? `The model ${action} this, so it must ${need}.`
+      : `The model ${action} a value made from this, which must ${need} but is ${Number(results[operand][0].toPrecision(4))}.`]];
+    if (name.startsWith("log")) return rule(first, "takes the logarithm of", name === "log1p" ? "be above -1" : "be above 0");
+    if (name === "sqrt") return rule(first, "takes the square root of", "be 0 or more");
+    if (name === "/" && !results[second][0]) return rule(second, "divides by", "not be 0");
+    if (name === "^" && !results[first][0]) return rule(first, "takes a negative power of", "not be 0");
+    if (name === "^" && Number.isNaN(results[step][0])) return rule(first, "takes a fractional power of", "be 0 or more");
+    return [[sources[step], "This is too large for the model's formula."]];
   }
 
   // Digits enough for the narrower interval to show, even beside a large offset.
@@ -113,51 +172,68 @@
   }
 
   function show(id, value, halfWidth) {
-    byId(id).textContent = formatted(value, halfWidth);
-    byId(id).dataset.value = value;
+    const output = byId(id);
+    if (!output) return; // Not every method has every interval.
+    output.textContent = formatted(value, halfWidth);
+    output.dataset.value = value;
   }
 
-  function extrapolated(values) {
-    return model.inputs.filter(({ range }, place) => {
-      const slack = range && 1e-14 * Math.max(...range.map(Math.abs)), value = values[place][0];
-      const outside = Boolean(range) && (value < range[0] - slack || value > range[1] + slack);
-      return fields[place].classList.toggle("outside", outside);
-    });
+  function isOutside({ range }, [value]) {
+    const slack = range && 1e-14 * Math.max(...range.map(Math.abs));
+    return Boolean(range) && (value < range[0] - slack || value > range[1] + slack);
+  }
+
+  function annotate(field, { fault, remark, outside }) {
+    const note = byId(`${field.id}-note`);
+    note.textContent = [remark, fault || (outside && "Outside the range of the data.")].filter(Boolean).join(" ");
+    field.parentNode.dataset.state = fault ? "fault" : outside ? "outside" : "";
+    field.setAttribute("aria-invalid", Boolean(fault));
   }
 
   function update() {
-    const values = model.inputs.map((input, place) => read(input, fields[place]));
-    const names = (inputs) => inputs.map(({ name }) => name).join(", ");
-    const empty = model.inputs.filter((_, place) => Number.isNaN(values[place][0]));
-    const outside = extrapolated(values);
-    const { row, code, known, results } = designRow(values);
-    const weight = model.weighted ? (results[model.weight] ?? values.at(-1))[0] : 1;
+    const entries = model.inputs.map((input, place) => read(input, fields[place]));
+    const values = entries.map(({ pair }) => pair);
+    const blame = (places, fault) => places.forEach((place) => (entries[place].fault ||= fault));
+    const { row, code, unknown, results } = designRow(values), seen = new Set();
+    for (const step of [...model.blocks.flatMap(({ numbers }) => numbers), ...model.offsets, ...unknown]) {
+      for (const cause of causes(step, results, seen)) blame(...cause);
+    }
+    for (const step of unknown.filter((one) => sources[one].every((place) => !entries[place].fault))) {
+      blame(sources[step], "This falls in a group that the model was not fitted on.");
+    }
     const added = model.offsets.reduce((sum, step) => sum + results[step][0], 0);
-    const defined = known && Number.isFinite(added) && row.every(([, value]) => Number.isFinite(value[0]));
+    const ownWeight = model.weighted && model.weight === null;
+    const defined = !entries.slice(0, entries.length - ownWeight).some(({ fault }) => fault) && !unknown.length;
     const fit = defined ? applied(row, model.line)[0] + model.offset + added : NaN;
+    const weight = model.weighted ? (results[model.weight] ?? values.at(-1))[0] : 1;
+    if (ownWeight && !(weight > 0)) blame([entries.length - 1], "The weight must be above 0.");
+    else if (defined && !(weight > 0)) blame(sources[model.weight], "The weight made from this must be above 0.");
     const variance = meanVariance(row, code), noise = (model.variance ?? NaN) / weight;
     const mean = critical(row, variance, 0) * Math.sqrt(variance);
     const prediction = weight > 0 ? critical(row, variance, noise) * Math.sqrt(variance + noise) : NaN;
 
-    show("predicted", fit, mean);
-    for (const [end, sign] of [["lower", -1], ["upper", 1]]) {
-      show(`prediction-${end}`, fit + sign * prediction, mean);
-      show(`mean-${end}`, fit + sign * mean, mean);
-    }
-    if (model.logarithm) {
-      const undo = (value) => Math.exp(value * model.logarithm), halfWidth = undo(fit + mean) - undo(fit);
-      for (const [end, sign] of [["", 0], ["-lower", -1], ["-upper", 1]]) {
-        show(`unlogged${end}`, undo(sign ? fit + sign * prediction : fit), halfWidth);
+    const showAll = (centre, prefix, scale) => {
+      const halfWidth = scale(fit + mean) - scale(fit);
+      show(centre, scale(fit), halfWidth);
+      for (const [end, sign] of [["lower", -1], ["upper", 1]]) {
+        show(`${prefix}prediction-${end}`, scale(fit + sign * prediction), halfWidth);
+        show(`${prefix}mean-${end}`, scale(fit + sign * mean), halfWidth);
       }
-    }
+    };
+    showAll("predicted", "", (value) => value);
+    const { logarithm } = model;
+    if (logarithm) showAll("unlogged", "unlogged-", (value) => Math.exp(value * logarithm.rate) - logarithm.added);
 
+    entries.forEach((entry, place) => {
+      entry.outside = isOutside(model.inputs[place], entry.pair);
+      annotate(fields[place], entry);
+    });
+    const named = (key) => model.inputs.filter((_, place) => entries[place][key]).map(({ name }) => name).join(", ");
     const notes = [];
-    if (empty.length) notes.push(`Enter a value for ${names(empty)}.`);
-    else if (!known) notes.push("These values fall in a level that the model was not fitted on.");
-    else if (!defined) notes.push("The formula is undefined at these values, as the logarithm of 0 is.");
-    else if (!(weight > 0)) notes.push("The weight must be above 0.");
-    else if (Number.isNaN(mean)) notes.push(model.criticals.length ? "The data gives no interval here." : "This method gives no intervals.");
-    if (outside.length) notes.push(`Extrapolating: the data has no such value of ${names(outside)}, so the model may not hold.`);
+    if (named("fault")) notes.push(`Check ${named("fault")}.`);
+    else if (!Number.isFinite(fit)) notes.push("These values are too large for the model's formula.");
+    else if (Number.isNaN(mean) && model.criticals.length) notes.push("The data gives no interval here.");
+    if (defined && named("outside")) notes.push(`Extrapolating in ${named("outside")}: the model may not hold.`);
     byId("calculator-note").textContent = notes.join(" ");
   }
 

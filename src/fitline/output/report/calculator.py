@@ -12,6 +12,7 @@ from fitline.covariance.meat import Meat
 from fitline.data.batch import Array, Kind
 from fitline.document import numbers
 from fitline.document.html import Markup, tag
+from fitline.document.names import abridged
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
 from fitline.formula.design import Design, named_levels
@@ -26,6 +27,8 @@ from fitline.output.report.shapes import unlogged
 
 _LEVELS = (80, 90, 95, 99)
 _MOST_NUMBERS = 150_000
+_SHORT_OPTION, _LONG_OPTION, _LONG_LABEL = 12, 30, 26
+"""In characters: what fits a field, what fits one of double width, and a name that needs that width."""
 
 
 def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
@@ -61,9 +64,9 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
     if weighted and not weighting:
         average = repr(float(f"{fit.goodness.weight / fit.n:.2g}"))
         hint = "the new case's weight"
-        inputs.append(_input(len(inputs), str(fit.selection.weights), "number", average, hint))
+        inputs.append(_input(len(inputs), str(fit.selection.weights), "positive", average, hint))
         specifications.append({"name": fit.selection.weights})
-    logged = unlogged(design.terms)
+    logged, node = unlogged(design.terms), design.terms.response.node
     model = {
         "inputs": specifications,
         **_design_data(design, places, weighting.node if weighting else None),
@@ -78,12 +81,13 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
         "weighted": weighted,
         "levels": _LEVELS,
         **_critical_data(covariance),
-        "logarithm": logged and logged[1],
+        "logarithm": logged and {"rate": logged[1], "added": int(node.value == "log1p")},
     }
-    response = expression(design.terms.response.node)
+    response = expression(node)
     if design.terms.kinds.get(response) is Kind.DATE:
         response += ", in days since 1970"
-    return _form(response, inputs, numbers.plain(model), logged[0] if logged else "", fit.estimate.target)
+    original = expression(node.args[0]) if logged else ""
+    return _form(response, inputs, numbers.plain(model), original, fit.estimate.target)
 
 
 def _critical_data(covariance: Covariance | None) -> dict[str, Any]:
@@ -101,9 +105,10 @@ def script() -> str:
     return (files(__package__) / "calculator.js").read_text("utf-8")
 
 
-def _options(choices: Sequence[Any], chosen: Any, unit: str = "") -> list[str]:
+def _options(choices: Sequence[Any], chosen: Any, shown: Sequence[str]) -> list[str]:
     return [
-        tag("option", f"{one}{unit}", value=one, selected="" if one == chosen else None) for one in choices
+        tag("option", text, value=one, selected="" if one == chosen else None)
+        for one, text in zip(choices, shown, strict=True)
     ]
 
 
@@ -112,11 +117,26 @@ def _interval(name: str) -> list[str]:
 
 
 def _input(place: int, name: str, kind: str, start: str, hint: str = "", choices: Sequence[str] = ()) -> str:
+    """`kind` is "number", "positive", "choice", or the type of a date's field."""
     key = f"input-{place}"
-    field = tag("input", id=key, type=kind, step="any", value=start)
+    shared = {"id": key, "aria_describedby": f"{key}-hint {key}-note"}
     if choices:
-        field = tag("select", *_options(choices, start), id=key)
-    return tag("div", tag("label", name, for_=key), field, tag("small", hint))
+        field = tag("select", *_options(choices, start, abridged(choices, _LONG_OPTION)), **shared)
+    elif kind.startswith("date"):
+        field = tag("input", type=kind, step="any", value=start, **shared)
+    else:
+        # A browser's own number field drops the comma of 10,5. A phone's decimal keypad has no minus.
+        keypad = "decimal" if kind == "positive" else None
+        field = tag("input", type="text", inputmode=keypad, autocomplete="off", value=start, **shared)
+    wide = (
+        kind == "datetime-local"
+        or len(name) > _LONG_LABEL
+        or any(len(one) > _SHORT_OPTION for one in choices)
+    )
+    notes = tag("small", hint, id=f"{key}-hint"), tag("small", id=f"{key}-note", class_="note", role="status")
+    return tag(
+        "div", tag("label", name, for_=key), field, tag("div", *notes), class_="wide" if wide else None
+    )
 
 
 def _predictor_input(place: int, predictor: Predictor) -> str:
@@ -125,7 +145,8 @@ def _predictor_input(place: int, predictor: Predictor) -> str:
         return _input(place, name, "choice", usual, choices=predictor.levels)
     hint = " to ".join(map(predictor.end_text, predictor.span))
     if predictor.kind is not Kind.DATE:
-        return _input(place, name, "number", repr(usual).removesuffix(".0"), hint)
+        kind = "positive" if predictor.span[0] >= 0 else "number"
+        return _input(place, name, kind, repr(usual).removesuffix(".0"), hint)
     kind = "datetime-local" if predictor.has_times else "date"
     return _input(place, name, kind, predictor.text(usual).replace(" ", "T"), hint)
 
@@ -134,37 +155,34 @@ def _form(
     response: str, inputs: Sequence[str], model: Mapping[str, Any], unlogged: str, target: str
 ) -> Markup:
     """calculator.js says what `model` holds. `unlogged` is what the response is the logarithm of, if any."""
-    levels = _options(_LEVELS, 95, "%")
+    levels = _options(_LEVELS, 95, [f"{one}%" for one in _LEVELS])
     level = tag("select", *levels, id="level", aria_label="Level of the intervals")
-    hidden = None if model["criticals"] else ""  # The method gives no intervals.
-    intervals = [
-        tag("dt", level, " interval for one new case", hidden=hidden),
-        tag("dd", *_interval("prediction"), hidden=hidden),
-        tag("dt", "Interval for the average of such cases", hidden=hidden),
-        tag("dd", *_interval("mean"), hidden=hidden),
-    ]
-    if target:
-        intervals[0] = tag("dt", level, f" interval for {target}")
-        intervals[1:3] = [tag("dd", *_interval("prediction"), hidden="")]
-        hidden = ""
+    centre = "typical value" if unlogged else "average"
+    intervals = {"prediction": "one new case", "mean": f"the {centre} of such cases"}
+    intervals = {"mean": target} if target else intervals
+    lines: list[str] = []
+    for kind, subject in intervals.items() if model["criticals"] else ():
+        lines.append(tag("dt", *(["Interval"] if lines else [level, " interval"]), f" for {subject}"))
+        lines.append(tag("dd", *_interval(f"unlogged-{kind}" if unlogged else kind)))
     if unlogged:
-        words = tag("span", ", and the interval for one case", hidden=hidden)
-        ends = tag("span", " (", *_interval("unlogged"), ")", hidden=hidden)
-        intervals.append(tag("dt", f"Typical {unlogged}", words))
-        intervals.append(tag("dd", tag("output", id="unlogged"), ends))
-    answer = [
-        tag("p", f"Predicted {response}", class_="label"),
-        tag("output", id="predicted", class_="big"),
-        tag("dl", *intervals),
-        tag("p", id="calculator-note", role="status"),
+        ends = [" (", *_interval(next(iter(intervals))), ")"] if lines else []
+        lines += [tag("dt", f"As {response}"), tag("dd", tag("output", id="predicted"), *ends)]
+    heading = f"{'Typical' if unlogged and not target else 'Predicted'} {unlogged or response}"
+    big = tag("output", id="unlogged" if unlogged else "predicted", class_="big")
+    median = tag("small", "Undoing the logarithm gives the median, which is below the average.")
+    details = [
+        tag("dl", *lines),
+        median if unlogged and not target else "",
         tag("noscript", "The calculator needs JavaScript."),
     ]
+    lead = tag("p", heading, class_="label"), big, tag("p", id="calculator-note")
+    answer = tag("div", *lead, class_="lead", aria_live="polite"), tag("div", *details)
     # Without a "<", no name in the model can close the script.
     data = json.dumps(model, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
     return tag(
         "div",
         tag("div", *inputs, class_="inputs"),
-        tag("div", *answer, class_="answer", aria_live="polite"),
+        tag("div", *answer, class_="answer"),
         tag("script", Markup(data), type="application/json", id="model"),
         tag("script", Markup(script())),
         class_="calculator",
@@ -174,7 +192,7 @@ def _form(
 def _input_data(predictor: Predictor) -> dict[str, Any]:
     """A choice has the number that each level stands for in arithmetic."""
     if not predictor.levels:
-        return {"name": predictor.name, "range": predictor.span, "date": predictor.kind is Kind.DATE}
+        return {"name": predictor.name, "range": predictor.printed_span, "date": predictor.kind is Kind.DATE}
     is_text = predictor.kind is Kind.TEXT
     values = [int(level.lower() == "true") if is_text else float(level) for level in predictor.levels]
     return {"name": predictor.name, "values": values}

@@ -28,7 +28,8 @@ def leading(found: Sequence[Meaning]) -> list[Meaning]:
 
 
 def _line(label: str, *text: str) -> Styled:
-    return Styled(Styled(f"{label}:", style="strong"), " ", " ".join(text), style="opening")
+    tone = " mild" * (label in ("Check first", "Beware"))
+    return Styled(Styled(f"{label}:", style="strong"), " ", " ".join(text), style=f"opening{tone}")
 
 
 def _how_good(fit: Model, accuracy: Accuracy | None) -> str:

@@ -16,7 +16,9 @@ from fitline.output.report.findings import badge
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_HALF, _THIRD = (4.8, 3.4), (3.5, 2.8)
+_WIDTH = 4.2
+"""In inches. Any wider, and a phone would shrink the text below 10 px."""
+_HALF, _THIRD = (_WIDTH, 3.3), (3.5, 2.9)
 _MOST_EFFECTS = 6
 _DIAGNOSTICS = {
     "residuals": (
@@ -47,19 +49,24 @@ def _axes(size: tuple[float, float]) -> Any:
 
 def _drawing(fit: Model, kind: str, size: tuple[float, float], **options: Any) -> "Callable[[], Figure]":
     def draw() -> "Figure":
+        from fitline.document.layout import make_room
         from fitline.output.plots.fit import plot
 
         figure = plot(fit, kind, ax := _axes(size), **options)
         if kind == "fit" and not has_one_curve(fit):
-            ax.set_title("Actual against predicted", fontsize=11)  # The equation heads the report already.
+            # The report gives the equation and R² already.
+            remarks = ax.get_title().split("\n")[2:]
+            lines = ["A line for each group", *remarks] if curves_of(fit) else ["Actual against predicted"]
+            ax.title.set_text("\n".join(lines))
+        make_room(ax)
         return figure
 
     return draw
 
 
 def coefficient_plot(fit: Model) -> list[Part]:
-    slopes = sum(bool(fit.design.slots[at]) and not math.isnan(fit.coef[at]) for at in fit.estimate.in_model)
-    if not slopes:
+    drawn = [at for at in fit.estimate.in_model if fit.design.slots[at] and not math.isnan(fit.coef[at])]
+    if not (slopes := len(drawn)):
         return []
     several = slopes > 1 and bool(fit.estimate.moments or fit.table)
     title, reading = "Coefficients", ""
@@ -68,7 +75,13 @@ def coefficient_plot(fit: Model) -> list[Part]:
         reading = "A bar is a 95% interval: where it crosses zero, the direction is uncertain."
     if several:
         reading += " The coefficients are standardised here, so that their sizes can be compared."
-    draw = _drawing(fit, "coefficients", (6.0, 1.1 + 0.24 * min(slopes, 40)), standardised=several)
+
+    def draw() -> "Figure":
+        from fitline.output.plots.examining import line_height
+
+        line = line_height([fit.design.columns[at].label for at in drawn], _WIDTH)
+        return _drawing(fit, "coefficients", (_WIDTH, 1.4 + line * min(slopes, 40)), standardised=several)()
+
     return [Gallery([Illustration("coefficients", title, draw, [reading.strip()])])]
 
 
@@ -90,7 +103,7 @@ def fit_plot(fit: Model) -> list[Part]:
             reading = "The band is the uncertainty of the line. A new case's spread depends on its weight."
     elif curves_of(fit):
         reading = "Each group has its own line, and any band around it is the uncertainty of that line."
-    return [Gallery([Illustration("fit", "The fit", _drawing(fit, "fit", (6.0, 4.1)), [reading])])]
+    return [Gallery([Illustration("fit", "The fit", _drawing(fit, "fit", (_WIDTH, 3.8)), [reading])])]
 
 
 def effect_plots(fit: Model, ranked: Sequence[str], clear: int) -> list[Part]:
@@ -102,7 +115,7 @@ def effect_plots(fit: Model, ranked: Sequence[str], clear: int) -> list[Part]:
 
     @cache
     def drawn() -> list[Any]:
-        from fitline.document.canvas import label
+        from fitline.document.layout import make_room
         from fitline.output.plots.fit import plot
 
         axes = [_axes(_THIRD if columns == 3 else _HALF) for _ in names]
@@ -111,7 +124,7 @@ def effect_plots(fit: Model, ranked: Sequence[str], clear: int) -> list[Part]:
         limits = [limit for ax in axes for limit in ax.get_ylim()]
         for ax in axes:
             ax.set_ylim(min(limits), max(limits))
-            label(ax, y=ax.get_ylabel().replace("\n", " "), width=28)
+            make_room(ax)
         return [ax.figure for ax in axes]
 
     pictures = [

@@ -46,9 +46,19 @@ class Predictor:
         return str(moment).replace("T", " ") if self.has_times else date_text(value, "D")
 
     def end_text(self, end: float) -> str:
-        """An end of the range, to a few digits of the range's own width."""
+        """An end of the range, to a few digits of the range's own width, and never beyond it."""
         width = self.span[1] - self.span[0]
-        return self.text(end if self.kind is Kind.DATE else rounded(end, width / 100, (-math.inf, math.inf)))
+        return self.text(end if self.kind is Kind.DATE else rounded(end, width / 100, self.span))
+
+    @property
+    def printed_span(self) -> tuple[float, float]:
+        """The range, and also its ends as they are printed."""
+        ends = list(map(self.end_text, self.span))
+        if self.kind is Kind.DATE:
+            printed = np.array(ends, "datetime64[s]").astype(float) / _SECONDS
+        else:
+            printed = np.array([float(end.replace(",", "")) for end in ends])
+        return min(self.span[0], printed[0]), max(self.span[1], printed[1])
 
 
 def rounded(value: float, gap: float, span: tuple[float, float]) -> float:
