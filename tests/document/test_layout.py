@@ -23,10 +23,10 @@ def test_long_text_stays_whole_and_inside_a_small_figure(kind):
     names = [ax.get_xlabel(), ax.get_ylabel()]
     figure.draw_without_rendering()
     texts = [ax.title, ax.xaxis.label, ax.yaxis.label, *filter(None, [ax.get_legend()])]
-    boxes = [text.get_window_extent() for text in texts]
+    boxes = [text.get_window_extent() for text in texts if text.get_window_extent().width]
     for box in boxes:
         assert figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1)
-        assert not box.width or box.count_overlaps([*boxes, ax.bbox]) == 1
+        assert box.count_overlaps([*boxes, ax.bbox]) == 1
     for name, shown in zip(names, [ax.get_xlabel(), ax.get_ylabel()], strict=True):
         assert "".join(shown.split()) == "".join(name.split())
 

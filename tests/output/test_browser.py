@@ -80,7 +80,7 @@ def typed(page, name, text):
 
 
 def answers(page, kind):
-    script = "ids => ids.map(id => Number(document.getElementById(id).dataset.value))"
+    script = "ids => ids.map(id => Number(document.getElementById(id)?.dataset.value))"
     return page.evaluate(script, ["predicted", f"{kind}-lower", f"{kind}-upper"])
 
 
@@ -112,7 +112,7 @@ def assert_agrees(page, fit, values, level=0.95):
     ],
 )
 def test_the_calculator_agrees_with_predict_interval(opened, undrawn, houses, formula, options):
-    fit = fitline.ols(formula, houses, **options)
+    fit = fitline.ols(formula, houses, **{"se": "classical"} | options)
     names = [*fit._model.design.terms.predictor_kinds, *["w"] * ("weights" in options)]
     assert_agrees(opened(fit), fit, {name: NEW[name] for name in names})
 
@@ -132,7 +132,7 @@ def test_an_undefined_interval_is_not_made_up(opened, undrawn, twelve):
 
 
 def test_the_calculator_explains_itself(opened, undrawn, houses):
-    fit = fitline.ols("log(price) ~ log(area)", houses)
+    fit = fitline.ols("log(price) ~ log(area)", houses, se="classical")
     page = opened(fit)
     assert page.inner_text("#calculator-note") == ""
     page.select_option("#level", "80")
@@ -146,12 +146,12 @@ def test_the_calculator_explains_itself(opened, undrawn, houses):
 
 @pytest.mark.parametrize(("function", "undo"), [("log10", lambda y: 10**y), ("log1p", np.expm1)])
 def test_a_logged_response_is_answered_first_in_its_own_units(opened, undrawn, houses, function, undo):
-    fit = fitline.ols(f"{function}(age + 1) ~ area", houses)
+    fit = fitline.ols(f"{function}(age + 1) ~ area", houses, se="classical")
     enter(page := opened(fit), {"area": 100})
     assert page.inner_text(".answer").startswith("Typical age + 1")
     shown = page.locator(".answer output").evaluate_all("all => all.map(one => Number(one.dataset.value))")
     case, mean = (fit.predict_interval({"area": 100}, kind=kind).row(0) for kind in ("prediction", "mean"))
-    np.testing.assert_allclose(shown, [*undo(np.array([*case, *mean[1:]])), *case])
+    np.testing.assert_allclose(shown, [*undo(np.array([*case, *mean[1:]])), *case, *mean[1:]])
 
 
 def test_a_typed_number_is_read_rightly_or_refused(opened, undrawn, twelve):
@@ -284,7 +284,7 @@ def test_the_calculator_runs_every_function_of_a_formula(opened, formula, option
     rng = np.random.default_rng(0)
     data = {"x": rng.uniform(1, 9, 150), "z": rng.normal(size=150), "g": rng.choice(list("abc"), 150)}
     data |= {"day": np.datetime64("2020-01-01") + rng.integers(0, 800, 150), "y": rng.normal(size=150)}
-    page = opened(fit := fitline.ols(formula, data, **options))
+    page = opened(fit := fitline.ols(formula, data, se="classical", **options))
     for row in ((0.5, -0.2, "b", date(2020, 2, 29)), (4.4, 5.5, "b", date(2021, 12, 31))):
         values = dict(zip(data, row, strict=False))
         assert_agrees(page, fit, {name: values[name] for name in fit._model.design.terms.predictor_kinds})

@@ -58,7 +58,7 @@ def _room(ax: Axes) -> tuple[float, float]:
     figure, place = ax.figure, ax.get_subplotspec()
     width, height = figure.bbox.size * 72 / figure.dpi
     if _is_alone(ax) or place is None:
-        return width - 2 * _EDGE, 0.85 * height
+        return width - 2 * _EDGE, height - 2 * _EDGE
     cell = place.get_position(figure)  # type: ignore[arg-type]
     return 1.1 * width * cell.width, 1.1 * height * cell.height
 
@@ -100,11 +100,14 @@ class TextLayout(ConstrainedLayoutEngine):
     def execute(self, fig: Any) -> Any:
         for ax in fig.axes:
             across, up = _room(ax)
-            for text, room in ((ax.title, across), (ax.xaxis.label, across), (ax.yaxis.label, up)):
-                self._fold(text, room)
+            self._fold(ax.title, across)
+            self._fold(ax.xaxis.label, across)
+            inches = 0.0
             if (legend := ax.get_legend()) in self.raised:
                 inches = legend.get_window_extent().height / fig.dpi + 0.12
                 ax.title.set_transform(ax.transAxes + ScaledTranslation(0, inches, fig.dpi_scale_trans))
+            taken = 72 * inches + _depth(ax.title) + _depth(ax.xaxis.label)
+            self._fold(ax.yaxis.label, max(up - taken * _is_alone(ax), up / 3))
         grids = super().execute(fig)
         for ax in filter(_is_alone, fig.axes):
             for text, way in ((ax.title, 0), (ax.xaxis.label, 0), (ax.yaxis.label, 1)):
@@ -120,12 +123,17 @@ class TextLayout(ConstrainedLayoutEngine):
             self._folds[text] = whole, text.get_text()
 
 
+def _depth(text: Text) -> float:
+    return 1.25 * float(text.get_fontsize()) * len(text.get_text().splitlines())
+
+
 def _slide(ax: Axes, text: Text, way: int) -> None:
+    """Text along the side keeps clear of the label below, and of the legend and title above."""
     if text.get_horizontalalignment() != "center":
         return
-    length = max(map(_ems, text.get_text().split("\n"))) * float(text.get_fontsize())
-    half, start, size = (length / 2 + _EDGE) * ax.figure.dpi / 72, ax.bbox.p0[way], ax.bbox.size[way]
-    # Above the axes stand the legend and the title.
-    end = start + size + ax.figure.dpi / 8 if way else ax.figure.bbox.width
-    centre = max(min(start + size / 2, end - half), half)
+    point, start, size = ax.figure.dpi / 72, ax.bbox.p0[way], ax.bbox.size[way]
+    half = point * max(map(_ems, text.get_text().split("\n"))) * float(text.get_fontsize()) / 2
+    low = point * (_EDGE + way * _depth(ax.xaxis.label))
+    high = start + size if way else ax.figure.bbox.width - point * _EDGE
+    centre = max(min(start + size / 2, high - half), low + half)
     (text.set_y if way else text.set_x)((centre - start) / size)

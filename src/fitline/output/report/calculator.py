@@ -160,21 +160,23 @@ def _form(
     centre = "typical value" if unlogged else "average"
     intervals = {"prediction": "one new case", "mean": f"the {centre} of such cases"}
     intervals = {"mean": target} if target else intervals
-    lines: list[str] = []
-    for kind, subject in intervals.items() if model["criticals"] else ():
-        lines.append(tag("dt", *(["Interval"] if lines else [level, " interval"]), f" for {subject}"))
-        lines.append(tag("dd", *_interval(f"unlogged-{kind}" if unlogged else kind)))
-    if unlogged:
-        ends = [" (", *_interval(next(iter(intervals))), ")"] if lines else []
-        lines += [tag("dt", f"As {response}"), tag("dd", tag("output", id="predicted"), *ends)]
+    intervals = intervals if model["criticals"] else {}
+
+    def listed(prefix: str, first: Sequence[str]) -> str:
+        lines: list[str] = []
+        for kind, subject in intervals.items():
+            lines.append(tag("dt", *(["Interval"] if lines else first), f" for {subject}"))
+            lines.append(tag("dd", *_interval(prefix + kind)))
+        return tag("dl", *lines)
+
     heading = f"{'Typical' if unlogged and not target else 'Predicted'} {unlogged or response}"
     big = tag("output", id="unlogged" if unlogged else "predicted", class_="big")
-    median = tag("small", "Undoing the logarithm gives the median, which is below the average.")
-    details = [
-        tag("dl", *lines),
-        median if unlogged and not target else "",
-        tag("noscript", "The calculator needs JavaScript."),
-    ]
+    details = [listed("unlogged-" if unlogged else "", [level, " interval"])]
+    if unlogged:
+        median = tag("small", "Undoing the logarithm gives the median, which is below the average.")
+        logged = tag("summary", f"As {response}: ", tag("output", id="predicted")), listed("", ["Interval"])
+        details += ["" if target else median, tag("details", *logged)]
+    details.append(tag("noscript", "The calculator needs JavaScript."))
     lead = tag("p", heading, class_="label"), big, tag("p", id="calculator-note")
     answer = tag("div", *lead, class_="lead", aria_live="polite"), tag("div", *details)
     # Without a "<", no name in the model can close the script.
