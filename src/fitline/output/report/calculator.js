@@ -86,7 +86,7 @@
 
   // As Covariance.df_of_predictions and df_with_noise, and then the quantile of t.
   function critical(row, variance, noise) {
-    const tabled = model.criticals[byId("level").selectedIndex] ?? NaN;
+    const tabled = model.criticals[byId("level")?.selectedIndex] ?? NaN;
     if (!model.degrees) return tabled;
     const { mean, covariance, usual } = model.degrees, within = applied(row, model.whiten);
     const form = (matrix, vector) => dot(vector, matrix.map((line) => dot(line, vector)));
