@@ -86,6 +86,8 @@ def ols(formula: Any, data: Any = None, **options: Unpack[OlsOptions]) -> Result
         time: The order of the rows, for lags, Newey-West errors, checks and folds: a column's name, a
             vector, or True for the order that they come in.
         panel: The column of units, such as firms, that each have their own times.
+        impute: Fill the predictors' gaps, in place of dropping their rows: a number with the training
+            median and an indicator, and a factor with a level of its own.
         by: The column, or columns, to make one fit a group by.
         test_size: The share of rows to hold out, and to score the fit on.
         seed: Which rows are held out (0).
