@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Coded, Column, Kind, WholeLabels
+from fitline.data.cleaning.levels import label_of
 from fitline.data.cleaning.numerals import number_label
 from fitline.errors import RowError, listing
 from fitline.formula.basis import State
@@ -334,7 +335,7 @@ def _labelled(column: Column) -> Coded:
     present = distinct[~np.isnan(distinct)]
     if column.dtype.kind == "i":
         return Coded(codes, WholeLabels(present.astype(np.int64)))
-    labels = [str(value) if column.dtype.kind == "M" else number_label(value) for value in present]
+    labels = [str(label_of(value)) if column.dtype.kind == "M" else number_label(value) for value in present]
     return Coded(np.where(codes < len(present), codes, -1), labels)
 
 

@@ -73,7 +73,8 @@ class Method(ABC):
         lost = sum((one.unscored for one in sums), Counter[str]())
         unscored = Counter({reason: n for reason, n in lost.items() if reason not in whole.tally.dropped})
         if not (sums := [one for one in sums if one.rows]):
-            raise FitlineError(f"No held-out row can be scored ({reasons(unscored)}). Use other folds.")
+            remedy = "Give time=False, for random folds" if scheme.in_time else "Use other folds"
+            raise FitlineError(f"No held-out row can be scored ({reasons(unscored)}). {remedy}.")
         notes = [f"Left {numbers.count(unscored.total(), 'held-out row')} unscored: {reasons(unscored)}."]
         squares, weights = (
             np.array([one.squares for one in sums]),

@@ -84,7 +84,7 @@ def learn_factors(sample: Sample) -> tuple[AbsorbedFactor, ...]:
     """In the formula's order. It takes a pass for the labels, and one more for any combinations."""
     table, terms = sample.table, sample.design.terms
     found = {name: _Labels() for columns in terms.absorbed for name in columns}
-    wanted, rows = {name: terms.kinds[name] for name in found}, table.rows if table.in_memory else None
+    wanted, rows = {name: sample.wanted[name] for name in found}, table.rows if table.in_memory else None
 
     def labels(batch: Batch) -> list[Sequence[str]]:
         columns = [as_coded(sample.design.filled(batch), name) for name in wanted]
