@@ -149,3 +149,21 @@ def test_a_saved_model_asks_for_a_mean_only_where_a_difference_depends_on_it():
     saved = pickle.loads(pickle.dumps(fitline.ols("y ~ g * ns(s, 2)", DATA)))
     with pytest.raises(FitlineError, match="needs the mean of s"):
         saved.pairwise("g")
+
+
+@pytest.mark.parametrize("spelling", ["2020-{:02d}-28", "28/{:02d}/2020", "2020-{:02d}", "{:02d}", "{}.50"])
+@pytest.mark.parametrize("effects", ["| firm + when", "+ C(when)"])
+def test_the_time_is_a_factor_too_however_a_file_spells_it(effects, spelling, tmp_path):
+    DATA.assign(when=(DATA.t + 1).map(spelling.format)).to_csv(path := tmp_path / "panel.csv", index=False)
+    fit = fitline.ols(f"y ~ lag(a) {effects}", path, time="when", panel="firm")
+    twin = fitline.ols(f"y ~ lag(a) {effects.replace('when', 't')}", DATA, time="t", panel="firm")
+    fit.save(tmp_path / "fit.json")
+    close(fitline.load(tmp_path / "fit.json").predict(path), twin.predict(DATA))
+    halves = fitline.ols(f"y ~ x {effects}", path, time="when", panel="firm", by="half")
+    close(halves.predict(path), halves.fitted)
+
+
+def test_a_date_that_is_the_time_keeps_its_plain_levels():
+    dated = DATA.assign(when=pd.Timestamp("2020-01-01") + pd.to_timedelta(DATA.t, "D"))
+    fit = fitline.ols("y ~ C(when, ref='2020-01-03')", dated, time="when", panel="firm")
+    assert fit.baselines == {"C(when)": "2020-01-03"}

@@ -65,6 +65,8 @@ def estimate_groups(
         Heteroskedastic,
         Clustered,
     )
+    # Only a whole model remembers that a factor was read as numbers or dates.
+    batched &= terms.kinds.items() <= selection.wanted(terms.kinds).items()
     if batched and not terms.absorbed and procedure.test_size is None and (design := _shared_design(frame)):
         passes = GroupPass(design, selection, by)
         try:

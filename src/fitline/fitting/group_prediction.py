@@ -41,6 +41,8 @@ def wanted_columns(family: Family) -> Wanted:
         needed(m).design for m in family.models.values()
     ]
     kinds = {name: kind for design in designs for name, kind in design.terms.predictor_kinds.items()}
+    for model in family.models.values():
+        kinds |= {name: kind for name, kind in model.new_kinds.items() if name in kinds}
     return dict.fromkeys(family.by, Kind.TEXT) | kinds
 
 

@@ -112,6 +112,13 @@ class Model:
     def table(self) -> Table | None:
         return self.frame.table if self.frame else None
 
+    @cached_property
+    def new_kinds(self) -> dict[str, Kind]:
+        """How to read new rows: as the fit did, which took a factor that is also the time by its values."""
+        kinds = self.design.terms.predictor_kinds
+        fitted = self.selection.wanted(kinds)
+        return {name: fitted[name] for name in kinds}
+
     @property
     def precise(self) -> bool:
         """Whether rows need their low words, for predictions and their variances alike."""

@@ -104,13 +104,13 @@ def predict(
     equation = model.once(_plain_equation)
     if equation and not reading and (quick := equation.of_bare(new)) is not None:
         return quick
-    wanted = needed(model).design.terms.predictor_kinds
+    wanted = needed(model).new_kinds
     return joined(new_table(model, new, reading).map(wanted, batch_predictor(model, unseen)))
 
 
 def extrapolates(model: Model, new: Any, reading: ReadKeywords) -> Array:
     table, model = new_table(model, new, reading), needed(model)
-    flags = table.map(model.design.terms.predictor_kinds, outside_ranges(model))
+    flags = table.map(model.new_kinds, outside_ranges(model))
     return np.concatenate([np.empty(0, bool), *flags])
 
 
@@ -285,7 +285,7 @@ def predict_interval(
     check_unseen(unseen)
     table, weight = with_new_weights(model, table, kind, weights)
     work = on_complete_rows(model, interval_work(model, kind, level, weight), model.precise, unseen)
-    values = joined(table.map(weight_column(weight) | model.design.terms.predictor_kinds, work))
+    values = joined(table.map(weight_column(weight) | model.new_kinds, work))
     values = on_scale(model, scale, values.reshape(-1, 3))
     return model.result_table(dict(zip(("fit", "lower", "upper"), values.T, strict=True)), table.pandas_index)
 

@@ -40,7 +40,7 @@ def wanted_by(each: Sequence[Model | Family]) -> Wanted:
     """A lasso of each response may have kept other columns."""
     wanted: dict[str, Kind] = {}
     for one in each:
-        wanted |= needed(one).design.terms.predictor_kinds if isinstance(one, Model) else wanted_columns(one)
+        wanted |= needed(one).new_kinds if isinstance(one, Model) else wanted_columns(one)
     return wanted
 
 

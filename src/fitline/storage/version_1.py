@@ -3,7 +3,10 @@
 import re
 from typing import Any
 
+import numpy as np
+
 from fitline.data.batch import Kind
+from fitline.data.cleaning.levels import label_of
 from fitline.data.cleaning.numerals import take_apart
 from fitline.data.reading import ColumnReading
 from fitline.formula.learn import states_from_version_1
@@ -81,7 +84,10 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
             "formula": recipe["formula"],
             "expanded": recipe["expanded"],
             "columns": recipe["kinds"],
-            "levels": recipe["levels"],
+            "levels": {
+                name: [label_of(np.datetime64(one)) for one in own] if terms.kinds[name] is Kind.DATE else own
+                for name, own in recipe["levels"].items()
+            },
             "learned": states_from_version_1(terms, spreads),
             "totals": {},
         },
