@@ -1,28 +1,31 @@
 """The uncertainty of the coefficients."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fitline.covariance.classical import CLASSICAL
-from fitline.covariance.degrees import DegreesOfFreedom
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
-from fitline.covariance.meat import MAX_JOINT, Whitener, beyond, whitened_contrasts
 from fitline.data.batch import Array
 from fitline.data.table import Table
 from fitline.errors import FitlineError, listing
 from fitline.estimation.estimate import Estimate
 from fitline.estimation.goodness import Goodness
-from fitline.estimation.rows import FittedRows
 from fitline.formula.block import Block
 from fitline.formula.learn import MAX_COLUMNS
 from fitline.numerics.distributions import f_p_value
 from fitline.numerics.wide import ROUNDING
 from fitline.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from fitline.covariance.degrees import DegreesOfFreedom
+    from fitline.covariance.meat import Whitener
 
 # A robust variance this far below the classical one is what rounding left of zero.
 VANISHING = 1e-13
@@ -91,6 +94,8 @@ class Covariance:
 
     def of_contrasts(self, contrasts: Array) -> tuple[Array, Array | int]:
         """The standard error and the degrees of freedom of each row of `contrasts` (m x kept terms)."""
+        from fitline.covariance.meat import whitened_contrasts
+
         directions = whitened_contrasts(self.solution, contrasts)
         errors = np.sqrt(self.of_directions(directions).diagonal())
         if not self.degrees:
@@ -207,6 +212,8 @@ class Covariance:
             return FTest(math.nan, q, self.df)
         if sandwich is None:
             return FTest(max(self.estimate.null_squares - left, 0.0) / q / goodness.sigma**2, q, self.df)
+        from fitline.covariance.meat import beyond
+
         directions = beyond(
             sandwich.constant if self.estimate.columns_hold_constant else None, len(sandwich.constant)
         )
@@ -264,10 +271,14 @@ class Covariance:
         tested = self.goodness.df_model
         if self.errors.clusters and tested > self.df:
             return f"{self.df + 1:,} clusters cannot test {tested:,} coefficients at once"
+        from fitline.covariance.meat import MAX_JOINT
+
         return f"robust errors test at most {MAX_JOINT:,} coefficients at once" if tested > MAX_JOINT else ""
 
     @cached_property
     def _whiten(self) -> Whitener:
+        from fitline.covariance.meat import Whitener
+
         return Whitener(self.solution)
 
     def _defined(self, robust: Array, leverage_one: Array | float, units: Array) -> Array:
@@ -293,6 +304,8 @@ def covariance(errors: CovarianceType, table: Table, estimate: Estimate) -> Cova
     plain = errors == CLASSICAL and not estimate.own_errors
     if plain or not (estimate.converged and estimate.goodness.sigma > 0):
         return Covariance(errors, estimate)
+    from fitline.estimation.rows import FittedRows
+
     if estimate.own_errors:
         from fitline.covariance.own import own_sandwich
 

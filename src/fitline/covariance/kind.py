@@ -1,22 +1,25 @@
 """The contract of a kind of standard errors. A subclass in any file of this room is found by its `kinds`."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from importlib import import_module
-from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
 
-from fitline.covariance.degrees import DegreesOfFreedom
-from fitline.covariance.meat import Meat, Whitened, Whitener
 from fitline.data.batch import Array, Kind
 from fitline.errors import FitlineError
-from fitline.estimation.observations import Rows
-from fitline.estimation.rows import FittedRows
 from fitline.resampling.scheme import FoldScheme
+
+if TYPE_CHECKING:
+    from fitline.covariance.degrees import DegreesOfFreedom
+    from fitline.covariance.meat import Meat, Whitened
+    from fitline.estimation.observations import Rows
+    from fitline.estimation.rows import FittedRows
 
 Result = TypeVar("Result")
 
@@ -53,8 +56,12 @@ class Scores:
         self._sums = np.zeros((2, self.rank))
 
     def _visit(self, work: Callable[[Rows, Whitened], Result]) -> Callable[[Rows], tuple[Result, Array]]:
+        from fitline.covariance.meat import Whitener
+
         whiten, goodness = Whitener(self.fitted.solution), self.estimate.goodness
         centre = goodness.mean if self.estimate.columns_hold_constant else 0.0
+
+        from fitline.estimation.observations import Rows
 
         def visit(rows: Rows) -> tuple[Result, Array]:
             design = whiten(rows.block)
@@ -87,7 +94,7 @@ class Scores:
         return Sandwich(meat, self._sums[0], self._sums[1])
 
 
-_TYPES: dict[str, type["CovarianceType"]] = {}
+_TYPES: dict[str, type[CovarianceType]] = {}
 
 
 @dataclass(frozen=True)
@@ -144,6 +151,8 @@ def covariance_type(se: str) -> CovarianceType:
 def _parsed(se: str) -> CovarianceType:
     kind, colon, argument = (part.strip() for part in se.partition(":"))
     if (kind := kind.lower()) not in _TYPES:
+        from pathlib import Path
+
         for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
             import_module(f"{__package__}.{path.stem}")
     if kind not in _TYPES or (colon and not _TYPES[kind].usage):

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from fitline.data.batch import Array, Batch, Column, Kind
-from fitline.data.memory import MemoryTable, scattered_positions
 from fitline.data.reading import Readings
-from fitline.data.stored import NumpyColumn
 from fitline.data.table import Table, Wanted
 
 
@@ -62,7 +60,11 @@ class MatrixTable(Table):
     def read_as(self, readings: Readings) -> Table:
         if not any(reading.screens_numbers for reading in readings.values()):
             return self
+        from fitline.data.stored import NumpyColumn
+
         columns = [NumpyColumn(self._whole.numbers(name)) for name in self.names]
+        from fitline.data.memory import MemoryTable
+
         return MemoryTable(self.names, columns.__getitem__, self.rows).read_as(readings)
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
@@ -71,4 +73,6 @@ class MatrixTable(Table):
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
         if self.rows <= size:
             return self._whole if self.rows else None
+        from fitline.data.memory import scattered_positions
+
         return self._whole.take(scattered_positions(self.rows, size), 0)

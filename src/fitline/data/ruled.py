@@ -5,6 +5,8 @@ column consulted, and the pass begun again. So the result is that of looking at 
 any size, and a tidy column costs no second pass.
 """
 
+from __future__ import annotations
+
 import re
 from abc import abstractmethod
 from collections import Counter
@@ -12,15 +14,11 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Coded, Column, Kind
-from fitline.data.cleaning.convert import Converter
-from fitline.data.cleaning.decide import Surroundings, decide
-from fitline.data.cleaning.evidence import Evidence, is_sure_of
-from fitline.data.cleaning.levels import Labeller
-from fitline.data.cleaning.numerals import are_empty
 from fitline.data.cleaning.spelling import Spelling
 from fitline.data.names import fold
 from fitline.data.options import DEFAULTS, ReadOptions
@@ -29,6 +27,11 @@ from fitline.data.reading import NOTHING, ColumnReading, Readings, UnsettledErro
 from fitline.data.stored import Distinct, Stored
 from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError, RowError, listing
+
+if TYPE_CHECKING:
+    from fitline.data.cleaning.convert import Converter
+    from fitline.data.cleaning.evidence import Evidence
+    from fitline.data.cleaning.levels import Labeller
 
 ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|rownames|row\.names|")
 """What pandas, Dask and R call a column that was once an index."""
@@ -92,6 +95,8 @@ class RuledTable(Table):
         return [*self.row_name_columns, *filter(self._is_empty, () if self.origin.typed else self.names)]
 
     def _is_empty(self, name: str) -> bool:
+        from fitline.data.cleaning.numerals import are_empty
+
         if not (first := self.first_cells(name)) or not are_empty(first):
             return False
         return all(are_empty(column.distinct.cells) for column in self.blocks(name))
@@ -152,6 +157,8 @@ class RuledTable(Table):
         return self._old(name).applied_to(self.options)
 
     def _new_labeller(self, name: str) -> Labeller:
+        from fitline.data.cleaning.levels import Labeller
+
         return Labeller(name, self._options_for(name), self._old(name))
 
     def labeller(self, name: str) -> Labeller:
@@ -166,7 +173,11 @@ class RuledTable(Table):
         column, options = self.stored(name), self._options_for(name)
         if column.kind:
             notes, percent = (f"{name} is in days.",) * column.is_duration, self._old(name).unit == "%"
+            from fitline.data.cleaning.convert import Converter
+
             return Converter(name, Spelling(column.kind, notes=notes, fractions_only=percent), options)
+        from fitline.data.cleaning.evidence import Evidence
+
         seen, cells = Evidence(options), self.first_cells(name)
         if self.in_memory and self.rows == len(cells):
             return self._decided(name, seen.add(cells), True)
@@ -175,16 +186,22 @@ class RuledTable(Table):
         return self._consulted(name)
 
     def _consulted(self, name: str, so_far: Spelling | None = None) -> Converter:
+        from fitline.data.cleaning.evidence import Evidence
+
         seen = Evidence(self._options_for(name))
         return self._decided(name, seen, seen.consult(self.blocks(name), so_far))
 
     def _decided(self, name: str, seen: Evidence, is_whole: bool) -> Converter:
         options, old, typed = self._options_for(name), self._old(name), self.origin.typed
+        from fitline.data.cleaning.decide import Surroundings, decide
+
         around = Surroundings(options, old, typed, self._separator, self._uses_mark, self.bare_parts)
         spelling = decide(name, seen, around, is_whole)
         if spelling.kind is Kind.NUMBER and old.unit:
             found = "K, M and B" if spelling.magnitudes and not old.magnitudes else spelling.full_unit
             self._check_unit(name, found, old.unit, "the data that was fitted")
+        from fitline.data.cleaning.convert import Converter
+
         return Converter(name, spelling, options, is_whole)
 
     def _check_unit(self, name: str, found: str, expected: str, holder: str) -> None:
@@ -247,12 +264,14 @@ class RuledTable(Table):
         if name in self._presumed_text:
             cells = [*coded.labels[:: len(coded.labels) // 50 + 1]]
             cells += [coded.labels[code] for code in coded.codes[:: len(coded) // 50 + 1] if code >= 0]
+            from fitline.data.cleaning.evidence import Evidence
+
             seen = Evidence(self._options_for(name)).add(cells)
             if seen.kind is not Kind.TEXT and not seen.is_empty:
                 raise UnsettledError(name)
         return coded
 
-    def follow(self, whole: "RuledTable", name: str, own: str, kind: Kind) -> None:
+    def follow(self, whole: RuledTable, name: str, own: str, kind: Kind) -> None:
         """Read the column `own` as one of the parts of `whole`, in which it is called `name`."""
         if kind is Kind.TEXT:
             self._labellers[own] = whole.labeller(name)
@@ -297,5 +316,7 @@ class RuledTable(Table):
         """Whether the first cells of some column are sure of this decimal mark."""
         if mark not in self._marks_in_use:
             heads = (self.first_cells(name) for name in self.names[:200] if not self.stored(name).kind)
+            from fitline.data.cleaning.evidence import is_sure_of
+
             self._marks_in_use[mark] = any(is_sure_of(mark, cells, self.options) for cells in heads)
         return self._marks_in_use[mark]

@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property, reduce
 from itertools import islice
-from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from fitline.console import allow_any_character
 from fitline.data.batch import Array, Batch, Kind
 from fitline.data.names import fold, match_name
 from fitline.data.progress import on_terminal, progress
 from fitline.data.reading import ColumnReading, Readings, UnsettledError
 from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError, RowError
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 Result = TypeVar("Result")
 Merge: TypeAlias = Callable[[Result, Result], Result]
@@ -43,7 +44,7 @@ class Table(ABC):
     """Whether another pass is cheap."""
     rereadable: bool = True
     """Whether another pass is possible."""
-    paths: Sequence[Path] = ()
+    paths: Sequence["Path"] = ()
     """The files behind the table, which no output may overwrite."""
     source: str = ""
     """What a user would type to name this data, where it has a name."""
@@ -239,6 +240,8 @@ class Table(ABC):
 
 def result_frame(columns: Mapping[str, Any], pandas: bool, index: Any = None) -> Any:
     """A table for the user: pandas if their data was, else polars."""
+    from fitline.console import allow_any_character
+
     allow_any_character()
     if pandas:
         import pandas as pd

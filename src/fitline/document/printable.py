@@ -1,10 +1,12 @@
 """The base of every result that prints."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from fitline.document.html import as_html
-from fitline.document.model import Part
-from fitline.document.text import as_text
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fitline.document.model import Part
 
 
 class Printable:
@@ -14,7 +16,11 @@ class Printable:
         raise NotImplementedError
 
     def __repr__(self) -> str:
+        from fitline.document.text import as_text
+
         return as_text(self._parts())
 
     def _repr_html_(self) -> str:
+        from fitline.document.html import as_html
+
         return as_html(self._parts())

@@ -1,5 +1,7 @@
 """What a method makes of a sample."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -8,12 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from fitline.data.batch import Array, Batch
-from fitline.document.model import Part
 from fitline.errors import UnavailableError, listing
 from fitline.estimation.goodness import Goodness, goodness
 from fitline.estimation.least_squares import spans_constant
-from fitline.estimation.observations import Rows
-from fitline.estimation.scoring import Scoring, block_reader, can_be_scored
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
 from fitline.formula.variables import Factor
@@ -24,11 +23,14 @@ from fitline.solvers.exact import solve
 from fitline.solvers.solution import LinearPredictor, Solution
 
 if TYPE_CHECKING:
+    from fitline.document.model import Part
+    from fitline.estimation.observations import Rows
+    from fitline.estimation.scoring import Scoring
     from fitline.estimation.within import Within
 
 Charts = Mapping[str, Callable[[Any], None]]
 """By name, what draws each of a method's own pictures on a matplotlib axes."""
-ESTIMATES: dict[str, type["Estimate"]] = {}
+ESTIMATES: dict[str, type[Estimate]] = {}
 
 
 class Uncertainty(Protocol):
@@ -106,7 +108,7 @@ class Estimate:
     solution: Solution | None = None
     """The factored cross-products whose inverse is the bread of a sandwich. None means no errors."""
     own_errors: OwnErrors | None = None
-    within: "Within | None" = None
+    within: Within | None = None
     """How absorbed factors were partialled out, for later passes over the rows. A saved model has none."""
     remarks: Sequence[str] = ()
     """What the method noticed, for the fit's notes."""
@@ -145,6 +147,8 @@ class Estimate:
         reader = Summariser(self.design, self.selection, int(line.precise))
         demean = self.within.demeaner if self.within and self.solution else None
 
+        from fitline.estimation.observations import Rows
+
         def observe(batch: Batch) -> Rows:
             block = demean(batch) if demean else reader.block(batch)[0]
             return Rows(batch, block, line.residuals(block))
@@ -153,6 +157,8 @@ class Estimate:
 
     def scoring(self) -> Scoring | None:
         """What the `observer` does, as plain matrices, where that is all there is to it."""
+        from fitline.estimation.scoring import Scoring, block_reader, can_be_scored
+
         if not (self.is_least_squares and self.solution and can_be_scored(self.design, self.solution)):
             return None
         read = block_reader(self.design, self.selection, self.within.demeaner if self.within else None)

@@ -1,9 +1,11 @@
 """The options `time=` and `panel=`, and the lags of the rows to fit and of those to predict."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,13 +13,14 @@ from fitline.data.batch import Batch, is_missing
 from fitline.data.names import fold
 from fitline.data.reading import Readings
 from fitline.data.table import NoRowsError, Table, Wanted
-from fitline.data.timeline import Chronology, check_time_kind
 from fitline.errors import FitlineError, FitlineWarning, listing
-from fitline.formula.lagged_table import LaggedTable, with_lags
 from fitline.formula.lags import lag_named, may_have_lags, sources, with_lag_columns
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import parse
 from fitline.formula.variables import walk
+
+if TYPE_CHECKING:
+    from fitline.data.timeline import Chronology
 
 
 def chronology_of(time: Any, panel: Any) -> tuple[Chronology | None, dict[str, Any]]:
@@ -40,6 +43,8 @@ def chronology_of(time: Any, panel: Any) -> tuple[Chronology | None, dict[str, A
     column = "(time)" if "(time)" in vectors else None if time is True else time
     if column in units:
         raise FitlineError(f"{column} is both the time and the panel. The panel is the column of units.")
+    from fitline.data.timeline import Chronology
+
     return Chronology(column, units, trusts_rows=time is True), vectors
 
 
@@ -52,6 +57,9 @@ def lagged_for(
     parsed = with_lag_columns(parse(formula.strip()))
     parts = (parsed.response, parsed.predictors, parsed.absorbed, parsed.endogenous, parsed.instruments)
     names = [[node.value for node in walk(part) if node.op == "name"] for part in parts if part]
+    from fitline.data.timeline import Chronology
+    from fitline.formula.lagged_table import with_lags
+
     table = with_lags(
         table, [name for own in names for name in own], replace(order or Chronology(), by=tuple(by))
     )
@@ -60,6 +68,10 @@ def lagged_for(
 
 def ordered(selection: Selection, order: Chronology | None, table: Table, kinds: Wanted) -> Selection:
     """The selection, with the order that later passes and predictions are to follow."""
+    if order is None and not hasattr(table, "lags"):
+        return selection
+    from fitline.formula.lagged_table import LaggedTable
+
     if isinstance(table, LaggedTable):
         own = {name: kind for name, kind in kinds.items() if name not in table.lags}
         table.timeline.check_dates(own, "Lags follow")
@@ -68,6 +80,8 @@ def ordered(selection: Selection, order: Chronology | None, table: Table, kinds:
         return selection
     required = {name: kind or table.kind(table.resolve(name)) for name, kind in order.required.items()}
     if order.time:
+        from fitline.data.timeline import check_time_kind
+
         check_time_kind(order.time, required[order.time])
     return replace(selection, order=order, required={**selection.required, **required})
 
@@ -94,6 +108,8 @@ def as_fitted(table: Table, names: Collection[str], order: Chronology | None, re
             f"Add them, or give each lag as a column named like {lacking[0]!r}."
         )
     try:
+        from fitline.formula.lagged_table import with_lags
+
         lagged = with_lags(table, lacking, order)
     except NoRowsError:
         raise FitlineError("The new data has no rows to take lags from. Check it.") from None

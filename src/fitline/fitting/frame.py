@@ -1,8 +1,10 @@
 """From the arguments that every fitting function shares to a table, its terms and the rows to use."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from fitline.data.batch import Kind
 from fitline.data.options import ReadKeywords
@@ -10,13 +12,14 @@ from fitline.data.source import open_arrays, open_table, with_columns
 from fitline.data.table import Table
 from fitline.errors import FitlineError, check_choice
 from fitline.fitting.chronology import chronology_of, lagged_for, ordered
-from fitline.formula.default import Choice, column_names, default_model
-from fitline.formula.imputation import fillable
 from fitline.formula.row_options import selection_for
 from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.terms import Terms, additive_terms, terms_for
 from fitline.formula.zones import check_zones
 from fitline.moments.sample import Sample
+
+if TYPE_CHECKING:
+    from fitline.formula.default import Choice
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class ModelFrame:
     def sample(self) -> Sample:
         return Sample.of(self.table, self.terms, self.selection)
 
-    def requiring(self, required: Mapping[str, Kind | None], vectors: Mapping[str, Any] = {}) -> "ModelFrame":
+    def requiring(self, required: Mapping[str, Kind | None], vectors: Mapping[str, Any] = {}) -> ModelFrame:
         """With further columns that a row must have. None stands for a column's own kind."""
         table = with_columns(self.table, vectors)
         kinds = {name: kind or table.kind(table.resolve(name)) for name, kind in required.items()}
@@ -120,12 +123,14 @@ def model_frame(
         table = with_columns(open_table(data, **reading), vectors)
         selection, reserved = chosen(table)
         choice = None
+        if model is None or exclude is not None:
+            from fitline.formula.default import column_names, default_model
         if model is None:
             choice = default_model(table, selection, reserved, y, x, exclude, factor, fills_gaps=impute)
             model = choice.formula
         table, behind_response = lagged_for(model, table, order, by)
         reserved = [*reserved, *behind_response, *other_responses]
-        if choice is None and (excluded := column_names("exclude", exclude, table)):
+        if exclude is not None and choice is None and (excluded := column_names("exclude", exclude, table)):
             model = _without(model, table, reserved, excluded)
         terms = terms_for(model, table, reserved)
         check_zones(table, terms.kinds, (variable.node for variable in terms.numerics))
@@ -154,6 +159,8 @@ def model_frame(
     if (selection := ordered(frame.selection, order, table, terms.kinds)) is not frame.selection:
         frame = replace(frame, selection=selection)
     if impute:
+        from fitline.formula.imputation import fillable
+
         unfilled = sorted(terms.kinds.keys() - fillable(terms, selection))
         unfilled += [*selection.required, *selection.weight_kinds]
         frame = replace(frame, selection=replace(selection, impute=True, unfilled=tuple(unfilled)))

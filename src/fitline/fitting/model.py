@@ -1,11 +1,13 @@
 """One fitted model, whatever its method: the record that every later room works from."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -13,11 +15,9 @@ from fitline.covariance.covariance import Covariance
 from fitline.data.batch import Array, Kind
 from fitline.data.reading import ColumnReading
 from fitline.data.table import Table, result_frame
-from fitline.document import numbers
 from fitline.errors import UnavailableError, listing
 from fitline.estimation.estimate import Charts, Estimate
 from fitline.estimation.goodness import Goodness
-from fitline.estimation.rows import FittedRows
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.procedure import Procedure
 from fitline.formula.bases.date_parts import DatePart
@@ -30,9 +30,11 @@ from fitline.formula.terms import Terms
 from fitline.formula.variables import CONDITIONS, BasisCall, Factor
 from fitline.moments.moments import Moments
 from fitline.numerics.distributions import t_critical, t_p_value
-from fitline.resampling.holdout import Holdout
-from fitline.resampling.scoring import reasons
 from fitline.solvers.solution import LinearPredictor, Solution
+
+if TYPE_CHECKING:
+    from fitline.estimation.rows import FittedRows
+    from fitline.resampling.holdout import Holdout
 
 Result = TypeVar("Result")
 
@@ -62,7 +64,7 @@ class Model:
     procedure: Procedure | None = None
     """These two can make the fit again. A saved, pickled or updated model has neither."""
 
-    def without_rows(self) -> "Model":
+    def without_rows(self) -> Model:
         return replace(self, frame=None, procedure=None)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -129,6 +131,8 @@ class Model:
         labels, intercept = [terms[place] for place in places], self.design.terms.intercept
         offsets = "".join(f" + {offset.label}" for offset in self.design.terms.offsets)
         offsets += "".join(f" + effect of {':'.join(columns)}" for columns in self.design.terms.absorbed)
+        from fitline.document import numbers
+
         return numbers.equation(self.response, labels, self.coef[places], intercept, digits, most) + offsets
 
     @property
@@ -154,6 +158,9 @@ class Model:
     def notes(self) -> list[str]:
         notes = [*self.remarks, *(self.selection.where.doubts if self.selection.where else ())]
         if dropped := self.estimate.tally.dropped:
+            from fitline.document import numbers
+            from fitline.resampling.scoring import reasons
+
             notes.append(f"Dropped {numbers.count(self.n_dropped, 'row')}: {reasons(dropped)}.")
         return list(
             dict.fromkeys(
@@ -190,6 +197,8 @@ class Model:
         return self.source(purpose)[0].table
 
     def fitted_rows(self, purpose: str) -> FittedRows:
+        from fitline.estimation.rows import FittedRows
+
         return FittedRows(self.data(purpose), self.estimate)
 
     def charts(self) -> Charts:
@@ -233,7 +242,7 @@ class Model:
     def _remembered(self) -> dict[Any, Any]:
         return {}
 
-    def once(self, work: Callable[["Model"], Result]) -> Result:
+    def once(self, work: Callable[[Model], Result]) -> Result:
         """`work(self)`, kept for the next caller."""
         if work not in self._remembered:
             self._remembered[work] = work(self)

@@ -11,7 +11,6 @@ from fitline.errors import is_vector
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import Model
 from fitline.fitting.procedure import Procedure
-from fitline.resampling.holdout import EarliestRows, TrainingRows, holdout_test
 from fitline.resampling.scheme import FoldScheme
 
 
@@ -23,6 +22,8 @@ def reading_notes(table: Table, wanted: Wanted) -> list[str]:
 def fit_model(frame: ModelFrame, procedure: Procedure) -> Model:
     table, wanted, training = frame.table, frame.selection.wanted(frame.terms.kinds), None
     if procedure.test_size is not None:
+        from fitline.resampling.holdout import EarliestRows, TrainingRows, holdout_test
+
         training = TrainingRows.of(table, wanted, procedure.test_size, procedure.seed, frame.selection.where)
         if procedure.seed is None and (order := frame.selection.order) and order.time:
             training = EarliestRows.like(training, table, frame.selection, wanted, order.time)

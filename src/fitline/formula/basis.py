@@ -2,19 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from fractions import Fraction
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
+from fitline.formula.bases import register_bases
 from fitline.formula.operand import ELEMENTARY, Operand
 from fitline.formula.syntax import Node
-from fitline.numerics.scatter import MeanAndSquares
 
 State: TypeAlias = Mapping[str, Any]
 """What a basis learned: finite numbers and lists of them, which the model file stores as they are."""
 
+if TYPE_CHECKING:
+    from fractions import Fraction
+
 BASES: dict[str, type["Basis"]] = {}
+
+
+def bases() -> dict[str, type["Basis"]]:
+    """By name. They are imported when a formula first calls a function."""
+    register_bases()
+    return BASES
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,8 @@ class Basis:
     def __init_subclass__(cls) -> None:
         if (name := vars(cls).get("name")) is None:
             return
+        if not cls.__module__.startswith("fitline."):
+            register_bases()
         # A notebook may run a definition twice.
         if (
             name in (*ELEMENTARY, "I", "C", "c", "factor", "offset", "missing")
@@ -61,6 +71,8 @@ class Basis:
 
     def summarise(self, x: Array, repeats: Array | None, known: State) -> Any:
         """What one batch of the fitted rows teaches. The results add with `+`, in any grouping."""
+        from fitline.numerics.scatter import MeanAndSquares
+
         return MeanAndSquares.of(x, repeats)
 
     def learn(self, summary: Any, known: State) -> State:
@@ -83,7 +95,7 @@ class Basis:
         """Its columns by any other means, used in preference. x may be NaN in rows that do not count."""
         raise NotImplementedError
 
-    def recall(self, old: State, count: int, stretch: Fraction, offset: Fraction, known: State) -> Any:
+    def recall(self, old: State, count: int, stretch: "Fraction", offset: "Fraction", known: State) -> Any:
         """For `update`: `summarise` of the rows that taught `old`, whose x is now stretch * x + offset."""
         raise FitlineError(f"{self.name}() cannot learn from new rows alone. Fit all the rows again.")
 

@@ -5,21 +5,21 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from itertools import product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Coded, Column, Kind, WholeLabels
-from fitline.data.cleaning.levels import label_of
-from fitline.data.cleaning.numerals import number_label
 from fitline.errors import RowError, listing
 from fitline.formula.basis import State
 from fitline.formula.block import Block, CodedColumns
-from fitline.formula.evaluate import Evaluator
 from fitline.formula.filled import FILLS, FilledBatch, Fills, filled, with_fill
 from fitline.formula.terms import Term, Terms
 from fitline.formula.variables import CONDITIONS, BasisCall, Factor, Numeric
 from fitline.numerics.wide import Pair
+
+if TYPE_CHECKING:
+    from fitline.formula.evaluate import Evaluator
 
 
 class TermBlock(NamedTuple):
@@ -51,7 +51,7 @@ def _blocks(index: int, term: Term) -> Iterator[TermBlock]:
 
 UNSEEN_REMEDY = 'Correct the row, refit with it, or pass unseen="average" or "blank".'
 
-Offset = Callable[[Evaluator, Array | None], Array]
+Offset = Callable[["Evaluator", Array | None], Array]
 """A part of the line that takes no coefficient, at every row of the evaluator's batch; checked on some."""
 
 
@@ -227,6 +227,8 @@ class Design:
         batch = self.filled(batch)
         if self.is_plain:
             return Block(batch.strips(self.measured if response else self.measured[:-1]), batch.size, rows)
+        from fitline.formula.evaluate import Evaluator
+
         evaluator = Evaluator(batch, self.states, precise)
         known: dict[Numeric, list[Pair]] = {}
 
@@ -305,6 +307,8 @@ def factor_column(
     if (source := terms.factor_sources.get(name)) is None:
         return as_coded(batch, name)
     with np.errstate(all="ignore"):
+        from fitline.formula.evaluate import Evaluator
+
         values = Evaluator(batch, states).value(source.node)[0]
     remedy = source.node.basis.undefined if isinstance(source.node, BasisCall) else ""
     check_finite(source.label, values, batch, rows, remedy)
@@ -335,6 +339,9 @@ def _labelled(column: Column) -> Coded:
     present = distinct[~np.isnan(distinct)]
     if column.dtype.kind == "i":
         return Coded(codes, WholeLabels(present.astype(np.int64)))
+    from fitline.data.cleaning.levels import label_of
+    from fitline.data.cleaning.numerals import number_label
+
     labels = [str(label_of(value)) if column.dtype.kind == "M" else number_label(value) for value in present]
     return Coded(np.where(codes < len(present), codes, -1), labels)
 

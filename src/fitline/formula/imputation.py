@@ -1,10 +1,12 @@
 """`impute=True`: what the training rows put in the place of a gap, and the terms that mark one."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,14 +14,15 @@ from fitline.data.batch import Batch, Kind, is_missing
 from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.basis import State
-from fitline.formula.evaluate import Evaluator
 from fitline.formula.filled import MISSING_LEVEL, Fills, date_at
 from fitline.formula.lags import lag_named
-from fitline.formula.quantiles import Buckets
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import parse, quote
 from fitline.formula.terms import Terms, terms_with_kinds
 from fitline.formula.variables import Factor, Numeric, walk
+
+if TYPE_CHECKING:
+    from fitline.formula.quantiles import Buckets
 
 _HALF = np.array([0.5])
 _MOST_DAYS = 1e11
@@ -45,7 +48,7 @@ class _Found:
     gaps: Counter[str]
     values: dict[str, Buckets]
 
-    def __add__(self, other: "_Found") -> "_Found":
+    def __add__(self, other: _Found) -> _Found:
         values = {name: own + other.values[name] for name, own in self.values.items()}
         return _Found(self.rows + other.rows, self.gaps + other.gaps, values)
 
@@ -64,6 +67,9 @@ class _MedianPass:
         gaps = Counter({name: int(is_missing(batch.column(name))[picked].sum()) for name in self.counted})
         repeats = self.selection.row_weights(batch)[picked] * 1.0 if self.selection.frequency else None
         values = {}
+        from fitline.formula.evaluate import Evaluator
+        from fitline.formula.quantiles import Buckets
+
         for name, known in self.known.items():
             x = Evaluator(batch, {}).column(name)[0][picked]
             present = ~np.isnan(x)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from fitline.data.timeline import MAX_LAGS
 from fitline.errors import FitlineError
 from fitline.formula.syntax import Formula, Node, fail, parse_expression
 from fitline.formula.variables import CONSTANTS, Numeric, as_numeric, constant, learners
@@ -32,6 +31,8 @@ def _periods(formula: str, call: Node) -> range:
         return range(1, 2)
     given, least = call.args[1], int(call.value == "diff")
     ends = [constant(end) for end in (given.args if (given.op, given.value) == ("chain", "::") else [given])]
+    from fitline.data.timeline import MAX_LAGS
+
     whole = [int(end) for end in ends if end is not None and least <= end <= MAX_LAGS and end.is_integer()]
     if len(whole) < len(ends) or whole[0] > whole[-1]:
         fail(

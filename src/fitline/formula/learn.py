@@ -14,7 +14,6 @@ from fitline.data.table import Table
 from fitline.errors import FitlineError, listing, suggestion
 from fitline.formula.basis import State
 from fitline.formula.design import Design, check_finite, factor_column, named_levels
-from fitline.formula.evaluate import Evaluator
 from fitline.formula.filled import FILLS, MISSING_LEVEL, filled
 from fitline.formula.imputation import checked_fills, indicated, learn_fills, medians, with_commonest
 from fitline.formula.selection import Selection
@@ -85,6 +84,8 @@ class LearningPass:
             found = Counter(dict(zip(labels, totals[used].tolist(), strict=True)))
             summary.levels[name] = _limited(name, found)
         with np.errstate(all="ignore"):
+            from fitline.formula.evaluate import Evaluator
+
             for call in self.calls:
                 x = Evaluator(batch, self.known).argument(call)
                 check_finite(call.args[0].text, x, batch, rows)
@@ -252,6 +253,8 @@ def checked_design(
 ) -> Design:
     """A design from states that may be missing or malformed, as a model file's may. It drops spare ones."""
     kept: dict[str, State] = {FILLS: checked_fills(terms, levels, states[FILLS])} if FILLS in states else {}
+    from fitline.formula.evaluate import Evaluator
+
     for call in terms.learners:
         trial = replace(call, args=(Node("number", "1.0"),))
         try:

@@ -1,20 +1,24 @@
 """From the `where` and `weights` that a user gives to a `Selection` on a table."""
 
+from __future__ import annotations
+
 import re
 import warnings
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fitline.data.batch import Batch, Kind
 from fitline.data.table import Table
 from fitline.errors import FitlineError, FitlineWarning, suggestion
-from fitline.formula.row_expression import RowExpression
 from fitline.formula.selection import Selection
 from fitline.formula.variables import compared_levels
 from fitline.formula.zones import check_zones
+
+if TYPE_CHECKING:
+    from fitline.formula.row_expression import RowExpression
 
 _ARITHMETIC = re.compile(r"[-+*/^(`<>=!]")
 _MOST_SUGGESTED = 1000
@@ -28,6 +32,8 @@ def selection_for(table: Table, weights: str | None, frequency: bool, where: Any
 
 
 def _on(table: Table, text: str) -> RowExpression:
+    from fitline.formula.row_expression import RowExpression
+
     made = RowExpression.of(text, lambda name: table.kind(table.resolve(name)), table.has)
     check_zones(table, made.kinds, [made.node])
     return made

@@ -1,18 +1,22 @@
 """Which rows of a batch are observations, and a count of those that are not."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Kind, is_missing
-from fitline.data.timeline import Chronology
 from fitline.errors import FitlineError, RowError
 from fitline.formula.block import Block
 from fitline.formula.filled import unfilled
-from fitline.formula.row_expression import RowExpression
+
+if TYPE_CHECKING:
+    from fitline.data.timeline import Chronology
+    from fitline.formula.row_expression import RowExpression
 
 GIVEN_WEIGHTS = "(weights)"
 """The column name of weights passed as a vector."""
@@ -63,7 +67,7 @@ class Selection:
     def row_weights(self, batch: Batch) -> Array:
         return self.weighting(batch) if self.weighting else batch.numbers(str(self.weights))
 
-    def within(self, mask: Callable[[Batch], Array]) -> "Selection":
+    def within(self, mask: Callable[[Batch], Array]) -> Selection:
         outer = self.subset
         return replace(self, subset=mask if outer is None else lambda batch: outer(batch) & mask(batch))
 

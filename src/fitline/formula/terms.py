@@ -325,6 +325,9 @@ def expand(
 
 def terms_for(text: str, table: Table, reserved: Collection[str] = ()) -> Terms:
     """The terms of a formula on a table. `reserved` columns, such as weights, are not part of `.`."""
+    names = tuple(dict.fromkeys(text.replace("~", " ").replace("+", " ").split()))
+    if all(map(str.isidentifier, names)) and set(names).issubset(table.names):
+        return _sum_of_columns(text, names, tuple(table.kind(table.resolve(name)) for name in names))
 
     def others(response: Collection[str]) -> list[str]:
         taken = {*map(table.resolve, [*response, *reserved]), *table.left_aside()}
@@ -332,6 +335,13 @@ def terms_for(text: str, table: Table, reserved: Collection[str] = ()) -> Terms:
 
     refuse_slips(parse(text.strip()))
     return expand(text, lambda name: table.kind(table.resolve(name)), others, table.resolve, table.has)
+
+
+@lru_cache(maxsize=32)
+def _sum_of_columns(text: str, names: tuple[str, ...], kinds: tuple[Kind, ...]) -> Terms:
+    """Remembered, as `additive_terms` are."""
+    refuse_slips(parse(text.strip()))
+    return terms_with_kinds(text, dict(zip(names, kinds, strict=True)))
 
 
 def terms_with_kinds(text: str, kinds: dict[str, Kind]) -> Terms:

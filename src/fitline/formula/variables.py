@@ -8,9 +8,8 @@ from functools import cached_property, lru_cache
 from types import NoneType, UnionType
 from typing import Any, NoReturn, get_args, get_type_hints
 
-import fitline.formula.bases  # noqa: F401  (Importing them registers them.)
 from fitline.errors import FitlineError, suggestion
-from fitline.formula.basis import BASES, Basis
+from fitline.formula.basis import Basis, bases
 from fitline.formula.operand import ELEMENTARY
 from fitline.formula.syntax import Node, fail, quote
 
@@ -146,7 +145,7 @@ def _label(node: Node) -> str:
 def as_variable(formula: str, call: Node) -> Variable:
     """A call that is a term of its own."""
     # A notebook may define a basis again, and must then get the new one.
-    return _variable(formula, call, call.start, *map(id, BASES.values()))
+    return _variable(formula, call, call.start, *map(id, bases().values()))
 
 
 @lru_cache(maxsize=64)
@@ -154,7 +153,7 @@ def _variable(formula: str, call: Node, *also_keyed_by: object) -> Variable:
     """Remembered because small fits come in their thousands."""
     if call.value in _FACTORS:
         return _factor(formula, call)
-    read = _basis_call(formula, call) if call.value in BASES else call
+    read = _basis_call(formula, call) if call.value in bases() else call
     if isinstance(read, BasisCall) and read.basis.is_factor:
         source = as_numeric(formula, read)
         return Factor(source.label, "", text=source.label).of(source)
@@ -187,7 +186,7 @@ def _arithmetic(formula: str, node: Node) -> Node:
     if isinstance(node, BasisCall):
         return node
     if node.op == "call":
-        if node.value in BASES and not (read := _basis_call(formula, node)).basis.width:
+        if node.value in bases() and not (read := _basis_call(formula, node)).basis.width:
             return read
         if node.value == "missing":
             if [arg.op for arg in node.args] != ["name"]:
@@ -215,12 +214,14 @@ def _refuse_call(formula: str, call: Node) -> NoReturn:
         fail(formula, call.start, "Several responses cannot be taken here.", "Name one, or use fitline.ols.")
     if call.value == "offset":
         fail(formula, call.start, "offset() is a term of its own.", "Add it with +, as in y ~ x + offset(z).")
-    if call.value in (*BASES, *_FACTORS):
+    if call.value in (*bases(), *_FACTORS):
         fail(formula, call.start, f"{call.value}() gives several columns.", "Use it as a term of its own.")
-    spellings = _OTHER_SPELLINGS | {other: name for name in BASES for other in BASES[name].other_spellings}
+    spellings = _OTHER_SPELLINGS | {
+        other: name for name in bases() for other in bases()[name].other_spellings
+    }
     hint = suggestion(
         spellings.get(call.value, call.value),
-        (*ELEMENTARY, "I", *_FACTORS, "offset", "missing", "lag", "diff", *BASES),
+        (*ELEMENTARY, "I", *_FACTORS, "offset", "missing", "lag", "diff", *bases()),
     )
     remedy = f"{hint} Put a column name with brackets in backticks."
     fail(formula, call.start, f"Formulas have no function {call.value!r}.", remedy)
@@ -257,7 +258,7 @@ def _factor(formula: str, call: Node) -> Factor:
 
 
 def _basis_call(formula: str, call: Node) -> BasisCall:
-    kind = BASES[call.value]
+    kind = bases()[call.value]
     options = fields(kind)
     shown = (one.name if one.default is MISSING else f"{one.name}={one.default!r}" for one in options)
     usage = f"{call.value}({', '.join(['x', *shown])})"

@@ -1,22 +1,24 @@
 """The contract of an estimator."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from fitline.data.batch import Kind
-from fitline.document import numbers
 from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate
 from fitline.moments.sample import Sample
-from fitline.resampling.folds import Folds
 from fitline.resampling.scheme import FoldScheme
-from fitline.resampling.scoring import reasons, scored_sides
-from fitline.resampling.validation import HeldOutError
+
+if TYPE_CHECKING:
+    from fitline.resampling.folds import Folds
+    from fitline.resampling.validation import HeldOutError
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Method(ABC):
         """The values of those that were not given by name."""
         return {}
 
-    def nested_in(self, outer: FoldScheme) -> "Method":
+    def nested_in(self, outer: FoldScheme) -> Method:
         """This method, as it runs on the training rows of those folds."""
         return self
 
@@ -63,6 +65,10 @@ class Method(ABC):
         self, sample: Sample, scheme: FoldScheme
     ) -> tuple[Estimate, Folds | None, HeldOutError]:
         """The estimate from all the rows, and the error of repeating the whole method in each fold."""
+        from fitline.document import numbers
+        from fitline.resampling.scoring import reasons, scored_sides
+        from fitline.resampling.validation import HeldOutError
+
         folds, sums = scheme.folds(sample), []
         for fold in folds.tested:
             estimate = self.nested_in(scheme).estimate(sample.within(folds.training(fold)))

@@ -1,17 +1,20 @@
 """Least squares, solved exactly."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from fitline.estimation.estimate import Estimate
 from fitline.estimation.least_squares import least_squares
-from fitline.estimation.rows import FittedRows
 from fitline.formula.learn import span_is_learned
 from fitline.methods.method import Method
 from fitline.moments.sample import Sample
-from fitline.resampling.folds import Folds
-from fitline.resampling.least_squares import k_fold, leave_one_out, require_spare_rows
 from fitline.resampling.scheme import FoldScheme
-from fitline.resampling.validation import HeldOutError
+
+if TYPE_CHECKING:
+    from fitline.resampling.folds import Folds
+    from fitline.resampling.validation import HeldOutError
 
 
 class LeastSquaresEstimate(Estimate):
@@ -42,7 +45,11 @@ class LeastSquares(Method):
         """No fold needs a pass of its own."""
         if sample.design.terms.absorbed:
             return super().cross_validate(sample, scheme)
+        from fitline.resampling.least_squares import k_fold, leave_one_out, require_spare_rows
+
         if scheme.leaves_one_out and not span_is_learned(sample.design.terms):
+            from fitline.estimation.rows import FittedRows
+
             rows = FittedRows(sample.table, self.estimate(sample))
             require_spare_rows(rows.moments, rows.solution)
             return rows.estimate, None, leave_one_out(rows)

@@ -13,11 +13,9 @@ from fitline.data.threads import one_blas_thread
 from fitline.errors import FitlineError
 from fitline.formula.block import Block
 from fitline.formula.design import Design
-from fitline.formula.evaluate import Evaluator
 from fitline.formula.learn import check_moments_fit
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
-from fitline.moments.cells import with_cells
 from fitline.moments.dense import DenseSums, dense_sums
 from fitline.moments.moments import Moments, Origin, Tally, relative_error
 from fitline.numerics import wide
@@ -92,6 +90,8 @@ class Summariser:
             sums = sums or self._dense_sums(block)
             products, diagonal = sums.products, sums.products[:, 0, :0]
             if block.cells:
+                from fitline.moments.cells import with_cells
+
                 products, diagonal = with_cells(products, block, sums.origin, self.precision)
             lengths = np.sqrt(np.concatenate([products[0].diagonal(), diagonal[0]]))
             product_error = math.sqrt(relative_error(self.precision)) * lengths
@@ -128,7 +128,7 @@ class Summariser:
             computed = np.ones(dense)
             computed[list(self.design.plain_slots.values())] = 0.0
             sizes[:dense] += computed * np.abs(origin.shift) * lengths[0]
-        if origin.pilot.any():
+        if np.count_nonzero(origin.pilot):
             sizes[dense - 1] += 2 * np.linalg.norm(origin.pilot * sizes[:dense])
         return sizes * (
             wide.PAIR_ROUNDING if self.precision else wide.ROUNDING / (32 if self.continuous else 2)
@@ -171,6 +171,8 @@ class Summariser:
         if self.design.is_plain:
             return Tally(block.size, observations, log_weights, dropped, lowest[1:], highest[1:])
         ranges = [(lowest[slot], highest[slot]) for slot in self.design.plain_slots.values()]
+        from fitline.formula.evaluate import Evaluator
+
         for name in self.design.measured[len(ranges) :]:
             values = block.pick(Evaluator(self.design.filled(batch), {}).value(Node("name", name))[0])
             ranges.append((values.min(initial=np.inf), values.max(initial=-np.inf)))

@@ -1,22 +1,17 @@
 """From the options that say how to cross-validate to the folds of a sample."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from fitline.data.batch import Kind
-from fitline.data.timeline import check_time_kind
 from fitline.errors import FitlineError, check_whole, is_vector, is_whole
 from fitline.moments.sample import Sample
-from fitline.resampling.folds import (
-    MAX_FOLDS,
-    Folds,
-    Shuffled,
-    by_group,
-    distinct_times,
-    in_time_order,
-    single_rows,
-)
+
+if TYPE_CHECKING:
+    from fitline.resampling.folds import Folds
 
 DEFAULT_FOLDS = 10
 
@@ -42,11 +37,13 @@ class FoldScheme:
     """The options that were given."""
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], vector_name: str = "({})") -> "FoldScheme":
+    def of(cls, options: Mapping[str, Any], vector_name: str = "({})") -> FoldScheme:
         folds, seed = options.get("folds", DEFAULT_FOLDS), options.get("seed", 0)
         check_whole("seed", seed, 0, 2**63)
         loo = isinstance(folds, str) and folds == "loo"
         labelled = not loo and (isinstance(folds, str) or is_vector(folds))
+        from fitline.resampling.folds import MAX_FOLDS
+
         if not (loo or labelled or (is_whole(folds) and 2 <= folds <= MAX_FOLDS)):
             raise FitlineError(
                 f'folds must be a whole number from 2 to {MAX_FOLDS:,}, or "loo", not {folds!r}.'
@@ -87,8 +84,12 @@ class FoldScheme:
             raise FitlineError(f"{unused[0]} is for cross-validation, which is not run {reason}. {remedy}.")
 
     def folds(self, sample: Sample) -> Folds:
+        from fitline.resampling.folds import Shuffled, by_group, distinct_times, in_time_order, single_rows
+
         if self.in_time:
             if self.column is not None:
+                from fitline.data.timeline import check_time_kind
+
                 check_time_kind(self.column, sample.wanted[self.column])
             return in_time_order(sample, self.column, self.count or 0)
         if self.column is not None:

@@ -1,5 +1,7 @@
 """The fit that users hold. It only hands on, and imports each analysis when it is first used."""
 
+from __future__ import annotations
+
 import math
 import os
 import warnings
@@ -13,28 +15,24 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.data.options import ReadKeywords
-from fitline.document.model import Part
 from fitline.document.printable import Printable
 from fitline.errors import FitlineError, FitlineWarning, WrongTypeError, check_options
-from fitline.fitting import prediction
 from fitline.fitting.model import Model
 from fitline.fitting.pipeline import cross_validated
-from fitline.formula.lookup import find
 from fitline.moments.sample import Sample
 from fitline.numerics.distributions import t_p_value
-from fitline.output.summary import overall, records, summary_data, summary_parts
-from fitline.resampling.folds import row_folds
-from fitline.resampling.holdout import Holdout
 from fitline.results.attributes import missing_attribute
-from fitline.results.values import Coefficient, Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from fitline.diagnostics.findings import Checks, Tests
+    from fitline.document.model import Part
     from fitline.inference.detection import DetectionLimits
     from fitline.inference.hypotheses import HypothesisTest
+    from fitline.resampling.holdout import Holdout
     from fitline.results.answers import FunctionEstimate
+    from fitline.results.values import Coefficient, Summary
     from fitline.search.suggestion import Suggestion
 
 Names = str | Sequence[str]
@@ -47,7 +45,12 @@ def _of_model(name: str, doc: str) -> Any:
 
 
 def _overall(name: str, doc: str) -> Any:
-    return property(lambda fit: overall(fit._model, name), doc=doc)
+    def figure(fit: Fit) -> Any:
+        from fitline.output.summary import overall
+
+        return overall(fit._model, name)
+
+    return property(figure, doc=doc)
 
 
 class Fit(Printable):
@@ -144,6 +147,8 @@ class Fit(Printable):
         >>> fitline.ols([1, 2, 3, 4], [2, 4, None, 8]).fitted
         array([ 2.,  4., nan,  8.])
         """
+        from fitline.fitting import prediction
+
         return self._model.once(prediction.fitted_and_residuals)[0].copy()
 
     @property
@@ -154,6 +159,8 @@ class Fit(Printable):
         >>> fitline.ols("Y ~ X", "example:auto_insurance").residuals[:2].round(1)
         array([  3.8, -38.7])
         """
+        from fitline.fitting import prediction
+
         return self._model.once(prediction.fitted_and_residuals)[1].copy()
 
     @property
@@ -183,7 +190,12 @@ class Fit(Printable):
     def __getitem__(self, term: str) -> Coefficient:
         if not isinstance(term, str):
             raise WrongTypeError("A fit is indexed by a term's name. For positions, use fit.coef.")
+        from fitline.formula.lookup import find
+
         place, columns = find(term, self.terms), self._model.once(Model.coefficients)
+        from fitline.output.summary import records
+        from fitline.results.values import Coefficient
+
         return Coefficient(
             **records({name: values[place : place + 1] for name, values in columns.items()})[0]
         )
@@ -200,6 +212,8 @@ class Fit(Printable):
         return Fit, (self._model,)
 
     def _parts(self) -> list[Part]:
+        from fitline.output.summary import summary_parts
+
         return summary_parts(self._model)
 
     def summary(self) -> Summary:
@@ -209,6 +223,8 @@ class Fit(Printable):
         >>> fitline.ols("Y ~ X", "example:auto_insurance").summary().splitlines()[0]
         'Least squares: Y ~ X'
         """
+        from fitline.results.values import Summary
+
         return Summary.of(self)
 
     def to_dict(self) -> dict[str, Any]:
@@ -218,6 +234,8 @@ class Fit(Printable):
         >>> fitline.ols("Y ~ X", "example:auto_insurance").to_dict()["df_residual"]
         61
         """
+        from fitline.output.summary import summary_data
+
         return summary_data(self._model)
 
     def coefficients(self, level: float = 0.95) -> Any:
@@ -271,6 +289,8 @@ class Fit(Printable):
         >>> fitline.ols("Y ~ X", "example:auto_insurance").predict({"X": [10, None]}).round(2)
         array([54.13,   nan])
         """
+        from fitline.fitting import prediction
+
         return prediction.predict(self._model, new, reading, scale, unseen)
 
     def predict_interval(
@@ -296,6 +316,8 @@ class Fit(Printable):
         >>> [round(value, 1) for value in fit.predict_interval({"X": [10]}).row(0)]
         [54.1, -18.5, 126.7]
         """
+        from fitline.fitting import prediction
+
         table = prediction.new_table(self._model, new, reading)
         intervals = prediction.predict_interval(self._model, table, kind, level, weights, scale, unseen)
         if kind == "prediction" and self._model.errors().errors.allows_uneven_variance:
@@ -327,6 +349,8 @@ class Fit(Printable):
         >>> fitline.ols("Y ~ X", "example:auto_insurance").extrapolates({"X": [10, 500]})
         array([False,  True])
         """
+        from fitline.fitting import prediction
+
         return prediction.extrapolates(self._model, new, reading)
 
     def calibrate(self, y: Any, level: float = 0.95, *, replicates: int = 1, weights: Any = None) -> Any:
@@ -366,7 +390,7 @@ class Fit(Printable):
         k: float = 3,
         replicates: int = 1,
         method: str = "din",
-    ) -> "DetectionLimits":
+    ) -> DetectionLimits:
         """The limits of `decision`, `detection` and `quantification`, which print with their definitions.
 
         `alpha` is the risk of finding something in a blank, and `beta`, by default the same, that of missing
@@ -382,7 +406,7 @@ class Fit(Printable):
 
         return detection_limits(self._model, alpha, beta, k, replicates, method)
 
-    def cross_validate(self, folds: Any = 10, **options: Any) -> "Fit":
+    def cross_validate(self, folds: Any = 10, **options: Any) -> Fit:
         """The error on held-out folds, with the whole method repeated in each, as `fitline.cross_validate`.
 
         >>> import fitline
@@ -392,7 +416,7 @@ class Fit(Printable):
         check_options(options, ("folds", "groups", "time", "seed"))
         return Fit(cross_validated(self._model, {"folds": folds, **options}))
 
-    def suggest(self, **options: Any) -> "Suggestion":
+    def suggest(self, **options: Any) -> Suggestion:
         """Try logs, curves, factors, interactions and dropping terms, and keep what predicts better.
 
         `folds`, `groups`, `time` and `seed` are as in `fitline.cross_validate`; by default the folds follow
@@ -418,6 +442,8 @@ class Fit(Printable):
         sample = Sample(model.data("Listing the folds"), model.design, model.selection)
         if (folds := getattr(model.estimate, "folds", None)) is None:
             raise FitlineError("The rows were not assigned to folds for this model.")
+        from fitline.resampling.folds import row_folds
+
         return row_folds(sample, folds)
 
     def anova(self, type: int = 2) -> Any:
@@ -442,7 +468,7 @@ class Fit(Printable):
         bootstrap: str | None = None,
         draws: int | None = None,
         seed: int | None = None,
-    ) -> "HypothesisTest":
+    ) -> HypothesisTest:
         """The joint F test of linear hypotheses about the coefficients, under the fit's errors.
 
         Separate several with commas, or pass a list. A factor's name stands for all its coefficients.
@@ -539,7 +565,7 @@ class Fit(Printable):
 
         return self._answer_table(slopes(self._model, predictor, by, at, scale, level))
 
-    def estimate(self, function: str, level: float = 0.95) -> "FunctionEstimate":
+    def estimate(self, function: str, level: float = 0.95) -> FunctionEstimate:
         """Any function of the coefficients, with its error by the delta method: a row like `fit["x"]`.
 
         >>> import fitline
@@ -625,7 +651,7 @@ class Fit(Printable):
         """R², with `press` for the residual sum of squares."""
         return 1 - self.press / (self._model.goodness.total_squares or math.nan)
 
-    def tests(self, lags: int = 1) -> "Tests":
+    def tests(self, lags: int = 1) -> Tests:
         """The classical tests of the assumptions. `lags` is the order of Breusch-Godfrey's.
 
         >>> import fitline
@@ -636,7 +662,7 @@ class Fit(Printable):
 
         return assumption_tests(self._model, lags)
 
-    def check(self) -> "Checks":
+    def check(self) -> Checks:
         """A verdict on each assumption, the worst first, with the evidence and what to do.
 
         >>> import fitline
@@ -647,7 +673,7 @@ class Fit(Printable):
 
         return self._model.once(assumption_checks)
 
-    def plot(self, kind: str | None = None, *, ax: Any = None, **options: Any) -> "Figure":
+    def plot(self, kind: str | None = None, *, ax: Any = None, **options: Any) -> Figure:
         """A matplotlib figure, drawn on `ax` if that is given: by default the method's own, or else the fit.
 
         Every kind takes `xlabel`, `ylabel` and `title`.
@@ -685,7 +711,7 @@ class Fit(Printable):
 
     def update(
         self, rows: Any, y: Any = None, *, weights: Any = None, **reading: Unpack[ReadKeywords]
-    ) -> "Fit":
+    ) -> Fit:
         """A new fit, equal to fitting the old rows and these at once. It needs none of the old rows.
 
         >>> import fitline

@@ -1,19 +1,23 @@
 """Opening the tables and vectors that programs hold: pandas, polars, Arrow, dicts and records."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.data.files.limits import check_cells
-from fitline.data.frames.declared import PandasTypes, arrow_series, as_declared
-from fitline.data.memory import MemoryTable
 from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.origin import IN_MEMORY, Provenance
 from fitline.data.stored import NumpyColumn, PolarsColumn, Stored, pandas_values
 from fitline.errors import FitlineError
+
+if TYPE_CHECKING:
+    from fitline.data.frames.declared import PandasTypes
+    from fitline.data.memory import MemoryTable
 
 
 def library(data: object) -> str:
@@ -39,9 +43,13 @@ def open_frame(
         data = data.to_frame("x1" if data.name in (None, "") else data.name)
     if package == "pandas" and hasattr(data, "columns"):
         return pandas_table(data, options)
+    from fitline.data.memory import MemoryTable
+
     if package == "polars" and hasattr(data, "height"):
         return MemoryTable(data.columns, partial(_polars_column, data.clone()), data.height, options, origin)
     if package == "pyarrow" and hasattr(data, "column_names"):
+        from fitline.data.frames.declared import PandasTypes
+
         pandas = PandasTypes.of((data.schema.metadata or {}).get(b"pandas", b"").decode())
         table = MemoryTable(data.column_names, partial(_arrow_column, data, pandas), data.num_rows, options)
         table.row_name_columns = [*table.row_name_columns, *pandas.index]
@@ -55,6 +63,8 @@ def open_frame(
 
 def pandas_table(frame: Any, options: ReadOptions = DEFAULTS) -> MemoryTable:
     names = [str(name) for name in frame.columns.tolist()]
+    from fitline.data.memory import MemoryTable
+
     table = MemoryTable(names, partial(_pandas_column, frame.copy(deep=False)), len(frame), options)
     table.pandas_index = frame.index
     table.index_names = [name for name in frame.index.names if isinstance(name, str) and name not in names]
@@ -68,6 +78,8 @@ def from_records(
     if origin.source:
         check_cells(origin.source, len(records), len(keys))
     fetch = partial(_field_column, list(records), keys)
+    from fitline.data.memory import MemoryTable
+
     return MemoryTable(list(map(str, keys)), fetch, len(records), options, origin)
 
 
@@ -82,11 +94,15 @@ def _pandas_column(frame: Any, place: int) -> Stored:
 
 
 def _polars_column(frame: Any, place: int) -> Stored:
+    from fitline.data.frames.declared import as_declared
+
     return PolarsColumn(as_declared(frame.to_series(place)))
 
 
 def _arrow_column(table: Any, pandas: PandasTypes, place: int) -> Stored:
     name = table.field(place).name
+    from fitline.data.frames.declared import arrow_series
+
     return PolarsColumn(arrow_series(name, table.column(place), name in pandas.categorical))
 
 
@@ -106,6 +122,8 @@ def from_columns(
     ordered = [
         vector(name, [values] * rows) if name in single else stored[name] for name, values in columns.items()
     ]
+    from fitline.data.memory import MemoryTable
+
     table = MemoryTable([str(name) for name in columns], ordered.__getitem__, rows, options, origin)
     table.pandas_index = index
     return table
@@ -163,6 +181,8 @@ def vector(name: str, values: Any, index: Any = None) -> Stored:
         values = aligned(name, values.iloc[:, 0] if is_frame else values, index)
         plain = isinstance(values.dtype, np.dtype)
         return pandas_values(values.to_numpy() if plain else getattr(values, "array", values))
+    from fitline.data.frames.declared import arrow_series, as_declared
+
     if package == "polars":
         return PolarsColumn(as_declared(values.to_series() if is_frame else values.clone()))
     if package == "pyarrow":

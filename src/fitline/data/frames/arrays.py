@@ -1,9 +1,11 @@
 """Predictors, a response and weights that are passed apart, joined into one table."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,12 +20,12 @@ from fitline.data.frames import (
     vector,
 )
 from fitline.data.matrix import MatrixTable, array_names
-from fitline.data.memory import MemoryTable
 from fitline.data.options import DEFAULTS, ReadOptions
-from fitline.data.origin import IN_MEMORY
-from fitline.data.stored import NumpyColumn, Stored
 from fitline.data.table import Table
 from fitline.errors import FitlineError
+
+if TYPE_CHECKING:
+    from fitline.data.stored import Stored
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ def open_named(data: Any, options: ReadOptions) -> Table | None:
         return data
     if (package := library(data)) == "polars" and hasattr(data, "collect"):
         from fitline.data.frames.lazy import LazyTable
+        from fitline.data.origin import IN_MEMORY
 
         return LazyTable(data, options, IN_MEMORY)
     if package == "dask":
@@ -70,6 +73,8 @@ def open_arrays(X: Any, y: Any = None, extras: Mapping[str, Any] = {}) -> Arrays
             plain_y = None if y is None or library(y) not in ("", "numpy") else as_array("y", y)
             if (y is None or _is_plain(plain_y, 1)) and all(_is_plain(v, 1) for v in vectors.values()):
                 return _numeric_arrays(matrix, plain_y, vectors)
+        from fitline.data.memory import MemoryTable
+
         table = MemoryTable(array_names(matrix.shape[1]), partial(_matrix_column, matrix), len(matrix))
     predictors = tuple(table.names)
     response = None if y is None else _response_name(y, [*predictors, *extras])
@@ -82,6 +87,8 @@ def with_columns(table: Table, extras: Mapping[str, Any]) -> Table:
         return table
     if taken := next((name for name in extras if name in table.names), None):
         raise FitlineError(f"The data already has a column named {taken!r}. Rename it.")
+    from fitline.data.memory import MemoryTable
+
     if not isinstance(table, MemoryTable):
         if hasattr(table, "extended"):
             return table.extended(extras)
@@ -121,6 +128,8 @@ def _matrix(X: Any) -> Array:
 
 
 def _matrix_column(matrix: Array, place: int) -> Stored:
+    from fitline.data.stored import NumpyColumn
+
     return NumpyColumn(matrix[:, place])
 
 
