@@ -115,6 +115,8 @@ def test_uneven_spread_gets_hc3_unless_errors_were_asked_for(draws):
     assert np.allclose(fitline.load("model.json").se, fitline.ols("y ~ x", data, se="hc3").se)
     text = report(data, "--se", "classical")
     assert "errors are classical" in text and "Use --se hc3" in text and 'se="' not in text
+    fitline.ols("y ~ x", data).report("report.html")
+    assert "errors are classical" in written() and 'se="hc3"' in written()
     even = fitline.ols("y ~ x", {"x": x, "y": x + draws[1]})._model
     assert as_reported(even) is even
 

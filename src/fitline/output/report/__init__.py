@@ -13,7 +13,6 @@ from fitline.errors import FitlineError, check_path
 from fitline.fitting.family import Family
 from fitline.fitting.model import Model
 from fitline.output.report.calculator import script
-from fitline.output.report.errors import as_reported
 from fitline.output.report.family import family_outline
 from fitline.output.report.outline import default_title, outline
 from fitline.output.report.recipe import recipe
@@ -42,7 +41,7 @@ def write_report(
     inputs = list(fit.table.paths) if fit.table else []
     target = check_destination(path, inputs)
     suffix = target.suffix.lower()
-    fit, heading = as_reported(fit), default_title(fit) if title is None else str(title)
+    heading = default_title(fit) if title is None else str(title)
     made_by = command or recipe(fit, target, title)
     parts, sheets, typical = outline(fit, heading, made_by, suffix.startswith(".htm"), command)
     if suffix == ".xlsx":

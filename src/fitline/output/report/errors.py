@@ -1,4 +1,4 @@
-"""The standard errors that a report shows."""
+"""The standard errors of `fitline report`. In Python a report shows those of the fit that the user holds."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from fitline.fitting.model import Model
 
 SWITCHED = (
     "The residuals' spread is uneven, so this report uses HC3 standard errors, which allow for that. "
-    'The estimates are the same. For the usual errors, give se="classical" (--se classical).'
+    "The estimates are the same. For the usual errors, give --se classical."
 )
 
 
