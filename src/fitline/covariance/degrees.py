@@ -17,6 +17,8 @@ class DegreesOfFreedom(ABC):
     overall: float
     """Of the test that only the constant matters."""
     moments: "MeatMoments | None"
+    bound: "MeatBound | None"
+    """Only where there are no `moments`."""
 
     @abstractmethod
     def of(self, directions: Array) -> Array:
@@ -54,20 +56,42 @@ class MeatMoments:
 
 
 @dataclass(frozen=True, eq=False)
+class MeatBound:
+    """For more coefficients: df that are never too many, from two matrices of the meat's own size."""
+
+    mean: Array
+    spread: Array
+    """Along q directions of mean I, q + 1 times its trace bounds the meat's total variance."""
+
+    def of(self, directions: Array) -> Array:
+        count, q, rank = (directions := directions[:, :, : len(self.mean)]).shape
+
+        def along(matrix: Array) -> Array:
+            return (directions.reshape(count * q, rank) @ matrix).reshape(
+                count, q, rank
+            ) @ directions.swapaxes(1, 2)
+
+        roots = inverse_roots(along(self.mean))
+        traces = np.einsum("mst,mst->m", roots @ along(self.spread), roots)
+        return np.maximum(wishart_df(q, (q + 1) * traces), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
 class StoredDf(DegreesOfFreedom):
     """What a saved or pickled model keeps. It holds nothing of any one cluster."""
 
     coefficients: Array
     overall: float
     moments: MeatMoments | None
+    bound: MeatBound | None = None
 
     def of(self, directions: Array) -> Array:
-        if self.moments is None:
+        if not (kept := self.moments or self.bound):
             raise UnavailableError(
                 "Under CR2 this needs degrees of freedom of its own, and a saved model of this size keeps "
                 "only those of each coefficient. Fit the data again, or save a fit with se='cr1:COL'."
             )
-        return self.moments.of(directions)
+        return kept.of(directions)
 
 
 def inverse_roots(means: Array) -> Array:

@@ -12,7 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from fitline.covariance.degrees import DegreesOfFreedom, MeatMoments, StoredDf, inverse_roots, wishart_df
+from fitline.covariance.degrees import (
+    DegreesOfFreedom,
+    MeatBound,
+    MeatMoments,
+    StoredDf,
+    inverse_roots,
+    wishart_df,
+)
 from fitline.covariance.hat_blocks import HatBlocks
 from fitline.covariance.meat import MAX_JOINT, Whitened, beyond
 from fitline.data.batch import Array
@@ -22,6 +29,7 @@ from fitline.solvers.solution import Solution
 
 MAX_STORED = 36
 """The most coefficients for which the covariance of the whole meat is worked out, and saved."""
+_MOST_BOUNDED = 1000
 _MOST_STEPS = 3e10
 _MOST_CELLS = 1 << 24
 
@@ -45,7 +53,7 @@ class Satterthwaite(DegreesOfFreedom):
         self._width = self._columns * (1 + self._weighted) + levels
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoredDf, (self.coefficients, self.overall, self.moments)
+        return StoredDf, (self.coefficients, self.overall, self.moments, self.bound)
 
     @cached_property
     def coefficients(self) -> Array:  # type: ignore[override]
@@ -85,6 +93,30 @@ class Satterthwaite(DegreesOfFreedom):
         rows, columns = np.triu_indices(rank)
         both = squares.transpose(0, 2, 1, 3) + squares.transpose(0, 2, 3, 1)
         return MeatMoments(mean[0], both[rows, columns][:, rows, columns] * self._discount)
+
+    @cached_property
+    def bound(self) -> MeatBound | None:  # type: ignore[override]
+        """`_bound` is quartic in the direction. This is a quadratic that is never below it."""
+        rank = self._solution.rank if self._crossed else self._within
+        dear = self._crossed and (rank > _MOST_BOUNDED or self._rows * rank**2 > 10 * _MOST_STEPS)
+        if self.moments or dear or not rank:
+            return None
+        mean, spread = self._mean(np.eye(rank)[None])[0], np.zeros((rank, rank))
+        root = np.linalg.cholesky(mean + 1e-12 * mean.trace() * np.eye(rank))
+        directions = np.linalg.inv(root)[:, None]
+        for some in self._blocks:
+            pulls = self._pulls(some, directions)
+            own, whole = some.visible(pulls), some.adjusted(pulls)
+            if self._weighted:  # The two squares do not commute, so the mean of their own squares stands in.
+                lengths = [np.sqrt(np.einsum("gij,gij->g", v, v))[:, None, None] for v in (own, whole)]
+                ratio = np.sqrt((lengths[1] + 1e-100) / (lengths[0] + 1e-100))
+                pairs = [(own * ratio,) * 2, (whole / ratio,) * 2]
+            else:
+                pairs = [(own, whole)]
+            for left, right in pairs:
+                half = (left @ transposed(right)) @ right
+                spread += left.reshape(-1, rank).T @ half.reshape(-1, rank) / len(pairs)
+        return MeatBound(mean, root @ (spread + spread.T) @ root.T * (self._discount / 2))
 
     def of_rows(self, rows: Whitened) -> Array:
         if rows.levels and not (self._crossed and self._is_affordable(1, self._solution.rank)):

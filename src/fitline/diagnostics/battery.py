@@ -11,7 +11,6 @@ from fitline.diagnostics.normality import MAX_SHAPIRO, shapiro_wilk
 from fitline.diagnostics.replicates import MAX_GROUPS, replicates
 from fitline.diagnostics.spread import MAX_WHITE, SQUARES, Dependence, white
 from fitline.diagnostics.survey import Survey
-from fitline.estimation.in_time import is_reordered
 from fitline.estimation.rows import FittedRows
 from fitline.numerics.distributions import chi_squared_p_value, f_p_value
 
@@ -129,7 +128,7 @@ def _durbin_watson(fitted: FittedRows, survey: Survey) -> TestResult:
 def _breusch_godfrey(fitted: FittedRows, survey: Survey, lags: int) -> TestResult:
     if lags >= survey.scale.df:
         return not_computed("Breusch-Godfrey", "There are too few rows for so many lags.")
-    if is_reordered(fitted) and serial.mirrored(survey.serial) > 1:
+    if serial.is_mirrored(fitted, survey.serial):
         reason = "The fit itself sets neighbours against each other, as units' dummies do. See fit.check()."
         return not_computed("Breusch-Godfrey", reason)
     stretch = survey.serial if lags == 1 else serial.gather(fitted, lags)

@@ -19,6 +19,7 @@ from fitline.numerics.lagged import Lagged, Stretch
 
 MAX_LAGS = 1000
 _EXACT_BELOW = 100
+_MANY_UNITS = 4
 _HAT, _PAIRS, _DIFFERENCES = -3, -2, -1
 
 
@@ -124,9 +125,14 @@ def _absorbed_hat(fitted: FittedRows) -> float:
     return float(_summed(fitted, Lagged(1, pairs, lambda *_: np.zeros(())), values).total)
 
 
-def mirrored(stretch: Stretch) -> float:
-    """By how many standard errors the fit itself lowers the correlation of neighbours."""
-    return float(stretch.total[1, _HAT] / math.sqrt(adjacent_pairs(stretch)))
+def is_mirrored(fitted: FittedRows, stretch: Stretch) -> bool:
+    """Whether the fit itself ties the residuals together so much that Breusch-Godfrey misleads."""
+    design, estimate = fitted.design, fitted.estimate
+    shift = stretch.total[1, _HAT] / math.sqrt(adjacent_pairs(stretch))  # In standard errors.
+    if any(design.width(part) >= _MANY_UNITS for part in design.cell_blocks):
+        # About the statistic's mean, which should be 1. At this one, a 5% test rejects 7% of the time.
+        return bool((1 + shift**2) * estimate.tally.observations > 1.2 * estimate.goodness.df_residual)
+    return bool(shift > 1 and is_reordered(fitted))
 
 
 def autocorrelation(fitted: FittedRows, stretch: Stretch) -> float:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from fitline.estimation.observations import Rows
     from fitline.estimation.scoring import Scoring
     from fitline.estimation.within import Within
+    from fitline.formula.block import Block
 
 Charts = Mapping[str, Callable[[Any], None]]
 """By name, what draws each of a method's own pictures on a matplotlib axes."""
@@ -218,6 +219,15 @@ class Estimate:
         """The aliased terms but for those."""
         asked = {self.design.columns[place].label for place in self.left_as_baseline}
         return [label for label in self.aliased if label not in asked]
+
+    def aliasing_test(self) -> Callable[[Batch, Block], bool] | None:
+        """What tells whether new rows break a relation that made a term aliased in the rows fitted."""
+        if not (self.moments and self.solution and self.aliased):
+            return None
+        from fitline.estimation.estimable import aliasing_relation
+
+        relation = aliasing_relation(self.moments, self.plain_solution)
+        return lambda _, block: relation.broken_by(block)
 
     @property
     def in_model(self) -> Array:

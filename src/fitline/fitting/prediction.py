@@ -15,7 +15,6 @@ from fitline.data.options import ReadKeywords
 from fitline.data.source import with_columns
 from fitline.data.table import Table
 from fitline.errors import FitlineError, FitlineWarning, RowError, check_choice, is_vector, listing
-from fitline.estimation.estimable import aliasing_relation
 from fitline.estimation.observations import Rows
 from fitline.fitting.chronology import as_fitted
 from fitline.fitting.mean_variance import mean_variance
@@ -55,26 +54,18 @@ def on_complete_rows(
 
     After the batch it may be given an array, in which it puts the reason for each of those.
     """
-    design, estimate, relation = model.design, model.estimate, None
+    design, estimate, breaks_relation = model.design, model.estimate, model.estimate.aliasing_test()
     new_rows = NewRows(design, precise, unseen, estimate)
-    # Relations among demeaned columns cannot be checked on new rows, and a baseline asked for is no news.
     aliased = estimate.surprises if design.terms.absorbed else estimate.aliased
-    if estimate.moments and estimate.solution and aliased:
-        relation = aliasing_relation(estimate.moments, estimate.plain_solution)
 
     def spread(batch: Batch, reasons: Array | None = None) -> Array:
         batch = design.filled(batch)
         block = new_rows.block(batch, reasons)
-        if relation and relation.broken_by(block):
+        if breaks_relation and breaks_relation(batch, block):
             message = (
                 f"Some predictions depend on the aliased {listing(aliased)}, which the data could not "
                 "estimate, and which counts as 0 in them."
             )
-            if design.terms.absorbed:  # The relation holds only with effects of its own, which are not kept.
-                message = (
-                    f"The aliased {listing(aliased)} counts as 0 in predictions. They hold only where it "
-                    "follows the absorbed levels as it did in the rows fitted."
-                )
             warnings.warn(message, FitlineWarning, stacklevel=1)
         return _placed(work(batch, block), block.rows, batch.size)
 

@@ -24,6 +24,8 @@ class FactorEffects:
     """The total weight of the rows fitted: 0 for a singleton's level, and NaN for one that no row has."""
     parts: Array | None
     """For the two largest factors, the connected part that each level is in, if there are several."""
+    aliasing: Array | None = None
+    """The effects of a combination of the aliased columns and others, which they account for in full."""
 
     @cached_property
     def count(self) -> int:

@@ -1,24 +1,26 @@
 """Least squares with absorbed fixed effects."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fitline.data.batch import Array
+from fitline.data.batch import Array, Batch
 from fitline.document import numbers
 from fitline.errors import listing
+from fitline.estimation.estimable import aliasing_relation
 from fitline.estimation.estimate import Estimate, TableRow
 from fitline.estimation.goodness import Goodness, goodness, r_squared
 from fitline.estimation.least_squares import accurate, better_origin, with_enough_bits
 from fitline.estimation.within import Within, partial_out
+from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.effects import FixedEffects
 from fitline.moments.moments import Moments, Tally
 from fitline.moments.sample import Sample
-from fitline.schema import COUNT, REAL, TEXT, ListOf, Record
+from fitline.schema import COUNT, REAL, TEXT, ArrayOf, ListOf, Nullable, Record
 from fitline.solvers.solution import Solution
 
 _ALLOWED_ERROR = 1e-10
@@ -31,11 +33,19 @@ class AbsorbedEstimate(Estimate):
     name = "absorbed"
     is_least_squares = True
     public: ClassVar[Sequence[str]] = ("within_r_squared", "df_absorbed")
-    stored = Record(dict, within_r_squared=REAL, df_absorbed=COUNT, absorbed_terms=ListOf(TEXT))
+    stored = Record(
+        dict,
+        within_r_squared=REAL,
+        df_absorbed=COUNT,
+        absorbed_terms=ListOf(TEXT),
+        aliasing=Nullable(ArrayOf("slots", finite=True)),
+    )
 
     within_r_squared: float
     df_absorbed: int
     absorbed_terms: tuple[str, ...]
+    aliasing: Array | None = None
+    """By slot, a combination that is within 1 of the factors' own `aliasing` on every row fitted."""
 
     @property
     def title(self) -> str:
@@ -57,6 +67,38 @@ class AbsorbedEstimate(Estimate):
             subject = "is a combination" if len(terms) == 1 else "are combinations"
             notes.append(f"{opening} {listing(terms, 20)} {subject} of earlier terms and the effects.")
         return notes
+
+    def with_aliasing(self, solution: Solution, places: Array) -> Self:
+        """`solution` is by least squares, and `places` are its slots among those that were demeaned."""
+        if not (terms := set(self.surprises)):
+            return self
+        within, moments = self.within, self.moments
+        assert within
+        assert moments
+        given, slots = within.given, [column.slot for column in self.design.columns if column.label in terms]
+        # What is left of an absorbed column is no guide to its rounding.
+        sizes = (given.lengths + np.abs(given.origin.shift) * given.lengths[0] / 100)[places]
+        sized = replace(solution, scale=np.where(sizes > 0, sizes, 1.0))
+        relation, combination = aliasing_relation(moments, sized, np.array(slots)), np.zeros(given.size)
+        combination[places] = relation.weights / relation.tolerance
+        pairs = zip(self.effects.factors, within.effects(combination).factors, strict=True)
+        effects = FixedEffects(tuple(replace(own, aliasing=other.estimates) for own, other in pairs))
+        design = replace(self.design, offset_terms=(effects,))
+        return replace(self, design=design, aliasing=combination[places])
+
+    def aliasing_test(self) -> Callable[[Batch, Block], bool] | None:
+        weights, effects = self.aliasing, FixedEffects.of(self.design)
+        if weights is None or not effects:
+            return None
+
+        def is_broken(batch: Batch, block: Block) -> bool:
+            left = block.times(np.zeros(len(weights)), weights)
+            for own in effects.factors:
+                if own.aliasing is not None:  # Nothing is known of an unseen level.
+                    left -= np.append(own.aliasing, np.nan)[block.pick(own.codes(batch))]
+            return not (np.abs(left) <= 1).all()
+
+        return is_broken
 
     def facts(self) -> list[tuple[str, str]]:
         factors = [
@@ -132,4 +174,4 @@ def absorbed_least_squares(sample: Sample) -> Estimate:
         df_absorbed=within.df_absorbed,
         absorbed_terms=tuple(column.label for column in design.columns if column.slot in absorbed),
         within=within,
-    )
+    ).with_aliasing(solution, np.arange(design.slot_count))

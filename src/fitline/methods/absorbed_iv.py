@@ -48,4 +48,4 @@ def absorbed_two_stage(design: Design, joint: Sample) -> Estimate:
         df_absorbed=within.df_absorbed,
         absorbed_terms=tuple(column.label for column in design.columns if column.slot in absorbed),
         within=within,
-    )
+    ).with_aliasing(solved.least_squares, solved.places)

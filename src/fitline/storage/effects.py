@@ -20,6 +20,7 @@ _FACTOR = Record(
     estimates=_REAL,
     weights=_REAL,
     parts=Nullable(_WHOLE),
+    aliasing=Nullable(_REAL),
 )
 
 
@@ -42,6 +43,7 @@ def _factor_content(own: FactorEffects) -> dict[str, Any]:
         "combinations": _WHOLE.write(np.ravel_multi_index(codes, shape)) if len(codes) > 1 else None,
         "estimates": _REAL.write(own.estimates[met]),
         "weights": _REAL.write(own.weights[met]),
+        "aliasing": None if own.aliasing is None else _REAL.write(own.aliasing[met]),
         "parts": None if own.parts is None else _WHOLE.write(own.parts[met]),
     }
 

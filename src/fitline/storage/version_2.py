@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitline.covariance.covariance import Covariance
-from fitline.covariance.degrees import MeatMoments, StoredDf
+from fitline.covariance.degrees import MeatBound, MeatMoments, StoredDf
 from fitline.covariance.kind import Sandwich, covariance_type
 from fitline.covariance.meat import Meat
 from fitline.data.batch import Kind
@@ -213,6 +213,11 @@ _SANDWICH = Record(
                     covariance=ArrayOf("pairs", "pairs", finite=True),
                 )
             ),
+            bound=Nullable(
+                Record(
+                    MeatBound, **dict.fromkeys(("mean", "spread"), ArrayOf("bounded", "bounded", finite=True))
+                )
+            ),
         )
     ),
 )
@@ -330,6 +335,7 @@ def _check_parts(estimate: Estimate, sizes: Sizes) -> None:
     require(sizes.get("eliminated levels", levels) == levels, "errors.sandwich")
     pairs = sizes["directions"] * (sizes["directions"] + 1) // 2
     require(sizes.get("pairs", pairs) == pairs, "errors.sandwich")
+    require(sizes.get("bounded", solution.rank) in (solution.rank, sizes["directions"]), "errors.sandwich")
     require((np.isfinite([estimate.coef, solution.coef]) == solution.kept).all(), "estimate.coef")
     if estimate.is_least_squares and moments:  # No variance inflation factor is below 1.
         lengths = np.hypot(moments.column_squares(centred=True) ** 0.5, moments.weight**0.5 * moments.means())
