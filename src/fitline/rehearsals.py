@@ -27,6 +27,7 @@ def _effects() -> None:
 JOBS: dict[str, Callable[[], object]] = {
     "sums": lambda: fitline.ols("y ~ x", _columns()),
     "scores": lambda: fitline.ols("y ~ x", _columns(100), se="hc1"),
+    "small clusters": lambda: fitline.ols("y ~ x + z", _columns(), se="cluster:a").p_values,
     "folds": lambda: fitline.cross_validate("y ~ x", _columns()),
     "precise sums": lambda: fitline.ols("y ~ x + I(x + z / 1e7)", _columns()),
     "narrow": lambda: fitline.robust("y ~ x", _columns(), method="huber"),

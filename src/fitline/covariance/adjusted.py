@@ -8,16 +8,19 @@ import numpy as np
 
 from fitline.covariance.absorbed_leverage import AbsorbedColumns, absorbed_columns
 from fitline.covariance.cluster_keys import Numbering, cluster_codes, require_two
-from fitline.covariance.hat_blocks import HatBlocks
+from fitline.covariance.hat_blocks import MOST_COMPILED_ROWS, HatBlocks
 from fitline.covariance.kind import Sandwich, Scores
 from fitline.covariance.meat import Meat, Whitened, cluster_meat
 from fitline.covariance.satterthwaite import Satterthwaite
 from fitline.data.batch import Array
 from fitline.data.threads import map_in_order
 from fitline.estimation.observations import Rows
+from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.stacks import Condensed, Stack, folded, joined, stacks
 from fitline.numerics.totals import Grouped, Totals
 from fitline.solvers.solution import Eliminated
+
+_FEW = 500
 
 
 def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
@@ -36,12 +39,14 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
         parts = [joined([*parts, Grouped(cells.keys[:1], cells.sums[:, 1:])])]
 
     def work(job: tuple[Stack, Array]) -> list[tuple[HatBlocks, Array]]:
-        some = hat_blocks(*job, power, excess)
+        some = replace(hat_blocks(*job, power, excess), may_compile=compiled)
         if cells:
             some = replace(some, own=job[0].of(own)[:, :, None], levels=job[0].of(levels))
         return [(part, part.adjusted(part.residuals)) for part in some.by_leverage()]
 
     jobs = [(stack, part.sums) for part in parts for stack in stacks(part.keys[0], part.sums.shape[1])]
+    small = sum(len(stack.groups) for stack, _ in jobs if stack.rows.shape[1] <= MOST_COMPILED_ROWS)
+    compiled = not (equal or cells) and small > _FEW and worth_compiling(small * 8e-7, "small clusters")
     threaded = sum(part.sums.size for part in parts) > 1 << 18
     found = list(chain.from_iterable(map_in_order(work, jobs, 4) if threaded else map(work, jobs)))
     blocks = [some for some, _ in found]

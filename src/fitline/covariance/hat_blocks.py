@@ -20,6 +20,7 @@ _TALL = 48
 _ROUNDING = 2.0**-48
 _HEAVY = 0.99
 _RUN_CELLS = 1 << 13
+MOST_COMPILED_ROWS, _MOST_COMPILED_COLUMNS = 12, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class HatBlocks:
     own: Array | None = None
     """For a wide factor, what each row has in the place of its level. No two rows of a cluster share one."""
     levels: Array | None = None
+    may_compile: bool = False
 
     @property
     def influence(self) -> Array:
@@ -88,6 +90,21 @@ class HatBlocks:
             yield replace(self, **{n: getattr(self, n)[some] for n in names if getattr(self, n) is not None})
 
     @property
+    def compiled_adjustment(self) -> Array | None:
+        """If a kernel made it, which it does only at low leverage."""
+        return self._compiled[1] if self._compiled and self._by_series else None
+
+    @cached_property
+    def _compiled(self) -> tuple[Array, Array] | None:
+        count, height, width = self.design.shape
+        small = count > 1 and height <= MOST_COMPILED_ROWS and 0 < width <= _MOST_COMPILED_COLUMNS
+        if not (self.may_compile and small and self.weighted is None and self.own is None):
+            return None
+        from fitline.covariance.block_kernels import adjustments
+
+        return adjustments(self.design, self.power, self._series_limit, _ROUNDING)
+
+    @property
     def _is_tall(self) -> bool:
         return self.design.shape[1] > max(_TALL, 2 * self.design.shape[2]) and self.weighted is None
 
@@ -102,6 +119,8 @@ class HatBlocks:
     @cached_property
     def _bounds(self) -> Array:
         """On each block's largest eigenvalue."""
+        if self._compiled:
+            return self._compiled[0]
         if not self._is_tall:
             return np.sqrt(np.einsum("gij,gij->g", self._blocks, self._blocks))
         largest = np.linalg.eigvalsh(self.design.swapaxes(1, 2) @ self.design).max(axis=1, initial=0.0)
@@ -132,6 +151,8 @@ class HatBlocks:
 
     @cached_property
     def _adjustment(self) -> Array:
+        if self.compiled_adjustment is not None:
+            return self.compiled_adjustment
         if self._by_series:
             order, result = np.argsort(self._bounds), np.empty(self._blocks.shape)
             for run in np.array_split(order, min(len(order), 1 + result.size // _RUN_CELLS)):

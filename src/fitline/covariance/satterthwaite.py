@@ -203,6 +203,15 @@ class Satterthwaite(DegreesOfFreedom):
             links[clusters, :, places] = (some.own * adjusted)[clusters, rows]
         return links.reshape(len(links), -1, q, self._width).swapaxes(0, 1)
 
+    def _compiled_sums(self, design: Array, adjustment: Array, directions: Array) -> tuple[Array, ...]:
+        """A stack's part of `_sums`, for single directions and no cluster of high leverage."""
+        from fitline.covariance.block_kernels import link_sums
+
+        padded = np.pad(directions[:, 0, : self._within], ((0, 0), (0, self._width - self._within)))
+        mean, squares, outer = link_sums(design, adjustment, padded)
+        listed = np.empty((len(directions), 0, 1, self._width))
+        return listed, mean[:, None, None], 2 * squares, outer[:, None, :, None]
+
     def _dual(self, links: Array, *axes: int) -> Array:
         """With weights U has two halves, and each is multiplied by the other."""
         return np.roll(links, (self._columns,) * len(axes), axes) if self._weighted else links
@@ -219,6 +228,8 @@ class Satterthwaite(DegreesOfFreedom):
             return (flat.swapaxes(1, 2) @ flat).reshape(count, q, self._width, q, self._width)
 
         def work(some: HatBlocks) -> tuple[Array, ...]:
+            if square is _square and q == 1 and not few and some.compiled_adjustment is not None:
+                return self._compiled_sums(some.design, some.compiled_adjustment, directions)
             pulls = self._pulls(some, directions)
             own, links = _products(some.visible(pulls), q), self._links(some, pulls, q)
             if few:

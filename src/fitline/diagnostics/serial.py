@@ -130,8 +130,8 @@ def is_mirrored(fitted: FittedRows, stretch: Stretch) -> bool:
     design, estimate = fitted.design, fitted.estimate
     shift = stretch.total[1, _HAT] / math.sqrt(adjacent_pairs(stretch))  # In standard errors.
     if any(design.width(part) >= _MANY_UNITS for part in design.cell_blocks):
-        # About the statistic's mean, which should be 1. At this one, a 5% test rejects 7% of the time.
-        return bool((1 + shift**2) * estimate.tally.observations > 1.2 * estimate.goodness.df_residual)
+        # About the statistic's mean, which should be 1. At this one, a 5% test rejects 8% of the time.
+        return bool((1 + shift**2) * estimate.tally.observations > 1.25 * estimate.goodness.df_residual)
     return bool(shift > 1 and is_reordered(fitted))
 
 

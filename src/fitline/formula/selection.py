@@ -92,7 +92,9 @@ class Selection:
 
     def takes_all_complete(self, batch: Batch) -> bool:
         """Whether only a gap in the formula's own columns could drop a row of this batch."""
-        if self.required or self.subset is not None or self.frequency or self.where or self.weighting:
+        if self.subset is not None or self.frequency or self.where or self.weighting:
+            return False
+        if self.required and _may_have_gaps(batch, self.required).any():
             return False
         return self.weights is None or bool(batch.numbers(self.weights).min() > 0)
 

@@ -59,7 +59,8 @@ def deferred(module: str, names: str = "") -> Any:
 def _kind(value: Any) -> Any:
     """Arguments of one kind have one type in Numba."""
     if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim, value.flags.num & _LAYOUT_FLAGS
+        flags = value.flags.num & _LAYOUT_FLAGS
+        return value.dtype, value.ndim, flags & ~2 if flags & 1 else flags  # In both orders counts as in C's.
     return (type(value), *map(_kind, value)) if isinstance(value, tuple) else type(value)
 
 
