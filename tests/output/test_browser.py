@@ -238,7 +238,8 @@ def test_a_crowded_page_reads_on_a_laptop_a_phone_and_paper(opened, crowded, tmp
         pytest.skip("pdftotext is not on PATH")
     page.pdf(path=tmp_path / "report.pdf", format="A4")
     command = ["pdftotext", "-layout", tmp_path / "report.pdf", "-"]
-    sheets = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout.split("\f")
+    text = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
+    sheets = text.replace("ﬁ", "fi").split("\f")
 
     def sheet_of(heading):
         return next(one for one in sheets if re.search(rf"(?m)^\W*(\d +)?{heading}$", one))

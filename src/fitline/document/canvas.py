@@ -29,7 +29,7 @@ from fitline.atomic import replacing
 from fitline.console import printable
 from fitline.document.cloud import Cloud
 from fitline.document.layout import TextLayout, folded, legend_above
-from fitline.document.names import abridged, shortened
+from fitline.document.names import abridged, halved, shortened
 from fitline.document.ticks import PlainLogLocator, compact, use_plain_numbers
 from fitline.errors import FitlineError, check_options
 
@@ -222,28 +222,25 @@ def name_point(ax: Axes, name: str, point: Any, place: Any, leader: Any, **style
 def name_ticks(
     axis: Axis, positions: Any, names: Sequence[str], width: int = 30, lines: int = 1, **style: Any
 ) -> None:
-    """Each name takes at most `lines` lines of `width` characters."""
-
-    def fold(name: str) -> str:
-        at_words = name.replace("…", "…\n", 1).split("\n")
-        if max(map(len, at_words)) > width:
-            at_words = textwrap.wrap(name, width)
-        by_count = [name[start : start + width] for start in range(0, len(name), width)]
-        return "\n".join(at_words if len(at_words) <= lines else by_count) if len(name) > width else name
-
-    axis.set_ticks(positions, list(map(fold, abridged(names, lines * width - 3 * (lines - 1)))), **style)
+    """Each name takes one or two `lines` of `width` characters."""
+    short = (
+        abridged(names, width)
+        if lines == 1
+        else [halved(one, width) for one in abridged(names, 2 * width - 4)]
+    )
+    axis.set_ticks(positions, short, **style)
     for text in axis.get_ticklabels():
         literal(text)
 
 
 def name_levels(ax: Axes, levels: Sequence[str], room: int = 36) -> None:
     """A factor's levels at 0, 1, 2 ... across the axes, slanted if they pass `room` characters."""
-    levels = abridged(levels, 16)
+    levels = abridged(levels, 20)
     crowded = (max(map(len, levels)) + 2) * len(levels) > room
     slant: dict[str, Any] = (
         {"rotation": 90, "ha": "center"} if len(levels) > 8 else {"rotation": 35, "ha": "right"}
     )
-    name_ticks(ax.xaxis, np.arange(len(levels)), levels, 16, **(slant if crowded else {}))
+    name_ticks(ax.xaxis, np.arange(len(levels)), levels, 20, **(slant if crowded else {}))
     ax.set_xlim(-0.6, len(levels) - 0.4)
 
 

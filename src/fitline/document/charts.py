@@ -75,7 +75,7 @@ def draw_traces(
         canvas.name_point(ax, terms[term], (x[-1], end), (1.02, height), leader, color=colour, fontsize=9)
 
 
-def _apart(heights: Array, gap: float = 0.045) -> Array:
+def _apart(heights: Array, gap: float = 0.06) -> Array:
     """Heights from 0 to 1, moved just enough that labels at them do not overlap."""
     order = heights.argsort()
     steps = gap * np.arange(len(heights))

@@ -89,9 +89,10 @@ def _framed(grid: Grid) -> str:
     upright = matrix and len(grid.headers) > 3 and sum(map(len, grid.headers)) > _PHONE
     across = 0
     for header, left, *cells in zip(grid.headers, grid.left, *grid.rows, strict=False):
-        longest = max(map(len, [*cells, *header.split() * (not upright)]), default=0)
+        heading = 2 * (1 + len(header) // _LONG_WORD) if upright else max(map(len, header.split()), default=0)
+        longest = max([heading, *map(len, cells)])
         across += 2 + (min(longest, _LONG_WORD) if left else longest)
-    stacked = not matrix and across > _PHONE
+    stacked = not matrix and (across > _PHONE or any(len(row[0]) > _LONG_CELL for row in grid.rows))
     style = "scroll" + " matrix" * matrix + " upright" * upright + " stacked" * stacked
     frame = tag("div", table(grid), class_=style, style=f"--characters:{across or 1}", tabindex=0)
     return tag("div", frame, data_length=f"{len(grid.rows):,} rows" if len(grid.rows) > _LONG_TABLE else None)

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from itertools import pairwise
+from math import radians, sin
 from typing import Any
 from unicodedata import east_asian_width
 
@@ -45,11 +46,13 @@ def _is_alone(ax: Axes) -> bool:
 
 
 def make_room(ax: Axes) -> None:
-    """Make a figure of one plot taller by the extra lines of its title and legend, which would squeeze it."""
+    """Make a figure of one plot taller by the long title, legend or slanted names that would squeeze it."""
     figure, legend = ax.figure.figure, ax.get_legend()
     lines = folded(ax.get_title(), _room(ax)[0] / float(ax.title.get_fontsize())).count("\n")
     if legend:
         lines += legend.get_window_extent().height * 72 / figure.dpi / 13 - 1
+    if slant := ax.xaxis.majorTicks[0].label1.get_rotation():
+        lines += 0.6 * max(_ems(name.get_text()) for name in ax.get_xticklabels()) * sin(radians(slant))
     figure.set_figheight(figure.get_figheight() + 0.18 * lines)
 
 

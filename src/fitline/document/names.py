@@ -36,6 +36,23 @@ def abridged(names: Sequence[str], width: int) -> list[str]:
     return [short[name] for name in whole]
 
 
+def halved(name: str, width: int) -> str:
+    """On two lines if it is too long for one, parted where it reads best.
+
+    >>> halved("Manufacturer[Mercedes-Benz]", 24).split()
+    ['Manufacturer', '[Mercedes-Benz]']
+    """
+    if len(name) <= width:
+        return name
+
+    def harm(at: int) -> tuple[bool, bool, int]:
+        before, after = name[at - 1], name[at]
+        return not (before == "…" or after == "["), before not in " _:.-…", abs(2 * at - len(name))
+
+    at = min(range(len(name) - width, width + 1), key=harm)
+    return f"{name[:at].rstrip()}\n{name[at:].lstrip()}"
+
+
 def _between_words(text: str, width: int) -> str:
     """As `shortened`, without the stumps of words on each side of the gap."""
     if len(text) <= width:

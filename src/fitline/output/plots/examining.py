@@ -25,7 +25,7 @@ from fitline.output.plots.effects import MOST_LEVELS, PredictorEffects
 _PURPOSE = "This plot"
 _DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3))}
 _MOST_PANELS, _MOST_COEFFICIENTS, _MOST_LABELS = 12, 40, 20
-_LETTERS_AN_INCH = 5.5
+_LETTERS_AN_INCH = 6
 """Of a term's name, for each inch of the figure's width."""
 # The mean of the square root of a standard normal's size.
 _MEAN_ROOT = 2**0.25 * math.gamma(0.75) / math.sqrt(math.pi)
@@ -49,10 +49,15 @@ def _mark(fit: Model, ax: Axes, positions: Array, x: Array, y: Array, key: Array
     taken: list[tuple[float, float]] = []
     for name, point in zip(names, zip(x[chosen], y[chosen], strict=True), strict=True):
         across, up = (point[0] - left) / (right - left), (point[1] - bottom) / (top - bottom)
-        outwards = 0.06 if up > 0.5 else -0.06
-        step, height = (outwards if 0.12 < up < 0.88 else -outwards), up
-        while any(abs(across - a) < 0.16 and abs(height - b) < 0.05 for a, b in taken):
-            height += step
+        outwards = 0.065 if up > 0.5 else -0.065
+        heights = (up + sign * step * outwards for step in range(15) for sign in (1, -1))
+        free = (
+            one
+            for one in heights
+            if (one == up or 0.03 < one < 0.97)
+            and not any(abs(across - a) < 0.2 and abs(one - b) < 0.06 for a, b in taken)
+        )
+        height = next(free, up)
         taken.append((across, height))
         side, moved = -1 if across > 0.5 else 1, height != up
         leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "shrinkA": 0} if moved else None

@@ -117,7 +117,7 @@
     const [value, other] = readings;
     if (!readings.length) return { fault: "This is not a number. Type one such as 10.5, with no unit." };
     if (!Number.isFinite(value)) return { fault: "This number is too large." };
-    if (NOTATIONS[0][0].test(text)) return { value };
+    if (NOTATIONS[0][0].test(text)) return { value, remark: grouped && value !== (other ?? value) && `Read as ${value}.` };
     if (other !== undefined && !grouped) return { fault: `This could be ${value} or ${other}. Type the one you mean.` };
     return { value, remark: `Read as ${value}.` };
   }

@@ -47,8 +47,12 @@ class Predictor:
 
     def end_text(self, end: float) -> str:
         """An end of the range, to a few digits of the range's own width, and never beyond it."""
-        width = self.span[1] - self.span[0]
-        return self.text(end if self.kind is Kind.DATE else rounded(end, width / 100, self.span))
+        low, high = self.span
+        if self.kind is Kind.DATE or not low < high:
+            return self.text(end)
+        places = -math.floor(math.log10((high - low) / 250))
+        near = round(end, places)
+        return self.text(round(near + (int(near < low) - int(near > high)) * 10.0**-places, places) + 0.0)
 
     @property
     def printed_span(self) -> tuple[float, float]:
