@@ -6,11 +6,11 @@ import numpy as np
 
 import fitline
 
-RUNS = int(sys.argv[1]) if len(sys.argv) > 1 else 200
+RUNS = int(sys.argv[1]) if len(sys.argv) > 1 else 400
 
 
 def table(rng, n, p, noise=None, shape=None, idle=0):
-    """Skewed, whole and normal predictors in turn, and a factor. The response is positive, so it has a log."""
+    """Normal, skewed and whole predictors in turn, and a factor. The response is positive, so has a log."""
     makers = (lambda: rng.normal(10, 1, n), lambda: rng.gamma(4, 0.5, n), lambda: rng.integers(1, 5, n))
     data = {f"x{k}": makers[k % 3]() for k in range(p + idle)}
     level = rng.integers(0, 3, n)

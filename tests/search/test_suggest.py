@@ -149,6 +149,10 @@ def test_a_cluster_is_never_on_both_sides(options):
     assert sum(map(len, parts)) == len(set.union(*parts))
 
 
+def test_groups_that_are_asked_for_stay_together_even_as_a_factor():
+    assert fitline.ols("y ~ x + factor(hour)", CROSSED).suggest(groups="hour").folds == "10 folds by hour"
+
+
 def test_the_past_predicts_the_future():
     model = fitline.ols("y ~ x", CROSSED, time="t")._model
     parts = sides(model, own_scheme(model), "t")

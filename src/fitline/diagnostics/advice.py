@@ -99,4 +99,5 @@ class Adviser:
         name = best.change.text.removeprefix("drop ")
         if best.errors.gain < -LEAST_GAIN:
             return f"To predict, keep them: even dropping {name} {self._outcome(best)}."
-        return f'Drop {name}, by adding "- {name}" to the formula: that {self._outcome(best)}.'
+        place = "before the |" if self.model.design.terms.absorbed else "to the formula"
+        return f'Drop {name}, by adding "- {name}" {place}: that {self._outcome(best)}.'

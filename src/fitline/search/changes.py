@@ -73,12 +73,11 @@ def _replaced(columns: Columns, draft: Draft, old: str, new: str) -> Draft:
     for term in draft.terms:
         variables = list(map(columns.variable, term))
         yields = wide and all(isinstance(one, Numeric) for one in variables)
+        is_power = yields and all(one.columns == own for one in variables)
         if old in term and not (yields and len(term) > 1):
             terms.append(tuple(new if text == old else text for text in term))
-        elif (columns.is_mark(term) and isinstance(shape, Numeric)) or not (
-            yields and all(one.columns == own for one in variables)
-        ):  # A factor has a level for gaps.
-            terms.append(term)
+        elif not is_power or (columns.is_mark(term) and isinstance(shape, Numeric)):
+            terms.append(term)  # A curve still needs the mark of gaps. A factor has a level for them.
     return replace(draft, terms=tuple(dict.fromkeys(terms)))
 
 

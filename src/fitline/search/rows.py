@@ -154,9 +154,9 @@ def search_rows(model: Model, scheme: FoldScheme, most: int, final: float | None
         raise FitlineError(f"The search takes from 2 to {MOST_FOLDS} folds. Give a number, or groups.")
     frame = frame.requiring(scheme.required, scheme.vectors)
     kinds, terms = dict(frame.selection.wanted(frame.terms.kinds)), frame.terms
-    # A group with a coefficient of its own can be predicted only from its rows.
     demeaned = is_demeaned(model)
-    own_effects = () if demeaned else {*model.design.levels, *sum(terms.absorbed, ())}
+    # A cluster with a coefficient of its own can be predicted only from its rows.
+    own_effects = () if demeaned or scheme.given else {*model.design.levels, *sum(terms.absorbed, ())}
     if demeaned and scheme.in_time:
         raise UnavailableError(
             f"With over {_MOST_DUMMIES} absorbed effects, each takes all of its level's rows, so folds "

@@ -213,9 +213,11 @@ class Scorer:
         """
         left = self._residuals[0] - self.weights * step
         scores = left * step if self.rows.units is None else np.bincount(self.rows.units, left * step)
-        units = max(np.count_nonzero(scores), 2)
+        units = max(int(np.count_nonzero(scores)), 2)
         plain = (left @ (left / self.weights)) * (self.weights @ step**2) / self.n
         spare = units / max(units - self.rank, units / 2)
+        if self.rows.units is not None:  # As the jackknife does, since a few clusters have high leverage.
+            spare *= spare
         return max(float(scores @ scores * spare / plain), 1.0) if plain > 0 else 1.0, units
 
     def _spread(self, term: Product) -> Any:
