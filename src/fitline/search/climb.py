@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fitline.data.threads import one_blas_thread
 from fitline.errors import FitlineError, UnavailableError
 from fitline.fitting.model import Model
 from fitline.methods.cross_validation import CrossValidation
@@ -64,7 +65,8 @@ def starting_scorer(model: Model, scheme: FoldScheme, effort: Effort, final: flo
             "Start from fewer terms, or absorb a wide factor, as in y ~ x | zip."
         )
     rows = search_rows(model, scheme, min(effort.rows, effort.cells // max(width, 1)), final)
-    scorer = Scorer(Columns(rows, terms), Draft.of(terms))
+    with one_blas_thread():
+        scorer = Scorer(Columns(rows, terms), Draft.of(terms))
     if scorer.df - (rows.ends[-1] - rows.ends[-2]) * (not rows.demeaned) < 3:
         raise UnavailableError(
             f"{rows.batch.size:,} rows are too few to test a model of {width:,} coefficients on. "
