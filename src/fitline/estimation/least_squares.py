@@ -79,9 +79,10 @@ def accurate(
     final: bool,
     allowed: float = ALLOWED_ERROR,
     precedence: Array | None = None,
+    kept: Array | None = None,
 ) -> Solution:
     """As `solve`, but unless `final` it also raises TooFewBits where the digits fall short."""
-    solution = solve(moments, slots, final, precedence=precedence)
+    solution = solve(moments, slots, final, precedence=precedence, kept=kept)
     if final or solution.error <= allowed:
         return solution
     # Where the response is the trouble, a better origin does most of what more slices would.
@@ -94,13 +95,24 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
     design, table = sample.design, sample.table
     _check_rows(design, table.rows)
     moments: Moments | None = None
+    kept: Array | None = None
 
     def attempt(precision: int, final: bool) -> tuple[Moments, Solution]:
-        nonlocal moments
+        nonlocal moments, kept
         origin = None if moments is None else better_origin(design, moments, precision)
         moments = sample.moments(precision, origin)
         _check_rows(design, moments.tally.observations, moments)
-        solution = accurate(moments, design.slots, final, allowed_error(moments), design.precedence)
+        try:
+            solution = accurate(moments, design.slots, final, allowed_error(moments), design.precedence, kept)
+        except TooFewBits:
+            from fitline.estimation.aliasing import rank_from_rows
+
+            if precision or moments.tally.rows <= _FEW_ROWS or not (rank := rank_from_rows(sample, moments)):
+                raise
+            kept = rank.kept
+            if rank.swap_error > ALLOWED_ERROR:  # ANOVA and the like solve such models from these moments.
+                raise TooFewBits(1) from None
+            solution = accurate(moments, design.slots, final, kept=kept)
         spans_constant(design, moments, solution, final)
         return moments, solution
 

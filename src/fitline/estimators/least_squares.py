@@ -16,7 +16,7 @@ from fitline.errors import FitlineError
 from fitline.estimation.least_squares import ALLOWED_ERROR, least_squares
 from fitline.estimation.responses import SharedFit, shared_least_squares
 from fitline.estimators.base import LinearEstimator
-from fitline.estimators.training import MATRIX_COLUMNS, Training
+from fitline.estimators.training import MATRIX_COLUMNS, SMALL_CELLS, Training
 from fitline.fitting.model import Model
 from fitline.formula.learn import checked_design
 from fitline.formula.selection import GIVEN_WEIGHTS, Selection
@@ -26,6 +26,7 @@ from fitline.moments.moments import Moments, Origin
 from fitline.moments.responses import MatrixResponses
 from fitline.numerics.lazy import LazySequence
 from fitline.results.fit import Fit
+from fitline.solvers.clear_rank import clear_solution
 from fitline.solvers.elastic_net import non_negative
 from fitline.solvers.exact import solve
 from fitline.solvers.from_moments import exact_root, matrix_products, minimum_norm
@@ -62,11 +63,22 @@ class LinearRegression(LinearEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each target on X, forgetting any earlier rows."""
         data = self._training(X, y, sample_weight)
+        self._rows: Training | None = None
         rows, columns = data.x.shape
         used = rows if data.weights is None else np.count_nonzero(data.weights)
         cheap = data.dense or (rows * columns <= _DENSIFIED_CELLS and rows * columns**2 <= _DENSIFIED_WORK)
         if not cheap or columns > (MATRIX_COLUMNS if used > columns else _WIDE_MOMENT_COLUMNS):
             return self._fit_rows(data)
+        # The exact solver takes float32's rounding for aliasing, which these rows would not show.
+        if data.x.size <= SMALL_CELLS and data.x.dtype == np.float64 and not self.positive:
+            products = data.row_products()
+            if found := clear_solution(products, data.intercept):
+                return self._adopt_clear(data, products.intercepts(found[0]), *found)
+        return self._fit_moments(data)
+
+    def _fit_moments(self, data: Training) -> Self:
+        rows, columns = data.x.shape
+        used = rows if data.weights is None else np.count_nonzero(data.weights)
         data = data if data.dense else replace(data, x=data.x.toarray())
         with data.naming_gaps():
             if used <= columns:
@@ -146,7 +158,7 @@ class LinearRegression(LinearEstimator):
     @property
     def singular_(self) -> Array:
         """The singular values of the centred, weighted X."""
-        check_is_fitted(self)
+        self._sum_rows()
         if self._moments is None:
             if self._singular is None:
                 raise AttributeError("singular_ is not computed for large sparse X.")
@@ -156,7 +168,7 @@ class LinearRegression(LinearEstimator):
         return np.pad(values, (0, count))[:count]
 
     def _errors(self) -> Array:
-        check_is_fitted(self)
+        self._sum_rows()
         if self._moments is None or self.positive:
             # As an AttributeError, so that hasattr and dir work on every fitted estimator.
             raise AttributeError(
@@ -168,13 +180,26 @@ class LinearRegression(LinearEstimator):
         return np.where(self._determined, errors, np.nan)
 
     def _held_moments(self, purpose: str) -> Sequence[Moments]:
-        check_is_fitted(self)
+        self._sum_rows()
         if self._moments is None:
             raise FitlineError(
                 f"{purpose} needs X'X, which fit does not form for wide or large sparse X. "
                 "Give the rows to partial_fit from the start."
             )
         return self._moments
+
+    def _adopt_clear(self, data: Training, intercepts: Array, coefs: Array, rank: int) -> Self:
+        """The few rows are kept, since exact moments cost many such fits and are seldom asked for."""
+        self._keep(data, coefs, intercepts, data.flat)
+        weights = None if data.weights is None else data.weights.copy()
+        self._rows, self.rank_ = replace(data, x=data.x.copy(), y=data.y.copy(), weights=weights), rank
+        return self
+
+    def _sum_rows(self) -> None:
+        check_is_fitted(self)
+        if rows := getattr(self, "_rows", None):
+            exact = LinearRegression(fit_intercept=rows.intercept)._fit_moments(rows)
+            vars(self).update({k: v for k, v in vars(exact).items() if k.startswith("_")}, _rows=None)
 
     def _slots(self, columns: int) -> Array:
         return np.arange(0 if self.fit_intercept else 1, columns + 1)

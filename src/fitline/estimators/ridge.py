@@ -1,5 +1,6 @@
 """Ridge and RidgeCV."""
 
+import warnings
 from dataclasses import KW_ONLY, dataclass
 from inspect import signature
 from typing import Any, Self
@@ -7,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, check_cv
 
 from fitline.data.batch import Array
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, FitlineWarning
 from fitline.estimators.base import LinearEstimator, penalties
 from fitline.estimators.training import Training
 from fitline.resampling.products import each_split
@@ -173,5 +174,10 @@ class RidgeCV(LinearEstimator):
             totals = test.yy[:, None]
             return 1 - np.divide(errors, totals, out=np.sign(errors), where=totals > 0).mean(axis=0)
 
-        whole, _, splits = data.splits(self.cv, groups)
+        pairs = list(check_cv(self.cv).split(data.x, data.y[:, 0] if data.flat else data.y, groups))
+        if any(len(data.y[test]) < 2 for _, test in pairs):
+            message = "A fold of one row has no R², so the first alpha is taken. Use cv=None."
+            warnings.warn(message, FitlineWarning, stacklevel=3)
+            return data.products(), np.full(len(alphas), np.nan)
+        whole, _, splits = data.splits(pairs, None)
         return whole, np.mean(each_split(r_squared, splits, whole.width), axis=0)

@@ -22,7 +22,7 @@ from fitline.resampling.folds import MAX_FOLDS, Listed
 from fitline.solvers.from_moments import matrix_products
 from fitline.solvers.products import Products, RowProducts, row_products
 
-_SMALL_CELLS = 1 << 16
+SMALL_CELLS = 1 << 16
 _SPARSE_MATRIX_COLUMNS = 1_000
 MATRIX_COLUMNS = 5_000
 
@@ -83,12 +83,14 @@ class Training:
             raise
 
     def refuse_gaps(self, moments: Moments | None = None) -> None:
+        if moments is None and np.isfinite(self.x if self.dense else self.x.data).all():
+            return
         if moments is None or moments.tally.dropped:
             assert_all_finite(self.x, input_name="X")
 
     def _by_moments(self, widest: int) -> bool:
         rows, columns = self.x.shape
-        return self.dense and self.targets <= columns <= min(rows, widest) and rows * columns > _SMALL_CELLS
+        return self.dense and self.targets <= columns <= min(rows, widest) and rows * columns > SMALL_CELLS
 
     def _of_moments(self, moments: Moments, intercept: bool) -> Products:
         both = matrix_products(moments, np.arange(1, moments.response), intercept)

@@ -48,6 +48,11 @@ class Block:
         return 1 + sum(map(len, self.strips))
 
     @property
+    def is_by_rows(self) -> bool:
+        """Whether the first strip is several columns of a row-major array."""
+        return len(self.strips[0]) > 1 and self.strips[0].strides[0] < self.strips[0].strides[1]
+
+    @property
     def places(self) -> Array:
         return np.arange(self.length) if self.rows is None else self.rows
 
@@ -93,10 +98,7 @@ class Block:
         """A new float64 array (slots x rows) of the constant and the dense columns."""
         slots = self.dense_slots
         # Transposing a wide row-major input would cost more than all that follows.
-        by_rows = (
-            slots > 32 and len(self.strips[0]) > 1 and self.strips[0].strides[0] < self.strips[0].strides[1]
-        )
-        values = np.empty((slots, self.size), order="F" if by_rows else "C")
+        values = np.empty((slots, self.size), order="F" if slots > 32 and self.is_by_rows else "C")
         values[0] = 1.0
         slot = 1
         for strip in self.strips:

@@ -25,7 +25,7 @@ from fitline.resampling.fold_moments import FoldMoments, fold_moments, learned_w
 from fitline.resampling.folds import NO_TRAINING_ROWS, Folds
 from fitline.resampling.validation import Validation
 from fitline.solvers.exact import solve
-from fitline.solvers.from_moments import matrix_products
+from fitline.solvers.from_moments import compact_products
 from fitline.solvers.products import Products, row_products
 from fitline.solvers.solution import LinearPredictor
 
@@ -140,7 +140,7 @@ class FoldedMoments(FoldedProducts):
         return centred, moments.response_mean, moments.total_squares(centred)
 
     def _products(self, moments: Moments) -> Products:
-        return matrix_products(moments, slope_slots(self.design), self.design.terms.intercept)
+        return compact_products(moments, slope_slots(self.design), self.design.terms.intercept)
 
     def splits(self) -> Iterator[tuple[Products, Products]]:
         assert self.by_fold is not None

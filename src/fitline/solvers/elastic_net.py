@@ -12,6 +12,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.errors import FitlineWarning
 from fitline.solvers.active_set import SLACK, Solver, solver_for
+from fitline.solvers.level_products import LevelProducts, level_path
 from fitline.solvers.products import Products, RowProducts
 from fitline.solvers.sparse_descent import descend
 
@@ -56,6 +57,12 @@ def elastic_net_path(
     solver = solver or solver_for(products.width, len(alphas))
     if isinstance(products, RowProducts):
         path, steps = _on_candidates(solver, products, xy, scaled, alphas, coef)
+    elif (
+        isinstance(products, LevelProducts)
+        and not penalty.positive
+        and (found := level_path(solver, products, xy, scaled.l1, scaled.l2, alphas, coef))
+    ):
+        path, steps = found
     else:
         everything = np.arange(products.width)
         path, steps = _solve(

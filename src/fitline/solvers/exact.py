@@ -31,12 +31,16 @@ def solve(
     final: bool = True,
     may_eliminate: bool = True,
     precedence: Array | None = None,
+    kept: Array | None = None,
 ) -> Solution:
     """The response on these slots, of which the constant, if present, is first.
 
     Of slots that are aliased the earlier win, or those whose places come earlier in `precedence`.
     Unless `final`, raises TooFewBits where more precise moments are needed to settle the rank.
+    `kept` marks the slots to keep, where that is settled already.
     """
+    if kept is not None:
+        return _without_aliased(moments, slots, kept.copy(), final, may_eliminate)
     solution = _without_aliased(moments, slots, np.ones(len(slots), bool), final, may_eliminate)
     if precedence is None or solution.kept.all():
         return solution
@@ -52,12 +56,12 @@ def _without_aliased(
     moments: Moments, slots: Array, kept: Array, final: bool, may_eliminate: bool
 ) -> Solution:
     while True:
-        about = _fitted_origin(moments, slots[kept])
-        if not (nonzero := about.lengths[slots[kept]] > 0).all():
-            kept[np.flatnonzero(kept)[~nonzero]] = False
+        places, present = kept.nonzero()[0], slots[kept]
+        about = _fitted_origin(moments, present)
+        if np.count_nonzero(nonzero := about.lengths[present] > 0) < len(present):
+            kept[places[~nonzero]] = False
             continue
-        places = np.flatnonzero(kept)
-        eliminating = may_eliminate and eliminable(about, slots[kept])
+        eliminating = may_eliminate and eliminable(about, present)
         if eliminating:
             places = places[(slots[places] > 0) & (slots[places] < about.core)]
         try:
@@ -76,7 +80,7 @@ def _fitted_origin(moments: Moments, slots: Array) -> Moments:
     shift, pilot = moments.origin.shift, moments.origin.pilot
     if (not len(slots) or slots[0] != 0) and shift.any():
         shift = np.zeros(len(shift))
-    elif not pilot.any():
+    elif not np.count_nonzero(pilot):
         return moments
     used = slots[slots < len(pilot)]
     pilot = np.zeros(len(pilot))
@@ -84,7 +88,7 @@ def _fitted_origin(moments: Moments, slots: Array) -> Moments:
     return moments.about(Origin(shift, pilot))
 
 
-def _slack(moments: Moments) -> Array:
+def storage_slack(moments: Moments) -> Array:
     """By slot, the length of the errors that storing the inputs may have left in the column."""
     given = moments.lengths.copy()
     given[: moments.response + 1] += np.abs(moments.origin.shift) * given[0]
@@ -96,7 +100,7 @@ def _orthonormal(
 ) -> Orthonormal:
     if moments.precision == 0:
         try:
-            return plain_orthonormal(products[0], slack)
+            return plain_orthonormal(products[0], slack, product_error if final else None)
         except TooFewBits:
             if not final:
                 raise
@@ -118,7 +122,7 @@ def _solve_kept(
         products = moments.among(used)[: None if moments.precision else 1]
         products /= scale
         products /= scale[:, None]
-    found = _orthonormal(moments, products, product_error, _slack(moments)[used] / scale, final)
+    found = _orthonormal(moments, products, product_error, storage_slack(moments)[used] / scale, final)
     factor = found.inverse_factor / scale[:-1, None]
     slopes = found.coefficients * (scale[-1] / scale[:-1])
     eliminated = None
@@ -170,7 +174,7 @@ def _predictor(moments: Moments, slots: Array, slopes: Wide, scales: Array) -> L
     weights = np.zeros((2, moments.size))
     weights[: len(slopes), slots] = slopes[:2]
     pilot = moments.origin.pilot
-    if pilot.any():
+    if np.count_nonzero(pilot):
         dense = weights[:, : len(pilot)]
         dense[:] = wide.pair_sum(tuple(dense), (pilot, 0.0))
     cancels = (

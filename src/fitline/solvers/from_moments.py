@@ -5,11 +5,13 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.moments.moments import Moments, Origin
 from fitline.numerics import wide
+from fitline.solvers.level_products import LevelProducts
 from fitline.solvers.products import EPSILON, MatrixProducts, Products, RowProducts, varies
 from fitline.solvers.ridge import shortest
 from fitline.solvers.solution import Solution
 
 _NOT_IN_RECIPE = 1e-12
+_MANY_CELLS = 300
 
 
 def matrix_products(moments: Moments, slots: Array, intercept: bool) -> MatrixProducts:
@@ -26,6 +28,31 @@ def matrix_products(moments: Moments, slots: Array, intercept: bool) -> MatrixPr
     xx = matrix[:-1, :-1]
     return MatrixProducts(
         centred.weight, means[:-1], means[-1], xx.diagonal(), matrix[:-1, -1], matrix[-1, -1], xx
+    )
+
+
+def compact_products(moments: Moments, slots: Array, intercept: bool) -> Products:
+    """As `matrix_products`, but with no square of the cells where they are most of the columns."""
+    others, cells = np.flatnonzero(slots < moments.core), np.flatnonzero(slots >= moments.core)
+    if len(cells) < max(_MANY_CELLS, 4 * len(others)):
+        return matrix_products(moments, slots, intercept)
+    own, weight = matrix_products(moments, slots[others], intercept), moments.weight
+    means, rows = moments.means(), moments.products[0][:, slots[cells]]
+    rows[moments.response] += moments.origin.pilot @ rows[: moments.response + 1]
+    about = -means * intercept
+    about[: moments.response + 1] += moments.origin.shift
+    x_mean, diagonal = means[slots] * intercept, np.zeros(len(slots))
+    diagonal[cells] = moments.diagonal[0, slots[cells] - moments.core]
+    squares = diagonal - weight * x_mean**2
+    live = varies(squares, x_mean, weight) & (squares > 16 * moments.product_error[slots] ** 2)
+    rows = (rows + np.outer(about[: moments.core], rows[0])) * live[cells]
+    across, xy, squares = np.empty((len(others), len(slots))), np.empty(len(slots)), squares * live
+    across[:, others], across[:, cells] = own.xx, rows[slots[others]] * (own.squares > 0)[:, None]
+    xy[others], xy[cells] = own.xy, rows[moments.response] * (own.yy > 0)
+    x_mean[others], squares[others] = own.x_mean, own.squares
+    links = np.sqrt(weight) * x_mean * live
+    return LevelProducts(
+        weight, x_mean, own.y_mean, squares, xy, own.yy, others, across, diagonal * live, links
     )
 
 

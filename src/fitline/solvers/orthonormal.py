@@ -50,7 +50,7 @@ def _invert_upper(upper: Array) -> Array:
     return inverse
 
 
-def _inverse_factor(products: Array, ridge: float = 0.0) -> Array:
+def inverse_factor(products: Array, ridge: float = 0.0) -> Array:
     if ridge:
         products = products + ridge * np.eye(len(products))
     return _invert_upper(np.linalg.cholesky(products).T)
@@ -60,20 +60,25 @@ def _damped_inverse_factor(products: Array) -> Array:
     """Where rounding has made the matrix indefinite, a small ridge still yields useful combinations."""
     for ridge in (0.0, 2.0**-44, 2.0**-36, 2.0**-24, 2.0**-8):
         try:
-            return _inverse_factor(products, ridge)
+            return inverse_factor(products, ridge)
         except np.linalg.LinAlgError:
             continue
     raise TooFewBits
 
 
-def plain_orthonormal(products: Array, slack: Array) -> Orthonormal:
-    """One plain round, on products scaled to a diagonal near 1, with the response last."""
+def plain_orthonormal(products: Array, slack: Array, product_error: Array | None = None) -> Orthonormal:
+    """One plain round, on products scaled to a diagonal near 1, with the response last.
+
+    Given `product_error`, it also refuses a column whose remainder could be nothing but that error.
+    """
     try:
-        inverse = _inverse_factor(products)
+        inverse = inverse_factor(products)
     except np.linalg.LinAlgError:
         raise TooFewBits from None
     factor, last = inverse[:-1, :-1], float(inverse[-1, -1])
-    if (slack[:-1] @ np.abs(factor) >= 1).any():
+    if np.count_nonzero(slack[:-1].dot(np.abs(factor)) >= 1):
+        raise TooFewBits
+    if product_error is not None and (8 * product_error[:-1] ** 2 @ factor**2 >= 1).any():
         raise TooFewBits
     return Orthonormal(factor[None], inverse[None, :-1, -1] / -last, last**-2, 0.0)
 

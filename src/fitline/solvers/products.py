@@ -35,12 +35,13 @@ class Products(ABC):
         """These rows and columns of X'WX."""
 
     @abstractmethod
-    def times(self, columns: Array, coefs: Array) -> Array:
+    def times(self, columns: Array | slice, coefs: Array) -> Array:
         """These columns of X'WX times a matrix of coefficients."""
 
-    @abstractmethod
     def scatter(self, coefs: Array) -> Array:
         """The weighted sum of squared centred residuals, for each column of `coefs`."""
+        explained = np.einsum("jk,jk->k", coefs, 2 * self.xy[:, None] - self.times(slice(None), coefs))
+        return np.maximum(self.yy - explained, 0.0)
 
     @property
     def width(self) -> int:
@@ -74,12 +75,8 @@ class MatrixProducts(Products):
     def block(self, left: Array, right: Array) -> Array:
         return self.xx[left[:, None], right]
 
-    def times(self, columns: Array, coefs: Array) -> Array:
+    def times(self, columns: Array | slice, coefs: Array) -> Array:
         return self.xx[columns].T @ coefs
-
-    def scatter(self, coefs: Array) -> Array:
-        explained = np.einsum("jk,jk->k", coefs, 2 * self.xy[:, None] - self.xx @ coefs)
-        return np.maximum(self.yy - explained, 0.0)
 
 
 @dataclass(frozen=True)
@@ -120,7 +117,7 @@ class RowProducts(Products):
             return product
         return product.toarray() - self.weight * np.outer(self.offsets[left], self.offsets[right])
 
-    def times(self, columns: Array, coefs: Array) -> Array:
+    def times(self, columns: Array | slice, coefs: Array) -> Array:
         return self.against(self.fitted(coefs, columns))
 
     def as_matrix(self) -> MatrixProducts:

@@ -25,6 +25,8 @@ def ridge_path(products: Products, shares: Array, alphas: Array) -> Array:
         pass
     elif not isinstance(products, RowProducts):
         coefs[used] = _by_columns(products.block(used, used), xy[used], shares[used], alphas)
+    elif products.sparse and (found := _by_few_steps(products, shares, alphas)) is not None:
+        coefs[:] = found
     elif products.sparse and min(len(used), len(products.y)) > _LARGEST_SPARSE_FACTOR:
         coefs[:] = _by_iteration(products, shares, alphas)
     elif len(used) < len(products.y):
@@ -110,7 +112,7 @@ def solve_penalised(xx: Array, right: Array, shares: Array, alpha: float) -> Arr
     matrix = xx + np.diag(alpha * shares)
     lengths = np.sqrt(matrix.diagonal())[:, None]
     matrix = matrix / lengths / lengths.T
-    if (alpha * shares / lengths[:, 0] ** 2).min() > 1e-10 or _clearly_definite(matrix):
+    if (alpha * shares / lengths[:, 0] ** 2).min() > 1e-10 or clearly_definite(matrix):
         return np.linalg.solve(matrix, right / lengths) / lengths
     values, vectors = np.linalg.eigh(matrix)
     kept = _above_rounding(values)
@@ -118,9 +120,9 @@ def solve_penalised(xx: Array, right: Array, shares: Array, alpha: float) -> Arr
     return shortest(coef, vectors[:, ~kept] / lengths, shares) if shares.all() else coef
 
 
-def _clearly_definite(matrix: Array) -> bool:
+def clearly_definite(matrix: Array, least: float = 1e-10) -> bool:
     try:
-        np.linalg.cholesky(matrix - 1e-10 * np.eye(len(matrix)))
+        np.linalg.cholesky(matrix - least * np.eye(len(matrix)))
     except np.linalg.LinAlgError:
         return False
     return True
@@ -167,6 +169,37 @@ def _by_singular_values(columns: Array, y: Array, inverse: Array, alphas: Array)
     return np.tensordot(
         right[:, kept] * scale, (left[kept] @ y)[:, :, None] * values / (values**2 + alphas), 1
     )
+
+
+def _by_few_steps(products: RowProducts, shares: Array, alphas: Array) -> Array | None:
+    """Conjugate gradients, if they are down to rounding in half the time that a factor would take."""
+    y, size = products.y.reshape(len(products.y), -1), min(products.width, len(products.y))
+    most = (size**3 / 100 + 20 * size**2) / (30_000 + 2 * products.columns.nnz) / 2
+    most = min(int(most / y.shape[1] / len(alphas)), 300)
+    if most < 20 or not shares.all():
+        return None
+    rows, live, lengths = products.columns.T, products.squares > 0, products.lengths
+    coefs = np.zeros((products.width, y.shape[1], len(alphas)))
+    for response, index in np.ndindex(coefs.shape[1:]):
+        ridge, residual = alphas[index] * shares, y[:, response].copy()
+        # With no penalty, only steps in the norm that is to be least keep to the shortest solution.
+        metric = live / (products.squares + ridge if alphas[index] and products.width < len(y) else shares)
+        coef, direction = np.zeros((2, products.width))
+        before, floor = 1.0, 8 * EPSILON * np.linalg.norm(residual)
+        for _ in range(most):
+            gradient = (products.against(residual) - ridge * coef) * live
+            if np.abs(gradient / lengths).max() <= floor:
+                break
+            size = gradient @ (step := gradient * metric)
+            direction, before = step + size / before * direction, size
+            change = rows @ direction - products.roots * (products.offsets @ direction)
+            distance = size / (change @ change + ridge @ direction**2)
+            coef += distance * direction
+            residual -= distance * change
+        else:
+            return None
+        coefs[:, response, index] = coef
+    return coefs
 
 
 def _by_iteration(products: RowProducts, shares: Array, alphas: Array) -> Array:

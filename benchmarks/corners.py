@@ -1,0 +1,89 @@
+"""Wide designs, aliased columns, many levels, and the estimators on small or sparse input."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from core import as_polars, correlated, polars_ds_report, slopes
+from harness import Race
+from scipy import sparse
+from sklearn import linear_model
+
+import fitline
+from fitline import estimators
+
+
+def unchecked(ours, theirs):
+    """For a peer that does another job, and only sets the pace."""
+    return True
+
+
+def intelex_slopes(X, y):
+    from sklearnex.linear_model import LinearRegression
+
+    return LinearRegression().fit(X, y).coef_
+
+
+def wide(rows, columns):
+    X, y = correlated(rows, columns)
+    job = f"{rows:,} x {columns:,}"
+    yield Race(job, lambda: slopes(X, y), {"scikit-learn-intelex": (lambda: intelex_slopes(X, y), 1)})
+    yield Race(f"{job}, pace", lambda: slopes(X, y), {"`X.T @ X`": (lambda: X.T @ X, 0.8)}, agree=unchecked)
+
+
+def aliased():
+    X, y = correlated(20_000, 400)
+    clean = {"fitline with none aliased": (lambda: slopes(X, y), 0.33)}
+    recipes = {"the sum of two": X[:, 0] + X[:, 1], "a mix of all": X[:, :-1] @ np.sin(np.arange(399))}
+    for name, column in recipes.items():
+        A = np.column_stack([X[:, :-1], column])
+        yield Race(f"20,000 x 400, one {name}", lambda A=A: fitline.ols(A, y).coef, clean, agree=unchecked)
+
+
+def levels():
+    def lasso(count):
+        rng = np.random.default_rng(0)
+        g, x = rng.integers(count, size=40_000), rng.normal(size=40_000)
+        y = x + rng.normal(size=count)[g] + rng.normal(size=len(g))
+        data = pd.DataFrame({"g": pd.Categorical([f"g{k}" for k in g]), "x": x, "y": y})
+        return lambda: fitline.lasso("y ~ x + g", data).coef
+
+    peers = {"fitline on 200 levels": (lasso(200), 0.1)}
+    yield Race("lasso, 10 folds, 2,000 levels", lasso(2_000), peers, agree=unchecked)
+
+
+def few_rows():
+    for rows in (2_000, 5_000):
+        X, y = correlated(rows, 5)
+        peers = {"polars-ds `lin_reg_report`": (partial(polars_ds_report, as_polars(X, y)), 2)}
+        yield Race(f"{rows:,} x 5", partial(slopes, X, y), peers)
+
+
+def replacements():
+    rng = np.random.default_rng(0)
+    inputs = {
+        "500 x 8 dummies": np.eye(8)[rng.integers(8, size=500)],
+        "1,000 x 50 of rank 45": rng.normal(size=(1_000, 45)) @ rng.normal(size=(45, 50)),
+        "50 x 150": rng.normal(size=(50, 150)),
+    }
+    for rows, columns, density in ((500, 50, 0.1), (2_000, 300, 0.02), (20_000, 2_000, 0.003)):
+        matrix = sparse.random_array((rows, columns), density=density, rng=rng, format="csr")
+        inputs[f"sparse {rows:,} x {columns:,}"] = matrix
+    for shape, X in inputs.items():
+        y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=X.shape[0])
+        for name in ("LinearRegression", "Ridge"):
+
+            def job(library, name=name, X=X, y=y):
+                return lambda: getattr(library, name)().fit(X, y).coef_
+
+            # scikit-learn stops early on sparse input.
+            yield Race(f"{name}(), {shape}", job(estimators), {"scikit-learn": (job(linear_model), 1)}, 1e-2)
+
+
+def races(folder):
+    yield from few_rows()
+    yield from wide(20_000, 400)
+    yield from wide(20_000, 1_000)
+    yield from aliased()
+    yield from levels()
+    yield from replacements()

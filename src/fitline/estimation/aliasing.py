@@ -1,0 +1,109 @@
+"""Settling the rank by a look at the rows, which costs far less than summing them all with more bits.
+
+Plain moments only suggest that a column is aliased: what the others leave of it is below their rounding.
+Its recipe, applied to the rows, leaves a remainder that is rounded only once, and so shows whether it is.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline.data.batch import Array, Batch
+from fitline.moments.dense import tile_rows
+from fitline.moments.moments import Moments
+from fitline.moments.sample import Sample
+from fitline.moments.summarise import Summariser
+from fitline.numerics import wide
+from fitline.solvers.eliminate import FEWEST_LEVELS
+from fitline.solvers.exact import storage_slack
+from fitline.solvers.orthonormal import inverse_factor
+
+_RIDGE = 2.0**-44
+_SUSPECT = 2.0**-30
+_NOT_IN_RECIPE = 1e-12
+
+
+@dataclass(frozen=True)
+class Rank:
+    kept: Array
+    swap_error: float
+    """The moments' error in a model that keeps an aliased column and drops the least part of its recipe."""
+
+
+def rank_from_rows(sample: Sample, moments: Moments) -> Rank | None:
+    """Which of the design's columns to keep. None unless some are aliased, beyond doubt."""
+    design, lengths = sample.design, moments.lengths
+    order = np.arange(len(design.slots)) if design.precedence is None else design.precedence
+    order = order[lengths[design.slots[order]] > 0]
+    slots, shift = design.slots[order], moments.origin.shift
+    if moments.size - moments.core >= FEWEST_LEVELS or not len(slots) or (slots[0] and shift.any()):
+        return None
+    scale = wide.power_of_two(lengths[slots])
+    products = moments.among(slots)[0] / scale / scale[:, None]
+    try:
+        suspect = np.linalg.cholesky(products + _RIDGE * np.eye(len(slots))).diagonal() ** 2 < _SUSPECT
+        if not suspect.any():
+            return None
+        factor = np.zeros((len(slots), len(slots) - suspect.sum()))
+        factor[~suspect] = inverse_factor(products[np.ix_(~suspect, ~suspect)])
+    except np.linalg.LinAlgError:
+        return None
+    # The factor is triangular, so this confines each recipe to the columns before its own.
+    earlier = np.flatnonzero(~suspect)[:, None] < np.flatnonzero(suspect)
+    recipes = -factor @ (factor.T @ products[:, suspect] * earlier)
+    recipes[suspect] = np.eye(suspect.sum())
+
+    weights = np.zeros((moments.size, recipes.shape[1]))
+    weights[slots] = recipes / scale[:, None]
+    summariser = Summariser(design, sample.selection)
+    left = sample.table.reduce(
+        summariser.wanted, _Remainders(summariser, shift, weights), _Left.__add__, summariser.batch_rows
+    )
+    explained = factor.T @ (left.products[slots] / scale[:, None]) * earlier
+    sizes = np.abs(recipes - factor @ explained)
+    remainder = np.sqrt(np.abs(left.squares - (explained**2).sum(axis=0)) + _SUSPECT * left.squares)
+    remainder += (moments.column_error[slots] / scale) @ sizes
+    slack = storage_slack(replace(moments, rounding=left.rounding))[slots] / scale
+    if not (remainder <= slack @ sizes).all():
+        return None
+    kept = np.zeros(len(design.slots), bool)
+    kept[order[~suspect]] = True
+    # The constant only makes up for the rounding of the shifts, and no model swaps it for a column.
+    least = np.where((sizes > _NOT_IN_RECIPE) & (slots > 0)[:, None], sizes, np.inf).min(axis=0)
+    return Rank(kept, float(((moments.product_error[slots] / scale) ** 2 @ sizes**2 / least**2).max()))
+
+
+@dataclass(frozen=True)
+class _Left:
+    squares: Array
+    """Of each remainder."""
+    products: Array
+    """Slots x remainders."""
+    rounding: Array
+
+    def __add__(self, other: "_Left") -> "_Left":
+        rounding = np.maximum(self.rounding, other.rounding)
+        return _Left(self.squares + other.squares, self.products + other.products, rounding)
+
+
+@dataclass(frozen=True)
+class _Remainders:
+    summariser: Summariser
+    shift: Array
+    weights: Array
+
+    def __call__(self, batch: Batch) -> _Left:
+        block, slots = self.summariser.block(batch)[0], len(self.weights)
+        squares, products = np.zeros(self.weights.shape[1]), np.zeros(self.weights.shape)
+        step = max(tile_rows(1, 0) * 2 // slots, 64)
+        for start in range(0, block.size, step):
+            tile = block.part(start, start + step)
+            columns = tile.expanded(self.shift, slots)[0]
+            weighted = remainders = columns.T @ self.weights
+            if tile.weights is not None:
+                weighted = remainders * tile.row_weights()[:, None]
+            squares += np.einsum("ij,ij->j", weighted, remainders)
+            products += columns @ weighted
+        # Only a precise pass notices whole numbers, which were stored with no rounding.
+        rounding = replace(self.summariser, precision=1).stored_rounding(block) * bool(block.size)
+        return _Left(squares, products, rounding)
