@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.data.batch import Array
+from fitline.data.threads import one_blas_thread
 from fitline.numerics.distributions import f_p_value
 from fitline.search.columns import Columns, Draft, Product, Values
 
@@ -103,8 +104,9 @@ class Scorer:
 
     def squares(self, draft: Draft) -> Array:
         """The squared error in predicting each tested row from other folds."""
-        moments, kept, z = self._bordered(draft)
-        return self._squares(draft.response, [_solved(one, kept) for one in self._training(moments)], z)
+        with one_blas_thread():
+            moments, kept, z = self._bordered(draft)
+            return self._squares(draft.response, [_solved(one, kept) for one in self._training(moments)], z)
 
     def fitted_squares(self, draft: Draft) -> float:
         """The mean squared residual on the scale of the draft's response, with no row held out."""
