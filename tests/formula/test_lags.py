@@ -152,3 +152,15 @@ def test_any_formula_with_lags_fits_or_is_refused(left, right):
         return
     used = ~np.isnan(fit.fitted)
     assert np.allclose(fit.predict(FUZZED)[used], fit.fitted[used])
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"), [("y ~ lag(x) | firm", {}), ("diff(y) ~ x", {"se": "cluster:firm"})]
+)
+def test_lags_do_not_run_from_one_unit_into_the_next_unasked(formula, options):
+    data = panel(kept=1).dropna()
+    with pytest.raises(fitline.FitlineError, match=r"grouped by firm.*panel="):
+        fitline.ols(formula, data, **options)
+    assert fitline.ols(formula, data, panel="firm", **options).n == len(data) - 4
+    assert fitline.ols(formula, data, time=True, **options).n == len(data) - 1
+    assert fitline.ols("y ~ lag(x)", data, by="firm").statistics()["n"].sum() == len(data) - 4

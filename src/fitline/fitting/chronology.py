@@ -66,6 +66,16 @@ def lagged_for(
     return table, [source for name in names[0] if name not in table.names for source in sources(name)]
 
 
+def refuse_lags_across_units(table: Table, order: Chronology | None, groupings: Sequence[str]) -> None:
+    """Absorbed factors and clusters speak of a panel, where row order would lag one unit into the next."""
+    if order is None and groupings and hasattr(table, "lags"):
+        raise FitlineError(
+            f"The rows are grouped by {listing(groupings, 3)}, and lags in row order would run from one "
+            "group into the next. Name the units with panel= (--panel) and their order with time= (--time). "
+            "If the rows are one series, give time= alone, or time=True."
+        )
+
+
 def ordered(selection: Selection, order: Chronology | None, table: Table, kinds: Wanted) -> Selection:
     """The selection, with the order that later passes and predictions are to follow."""
     if order is None and not hasattr(table, "lags"):

@@ -11,7 +11,7 @@ from fitline.data.options import ReadKeywords
 from fitline.data.source import open_arrays, open_table, with_columns
 from fitline.data.table import Table
 from fitline.errors import FitlineError, check_choice
-from fitline.fitting.chronology import chronology_of, lagged_for, ordered
+from fitline.fitting.chronology import chronology_of, lagged_for, ordered, refuse_lags_across_units
 from fitline.formula.row_options import selection_for
 from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.terms import Terms, additive_terms, terms_for
@@ -105,7 +105,10 @@ def model_frame(
         raise FitlineError("Give weights or frequency_weights, not both.")
     check_choice("impute", impute, (True, False))
     if data is None:
-        raise FitlineError('Give a formula and data, as in ("y ~ x", "file.csv"), or X and y.')
+        raise FitlineError(
+            'Give a formula and data, as in ("y ~ x", "file.csv"), or X and y. '
+            'With (None, "file.csv") the columns are chosen for you.'
+        )
     _refuse_choices(model, {"y": y, "x": x, "exclude": exclude, "factor": factor})
     given = weights if frequency_weights is None else frequency_weights
     if not (given is None or isinstance(given, str)):
@@ -133,6 +136,8 @@ def model_frame(
         if exclude is not None and choice is None and (excluded := column_names("exclude", exclude, table)):
             model = _without(model, table, reserved, excluded)
         terms = terms_for(model, table, reserved)
+        groupings = dict.fromkeys(name for names in (*terms.absorbed, required) for name in names)
+        refuse_lags_across_units(table, order, [name for name in groupings if name not in by])
         check_zones(table, terms.kinds, (variable.node for variable in terms.numerics))
         if terms.endogenous and not instrumented:
             raise FitlineError("The formula has instruments, which this method cannot use. Use fitline.iv.")
