@@ -63,6 +63,7 @@ def test_every_usable_column_is_in_and_each_other_is_named_with_its_reason(tmp_p
         "Left out street: too many levels, 200 in 400 rows.",
         "Left out country: constant.",
         f"Left out many_gaps: gaps in {data['many_gaps'].null_count()} of 400 rows.",
+        "To keep the columns with gaps, fill them with impute=True (--impute).",
     ):
         assert note in str(fit) and note in fitline.load(tmp_path / "model.json").notes
 

@@ -49,7 +49,8 @@ def command(model: str, data: str | None, reading: ReadKeywords, **options: Any)
     for option in context.command.params:
         given = context.get_parameter_source(str(option.name)) is click.core.ParameterSource.COMMANDLINE
         if given and option.name in (_FOR_LIMITS if data else _FOR_READINGS):
-            raise click.UsageError(f"{option.opts[-1]} only matters {'without' if data else 'with'} DATA.")
+            when = "without DATA" if data else "with DATA, a file of readings"
+            raise click.UsageError(f"{option.opts[-1]} only matters {when}.")
     loaded = read_file(model)
     if data is None:
         return _show_limits(loaded, options)

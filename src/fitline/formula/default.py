@@ -41,8 +41,13 @@ class Choice:
         return [f"Took {name} as a factor: it holds codes, not amounts." for name in self.codes]
 
     @property
+    def remedies(self) -> list[str]:
+        gaps = any(reason.startswith("gaps") for reason in self.left_out.values())
+        return ["To keep the columns with gaps, fill them with impute=True (--impute)."] * gaps
+
+    @property
     def notes(self) -> list[str]:
-        return [*filter(None, [self.guess]), *self.omissions, *self.readings]
+        return [*filter(None, [self.guess]), *self.omissions, *self.remedies, *self.readings]
 
 
 def column_names(option: str, given: Any, table: Table) -> list[str]:

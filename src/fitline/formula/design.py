@@ -356,5 +356,5 @@ def _first(mask: Array, rows: Array | None) -> int | None:
 def check_finite(label: str, values: Array, batch: Batch, rows: Array | None, remedy: str = "") -> None:
     if (row := _first(~np.isfinite(values), rows)) is not None:
         state = "undefined" if np.isnan(values[row]) else "infinite"
-        remedy = remedy or "Leave out such rows with where=, or use a function that suits their values."
+        remedy = remedy or "Leave out such rows with where= (--where), or use a function that suits them."
         raise RowError(f"{label} is {state} in {{row}}. {remedy}", batch.start + row)

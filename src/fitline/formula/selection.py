@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 GIVEN_WEIGHTS = "(weights)"
 """The column name of weights passed as a vector."""
-_OTHER_WEIGHTS = "Leave out such rows with where=, or choose other weights"
+_OTHER_WEIGHTS = "Leave out such rows with where= (--where), or choose other weights"
 
 
 class UsedRows(NamedTuple):

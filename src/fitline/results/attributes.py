@@ -10,6 +10,7 @@ _PEER_NAMES = {
     "coef_": "coef, which starts with the intercept",
     "intercept_": 'fit["Intercept"].estimate',
     "intercept": 'fit["Intercept"].estimate',
+    "slope": 'fit["x"].estimate, with your column for x',
     "bse": "se",
     "stderr": "se",
     "tvalues": "t_values",

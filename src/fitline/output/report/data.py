@@ -24,9 +24,11 @@ def columns_left_out(fit: Model) -> list[Part]:
         return []
     rows = [[name or "(unnamed)", reason[0].upper() + reason[1:]] for name, reason in choice.left_out.items()]
     parts: list[Part] = ["No formula was given, so every usable column is in the model."]
-    gaps = any(reason.startswith("gaps") for reason in choice.left_out.values())
-    filling = ["To keep the columns with gaps, fill them with impute=True (--impute)."] * gaps
-    return parts + [Grid(["Left out", "Why"], rows, 2)] * bool(rows) + bullets([*choice.readings, *filling])
+    return (
+        parts
+        + [Grid(["Left out", "Why"], rows, 2)] * bool(rows)
+        + bullets([*choice.readings, *choice.remedies])
+    )
 
 
 def distributions(fit: Model, description: Description) -> list[Part]:
