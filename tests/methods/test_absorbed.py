@@ -303,7 +303,7 @@ def test_checks_find_a_curve_within_the_levels_and_only_there():
     def verdict(data):
         return fitline.ols(TWO_WAY, data).check()["linearity"]
 
-    assert "I(x^2)" in verdict(KEPT.assign(y=KEPT.y + KEPT.x**2)).remedy
+    assert "poly(x, 2) + z | firm + year" in verdict(KEPT.assign(y=KEPT.y + KEPT.x**2)).remedy
     assert verdict(KEPT.assign(y=KEPT.y + KEPT.firm**2)).verdict == "ok"
 
 

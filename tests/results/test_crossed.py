@@ -167,3 +167,12 @@ def test_a_date_that_is_the_time_keeps_its_plain_levels():
     dated = DATA.assign(when=pd.Timestamp("2020-01-01") + pd.to_timedelta(DATA.t, "D"))
     fit = fitline.ols("y ~ C(when, ref='2020-01-03')", dated, time="when", panel="firm")
     assert fit.baselines == {"C(when)": "2020-01-03"}
+
+
+def test_singletons_do_not_hide_the_held_out_rows(tmp_path):
+    alone = DATA.assign(firm=DATA.firm.where(DATA.index > 5, 100 + DATA.index))
+    fit = fitline.ols("y ~ x + s | firm", alone, test_size=0.2)
+    assert "alone in an absorbed level" in " ".join(fit.notes)
+    drawn = sum(len(points.get_offsets()) for points in fit.plot("actual").axes[0].collections)
+    assert drawn == fit.n + fit.holdout.n_test
+    assert fit.report(tmp_path / "report.md").exists()

@@ -63,7 +63,9 @@ class Variants(Family):
                 return model
             frame = source.frame
             if model.holdout:  # The test rows stay out of any later folds.
-                frame = replace(frame, selection=replace(frame.selection, subset=model.selection.subset))
+                frame = replace(
+                    frame, selection=replace(frame.selection, subset=model.selection.first_subset)
+                )
             return replace(model, frame=frame, procedure=source.procedure)
 
         def own(by_member: Mapping[int, Any]) -> dict[int, Any]:

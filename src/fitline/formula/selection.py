@@ -30,6 +30,15 @@ class UsedRows(NamedTuple):
     """By reason; a row counts under its first."""
 
 
+@dataclass(frozen=True, eq=False)
+class _Narrowed:
+    outer: Callable[[Batch], Array]
+    inner: Callable[[Batch], Array]
+
+    def __call__(self, batch: Batch) -> Array:
+        return self.outer(batch) & self.inner(batch)
+
+
 @dataclass(frozen=True)
 class Selection:
     weights: str | None = None
@@ -68,8 +77,15 @@ class Selection:
         return self.weighting(batch) if self.weighting else batch.numbers(str(self.weights))
 
     def within(self, mask: Callable[[Batch], Array]) -> Selection:
-        outer = self.subset
-        return replace(self, subset=mask if outer is None else lambda batch: outer(batch) & mask(batch))
+        return replace(self, subset=mask if self.subset is None else _Narrowed(self.subset, mask))
+
+    @property
+    def first_subset(self) -> Callable[[Batch], Array] | None:
+        """Before it was narrowed: the training rows, say, with the singletons that a fit then dropped."""
+        subset = self.subset
+        while isinstance(subset, _Narrowed):
+            subset = subset.outer
+        return subset
 
     def weighing(self, batch: Batch, block: Block) -> Block:
         return block if self.weights is None else replace(block, weights=self.row_weights(batch))

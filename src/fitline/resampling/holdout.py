@@ -190,7 +190,7 @@ def holdout_test(table: Table, estimate: Estimate, training: TrainingRows) -> Ho
 
 def held_out_blocks(estimate: Estimate, batch: Batch) -> list[Block]:
     """The batch's test rows that can be predicted; no block at all if none were held out."""
-    training = estimate.selection.subset
+    training = estimate.selection.first_subset
     if not isinstance(training, TrainingRows):
         return []
     return [predictable_rows(estimate, training.complement, batch)[0]]

@@ -77,7 +77,7 @@ def accuracy(fit: Model) -> Accuracy:
         raise FitlineError(f"Squared errors judge a prediction of the mean, and this line is {target}.")
     if holdout := fit.holdout:
         rows = f"{numbers.count(holdout.n_test, 'row')} held out of the fit"
-        if fit.selection.has_precisions and isinstance(training := fit.selection.subset, TrainingRows):
+        if fit.selection.has_precisions and isinstance(training := fit.selection.first_subset, TrainingRows):
             return _unweighted(fit, rows, [(fit.estimate, training, training.complement)], holdout.notes)
         return Accuracy(rows, holdout.test.rmse, holdout.baseline_test.rmse, holdout.notes)
     fit.require_convergence(purpose := "Cross-validation")

@@ -156,7 +156,9 @@ def _held_out_outliers(fit: Model) -> list[Caution]:
         (block,) = held_out_blocks(estimate, batch)
         errors = estimate.predictor.residuals(block)
         variance = 1 / block.row_weights() if fit.selection.has_precisions else 1.0
-        if estimate.is_least_squares and estimate.solution and block.size:
+        if fit.design.terms.absorbed:  # As if the row's effects rested on one other row.
+            variance = 2 * variance
+        elif estimate.is_least_squares and estimate.solution and block.size:
             variance = variance + estimate.solution.unit_leverages(block)
         far = np.abs(errors) > limit * np.sqrt(variance)
         counts = block.row_weights() if fit.selection.frequency else np.ones(block.size)
