@@ -1,3 +1,4 @@
+import gappy
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,7 +12,6 @@ from sklearn.pipeline import make_pipeline
 
 import fitline
 from fitline.data import table as tables
-from tests import gappy
 
 DATA = gappy.table(200, gaps=0.15)
 

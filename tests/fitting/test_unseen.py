@@ -1,5 +1,6 @@
 import io
 
+import gappy
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +9,6 @@ from click.testing import CliRunner
 
 import fitline
 from fitline.cli import main
-from tests import gappy
 
 DATA = gappy.table()
 NEW = gappy.table(4, seed=1).assign(g=["new", "p", "new", "q"], h=["u", "new", "new", "v"])

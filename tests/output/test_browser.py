@@ -6,6 +6,7 @@ import subprocess
 from base64 import b64decode
 from datetime import date, datetime
 
+import gappy
 import numpy as np
 import pytest
 from report_reading import AWKWARD, awkward_model
@@ -89,6 +90,15 @@ def assert_agrees(page, fit, values, level=0.95):
     for kind in ("prediction", "mean"):
         expected = np.array(fit.predict_interval(values, kind=kind, level=level).row(0))
         np.testing.assert_allclose(answers(page, kind), expected, rtol=1e-14, atol=1e-8 * fit.sigma)
+
+
+def test_a_blank_is_filled_as_in_the_fit(opened):
+    fit = fitline.ols("y ~ log(a) * b + g", pl.from_pandas(gappy.table(gaps=0.1)), impute=True)
+    page = opened(fit)
+    assert_agrees(page, fit, {"a": 2.0, "b": 1.0, "g": "(missing)"})
+    assert "filled as in the fit" in typed(page, "a", "")
+    expected = fit.predict_interval({"a": None, "b": 1.0, "g": None}).to_numpy()[0]
+    assert answers(page, "prediction") == pytest.approx(expected)
 
 
 @pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")

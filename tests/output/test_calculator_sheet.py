@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 
+import gappy
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -11,7 +12,6 @@ from fitline.document.workbook import new_book
 from fitline.output.report import calculator_sheet
 from fitline.output.report.calculator_sheet import CalculatorSheets
 from fitline.output.report.predictors import predictors
-from tests import gappy
 
 pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
 

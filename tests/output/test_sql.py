@@ -2,6 +2,7 @@ import os
 import sqlite3
 
 import duckdb
+import gappy
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +11,6 @@ from click.testing import CliRunner
 import fitline
 from fitline.cli import main
 from fitline.output import sql
-from tests import gappy
 
 
 def in_sqlite(expression, data):

@@ -1,5 +1,7 @@
 """`fitline sql`."""
 
+import sys
+
 import click
 
 from fitline.console import printable
@@ -36,5 +38,4 @@ def command(model: str, scale: str, unseen: str, table: str | None) -> None:
     if isinstance(loaded := read_file(model), Variants):
         raise FitlineError("The file holds several responses or quantiles. Fit and save one of them.")
     text = to_sql(loaded, scale, unseen, table)
-    is_shown = click.get_text_stream("stdout").isatty()
-    click.echo("\n".join(map(printable, text.split("\n"))) if is_shown else text, color=True)
+    click.echo("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text, color=True)

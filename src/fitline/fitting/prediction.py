@@ -24,6 +24,7 @@ from fitline.fitting.new_data import open_new_data
 from fitline.fitting.original_units import OriginalUnits, on_scale
 from fitline.fitting.unseen import NewRows, check_unseen, unseen_effects
 from fitline.formula.block import Block
+from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.row_expression import WorkedWeight
 from fitline.formula.row_options import weighting_for
@@ -131,6 +132,8 @@ class _PlainEquation:
     intercept: float
     takes_rows: bool
     takes_arrays: bool
+    for_gaps: Array | None
+    """What a gap adds in the place of each column, if gaps are filled."""
 
     def of_bare(self, new: Any) -> Array | None:
         """For a clean array, or one row as a dict, as a service would pass them."""
@@ -150,26 +153,59 @@ class _PlainEquation:
         result, slopes, place = np.full(rows, self.intercept), self.slopes, 0
         with np.errstate(all="ignore"):
             for strip in strips:
-                result += (
-                    slopes[place] * strip[0]
-                    if len(strip) == 1
-                    else slopes[place : place + len(strip)] @ strip
-                )
+                own = slice(place, place + len(strip))
+                if self.for_gaps is not None:
+                    for start in range(0, rows, step := max(256, (1 << 15) // len(strip))):
+                        gaps = np.isnan(part := strip[:, start : start + step])
+                        present = slopes[own].dot(np.where(gaps, 0.0, part))
+                        result[start : start + step] += present + self.for_gaps[own].dot(
+                            gaps.astype(np.float64)
+                        )
+                else:
+                    result += slopes[place] * strip[0] if len(strip) == 1 else slopes[own] @ strip
                 place += len(strip)
             return result if math.isfinite(result.sum()) else None
 
 
+def _indicator_slots(design: Design) -> dict[str, int]:
+    """By column, the slots that are just missing(x)."""
+    alone = ((slot, part.powers) for slot, part in enumerate(design.dense_blocks, 1) if not part.factors)
+    return {
+        powers[0][0].columns[0]: slot
+        for slot, powers in alone
+        if len(powers) == 1 and powers[0][0].node.op == "missing" and not powers[0][0].call
+    }
+
+
 def _plain_equation(model: Model) -> _PlainEquation | None:
-    predictor, names = model.predictor, model.design.measured[:-1]
-    if not model.design.is_plain or predictor.precise or model.estimate.aliased:
+    design, predictor, names = model.design, model.predictor, model.design.measured[:-1]
+    marks = _indicator_slots(design) if design.fills else {}
+    if (
+        len(design.plain_slots) + len(marks) < design.slot_count - 1
+        or predictor.precise
+        or model.estimate.aliased
+    ):
+        return None
+    if not marks.keys() <= design.plain_slots.keys():
         return None
     slopes, shift = predictor.weights[0, 1:-1], predictor.shift
     if np.abs(slopes) @ np.abs(shift[1:-1]) > 1000 * (model.goodness.spread + abs(shift[-1])):
         return None
+    for_gaps = None
+    if design.fills:
+        weights = predictor.weights[0]
+        slopes = weights[[design.plain_slots[name] for name in names]]
+        for_gaps = slopes * [design.fills.get(name, math.nan) for name in names]
+        for_gaps += [weights[marks[name]] if name in marks else 0.0 for name in names]
     # A number may be a mark for a missing value, or be bare where the fitted ones had a unit.
     as_they_stand = not any(how.missing or how.unit for how in model.readings.values())
     return _PlainEquation(
-        names, slopes, predictor.intercept, as_they_stand and bool(names), model.array_columns == names
+        names,
+        slopes,
+        predictor.intercept,
+        as_they_stand and bool(names),
+        model.array_columns == names,
+        for_gaps,
     )
 
 

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _HALF = np.array([0.5])
 _MOST_DAYS = 1e11
+_Medians = tuple[dict[str, float], Counter[str]]
 
 
 def fillable(terms: Terms, selection: Selection) -> list[str]:
@@ -77,10 +79,7 @@ class _MedianPass:
         return _Found(batch.size if rows is None else len(rows), +gaps, values)
 
 
-def medians(
-    terms: Terms, table: Table, selection: Selection, names: Collection[str]
-) -> tuple[dict[str, float], Counter[str]]:
-    """The exact median of those columns that have one, and every column's count of gaps."""
+def _in_passes(terms: Terms, table: Table, selection: Selection, names: Collection[str]) -> _Medians:
     pending: dict[str, State] = {name: {} for name in names if terms.kinds[name] is not Kind.TEXT}
     found, gaps = {}, Counter[str]()
     while names or pending:
@@ -92,6 +91,37 @@ def medians(
         found |= {name: float(own["quantiles"][0]) for name, own in states.items() if "quantiles" in own}
         pending = {name: own for name, own in states.items() if name not in found}
         gaps, names = gaps + seen.gaps, ()
+    return found, gaps
+
+
+def _at_once(terms: Terms, selection: Selection, names: Collection[str], batch: Batch) -> _Medians:
+    """From a batch that has all the rows."""
+    rows, evaluator = selection.choose(batch, terms.kinds).rows, Evaluator(batch, {})
+    if rows is not None and not len(rows):
+        raise selection.no_rows()
+    picked, found, gaps = slice(None) if rows is None or len(rows) == batch.size else rows, {}, Counter[str]()
+    for name in names:
+        if terms.kinds[name] is Kind.TEXT:
+            gaps[name] = int(np.count_nonzero(is_missing(batch.column(name))[picked]))
+            continue
+        x = np.array(evaluator.column(name)[0][picked])
+        gaps[name] = int(np.count_nonzero(np.isnan(x)))
+        if count := len(x) - gaps[name]:
+            x.partition(middle := count // 2)  # Gaps sort last.
+            found[name] = float(x[middle] if count % 2 else x[:middle].max() / 2 + x[middle] / 2) + 0.0
+    return found, gaps
+
+
+def medians(terms: Terms, table: Table, selection: Selection, names: Collection[str]) -> _Medians:
+    """The exact median of those columns that have one, and every column's count of gaps."""
+
+    def whole(batch: Batch) -> _Medians | None:
+        return _at_once(terms, selection, names, batch) if batch.size == table.rows else None
+
+    quick = None
+    if names and table.in_memory and table.rows and not selection.frequency:
+        quick = table.reduce(selection.wanted(terms.kinds), whole, lambda *_: None, table.rows)
+    found, gaps = quick or _in_passes(terms, table, selection, names)
     for name in found:
         if terms.kinds[name] is Kind.DATE:
             found[name] = round(found[name] * 86_400) / 86_400
@@ -113,10 +143,11 @@ def learn_fills(terms: Terms, table: Table, selection: Selection) -> tuple[Terms
     levelled = {v.column for v in variables if isinstance(v, Factor)} - found.keys()
     unmarked = computed - levelled - set(indicated(terms))
     marks = [name for name in names if gaps[name] and name in unmarked]
-    return _with_indicators(terms, marks), {name: found.get(name, MISSING_LEVEL) for name in names}
+    return _with_indicators(terms, tuple(marks)), {name: found.get(name, MISSING_LEVEL) for name in names}
 
 
-def _with_indicators(terms: Terms, names: list[str]) -> Terms:
+@lru_cache(maxsize=8)
+def _with_indicators(terms: Terms, names: tuple[str, ...]) -> Terms:
     if not names:
         return terms
     text, parsed = terms.expanded, parse(terms.expanded)

@@ -127,7 +127,14 @@ class Selection:
             if self.where
             else wanted
         )
-        suspect = _may_have_gaps(batch, wanted)
+        suspect = _may_have_gaps(
+            batch, {n: wanted[n] for n in self.unfilled if n in wanted} if self.impute else wanted
+        )
+        for strip in (
+            batch.strips([n for n, kind in wanted.items() if kind is Kind.NUMBER]) if self.impute else ()
+        ):
+            if (infinite := np.isinf(strip)).any():
+                suspect |= infinite.any(axis=0)
         if self.weights is not None:
             weights = self.row_weights(batch)
             suspect |= ~((weights > 0) & (weights < np.inf)) if self.weighting else weights <= 0

@@ -44,6 +44,7 @@
     const results = [];
     for (const [name, first, second] of model.steps) {
       if (name === "input") results.push(values[first]);
+      else if (name === "gap") results.push([Number(!fields[first].value.trim()), 0]);
       else if (name === "level") results.push([second[fields[first].selectedIndex], 0]);
       else if (name === "number") results.push([Number(first), 0]);
       else results.push(OPERATIONS[name]?.(results[first], results[second]) ?? [Math[name](results[first][0]), 0]);
@@ -127,6 +128,9 @@
       const abridged = field.selectedOptions[0].textContent !== field.value;
       return { pair: [input.values[field.selectedIndex] ?? 0, 0], remark: abridged && field.value };
     }
+    if ("fill" in input && !field.value.trim() && !field.validity.badInput) {
+      return { pair: [input.fill, 0], remark: "Left blank, so it is filled as in the fit." };
+    }
     if (input.date) {
       const fault = Number.isNaN(field.valueAsNumber) && "Enter a whole date that is in the calendar.";
       return { pair: over([field.valueAsNumber, 0], [86400000, 0]), fault };
@@ -135,7 +139,7 @@
     return { ...entry, pair: [entry.value ?? NaN, 0] };
   }
 
-  const isLeaf = (step) => ["input", "level", "number"].includes(model.steps[step][0]);
+  const isLeaf = (step) => ["input", "gap", "level", "number"].includes(model.steps[step][0]);
   const operands = (step) => (isLeaf(step) ? [] : model.steps[step].slice(1));
 
   // The fields that each step depends on.

@@ -52,6 +52,9 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
     places = {name: place for place, name in enumerate(predictors)}
     inputs = [_predictor_input(place, one) for place, one in enumerate(predictors.values())]
     specifications = [_input_data(one) for one in predictors.values()]
+    for specification in specifications:
+        if isinstance(fill := design.fills.get(specification["name"]), float):
+            specification["fill"] = fill
     weighted = fit.selection.has_precisions and bool(covariance)
     weighting = fit.selection.weighting
     if not (
@@ -218,6 +221,9 @@ class _CalculatorSteps(Arithmetic[int]):
 
     def column(self, name: str) -> int:
         return self.call("input", self.places[name])
+
+    def gap(self, name: str) -> int:
+        return self.call("gap", self.places[name])
 
     def has_level(self, name: str, labels: Sequence[str]) -> int:
         return self.call(
