@@ -93,7 +93,7 @@ def assert_agrees(page, fit, values, level=0.95):
 
 
 def test_a_blank_is_filled_as_in_the_fit(opened):
-    fit = fitline.ols("y ~ log(a) * b + g", pl.from_pandas(gappy.table(gaps=0.1)), impute=True)
+    fit = fitline.ols("y ~ log(a) * b + g", fitline.read(gappy.table(gaps=0.1)), impute=True)
     page = opened(fit)
     assert_agrees(page, fit, {"a": 2.0, "b": 1.0, "g": "(missing)"})
     assert "filled as in the fit" in typed(page, "a", "")

@@ -150,7 +150,7 @@ class ElasticNetCV(LinearEstimator):
         )
         self.alpha_, self.l1_ratio_ = grids[row, best], ratios[row]
         penalty = _penalty(whole.width, self.l1_ratio_, self.positive)
-        self.dual_gap_ = duality_gap(whole, penalty, self.alpha_, coefs[:, -1])
+        self.dual_gap_ = duality_gap(whole, penalty, float(self.alpha_), coefs[:, -1])
         self._keep(data, coefs[:, -1:], whole.intercepts(coefs[:, -1:]), flat=True)
         return self
 

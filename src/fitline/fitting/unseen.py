@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -53,10 +54,10 @@ def level_effects(estimate: Estimate, averaged: bool) -> Iterator[tuple[TermBloc
             yield part, effects
 
 
-def between_levels(variance: Array, count: int, level: float) -> Array:
+def between_levels(variance: Any, count: int, level: float) -> Array:
     """How far a new level's effect may lie from the mean of `count`, whose variance about it is given."""
     if count < 2:
-        return 0.0 * variance
+        return np.zeros_like(variance)
     return np.asarray(t_critical(level, count - 1) * np.sqrt(variance * (count + 1) / (count - 1)))
 
 

@@ -81,7 +81,7 @@ class _MedianPass:
 
 def _in_passes(terms: Terms, table: Table, selection: Selection, names: Collection[str]) -> _Medians:
     pending: dict[str, State] = {name: {} for name in names if terms.kinds[name] is not Kind.TEXT}
-    found, gaps = {}, Counter[str]()
+    found, gaps = dict[str, float](), Counter[str]()
     while names or pending:
         work = _MedianPass(terms, selection, names, pending)
         seen = table.reduce(selection.wanted(terms.kinds), work, _Found.__add__)
@@ -96,6 +96,8 @@ def _in_passes(terms: Terms, table: Table, selection: Selection, names: Collecti
 
 def _at_once(terms: Terms, selection: Selection, names: Collection[str], batch: Batch) -> _Medians:
     """From a batch that has all the rows."""
+    from fitline.formula.evaluate import Evaluator
+
     rows, evaluator = selection.choose(batch, terms.kinds).rows, Evaluator(batch, {})
     if rows is not None and not len(rows):
         raise selection.no_rows()
@@ -161,7 +163,7 @@ def _with_indicators(terms: Terms, names: tuple[str, ...]) -> Terms:
 def with_commonest(fills: Fills, totals: Mapping[str, Mapping[str, float]]) -> dict[str, float | str]:
     """A factor that had no gaps has no level for them, and so gives them its commonest."""
     return {
-        name: min(own, key=lambda level: (-own[level], level))
+        name: max(sorted(own), key=own.__getitem__)
         if fill == MISSING_LEVEL and (own := totals.get(name)) and MISSING_LEVEL not in own
         else fill
         for name, fill in fills.items()

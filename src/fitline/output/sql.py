@@ -230,7 +230,7 @@ def to_sql(fitted: Model | Family, scale: str, unseen: str, table: str | None) -
         raise FitlineError(
             "SQL for the average of the groups is not written. Use predict, or leave out unseen."
         )
-    keys = [
+    keys: list[Any] = [
         (label,) if len(fitted.by) == 1 else label for label in map(fitted.labels.__getitem__, fitted.fitted)
     ]
     return lines[0].look_up(nested(fitted.by, list(zip(keys, each, strict=True)), None)).text

@@ -217,9 +217,9 @@ class CalculatorSheets:
 
     def write(self, book: Any) -> None:
         sheet, workings = Sheet(book, "Calculator"), Sheet(book, WORKINGS)
-        for one in (sheet, workings):
-            one.cells.set_column(0, 0, 44)
-            one.cells.set_column(1, 2, 30)
+        for cells in (sheet.cells, workings.cells):
+            cells.set_column(0, 0, 44)
+            cells.set_column(1, 2, 30)
         sheet.cells.hide_gridlines(2)
         _row(sheet, "Calculator", bold=True, font_size=18)
         blanks = " A blank is filled as in the fit." * bool(self.line.design.fills)
