@@ -288,3 +288,44 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(method, "MAX_HELD_CELLS", 1000)
     with pytest.raises(FitlineError, match="Use fewer rows or terms"):
         fitline.quantile("y ~ bmi", DIABETES)
+
+
+def test_held_out_rows_are_scored_by_the_check_loss(tmp_path):
+    data, q = fitline.example("diabetes"), 0.9
+
+    def losses(train, test):
+        errors = test["y"].to_numpy() - fitline.quantile("y ~ bmi", train, q).predict(test)
+        return np.maximum(q * errors, (q - 1) * errors)
+
+    fit = fitline.quantile("y ~ bmi", data, q, test_size=0.5, shuffle=False)
+    assert fit.holdout.check_loss == pytest.approx(losses(data[:221], data[221:]).mean())
+    validated = fitline.quantile("y ~ bmi", data, q).cross_validate(3)
+    folds = np.asarray(validated.row_folds())
+    each = [losses(data.filter(folds != k), data.filter(folds == k)) for k in np.unique(folds)]
+    assert validated.check_loss == pytest.approx(np.concatenate(each).mean())
+    for one in fit, validated:
+        assert "check loss" in str(fitline.load(one.save(tmp_path / "m.json") or tmp_path / "m.json"))
+    assert "check loss" not in str(fitline.ols("y ~ bmi", data, test_size=0.5))
+
+
+def test_errors_of_very_few_rows_stay_near_the_size_of_the_residuals():
+    fit = fitline.quantile("y ~ x", {"x": [1, 2, 3], "y": [1, 3, 2]})
+    assert 0.5 < fit.se[1] < 20
+
+
+def test_clusters_in_a_tail_cost_degrees_of_freedom(sales, tmp_path):
+    usual = fitline.ols("y ~ x", sales, se="cluster:firm")["x"].df
+    assert fitline.quantile("y ~ x", sales, se="cluster:firm")["x"].df == pytest.approx(usual)
+    fit = fitline.quantile("y ~ x", sales.assign(y=sales.y + sales.firm), 0.9, se="cluster:firm")
+    assert 2 < fit["x"].df < usual / 2
+    fit.save(tmp_path / "m.json")
+    new = {"x": [1.0, 7.0]}
+    one, other = (own.predict_interval(new, kind="mean") for own in (fit, fitline.load(tmp_path / "m.json")))
+    np.testing.assert_allclose(np.asarray(one), np.asarray(other), rtol=1e-9)
+
+
+def test_many_levels_give_each_its_median():
+    y = np.random.default_rng(0).normal(size=(11, 100))
+    fit = fitline.quantile("y ~ C(g) - 1", {"y": y.ravel(), "g": np.tile(np.arange(100), 11)})
+    np.testing.assert_allclose(fit.coef, np.median(y, axis=0), rtol=1e-9)
+    assert np.median(fit.se) == pytest.approx(np.sqrt(np.pi / 2 / 11), rel=0.3)

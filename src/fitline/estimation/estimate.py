@@ -289,6 +289,11 @@ class Estimate:
         return {}
 
     @property
+    def share_below(self) -> float | None:
+        """If the line is a quantile, which one. Held-out rows are then scored by the check loss too."""
+        return None
+
+    @property
     def target(self) -> str:
         """What the line tells of the response, if not its mean, as in "the median"."""
         return ""

@@ -18,6 +18,7 @@ from fitline.methods.ols import LeastSquares
 from fitline.moments.sample import Sample
 from fitline.resampling.folds import Folds
 from fitline.resampling.scheme import DEFAULT_FOLDS, FoldScheme
+from fitline.resampling.scoring import describe_check_loss
 from fitline.resampling.validation import VALIDATION, HeldOutError, Validation, describe_error
 from fitline.schema import REAL, TEXT, Nullable, Record
 
@@ -27,8 +28,24 @@ class CrossValidatedEstimate(Estimate):
     """It predicts as the fit to all the rows."""
 
     name = "cross_validation"
-    stored = Record(dict, subject=TEXT, mse=REAL, std_error=REAL, validation=Nullable(VALIDATION))
-    public = ("mse", "std_error", "rmse", "training_rmse", "held_out_r_squared", "fold_mse", "validation")
+    stored = Record(
+        dict,
+        subject=TEXT,
+        mse=REAL,
+        std_error=REAL,
+        check_loss=Nullable(REAL),
+        validation=Nullable(VALIDATION),
+    )
+    public = (
+        "mse",
+        "std_error",
+        "rmse",
+        "training_rmse",
+        "held_out_r_squared",
+        "check_loss",
+        "fold_mse",
+        "validation",
+    )
     family = "Cross-validated"
     why_no_errors = "it measures only the error of predictions. Use the fit itself"
 
@@ -37,6 +54,8 @@ class CrossValidatedEstimate(Estimate):
     mse: float
     std_error: float
     validation: Validation | None
+    check_loss: float | None
+    """Of a quantile fit: its mean over the held-out rows."""
     folds: Folds | None = None
 
     @property
@@ -66,15 +85,19 @@ class CrossValidatedEstimate(Estimate):
         return "each row left out in turn" if self.validation is None else self.validation.scheme
 
     def facts(self) -> list[tuple[str, str]]:
+        losses = (
+            [] if self.check_loss is None else [("Held-out check loss", describe_check_loss(self.check_loss))]
+        )
         return [
             ("Cross-validation", self._scheme),
+            *losses,
             ("Held-out error", describe_error(self.mse, self.std_error)),
             ("Held-out R²", numbers.share(self.held_out_r_squared)),
             ("Training error", f"RMSE {numbers.number(self.training_rmse)}"),
         ]
 
     def figures(self) -> dict[str, Any]:
-        figures = {name: getattr(self, name) for name in self.public[:5]}
+        figures = {name: getattr(self, name) for name in self.public[:6]}
         return {"folds": self._scheme, **figures, "fold_mse": self.validation and self.fold_mse}
 
     def charts(self) -> Charts:
@@ -111,5 +134,6 @@ class CrossValidation(FoldingMethod):
             mse=error.mse,
             std_error=error.std_error,
             validation=error.validation,
+            check_loss=error.check_loss,
             folds=folds,
         )

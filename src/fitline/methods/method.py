@@ -87,7 +87,7 @@ class Method(ABC):
             np.array([one.response.weight for one in sums]),
         )
         error = HeldOutError.of(folds.description, squares, weights, notes * bool(unscored))
-        return whole, folds, error
+        return whole, folds, replace(error, check_loss=sum(sums[1:], sums[0]).check_loss(whole.share_below))
 
 
 @dataclass(frozen=True)

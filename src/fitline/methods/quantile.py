@@ -74,6 +74,10 @@ class QuantileEstimate(Estimate):
         return "Quantile regression"
 
     @property
+    def share_below(self) -> float:
+        return self.q
+
+    @property
     def target(self) -> str:
         return "the median" if self.q == 0.5 else f"the {number_label(self.q)} quantile"
 
@@ -149,8 +153,8 @@ class Quantile(Method):
         )
         # On a narrow design, waking BLAS's threads for each step costs more than they save.
         with one_blas_thread() if width < 100 and tally.rows * width > 20_000 else nullcontext():
-            drawn = Drawn.of(*reader.sampled(convert, size))
-            passes = held(drawn.points) if size == tally.rows else reader.passes(convert)
+            drawn = Drawn.of(*reader.sampled(convert, size), tally.rows)
+            passes = held(drawn.points) if drawn.whole else reader.passes(convert)
             bread_at = partial(sample_bread, drawn, self.q, *weighing)
             try:
                 vertex = minimiser(passes, drawn, self.q, tally.rows, most, bread_at)

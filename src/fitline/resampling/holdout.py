@@ -12,14 +12,14 @@ import numpy as np
 from fitline.data.batch import Array, Batch
 from fitline.data.table import Table, Wanted
 from fitline.document import numbers
-from fitline.document.model import Grid, Heading, Part
+from fitline.document.model import Facts, Grid, Heading, Part
 from fitline.document.printable import Printable
 from fitline.errors import FitlineError
 from fitline.estimation.estimate import Estimate
 from fitline.formula.block import Block
 from fitline.formula.row_expression import RowExpression
 from fitline.formula.selection import Selection
-from fitline.resampling.scoring import Score, predictable_rows, reasons, scored_sides
+from fitline.resampling.scoring import Score, describe_check_loss, predictable_rows, reasons, scored_sides
 
 _RUN = 1 << 16
 
@@ -148,6 +148,8 @@ class Holdout(Printable):
     baseline_test: Score
     unscored: Counter[str]
     """The test rows that could not be scored, by reason."""
+    check_loss: float | None = None
+    """Of a quantile fit: its mean over the test rows."""
 
     @property
     def notes(self) -> list[str]:
@@ -175,7 +177,10 @@ class Holdout(Printable):
         ]
         how = "the last rows" if self.seed is None else f"rows drawn with seed {self.seed}"
         headers = ["part", "predicted by", "rows", "RMSE", "MAE", "R²"]
-        return [Heading(f"Hold-out test, on {how}"), Grid(headers, rows, 2)]
+        parts: list[Part] = [Heading(f"Hold-out test, on {how}"), Grid(headers, rows, 2)]
+        if self.check_loss is not None:
+            parts.append(Facts([("Test check loss", describe_check_loss(self.check_loss))]))
+        return parts
 
 
 def holdout_test(table: Table, estimate: Estimate, training: TrainingRows) -> Holdout:
@@ -185,7 +190,15 @@ def holdout_test(table: Table, estimate: Estimate, training: TrainingRows) -> Ho
             f"No test row can be scored ({reasons(test.unscored)}). Hold out more rows, or others: "
             + ("shuffle them." if training.seed is None else "change the seed.")
         )
-    return Holdout(train.rows, test.rows, training.seed, *train.scores(), *test.scores(), test.unscored)
+    return Holdout(
+        train.rows,
+        test.rows,
+        training.seed,
+        *train.scores(),
+        *test.scores(),
+        test.unscored,
+        test.check_loss(estimate.share_below),
+    )
 
 
 def held_out_blocks(estimate: Estimate, batch: Batch) -> list[Block]:

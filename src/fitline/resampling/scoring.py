@@ -10,6 +10,7 @@ import numpy as np
 
 from fitline.data.batch import Array, Batch
 from fitline.data.table import Table
+from fitline.document import numbers
 from fitline.errors import listing
 from fitline.estimation.estimate import Estimate
 from fitline.estimation.goodness import r_squared
@@ -37,11 +38,19 @@ class ErrorSums:
     squares: Array
     sizes: Array
     """Both for the line and then for the mean."""
+    signed: float
+    """Of the line's errors."""
     response: MeanAndSquares
     unscored: Counter[str]
 
     def __add__(self, other: "ErrorSums") -> "ErrorSums":
         return ErrorSums(*map(add, vars(self).values(), vars(other).values()))
+
+    def check_loss(self, q: float | None) -> float | None:
+        """The line's mean loss as the quantile q, if it is one."""
+        if q is None:
+            return None
+        return float((self.sizes[0] / 2 + (q - 0.5) * self.signed) / self.response.weight)
 
     def scores(self) -> tuple[Score, Score]:
         """The line's, and the mean's."""
@@ -86,13 +95,19 @@ def scored_sides(
         given = replace(estimate.design, offset_terms=()).block(batch, block.rows) if absorbs else block
         errors = np.array([estimate.predictor.residuals(block), given.response() - estimate.goodness.mean])
         spread = MeanAndSquares.of(errors[1], None if block.weights is None else weights)
-        return ErrorSums(block.size, errors**2 @ weights, np.abs(errors) @ weights, spread, unscored)
+        return ErrorSums(
+            block.size, errors**2 @ weights, np.abs(errors) @ weights, errors[0] @ weights, spread, unscored
+        )
 
     return table.reduce(
         estimate.selection.wanted(estimate.design.terms.kinds),
         lambda batch: [score(batch, mask) for mask in masks],
         lambda first, second: list(map(add, first, second)),
     )
+
+
+def describe_check_loss(loss: float) -> str:
+    return f"{numbers.number(loss)} a row. Judge a quantile by this, and not by squared errors"
 
 
 def reasons(counts: Counter[str]) -> str:

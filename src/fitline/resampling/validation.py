@@ -61,6 +61,8 @@ class HeldOutError:
     notes: list[str]
     validation: Validation | None = None
     """None where each row was left out in turn with no refit."""
+    check_loss: float | None = None
+    """Its mean, if the line is a quantile."""
 
     @classmethod
     def of(cls, description: str, squares: Array, weights: Array, notes: list[str]) -> "HeldOutError":

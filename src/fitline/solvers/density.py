@@ -109,12 +109,19 @@ def spread(
     kernel = _kernel(drawn, q, vertex, weight, not precisions)
     known, guess, densities, curvature, sums = _iterated(kernel, drawn)
     residuals = known[0]
-    sides = passes(partial(_sides, kernel), added)[0] if kernel.gap else None
+    whole = drawn.whole
+    sides = None
+    if kernel.gap:
+        sides = (
+            _sides(kernel, sample, residuals)
+            if whole
+            else passes(lambda some: _sides(kernel, some, kernel.residuals(some)), np.add)
+        )
 
     def work(points: Points, bread: Array) -> tuple[Array, ...]:
-        own, weights = residuals if points is sample else kernel.residuals(points), points.weights
-        counts, alone = known[1:] if points is sample else kernel.counts(points, own)
-        if points is sample and sides is None:
+        own, weights = residuals if whole else kernel.residuals(points), points.weights
+        counts, alone = known[1:] if whole else kernel.counts(points, own)
+        if whole:
             plain, slowed, own_sums = curvature, curvature, sums
         else:
             near = points.take(rows := kernel.within_reach(points, own, bread))
@@ -131,17 +138,16 @@ def spread(
 
     for _ in range(_PASSES):
         found = passes(partial(work, bread=_inverse(guess)), added)
-        if found[0] is curvature or _settled(guess, found[0], 2.5):
+        if whole or _settled(guess, found[0], 2.5):
             break
         guess = _damped(guess, found[0])
-    whole = found[0] is curvature
     _, curvature, sums, (loss, squares, untied_scores, tied, lone), squared, leverage_one = found
     bias = _unbiasing(*sums)
     if whole and loss:
-        curvature, bias = (
-            _gram(sample, densities / bias ** _parts_in_bias(kernel, sample, densities, guess)),
-            1.0,
-        )
+        bread = _inverse(guess)
+        densities = densities / bias ** _parts_in_bias(kernel, sample, densities, bread)
+        densities *= 1.0 if sides is None else _slowed(kernel, sample, sides, bread)
+        curvature, bias = _gram(sample, densities), 1.0
     # No window is taken to be quite empty.
     bread = _inverse(curvature + 1e-9 * guess) * bias if loss else np.zeros((width, width))
     meat = q * (1 - q) * (squared if precisions else np.eye(width))
@@ -223,17 +229,16 @@ def _unbiasing(total: float, first: float, second: float) -> float:
     return math.sqrt(variance) * math.exp(min(mean * mean / variance / 2, 1.0))
 
 
-def _parts_in_bias(kernel: _Kernel, points: Points, densities: Array, guess: Array) -> Array:
+def _parts_in_bias(kernel: _Kernel, points: Points, densities: Array, bread: Array) -> Array:
     """A row's bias goes as its window squared, and `_unbiasing` measures that of the average window."""
     windows = kernel.windows(points)
-    mass = densities * windows * points.lengths_under(_inverse(guess)) / points.lengths * points.weights
+    mass = densities * windows * points.lengths_under(bread) / points.lengths * points.weights
     return np.minimum(windows**2 * (mass.sum() / (mass @ windows**2)), _FURTHEST)
 
 
-def _sides(kernel: _Kernel, points: Points) -> tuple[Array]:
+def _sides(kernel: _Kernel, points: Points, residuals: Array) -> Array:
     """The sums of the scores if the plane were a hair lower, and less those if it were a hair higher."""
-    residuals = kernel.residuals(points)
-    return (np.array([kernel.q - (residuals < 0), (residuals <= 0) - kernel.q]) @ points.columns.T,)
+    return np.array([kernel.q - (residuals < 0), (residuals <= 0) - kernel.q]) @ points.columns.T
 
 
 def _slowed(kernel: _Kernel, points: Points, sides: Array, bread: Array) -> Array:

@@ -30,14 +30,16 @@ class Drawn(NamedTuple):
     points: Points
     shares: Array
     """Each one's chance of being drawn."""
+    whole: bool
+    """Whether they are all the rows."""
 
     @classmethod
-    def of(cls, parts: Sequence[Points], shares: Array) -> "Drawn":
-        points = joined(parts)
-        if shares.min() < 1:
+    def of(cls, parts: Sequence[Points], shares: Array, rows: int) -> "Drawn":
+        points, whole = joined(parts), len(shares) == rows and bool(shares.min() == 1)
+        if not whole:
             points.values[:-3] /= shares
             points.values[-2:] /= shares
-        return cls(points, shares)
+        return cls(points, shares, whole)
 
 
 def sample_size(rows: int, width: int) -> int:
@@ -110,7 +112,10 @@ def _among_ties(points: Points, q: float, pull: Array, plane: Array, distances: 
     on = points.take(tied.nonzero()[0])
     on.response[:] = on.jitter * on.weights
     pull = pull + points.columns @ ((q - (distances < 0)) * ~tied)
-    start = np.linalg.lstsq(on.columns @ on.columns.T, on.columns @ on.response)[0]
+    sides = np.column_stack([on.columns @ on.response, pull + (q - 0.5) * on.columns.sum(axis=1)])
+    start, away = np.linalg.lstsq(on.gram(np.ones(len(on))), sides)[0].T
+    if away @ sides[:, 1] > np.abs(away @ on.columns).sum() / 2:  # The loss falls along it without end.
+        raise UnboundedError
     found = minimise(on, q, pull, Vertex(np.array([start, np.zeros(len(pull))])))
     return Vertex(np.array([plane[0], found.plane[0]]), found.basis)
 

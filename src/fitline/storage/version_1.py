@@ -94,7 +94,7 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         "details": details,
         "estimate": estimate,
         "errors": errors,
-        "holdout": old.get("holdout"),
+        "holdout": old.get("holdout") and old["holdout"] | {"check_loss": None},
         "array_columns": columns if old["positional"] else None,
         "pandas": old["pandas"],
         "notes": old["remarks"],
@@ -150,6 +150,6 @@ def _details(method: str, old: dict[str, Any]) -> dict[str, Any]:
     }[method]
     details = {key: old[key] for key in (*same, "validation")}
     if method == "cross_validation":
-        return details | {"subject": "Least squares"}
+        return details | {"subject": "Least squares", "check_loss": None}
     details[{"penalised": "penalty", "lars": "variant", "subset": "search"}[method]] = old["method"]
     return details | ({"offered": old["candidates"]} if method == "subset" else {})

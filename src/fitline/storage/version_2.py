@@ -243,6 +243,7 @@ _MODEL = Record(
             seed=Nullable(COUNT),
             **dict.fromkeys(("train", "baseline_train", "test", "baseline_test"), _SCORE),
             unscored=_COUNTS,
+            check_loss=Nullable(REAL),
         )
     ),
     array_columns=Nullable(_TEXTS),
