@@ -97,7 +97,7 @@ class CrossValidatedEstimate(Estimate):
         ]
 
     def figures(self) -> dict[str, Any]:
-        figures = {name: getattr(self, name) for name in self.public[:6]}
+        figures = {name: getattr(self, name) for name in self.public[: 5 if self.check_loss is None else 6]}
         return {"folds": self._scheme, **figures, "fold_mse": self.validation and self.fold_mse}
 
     def charts(self) -> Charts:

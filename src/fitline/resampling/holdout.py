@@ -162,7 +162,10 @@ class Holdout(Printable):
         return notes
 
     def to_dict(self) -> dict[str, Any]:
-        return numbers.plain(asdict(replace(self, unscored=Counter())) | {"unscored": dict(self.unscored)})
+        fields = asdict(replace(self, unscored=Counter())) | {"unscored": dict(self.unscored)}
+        if self.check_loss is None:
+            del fields["check_loss"]
+        return numbers.plain(fields)
 
     def _parts(self) -> list[Part]:
         scored = [
