@@ -69,11 +69,12 @@ class RowReader:
         return run
 
     def sampled(self, convert: Convert[Any], wanted: int) -> Sampled:
-        """About so many rows, and more of high leverage if those would leave some direction ill informed."""
+        """About so many rows, and more of high leverage where weights or rare rows call for them."""
         tally = self.moments.tally
         if wanted >= tally.rows:
             return Sampled(self._map(lambda *rows: [convert(*rows)], list.__add__), np.ones(tally.rows))
-        if not self._has_rare_level(share := wanted / tally.observations):
+        share = wanted / tally.observations
+        if not (self.sample.selection.has_precisions or self._has_rare_level(share)):
             sampled, gram = self._sampled(convert, share, 0.0)
             if np.linalg.eigvalsh(gram).min(initial=1.0) >= 0.4:
                 return sampled

@@ -199,7 +199,7 @@ def _kernel(drawn: Drawn, q: float, vertex: Vertex, weight: float, frequency: bo
     tied = (sample.weights * drawn.shares)[sizes == 0].sum() if frequency else len(sample) - len(untied)
     repeats = sample.weights if frequency else 1 / drawn.shares
     typical = 4 * weighted_median(untied, repeats[sizes > 0]) if len(untied) else 1.0
-    unit = 1.0 if frequency else (sample.weights**2 @ drawn.shares) / sample.weights.sum()
+    unit = 1.0 if frequency else (sample.weights**2 @ drawn.shares) / weight
     effective = max(weight / unit, 1.0)
     reach = _WIDTH * (effective / 100) ** 0.2 * math.sqrt(q * (1 - q) * unit / (width / 2) ** 0.75)
     gap = float(untied.min()) if tied > width + 0.5 and len(untied) else 0.0
