@@ -65,9 +65,13 @@ class Page(HTMLParser):
 
 
 def sheets(path):
-    """Each sheet's rows of values. No cell may be a formula."""
+    """Each sheet's rows of values. Only the calculator has formulas, and they hold no text of the data."""
     book = openpyxl.load_workbook(path)
-    assert not [cell for sheet in book for row in sheet for cell in row if cell.data_type == "f"]
+    formulas = [cell for sheet in book for row in sheet for cell in row if cell.data_type == "f"]
+    assert {cell.parent.title for cell in formulas} <= {"Calculator", "Workings"}
+    assert not [cell for cell in formulas if cell.value in AWKWARD]
+    quoted = {text for cell in formulas for text in re.findall(r'"([^"]*)"', cell.value)}
+    assert quoted <= {"", "True", "False", "Outside the range"}
     return {sheet.title: list(sheet.values) for sheet in book}
 
 

@@ -61,6 +61,7 @@ def test_the_commands_take_a_query(database):
         "COPY \"my sales\" TO 'other.csv'",
         "SELECT * FROM read_csv('beside.csv')",
         "PRAGMA journal_mode = WAL",
+        "UPDATE sqlite_master SET sql = ''",
         "SET enable_external_access = true",
         "SELECT nothing FROM nowhere",
         "",

@@ -127,6 +127,10 @@ def test_groups_and_responses_learn_their_own():
     assert both["w"].coef == pytest.approx(fitline.ols("w ~ a * b + gap", by_hand(DATA)).coef)
 
 
+def test_the_comparison_fills_gaps_too():
+    assert "missing(a)" in fitline.compare("y ~ a + b", DATA, impute=True).fit.terms
+
+
 def test_the_default_model_keeps_columns_with_gaps():
     assert "missing(a)" in fitline.ols(None, DATA[["a", "b", "y"]], impute=True).terms
 

@@ -14,7 +14,16 @@ from fitline.output.report import sheets as writer
 def test_numbers_are_stored_as_numbers_at_full_precision(tmp_path, houses):
     fit = fitline.ols("price ~ area * city", houses, weights="w", se="hc3")
     book = sheets(path := fit.report(tmp_path / "r.xlsx"))
-    assert list(book) == ["Summary", "Coefficients", "ANOVA", "Checks", "Data", "Rows"]
+    assert list(book) == [
+        "Summary",
+        "Coefficients",
+        "ANOVA",
+        "Checks",
+        "Data",
+        "Rows",
+        "Calculator",
+        "Workings",
+    ]
     for name, table in (("Coefficients", fit.coefficients()), ("ANOVA", fit.anova()[:-1])):
         for found, expected in zip(book[name][1:], table.rows(), strict=False):
             assert found[0] == expected[0]
@@ -48,7 +57,11 @@ def test_libreoffice_opens_it_and_shows_text_as_typed(tmp_path, program):
         [office, profile, "--headless", "--convert-to", "fods", *paths], cwd=tmp_path, check=True, timeout=180
     )
     report, table = (path.with_suffix(".fods").read_text("utf-8") for path in paths)
-    assert "chart:scatter" in report and "table:formula" not in report + table
+    assert (
+        "chart:scatter" in report
+        and "table:formula" not in report.partition('table:name="Calculator"')[0] + table
+    )
+    assert "of:=1+1" not in report
     assert all(
         "<text:p>=1+1</text:p>" in text and "&lt;r&gt;&amp;&lt;/r&gt;" in text for text in (report, table)
     )

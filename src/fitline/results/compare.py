@@ -205,6 +205,7 @@ def compare(
     where: str | None = None,
     time: Any = None,
     panel: Any = None,
+    impute: bool = False,
     y: str | None = None,
     x: Any = None,
     exclude: Any = None,
@@ -223,7 +224,7 @@ def compare(
     options = {"test_size": test_size, "seed": seed, "shuffle": shuffle, "intercept": intercept, **reading}
     check_options(reading, ReadKeywords.__annotations__)
     options |= {"weights": weights, "frequency_weights": frequency_weights, "time": time, "panel": panel}
-    options |= {"where": where, "y": y, "x": x, "exclude": exclude, "factor": factor}
+    options |= {"where": where, "impute": impute, "y": y, "x": x, "exclude": exclude, "factor": factor}
     result = fit_with(LeastSquares, "ols", formula, data, options)
     if not isinstance(result, Fit):
         raise FitlineError("compare takes one response. Name one.")

@@ -59,14 +59,22 @@ def _explained(failure: Any, source: str, tables: Sequence[str]) -> Iterator[Non
         said = str(error).partition("\n")[0][:300].rstrip(".!")
         if any(words in said for words in ("not authorized", "authorization denied", "one statement")):
             raise FitlineError(_ONLY_SELECT) from None
-        known = f" Its tables are {listing(tables, 20)}." * bool(tables)
-        raise FitlineError(f"Cannot query {source}: {said}.{known}") from None
+        known = f"Its tables are {listing(tables, 20)}." if tables else "Check it, and close it elsewhere."
+        raise FitlineError(f"Cannot query {source}: {said}. {known}") from None
 
 
 def _from_sqlite(path: Path, options: ReadOptions, origin: Provenance) -> Table:
     import sqlite3
 
     reads = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+
+    def only_reading(action: int, table: str | None, *_: Any) -> int:
+        declares = (action, table) == (
+            sqlite3.SQLITE_UPDATE,
+            "sqlite_master",
+        )  # As json_each does, in memory.
+        return sqlite3.SQLITE_OK if action in reads or declares else sqlite3.SQLITE_DENY
+
     tables: list[str] = []
     with (
         _explained((sqlite3.Error, ValueError), origin.source, tables),
@@ -75,9 +83,7 @@ def _from_sqlite(path: Path, options: ReadOptions, origin: Provenance) -> Table:
         listed = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
         tables += [name for (name,) in database.execute(listed)]
         # A read-only connection could still attach a file, or copy itself with VACUUM INTO.
-        database.set_authorizer(
-            lambda action, *_: sqlite3.SQLITE_OK if action in reads else sqlite3.SQLITE_DENY
-        )
+        database.set_authorizer(only_reading)
         database.set_progress_handler(lambda: 0, 1_000_000)  # Only running Python lets Ctrl-C through.
         cursor = database.execute(_query(options, tables, origin.source))
         if cursor.description is None:
