@@ -15,6 +15,8 @@ def suggestions(fit: Model, by_command: bool) -> list[Part]:
     if not fit.estimate.is_least_squares:
         return []
     found, further = fit.once(short_search), "fitline suggest" if by_command else "fit.suggest()"
+    if not found.tried:
+        return []
     how = f"A short search tried {numbers.count(found.tried, 'change')}, in {found.folds}."
     how += f" {further} searches further."
     if not (table := found._table()):
