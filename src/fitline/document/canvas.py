@@ -29,7 +29,7 @@ from fitline.atomic import replacing
 from fitline.console import printable
 from fitline.document.cloud import Cloud
 from fitline.document.layout import TextLayout, folded, legend_above
-from fitline.document.names import abridged, halved, shortened
+from fitline.document.names import abridged, halved, room_for, shortened
 from fitline.document.ticks import PlainLogLocator, compact, use_plain_numbers
 from fitline.errors import FitlineError, check_options
 
@@ -42,6 +42,12 @@ LABELS = ("xlabel", "ylabel", "title")
 
 _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}
 """Journals refuse the Type 3 fonts that matplotlib embeds by default."""
+_EMBEDDED: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fitline",
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+}
 _FORMATS: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 """Each with the metadata to leave out."""
 _FALLBACK_FONTS = (
@@ -154,7 +160,7 @@ def literal(artist: Text) -> Text:
     return artist
 
 
-def wrapped(text: str, width: int, lines: int = 2) -> str:
+def wrapped(text: str, width: int, lines: int = 4) -> str:
     """Each line of the text folded at `width`, and cut short after `lines` folds."""
     return "\n".join(
         textwrap.fill(line, width, max_lines=lines, placeholder=" …") for line in text.split("\n")
@@ -223,6 +229,7 @@ def name_ticks(
     axis: Axis, positions: Any, names: Sequence[str], width: int = 30, lines: int = 1, **style: Any
 ) -> None:
     """Each name takes one or two `lines` of `width` characters."""
+    width = room_for(names, width)
     short = (
         abridged(names, width)
         if lines == 1
@@ -236,7 +243,7 @@ def name_ticks(
 def name_levels(ax: Axes, levels: Sequence[str], room: int = 36) -> None:
     """A factor's levels at 0, 1, 2 ... across the axes, slanted if they pass `room` characters."""
     levels = abridged(levels, 20)
-    crowded = (max(map(len, levels)) + 2) * len(levels) > room
+    crowded = (max(map(len, levels)) + 2) * len(levels) > room_for(levels, room)
     slant: dict[str, Any] = (
         {"rotation": 90, "ha": "center"} if len(levels) > 8 else {"rotation": 35, "ha": "right"}
     )
@@ -264,7 +271,8 @@ def legend(ax: Axes, **style: Any) -> None:
     ]
     if named:
         style = {"fontsize": 9, "framealpha": 0.9, "edgecolor": "#DDDDDD", **style}
-        names, layout = abridged([name for _, name in named], 44), _layout(ax)
+        whole = [name for _, name in named]
+        names, layout = abridged(whole, room_for(whole, 44)), _layout(ax)
         raised = layout is not None and "bbox_to_anchor" not in style
         if raised:
             style["title_fontsize"] = style["fontsize"]
@@ -335,7 +343,11 @@ def figure_bytes(figure: figures.Figure, form: str = "png", dpi: int = 150) -> b
 
 def embedded_bytes(figure: figures.Figure, form: str) -> bytes:
     """The figure for a report. Text left as text is set by a browser, with fonts for the reader's script."""
-    with _SETTINGS_LOCK, rc_context({"svg.fonttype": "none", "svg.hashsalt": "fitline"}):
+    with _SETTINGS_LOCK, rc_context(_EMBEDDED):
+        if engine := figure.get_layout_engine():
+            # Left to itself, matplotlib would draw everything once more just to lay it out.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         return figure_bytes(figure, form, dpi=130)
 
 

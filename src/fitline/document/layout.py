@@ -48,7 +48,7 @@ def _is_alone(ax: Axes) -> bool:
 def make_room(ax: Axes) -> None:
     """Make a figure of one plot taller by the long title, legend or slanted names that would squeeze it."""
     figure, legend = ax.figure.figure, ax.get_legend()
-    lines = folded(ax.get_title(), _room(ax)[0] / float(ax.title.get_fontsize())).count("\n")
+    lines: float = folded(ax.get_title(), _room(ax)[0] / float(ax.title.get_fontsize())).count("\n")
     if legend:
         lines += legend.get_window_extent().height * 72 / figure.dpi / 13 - 1
     if slant := ax.xaxis.majorTicks[0].label1.get_rotation():
@@ -59,7 +59,7 @@ def make_room(ax: Axes) -> None:
 def _room(ax: Axes) -> tuple[float, float]:
     """How long a line of text may be, across the axes and up them."""
     figure, place = ax.figure, ax.get_subplotspec()
-    width, height = figure.bbox.size * 72 / figure.dpi
+    width, height = figure.bbox.width * 72 / figure.dpi, figure.bbox.height * 72 / figure.dpi
     if _is_alone(ax) or place is None:
         return width - 2 * _EDGE, height - 2 * _EDGE
     cell = place.get_position(figure)  # type: ignore[arg-type]

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
+from unicodedata import east_asian_width
 
 from fitline.console import printable
 
@@ -13,6 +14,15 @@ _WORD = re.compile(r"[^\W_]+|.", re.DOTALL)
 def shortened(text: str, width: int = 30) -> str:
     text = printable(text)
     return text if len(text) <= width else f"{text[: width // 2]}…{text[len(text) - (width - 1) // 2 :]}"
+
+
+def room_for(names: Sequence[str], width: int) -> int:
+    """How many of these names' characters fit where `width` Latin ones do. Chinese ones are wider."""
+    return (
+        width * 3 // 5
+        if any(east_asian_width(letter) in "WF" for name in names for letter in name)
+        else width
+    )
 
 
 def abridged(names: Sequence[str], width: int) -> list[str]:

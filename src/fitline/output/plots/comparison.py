@@ -81,6 +81,6 @@ def coefficients_plot(
 
 def _name_terms(ax: Axes, terms: Sequence[str]) -> None:
     crowded = len(terms) * max(map(len, terms)) > 70
-    style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    style: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     name_ticks(ax.xaxis, range(len(terms)), terms, 18, **style)
     ax.set_xlim(-0.6, len(terms) - 0.4)

@@ -57,7 +57,7 @@ def _draw_distributions(axes: Sequence[Axes], columns: Sequence[ColumnSummary]) 
             reason = "too many levels" if column.kind is Kind.TEXT else "too large"
             reason = reason if column.count else "no values"
             canvas.write(ax, reason, (0.5, 0.5), xycoords="axes fraction", ha="center", color=GREY)
-        canvas.label(ax, canvas.shortened(column.name), "Rows")
+        canvas.label(ax, column.name, "Rows", width=30)
     for ax in axes[len(columns) :]:
         ax.set_visible(False)
 

@@ -42,7 +42,7 @@ def plot_quantiles(family: Family, ax: Any, **labels: Any) -> Figure:
             panel.axhline(0, color=GREY, linewidth=0.8)
         panel.set_xlim(0, 1)
         canvas.label(panel, "Quantile" * (place + across >= len(terms)), "Coefficient" * (not place % across))
-        canvas.literal(panel.set_title(canvas.shortened(term), fontsize=10))
+        canvas.literal(panel.set_title(canvas.shortened(term, 60), fontsize=10))
     if len(family.by) > 1:
         canvas.legend(axes[0])
     if ax is None:

@@ -12,7 +12,7 @@ from fitline.covariance.meat import Meat
 from fitline.data.batch import Array, Kind
 from fitline.document import numbers
 from fitline.document.html import Markup, tag
-from fitline.document.names import abridged
+from fitline.document.names import abridged, room_for
 from fitline.errors import FitlineError
 from fitline.fitting.model import Model
 from fitline.formula.design import Design, named_levels
@@ -124,7 +124,8 @@ def _input(place: int, name: str, kind: str, start: str, hint: str = "", choices
     key = f"input-{place}"
     shared = {"id": key, "aria_describedby": f"{key}-hint {key}-note"}
     if choices:
-        field = tag("select", *_options(choices, start, abridged(choices, _LONG_OPTION)), **shared)
+        shown = abridged(choices, room_for(choices, _LONG_OPTION))
+        field = tag("select", *_options(choices, start, shown), **shared)
     elif kind.startswith("date"):
         field = tag("input", type=kind, step="any", value=start, **shared)
     else:
