@@ -74,15 +74,14 @@ def test_an_interval_has_its_own_df(name):
 
 
 @pytest.mark.parametrize("name", FIGURES)
-def test_a_stored_model_keeps_its_df_or_says_why_not(name, tmp_path):
+def test_a_stored_model_keeps_its_df_or_a_bound_on_them(name, tmp_path):
     fit = fitted(name)
     fit.save(tmp_path / "model.json")
     for stored in (fitline.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit))):
         assert stored.to_dict() == fit.to_dict()
         assert stored.test("bmi = 1") == fit.test("bmi = 1")
         if "wide" in name and "nested" not in name:
-            with pytest.raises(fitline.FitlineError, match="Fit the data again"):
-                stored.test("bmi = s5")
+            assert 1 <= stored.test("bmi = s5").df_denominator <= fit.test("bmi = s5").df_denominator
         else:
             check_tests(stored, FIGURES[name])
 

@@ -46,3 +46,10 @@ def test_its_df_are_a_bound_of_some_use(formula, weights, tmp_path):
             )
             ratios = (found["upper"] - found["lower"]) / (exact["upper"] - exact["lower"])
             assert 1 - 1e-9 <= ratios.min() <= ratios.max() < 1.1
+
+
+def test_past_the_bound_it_says_why_not(monkeypatch):
+    monkeypatch.setattr("fitline.covariance.satterthwaite._MOST_BOUNDED", 50)
+    stored = pickle.loads(pickle.dumps(fitline.ols("y ~ x0 + x1 + C(shop)", table(), se="cluster:g")))
+    with pytest.raises(fitline.FitlineError, match="Fit the data again"):
+        stored.test("x0 = x1")
