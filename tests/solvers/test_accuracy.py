@@ -182,3 +182,14 @@ def test_an_updated_polynomial_keeps_a_near_perfect_fit():
     fit = fitline.ols("y ~ poly(x, 3)", {"x": x[:50], "y": y[:50]}).update({"x": x[50:], "y": y[50:]})
     whole = fitline.ols("y ~ poly(x, 3)", {"x": x, "y": y})
     assert correct_digits(fit, whole.coef, whole.se) >= 11
+
+
+def test_a_line_through_the_origin_has_an_intercept_of_zero():
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        x = random.choice(100, random.integers(3, 30), replace=False)
+        assert fitline.ols(x, 3 * x).coef[0] == 0
+    assert fitline.ols([1, 2, 3, 4], [2, 4, 5, 8]).equation == "y = 0 + 1.9 x1"
+    assert fitline.ols([0, 1, 2], [2.0**-50, 1 + 2.0**-50, 2 + 2.0**-50]).coef[0] == pytest.approx(
+        2.0**-50, abs=0, rel=1e-6
+    )

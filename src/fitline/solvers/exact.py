@@ -23,6 +23,8 @@ from fitline.solvers.solution import Eliminated, LinearPredictor, Solution, padd
 _CLOSEST = 2.0**-48
 # Float64 data cannot leave a residual smaller than this, relative to the response, other than zero.
 _PERFECT = 2.0**-68
+# An intercept this far below the response is the rounding of two words, and should read 0, not 1e-32.
+_LAST_BITS = 2.0**-100
 
 
 def solve(
@@ -137,7 +139,8 @@ def _solve_kept(
     coef = predictor.weights[0, present]
     root = factor[0]
     if len(coef) and present[0] == 0:
-        coef[0] = predictor.intercept
+        noise = (_LAST_BITS if found.residual_squares else _PERFECT) * abs(predictor.shift[-1])
+        coef[0] = predictor.intercept if abs(predictor.intercept) > noise else 0.0
         root = root.copy()
         root[0] = _intercept_row(moments, present, factor, scales)
     squares = found.residual_squares * float(scale[-1]) ** 2
