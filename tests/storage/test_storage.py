@@ -195,12 +195,23 @@ ODD_VALUES = st.sampled_from(
 @pytest.fixture(scope="module")
 def subjects(tmp_path_factory):
     path, data = tmp_path_factory.mktemp("fuzz") / "m.json", fitline.example("diabetes")[:60]
+    row = pl.int_range(60)
+    data = data.with_columns(firm=row // 10, year=row % 10, gappy=pl.when(row % 7 > 0).then("bp"))
     formula, contents = "y ~ poly(bmi, 2) + C(sex)", []
     for model in (
         fitline.ols(formula, data, se="cluster:age", solver="gd", test_size=0.2),
         fitline.lasso(formula, data),
         fitline.best_subset(formula, data),
         fitline.ols("y ~ bmi", data, by="sex"),
+        fitline.ols("y ~ bmi | firm + year", data, se="cluster:firm"),
+        fitline.iv("y ~ 1 | bmi ~ bp + s5", data),
+        fitline.robust("y ~ bmi", data),
+        fitline.quantile("y ~ bmi", data),
+        fitline.deming("s1 ~ s2", data),
+        fitline.ols("y ~ ns(bmi, 2) + bs(bp, 4) + cut(s5, 2)", data, where="age > 20", weights="1 / bmi"),
+        fitline.ols("y ~ lag(bmi)", data, time="year", panel="firm", se="hac:1"),
+        fitline.ols("y ~ gappy + C(sex)", data, impute=True),
+        fitline.ols("cbind(y, bp) ~ bmi", data),
     ):
         model.save(path)
         contents.append(json.loads(path.read_text()))
@@ -210,12 +221,13 @@ def subjects(tmp_path_factory):
     return path, data[:3], [(content, place) for content in contents for place in places(content)]
 
 
-@settings(max_examples=400)
+@settings(max_examples=600)
 @given(st.integers(0, 10**6), ODD_VALUES)
 def test_a_resealed_file_with_any_part_changed_works_or_is_refused(subjects, choice, value):
     path, data, spots = subjects
     content, (*route, last) = spots[choice * 7919 % len(spots)]
-    assert len(fitline.load(sealed(content, path)).predict(data)) == 3
+    shape = fitline.load(sealed(content, path)).predict(data).shape
+    assert shape[0] == 3
     content = node = copy.deepcopy(content)
     for key in route:
         node = node[key]
@@ -225,7 +237,8 @@ def test_a_resealed_file_with_any_part_changed_works_or_is_refused(subjects, cho
         node[last] = value
     try:
         model = fitline.load(sealed(content, path))
-        assert model.predict(data).shape == (3,)
+        assert str(model) and model.to_dict()
+        assert model.predict(data).shape == shape
         if isinstance(model, fitline.Fit):
             assert model.extrapolates(data).shape == (3,)
         if hasattr(model, "se"):
@@ -256,6 +269,13 @@ def test_figures_that_no_fit_could_have_are_refused_at_once(tmp_path, part, key,
 def test_a_fit_in_extreme_units_is_not_taken_for_damage(tmp_path, size, weight):
     fit = fitline.ols(np.array([1.0, 2, 4, 7]) * size, [1, 3, 2, 5], weights=[weight] * 4)
     assert (reloaded(fit, tmp_path).coef == fit.coef).all()
+
+
+def test_a_deming_fit_left_with_no_degrees_of_freedom_still_predicts(tmp_path):
+    fitline.deming("s1 ~ s2", "example:diabetes").save(path := tmp_path / "m.json")
+    content = json.loads(path.read_text())
+    content["estimate"]["goodness"]["df_residual"] = 0
+    assert len(fitline.load(sealed(content, path)).predict_interval({"s2": 100})) == 1
 
 
 def test_an_update_of_impossible_sums_comes_to_an_end(tmp_path):

@@ -87,7 +87,7 @@ class Covariance:
 
     def df_with_noise(self, df: Any, variance: Array, noise: Array | float) -> Any:
         """Those of a fitted mean's variance plus a new observation's, whose sigma rests on every cluster."""
-        if not self.degrees:
+        if not (self.degrees and self.df):
             return df
         pooled = (variance + noise) ** 2 / (variance**2 / df + noise**2 / self.df)
         return np.minimum(pooled, np.maximum(df, self.df))
