@@ -150,3 +150,11 @@ def test_the_default_model_keeps_columns_with_gaps():
 def test_refusals(call, message):
     with pytest.raises(fitline.FitlineError, match=message):
         call()
+
+
+def test_a_report_calls_a_filled_line_neither_stepped_nor_curved(tmp_path):
+    x = np.linspace(1, 9, 40)
+    data = {"x": np.where(np.arange(40) % 7, x, np.nan), "y": 2 * x + np.sin(50 * x)}
+    fitline.ols("y ~ x", data, impute=True).report(tmp_path / "report.md")
+    text = (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "x is higher by 1" in text and "The relation" not in text

@@ -11,6 +11,7 @@ from fitline.formula.variables import CONDITIONS, BasisCall, Factor, walk
 from fitline.output.labels import expression
 
 _LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
+_JUMPS = {*CONDITIONS} - {"missing"}
 _STEPPED = ("floor", "year", "quarter", "month", "weekday", "hour")
 
 
@@ -35,7 +36,7 @@ def factors_apart(terms: Terms) -> dict[str, Factor]:
 def has_steps(terms: Terms, column: str, apart: Collection[str]) -> bool:
     return any(
         isinstance(one, Factor)
-        or any(n.op in CONDITIONS or (n.op == "call" and n.value in _STEPPED) for n in walk(one.node))
+        or any(n.op in _JUMPS or (n.op == "call" and n.value in _STEPPED) for n in walk(one.node))
         for one in terms.variables
         if column in one.columns and not (isinstance(one, Factor) and one.column in apart)
     )
@@ -72,7 +73,7 @@ def _degree(node: Node, name: Node, is_unit: Callable[[Node], bool]) -> float:
     """The degree of an expression as a polynomial in some function of a column; infinite if it is none."""
     if is_unit(node):
         return 1
-    if name not in walk(node):
+    if node.op == "missing" or name not in walk(node):  # A mark for gaps is 0 at every value.
         return 0
     degrees = [_degree(arg, name, is_unit) for arg in node.args]
     if isinstance(node, BasisCall) and node.basis.polynomial:
