@@ -12,7 +12,7 @@ from fitline.diagnostics.battery import QUESTIONS, battery, not_computed
 from fitline.diagnostics.checks import ONLY_ERRORS_ALLOW, Examiner
 from fitline.diagnostics.collinearity import Inflation, inflations
 from fitline.diagnostics.findings import Checks, Tests
-from fitline.diagnostics.influence import Points, Scale, influence
+from fitline.diagnostics.influence import RowInfluence, Scale, influence
 from fitline.diagnostics.overlap import collinearity
 from fitline.diagnostics.serial import MAX_LAGS
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey, survey, why_no_residuals
@@ -68,7 +68,7 @@ def press(model: Model) -> float:
     if model.estimate.within and not _why_unexamined(model, "PRESS"):  # The survey's leverages may be rough.
         scale, rows = Scale.of(fitted := model.fitted_rows("PRESS")), fitted.with_leverages("PRESS")
         return rows.reduce(
-            lambda own: Points.of(own, fitted.solution.unit_leverages(own.block), scale).press, add
+            lambda own: RowInfluence.of(own, fitted.solution.unit_leverages(own.block), scale).press, add
         )
     return math.nan if _why_unexamined(model, "PRESS") else surveyed(model, "PRESS").press
 

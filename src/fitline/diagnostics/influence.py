@@ -44,7 +44,7 @@ class Scale:
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class RowInfluence:
     """Some rows of a fit. With frequency weights, each statistic is that of one of the row's repeats."""
 
     scale: Scale
@@ -55,19 +55,19 @@ class Points:
     weights: Array
 
     @classmethod
-    def of(cls, rows: Rows, unit_leverages: Array, scale: Scale) -> "Points":
+    def of(cls, rows: Rows, unit_leverages: Array, scale: Scale) -> "RowInfluence":
         unit_leverages = unit_leverages + rows.effect_leverages
         leverages = unit_leverages if scale.frequency else unit_leverages * rows.weights
         leverages = np.where(leverages >= FULL_LEVERAGE, 1.0, leverages)
         return cls(scale, rows.positions, rows.fitted, rows.residuals, leverages, rows.weights)
 
     @classmethod
-    def joined(cls, parts: Sequence["Points"]) -> "Points":
+    def joined(cls, parts: Sequence["RowInfluence"]) -> "RowInfluence":
         arrays = zip(*(part._arrays for part in parts), strict=True)
         return cls(parts[0].scale, *map(np.concatenate, arrays))
 
-    def take(self, rows: Array) -> "Points":
-        return Points(self.scale, *(values[rows] for values in self._arrays))
+    def take(self, rows: Array) -> "RowInfluence":
+        return RowInfluence(self.scale, *(values[rows] for values in self._arrays))
 
     @property
     def _arrays(self) -> list[Array]:
@@ -148,9 +148,9 @@ def influence(fitted: FittedRows, dfbetas: bool) -> Iterator[tuple[Array, dict[s
 
     def work(rows: Rows) -> tuple[Array, dict[str, Array]]:
         if root is None:
-            return rows.positions, Points.of(rows, solution.unit_leverages(rows.block), scale).columns()
+            return rows.positions, RowInfluence.of(rows, solution.unit_leverages(rows.block), scale).columns()
         design = whiten(rows.block)
-        points = Points.of(rows, design.unit_leverages, scale)
+        points = RowInfluence.of(rows, design.unit_leverages, scale)
         scores = points.student * np.sqrt(points.weights / points.counts / points.freedom)
         with np.errstate(invalid="ignore"):
             changes = design.times(root).T * scores

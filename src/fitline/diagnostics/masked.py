@@ -9,7 +9,7 @@ import numpy as np
 from fitline.covariance.meat import Whitened, Whitener
 from fitline.data.batch import Array
 from fitline.data.threads import one_blas_thread
-from fitline.diagnostics.influence import Points
+from fitline.diagnostics.influence import RowInfluence
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey
 from fitline.document import numbers
 from fitline.errors import FitlineError
@@ -25,7 +25,7 @@ MAX_SEARCHED = 40
 _SUSPECT, _ALPHA, _LEAST_MOVE = 3.0, 0.01, 0.5
 
 
-def _cases(points: Points, design: Whitened) -> Cases:
+def _cases(points: RowInfluence, design: Whitened) -> Cases:
     """The residuals on the whitened design, so that a line is what it adds to least squares."""
     x = design.scaled(np.sqrt(points.weights / points.counts)).dense().T
     return Cases(np.ascontiguousarray(x), points.pearson, points.counts, points.positions)
@@ -135,7 +135,7 @@ class SecondOpinion:
 
         def work(rows: Rows) -> tuple[Array, int]:
             design = whiten(rows.block)
-            far = majority.far(_cases(Points.of(rows, design.unit_leverages, scale), design))
+            far = majority.far(_cases(RowInfluence.of(rows, design.unit_leverages, scale), design))
             return far[:MOST_NOTABLE], len(far)
 
         return fitted.reduce(work, lambda a, b: (np.append(a[0], b[0])[:MOST_NOTABLE], a[1] + b[1]))

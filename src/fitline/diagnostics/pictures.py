@@ -6,7 +6,7 @@ import numpy as np
 
 from fitline.covariance.meat import whitened_contrasts
 from fitline.data.batch import Array
-from fitline.diagnostics.influence import Points
+from fitline.diagnostics.influence import RowInfluence
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey
 from fitline.inference.wald import selecting
 from fitline.solvers.solution import Solution
@@ -51,7 +51,7 @@ class Quantiles:
     """The row behind each point."""
 
 
-def _ordered(points: Points) -> Points:
+def _ordered(points: RowInfluence) -> RowInfluence:
     return points.take(np.argsort(points.standard)[: int(np.isfinite(points.standard).sum())])
 
 
@@ -67,7 +67,7 @@ def quantiles(survey: Survey) -> Quantiles:
         between = np.flatnonzero((points.standard > low.standard[-1]) & (points.standard < high.standard[0]))
         counts = counts[between] * (n - low.counts.sum() - high.counts.sum()) / max(counts[between].sum(), 1)
         counts = np.concatenate([low.counts, counts, high.counts])
-        points = Points.joined([low, points.take(between), high])
+        points = RowInfluence.joined([low, points.take(between), high])
     ranks = np.round(2 * np.cumsum(counts) - counts + 1) / 2
     offset = 3 / 8 if n <= 10 else 1 / 2
     expected = ndtri((ranks - offset) / (n + 1 - 2 * offset))

@@ -10,7 +10,7 @@ import numpy as np
 from fitline.covariance.meat import Whitened, Whitener
 from fitline.data.batch import Array
 from fitline.diagnostics.auxiliary import explained
-from fitline.diagnostics.influence import Points, Scale
+from fitline.diagnostics.influence import RowInfluence, Scale
 from fitline.estimation.in_time import is_reordered, runs_in_time, summed
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
@@ -32,12 +32,12 @@ class LaggedProducts:
     lags: int
     levels: int
 
-    def stretch(self, points: Points, design: Whitened) -> Stretch:
+    def stretch(self, points: RowInfluence, design: Whitened) -> Stretch:
         return self.lagged.stretch(
             self.values(points, design), points.counts if points.scale.frequency else None
         )
 
-    def values(self, points: Points, design: Whitened) -> Array:
+    def values(self, points: RowInfluence, design: Whitened) -> Array:
         residuals = points.pearson / points.scale.sigma
         # A row holds the residual, the root of its precision, its level if there is one, and its design.
         level = [design.codes, design.own] if self.levels else []
@@ -78,7 +78,7 @@ def _values_of(fitted: FittedRows) -> Callable[[Rows], Array]:
 
     def values(rows: Rows) -> Array:
         design = whiten(rows.block)
-        return sums.values(Points.of(rows, design.unit_leverages, scale), design)
+        return sums.values(RowInfluence.of(rows, design.unit_leverages, scale), design)
 
     return values
 

@@ -9,7 +9,7 @@ import numpy as np
 from fitline.covariance.meat import Meat, Whitened, Whitener
 from fitline.data.batch import Array
 from fitline.diagnostics.auxiliary import explained, project
-from fitline.diagnostics.influence import Points, Scale
+from fitline.diagnostics.influence import RowInfluence, Scale
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
 from fitline.numerics.distributions import chi_squared_p_value
@@ -75,7 +75,7 @@ class SpreadSums:
     """The design's own products, where precision weights make them other than the identity."""
 
     @classmethod
-    def of(cls, points: Points, design: Whitened, fitted: Array, weighted: bool) -> "SpreadSums":
+    def of(cls, points: RowInfluence, design: Whitened, fitted: Array, weighted: bool) -> "SpreadSums":
         """`fitted` is standardised."""
         columns = np.zeros((6, len(fitted)))
         columns[_ONE], columns[_FITTED], columns[_FITTED_SQUARE] = 1.0, fitted, fitted**2
@@ -112,11 +112,11 @@ class SpreadSums:
         return float(self.products[STANDARD_SQUARES, _FITTED] - squares * fitted / n) / n
 
 
-def _standard_squares(points: Points) -> Array:
+def _standard_squares(points: RowInfluence) -> Array:
     return np.where(points.leverages < 1, points.standard**2, 1.0)
 
 
-def on_predictor(points: Points, values: Array) -> Dependence:
+def on_predictor(points: RowInfluence, values: Array) -> Dependence:
     """The squared standardised residuals on one standardised predictor and its square."""
     columns = np.array([np.ones(len(values)), values, values**2, _standard_squares(points)])
     return Dependence.among((columns * points.counts) @ columns.T)

@@ -10,7 +10,7 @@ import numpy as np
 from fitline.covariance.meat import Whitened, Whitener
 from fitline.data.batch import Array, Batch, Coded, Column
 from fitline.diagnostics.auxiliary import explained
-from fitline.diagnostics.influence import Points, Scale
+from fitline.diagnostics.influence import RowInfluence, Scale
 from fitline.diagnostics.normality import Shape
 from fitline.diagnostics.serial import LaggedProducts, lagged_products
 from fitline.diagnostics.spread import SpreadSums
@@ -28,7 +28,7 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2_000_000
 class SampledRows:
     """Rows picked by position alone, so the same however the data is cut; all of them, if they are few."""
 
-    points: Points
+    points: RowInfluence
     design: Whitened
     batch: Batch
     """The predictors' columns."""
@@ -44,13 +44,13 @@ class SampledRows:
             if values.dtype == object:
                 labels, places = np.unique(values, return_inverse=True)
                 columns[name] = Coded(places, labels.tolist())
-        points = Points.joined([part.points for part in parts])
+        points = RowInfluence.joined([part.points for part in parts])
         return cls(points, Whitened(within, codes, own, designs[0].levels), Batch(0, len(within), columns))
 
 
 @dataclass(frozen=True, eq=False)
 class _Picked:
-    points: Points
+    points: RowInfluence
     design: Whitened
     columns: Mapping[str, Array]
 
@@ -66,7 +66,7 @@ class Survey:
     """The products of the fitted values' square and cube with each other, the residuals and the design."""
     spread: SpreadSums
     serial: Stretch
-    notable: Points
+    notable: RowInfluence
     """The rows with the largest Cook's distances, and with the highest and the lowest residuals."""
     clouds: tuple[Cloud, ...]
     """Of the residuals, the scale-location and the leverage plots."""
@@ -84,7 +84,7 @@ class Survey:
     def sample(self) -> SampledRows:
         return SampledRows.joined(self.picked)
 
-    def worst(self, count: int) -> Points:
+    def worst(self, count: int) -> RowInfluence:
         """By Cook's distance. A row of leverage 1 has none, and comes last."""
         return self.notable.take(np.lexsort((self.notable.positions, -self.notable.cooks))[:count])
 
@@ -99,7 +99,7 @@ class Survey:
         return (squares / df * (scale.df - df) / left if left > 0 else math.inf), df
 
 
-def _notable(points: Points) -> Points:
+def _notable(points: RowInfluence) -> RowInfluence:
     if len(points.positions) <= 3 * MOST_NOTABLE:
         return points
     keys = (-points.cooks, points.standard, -points.standard)
@@ -121,7 +121,7 @@ class _Surveyor:
 
     def __call__(self, rows: Rows) -> Survey:
         design = self.whiten(rows.block)
-        points = Points.of(rows, design.unit_leverages, self.scale)
+        points = RowInfluence.of(rows, design.unit_leverages, self.scale)
         scaled, counts = points.pearson / self.scale.sigma, points.counts
         squares, fitted = scaled**2, (points.fitted - self.centre) / self.spread
         once, twice = counts * scaled, counts * squares
@@ -145,7 +145,7 @@ class _Surveyor:
             self._picked(rows, points, design),
         )
 
-    def _picked(self, rows: Rows, points: Points, design: Whitened) -> tuple[_Picked, ...]:
+    def _picked(self, rows: Rows, points: RowInfluence, design: Whitened) -> tuple[_Picked, ...]:
         chosen = np.flatnonzero(draws(rows.positions) < self.share)
         if not len(chosen):
             return ()
@@ -163,7 +163,7 @@ class _Surveyor:
             first.bends + second.bends,
             first.spread + second.spread,
             self.lagged_products.lagged.join(first.serial, second.serial),
-            _notable(Points.joined([first.notable, second.notable])),
+            _notable(RowInfluence.joined([first.notable, second.notable])),
             tuple(one + other for one, other in zip(first.clouds, second.clouds, strict=True)),
             first.picked + second.picked,
         )

@@ -91,10 +91,6 @@ def with_lag_columns(formula: Formula) -> Formula:
     return replace(formula, response=named(formula.response), **changed)
 
 
-def expression_with_lag_columns(text: str, node: Node) -> Node:
-    return _Naming(text)(node) if may_have_lags(text) else node
-
-
 @lru_cache(maxsize=2 * MAX_LAG_COLUMNS)
 def lag_named(name: str) -> Lag | None:
     """What the column of this name is, if it reads as one call of lag or diff."""

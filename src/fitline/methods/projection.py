@@ -12,7 +12,7 @@ from fitline.estimation.scoring import Scoring, block_reader, can_be_scored
 from fitline.formula.block import Block, CodedColumns
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
-from fitline.solvers.solution import Combinations
+from fitline.solvers.solution import SlotCombinations
 from fitline.solvers.two_stage import TwoStage
 
 Observer = Callable[[Batch], Rows]
@@ -30,7 +30,7 @@ class Projection:
     complete: bool = False
     """Whether every row of the table is used, so that no pass need look for gaps."""
 
-    def reader(self, values: Combinations, precise: bool) -> Callable[[Batch], tuple[Block, Array]]:
+    def reader(self, values: SlotCombinations, precise: bool) -> Callable[[Batch], tuple[Block, Array]]:
         """What gives a batch's joint design, and these combinations of it (combinations x rows)."""
         block_of = block_reader(self.joint, self.selection, self.demeaner, precise or values.precise)
         complete = self.complete
@@ -41,7 +41,7 @@ class Projection:
 
         return read
 
-    def _residuals(self) -> Combinations:
+    def _residuals(self) -> SlotCombinations:
         """Those of each first stage, and then the model's."""
         solved, (q, p) = self.solved, self.solved.links.shape
         first = np.vstack([-solved.links, np.eye(p), np.zeros(p)]) @ solved.endogenous_lengths

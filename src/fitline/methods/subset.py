@@ -19,7 +19,7 @@ from fitline.formula.lookup import find
 from fitline.formula.submodel import only
 from fitline.methods.chosen import CHOSEN, RULES, ChosenEstimate, require_predictors
 from fitline.methods.method import FoldingMethod
-from fitline.methods.subset_search import Search, gather_root, search
+from fitline.methods.subset_search import SubsetSearch, gather_root, search
 from fitline.moments.moments import Tally
 from fitline.moments.sample import Sample
 from fitline.resampling.products import FoldedMoments, FoldedProducts
@@ -202,7 +202,7 @@ class BestSubset(FoldingMethod):
         )
 
 
-def _on_own_design(folded: FoldedProducts, found: Search, choice: int, share: float) -> Estimate:
+def _on_own_design(folded: FoldedProducts, found: SubsetSearch, choice: int, share: float) -> Estimate:
     """The least squares fit of the chosen terms, on a design that has only those."""
     whole, selection, chosen = folded.design, folded.sample.selection, found.terms[choice]
     estimate = folded.estimate(found.subsets.coefs[:, choice])

@@ -40,7 +40,7 @@ class Rooted:
 
 
 @dataclass(frozen=True)
-class Search:
+class SubsetSearch:
     method: str
     subsets: Subsets
     terms: list[tuple[int, ...]]
@@ -118,7 +118,7 @@ def _own_columns(design: Design, root: Array, needs: list[frozenset[int]]) -> li
 
 def search(
     rooted: Rooted, method: str | None, criterion: str, keep: list[int], max_size: int | None
-) -> Search:
+) -> SubsetSearch:
     folded, design = rooted.folded, rooted.folded.design
     tally, intercept, needs = folded.tally, int(design.terms.intercept), hierarchy(design.terms)
     columns = _own_columns(design, rooted.root, needs)
@@ -159,7 +159,7 @@ def search(
     terms = [{*forced, *(free[place] for place in own)} for own in subsets.terms]
     closed = [tuple(sorted(own.union(*(needs[term] for term in own)))) for own in terms]
     validation = None if folded.folds is None else folded.validate(by_size)
-    return Search(method, subsets, closed, aic, bic, validation)
+    return SubsetSearch(method, subsets, closed, aic, bic, validation)
 
 
 def _method(method: str | None, terms: int, crowded: bool) -> str:

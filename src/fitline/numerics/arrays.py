@@ -17,6 +17,6 @@ def aligned_zeros(*shape: int) -> Array:
 
 def frozen(values: Array, dtype: type) -> Array:
     """Contiguous and read-only: a kernel is compiled anew for each kind of array that it meets."""
-    view = np.ascontiguousarray(values, dtype).view()
+    view: Array = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False
     return view

@@ -14,7 +14,7 @@ from fitline.resampling.scheme import FoldScheme
 from fitline.search.changes import Change, additions, dropping, other_responses
 from fitline.search.columns import Columns, Draft
 from fitline.search.rows import search_rows
-from fitline.search.scoring import Comparison, Promise, Scorer
+from fitline.search.scoring import ErrorPair, Promise, Scorer
 
 LEAST_GAIN = 0.005
 _ALPHA = 0.04
@@ -45,7 +45,7 @@ SHORT = Effort(rows=5_000, cells=1_000_000, columns=400, steps=3, shaped=20, pai
 
 class Trial(NamedTuple):
     change: Change
-    errors: Comparison
+    errors: ErrorPair
     columns: int = 0
     """How many it adds."""
 

@@ -27,7 +27,7 @@ class Promise(NamedTuple):
     rank: int
 
 
-class Comparison(NamedTuple):
+class ErrorPair(NamedTuple):
     """Two models' cross-validated errors, in the response's own units."""
 
     before: float
@@ -144,7 +144,7 @@ class Scorer:
     def own_squares(self) -> Array:
         return self.squares(self.draft)
 
-    def compared(self, squares: Array, base: Array | None = None) -> Comparison:
+    def compared(self, squares: Array, base: Array | None = None) -> ErrorPair:
         """With this model's own errors, or with `base`."""
         base = self.own_squares if base is None else base
         tested = slice(self.n - len(squares), self.n)
@@ -157,7 +157,7 @@ class Scorer:
             df = max(len(parts) - 1, 1)
             margin = (1 - np.float64(after) / before) / np.sqrt(parts @ parts * (df + 1) / df)
         after = after if after >= 0 else math.inf
-        return Comparison(math.sqrt(before), math.sqrt(after), float(np.nan_to_num(margin)), df, squares)
+        return ErrorPair(math.sqrt(before), math.sqrt(after), float(np.nan_to_num(margin)), df, squares)
 
     def final_rmse(self) -> float:
         """Of the fit to all the folds, on the rows that none of them has."""
@@ -267,7 +267,7 @@ class Scorer:
                 del left[term]
         return Draft(self.draft.response, tuple(left))
 
-    def pruned(self) -> tuple[Draft, Comparison] | None:
+    def pruned(self) -> tuple[Draft, ErrorPair] | None:
         """The model less its noise. Each fold picks the noise anew, or picking it would flatter the error."""
         within = self.columns.needed_by(self.draft)
         draft = self._without_noise(self._moments.sum(axis=0), self.n, within)

@@ -25,7 +25,7 @@ def eliminable(moments: Moments, slots: Array) -> bool:
 
 
 @dataclass(frozen=True)
-class Within:
+class AboutMeans:
     """Scaled products of some slots about their level means."""
 
     products: Wide
@@ -41,13 +41,15 @@ class Within:
         return wide.matmul(means, combinations, self.precision)
 
 
-def within_levels(moments: Moments, slots: Array, scale: Array) -> Within:
+def within_levels(moments: Moments, slots: Array, scale: Array) -> AboutMeans:
     products = moments.among(slots) / np.outer(scale, scale)
     sums = moments.products[:, slots, moments.core :] / scale[:, None]
     if moments.precision == 0:
         means = sums[0] / moments.diagonal[0]
-        return Within(products[:1] - means @ sums[0].T, means.T[None], 0)
+        return AboutMeans(products[:1] - means @ sums[0].T, means.T[None], 0)
     means = wide.quotient(sums, moments.diagonal, wide.words_for(moments.precision))
     balance = wide.power_of_two(np.sqrt(moments.diagonal[0]))
     between = wide.matmul(means * balance, (sums / balance).swapaxes(1, 2), moments.precision)
-    return Within(wide.total([*products, *-between], len(between)), means.swapaxes(1, 2), moments.precision)
+    return AboutMeans(
+        wide.total([*products, *-between], len(between)), means.swapaxes(1, 2), moments.precision
+    )

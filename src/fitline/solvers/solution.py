@@ -39,7 +39,7 @@ def _times(block: Block, shift: Array, matrix: Wide, scale: Array | None) -> Arr
 
 
 @dataclass(frozen=True, eq=False)
-class Combinations:
+class SlotCombinations:
     """Of the shifted slots, in wide arithmetic where their terms cancel."""
 
     shift: Array
@@ -47,7 +47,7 @@ class Combinations:
     scale: Array | None
 
     @classmethod
-    def of(cls, shift: Array, weights: Wide, scale: Array, lengths: Array) -> "Combinations":
+    def of(cls, shift: Array, weights: Wide, scale: Array, lengths: Array) -> "SlotCombinations":
         """`scale` has the size of each slot, and `lengths` that of each combination."""
         cancels = np.linalg.norm(weights[0] * scale[:, None], axis=0) > _TOLERABLE_CANCELLATION * lengths
         return cls(shift, weights, scale if cancels.any() else None)

@@ -16,7 +16,7 @@ from fitline.numerics import wide
 from fitline.numerics.wide import Wide
 from fitline.solvers.exact import solve
 from fitline.solvers.orthonormal import TooFewBits
-from fitline.solvers.solution import Combinations, Solution
+from fitline.solvers.solution import SlotCombinations, Solution
 
 # A canonical correlation this small is what rounding left of zero.
 _UNRELATED = 1e-13
@@ -81,12 +81,12 @@ class TwoStage:
         count = self.links.shape[1]
         return np.linalg.inv(self.least_squares.unshifted_factor[-count:, -count:]) if count else np.eye(0)
 
-    def combinations(self, coordinates: Array) -> Combinations:
+    def combinations(self, coordinates: Array) -> SlotCombinations:
         """Of the joint slots, from coordinates along Q, U and e: a column for each."""
         lengths = np.append(np.ones(len(coordinates) - 1), math.sqrt(self.least_squares.residual_squares))
         sizes = np.linalg.norm(coordinates * lengths[:, None], axis=0)
         weights, scale = _times(self.basis, coordinates)[:2], self.first.scale
-        return Combinations.of(self.first.predictor.shift, weights, scale, sizes)
+        return SlotCombinations.of(self.first.predictor.shift, weights, scale, sizes)
 
     @cached_property
     def solution(self) -> Solution:

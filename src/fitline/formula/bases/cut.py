@@ -13,7 +13,7 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
-from fitline.formula.bases.splines import Extent
+from fitline.formula.bases.splines import Ends
 from fitline.formula.basis import Basis, State
 from fitline.formula.operand import Operand
 
@@ -53,10 +53,10 @@ class CutBasis(Basis):
     def is_learned(self, state: State) -> bool:
         return bool(state) or isinstance(self.breaks, tuple)
 
-    def summarise(self, x: Array, repeats: Array | None, known: State) -> Extent:
-        return Extent((float(x.min()), float(x.max())))
+    def summarise(self, x: Array, repeats: Array | None, known: State) -> Ends:
+        return Ends((float(x.min()), float(x.max())))
 
-    def learn(self, summary: Extent, known: State) -> State:
+    def learn(self, summary: Ends, known: State) -> State:
         return self.checked({"ends": summary.unmoved("Give it breaks=[...]")})
 
     def checked(self, state: State) -> State:
@@ -67,7 +67,7 @@ class CutBasis(Basis):
     def recall(self, old: State, count: int, stretch: Fraction, offset: Fraction, known: State) -> Any:
         if (stretch, offset) != (1, 0):
             return super().recall(old, count, stretch, offset, known)
-        return Extent(tuple(old["ends"]), tuple(old["ends"]))
+        return Ends(tuple(old["ends"]), tuple(old["ends"]))
 
     def _breaks(self, state: State) -> list[float]:
         if isinstance(self.breaks, tuple):

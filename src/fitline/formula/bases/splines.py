@@ -24,15 +24,15 @@ MAX_SPLINE_DEGREE = 10
 
 
 @dataclass(frozen=True)
-class Extent:
+class Ends:
     """The least and greatest of some values; and of those among them that an updated fit had before."""
 
     ends: tuple[float, float]
     before: tuple[float, float] | None = None
 
-    def __add__(self, other: "Extent") -> "Extent":
+    def __add__(self, other: "Ends") -> "Ends":
         both = (*self.ends, *other.ends)
-        return Extent((min(both), max(both)), self.before or other.before)
+        return Ends((min(both), max(both)), self.before or other.before)
 
     def unmoved(self, remedy: str) -> tuple[float, float]:
         if self.before not in (None, self.ends):
@@ -101,7 +101,7 @@ class Spline(Basis):
 
     def summarise(self, x: Array, repeats: Array | None, known: State) -> Any:
         if not self._at_quantiles:
-            return Extent((float(x.min()), float(x.max())))
+            return Ends((float(x.min()), float(x.max())))
         if boundary := self._shape()[1]:
             inside = (boundary[0] <= x) & (x <= boundary[1])
             x, repeats = x[inside], None if repeats is None else repeats[inside]
@@ -149,7 +149,7 @@ class Spline(Basis):
                 "Give knots=[...] and boundary=[low, high] in the formula, or fit all the rows again."
             )
         ends = old["knots"][0], old["knots"][-1]
-        return Extent(ends, ends)
+        return Ends(ends, ends)
 
     def _knots(self, state: State) -> tuple[float, ...]:
         return tuple(state["knots"]) if state else self._joined(self._shape()[1] or (), self.knots or ())

@@ -12,7 +12,7 @@ from fitline.data.batch import Array
 from fitline.data.names import match_name
 from fitline.diagnostics import pictures
 from fitline.diagnostics.examine import surveyed
-from fitline.diagnostics.influence import Points
+from fitline.diagnostics.influence import RowInfluence
 from fitline.document import canvas, numbers
 from fitline.document.canvas import BLUE, GREY, INK, VERMILION
 from fitline.document.cloud import Cloud
@@ -66,7 +66,7 @@ def _mark(fit: Model, ax: Axes, positions: Array, x: Array, y: Array, key: Array
 
 
 def _against_fitted(
-    fit: Model, ax: Axes, cloud: int, height: Callable[[Points], Array], level: float, labels: int
+    fit: Model, ax: Axes, cloud: int, height: Callable[[RowInfluence], Array], level: float, labels: int
 ) -> None:
     survey = surveyed(fit, _PURPOSE)
     sample, notable = survey.sample.points, survey.notable
