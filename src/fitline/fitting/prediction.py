@@ -282,7 +282,8 @@ def with_new_weights(model: Model, table: Table, kind: str, weights: Any) -> tup
         weights is None or isinstance(weights, str) or (isinstance(weights, Real) and float(weights) > 0)
     ):
         raise FitlineError(f"The new rows' weight must be above 0, not {weights}.")
-    return table.read_as({n: how for n, how in model.readings.items() if n == weights}), weights
+    weight = weights if isinstance(weights, str | None) else float(weights)
+    return table.read_as({n: how for n, how in model.readings.items() if n == weight}), weight
 
 
 def worked_weight(model: Model) -> WorkedWeight | None:
