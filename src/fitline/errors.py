@@ -110,7 +110,7 @@ def install_hint(extra: str) -> str:
 
 
 def check_choice(option: str, value: object, choices: Collection[object]) -> None:
-    if not (isinstance(value, Hashable) and any(value == choice for choice in choices)):
+    if not (isinstance(value, Hashable) and value in tuple(choices)):
         raise FitlineError(f"{option} cannot be {value!r}. Choose from: {listing(choices, 12)}.")
 
 
@@ -133,7 +133,7 @@ def is_vector(value: object) -> bool:
 
 
 def is_whole(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    return isinstance(value, int | Integral) and not isinstance(value, bool)
 
 
 def check_whole(option: str, value: Any, least: int, most: int) -> None:

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,11 +13,11 @@ from fitline.errors import FitlineError
 class Stamp(NamedTuple):
     """A file's size and time of last change."""
 
-    path: Path
+    path: "Path"
     state: tuple[int, int] | None
 
     @classmethod
-    def of(cls, path: Path) -> "Stamp":
+    def of(cls, path: "Path") -> "Stamp":
         try:
             status = path.stat()
         except OSError:
@@ -26,10 +25,14 @@ class Stamp(NamedTuple):
         return cls(path, (status.st_size, status.st_mtime_ns))
 
 
+if TYPE_CHECKING:
+    from pathlib import Path
+
+
 @dataclass(frozen=True)
 class Provenance:
     source: str = ""
-    paths: Sequence[Path] = ()
+    paths: Sequence["Path"] = ()
     notes: Sequence[str] = ()
     remarks: Mapping[str, str] = field(default_factory=dict)
     """Notes that matter only if their column is used."""

@@ -53,7 +53,8 @@ class Ridge(LinearEstimator):
             raise FitlineError(
                 f"There are {len(alphas)} alphas for {data.targets} targets. Give one, or one each."
             )
-        alphas, products = np.broadcast_to(alphas, data.targets), data.products()
+        alphas = np.broadcast_to(alphas, data.targets)
+        products = data.products() if data.dense or self.positive else data.row_products()
         if self.positive:
             penalty = Penalty(np.zeros(products.width), np.full(products.width, 1 / products.weight), True)
             paths = (

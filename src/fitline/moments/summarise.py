@@ -69,7 +69,7 @@ class Summariser:
             moments = self.of_block(
                 batch, self.selection.weighing(batch, self.design.block(batch, None)), Counter()
             )
-            if math.isfinite(moments.product_error.sum()):
+            if math.isfinite(moments.product_error.dot(moments.product_error)):
                 return moments
         return self.of_block(batch, *self.block(batch))
 

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
-from pkgutil import resolve_name
 from threading import RLock
 from typing import Any
 
@@ -52,6 +51,8 @@ class Deferred:
 
 def deferred(module: str, names: str = "") -> Any:
     """For kernels' use: a module that imports Numba, or a list of these names from it."""
+    from pkgutil import resolve_name
+
     found = [Deferred(partial(resolve_name, f"{module}:{name}")) for name in names.split(" ")]
     return found if names else found[0]
 

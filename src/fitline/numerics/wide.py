@@ -97,7 +97,7 @@ def quotient(a: Wide, b: Wide, words: int) -> Wide:
 
 def dot(a: Wide, b: NDArray[np.float64], words: int = 3) -> Wide:
     """The inner product of a wide vector and a plain one, whatever their scales."""
-    parts = np.ravel(two_product(a, b)).tolist()
+    parts = np.concatenate(two_product(a, b), axis=None).tolist()
     result = []
     for _ in range(words):
         result.append(math.fsum(parts))

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import fields
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -24,6 +23,8 @@ from fitline.numerics.distributions import t_p_value
 from fitline.results.attributes import missing_attribute
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from matplotlib.figure import Figure
 
     from fitline.diagnostics.findings import Checks, Tests

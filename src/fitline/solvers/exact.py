@@ -43,8 +43,8 @@ def solve(
     """
     if kept is not None:
         return _without_aliased(moments, slots, kept.copy(), final, may_eliminate)
-    solution = _without_aliased(moments, slots, np.ones(len(slots), bool), final, may_eliminate)
-    if precedence is None or solution.kept.all():
+    solution = _without_aliased(moments, slots, slots >= 0, final, may_eliminate)
+    if precedence is None or solution.rank == len(slots):
         return solution
     kept = solve(moments, slots[precedence], final, may_eliminate).kept[np.argsort(precedence)]
     return (
@@ -191,13 +191,14 @@ def _intercept_row(moments: Moments, slots: Array, factor: Wide, scales: Array) 
     offsets[: moments.response + 1] = -moments.origin.shift
     offsets[0] = 1.0
     if len(factor) == 1:
-        return offsets[slots] @ factor[0]
+        return offsets[slots].dot(factor[0])
     scale = scales[slots]
     return wide.matmul((offsets[slots] / scale)[None, None], factor * scale[:, None], 3)[0, 0]
 
 
 def _length(values: Array) -> float:
-    return math.sqrt(np.vdot(values, values))
+    flat = values.ravel()
+    return math.sqrt(flat.dot(flat))
 
 
 def _spectral_norm(matrix: Array) -> float:
@@ -241,5 +242,5 @@ def _error(
     in_standard_errors = (stretch * (from_slopes + from_response) + moved) / sigma
     if in_standard_errors > error:
         t_values = np.abs(solution.coef / np.sqrt(solution.unit_variances))[solution.kept] / (sigma * unit)
-        in_standard_errors /= max(t_values.min(initial=np.inf), 1)
+        in_standard_errors /= max(min(t_values.tolist(), default=np.inf), 1)
     return float(error + in_standard_errors)

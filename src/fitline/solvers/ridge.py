@@ -172,9 +172,10 @@ def _by_singular_values(columns: Array, y: Array, inverse: Array, alphas: Array)
 
 
 def _by_few_steps(products: RowProducts, shares: Array, alphas: Array) -> Array | None:
-    """Conjugate gradients, if they are down to rounding in half the time that a factor would take."""
+    """Conjugate gradients, if they are down to rounding in the time that a factor would take."""
     y, size = products.y.reshape(len(products.y), -1), min(products.width, len(products.y))
-    most = (size**3 / 100 + 20 * size**2) / (30_000 + 2 * products.columns.nnz) / 2
+    nanoseconds = (size**3 / 100 + 30 * size**2) * (1 if alphas.all() else 3)
+    most = nanoseconds / (30_000 + 2 * products.columns.nnz)
     most = min(int(most / y.shape[1] / len(alphas)), 300)
     if most < 20 or not shares.all():
         return None

@@ -39,7 +39,7 @@ def open_frame(
 ) -> MemoryTable | None:
     """The table that `data` is, or None if it has no named columns."""
     package = library(data)
-    if package in ("pandas", "polars") and hasattr(data, "to_frame"):
+    if package in ("pandas", "polars") and hasattr(type(data), "to_frame"):
         data = data.to_frame("x1" if data.name in (None, "") else data.name)
     if package == "pandas" and hasattr(data, "columns"):
         return pandas_table(data, options)
