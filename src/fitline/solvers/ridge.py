@@ -183,8 +183,9 @@ def _by_few_steps(products: RowProducts, shares: Array, alphas: Array) -> Array 
     coefs = np.zeros((products.width, y.shape[1], len(alphas)))
     for response, index in np.ndindex(coefs.shape[1:]):
         ridge, residual = alphas[index] * shares, y[:, response].copy()
-        # With no penalty, only steps in the norm that is to be least keep to the shortest solution.
-        metric = live / (products.squares + ridge if alphas[index] and products.width < len(y) else shares)
+        # Under a faint penalty, only steps in the norm that is to be least keep to the shortest solution.
+        firm = products.width < len(y) and (ridge > 1e-3 * products.squares).all()
+        metric = live / (products.squares + ridge if firm else shares)
         coef, direction = np.zeros((2, products.width))
         before, floor = 1.0, 8 * EPSILON * np.linalg.norm(residual)
         for _ in range(most):
