@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.covariance.degrees import DegreesOfFreedom, MeatMoments, StoredDf
+from fitline.covariance.degrees import DegreesOfFreedom, MeatBound, MeatMoments, StoredDf
 from fitline.covariance.meat import Whitened
 from fitline.data.batch import Array
 
@@ -33,7 +33,7 @@ class HeavyTailed(DegreesOfFreedom):
     """k / 2G, which is added to 1 / df."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoredDf, (self.coefficients, self.overall, self.moments)
+        return StoredDf, (self.coefficients, self.overall, self.moments, self.bound)
 
     def _fewer(self, df: Any) -> Any:
         return df / (1 + self.excess * df)
@@ -51,6 +51,11 @@ class HeavyTailed(DegreesOfFreedom):
         if (own := self.normal.moments) is None:
             return None
         return MeatMoments(own.mean, own.covariance + wishart_covariance(own.mean, 1 / self.excess))
+
+    @property
+    def bound(self) -> MeatBound | None:  # type: ignore[override]
+        own = self.normal.bound
+        return own and MeatBound(own.mean, own.spread + self.excess * own.mean)
 
     def of(self, directions: Array) -> Array:
         return self._fewer(self.normal.of(directions))
