@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch
+from fitline.data.batch import Array, Batch, label_numbers
 from fitline.errors import FitlineError
 from fitline.formula.block import Block
 from fitline.formula.design import as_coded
@@ -39,7 +39,7 @@ class Numbering:
             self._lookup = np.arange(len(labels))
         else:
             numbers = self._numbers = self._numbers or {label: at for at, label in enumerate(self._labels)}
-            self._lookup = np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.intp)
+            self._lookup = label_numbers(labels, numbers)
         self._labels = labels
         return self._lookup
 

@@ -112,6 +112,11 @@ def joined(batches: Sequence[Batch], names: Iterable[str]) -> Batch:
     return Batch(batches[0].start, sum(batch.size for batch in batches), columns)
 
 
+def label_numbers(labels: Iterable[Any], numbers: dict[Any, int]) -> Array:
+    """Each label's entry in `numbers`, where one that is new gets the next number."""
+    return np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.intp)
+
+
 def joined_column(parts: Sequence[Column]) -> Column:
     if not isinstance(parts[0], Coded):
         return np.concatenate(parts)  # type: ignore[arg-type]
@@ -119,6 +124,5 @@ def joined_column(parts: Sequence[Column]) -> Column:
     codes = []
     for part in parts:
         assert isinstance(part, Coded)
-        recode = [places.setdefault(label, len(places)) for label in part.labels]
-        codes.append(np.array([*recode, -1], np.int32)[part.codes])
+        codes.append(np.append(label_numbers(part.labels, places), -1).astype(np.int32)[part.codes])
     return Coded(np.concatenate(codes), list(places))

@@ -30,6 +30,12 @@ _SAMPLE_ROWS = 2048
 _MOST_DOUBTS = 4
 
 
+def equal_batch_rows(rows: int, most: int) -> int:
+    """The size, up to `most`, that cuts `rows` into an even number of equal batches for threads to share."""
+    pairs = -(-rows // (2 * most))
+    return -(-rows // (2 * pairs))
+
+
 class NoRowsError(FitlineError):
     """A pass that had nothing to merge."""
 

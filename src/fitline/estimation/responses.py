@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fitline.data.batch import Array
+from fitline.data.table import equal_batch_rows
 from fitline.errors import FitlineError
 from fitline.estimation.goodness import least_squares_scores
 from fitline.estimation.least_squares import ALLOWED_ERROR, spans_constant
@@ -240,7 +241,7 @@ def _summed(
     table, width = sample.table, len(responses) + sample.design.response_slot
     size = min(max(_BATCH_CELLS // width, 256), 1 << 15)
     if table.rows and table.rows * width > _WORTH_THREADS:
-        size = -(-table.rows // (2 * -(-table.rows // (2 * size))))  # Equal batches, and at least two.
+        size = equal_batch_rows(table.rows, size)
     compiled = table.in_memory and worth_compiling(
         (table.rows or 0) * len(responses) * _SECONDS_SAVED, "responses"
     )

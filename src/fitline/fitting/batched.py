@@ -14,7 +14,7 @@ from fitline.covariance.cluster_keys import Labels, cluster_codes
 from fitline.covariance.clustered import Clustered
 from fitline.covariance.heteroskedastic import Heteroskedastic
 from fitline.covariance.kind import CovarianceType
-from fitline.data.batch import Array, Batch
+from fitline.data.batch import Array, Batch, label_numbers
 from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError
 from fitline.estimation.goodness import least_squares_scores
@@ -126,7 +126,7 @@ def _summed(table: Table, passes: GroupPass) -> tuple[list[Hashable], GroupSums,
     total, rows = None, 0
     for size, (keys, part) in table.map(passes.wanted, lambda b: (b.size, passes.sums(b)), passes.batch_rows):
         rows += size
-        groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
+        groups = label_numbers(keys, numbers)
         _check_count(len(numbers), passes.by)
         passes.check_room(len(numbers))
         total = total or part.take(groups[:0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -43,11 +44,14 @@ def _names(node: Node) -> int:
     return sum(one.op == "name" for one in walk(node))
 
 
-def _step(node: Node, place: int, ends: Evaluator) -> Step | None:
-    def at(number: str) -> float:
-        args = (*node.args[:place], Node("number", number), *node.args[place + 1 :])
-        return float(ends.value(replace(node, args=args))[0])
+def value_with(ends: Evaluator, node: Node, place: int, number: str) -> float:
+    """Of a node whose one varying argument, at `place`, is replaced by `number`."""
+    args = (*node.args[:place], Node("number", number), *node.args[place + 1 :])
+    return float(ends.value(replace(node, args=args))[0])
 
+
+def _step(node: Node, place: int, ends: Evaluator) -> Step | None:
+    at = partial(value_with, ends, node, place)
     if isinstance(node, BasisCall):
         return lambda values: (*node.basis.inverse(values, ends.states.get(node.key, {})), True)
     inner = ends.value(node.args[place])[0]

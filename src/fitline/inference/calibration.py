@@ -13,7 +13,7 @@ from fitline.fitting.prediction import interval_work
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.inverse import invert
-from fitline.inference.calibration_curve import CalibrationCurve, amount_column
+from fitline.inference.calibration_curve import FLAT_LINE, CalibrationCurve, amount_column
 from fitline.numerics.distributions import t_critical
 
 
@@ -129,9 +129,7 @@ def _on_line(covariance: Covariance, y: Array, weights: Array, level: float) -> 
     solution = covariance.solution
     level_at_shift, slope = solution.predictor.weights[0, :2]
     if not solution.kept.all() or slope == 0:
-        raise FitlineError(
-            "The line is flat, so y says nothing about x. Calibrate over a range where y changes."
-        )
+        raise FitlineError(FLAT_LINE)
     # Rows for the constant and for x less its shift, so that a large offset in x costs no digits.
     directions = np.zeros((2, solution.rank))
     directions[solution.slots] = solution.inverse_factor[0]

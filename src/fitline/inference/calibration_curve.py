@@ -15,6 +15,7 @@ from fitline.formula.block import Block
 from fitline.formula.row_expression import WorkedWeight
 from fitline.numerics.distributions import t_critical
 
+FLAT_LINE = "The line is flat, so y says nothing about x. Calibrate over a range where y changes."
 _STEPS = 256
 _ZOOMS = 5
 _FURTHEST = 1e9
@@ -99,9 +100,7 @@ class CalibrationCurve:
         x = np.linspace(*self.model.ranges[self.name], _STEPS + 1)
         steps = np.diff(self.heights(x))
         if not steps.any():
-            raise FitlineError(
-                "The line is flat, so y says nothing about x. Calibrate over a range where y changes."
-            )
+            raise FitlineError(FLAT_LINE)
         if len(turns := np.flatnonzero(~(steps * np.sign(steps[0]) > 0))):
             raise FitlineError(
                 f"The curve turns or levels off near {self.name} = {x[turns[0]]:.4g}, so a reading may mean "

@@ -11,8 +11,9 @@ from fitline.errors import FitlineError, suggestion
 from fitline.fitting.model import Model
 from fitline.formula.derivative import DERIVATIVES, chain_rule
 from fitline.formula.operand import ELEMENTARY
+from fitline.formula.syntax import MAX_NESTING
 from fitline.inference.answer import Answer, doubts, tested
-from fitline.inference.hypothesis_text import MAX_NESTING, HypothesisParser
+from fitline.inference.hypothesis_text import HypothesisParser
 
 _CALL = re.compile(r"(?:np\.)?(\w+)(?=\()")
 

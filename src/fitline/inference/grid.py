@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch, Coded, Column, Kind
+from fitline.data.batch import Array, Batch, Coded, Column, Kind, label_numbers
 from fitline.errors import FitlineError, listing
 from fitline.fitting.model import Model
 from fitline.fitting.prediction import interval_work, worked_weight
@@ -101,7 +101,7 @@ class ReferenceGrid:
         design = self.model.design
         if (kind := design.terms.kinds.get(name, Kind.TEXT)) is Kind.TEXT:
             places: dict[str, int] = {}
-            return Coded(np.array([places.setdefault(one, len(places)) for one in values]), list(places))
+            return Coded(label_numbers(values, places), list(places))
         return np.array(values, "datetime64" if name in design.levels and kind is Kind.DATE else np.float64)
 
     def _occurs(self, block: Block) -> Array:

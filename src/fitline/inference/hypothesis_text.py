@@ -10,10 +10,10 @@ from fitline.data.batch import Array
 from fitline.errors import FitlineError, suggestion
 from fitline.formula.design import Design
 from fitline.formula.lookup import spellings
+from fitline.formula.syntax import MAX_NESTING
 from fitline.inference.baselines import baseline_labels
 from fitline.inference.wald import check_joint
 
-MAX_NESTING = 40
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 

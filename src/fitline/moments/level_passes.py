@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fitline.data.batch import Array, Batch
+from fitline.data.table import equal_batch_rows
 from fitline.errors import FitlineError
 from fitline.moments.levels import LevelReader, LevelTable, by_slot
 from fitline.moments.moments import Moments, Origin
@@ -26,7 +27,7 @@ def over_batches(sample: Sample, levels: int, work: Callable[[Batch], Result]) -
     table, most = sample.table, max(1024, (1 << 21) // max(8, sample.design.slot_count))
     if table.in_memory and (rows := table.rows):
         most = max(2 * levels, 2 * most)
-        most = rows if rows <= min(most, 1 << 16) else -(-rows // (2 * -(-rows // (2 * most))))
+        most = rows if rows <= min(most, 1 << 16) else equal_batch_rows(rows, most)
     return table.map(sample.wanted, work, most)
 
 

@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from fitline.formula.design import named_levels
 from fitline.formula.effects import FactorEffects, FixedEffects
 from fitline.formula.evaluate import Arithmetic, Value
 from fitline.formula.filled import MISSING_LEVEL
+from fitline.formula.inverse import value_with
 from fitline.formula.operand import Operand
 from fitline.formula.syntax import Node
 from fitline.formula.variables import BasisCall, Factor, Numeric, constant, walk
@@ -117,10 +117,7 @@ class WrittenLine(Arithmetic[Value]):
         return y.value  # type: ignore[no-any-return]
 
     def _undone(self, node: Node, place: int, y: Any, units: OriginalUnits) -> Any:
-        def at(number: str) -> float:
-            args = (*node.args[:place], Node("number", number), *node.args[place + 1 :])
-            return float(units.ends.value(replace(node, args=args))[0])
-
+        at = partial(value_with, units.ends, node, place)
         if isinstance(node, BasisCall):
             return node.basis.inverse(y, self.states.get(node.key, {}))[0]
         match node.op, node.value:

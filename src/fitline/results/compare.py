@@ -151,7 +151,7 @@ class Comparison(Printable):
 
 
 @dataclass(frozen=True)
-class _Arrays:
+class _Inputs:
     """Some rows as every method gets them. `x` has no column for the intercept."""
 
     x: Array
@@ -164,19 +164,19 @@ class _Arrays:
         return math.sqrt(np.average(errors**2, weights=self.weights))
 
 
-def _own(rows: _Arrays, method: type[Method]) -> Array:
+def _own(rows: _Inputs, method: type[Method]) -> Array:
     fit = fit_with(method, "ols", rows.x, rows.y, {"intercept": rows.intercept, "weights": rows.weights})
     return np.nan_to_num(fit.coef)
 
 
-def _scikit_learn(rows: _Arrays) -> Array:
+def _scikit_learn(rows: _Inputs) -> Array:
     from sklearn.linear_model import LinearRegression
 
     model = LinearRegression(fit_intercept=rows.intercept).fit(rows.x, rows.y, rows.weights)
     return np.append([model.intercept_] * rows.intercept, model.coef_)
 
 
-def _statsmodels(rows: _Arrays) -> Array:
+def _statsmodels(rows: _Inputs) -> Array:
     from statsmodels.regression.linear_model import OLS, WLS
 
     x = np.column_stack([np.ones(len(rows.y)), rows.x]) if rows.intercept else rows.x
@@ -184,7 +184,7 @@ def _statsmodels(rows: _Arrays) -> Array:
 
 
 # Each with the module that it needs, which is imported before the clock starts.
-_METHODS: dict[str, tuple[str, Callable[[_Arrays], Array]]] = {
+_METHODS: dict[str, tuple[str, Callable[[_Inputs], Array]]] = {
     "exact": ("fitline", lambda rows: _own(rows, LeastSquares)),
     "gd": ("fitline", lambda rows: _own(rows, GradientDescent)),
     "scikit-learn": ("sklearn.linear_model", _scikit_learn),
@@ -249,7 +249,7 @@ def compare(
     return Comparison(result, methods, tuple(remarks))
 
 
-def _timed(method: Callable[[_Arrays], Array], rows: _Arrays) -> tuple[Array, float]:
+def _timed(method: Callable[[_Inputs], Array], rows: _Inputs) -> tuple[Array, float]:
     """A quick job is run three times, since its first call mostly measures warming up."""
     times: list[float] = []
     while len(times) < 3 and sum(times) < _QUICK_SECONDS:
@@ -267,7 +267,7 @@ def _matrix(block: Block, slots: Array) -> Array:
     return block.expanded(np.zeros(block.dense_slots), count)[0, slots].T
 
 
-def _arrays(fit: Model) -> list[_Arrays]:
+def _arrays(fit: Model) -> list[_Inputs]:
     """The training rows and any test rows, without the aliased columns, which the peers would share out."""
     design, selection, slots = fit.design, fit.selection, fit.design.slots[~np.isnan(fit.coef)]
     intercept, slots = design.terms.intercept, slots[slots > 0]
@@ -288,5 +288,5 @@ def _arrays(fit: Model) -> list[_Arrays]:
     parts = []
     for pieces in zip(*fit.data("A comparison").map(training.wanted, work), strict=True):
         x, y, weights = map(np.concatenate, zip(*pieces, strict=True))
-        parts.append(_Arrays(x, y, None if selection.weights is None else weights, intercept))
+        parts.append(_Inputs(x, y, None if selection.weights is None else weights, intercept))
     return parts

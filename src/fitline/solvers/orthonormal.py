@@ -83,7 +83,7 @@ def plain_orthonormal(products: Array, slack: Array, product_error: Array | None
     return Orthonormal(factor[None], inverse[None, :-1, -1] / -last, last**-2, 0.0)
 
 
-class _Basis:
+class _NearIdentity:
     """The identity, but for some columns that hold wide combinations."""
 
     def __init__(self, size: int, precision: int) -> None:
@@ -141,7 +141,7 @@ def refined_orthonormal(
     """As `plain_orthonormal`, to the accuracy of wide products. If `final`, there are no more bits to get."""
     size = products.shape[1]
     roughest = 16.0 if size <= 64 else 1000.0
-    basis = _Basis(size, precision)
+    basis = _NearIdentity(size, precision)
     current = products[0].copy()
     perfect = False
     for attempt in range(_MAX_ROUNDS):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.data.batch import Array
+from fitline.data.batch import Array, label_numbers
 from fitline.data.files.grid import Labelled, Run
 from fitline.data.files.header import Plan
 from fitline.data.files.intruders import find_intruders
@@ -125,7 +125,7 @@ class _Books:
         starts = np.append(0, indexes + 1)
         with np.errstate(all="ignore"):
             sums = np.stack([np.add.reduceat(p, starts, 1, float).T for p in (present, rest, rest * rest)], 1)
-        labels = np.array([self.labels.setdefault(label, len(self.labels)) for _, label in cells], int)
+        labels = label_numbers((label for _, label in cells), self.labels)
         claims = np.array([claim_of(label) for _, label in cells], int)
         misplaced = np.array([bool(label) and place in typed for place, label in cells], bool)
         files = np.full(len(cells), len(self.plans) - 1)

@@ -31,7 +31,7 @@ Merges: TypeAlias = Iterable[tuple[tuple[int, int], tuple[int, int]]]
 """The first and last cell of each merged range, as row and column."""
 
 
-class _Sheet(NamedTuple):
+class _Tab(NamedTuple):
     visible: bool
     rows: Callable[[], Sequence[Row]]
 
@@ -97,7 +97,7 @@ def _sheet_name(sheet: str | int, names: list[str]) -> str:
     return match_name(str(sheet), names, "sheet")
 
 
-def _zipped_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
+def _zipped_sheets(content: bytes, source: str) -> dict[str, _Tab]:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     content, merged, spanned = _inspected(content, source)
@@ -115,7 +115,7 @@ def _zipped_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
         return _unmerged(cells, sheet.merged_cell_ranges if merged else ())
 
     return {
-        sheet.name: _Sheet(sheet.visible == SheetVisibleEnum.Visible, partial(rows, sheet.name))
+        sheet.name: _Tab(sheet.visible == SheetVisibleEnum.Visible, partial(rows, sheet.name))
         for sheet in book.sheets_metadata
     }
 
@@ -180,7 +180,7 @@ def _open_document_merges(sheet: bytes, source: str) -> Merges:
     return merges
 
 
-def _binary_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
+def _binary_sheets(content: bytes, source: str) -> dict[str, _Tab]:
     import xlrd
 
     if "EncryptedPackage".encode("utf-16-le") in content:
@@ -209,4 +209,4 @@ def _binary_sheets(content: bytes, source: str) -> dict[str, _Sheet]:
         merges = (((top, left), (end - 1, right - 1)) for top, end, left, right in sheet.merged_cells)
         return _unmerged(cells, merges)
 
-    return {sheet.name: _Sheet(not sheet.visibility, partial(rows, sheet)) for sheet in book.sheets()}
+    return {sheet.name: _Tab(not sheet.visibility, partial(rows, sheet)) for sheet in book.sheets()}
