@@ -100,6 +100,9 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
     def attempt(precision: int, final: bool) -> tuple[Moments, Solution]:
         nonlocal moments, kept
         origin = None if moments is None else better_origin(design, moments, precision)
+        if origin is not None and kept is not None and precision == 1:
+            # Taking a pilot off in wide arithmetic is dear, and the slice does its job.
+            origin = Origin(origin.shift, np.zeros(len(origin.pilot)))
         moments = sample.moments(precision, origin)
         _check_rows(design, moments.tally.observations, moments)
         try:
