@@ -199,7 +199,7 @@ class LinearRegression(LinearEstimator):
         check_is_fitted(self)
         if rows := getattr(self, "_rows", None):
             exact = LinearRegression(fit_intercept=rows.intercept)._fit_moments(rows)
-            vars(self).update({k: v for k, v in vars(exact).items() if k.startswith("_")}, _rows=None)
+            self.__dict__.update({k: v for k, v in vars(exact).items() if k.startswith("_")}, _rows=None)
 
     def _slots(self, columns: int) -> Array:
         return np.arange(0 if self.fit_intercept else 1, columns + 1)
