@@ -145,7 +145,10 @@ def spread(
     bias = _unbiasing(*sums)
     if whole and loss:
         bread = _inverse(guess)
-        densities = densities / bias ** _parts_in_bias(kernel, sample, densities, bread)
+        # The widest windows hold the noisiest densities, so extrapolating may only widen their errors.
+        densities = densities / np.maximum(
+            min(bias, 1.0), bias ** _parts_in_bias(kernel, sample, densities, bread)
+        )
         densities *= 1.0 if sides is None else _slowed(kernel, sample, sides, bread)
         curvature, bias = _gram(sample, densities), 1.0
     # No window is taken to be quite empty.
