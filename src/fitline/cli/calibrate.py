@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from fitline.atomic import refuse_inputs
-from fitline.cli.output import SHARE, json_option, show
+from fitline.cli.output import SHARE, json_option, rows_option, show
 from fitline.cli.predict import write_beside
 from fitline.cli.reading import reading_options
 from fitline.console import printable
@@ -28,7 +28,7 @@ _FOR_LIMITS = ("alpha", "beta", "k", "method", "as_json")
 @click.option("--level", type=SHARE, default=0.95, show_default=True, help="How sure the intervals are.")
 @click.option("--replicates", type=click.IntRange(1), default=1, help="Each reading is a mean of so many.")
 @click.option("--weights", metavar="COL", help="The readings' weights, if the model cannot work them out.")
-@click.option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .xlsx file. Default: print CSV.")
+@rows_option
 @click.option(
     "--alpha", type=SHARE, default=0.05, show_default=True, help="Limits: the risk of a false find."
 )

@@ -109,6 +109,7 @@ def _errors_kind(text: str) -> str:
 by_option = click.option(
     "--by", metavar="COL", multiple=True, help="Make one fit for each value of this column."
 )
+groups_option = click.option("--groups", metavar="COL", help="Keep rows with the same value in one fold.")
 se_option = click.option(
     "--se",
     type=_errors_kind,

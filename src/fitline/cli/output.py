@@ -19,6 +19,9 @@ json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object, at full precision."
 )
 plot_option = click.option("--plot", metavar="FILE", help="Draw it in a .png, .svg or .pdf file.")
+rows_option = click.option(
+    "-o", "--output", metavar="FILE", help="A .csv, .parquet or .xlsx file. Default: print CSV."
+)
 save_option = click.option("--save", metavar="FILE", help="Save the model as JSON, for fitline predict.")
 
 

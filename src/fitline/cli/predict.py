@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fitline.atomic import refuse_inputs
-from fitline.cli.output import SHARE, remark
+from fitline.cli.output import SHARE, remark, rows_option
 from fitline.cli.reading import reading_options
 from fitline.data.options import ReadKeywords
 from fitline.document import numbers
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     show_default=True,
     help="What a row gets at a level, or in a group, that the fit did not meet.",
 )
-@click.option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .xlsx file. Default: print CSV.")
+@rows_option
 @reading_options
 def command(
     model: str,

@@ -6,7 +6,7 @@ import click
 
 import fitline
 from fitline.atomic import refuse_inputs
-from fitline.cli.model import ModelArguments, by_option, holdout_options, model_arguments
+from fitline.cli.model import ModelArguments, by_option, groups_option, holdout_options, model_arguments
 from fitline.cli.output import json_option, plot_option, present, save_option
 
 _COMMON = ("folds", "groups", "seed", "test_size", "shuffle")
@@ -59,7 +59,7 @@ def _folds(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option(
     "--folds", metavar="N|loo|COL", callback=_folds, help="How many, one a row, or by a column. Default: 10."
 )
-@click.option("--groups", metavar="COL", help="Keep rows with the same value in one fold.")
+@groups_option
 @by_option
 @holdout_options(None)
 @json_option

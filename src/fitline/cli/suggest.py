@@ -5,7 +5,7 @@ from dataclasses import replace
 import click
 
 import fitline
-from fitline.cli.model import ModelArguments, model_arguments, se_option
+from fitline.cli.model import ModelArguments, groups_option, model_arguments, se_option
 from fitline.cli.output import json_option, present, remark
 from fitline.formula.syntax import parse
 from fitline.formula.variables import walk
@@ -14,7 +14,7 @@ from fitline.formula.variables import walk
 @click.command("suggest")
 @model_arguments
 @se_option
-@click.option("--groups", metavar="COL", help="Keep rows with the same value in one fold.")
+@groups_option
 @click.option("--folds", type=click.IntRange(2), metavar="N", help="Default: 10, or 5 in time order.")
 @click.option(
     "--test-size",

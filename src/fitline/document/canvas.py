@@ -167,6 +167,11 @@ def wrapped(text: str, width: int, lines: int = 4) -> str:
     )
 
 
+def headline(figure: Any, title: str, width: int, size: int = 12) -> None:
+    """A title above all of a figure's panels, folded at `width`."""
+    literal(figure.suptitle(wrapped(title, width), fontsize=size))
+
+
 def label(
     ax: Axes, x: str | None = None, y: str | None = None, title: str | None = None, width: int = 70
 ) -> None:
@@ -201,7 +206,7 @@ def relabel(axes: Sequence[Axes], **labels: Any) -> None:
     for ax in axes:
         label(ax, x if ax.get_xlabel() else None, y if ax.get_ylabel() else None, width=40)
     if title is not None:
-        literal(axes[0].figure.suptitle(wrapped(title, 90), fontsize=12))
+        headline(axes[0].figure, title, 90)
 
 
 def log_axis(ax: Axes, which: str) -> None:

@@ -216,7 +216,7 @@ def _grid(ax: Any, count: int, title: str) -> tuple[Figure, list[Axes]]:
         spare.remove()
     for panel in axes if count > 1 else ():
         panel.locator_params(nbins=5)
-    canvas.literal(figure.suptitle(canvas.wrapped(title, max(70, 36 * columns)), fontsize=11))
+    canvas.headline(figure, title, max(70, 36 * columns), size=11)
     return figure, axes[:count]
 
 

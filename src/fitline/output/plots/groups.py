@@ -55,7 +55,7 @@ def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: An
             axes[place].tick_params(labelbottom=lowest, labelleft=leftmost)
     if ax is None:
         title = family.shared.formula + f" ({count} of {len(everyone):,} groups)" * (count < len(everyone))
-        canvas.literal(figure.suptitle(canvas.wrapped(title, int(10 * size[0])), fontsize=12))
+        canvas.headline(figure, title, int(10 * size[0]))
     canvas.relabel(axes[:count], **labels)
     return figure
 

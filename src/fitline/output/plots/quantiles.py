@@ -52,6 +52,6 @@ def plot_quantiles(family: Family, ax: Any, **labels: Any) -> Figure:
         }
         cut = "".join(f" ({some} of {all:,} {what})" for what, (some, all) in shown.items() if some < all)
         title = f"{family.shared.formula}, with 95% intervals{cut}"
-        canvas.literal(figure.suptitle(canvas.wrapped(title, int(10 * size[0])), fontsize=12))
+        canvas.headline(figure, title, int(10 * size[0]))
     canvas.relabel([one for one in axes if one.axes], **labels)
     return figure

@@ -56,7 +56,7 @@ def plot_windows(fits: WindowFits, terms: Sequence[str] | None, level: float, ax
         title += f" ({len(chosen)} of {len(fits.terms)} terms)" * (
             terms is None and len(chosen) < len(fits.terms)
         )
-        canvas.literal(figure.suptitle(canvas.wrapped(title, 70), fontsize=12))
+        canvas.headline(figure, title, 70)
     return figure
 
 
