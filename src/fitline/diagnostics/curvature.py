@@ -44,6 +44,10 @@ def _standardised(values: Array) -> Array:
     return centred / (np.abs(centred).max() or 1.0)
 
 
+def product_bend(first: Numeric, second: Numeric) -> Bend:
+    return Bend(f"{first.label} and {second.label} together", (f"{written(first)}:{written(second)}",))
+
+
 def numeric_values(design: Design, sample: SampledRows) -> dict[Numeric, Array]:
     """Each numeric predictor on the sample, centred and within -1 and 1."""
     evaluator = Evaluator(sample.batch, design.states)
@@ -71,10 +75,7 @@ def _candidates(design: Design, sample: SampledRows) -> Iterator[tuple[Bend, Arr
                 yield Bend(inner, (higher.written(inner),)), values ** (higher.width or 1)
     if len(simple) <= _MOST_PAIRED:
         for first, second in combinations(simple, 2):
-            bend = Bend(
-                f"{first.label} and {second.label} together", (f"{written(first)}:{written(second)}",)
-            )
-            yield bend, simple[first] * simple[second]
+            yield product_bend(first, second), simple[first] * simple[second]
 
 
 def bends(design: Design, sample: SampledRows) -> list[Bend]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.covariance.covariance import covariance
 from fitline.covariance.kind import covariance_type
-from fitline.diagnostics.curvature import Bend, written
+from fitline.diagnostics.curvature import Bend, product_bend, written
 from fitline.diagnostics.survey import SampledRows
 from fitline.fitting.model import Model
 from fitline.formula.evaluate import Evaluator
@@ -37,8 +37,7 @@ def _candidates(model: Model, sample: SampledRows) -> Iterator[tuple[Bend, Node]
     for one, node in list(centred.items())[:_MOST_SQUARED]:
         yield Bend(one.label, (f"I({written(one)}^2)",)), Node("chain", "**", args=(node, node))
     for a, b in combinations(centred, 2) if len(centred) <= _MOST_PAIRED else ():
-        bend = Bend(f"{a.label} and {b.label} together", (f"{written(a)}:{written(b)}",))
-        yield bend, Node("chain", "**", args=(centred[a], centred[b]))
+        yield product_bend(a, b), Node("chain", "**", args=(centred[a], centred[b]))
 
 
 def within_bends(model: Model, sample: SampledRows) -> list[Bend]:

@@ -17,10 +17,10 @@ from fitline.numerics import wide
 from fitline.solvers.eliminate import FEWEST_LEVELS
 from fitline.solvers.exact import storage_slack
 from fitline.solvers.orthonormal import inverse_factor
+from fitline.solvers.solution import NOT_IN_RECIPE
 
 _RIDGE = 2.0**-44
 _SUSPECT = 2.0**-30
-_NOT_IN_RECIPE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def rank_from_rows(sample: Sample, moments: Moments) -> Rank | None:
     kept = np.zeros(len(design.slots), bool)
     kept[order[~suspect]] = True
     # The constant only makes up for the rounding of the shifts, and no model swaps it for a column.
-    least = np.where((sizes > _NOT_IN_RECIPE) & (slots > 0)[:, None], sizes, np.inf).min(axis=0)
+    least = np.where((sizes > NOT_IN_RECIPE) & (slots > 0)[:, None], sizes, np.inf).min(axis=0)
     return Rank(kept, float(((moments.product_error[slots] / scale) ** 2 @ sizes**2 / least**2).max()))
 
 

@@ -8,9 +8,8 @@ from fitline.numerics import wide
 from fitline.solvers.level_products import LevelProducts
 from fitline.solvers.products import EPSILON, MatrixProducts, Products, RowProducts, varies
 from fitline.solvers.ridge import shortest
-from fitline.solvers.solution import Solution
+from fitline.solvers.solution import NOT_IN_RECIPE, Solution
 
-_NOT_IN_RECIPE = 1e-12
 _MANY_CELLS = 300
 
 
@@ -100,12 +99,12 @@ def minimum_norm(moments: Moments, solution: Solution) -> tuple[Array, Array]:
         factor = solution.inverse_factor * scale[kept, None]
         links = (moments.among(slots) / scale / scale[:, None])[:, kept][:, :, ~kept]
         null_space[kept] = -wide.matmul(factor, wide.matmul(factor.swapaxes(1, 2), links, 3), 3)[0]
-    null_space[np.abs(null_space) < _NOT_IN_RECIPE * np.abs(null_space).max(axis=0)] = 0.0
+    null_space[np.abs(null_space) < NOT_IN_RECIPE * np.abs(null_space).max(axis=0)] = 0.0
     null_space /= scale[:, None]
     if slots[0] == 0:
         offsets = moments.origin.shift[slots, None] * null_space
         moved = null_space[0] - offsets.sum(axis=0)
-        rounding = _NOT_IN_RECIPE * (
+        rounding = NOT_IN_RECIPE * (
             np.abs(offsets).sum(axis=0) + 1 / scale[0] * np.abs(null_space * scale[:, None]).max(axis=0)
         )
         null_space[0] = np.where(np.abs(moved) > rounding, moved, 0.0)

@@ -12,6 +12,8 @@ from fitline.numerics.wide import Wide
 
 # A plain sum whose terms are this many times its result still has 12 digits.
 _TOLERABLE_CANCELLATION = 4096.0
+NOT_IN_RECIPE = 1e-12
+"""A column with a smaller share in an aliased one is there by rounding alone."""
 
 
 def padded(values: Array, kept: Array) -> Array:
