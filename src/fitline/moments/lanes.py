@@ -4,27 +4,20 @@ The compiler's own vectoriser gives up on minima and on compensated sums, and ca
 few operations the kernel states what it wants; LLVM maps them onto whatever registers the machine has.
 """
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic
 
 from fitline.numerics.compiled import LANES
+from fitline.numerics.vectors import VectorType, call, from_values, hint_read
+from fitline.numerics.vectors import greater as greater
+from fitline.numerics.vectors import lesser as lesser
 
-_DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_DOUBLE, LANES)
-
-
-class _LanesType(types.Type):
-    pass
-
-
-_LANES = _LanesType("lanes")
-register_model(_LanesType)(lambda manager, numba_type: models.PrimitiveModel(manager, numba_type, _VECTOR))
+_LANES = VectorType(LANES)
+_DOUBLE, _VECTOR = ir.DoubleType(), _LANES.llvm
 
 
 def _operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -38,21 +31,9 @@ def _operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     return define
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:
-    signature = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args, **flags)
-
-
-def _from_values(builder: Any, values: list[Any]) -> Any:
-    vector = _VECTOR(ir.Undefined)
-    for lane, value in enumerate(values):
-        vector = builder.insert_element(vector, value, _INDEX(lane))
-    return vector
-
-
 @_operation(_LANES(types.float64))
 def splat(builder: Any, value: Any) -> Any:
-    return _from_values(builder, [value] * LANES)
+    return from_values(builder, [value] * LANES)
 
 
 @_operation(_LANES(types.int64))
@@ -64,7 +45,7 @@ def load(builder: Any, address: Any) -> Any:
 def gather(builder: Any, address: Any, stride: Any) -> Any:
     places = [builder.add(address, builder.mul(stride, stride.type(lane))) for lane in range(LANES)]
     pointers = [builder.inttoptr(place, _DOUBLE.as_pointer()) for place in places]
-    return _from_values(builder, [builder.load(pointer, align=1) for pointer in pointers])
+    return from_values(builder, [builder.load(pointer, align=1) for pointer in pointers])
 
 
 @_operation(types.void(types.int64, _LANES))
@@ -75,33 +56,22 @@ def store(builder: Any, address: Any, values: Any) -> None:
 @_operation(types.void(types.int64))
 def prefetch(builder: Any, address: Any) -> None:
     """A hint only, so any address is safe."""
-    pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INDEX(0), _INDEX(2), _INDEX(1))
+    hint_read(builder, builder.inttoptr(address, ir.IntType(8).as_pointer()), 2)
 
 
 @_operation(_LANES(_LANES, _LANES, _LANES))
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return _call(builder, "llvm.fmuladd.v8f64", _VECTOR, a, b, c)
+    return call(builder, "llvm.fmuladd.v8f64", _VECTOR, a, b, c)
 
 
 @_operation(_LANES(_LANES))
 def root(builder: Any, values: Any) -> Any:
-    return _call(builder, "llvm.sqrt.v8f64", _VECTOR, values)
-
-
-@_operation(_LANES(_LANES, _LANES))
-def lesser(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
-
-
-@_operation(_LANES(_LANES, _LANES))
-def greater(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    return call(builder, "llvm.sqrt.v8f64", _VECTOR, values)
 
 
 @_operation(types.float64(_LANES))
 def total(builder: Any, values: Any) -> Any:
-    return _call(
+    return call(
         builder, "llvm.vector.reduce.fadd.v8f64", _DOUBLE, _DOUBLE(-0.0), values, fastmath=("reassoc",)
     )
 
@@ -112,7 +82,7 @@ def leading_power(builder: Any, values: Any) -> Any:
     integer = ir.IntType(64)
     bits = builder.bitcast(values, ir.VectorType(integer, LANES))
     exponents = builder.and_(bits, bits.type([0x7FF << 52] * LANES))
-    return builder.bitcast(_call(builder, "llvm.vector.reduce.umax.v8i64", integer, exponents), _DOUBLE)
+    return builder.bitcast(call(builder, "llvm.vector.reduce.umax.v8i64", integer, exponents), _DOUBLE)
 
 
 @intrinsic
@@ -134,23 +104,3 @@ def load_index(builder: Any, address: Any) -> Any:
 @_operation(types.void(types.int64, types.float64))
 def store_one(builder: Any, address: Any, value: Any) -> None:
     builder.store(value, builder.inttoptr(address, _DOUBLE.as_pointer()))
-
-
-def _overload_operator(sign: Any, instruction: str) -> None:
-    apply = _operation(_LANES(_LANES, _LANES))(lambda builder, a, b: getattr(builder, instruction)(a, b))
-
-    def choose(a: Any, b: Any) -> Any:
-        implementations = {
-            (_LANES, _LANES): lambda a, b: apply(a, b),
-            (_LANES, types.float64): lambda a, b: apply(a, splat(b)),
-        }
-        return implementations.get((a, b))
-
-    choose.__annotations__ = {}
-    overload(sign)(choose)
-
-
-_overload_operator(operator.add, "fadd")
-_overload_operator(operator.sub, "fsub")
-_overload_operator(operator.mul, "fmul")
-_overload_operator(operator.truediv, "fdiv")

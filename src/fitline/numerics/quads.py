@@ -1,27 +1,21 @@
 """Four float64 values as one Numba value, for sparse work on the rows of an n x 4 array."""
 
-import operator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic
 
-_VECTOR, _INDEX = ir.VectorType(ir.DoubleType(), 4), ir.IntType(32)
+from fitline.numerics.vectors import VectorType, from_values, hint_read
+from fitline.numerics.vectors import greater as greater
+from fitline.numerics.vectors import lesser as lesser
 
-
-class _QuadType(types.Type):
-    pass
-
-
-_QUAD = _QuadType("quad")
-register_model(_QuadType)(lambda manager, numba_type: models.PrimitiveModel(manager, numba_type, _VECTOR))
+_QUAD = VectorType(4)
 
 
 def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row])
+    return builder.gep(builder.bitcast(data, _QUAD.llvm.as_pointer()), [row])
 
 
 def _holds_quads(array: Any) -> bool:
@@ -48,55 +42,16 @@ def put(_: Any, array: Any, row: Any, values: Any) -> Any:
 def prefetch(_: Any, array: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer = builder.bitcast(_row(context, builder, array, *args), ir.IntType(8).as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INDEX, _INDEX, _INDEX])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [pointer, _INDEX(0), _INDEX(3), _INDEX(1)])
+        hint_read(builder, pointer, 3)
 
     return types.void(array, types.intp), emit
 
 
 @intrinsic
 def quad(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = _VECTOR(ir.Undefined)
-        for place, value in enumerate(args):
-            vector = builder.insert_element(vector, value, _INDEX(place))
-        return vector
-
-    return _QUAD(*[types.float64] * 4), emit
+    return _QUAD(*[types.float64] * 4), lambda _, builder, __, args: from_values(builder, args)
 
 
 @intrinsic
 def lane(_: Any, values: Any, place: Any) -> Any:
     return types.float64(_QUAD, types.intp), lambda _, builder, __, args: builder.extract_element(*args)
-
-
-def _overload_operator(sign: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        return _QUAD(a, b), lambda _, builder, __, args: getattr(builder, instruction)(*args)
-
-    def choose(a: Any, b: Any) -> Any:
-        implementations = {
-            (_QUAD, _QUAD): lambda a, b: apply(a, b),
-            (_QUAD, types.float64): lambda a, b: apply(a, quad(b, b, b, b)),
-        }
-        return implementations.get((a, b))
-
-    choose.__annotations__ = {}
-    overload(sign)(choose)
-
-
-_overload_operator(operator.add, "fadd")
-_overload_operator(operator.sub, "fsub")
-_overload_operator(operator.mul, "fmul")
-
-
-def _choice(comparison: str) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(comparison, *args), *args)
-
-    return intrinsic(lambda _, a, b: (_QUAD(a, b), emit))
-
-
-lesser, greater = _choice("<"), _choice(">")
