@@ -7,8 +7,8 @@ import numpy as np
 from fitline.numerics.arrays import Array, aligned_zeros, frozen
 from fitline.numerics.compiled import LANES, deferred, kernel
 
-lanes = deferred("fitline.moments.lanes")
-load, multiply_add, splat, store = deferred("fitline.moments.lanes", "load multiply_add splat store")
+lanes = deferred("fitline.numerics.lanes")
+load, multiply_add, splat, store = deferred("fitline.numerics.lanes", "load multiply_add splat store")
 
 _STEP = 8 * LANES
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.covariance.adjusted import hat_blocks
-from fitline.covariance.cluster_keys import Labels, Numbering
+from fitline.covariance.cluster_keys import Labels, Numberings
 from fitline.covariance.clustered import Clustered
 from fitline.covariance.satterthwaite import links_of
 from fitline.data.batch import Array
@@ -42,19 +42,13 @@ def group_errors(
 ) -> GroupErrors:
     """`root` is groups x columns x coordinates, and each batch gives what `condense` made of it."""
     numberings, totals, condensed = (
-        [Numbering() for _ in errors.clusters],
+        Numberings(len(errors.clusters)),
         [Totals() for _ in errors.ways],
         Condensed(),
     )
     for labels, found in batches:
-        lookups = [numbering(own) for numbering, own in zip(numberings, labels, strict=True)]
         parts = [
-            Grouped(
-                np.array(
-                    [part.keys[0], *(lookups[c][codes] for c, codes in zip(way, part.keys[1:], strict=True))]
-                ),
-                part.sums,
-            )
+            numberings.renumbered(labels, way, part, first=1)
             for way, part in zip(errors.ways * 2, found, strict=False)
         ]
         if errors.power:

@@ -51,3 +51,17 @@ class Numbering:
     def renumbered(self, labels: Sequence[str], part: Grouped) -> Grouped:
         """Its first row of keys holds the codes."""
         return Grouped(np.vstack([self(labels)[part.keys[0]], part.keys[1:]]), part.sums)
+
+
+class Numberings:
+    """A `Numbering` for each of several columns."""
+
+    def __init__(self, columns: int) -> None:
+        self._each = [Numbering() for _ in range(columns)]
+
+    def renumbered(self, labels: Labels, way: Sequence[int], part: Grouped, first: int = 0) -> Grouped:
+        """From its row `first` on, `part.keys` holds the codes of the columns in `way`."""
+        keys = list(part.keys)
+        for row, column in enumerate(way, first):
+            keys[row] = self._each[column](labels[column])[keys[row]]
+        return Grouped(np.array(keys), part.sums)

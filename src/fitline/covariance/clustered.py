@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitline.covariance.adjusted import adjusted_sandwich
-from fitline.covariance.cluster_keys import Labels, Numbering, cluster_codes, require_two
+from fitline.covariance.cluster_keys import Labels, Numberings, cluster_codes, require_two
 from fitline.covariance.fused import fused
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
 from fitline.covariance.meat import Meat, Whitened, cluster_meat
@@ -121,13 +121,11 @@ class Clustered(CovarianceType):
                     part.append(Grouped(np.vstack([codes[way], scored.codes]), scored.own[:, None]))
             return labels, parts
 
-        numberings = [Numbering() for _ in names]
+        numberings = Numberings(len(names))
         totals = [[Totals(), Totals(patience=1 << 20)] if eliminated else [Totals()] for _ in ways]
         for labels, parts in scores.map(work):
-            lookups = [numbering(found) for numbering, found in zip(numberings, labels, strict=True)]
             for way, way_totals, way_parts in zip(ways, totals, parts, strict=True):
                 for total, part in zip(way_totals, way_parts, strict=True):
-                    keys = [lookups[column][codes] for column, codes in zip(way, part.keys, strict=False)]
-                    total.add(Grouped(np.array([*keys, *part.keys[len(way) :]]), part.sums))
+                    total.add(numberings.renumbered(labels, way, part))
         merged = [[total.merged() for total in way_totals] for way_totals in totals]
         return [cluster_meat(eliminated, *way) for way in merged], [len(way[0].sums) for way in merged]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.covariance.cluster_keys import Labels, Numbering, cluster_codes
+from fitline.covariance.cluster_keys import Labels, Numberings, cluster_codes
 from fitline.covariance.kind import Sandwich, Scores
 from fitline.covariance.meat import Meat
 from fitline.data.batch import Array, Batch
@@ -101,15 +101,13 @@ def _summed(fitted: FittedRows, scoring: Scoring, names: tuple[str, ...], ways: 
         ]
         return block.size, found._replace(sums=np.zeros(1)), labels, parts
 
-    numberings, by_way = [Numbering() for _ in names], [Totals() for _ in ways]
+    numberings, by_way = Numberings(len(names)), [Totals() for _ in ways]
     rows, meat, totals, highest = 0, np.zeros(1), np.zeros(1), 0.0
     for size, found, labels, parts in table.map(fitted.wanted, work, (1 << 21) // max(slots, 8)):
         rows, meat, totals = rows + size, meat + found.sums, totals + found.totals
         highest = max(highest, found.highest_leverage)
-        lookups = [numbering(own) for numbering, own in zip(numberings, labels, strict=True)]
         for way, total, part in zip(ways, by_way, parts, strict=True):
-            keys = [lookups[column][codes] for column, codes in zip(way, part.keys, strict=True)]
-            total.add(Grouped(np.array(keys), part.sums))
+            total.add(numberings.renumbered(labels, way, part))
     fitted.verify(np.append(rows, np.broadcast_to(totals, len(plan.totalled))[-3:]))
     clusters = [total.merged().sums for total in by_way]
     meats, (explained, constant) = [own.T @ own for own in clusters] or [meat], np.split(totals[:-3], 2)

@@ -6,7 +6,6 @@ are then linear and quadratic in the weights, so a few weighted sums over the cl
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from operator import add
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
-from fitline.numerics.totals import Grouped, Totals, grouped
+from fitline.numerics.totals import Grouped, Totals, added, grouped
 
 MAX_DRAWS = 10_000_000
 _WEBB_BELOW = 12
@@ -153,7 +152,7 @@ def wild_bootstrap(
             own = factors[:, :, None] * design.dense()[:, None]
             return _sums(own, rows.positions, directions, effects, weights, some)
 
-        return replace(fitted, dense=True).reduce(work, lambda a, b: tuple(map(add, a, b)))
+        return replace(fitted, dense=True).reduce(work, added)
 
     rank, parts = directions.shape[1], max(q, 2)
     _check_size(q, rank, 0)

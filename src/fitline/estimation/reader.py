@@ -13,7 +13,8 @@ from fitline.formula.block import Block
 from fitline.moments.moments import Moments
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser
-from fitline.solvers.passes import Part, Passes, added, draw
+from fitline.numerics.totals import added
+from fitline.solvers.passes import Part, Passes, draw
 from fitline.solvers.solution import Solution
 
 _BATCH_CELLS = 1 << 19

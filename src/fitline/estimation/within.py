@@ -29,6 +29,7 @@ from fitline.solvers.effects import EffectEquations
 SINGLETON = "alone in an absorbed level"
 TOLERANCE = 2e-12
 """The error aimed for in each demeaned column, relative to its length."""
+_ALLOWED_ERROR = 1e-10
 _MOST_ROUNDS = 8
 _DIRECT_LEVELS = 1500
 
@@ -139,9 +140,9 @@ class Within:
         }
         return FixedEffects(tuple(found[columns] for columns in reader.design.terms.absorbed))
 
-    def refined(self) -> "Within":
-        """With the error taken down to that of rounding, for columns that nearly cancel."""
-        return _converged(self, TOLERANCE / 1e4)
+    def refined(self, error: float) -> "Within":
+        """Demeaned down to rounding, if columns that nearly cancel left too large an `error` in a fit."""
+        return _converged(self, TOLERANCE / 1e4) if error > _ALLOWED_ERROR else self
 
 
 def _connected_parts(equations: EffectEquations) -> dict[int, Array]:

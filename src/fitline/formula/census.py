@@ -12,6 +12,7 @@ from fitline.data.batch import Array, Batch, Coded, Kind, WholeLabels, is_missin
 from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.selection import Selection
+from fitline.numerics.totals import added
 
 MOST_LEVELS = 1000
 
@@ -95,16 +96,12 @@ def _counts(names: Sequence[str], chosen: Callable[[Batch], Any], batch: Batch) 
     return [_count(batch.column(name)[rows]) for name in names]
 
 
-def _added(first: list[ColumnCount], second: list[ColumnCount]) -> list[ColumnCount]:
-    return list(map(add, first, second))
-
-
 def column_counts(
     table: Table, kinds: Mapping[str, Kind], selection: Selection, needed: Mapping[str, Kind]
 ) -> dict[str, ColumnCount]:
     """One pass, over the rows of the selection that have all the `needed` columns."""
     work = partial(_counts, list(kinds), partial(_rows, selection, needed))
-    return dict(zip(kinds, table.reduce(selection.wanted({**needed, **kinds}), work, _added), strict=True))
+    return dict(zip(kinds, table.reduce(selection.wanted({**needed, **kinds}), work, added), strict=True))
 
 
 def _losses(names: Sequence[str], chosen: Callable[[Batch], Any], batch: Batch) -> Array:

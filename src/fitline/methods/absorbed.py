@@ -23,8 +23,6 @@ from fitline.moments.sample import Sample
 from fitline.schema import COUNT, REAL, TEXT, ArrayOf, ListOf, Nullable, Record
 from fitline.solvers.solution import Solution
 
-_ALLOWED_ERROR = 1e-10
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AbsorbedEstimate(Estimate):
@@ -156,7 +154,7 @@ def _with_demeaning_error(within: Within, solution: Solution) -> Solution:
 def absorbed_least_squares(sample: Sample) -> Estimate:
     within = partial_out(sample)
     moments, solution = _solved(within)
-    if solution.error > _ALLOWED_ERROR and (better := within.refined()) is not within:
+    if (better := within.refined(solution.error)) is not within:
         within, (moments, solution) = better, _solved(better)
     design, tally = with_effects(within, solution.predictor.weights[0])
     absorbed = set(within.absorbed_slots.tolist())

@@ -16,8 +16,6 @@ from fitline.moments.sample import Sample
 from fitline.schema import Record
 from fitline.solvers.two_stage import TwoStage
 
-_ALLOWED_ERROR = 1e-10
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AbsorbedInstrumentedEstimate(InstrumentedEstimate, AbsorbedEstimate):
@@ -34,7 +32,7 @@ def _solved(design: Design, within: Within) -> TwoStage:
 
 def absorbed_two_stage(design: Design, joint: Sample) -> Estimate:
     solved = _solved(design, within := partial_out(joint))
-    if solved.solution.error > _ALLOWED_ERROR and (better := within.refined()) is not within:
+    if (better := within.refined(solved.solution.error)) is not within:
         within, solved = better, _solved(design, better)
     slopes = np.zeros(joint.design.slot_count)
     slopes[solved.places] = solved.solution.predictor.weights[0]

@@ -16,9 +16,9 @@ from fitline.moments.moments import Origin
 from fitline.numerics import wide
 from fitline.numerics.compiled import LANES, deferred, kernel
 
-lanes = deferred("fitline.moments.lanes")
+lanes = deferred("fitline.numerics.lanes")
 greater, lesser, load, multiply_add, splat, store, total = deferred(
-    "fitline.moments.lanes", "greater lesser load multiply_add splat store total"
+    "fitline.numerics.lanes", "greater lesser load multiply_add splat store total"
 )
 
 _ROWS = 256

@@ -8,7 +8,7 @@ from fitline.numerics.arrays import Array
 from fitline.numerics.compiled import LANES, deferred, kernel, worth_compiling
 
 load, multiply_add, splat, store, total = deferred(
-    "fitline.moments.lanes", "load multiply_add splat store total"
+    "fitline.numerics.lanes", "load multiply_add splat store total"
 )
 
 _FEWEST_ROWS, _MOST_COLUMNS = 2048, 32

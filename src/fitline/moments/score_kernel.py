@@ -24,9 +24,9 @@ from fitline.moments.scores import ScorePlan, ScoreSums
 from fitline.numerics.arrays import aligned_zeros, frozen
 from fitline.numerics.compiled import LANES, deferred, kernel
 
-lanes = deferred("fitline.moments.lanes")
+lanes = deferred("fitline.numerics.lanes")
 greater, load, multiply_add, splat, store, total = deferred(
-    "fitline.moments.lanes", "greater load multiply_add splat store total"
+    "fitline.numerics.lanes", "greater load multiply_add splat store total"
 )
 
 

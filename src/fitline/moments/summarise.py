@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.data.batch import Array, Batch
-from fitline.data.table import Table, Wanted
+from fitline.data.table import Table, Wanted, equal_batch_rows
 from fitline.data.threads import one_blas_thread
 from fitline.errors import FitlineError
 from fitline.formula.block import Block
@@ -61,7 +61,7 @@ class Summariser:
         most = max(cells, 4 * slots)
         if self.rows is None or self.rows * slots * max(slots, 16) < _WORTH_THREADS:
             return most
-        return -(-self.rows // (2 * -(-self.rows // (2 * most))))  # Equal batches, and at least two.
+        return equal_batch_rows(self.rows, most)
 
     def __call__(self, batch: Batch) -> Moments:
         if self.design.is_plain and not self.expect_gaps and self.selection.takes_all_complete(batch):

@@ -1,7 +1,9 @@
 """Totals by group, gathered batch by batch in memory that follows the groups and not the rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +18,11 @@ class Grouped:
     """Non-negative integers (parts x groups); a group is one distinct column, which may recur."""
     sums: Array
     """groups x values"""
+
+
+def added(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
+    """Merges two batches' results, item by item."""
+    return tuple(one + other for one, other in zip(first, second, strict=True))
 
 
 def group_sums(codes: Array, values: Array, count: int) -> Array:

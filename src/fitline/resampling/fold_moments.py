@@ -19,6 +19,7 @@ from fitline.moments.moments import Moments, Origin
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser, best_origin, checked
 from fitline.numerics.compiled import worth_compiling
+from fitline.numerics.totals import added
 from fitline.resampling.folds import NO_TRAINING_ROWS, Folds, InTimeOrder, Shuffled
 
 
@@ -138,12 +139,8 @@ def fold_moments(sample: Sample, folds: Folds, precision: int, origin: Origin | 
     if design.is_plain and table.in_memory and table.rows:
         # Each batch costs a set of moments for every fold, so there are as few as the threads can share.
         size = max(size // 4, min(4 * size, -(-table.rows // (os.cpu_count() or 1))))
-    parts = table.reduce(summariser.wanted, _ByFold(summariser, folds), _add_each, size)
-    return FoldMoments(sample, folds, parts)
-
-
-def _add_each(first: list[Moments], second: list[Moments]) -> list[Moments]:
-    return list(map(add, first, second))
+    parts = table.reduce(summariser.wanted, _ByFold(summariser, folds), added, size)
+    return FoldMoments(sample, folds, list(parts))
 
 
 def learned_without(sample: Sample, folds: Folds, fold: int) -> Sample:

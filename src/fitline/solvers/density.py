@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.numerics.arrays import Array
-from fitline.solvers.passes import Passes, added, weighted_median
+from fitline.numerics.totals import added
+from fitline.solvers.passes import Passes, weighted_median
 from fitline.solvers.quantile import Drawn
 from fitline.solvers.simplex import TIED, Points, Vertex
 
@@ -43,7 +44,7 @@ class Spread(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Kernel:
+class _DensityKernel:
     q: float
     vertex: Vertex
     frequency: bool
@@ -162,7 +163,9 @@ def sample_bread(drawn: Drawn, q: float, weight: float, precisions: bool, vertex
     return _inverse(_iterated(_kernel(drawn, q, vertex, weight, not precisions), drawn)[1])
 
 
-def _iterated(kernel: _Kernel, drawn: Drawn) -> tuple[tuple[Array, Array, Array], Array, Array, Array, Array]:
+def _iterated(
+    kernel: _DensityKernel, drawn: Drawn
+) -> tuple[tuple[Array, Array, Array], Array, Array, Array, Array]:
     """The sample's residuals and counts; the last guess at the bread's inverse; and what that led to."""
     sample, width = drawn.points, len(drawn.points.columns)
     # A sample has fewer rows near the plane, so it needs a wider window.
@@ -195,9 +198,9 @@ def _settled(guess: Array, curvature: Array, factor: float) -> bool:
     return True
 
 
-def _kernel(drawn: Drawn, q: float, vertex: Vertex, weight: float, frequency: bool) -> _Kernel:
+def _kernel(drawn: Drawn, q: float, vertex: Vertex, weight: float, frequency: bool) -> _DensityKernel:
     sample, width = drawn.points, len(vertex.plane[0])
-    sizes = np.abs(_Kernel(q, vertex, frequency, 1, 0, 0, 0, 0).residuals(sample))
+    sizes = np.abs(_DensityKernel(q, vertex, frequency, 1, 0, 0, 0, 0).residuals(sample))
     untied = sizes[sizes > 0]
     tied = (sample.weights * drawn.shares)[sizes == 0].sum() if frequency else len(sample) - len(untied)
     repeats = sample.weights if frequency else 1 / drawn.shares
@@ -206,7 +209,7 @@ def _kernel(drawn: Drawn, q: float, vertex: Vertex, weight: float, frequency: bo
     effective = max(weight / unit, 1.0)
     reach = _WIDTH * (effective / 100) ** 0.2 * math.sqrt(q * (1 - q) * unit / (width / 2) ** 0.75)
     gap = float(untied.min()) if tied > width + 0.5 and len(untied) else 0.0
-    return _Kernel(q, vertex, frequency, unit, reach, typical, max(float(sizes.max()), typical), gap)
+    return _DensityKernel(q, vertex, frequency, unit, reach, typical, max(float(sizes.max()), typical), gap)
 
 
 def _gram(points: Points, factors: Array) -> Array:
@@ -232,19 +235,19 @@ def _unbiasing(total: float, first: float, second: float) -> float:
     return math.sqrt(variance) * math.exp(min(mean * mean / variance / 2, 1.0))
 
 
-def _parts_in_bias(kernel: _Kernel, points: Points, densities: Array, bread: Array) -> Array:
+def _parts_in_bias(kernel: _DensityKernel, points: Points, densities: Array, bread: Array) -> Array:
     """A row's bias goes as its window squared, and `_unbiasing` measures that of the average window."""
     windows = kernel.windows(points)
     mass = densities * windows * points.lengths_under(bread) / points.lengths * points.weights
     return np.minimum(windows**2 * (mass.sum() / (mass @ windows**2)), _FURTHEST)
 
 
-def _sides(kernel: _Kernel, points: Points, residuals: Array) -> Array:
+def _sides(kernel: _DensityKernel, points: Points, residuals: Array) -> Array:
     """The sums of the scores if the plane were a hair lower, and less those if it were a hair higher."""
     return np.array([kernel.q - (residuals < 0), (residuals <= 0) - kernel.q]) @ points.columns.T
 
 
-def _slowed(kernel: _Kernel, points: Points, sides: Array, bread: Array) -> Array:
+def _slowed(kernel: _DensityKernel, points: Points, sides: Array, bread: Array) -> Array:
     """Factors on the densities where the quantile of a discrete response might well be the next value.
 
     It would then jump by the whole gap, however many the rows, so its error must be half of that.

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.numerics.arrays import Array
+from fitline.numerics.totals import added
 from fitline.solvers.m_estimation import (
     HUBER,
     SETTLED,
@@ -19,7 +20,7 @@ from fitline.solvers.m_estimation import (
     minimise,
     not_converged,
 )
-from fitline.solvers.passes import Passes, added, weighted_median
+from fitline.solvers.passes import Passes, weighted_median
 
 MAD = 0.6745
 """The median absolute value of a standard normal, rounded as in MASS."""

@@ -11,7 +11,8 @@ import numpy as np
 from fitline.errors import FitlineError
 from fitline.moments import narrow
 from fitline.numerics.arrays import Array
-from fitline.solvers.passes import Passes, added, draw
+from fitline.numerics.totals import added
+from fitline.solvers.passes import Passes, draw
 
 SETTLED = 1e-10
 """A step that moves the fitted values by less than this many scales is the last."""

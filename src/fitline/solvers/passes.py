@@ -1,7 +1,7 @@
 """What the robust and the quantile solvers ask of their rows: passes over them, draws from them, medians."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,10 +16,6 @@ Passes = Callable[[Callable[[Part], Any], Callable[[Any, Any], Any]], Any]
 
 def held(part: Part) -> Passes[Part]:
     return lambda work, _: work(part)
-
-
-def added(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(one + other for one, other in zip(first, second, strict=True))
 
 
 class Draw(NamedTuple):

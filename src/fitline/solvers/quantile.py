@@ -14,7 +14,8 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.numerics.arrays import Array
-from fitline.solvers.passes import Passes, added
+from fitline.numerics.totals import added
+from fitline.solvers.passes import Passes
 from fitline.solvers.passes import held as in_memory
 from fitline.solvers.simplex import TIED, Points, UnboundedError, Vertex, simplex
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fitline.moments import narrow
 from fitline.numerics.arrays import Array
+from fitline.numerics.totals import added
 from fitline.solvers.huber import huber, huber_in_passes
 from fitline.solvers.m_estimation import (
     EFFICIENT,
@@ -19,7 +20,7 @@ from fitline.solvers.m_estimation import (
     minimise,
     sums_over,
 )
-from fitline.solvers.passes import Passes, added, held
+from fitline.solvers.passes import Passes, held
 from fitline.solvers.s_search import s_estimate, s_loss
 
 FAR = EFFICIENT.c

@@ -11,7 +11,7 @@ from fitline.numerics.arrays import Array
 from fitline.numerics.compiled import LANES, deferred, kernel
 
 gather, lesser, load, load_one, multiply_add, root, splat, store, store_one = deferred(
-    "fitline.moments.lanes", "gather lesser load load_one multiply_add root splat store store_one"
+    "fitline.numerics.lanes", "gather lesser load load_one multiply_add root splat store store_one"
 )
 
 _LANE = 8 * LANES

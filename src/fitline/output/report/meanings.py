@@ -81,7 +81,7 @@ class Difference(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Step:
+class _Move:
     words: str
     before: Value
     after: Value
@@ -184,11 +184,11 @@ def _meaning(
     return Meaning(column, caption, statements, " ".join(remarks), strength, clearest=best)
 
 
-def _rather(subject: Predictor, before: Value, after: Value) -> _Step:
-    return _Step(f"{subject.name} is {subject.text(after)} rather than {subject.text(before)}", before, after)
+def _rather(subject: Predictor, before: Value, after: Value) -> _Move:
+    return _Move(f"{subject.name} is {subject.text(after)} rather than {subject.text(before)}", before, after)
 
 
-def _level_steps(fit: Model, subject: Predictor, by_level: Mapping[tuple[str, str], float]) -> list[_Step]:
+def _level_steps(fit: Model, subject: Predictor, by_level: Mapping[tuple[str, str], float]) -> list[_Move]:
     """Nobody chose the default model's baselines, and the first in the alphabet may have only a few rows."""
     unchosen = fit.frame and fit.frame.choice and 2 < len(subject.levels) <= 4 * _MOST_CANDIDATES
     start = subject.usual if unchosen else subject.baseline
@@ -197,7 +197,7 @@ def _level_steps(fit: Model, subject: Predictor, by_level: Mapping[tuple[str, st
     return [_rather(subject, start, level) for level in others if unchosen or level in best]
 
 
-def _steps(subject: Predictor, shape: EffectShape, logged: bool) -> list[_Step]:
+def _steps(subject: Predictor, shape: EffectShape, logged: bool) -> list[_Move]:
     name, (lowest, highest), start = subject.name, subject.span, float(subject.usual)
     width = highest - lowest
     if not width > 0:
@@ -207,16 +207,16 @@ def _steps(subject: Predictor, shape: EffectShape, logged: bool) -> list[_Step]:
         return [_rather(subject, *pair) for pair in pairwise(points)]
     if shape is EffectShape.LOGARITHM and lowest > 0:
         percent = 1 if logged or highest < 1.2 * lowest else 10
-        return [_Step(f"{name} is {percent}% higher", start, start * (1 + percent / 100))]
+        return [_Move(f"{name} is {percent}% higher", start, start * (1 + percent / 100))]
     if shape is EffectShape.LOGARITHM:
         return [_rather(subject, subject.low, subject.high)]
     if subject.kind is Kind.DATE:
         unit, days, _ = next(step for step in _TIME_STEPS if width >= step[1] * step[2])
-        return [_Step(f"{name} is one {unit} later", start, start + days)]
+        return [_Move(f"{name} is one {unit} later", start, start + days)]
     if width == 1 and lowest.is_integer() and start in (lowest, highest):
         return [_rather(subject, lowest, highest)]
     size = 1.0 if 1 < width < 10_000 else 10.0 ** math.floor(math.log10(width / (10 if width > 1 else 2)))
-    return [_Step(f"{name} is higher by {numbers.brief(size)}", start, start + size)]
+    return [_Move(f"{name} is higher by {numbers.brief(size)}", start, start + size)]
 
 
 def _settings(partners: Sequence[Predictor], room: int) -> list[Setting]:
