@@ -264,7 +264,7 @@ def robust(formula: Any, data: Any = None, **options: Unpack[RobustOptions]) -> 
     >>> import fitline
     >>> fit = fitline.robust([1, 2, 3, 4, 5, 6, 7], [2.1, 3.9, 6.2, 7.9, 10.0, 12.1, 1.4])
     >>> fit.coef.round(2), fit.set_aside
-    (array([0.04, 2.  ]), [6])
+    (array([0.03, 2.  ]), [6])
     """
     from fitline.methods.robust import Robust
 

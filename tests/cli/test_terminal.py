@@ -76,8 +76,9 @@ def test_a_stopped_command_leaves_no_files(long_file, sales, tmp_path, name):
         # A test runner in the background may have been told to ignore Ctrl-C, and would pass that on.
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
-    while process.poll() is None and not any(path.stat().st_size for path in tmp_path.iterdir()):
+    while process.poll() is None and not any(tmp_path.glob(".fitline-*")):
         time.sleep(0.02)
+    time.sleep(0.2)
     process.send_signal(number)
     errors = process.communicate()[1].decode()
     assert process.returncode == 128 + number

@@ -81,7 +81,7 @@ def test_a_paired_design_is_not_blamed_for_its_mirrored_residuals(subjects):
     subject, after = np.divmod(np.arange(2 * subjects), 2)
     y = 3 * random.normal(size=subjects)[subject] + after + random.normal(size=2 * subjects)
     fit = fitline.ols("y ~ after + C(subject)", {"y": y, "after": after, "subject": subject})
-    assert fit.tests()["Breusch-Godfrey"].p_value < 1e-4
+    assert np.isnan(fit.tests()["Breusch-Godfrey"].p_value)  # It would reject this true null.
     assert not fit.check().findings
 
 

@@ -89,7 +89,7 @@ def joined(batches: Iterator[Array]) -> Array:
 def predict(
     model: Model, new: Any, reading: ReadKeywords, scale: str = "model", unseen: str = "error"
 ) -> Array:
-    if (scale, unseen) != ("model", "error"):
+    if not (type(scale) is type(unseen) is str and (scale, unseen) == ("model", "error")):
         check_unseen(unseen)
         if units := OriginalUnits.of(model, scale):
             return units(predict(model, new, reading, unseen=unseen))

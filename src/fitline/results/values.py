@@ -15,6 +15,12 @@ class Coefficient(SimpleNamespace):
     (3.4138, 0.1955)
     """
 
+    def __repr__(self) -> str:
+        from fitline.console import allow_any_character
+
+        allow_any_character()
+        return super().__repr__()
+
     def keys(self) -> list[str]:
         return list(vars(self))
 
