@@ -58,7 +58,7 @@ class _Unplaced(Batch):
 
 
 @dataclass(frozen=True)
-class _Reduced:
+class _PartitionResults:
     """Of some consecutive partitions. A fault is returned, as raising it would fill the workers' logs."""
 
     results: Sequence[Any] = ()
@@ -75,7 +75,7 @@ class _Pass:
     ) -> None:
         self.read, self.wanted, self.work, self.size, self.merge = read, wanted, work, size, merge
 
-    def run(self, partition: Any, start: int | None) -> _Reduced:
+    def run(self, partition: Any, start: int | None) -> _PartitionResults:
         results, notes, rows = list[Any](), list[str](), 0
         try:
             with closing(self.read(partition, self.wanted, self.size, notes)) as batches:
@@ -83,20 +83,20 @@ class _Pass:
                     results = self.merged([*results, self.work(batch)])
                     rows += batch.size
         except (FitlineError, _UnplacedError) as fault:
-            return _Reduced(fault=fault)
-        return _Reduced(results, [rows], notes)
+            return _PartitionResults(fault=fault)
+        return _PartitionResults(results, [rows], notes)
 
-    def join(self, *outcomes: _Reduced) -> _Reduced:
+    def join(self, *outcomes: _PartitionResults) -> _PartitionResults:
         if faulty := next((outcome for outcome in outcomes if outcome.fault), None):
             return faulty
         lengths = [length for outcome in outcomes for length in outcome.lengths]
         notes = list(dict.fromkeys(note for outcome in outcomes for note in outcome.notes))
         try:
-            return _Reduced(
+            return _PartitionResults(
                 self.merged([one for outcome in outcomes for one in outcome.results]), lengths, notes
             )
         except FitlineError as fault:
-            return _Reduced(fault=fault)
+            return _PartitionResults(fault=fault)
 
     def merged(self, results: list[Any]) -> list[Any]:
         return [reduce(self.merge, results)] if self.merge and results else results
@@ -183,7 +183,7 @@ class PartitionedTable(Table):
 
     def _outcomes(
         self, task: _Pass, partitions: Sequence[Any], report: Report
-    ) -> Generator[_Reduced, None, None]:
+    ) -> Generator[_PartitionResults, None, None]:
         from dask import compute, delayed
         from dask.base import get_scheduler
 
@@ -205,7 +205,7 @@ def _runs(nodes: list[Any], size: int) -> list[list[Any]]:
     return [nodes[start : start + size] for start in range(0, len(nodes), size)]
 
 
-def _on_cluster(client: Any, nodes: list[Any]) -> Iterator[_Reduced]:
+def _on_cluster(client: Any, nodes: list[Any]) -> Iterator[_PartitionResults]:
     """Results wait on the workers, and each is let go once it has been fetched."""
     from distributed import KilledWorker
 
@@ -222,7 +222,7 @@ def _on_cluster(client: Any, nodes: list[Any]) -> Iterator[_Reduced]:
         futures.clear()
 
 
-def _on_this_machine(root: Any, partitions: int, report: Report) -> _Reduced:
+def _on_this_machine(root: Any, partitions: int, report: Report) -> _PartitionResults:
     from dask.callbacks import Callback
 
     lengths: list[int] = []
