@@ -198,3 +198,20 @@ def test_groups_and_clusters_are_no_predictors(tmp_path):
 def test_slips_are_explained(formula, options, message):
     with pytest.raises(FitlineError, match=message):
         fitline.ols(formula, sales(), **options)
+
+
+@pytest.mark.parametrize("late", [1.5, None, "oops"])
+def test_a_large_file_is_read_once_unless_its_late_rows_change_the_choice(late, tmp_path, monkeypatch):
+    columns = np.random.default_rng(0).normal(size=(3, 80_000)).round(4)
+    frame = pl.DataFrame(dict(zip("xzy", columns, strict=True))).cast(pl.String)
+    tail = pl.when(pl.int_range(pl.len()) < 60_000).then("z").otherwise(pl.lit(late).cast(pl.String))
+    frame.with_columns(z=tail).write_csv(path := tmp_path / "large.csv")
+    if late == "oops":
+        with pytest.raises(fitline.FitlineError, match="exclude"):
+            fitline.ols(None, path)
+    elif late is None:
+        assert (fit := fitline.ols(None, path, sep=",")).formula == "y ~ x"
+        assert "Left out z: gaps in 20,000 of 80,000 rows." in fit.notes
+    else:
+        monkeypatch.setattr("fitline.formula.default.column_counts", None)
+        assert fitline.ols(None, path).formula == "y ~ x + z"

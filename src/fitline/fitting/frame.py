@@ -78,6 +78,7 @@ def model_frame(
     vectors: Mapping[str, Any] = {},
     *,
     instrumented: bool = False,
+    presume: bool = False,
     response: str | None = None,
     other_responses: Sequence[str] = (),
     intercept: bool | None = None,
@@ -99,6 +100,7 @@ def model_frame(
     `required` names further columns, such as clusters or groups, that are read but are not predictors.
     `vectors` has the values of those that are not in the data. `instrumented` allows instruments.
     Of several responses, `response` names this y, and `.` leaves out `other_responses`.
+    `presume` lets the default model be chosen from a sample, for a caller that checks for gaps afterwards.
     """
     check_choice("intercept", intercept, (True, False, None))
     if weights is not None and frequency_weights is not None:
@@ -129,7 +131,17 @@ def model_frame(
         if model is None or exclude is not None:
             from fitline.formula.default import column_names, default_model
         if model is None:
-            choice = default_model(table, selection, reserved, y, x, exclude, factor, fills_gaps=impute)
+            choice = default_model(
+                table,
+                selection,
+                reserved,
+                y,
+                x,
+                exclude,
+                factor,
+                fills_gaps=impute,
+                presume=presume and not vectors,
+            )
             model = choice.formula
         table, behind_response = lagged_for(model, table, order, by)
         reserved = [*reserved, *behind_response, *other_responses]

@@ -1,7 +1,7 @@
 """What the default model must know of each column. It comes from every row, so size changes no choice."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
 from typing import Any
@@ -15,6 +15,7 @@ from fitline.formula.selection import Selection
 from fitline.numerics.totals import added
 
 MOST_LEVELS = 1000
+_WORTH_SAVING_A_PASS, _SAMPLE_ROWS = 50_000, 2048
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,22 @@ def column_counts(
     """One pass, over the rows of the selection that have all the `needed` columns."""
     work = partial(_counts, list(kinds), partial(_rows, selection, needed))
     return dict(zip(kinds, table.reduce(selection.wanted({**needed, **kinds}), work, added), strict=True))
+
+
+def presumed_counts(table: Table, kinds: Mapping[str, Kind]) -> dict[str, ColumnCount] | None:
+    """From a sample, if it proves every column a measurement that varies, and so leaves only gaps unknown."""
+    numeric = set(kinds.values()) == {Kind.NUMBER}
+    if not (numeric and table.rereadable and (table.expected_rows() or 0) > _WORTH_SAVING_A_PASS):
+        return None
+    counts = {}
+    if few := table.sample(kinds, _SAMPLE_ROWS):
+        for name in kinds:
+            count = _count(values := few.numbers(name))
+            may_count_rows = count.whole and len(np.unique(values)) == few.size
+            if count.filled < few.size or count.is_constant or may_count_rows:
+                return None
+            counts[name] = replace(count, whole=False)
+    return counts
 
 
 def _losses(names: Sequence[str], chosen: Callable[[Batch], Any], batch: Batch) -> Array:

@@ -8,7 +8,14 @@ from typing import Any
 from fitline.data.batch import Kind
 from fitline.data.table import Table
 from fitline.errors import FitlineError, listing
-from fitline.formula.census import MOST_LEVELS, ColumnCount, column_counts, rows_lost, stray_cells
+from fitline.formula.census import (
+    MOST_LEVELS,
+    ColumnCount,
+    column_counts,
+    presumed_counts,
+    rows_lost,
+    stray_cells,
+)
 from fitline.formula.roles import Role, is_counter, role_of, says_outcome, says_when_or_where, words
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import quote
@@ -28,6 +35,8 @@ class Choice:
     """The reason for each."""
     codes: Sequence[str] = ()
     """The columns of numbers that were taken as factors, unasked."""
+    is_presumed: bool = False
+    """Whether it holds only if the columns have no gaps, which no pass has shown."""
 
     @property
     def omissions(self) -> list[str]:
@@ -65,7 +74,12 @@ class _Chooser:
     """Takes columns out of `kinds` one rule at a time, and keeps the reasons."""
 
     def __init__(
-        self, table: Table, names: Sequence[str], factors: Collection[str], response: str | None
+        self,
+        table: Table,
+        names: Sequence[str],
+        factors: Collection[str],
+        response: str | None,
+        presume: bool,
     ) -> None:
         self.table, self.factors = table, factors
         self.left_out: dict[str, str] = {}
@@ -75,8 +89,10 @@ class _Chooser:
         self.numeric = {name for name, kind in self.kinds.items() if kind is Kind.NUMBER}
         named = [name for name in names if name in self.numeric and role_of(name) is not Role.PLAIN]
         self.kinds |= dict.fromkeys(named, Kind.TEXT)
+        presumed = None
         try:
-            self.counts = column_counts(table, self.kinds, Selection(), {})
+            presumed = presumed_counts(table, self.kinds) if presume else None
+            self.counts = presumed or column_counts(table, self.kinds, Selection(), {})
         except FitlineError:
             strays = stray_cells(table, self.kinds)
             dates = {name: error for name, error in strays.items() if self.kinds[name] is Kind.DATE}
@@ -88,6 +104,7 @@ class _Chooser:
             self.counts = column_counts(table, self.kinds, Selection(), {})
             # A word among a few numbers, as in 4, 6, 8, rotary, is one more level. Among many it is a slip.
             self.slips = [error for name, error in strays.items() if not _holds_few_codes(self.counts[name])]
+        self.is_presumed = bool(presumed)
         if measured := [name for name in named if self._is_measured(name)]:
             self.kinds |= (kinds := dict.fromkeys(measured, Kind.NUMBER))
             self.counts |= column_counts(table, kinds, Selection(), {})
@@ -213,6 +230,7 @@ def default_model(
     factor: Any = None,
     *,
     fills_gaps: bool = False,
+    presume: bool = False,
 ) -> Choice:
     """`reserved` columns, such as weights, have other uses. With `fills_gaps`, a gap costs no row."""
     if not isinstance(y, str | None):
@@ -243,7 +261,8 @@ def default_model(
     if not set(free) - {response}:
         wanted = "be the response" if response is None else f"predict {response!r}"
         raise FitlineError(f"No column is left to {wanted}. Give a formula, or check the separator.")
-    chooser, guess = _Chooser(table, free, factors, response), ""
+    presume = presume and not (given or fills_gaps) and selection == Selection()
+    chooser, guess = _Chooser(table, free, factors, response, presume), ""
     if chooser.slips and not given:
         raise FitlineError(f"{chooser.slips[0]} To go without that column, name it in exclude= (--exclude).")
     if response is None:
@@ -264,7 +283,9 @@ def default_model(
         reasons = " ".join(Choice("", "", left_out).omissions[:5]) or "Check the separator."
         raise FitlineError(f"No column is left to predict {response!r}. {reasons} Give a formula.")
     codes = [name for name, kind in chooser.kinds.items() if kind is Kind.TEXT and name in chooser.numeric]
-    return Choice(written(list(chooser.kinds), {*codes, *factors}), guess, left_out, codes)
+    return Choice(
+        written(list(chooser.kinds), {*codes, *factors}), guess, left_out, codes, chooser.is_presumed
+    )
 
 
 def _recount(chooser: _Chooser, selection: Selection, needed: Mapping[str, Kind], fills_gaps: bool) -> int:

@@ -1,6 +1,7 @@
 """What every fitting function does with its arguments."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache
 from numbers import Real
@@ -64,7 +65,15 @@ def fit_with(kind: type[Method], function: str, formula: Any, data: Any, options
     """A `Fit`, or with `by` a `Fits`. `function` is the public name that was called."""
     if _may_be_several(formula, data) and (fits := _fit_several(kind, function, formula, data, options)):
         return fits
-    frame, procedure, by = bound_call(kind, function, formula, data, options)
+    presume = formula is None and not any(options.get(name) is not None for name in ("by", "test_size"))
+    frame, procedure, by = bound_call(kind, function, formula, data, options, presume=presume)
+    if frame.choice and frame.choice.is_presumed:
+        # The fit's own pass shows whether there were gaps, which spares a clean table a pass to count them.
+        with suppress(FitlineError):
+            if not (model := fit_model(frame, procedure)).n_dropped:
+                return announced(model, stacklevel=4)
+        rest = {name: value for name, value in options.items() if name not in ReadKeywords.__annotations__}
+        frame = bound_call(kind, function, None, frame.table, rest)[0]
     if not by:
         return announced(fit_model(frame, procedure), stacklevel=4)
     from fitline.fitting.groups import fit_groups
