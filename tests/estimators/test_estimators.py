@@ -225,3 +225,11 @@ def test_elastic_net_cv_chooses_as_scikit_learn_does(options):
     ours, theirs = ElasticNetCV(**options).fit(X, y), Theirs(tol=1e-13, max_iter=10**5, **options).fit(X, y)
     for name in ("alphas_", "mse_path_", "alpha_", "l1_ratio_", "coef_", "intercept_"):
         assert getattr(ours, name) == pytest.approx(getattr(theirs, name), rel=1e-7, abs=1e-10)
+
+
+def test_a_pickle_holds_no_rows():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    X[:, 2] = X[:, 0] + X[:, 1]
+    model = LinearRegression().fit(X, X[::-1, 0])
+    assert X[7, 1].tobytes() not in (stored := pickle.dumps(model))
+    np.testing.assert_array_equal(pickle.loads(stored).coef_, model.coef_)

@@ -70,7 +70,8 @@ class LinearRegression(LinearEstimator):
         if not cheap or columns > (MATRIX_COLUMNS if used > columns else _WIDE_MOMENT_COLUMNS):
             return self._fit_rows(data)
         # The exact solver takes float32's rounding for aliasing, which these rows would not show.
-        if data.x.size <= SMALL_CELLS and data.x.dtype == np.float64 and not self.positive:
+        small = max(data.x.size, data.y.size) <= SMALL_CELLS
+        if small and data.x.dtype == np.float64 and not self.positive:
             products = data.row_products()
             if found := clear_solution(products, data.intercept):
                 return self._adopt_clear(data, products.intercepts(found[0]), *found)
@@ -194,6 +195,12 @@ class LinearRegression(LinearEstimator):
         weights = None if data.weights is None else data.weights.copy()
         self._rows, self.rank_ = replace(data, x=data.x.copy(), y=data.y.copy(), weights=weights), rank
         return self
+
+    def __getstate__(self) -> Any:
+        """A pickle holds sums, and never the user's rows."""
+        if getattr(self, "_rows", None):
+            self._sum_rows()
+        return super().__getstate__()
 
     def _sum_rows(self) -> None:
         check_is_fitted(self)
