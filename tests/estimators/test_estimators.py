@@ -231,5 +231,6 @@ def test_a_pickle_holds_no_rows():
     X = np.random.default_rng(0).normal(size=(40, 3))
     X[:, 2] = X[:, 0] + X[:, 1]
     model = LinearRegression().fit(X, X[::-1, 0])
-    assert X[7, 1].tobytes() not in (stored := pickle.dumps(model))
+    stored = pickle.dumps(model)
+    assert X[7, 1].tobytes() not in stored
     np.testing.assert_array_equal(pickle.loads(stored).coef_, model.coef_)
