@@ -76,7 +76,7 @@ def races(folder):
     }
     for job, rows in habits.items():
         rows.write_csv(path, quote_style="never")
-        yield Race(job, lambda: fit(path), {"fitline on the clean CSV": (lambda: fit(clean), 1 / 3)})
+        yield Race(job, lambda: fit(path), {"fitline on the clean CSV": (lambda: fit(clean), 0.33)})
 
     for rows, suffix, write, read in (
         (442, "csv", pl.DataFrame.write_csv, pd.read_csv),
