@@ -27,6 +27,8 @@ _SETTLES_RANK = 3
 ALLOWED_ERROR = 1e-11
 # More bits cost next to nothing on a textbook-sized table, so it is held to a higher standard.
 _FEW_ROWS, _ALLOWED_ON_FEW_ROWS = 100, 1e-13
+# On tall, narrow data, a pass with more bits costs about as much as one that looks for aliased columns.
+_TALL_ROWS, _FEW_COLUMNS = 100_000, 16
 
 
 def with_enough_bits(
@@ -110,7 +112,9 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
         except TooFewBits:
             from fitline.estimation.aliasing import rank_from_rows
 
-            if precision or moments.tally.rows <= _FEW_ROWS or not (rank := rank_from_rows(sample, moments)):
+            rows = moments.tally.rows
+            cheap_bits = rows <= _FEW_ROWS or (rows > _TALL_ROWS and len(design.slots) <= _FEW_COLUMNS)
+            if precision or cheap_bits or not (rank := rank_from_rows(sample, moments)):
                 raise
             kept = rank.kept
             if rank.swap_error > ALLOWED_ERROR:  # ANOVA and the like solve such models from these moments.

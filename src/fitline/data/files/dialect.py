@@ -97,9 +97,9 @@ def records(chunk: bytes, sep: str, first_line: int, source: str) -> Records:
     if b'"' not in chunk:
         return Records(_single_spaced(chunk) if sep == " " else chunk, {})
     codes = np.frombuffer(chunk + b"\n", np.uint8)
-    ends = np.flatnonzero(codes == _LINE_FEED)
-    if sep != " " and _are_ordinary(codes, ends, sep):
+    if sep != " " and _are_ordinary(codes, sep):
         return Records(chunk, {})
+    ends = np.flatnonzero(codes == _LINE_FEED)
     first, last, starts, is_open = _quote_runs(codes, sep)
     was_open = np.append(False, is_open[:-1])
     opening, closing = ~was_open & starts, (was_open | starts) & ~is_open
@@ -124,11 +124,25 @@ def records(chunk: bytes, sep: str, first_line: int, source: str) -> Records:
     return Records(text, masks, np.append(0, np.flatnonzero(~inside[ends]) + 1) if len(within) else None)
 
 
-def _are_ordinary(codes: Array, ends: Array, sep: str) -> bool:
-    """Whether quotes only wrap whole cells of one line, or are doubled inside them."""
-    quotes = np.flatnonzero(codes == _QUOTE)
-    wrap = _among(np.append(codes[quotes[::2] - 1], codes[quotes[1::2] + 1]), f'\r\n"{sep}').all()
-    return bool(wrap) and not (np.searchsorted(quotes, ends) & 1).any()
+def _are_ordinary(codes: Array, sep: str) -> bool:
+    """Whether quotes only wrap whole cells of one line, or are doubled inside them.
+
+    Where every cell is quoted, a bit for each byte is quicker than a list of places.
+    """
+
+    def bits(byte: int) -> Array:
+        packed = np.packbits(codes == byte, bitorder="little")
+        return np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
+
+    quotes, ends = bits(_QUOTE), bits(_LINE_FEED)
+    inside = quotes.copy()  # It becomes the parity of the quotes up to each byte.
+    for step in (1, 2, 4, 8, 16, 32):
+        inside ^= inside << step
+    inside[1:] ^= -np.bitwise_xor.accumulate(inside[:-1] >> 63)
+    edges = quotes | ends | bits(ord(sep)) | bits(ord("\r"))
+    after_edge = edges << 1 | np.append(np.uint64(1), edges[:-1] >> 63)
+    before_edge = edges >> 1 | np.append(edges[1:] << 63, np.uint64(0))
+    return not (inside & (ends | quotes & ~after_edge) | quotes & ~inside & ~before_edge).any()
 
 
 def _stray_quote(codes: Array, ends: Array, opens: Array, closes: Array, sep: str) -> int | None:
