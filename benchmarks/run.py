@@ -5,12 +5,14 @@ lines of text. `folder` is a temporary one for its files. The output is Markdown
 """
 
 import argparse
+import os
 import re
 import sys
 import tempfile
 import warnings
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 from harness import run_process, table_rows
 
@@ -57,9 +59,10 @@ def main():
     run_process(sys.executable, "-m", "fitline.rehearsals")
     for name in arguments.suites or SUITES:
         suite, lines = import_module(name), []
-        for line in section(suite, arguments.only):
-            print(line, flush=True)
-            lines.append(line)
+        with patch.dict(os.environ):  # No suite's variables may reach the next.
+            for line in section(suite, arguments.only):
+                print(line, flush=True)
+                lines.append(line)
         if arguments.write and not hasattr(suite, "HEADER"):
             write(name, lines)
 

@@ -172,5 +172,6 @@ def _cluster_costs(client, folder):
 def races(folder):
     yield from group_races()
     yield from update_races()
-    yield from dask_races(folder)
     yield from file_races(folder)
+    # Last, since Dask sets variables that hold later processes to one thread.
+    yield from dask_races(folder)

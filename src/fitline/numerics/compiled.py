@@ -18,7 +18,7 @@ in_use: set[str] = set()
 """The jobs that have turned to their kernels."""
 
 
-def worth_compiling(seconds_saved: float, job: str = "") -> bool:
+def worth_compiling(seconds_saved: float, job: str) -> bool:
     """Whether to run compiled, given roughly what that saves. `job` names its function in `rehearsals`."""
     if job not in in_use:
         lost, _seconds_lost[job] = _seconds_lost[job], _seconds_lost[job] + seconds_saved

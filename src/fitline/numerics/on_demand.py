@@ -10,7 +10,7 @@ _SECONDS_A_STEP = 2e-7
 _FAST_SUMS = {"reassoc", "contract", "nsz"}
 
 
-def pays_to_compile(steps: float, job: str = "") -> bool:
+def pays_to_compile(steps: float, job: str) -> bool:
     """Whether to compile for a job of about this many turns of an inner loop. Ask once for the whole job."""
     return worth_compiling(steps * _SECONDS_A_STEP, job)
 
