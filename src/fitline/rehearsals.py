@@ -26,6 +26,7 @@ def _effects() -> None:
 
 JOBS: dict[str, Callable[[], object]] = {
     "sums": lambda: fitline.ols("y ~ x", _columns()),
+    "small": lambda: fitline.ols("y ~ x", _columns(200)),
     "scores": lambda: fitline.ols("y ~ x", _columns(100), se="hc1"),
     "small clusters": lambda: fitline.ols("y ~ x + z", _columns(), se="cluster:a").p_values,
     "folds": lambda: fitline.cross_validate("y ~ x", _columns()),

@@ -13,7 +13,7 @@ from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.terms import Terms
-from fitline.moments.moments import Moments, Origin
+from fitline.moments.moments import FEW_ROWS, Moments, Origin
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import best_origin, first_precision
 from fitline.solvers.exact import solve
@@ -26,7 +26,7 @@ HIGHEST_PRECISION = 5
 _SETTLES_RANK = 3
 ALLOWED_ERROR = 1e-11
 # More bits cost next to nothing on a textbook-sized table, so it is held to a higher standard.
-_FEW_ROWS, _ALLOWED_ON_FEW_ROWS = 100, 1e-13
+_ALLOWED_ON_FEW_ROWS = 1e-13
 # On tall, narrow data, a pass with more bits costs about as much as one that looks for aliased columns.
 _TALL_ROWS, _FEW_COLUMNS = 100_000, 16
 
@@ -45,7 +45,7 @@ def with_enough_bits(
                     "The sums cannot be solved even at the highest precision. If the model was loaded, its "
                     "file is damaged: fit all the rows again. Otherwise leave out terms that nearly coincide."
                 ) from None
-            small = table.rows is not None and table.rows <= _FEW_ROWS
+            small = table.rows is not None and table.rows <= FEW_ROWS
             precision = (
                 max(precision + 1, _SETTLES_RANK) if lack.slices is None or small else precision + lack.slices
             )
@@ -72,7 +72,7 @@ def better_origin(design: Design, moments: Moments, precision: int) -> Origin:
 
 
 def allowed_error(moments: Moments) -> float:
-    return _ALLOWED_ON_FEW_ROWS if moments.tally.rows <= _FEW_ROWS else ALLOWED_ERROR
+    return _ALLOWED_ON_FEW_ROWS if moments.tally.rows <= FEW_ROWS else ALLOWED_ERROR
 
 
 def accurate(
@@ -113,7 +113,7 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
             from fitline.estimation.aliasing import rank_from_rows
 
             rows = moments.tally.rows
-            cheap_bits = rows <= _FEW_ROWS or (rows > _TALL_ROWS and len(design.slots) <= _FEW_COLUMNS)
+            cheap_bits = rows <= FEW_ROWS or (rows > _TALL_ROWS and len(design.slots) <= _FEW_COLUMNS)
             if precision or cheap_bits or not (rank := rank_from_rows(sample, moments)):
                 raise
             kept = rank.kept

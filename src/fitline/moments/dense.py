@@ -70,18 +70,19 @@ def _shifted_by_rows(tile: Block, shift: Array, space: Array) -> tuple[Wide, Arr
 
 
 def _gram(columns: Wide, precision: int) -> Wide:
-    """`wide.gram`. On a few columns, BLAS's general product of short runs is twice its symmetric one."""
+    """`wide.gram`. On a few columns, BLAS's general product of short runs far outruns its symmetric one."""
     values = columns[0]
     slots, rows = values.shape
-    if precision or slots > _NARROW or rows < 4 * _RUN:
+    if precision or slots > _NARROW or rows < _RUN // 2:
         return wide.gram(columns, precision)
-    rest = values[:, rows - rows % _RUN :]
-    runs = values[:, : rows - rows % _RUN].reshape(slots, -1, _RUN).swapaxes(0, 1)
     # Without its first row, the left side is not seen as the right's transpose.
-    products = np.zeros((slots, slots))
-    products[0, 0], products[1:] = np.square(values[0]).sum(), (runs[:, 1:] @ runs.swapaxes(1, 2)).sum(axis=0)
-    products[1:] += rest[1:].dot(rest.T)
-    return np.where(np.tri(slots, dtype=bool), products, products.T)[None]
+    in_runs, products = 0 if rows < 4 * _RUN else rows - rows % _RUN, np.empty((slots, slots))
+    np.matmul(values[1:, in_runs:], values[:, in_runs:].T, out=products[1:])
+    if in_runs:
+        runs = values[:, :in_runs].reshape(slots, -1, _RUN).swapaxes(0, 1)
+        products[1:] += np.add.reduce(runs[:, 1:] @ runs.swapaxes(1, 2))
+    products[0, 0], products[0, 1:] = np.add.reduce(np.square(values[0])), products[1:, 0]
+    return np.maximum(products, products.T)[None]  # The two triangles may round differently.
 
 
 def dense_sums(block: Block, origin: Origin | None, precision: int, centre: bool) -> DenseSums:

@@ -10,6 +10,8 @@ from fitline.data.batch import Array
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
 
+FEW_ROWS = 100
+"""A textbook-sized table. It is held to more digits, and no kernel changes its last bits."""
 # Beyond this many entries, plain moments come in few enough pieces to be added in one word.
 _MANY_ENTRIES = 1 << 16
 

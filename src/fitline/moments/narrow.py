@@ -33,7 +33,7 @@ def gram(x: Array, weights: Array) -> Array:
     if not (rows := _compiled_rows(x)):
         return (x * weights) @ x.T
     products = np.zeros((len(x), len(x) + 3))
-    _gram(x, np.ascontiguousarray(weights, np.float64), rows, products)
+    upper_gram(x, np.ascontiguousarray(weights, np.float64), rows, products)
     square = products[:, : len(x)]
     return np.where(np.tri(len(x), dtype=bool), square.T, square) + gram(x[:, rows:], weights[rows:])
 
@@ -49,7 +49,7 @@ def turned(matrix: Array, x: Array, out: Array | None = None) -> tuple[Array, Ar
 
 
 @kernel
-def _gram(x: Array, weights: Array, rows: int, products: Array) -> None:
+def upper_gram(x: Array, weights: Array, rows: int, products: Array) -> None:
     """The upper triangle, four at a time. Past the last column it repeats that one, into the padding."""
     base, pitch, last, scales = (
         np.int64(x.ctypes.data),

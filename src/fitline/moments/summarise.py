@@ -17,14 +17,14 @@ from fitline.formula.learn import check_moments_fit
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
 from fitline.moments.dense import DenseSums, dense_sums
-from fitline.moments.moments import Moments, Origin, Tally, relative_error
+from fitline.moments.moments import FEW_ROWS, Moments, Origin, Tally, relative_error
 from fitline.numerics import wide
 from fitline.numerics.compiled import worth_compiling
 
 LARGEST, SMALLEST = 1e120, 1e-120
 """Columns beyond these sizes have squares too near the ends of float64's range."""
 
-_SMALL_CELLS = 1 << 16
+_SMALL_CELLS, _FEW_SLOTS = 1 << 16, 24
 _WORTH_THREADS = 1 << 24  # Multiplications.
 # Slots times (precision + 1). A taller tile falls out of the cache, and BLAS does better.
 _MAX_COMPILED_PLANES = 320
@@ -112,7 +112,13 @@ class Summariser:
             )
 
     def _dense_sums(self, block: Block) -> DenseSums:
-        saving = _seconds_saved(block.size, block.dense_slots, self.precision)
+        rows, slots = block.size, block.dense_slots
+        is_small = slots <= _FEW_SLOTS and FEW_ROWS < rows <= _SMALL_CELLS // slots
+        if is_small and self.origin is None and not self.precision and worth_compiling(2e-5, "small"):
+            from fitline.moments.small_sums import small_sums
+
+            return small_sums(block, self.design.terms.intercept)
+        saving = _seconds_saved(rows, slots, self.precision)
         if self.origin is not None and (
             self.compiled or (self.may_compile and worth_compiling(saving, _job(self.precision)))
         ):

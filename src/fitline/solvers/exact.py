@@ -6,10 +6,12 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.formula.learn import MAX_COLUMNS
-from fitline.moments.moments import Moments, Origin
+from fitline.moments.moments import FEW_ROWS, Moments, Origin
 from fitline.numerics import wide
+from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.wide import Wide
 from fitline.solvers.eliminate import eliminable, within_levels
+from fitline.solvers.error import CLOSEST, LAST_BITS, error_of_inverse, error_of_line
 from fitline.solvers.orthonormal import (
     Aliased,
     Orthonormal,
@@ -19,12 +21,10 @@ from fitline.solvers.orthonormal import (
 )
 from fitline.solvers.solution import Eliminated, LinearPredictor, Solution, padded
 
-# Even exactly stored columns are aliased once they agree this closely, which makes the test decidable.
-_CLOSEST = 2.0**-48
 # Float64 data cannot leave a residual smaller than this, relative to the response, other than zero.
 _PERFECT = 2.0**-68
-# An intercept this far below the response is the rounding of two words, and should read 0, not 1e-32.
-_LAST_BITS = 2.0**-100
+# Beyond this many columns, the root of a matrix's sum of squares is far above its norm.
+_FEW_COLUMNS = 16
 
 
 def solve(
@@ -43,6 +43,11 @@ def solve(
     """
     if kept is not None:
         return _without_aliased(moments, slots, kept.copy(), final, may_eliminate)
+    if _suits_kernel(moments, slots):
+        from fitline.solvers.small_solve import small_solution
+
+        if found := small_solution(_fitted_origin(moments, slots), slots, final):
+            return found
     solution = _without_aliased(moments, slots, slots >= 0, final, may_eliminate)
     if precedence is None or solution.rank == len(slots):
         return solution
@@ -52,6 +57,11 @@ def solve(
         if (kept == solution.kept).all()
         else _without_aliased(moments, slots, kept, final, may_eliminate)
     )
+
+
+def _suits_kernel(moments: Moments, slots: Array) -> bool:
+    few = 0 < len(slots) <= _FEW_COLUMNS and moments.size <= 2 * _FEW_COLUMNS
+    return few and not moments.precision and moments.tally.rows > FEW_ROWS and worth_compiling(4e-5, "small")
 
 
 def _without_aliased(
@@ -94,63 +104,65 @@ def storage_slack(moments: Moments) -> Array:
     """By slot, the length of the errors that storing the inputs may have left in the column."""
     given = moments.lengths.copy()
     given[: moments.response + 1] += np.abs(moments.origin.shift) * given[0]
-    return np.maximum(moments.rounding * given, _CLOSEST * moments.lengths)
+    return np.maximum(moments.rounding * given, CLOSEST * moments.lengths)
 
 
-def _orthonormal(
-    moments: Moments, products: Wide, product_error: Array, slack: Array, final: bool
-) -> Orthonormal:
+def _orthonormal(moments: Moments, used: Array, products: Wide, scales: Array, final: bool) -> Orthonormal:
+    slack = storage_slack(moments)[used]
     if moments.precision == 0:
         try:
-            return plain_orthonormal(products[0], slack, product_error if final else None)
+            return plain_orthonormal(products[0], slack, moments.product_error[used] if final else None)
         except TooFewBits:
             if not final:
                 raise
-    return refined_orthonormal(products, product_error, slack, max(moments.precision, 1), final)
+    scale = scales[used]
+    products /= scale
+    products /= scale[:, None]
+    found = refined_orthonormal(
+        products, moments.product_error[used] / scale, slack / scale, max(moments.precision, 1), final
+    )
+    return Orthonormal(
+        found.inverse_factor / scale[:-1, None],
+        found.coefficients * (scale[-1] / scale[:-1]),
+        found.residual_squares * float(scale[-1]) ** 2,
+        found.amplification,
+    )
 
 
 def _solve_kept(
     moments: Moments, slots: Array, kept: Array, inner: Array, eliminating: bool, final: bool
 ) -> Solution:
-    present = slots[kept]
-    scales = wide.power_of_two(moments.lengths)
+    present, scales = slots[kept], wide.power_of_two(moments.lengths)
     used = np.concatenate((inner, (moments.response,)))
-    scale = scales[used]
-    product_error, column_error = moments.product_error[used] / scale, moments.column_error[used] / scale
     if eliminating:
+        scale = scales[used]
         within = within_levels(moments, used, scale)
-        products = within.products
+        products = within.products * scale * scale[:, None]
     else:
         products = moments.among(used)[: None if moments.precision else 1]
-        products /= scale
-        products /= scale[:, None]
-    found = _orthonormal(moments, products, product_error, storage_slack(moments)[used] / scale, final)
-    factor = found.inverse_factor / scale[:-1, None]
-    slopes = found.coefficients * (scale[-1] / scale[:-1])
-    eliminated = None
+    found = _orthonormal(moments, used, products, scales, final)
+    factor, slopes, eliminated = found.inverse_factor, found.coefficients, None
     if eliminating:
-        residual = np.concatenate([found.coefficients, np.zeros((len(found.coefficients), 1))], axis=1)
+        residual = np.concatenate([slopes, np.zeros((len(slopes), 1))], axis=1)
         residual[0, -1] = -1.0
         eliminated = _eliminated(moments, present)
-        factor = _with_levels(factor, within.level_rows(found.inverse_factor), eliminated)
-        effects = within.level_rows(residual[:, :, None]) * scale[-1]
+        factor = _with_levels(factor, within.level_rows(factor * scale[:-1, None]), eliminated)
+        effects = within.level_rows((residual * scale)[:, :, None])
         slopes = _with_levels(slopes[:, :, None], effects, eliminated)[:, :, 0]
     predictor = _predictor(moments, present, slopes, scales)
-    coef = predictor.weights[0, present]
+    coef = predictor.weights[0][present]
     root = factor[0]
     if len(coef) and present[0] == 0:
-        noise = (_LAST_BITS if found.residual_squares else _PERFECT) * abs(predictor.shift[-1])
+        noise = (LAST_BITS if found.residual_squares else _PERFECT) * abs(predictor.shift[-1])
         coef[0] = predictor.intercept if abs(predictor.intercept) > noise else 0.0
         root = root.copy()
         root[0] = _intercept_row(moments, present, factor, scales)
-    squares = found.residual_squares * float(scale[-1]) ** 2
+    squares = found.residual_squares
     solution = Solution(
         slots, kept, padded(coef, kept), squares, 0.0, predictor, factor, root, scales, eliminated
     )
     # The estimate needs the finished solution, and a copy would lose what that has already worked out.
-    object.__setattr__(
-        solution, "error", _error(moments, found, product_error, column_error, float(scale[-1]), solution)
-    )
+    object.__setattr__(solution, "error", _error(moments, used, found, solution))
     return solution
 
 
@@ -175,7 +187,8 @@ def _with_levels(inner: Wide, levels: Wide, eliminated: Eliminated) -> Wide:
 
 def _predictor(moments: Moments, slots: Array, slopes: Wide, scales: Array) -> LinearPredictor:
     weights = np.zeros((2, moments.size))
-    weights[: len(slopes), slots] = slopes[:2]
+    for word in range(min(len(slopes), 2)):
+        weights[word][slots] = slopes[word]
     pilot = moments.origin.pilot
     if np.count_nonzero(pilot):
         dense = weights[:, : len(pilot)]
@@ -203,44 +216,36 @@ def _length(values: Array) -> float:
 
 def _spectral_norm(matrix: Array) -> float:
     """About the 2-norm of a matrix."""
-    if len(matrix) <= 16:
-        return _length(matrix)
     vector = matrix[np.einsum("ij,ij->i", matrix, matrix).argmax()]
     for _ in range(3):
         vector = matrix @ (vector / (np.linalg.norm(vector) or 1.0)) @ matrix
     return 1.2 * math.sqrt(np.linalg.norm(vector))
 
 
-def _error(
-    moments: Moments,
-    found: Orthonormal,
-    product_error: Array,
-    column_error: Array,
-    unit: float,
-    solution: Solution,
-) -> float:
-    """First-order effect of the moments' errors, all in the solver's scaled units."""
-    factor, slopes = found.inverse_factor[0], found.coefficients[0]
-    stretch = _spectral_norm(product_error[:-1, None] * factor)
+def _error(moments: Moments, used: Array, found: Orthonormal, solution: Solution) -> float:
+    """First-order effect of the moments' errors."""
+    # Each kind of error, through the orthonormal columns and through the line.
+    errors = np.array((moments.product_error, moments.column_error)).take(used, axis=1)
+    in_factor, in_line = (
+        errors[:, :-1, None] * found.inverse_factor[0],
+        errors[:, :-1] * found.coefficients[0],
+    )
+    stretch = _length(in_factor[0]) if len(used) <= _FEW_COLUMNS + 1 else _spectral_norm(in_factor[0])
     if solution.eliminated:
         stretch = math.hypot(1.5 * stretch, moments.product_error[0] / moments.lengths[0])
-    from_columns = _length(column_error[:-1, None] * factor)
-    from_slopes = _length(product_error[:-1] * slopes)
-    moved = math.hypot(_length(column_error[:-1] * slopes), column_error[-1])
-    error = stretch**2 + 4 * from_columns + wide.ROUNDING * (8 + 4 * found.amplification)
+    (by_products, by_columns), (own, own_column) = in_line.tolist(), errors[:, -1].tolist()
+    from_slopes, moved = math.hypot(*by_products), math.hypot(*by_columns, own_column)
+    error = error_of_inverse(stretch, _length(in_factor[1]), found.amplification)
     if found.residual_squares == 0:
-        bound = (math.hypot(from_slopes, product_error[-1]) + moved) * unit
+        bound = math.hypot(from_slopes, own) + moved
         return (
             error if bound <= _PERFECT * math.sqrt(moments.total_squares(centred=False)) else max(error, 1e-9)
         )
-    length = math.sqrt(found.residual_squares)
-    error += (from_slopes**2 + product_error[-1] ** 2) / found.residual_squares + moved / length
-    # A coefficient's error counts against its standard error, or its own size where that is larger.
+    length, response = math.sqrt(found.residual_squares), moments.lengths.item(moments.response)
     sigma = length / math.sqrt(max(moments.tally.observations - solution.rank, 1))
-    # The residual's products with the columns are sums of mixed signs, whose rounding stays small.
-    from_response = product_error[-1] * abs(1 - 0.875 * length * unit / moments.lengths[moments.response])
-    in_standard_errors = (stretch * (from_slopes + from_response) + moved) / sigma
-    if in_standard_errors > error:
-        t_values = np.abs(solution.coef / np.sqrt(solution.unit_variances))[solution.kept] / (sigma * unit)
-        in_standard_errors /= max(min(t_values.tolist(), default=np.inf), 1)
-    return float(error + in_standard_errors)
+    of_squares, of_coef = error_of_line(stretch, from_slopes, moved, own, length, response, sigma)
+    # A coefficient's error counts against its standard error, or its own size where that is larger.
+    if of_coef > error + of_squares:
+        t_values = (solution.coef / np.sqrt(solution.unit_variances))[solution.kept].tolist()
+        of_coef /= max(min(map(abs, t_values), default=math.inf) / sigma, 1)
+    return float(error + of_squares + of_coef)

@@ -67,7 +67,7 @@ def _damped_inverse_factor(products: Array) -> Array:
 
 
 def plain_orthonormal(products: Array, slack: Array, product_error: Array | None = None) -> Orthonormal:
-    """One plain round, on products scaled to a diagonal near 1, with the response last.
+    """One plain round, on products with the response last. Their scale makes no difference to it.
 
     Given `product_error`, it also refuses a column whose remainder could be nothing but that error.
     """
@@ -138,7 +138,10 @@ def _raise_if_aliased(
 def refined_orthonormal(
     products: Wide, product_error: Array, slack: Array, precision: int, final: bool
 ) -> Orthonormal:
-    """As `plain_orthonormal`, to the accuracy of wide products. If `final`, there are no more bits to get."""
+    """As `plain_orthonormal`, to the accuracy of wide products scaled to a diagonal near 1.
+
+    If `final`, there are no more bits to get.
+    """
     size = products.shape[1]
     roughest = 16.0 if size <= 64 else 1000.0
     basis = _NearIdentity(size, precision)

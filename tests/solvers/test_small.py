@@ -1,0 +1,74 @@
+"""Small fits turn to two kernels once they are repeated, and these give what NumPy does."""
+
+import numpy as np
+import pytest
+
+import fitline
+from fitline.moments import summarise
+from fitline.solvers import exact, small_solve
+
+FORMULAS = ["y ~ a", "y ~ 1", "y ~ a + b + c - 1", "y ~ a * b + g", "y ~ g + a - 1", "y ~ far + b + whole"]
+
+
+def table(rows, noise=1.0):
+    rng = np.random.default_rng(rows)
+    data = {name: rng.normal(3, 1, rows) for name in "abc"}
+    data |= {"g": rng.choice(list("pqr"), rows), "w": rng.uniform(0.1, 9, rows), "one": np.full(rows, 0.1)}
+    data |= {"far": data["c"] + 1e7, "whole": rng.integers(9, size=rows), "sum": data["a"] + data["b"]}
+    return data | {"y": data["a"] - 2 * data["b"] + noise * rng.normal(size=rows)}
+
+
+@pytest.fixture
+def both(monkeypatch):
+    def fits(*arguments, **options):
+        for compiled in (False, True):
+            for module in (summarise, exact):
+                monkeypatch.setattr(
+                    module, "worth_compiling", lambda _, job, on=compiled: on and job == "small"
+                )
+            yield fitline.ols(*arguments, **options)
+
+    return fits
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("rows", [101, 1024, 3001, 40_000])
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_the_kernels_agree_with_numpy(formula, rows, weights, both):
+    plain, compiled = both(formula, table(rows), weights=weights)
+    assert np.allclose(compiled.coef, plain.coef, rtol=1e-11, atol=1e-11 * plain.se)
+    assert np.allclose(compiled.vcov, plain.vcov, rtol=0, atol=1e-11 * np.outer(plain.se, plain.se))
+    np.testing.assert_allclose(compiled.se, plain.se, rtol=1e-11)
+    np.testing.assert_allclose(compiled.fitted, plain.fitted, rtol=0, atol=1e-10)
+    assert compiled.ranges == plain.ranges
+    ours, expected = compiled._model.estimate.solution, plain._model.estimate.solution
+    assert ours.error == pytest.approx(expected.error, rel=1e-3, abs=0)
+    assert np.array_equal(ours.scale, expected.scale)
+
+
+@pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+@pytest.mark.parametrize(
+    ("formula", "noise"), [("y ~ a + b + sum", 1), ("y ~ a + one", 1), ("y ~ a + b", 0), ("y ~ a + b", 1e-9)]
+)
+def test_doubtful_fits_are_left_to_the_general_solver(formula, noise, both):
+    plain, compiled = both(formula, table(500, noise))
+    assert (compiled.aliased, compiled.notes) == (plain.aliased, plain.notes)
+    np.testing.assert_allclose(compiled.coef, plain.coef, rtol=1e-11, atol=1e-15)
+
+
+@pytest.mark.parametrize("row", [0, 100, 202])
+def test_a_gap_or_an_infinity_in_any_row_is_met(row, both):
+    data = table(203)
+    data["a"][row] = np.nan
+    assert [fit.n for fit in both("y ~ a + b", data)] == [202, 202]
+    data["a"][row] = np.inf
+    with pytest.raises(fitline.FitlineError, match=f"infinite in row {row}"):
+        fitline.ols("y ~ a + b", data)
+
+
+def test_one_compilation_serves_every_layout(both):
+    X, y = np.random.default_rng(0).normal(size=(300, 3)), np.arange(300)
+    X.flags.writeable = False
+    for matrix in (X, np.asfortranarray(X), X[:, ::2], X.astype(np.float32)):
+        list(both(matrix, y, weights=y + 1))
+    assert len(small_solve._solve._by_kinds) == 1
