@@ -12,9 +12,11 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.formula.block import Block
 from fitline.moments.dense import DenseSums
-from fitline.moments.moments import Origin
+from fitline.moments.moments import Origin, summing_words
 from fitline.numerics import wide
+from fitline.numerics.arrays import aligned_zeros
 from fitline.numerics.compiled import LANES, deferred, kernel
+from fitline.numerics.wide import Wide
 
 lanes = deferred("fitline.numerics.lanes")
 greater, lesser, load, multiply_add, splat, store, total = deferred(
@@ -28,10 +30,14 @@ _STEP = 8 * LANES
 _LINE = 8 * _ROWS
 _PITCH = _LINE + _STEP
 _SCRATCH_LINES = 4
+# Counts of lines: those that stay in the nearest cache while those in the next are multiplied by them.
+_NEAR, _FAR = 8, 192
 
 # The fields of a source. A zero address means that there is none.
 _ADDRESS, _STRIDE, _DTYPE, _PREFETCH = range(4)
 _DTYPES = {np.dtype(dtype): code for code, dtype in enumerate((np.float64, np.float32, np.int64, np.int32))}
+# In place of a dtype: of eight float64 columns that lie side by side in each row, the first and the others.
+_FIRST_OF_EIGHT, _ONE_OF_EIGHT = 4, 5
 
 _two_sum = kernel(wide.two_sum, inline="always")
 _two_product = kernel(wide.two_product, inline="always")
@@ -60,12 +66,45 @@ def _copy(line: int, address: int, stride: int, dtype: int, rows: int, start: in
 
 
 @kernel(inline="always")
+def _eight_in_row(address: int, stride: int, rows: int, start: int, count: int, i: int) -> Any:
+    row = start + i if i < count else start
+    address += stride * (lanes.load_index(rows + 8 * row) if rows else row)
+    lanes.prefetch(address + 2 * _STEP)  # The processor does not follow steps as long as a wide row.
+    return load(address)
+
+
+@kernel
+def _copy_eight(line: int, address: int, stride: int, rows: int, start: int, count: int) -> None:
+    """As `_copy`, for eight columns side by side, to eight lines."""
+    for i in range(0, _ROWS, LANES):
+        square = (
+            _eight_in_row(address, stride, rows, start, count, i),
+            _eight_in_row(address, stride, rows, start, count, i + 1),
+            _eight_in_row(address, stride, rows, start, count, i + 2),
+            _eight_in_row(address, stride, rows, start, count, i + 3),
+            _eight_in_row(address, stride, rows, start, count, i + 4),
+            _eight_in_row(address, stride, rows, start, count, i + 5),
+            _eight_in_row(address, stride, rows, start, count, i + 6),
+            _eight_in_row(address, stride, rows, start, count, i + 7),
+        )
+        columns = lanes.transposed(square)
+        for column in range(LANES):
+            store(line + column * _PITCH + 8 * i, columns[column])
+
+
+@kernel(inline="always")
 def _locate(line: int, sources: Array, index: int, rows: int, start: int, count: int) -> tuple[int, int]:
-    """Address and stride of a full tile of a column in float64: where it lies, or else copied to `line`."""
+    """Address and stride of a full tile of a column in float64: where it lies, or else copied to `line`.
+
+    The predictors must be asked for in order, each with the next line.
+    """
     address, stride, dtype = sources[index, _ADDRESS], sources[index, _STRIDE], sources[index, _DTYPE]
     if dtype == 0 and rows == 0 and count == _ROWS:
         return address + stride * start, stride
-    _copy(line, address, stride, dtype, rows, start, count)
+    if dtype == _FIRST_OF_EIGHT:
+        _copy_eight(line, address, stride, rows, start, count)
+    elif dtype != _ONE_OF_EIGHT:
+        _copy(line, address, stride, dtype, rows, start, count)
     return line, 8
 
 
@@ -90,11 +129,14 @@ def _fill_roots(line: int, sources: Array, rows: int, start: int, count: int) ->
 
 
 @kernel(inline="always")
-def _multiply_four(tile: int, j: int, k: int, first: int, second: int, part: Array) -> None:
+def _multiply_four(tile: int, j: int, k: int, first: int, second: int, sums: Array) -> None:
     """Four lines by four, so that each load feeds four products. Two lines' worth of memory is prefetched."""
     s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = splat(0.0)
     s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = splat(0.0)
     left, right = tile + j * _PITCH, tile + k * _PITCH
+    square = np.int64(sums.ctypes.data) + _square_at(j, k) * sums.strides[0]
+    for at in range(0, sums.strides[0], _STEP):
+        lanes.prefetch(square + at)
     for at in range(0, _LINE, _STEP):
         lanes.prefetch(first + at)
         lanes.prefetch(second + at)
@@ -109,28 +151,43 @@ def _multiply_four(tile: int, j: int, k: int, first: int, second: int, part: Arr
         s22, s23 = multiply_add(a2, b2, s22), multiply_add(a2, b3, s23)
         s30, s31 = multiply_add(a3, b0, s30), multiply_add(a3, b1, s31)
         s32, s33 = multiply_add(a3, b2, s32), multiply_add(a3, b3, s33)
-    _put(part, j, k, s00, s01, s02, s03)
-    _put(part, j + 1, k, s10, s11, s12, s13)
-    _put(part, j + 2, k, s20, s21, s22, s23)
-    _put(part, j + 3, k, s30, s31, s32, s33)
+    _carry(square, sums.shape[1], lanes.totals((s00, s01, s02, s03, s10, s11, s12, s13)))
+    _carry(square + _STEP, sums.shape[1], lanes.totals((s20, s21, s22, s23, s30, s31, s32, s33)))
+
+
+@kernel(inline="always")
+def _square_at(j: int, k: int) -> int:
+    """Where the sums keep the products of line j with line k, which is no earlier, among 4 x 4 others."""
+    return ((k >> 2) * ((k >> 2) + 1) >> 1) + (j >> 2)
+
+
+@kernel(inline="always")
+def _carry(address: int, words: int, carried: Any) -> None:
+    for _ in range(words - 1):
+        kept, carried = _two_sum(load(address), carried)
+        store(address, kept)
+        address += 2 * _STEP
+    store(address, load(address) + carried)
 
 
 @kernel
-def _multiply(tile: int, planes: int, sources: Array, slots: int, ahead: int, part: Array) -> None:
-    """The upper triangle of tile @ tile.T. `ahead` is the first row to prefetch, or 0."""
-    slot = 1
-    for j in range(0, planes, 4):
-        for k in range(j, planes, 4):
-            if k >= slots and (_all_zero(tile, k) or (j >= slots and _all_zero(tile, j))):
-                part[j : j + 4, k : k + 4] = 0.0
-                continue
-            first = second = tile
-            if ahead and slot < slots:
-                other = min(slot + 1, slots - 1)
-                first = sources[slot, _PREFETCH] + sources[slot, _STRIDE] * ahead
-                second = sources[other, _PREFETCH] + sources[other, _STRIDE] * ahead
-                slot += 2
-            _multiply_four(tile, j, k, first, second, part)
+def _multiply(tile: int, planes: int, sources: Array, slots: int, ahead: int, sums: Array) -> None:
+    """Add the upper triangle of tile @ tile.T to `sums`. `ahead` is the first row to prefetch, or 0."""
+    slot, pause, wait = 1, slots // 20, 0
+    for far in range(0, planes, _FAR):
+        end = min(far + _FAR, planes)
+        for near in range(0, end, _NEAR):
+            for k in range(max(far, near), end, 4):
+                for j in range(near, min(near + _NEAR, k + 1), 4):
+                    if k >= slots and (_all_zero(tile, k) or (j >= slots and _all_zero(tile, j))):
+                        continue
+                    first, second, wait = tile + j * _PITCH, tile + k * _PITCH, wait - 1
+                    if ahead and slot < slots and wait < 0:
+                        other = min(slot + 1, slots - 1)
+                        first = sources[slot, _PREFETCH] + sources[slot, _STRIDE] * ahead
+                        second = sources[other, _PREFETCH] + sources[other, _STRIDE] * ahead
+                        slot, wait = slot + 2, pause - 1
+                    _multiply_four(tile, j, k, first, second, sums)
 
 
 @kernel(inline="always")
@@ -142,28 +199,20 @@ def _all_zero(tile: int, line: int) -> bool:
     return size == 0
 
 
-@kernel(inline="always")
-def _put(part: Array, j: int, k: int, a: Any, b: Any, c: Any, d: Any) -> None:
-    address = np.int64(part.ctypes.data) + j * part.strides[0] + 8 * k
-    lanes.store_one(address, total(a))
-    lanes.store_one(address + 8, total(b))
-    lanes.store_one(address + 16, total(c))
-    lanes.store_one(address + 24, total(d))
-
-
 @kernel
-def _carry(sums: Array, planes: int) -> None:
-    """Add the upper triangle of the last matrix, a tile's products, to the wide sum in the others."""
-    word_size, last = sums.strides[0], len(sums) - 1
-    for j in range(planes):
-        for k in range(j - j % LANES, planes, LANES):
-            address = np.int64(sums.ctypes.data) + j * sums.strides[1] + 8 * k
-            carried = load(address + last * word_size)
-            for _ in range(last - 1):
-                kept, carried = _two_sum(load(address), carried)
-                store(address, kept)
-                address += word_size
-            store(address, load(address) + carried)
+def _unpack(sums: Array, products: Array) -> None:
+    """The upper triangle of squares as whole symmetric matrices: all the words, or else their sum."""
+    words, planes = products.shape[:2]
+    for k0 in range(0, planes, 4):
+        for j0 in range(0, k0 + 1, 4):
+            square = _square_at(j0, k0)
+            for j in range(j0, min(j0 + 4, planes)):
+                for k in range(k0, min(k0 + 4, planes)):
+                    for word in range(words):
+                        value = sums[square, word, 4 * (j - j0) + k - k0]
+                        if words == 1:
+                            value += sums[square, 1, 4 * (j - j0) + k - k0]
+                        products[word, j, k] = products[word, k, j] = value
 
 
 @kernel(inline="always")
@@ -177,12 +226,13 @@ def _next_row(rows: int, start: int, size: int) -> int:
 def _plain_sums(
     sources: Array, rows: int, size: int, shift: Array, pilot: Array, tile: int, sums: Array, ranges: int
 ) -> None:
-    slots, part = len(shift), sums[-1]
+    slots = len(shift)
     response = tile + (slots - 1) * _PITCH
     for start in range(0, size, _ROWS):
         count = min(_ROWS, size - start)
         weighted = _fill_roots(tile, sources, rows, start, count)
-        for slot in range(slots - 1, 0, -1):  # The response first, since the others subtract from it.
+        for turn in range(slots - 1):
+            slot = turn if turn else slots - 1  # The response first, since the others subtract from it.
             line, extremes = tile + slot * _PITCH, ranges + 2 * _STEP * slot
             address, stride = _locate(line, sources, slot, rows, start, count)
             least, greatest = load(extremes), load(extremes + _STEP)
@@ -196,8 +246,7 @@ def _plain_sums(
                     store(response + at, multiply_add(slope, values, load(response + at)))
             store(extremes, least)
             store(extremes + _STEP, greatest)
-        _multiply(tile, slots, sources, slots, _next_row(rows, start, size), part)
-        _carry(sums, slots)
+        _multiply(tile, slots, sources, slots, _next_row(rows, start, size), sums)
 
 
 @kernel
@@ -206,7 +255,7 @@ def _sliced_sums(
     precision: int,
 ) -> None:  # fmt: skip
     """Line `plane * slots + slot` of the tile holds a column's slice; the last plane holds what is left."""
-    slots, part = len(shift), sums[-1]
+    slots = len(shift)
     roots, lows, fitted, fitted_lows = tile - _PITCH, tile - 2 * _PITCH, tile - 3 * _PITCH, tile - 4 * _PITCH
     for start in range(0, size, _ROWS):
         count = min(_ROWS, size - start)
@@ -256,24 +305,27 @@ def _sliced_sums(
                     largest = greater(largest, greater(high, high * -1.0))
                 lanes.store_one(tile + ((plane + 1) * slots + slot) * _PITCH + _LINE, total(largest))
                 rounder = rounder * 2.0**-_BITS
-        _multiply(tile, (precision + 1) * slots, sources, slots, _next_row(rows, start, size), part)
-        _carry(sums, (precision + 1) * slots)
+        _multiply(tile, (precision + 1) * slots, sources, slots, _next_row(rows, start, size), sums)
 
 
 def _sources(block: Block) -> tuple[Array, list[Array]]:
     """A source for each slot (the weights in slot 0), then for its low word; and the arrays they are in."""
     owners: list[Array] = []
 
-    def described(strip: Array) -> list[tuple[int, int, int, int]]:
+    def described(strip: Array, spare: int = 0) -> list[tuple[int, int, int, int]]:
         owners.append(strip := strip if strip.dtype in _DTYPES else strip.astype(np.float64))
         address, (across, along), dtype = strip.ctypes.data, strip.strides, _DTYPES[strip.dtype]
         # Columns that share their rows' memory each prefetch a share of it.
         share = across if abs(across) > abs(along) else _ROWS * along // len(strip)
-        return [(address + across * line, along, dtype, address + share * line) for line in range(len(strip))]
+        eights = (len(strip) - spare) // LANES if across == 8 and dtype == 0 else 0
+        kinds = [_FIRST_OF_EIGHT, *[_ONE_OF_EIGHT] * (LANES - 1)] * eights
+        kinds += [dtype] * (len(strip) - len(kinds))
+        return [(address + across * n, along, kind, address + share * n) for n, kind in enumerate(kinds)]
 
     slots = block.dense_slots
     sources = np.zeros((2 * slots, 4), np.int64)
-    sources[1:slots] = [source for strip in block.strips for source in described(strip)]
+    *others, last = block.strips  # The response is read out of turn, and so alone.
+    sources[1:slots] = [source for strip in others for source in described(strip)] + described(last, 1)
     if block.weights is not None:
         sources[:1] = described(block.weights[None])
     for slot, low in block.lows.items():
@@ -286,19 +338,24 @@ class _Workspace:
 
     def __init__(self, slots: int, precision: int, count: int = 1) -> None:
         self._slots, self._depth = slots, precision
-        padded = -(-slots * (precision + 1) // LANES) * LANES
-        self._memory = np.zeros((_SCRATCH_LINES + padded) * _PITCH + _STEP, np.uint8)
-        self.tile = -(-self._memory.ctypes.data // _STEP) * _STEP + _SCRATCH_LINES * _PITCH
-        self.sums = np.zeros((count, max(2, wide.words_for(precision)) + 1, padded, padded))
+        fours = -(-slots * (precision + 1) // 4)
+        self._memory = aligned_zeros(_SCRATCH_LINES + 4 * fours, _PITCH // 8)
+        self.tile = self._memory.ctypes.data + _SCRATCH_LINES * _PITCH
+        self.sums = aligned_zeros(count, fours * (fours + 1) // 2, max(2, wide.words_for(precision)), 16)
         self.ranges = np.empty((count, slots, 2, LANES))
         self.ranges[:, :, 0], self.ranges[:, :, 1] = np.inf, -np.inf
 
+    def products(self, index: int = 0) -> Wide:
+        slots, slices = self._slots, self._depth + 1
+        words = summing_words(self._depth, slots * slots)
+        _unpack(self.sums[index], products := np.empty((words, slices * slots, slices * slots)))
+        if words == 1:
+            return products
+        pairs = products.reshape(words, slices, slots, slices, slots).swapaxes(2, 3)
+        return wide.total(pairs.reshape(-1, slots, slots), words)
+
     def result(self, index: int, origin: Origin) -> DenseSums:
-        slots, precision, planes = self._slots, self._depth, self._slots * (self._depth + 1)
-        sums, ranges = self.sums[index, :-1, :planes, :planes], self.ranges[index]
-        products = np.where(np.tri(planes, dtype=bool), sums.swapaxes(1, 2), sums)
-        pairs = products.reshape(-1, precision + 1, slots, precision + 1, slots).swapaxes(2, 3)
-        products = wide.total(pairs.reshape(-1, slots, slots), len(sums))
+        products, ranges = self.products(index), self.ranges[index]
         return DenseSums(products, ranges[:, 0].min(axis=1), ranges[:, 1].max(axis=1), origin)
 
 

@@ -11,7 +11,6 @@ from fitline.moments.kernel import (
     _ROWS,
     _STEP,
     _STRIDE,
-    _carry,
     _fill_roots,
     _locate,
     _multiply,
@@ -100,8 +99,7 @@ def _score_sums(
             for at in range(0, _LINE, _STEP):
                 store(scores + j * _PITCH + at, load(left + at) * load(right + at))
         if not len(codes):
-            _multiply(scores, len(scored), sources, len(scored), np.int64(0), sums[-1])
-            _carry(sums, len(scored))
+            _multiply(scores, len(scored), sources, len(scored), np.int64(0), sums)
         for way in range(len(codes)):
             for i in range(count):
                 place = np.int64(table.ctypes.data) + codes[way, start + i] * table.strides[0]
@@ -115,7 +113,7 @@ def compiled_score_sums(plan: ScorePlan, block: Block, codes: Array, groups: int
     weights = np.vstack([weights, np.zeros((-len(weights) % 4, weights.shape[1]))])
     padded = -(-width // LANES) * LANES
     space = _Workspace(sum(weights.shape) + padded, 0)
-    sums, table = np.zeros((3, padded, padded)), aligned_zeros(groups, padded)
+    meat, table = _Workspace(width, 0), aligned_zeros(groups, padded)
     totals, highest = np.zeros(len(plan.totalled)), np.zeros(LANES)
     sources, _owners = _sources(block)
     rows = None if block.rows is None else np.ascontiguousarray(block.rows, np.int64)
@@ -123,8 +121,7 @@ def compiled_score_sums(plan: ScorePlan, block: Block, codes: Array, groups: int
         *(sources, 0 if rows is None else rows.ctypes.data, block.size),
         *(frozen(plan.shift, np.float64), frozen(weights, np.float64)),
         *(frozen(plan.scored, np.int64), frozen(plan.totalled, np.int64), plan.rank, float(plan.power)),
-        *(frozen(codes, np.int64), space.tile, sums, table, totals, highest.ctypes.data),
+        *(frozen(codes, np.int64), space.tile, meat.sums[0], table, totals, highest.ctypes.data),
     )
-    upper = np.triu((sums[0] + sums[1])[:width, :width])
-    products = table[:, :width] if len(codes) else upper + np.triu(upper, 1).T
+    products = table[:, :width] if len(codes) else meat.products()[0]
     return ScoreSums(products, totals, float(highest.max()))

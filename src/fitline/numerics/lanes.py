@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import pack_array, unpack_tuple
 from numba.extending import intrinsic
 
 from fitline.numerics.compiled import LANES
@@ -17,6 +18,7 @@ from fitline.numerics.vectors import greater as greater
 from fitline.numerics.vectors import lesser as lesser
 
 _LANES = VectorType(LANES)
+_SQUARE = types.UniTuple(_LANES, LANES)
 _DOUBLE, _VECTOR = ir.DoubleType(), _LANES.llvm
 
 
@@ -74,6 +76,31 @@ def total(builder: Any, values: Any) -> Any:
     return call(
         builder, "llvm.vector.reduce.fadd.v8f64", _DOUBLE, _DOUBLE(-0.0), values, fastmath=("reassoc",)
     )
+
+
+def _interleaved(builder: Any, a: Any, b: Any, run: int) -> list[Any]:
+    """The even runs of lanes from `a` and `b` by turns, and the odd runs likewise."""
+    even = [LANES + lane - run if lane & run else lane for lane in range(LANES)]
+    order = ir.VectorType(ir.IntType(32), LANES)
+    return [builder.shuffle_vector(a, b, order([lane + odd for lane in even])) for odd in (0, run)]
+
+
+@_operation(_LANES(_SQUARE))
+def totals(builder: Any, square: Any) -> Any:
+    """The `total` of each of eight values, at a third of the cost."""
+    rows = unpack_tuple(builder, square)
+    for run in (1, 2, 4):
+        rows = [builder.fadd(*_interleaved(builder, *rows[at : at + 2], run)) for at in range(0, len(rows), 2)]
+    return rows[0]
+
+
+@_operation(_SQUARE(_SQUARE))
+def transposed(builder: Any, square: Any) -> Any:
+    rows = unpack_tuple(builder, square)
+    for run in (1, 2, 4):
+        for at in (at for at in range(LANES) if not at & run):
+            rows[at], rows[at + run] = _interleaved(builder, rows[at], rows[at + run], run)
+    return pack_array(builder, rows)
 
 
 @_operation(types.float64(_LANES))
