@@ -26,8 +26,8 @@ LARGEST, SMALLEST = 1e120, 1e-120
 
 _SMALL_CELLS, _FEW_SLOTS = 1 << 16, 24
 _WORTH_THREADS = 1 << 24  # Multiplications.
-# Slots times (precision + 1). A taller tile falls out of the cache, and BLAS does better.
-_MAX_COMPILED_PLANES = 32000
+# Slots times (precision + 1). Beyond, the kernel's sums outgrow the moments too far.
+_MAX_COMPILED_PLANES = 2560
 # Spreadsheets and R write 15 digits, a little short of float64.
 _STORED_ROUNDING = {2: 2.0**-11, 4: 2.0**-24}
 _WRITTEN_ROUNDING = 2.0**-49
