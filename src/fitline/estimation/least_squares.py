@@ -15,8 +15,8 @@ from fitline.formula.design import Design
 from fitline.formula.terms import Terms
 from fitline.moments.moments import FEW_ROWS, Moments, Origin
 from fitline.moments.sample import Sample
-from fitline.moments.summarise import best_origin, first_precision
-from fitline.solvers.exact import solve
+from fitline.moments.summarise import Summariser, best_origin, first_precision, quiet_blas
+from fitline.solvers.exact import solve, solve_again
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Solution
 
@@ -81,14 +81,16 @@ def accurate(
     final: bool,
     allowed: float = ALLOWED_ERROR,
     precedence: Array | None = None,
-    kept: Array | None = None,
 ) -> Solution:
     """As `solve`, but unless `final` it also raises TooFewBits where the digits fall short."""
-    solution = solve(moments, slots, final, precedence=precedence, kept=kept)
+    return _if_accurate(moments, solve(moments, slots, final, precedence=precedence), final, allowed)
+
+
+def _if_accurate(moments: Moments, solution: Solution, final: bool, allowed: float) -> Solution:
     if final or solution.error <= allowed:
         return solution
     # Where the response is the trouble, a better origin does most of what more slices would.
-    scaled = moments.product_error[slots[solution.kept], None] * solution.inverse_factor[0]
+    scaled = moments.product_error[solution.slots[solution.kept], None] * solution.inverse_factor[0]
     lacking = max(min(solution.error, float(np.vdot(scaled, scaled))) / allowed, 2.0)
     raise TooFewBits(math.ceil(math.log2(lacking) / 20))
 
@@ -99,16 +101,29 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
     moments: Moments | None = None
     kept: Array | None = None
 
+    def solved(summariser: Summariser, final: bool) -> Solution:
+        nonlocal moments
+        assert moments is not None
+        allowed = allowed_error(moments)
+        with quiet_blas(moments.core):
+            solution = solve(moments, design.slots, final, precedence=design.precedence, kept=kept)
+        if summariser.pilot_waits and solution.error > allowed:
+            moments = summariser.with_pilot(table, moments, solution.predictor.weights[0])
+            with quiet_blas(moments.core):
+                solution = solve_again(moments, solution)
+        return _if_accurate(moments, solution, final, allowed)
+
     def attempt(precision: int, final: bool) -> tuple[Moments, Solution]:
         nonlocal moments, kept
         origin = None if moments is None else better_origin(design, moments, precision)
         if origin is not None and kept is not None and precision == 1:
             # Taking a pilot off in wide arithmetic is dear, and the slice does its job.
             origin = Origin(origin.shift, np.zeros(len(origin.pilot)))
-        moments = sample.moments(precision, origin)
+        summariser = sample.plan(precision, origin, pilot_may_wait=True)
+        moments = summariser.over(table)
         _check_rows(design, moments.tally.observations, moments)
         try:
-            solution = accurate(moments, design.slots, final, allowed_error(moments), design.precedence, kept)
+            solution = solved(summariser, final)
         except TooFewBits:
             from fitline.estimation.aliasing import rank_from_rows
 
@@ -119,7 +134,7 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
             kept = rank.kept
             if rank.swap_error > ALLOWED_ERROR:  # ANOVA and the like solve such models from these moments.
                 raise TooFewBits(1) from None
-            solution = accurate(moments, design.slots, final, kept=kept)
+            solution = solved(summariser, final)
         spans_constant(design, moments, solution, final)
         return moments, solution
 

@@ -37,8 +37,9 @@ _two_product = kernel(wide.two_product, inline="always")
 
 @kernel
 def _plain_sums(
-    sources: Array, rows: int, size: int, shift: Array, pilot: Array, tile: int, sums: Array, ranges: int
-) -> None:
+    sources: Array, rows: int, size: int, shift: Array, pilot: Array, tile: int, sums: Array, ranges: int,
+    since: int,
+) -> None:  # fmt: skip
     slots = len(shift)
     response = tile + (slots - 1) * PITCH
     for start in range(0, size, ROWS):
@@ -59,7 +60,7 @@ def _plain_sums(
                     store(response + at, multiply_add(slope, values, load(response + at)))
             store(extremes, least)
             store(extremes + STEP, greatest)
-        multiply(tile, slots, sources, slots, next_row(rows, start, size), sums)
+        multiply(tile, slots, sources, slots, next_row(rows, start, size), sums, since)
 
 
 @kernel
@@ -118,7 +119,9 @@ def _sliced_sums(
                     largest = greater(largest, greater(high, high * -1.0))
                 lanes.store_one(tile + ((plane + 1) * slots + slot) * PITCH + LINE, total(largest))
                 rounder = rounder * 2.0**-_BITS
-        multiply(tile, (precision + 1) * slots, sources, slots, next_row(rows, start, size), sums)
+        multiply(
+            tile, (precision + 1) * slots, sources, slots, next_row(rows, start, size), sums, np.int64(0)
+        )
 
 
 def compiled_sums(block: Block, origin: Origin, precision: int) -> DenseSums:
@@ -126,8 +129,16 @@ def compiled_sums(block: Block, origin: Origin, precision: int) -> DenseSums:
     sources = Sources(block)
     arguments = (*sources.arguments, origin.shift, origin.pilot)
     outputs = (space.tile, space.sums[0], space.ranges.ctypes.data)
-    _sliced_sums(*arguments, *outputs, precision) if precision else _plain_sums(*arguments, *outputs)
+    _sliced_sums(*arguments, *outputs, precision) if precision else _plain_sums(*arguments, *outputs, 0)
     return space.result(0, origin)
+
+
+def response_products(block: Block, origin: Origin) -> Array:
+    """The last row of the plain sums, without the cost of the others."""
+    space, sources = Workspace(block.dense_slots, 0), Sources(block)
+    outputs = (space.tile, space.sums[0], space.ranges.ctypes.data)
+    _plain_sums(*sources.arguments, origin.shift, origin.pilot, *outputs, (block.dense_slots - 1) // 4 * 4)
+    return space.last_products()
 
 
 def sums_by_fold(
@@ -143,7 +154,7 @@ def sums_by_fold(
     shared = (origin.shift, origin.pilot, space.tile)
     for rows, sums, ranges in zip(listed, space.sums, space.ranges, strict=True):
         rows = np.ascontiguousarray(rows, np.int64)
-        _plain_sums(sources.table, rows.ctypes.data, len(rows), *shared, sums, ranges.ctypes.data)
+        _plain_sums(sources.table, rows.ctypes.data, len(rows), *shared, sums, ranges.ctypes.data, 0)
     _stretch_sums(sources.table, first, fold_orders, *shared, space.sums, space.ranges)
     return [space.result(index, origin) for index in range(len(listed))]
 
@@ -159,7 +170,7 @@ def _stretch_sums(
     sums: Array,
     ranges: Array,
 ) -> None:
-    strided, sets = sources.copy(), fold_orders.shape[1]
+    strided, sets, zero = sources.copy(), fold_orders.shape[1], np.int64(0)
     for stretch in range(len(fold_orders)):
         start = first + stretch * sets * ROWS
         for turn in range(sets):
@@ -171,4 +182,4 @@ def _stretch_sums(
                 strided[slot, PREFETCH] = sources[slot, PREFETCH] + stride * (start + turn * ROWS)
             fold = fold_orders[stretch, turn]
             extremes = np.int64(ranges[fold].ctypes.data)
-            _plain_sums(strided, np.int64(0), np.int64(ROWS), shift, pilot, tile, sums[fold], extremes)
+            _plain_sums(strided, zero, np.int64(ROWS), shift, pilot, tile, sums[fold], extremes, zero)

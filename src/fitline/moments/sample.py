@@ -10,7 +10,7 @@ from fitline.formula.learn import learn
 from fitline.formula.selection import Selection
 from fitline.formula.terms import Terms
 from fitline.moments.moments import Moments, Origin
-from fitline.moments.summarise import Summariser, plan, summarise
+from fitline.moments.summarise import Summariser, plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +34,9 @@ class Sample:
         """Some of the rows, with a design that has learned nothing from the others."""
         return Sample.of(self.table, self.design.terms, self.selection.within(mask))
 
-    def plan(self, precision: int, origin: Origin | None = None) -> Summariser:
-        return plan(self.design, self.table, self.selection, precision, origin)
+    def plan(self, precision: int, origin: Origin | None = None, pilot_may_wait: bool = False) -> Summariser:
+        return plan(self.design, self.table, self.selection, precision, origin, pilot_may_wait)
 
     def moments(self, precision: int = 0, origin: Origin | None = None) -> Moments:
         """One pass. Each step of `precision` adds 20 bits."""
-        return summarise(self.design, self.table, self.selection, precision, origin)
+        return self.plan(precision, origin).over(self.table)

@@ -72,7 +72,7 @@ def _score_sums(
             for at in range(0, LINE, STEP):
                 store(scores + j * PITCH + at, load(left + at) * load(right + at))
         if not len(codes):
-            multiply(scores, len(scored), sources, len(scored), np.int64(0), sums)
+            multiply(scores, len(scored), sources, len(scored), np.int64(0), sums, np.int64(0))
         for way in range(len(codes)):
             for i in range(count):
                 place = np.int64(table.ctypes.data) + codes[way, start + i] * table.strides[0]

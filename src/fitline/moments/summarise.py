@@ -1,8 +1,9 @@
 """The pass that turns a table into moments."""
 
 import math
+import os
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,6 +49,8 @@ class Summariser:
     rows: int | None = None
     may_compile: bool = False
     """Whether a pass that starts without the kernel turns to it once it has gone on long enough."""
+    pilot_waits: bool = False
+    """Whether the origin has no pilot since `with_pilot`, should it be needed, costs less than a sample's."""
 
     @property
     def wanted(self) -> Wanted:
@@ -59,9 +62,33 @@ class Summariser:
         slots = self.design.response_slot + 1
         cells = (1 << 22 if self.design.is_plain else 1 << 20) // max(slots + len(self.design.cell_blocks), 4)
         most = max(cells, 4 * slots)
+        if self.compiled and self.rows:  # The kernel copies no rows.
+            most = max(most, min(32 * slots, -(-self.rows // (os.cpu_count() or 1))))
         if self.rows is None or self.rows * slots * max(slots, 16) < _WORTH_THREADS:
             return most
         return equal_batch_rows(self.rows, most)
+
+    def over(self, table: Table) -> Moments:
+        return checked(self.design, table.reduce(self.wanted, self, Moments.__add__, self.batch_rows))
+
+    def with_pilot(self, table: Table, moments: Moments, weights: Array) -> Moments:
+        """Plain `moments` with a line's `weights` taken off the response, whose products are summed again."""
+        from fitline.moments.kernel import response_products
+
+        origin = Origin(moments.origin.shift.copy(), np.append(0.0, weights[1:]))
+        origin.shift[-1] += weights[0]
+
+        def of_batch(batch: Batch) -> Array:
+            if moments.tally.rows < (table.rows or 0):
+                return response_products(self.block(batch)[0], origin)
+            return response_products(self.selection.weighing(batch, self.design.block(batch, None)), origin)
+
+        row = table.reduce(self.wanted, of_batch, np.add, self.batch_rows)
+        products, lengths = moments.products.copy(), np.append(moments.lengths[:-1], math.sqrt(row[-1]))
+        products[:, -1], products[:, :, -1] = 0.0, 0.0
+        products[0, -1], products[0, :, -1] = row, row
+        errors = math.sqrt(relative_error(0)) * lengths, self._column_error(origin, lengths)
+        return Moments(products, moments.diagonal, origin, 0, *errors, moments.rounding, moments.tally)
 
     def __call__(self, batch: Batch) -> Moments:
         if self.design.is_plain and not self.expect_gaps and self.selection.takes_all_complete(batch):
@@ -106,7 +133,7 @@ class Summariser:
                 sums.origin,
                 self.precision,
                 product_error,
-                self._column_error(block, sums.origin, lengths),
+                self._column_error(sums.origin, lengths),
                 self.stored_rounding(block),
                 self.tally(batch, block, dropped, sums.lowest, sums.highest),
             )
@@ -127,7 +154,7 @@ class Summariser:
             return compiled_sums(block, self.origin, self.precision)
         return dense_sums(block, self.origin, self.precision, self.design.terms.intercept)
 
-    def _column_error(self, block: Block, origin: Origin, lengths: Array) -> Array:
+    def _column_error(self, origin: Origin, lengths: Array) -> Array:
         dense = len(origin.shift)
         sizes = lengths.copy()
         if not self.design.is_plain:
@@ -203,15 +230,23 @@ def _seconds_saved(rows: int, slots: int, precision: int) -> float:
     return rows * slots * (1 + 8 * precision) * 1e-9
 
 
+def _shortened(means: Array, spreads: Array) -> Array:
+    """Subtracting a mean with low bits of its own would round every row the same way."""
+    grid = wide.power_of_two(spreads) / 1024
+    return np.where(spreads > 0, np.round(means / grid) * grid, means)
+
+
+def quiet_blas(slots: int) -> AbstractContextManager[object]:
+    """For algebra between passes, where BLAS's threads would save less than their spinning costs the next."""
+    return one_blas_thread() if 32 < slots <= 1200 else nullcontext()
+
+
 def best_origin(moments: Moments, centre: bool, with_pilot: bool = True) -> Origin:
     """The means, and the least squares slopes of the dense columns, as far as plain arithmetic finds them."""
     dense = moments.response + 1
     shift, pilot = np.zeros(dense), np.zeros(dense)
     if centre:
-        shift[1:] = moments.means()[1:dense]
-        # Subtracting a mean with low bits of its own would round every row the same way.
-        grid = wide.power_of_two(moments.lengths[:dense] / math.sqrt(moments.weight)) / 1024
-        shift = np.where(moments.lengths[:dense] > 0, np.round(shift / grid) * grid, shift)
+        shift[1:] = _shortened(moments.means()[1:dense], moments.lengths[1:dense] / math.sqrt(moments.weight))
     if with_pilot and dense > 2:
         first = 0 if centre else 1
         scale = wide.power_of_two(moments.lengths[first : dense - 1])
@@ -225,7 +260,12 @@ def best_origin(moments: Moments, centre: bool, with_pilot: bool = True) -> Orig
 
 
 def plan(
-    design: Design, table: Table, selection: Selection, precision: int, origin: Origin | None = None
+    design: Design,
+    table: Table,
+    selection: Selection,
+    precision: int,
+    origin: Origin | None = None,
+    pilot_may_wait: bool = False,
 ) -> Summariser:
     """How to summarise a table: its origin comes from a sample, unless the table is small."""
     check_moments_fit(design)
@@ -243,36 +283,49 @@ def plan(
     summariser = Summariser(
         design, selection, precision, origin, compiled, rows=table.rows, may_compile=may_compile
     )
-    if origin is not None or (sample := table.sample(sampler.wanted, 1024 + slots)) is None:
+    waits = pilot_may_wait and compiled and not precision and not design.cell_blocks
+    waits = waits and in_memory_rows < slots * (512 + slots) // 16
+    sample_rows = 96 + slots // 4 if waits else 1024 + slots
+    if origin is not None or (sample := table.sample(sampler.wanted, sample_rows)) is None:
         return summariser
     try:
         block, dropped = sampler.block(sample)
     except FitlineError:  # The pass will meet the first faulty row, and name it.
         return summariser
-    with one_blas_thread() if 32 < slots <= _MAX_COMPILED_PLANES else nullcontext():
-        trial = sampler.of_block(sample, block, dropped)
-        if not block.size or not math.isfinite(trial.product_error.sum()):
-            return summariser
-        origin = best_origin(
-            trial, design.terms.intercept, with_pilot=precision == 0 and block.size > slots + 16
-        )
+    if not block.size:
+        return summariser
+    if waits:
+        origin = _sample_means(block, design.terms.intercept)
+    else:
+        with quiet_blas(slots):
+            trial = sampler.of_block(sample, block, dropped)
+            if math.isfinite(trial.product_error.sum()):
+                origin = best_origin(
+                    trial, design.terms.intercept, precision == 0 and block.size > slots + 16
+                )
+    if origin is None:
+        return summariser
     few = np.sort(block.only(block.places[:: max(1, block.size // 64)]).dense()[1:])
-    continuous = block.size > 64 and (few[:, 1:] == few[:, :-1]).sum(axis=1).max() <= 4
-    return replace(summariser, origin=origin, expect_gaps=bool(dropped), continuous=bool(continuous))
+    continuous = block.size > 64 and bool((few[:, 1:] == few[:, :-1]).sum(axis=1).max() <= 4)
+    return replace(
+        summariser, origin=origin, expect_gaps=bool(dropped), continuous=continuous, pilot_waits=waits
+    )
+
+
+def _sample_means(block: Block, centre: bool) -> Origin | None:
+    """None if they overflow."""
+    values, shift = block.dense()[1:], np.zeros(block.dense_slots)
+    if centre:
+        with np.errstate(all="ignore"):
+            steps = values - values[:, :1]  # So that a constant column's shift is exact.
+            means = values[:, 0] + np.average(steps, axis=1, weights=block.row_weights())
+            shift[1:] = _shortened(means, np.abs(steps).mean(axis=1))
+    return Origin(shift, np.zeros(len(shift))) if np.isfinite(shift).all() else None
 
 
 def first_precision(table: Table) -> int:
     """The dearer another pass would be, the more bits the first one takes."""
     return 0 if table.in_memory else 1 if table.rereadable else 3
-
-
-def summarise(
-    design: Design, table: Table, selection: Selection, precision: int, origin: Origin | None = None
-) -> Moments:
-    summariser = plan(design, table, selection, precision, origin)
-    return checked(
-        design, table.reduce(summariser.wanted, summariser, Moments.__add__, summariser.batch_rows)
-    )
 
 
 def checked(design: Design, moments: Moments) -> Moments:

@@ -169,10 +169,13 @@ def _carry(address: int, words: int, carried: Any) -> None:
 
 
 @kernel
-def multiply(tile: int, planes: int, sources: Array, slots: int, ahead: int, sums: Array) -> None:
-    """Add the upper triangle of tile @ tile.T to `sums`. `ahead` is the first row to prefetch, or 0."""
-    slot, pause, wait = 1, slots // 20, 0
-    for far in range(0, planes, _FAR):
+def multiply(tile: int, planes: int, sources: Array, slots: int, ahead: int, sums: Array, since: int) -> None:
+    """Add the upper triangle of tile @ tile.T to `sums`, from column `since`, a multiple of four.
+
+    `ahead` is the first row to prefetch, or 0.
+    """
+    slot, pause, wait = 1, (slots - since) // 20, 0
+    for far in range(since, planes, _FAR):
         end = min(far + _FAR, planes)
         for near in range(0, end, _NEAR):
             for k in range(max(far, near), end, 4):
@@ -296,6 +299,11 @@ class Workspace:
             return products
         pairs = products.reshape(words, slices, slots, slices, slots).swapaxes(2, 3)
         return wide.total(pairs.reshape(-1, slots, slots), words)
+
+    def last_products(self) -> Array:
+        """The last row of plain `products`."""
+        fours, place = divmod(self._slots + 3, 4)
+        return self.sums[0, -fours:, :, place::4].sum(axis=1).ravel()[: self._slots]
 
     def result(self, index: int, origin: Origin) -> DenseSums:
         products, ranges = self.products(index), self.ranges[index]

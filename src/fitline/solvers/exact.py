@@ -149,18 +149,47 @@ def _solve_kept(
         factor = _with_levels(factor, within.level_rows(factor * scale[:-1, None]), eliminated)
         effects = within.level_rows((residual * scale)[:, :, None])
         slopes = _with_levels(slopes[:, :, None], effects, eliminated)[:, :, 0]
+    solution = _solution(moments, slots, kept, factor, slopes, found.residual_squares, scales, eliminated)
+    return _with_error(moments, used, found, solution)
+
+
+def solve_again(moments: Moments, old: Solution) -> Solution:
+    """From plain, dense moments that differ only in the response from those that gave `old`."""
+    used, factor = np.append(old.slots[old.kept], moments.response), old.inverse_factor
+    products = moments.products[0, moments.response, used]
+    effects = products[:-1] @ factor[0]
+    if not (squares := float(products[-1] - effects @ effects)) > 0:
+        raise TooFewBits
+    slopes, scales = (factor[0] @ effects)[None], wide.power_of_two(moments.lengths)
+    solution = _solution(moments, old.slots, old.kept, factor, slopes, squares, scales)
+    return _with_error(moments, used, Orthonormal(factor, slopes, squares, 0.0), solution)
+
+
+def _solution(
+    moments: Moments,
+    slots: Array,
+    kept: Array,
+    factor: Wide,
+    slopes: Wide,
+    squares: float,
+    scales: Array,
+    eliminated: Eliminated | None = None,
+) -> Solution:
+    present = slots[kept]
     predictor = _predictor(moments, present, slopes, scales)
     coef = predictor.weights[0][present]
     root = factor[0]
     if len(coef) and present[0] == 0:
-        noise = (LAST_BITS if found.residual_squares else _PERFECT) * abs(predictor.shift[-1])
+        noise = (LAST_BITS if squares else _PERFECT) * abs(predictor.shift[-1])
         coef[0] = predictor.intercept if abs(predictor.intercept) > noise else 0.0
         root = root.copy()
         root[0] = _intercept_row(moments, present, factor, scales)
-    squares = found.residual_squares
-    solution = Solution(
+    return Solution(
         slots, kept, padded(coef, kept), squares, 0.0, predictor, factor, root, scales, eliminated
     )
+
+
+def _with_error(moments: Moments, used: Array, found: Orthonormal, solution: Solution) -> Solution:
     # The estimate needs the finished solution, and a copy would lose what that has already worked out.
     object.__setattr__(solution, "error", _error(moments, used, found, solution))
     return solution
@@ -214,28 +243,30 @@ def _length(values: Array) -> float:
     return math.sqrt(flat.dot(flat))
 
 
-def _spectral_norm(matrix: Array) -> float:
-    """About the 2-norm of a matrix."""
-    vector = matrix[np.einsum("ij,ij->i", matrix, matrix).argmax()]
-    for _ in range(3):
-        vector = matrix @ (vector / (np.linalg.norm(vector) or 1.0)) @ matrix
-    return 1.2 * math.sqrt(np.linalg.norm(vector))
+def _norms(errors: Array, factor: Array) -> tuple[float, float]:
+    """Of the factor with its rows scaled by each of two `errors`: about the 2-norm, and Frobenius's."""
+    squares = errors * errors
+    by_row = squares * np.einsum("ij,ij->i", factor, factor)
+    first, second = by_row.sum(axis=1).tolist()
+    if len(factor) > _FEW_COLUMNS:
+        vector = factor[by_row[0].argmax()]
+        for _ in range(3):
+            vector = (factor @ (vector / (_length(vector) or 1.0)) * squares[0]) @ factor
+        first = 1.44 * _length(vector)
+    return math.sqrt(first), math.sqrt(second)
 
 
 def _error(moments: Moments, used: Array, found: Orthonormal, solution: Solution) -> float:
     """First-order effect of the moments' errors."""
     # Each kind of error, through the orthonormal columns and through the line.
     errors = np.array((moments.product_error, moments.column_error)).take(used, axis=1)
-    in_factor, in_line = (
-        errors[:, :-1, None] * found.inverse_factor[0],
-        errors[:, :-1] * found.coefficients[0],
-    )
-    stretch = _length(in_factor[0]) if len(used) <= _FEW_COLUMNS + 1 else _spectral_norm(in_factor[0])
+    stretch, from_columns = _norms(errors[:, :-1], found.inverse_factor[0])
+    in_line = errors[:, :-1] * found.coefficients[0]
     if solution.eliminated:
         stretch = math.hypot(1.5 * stretch, moments.product_error[0] / moments.lengths[0])
     (by_products, by_columns), (own, own_column) = in_line.tolist(), errors[:, -1].tolist()
     from_slopes, moved = math.hypot(*by_products), math.hypot(*by_columns, own_column)
-    error = error_of_inverse(stretch, _length(in_factor[1]), found.amplification)
+    error = error_of_inverse(stretch, from_columns, found.amplification)
     if found.residual_squares == 0:
         bound = math.hypot(from_slopes, own) + moved
         return (

@@ -1,0 +1,67 @@
+"""Many columns, in every layout, on the compiled route."""
+
+import numpy as np
+import pytest
+
+import fitline
+from fitline.formula.block import Block
+from fitline.moments import summarise
+from fitline.moments.kernel import compiled_sums, response_products
+from fitline.moments.moments import Origin
+
+LAYOUTS = {
+    "rows": np.ascontiguousarray,
+    "columns": np.asfortranarray,
+    "strided": lambda X: np.repeat(np.repeat(X, 2, axis=0), 2, axis=1)[::2, ::2],
+    "backwards": lambda X: X[::-1].copy()[::-1],
+    "float32": lambda X: X.astype(np.float32),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("columns", [2, 8, 9, 17, 203, 391])
+@pytest.mark.parametrize("precision", [0, 1])
+def test_sums_of_whole_numbers_are_exact(layout, columns, precision):
+    rng = np.random.default_rng(columns)
+    X = rng.integers(-99, 99, (700, columns)).astype(float)
+    rows, roots = np.flatnonzero(rng.random(700) < 0.8), rng.integers(1, 4, 700).astype(float)
+    origin = Origin(*np.pad(rng.integers(-9, 9, (2, columns)), ((0, 0), (1, 0))).astype(float))
+    origin.pilot[-1] = 0
+    values = np.column_stack([np.ones(700), X]) - origin.shift
+    values[:, -1] -= values @ origin.pilot
+    strips = [LAYOUTS[layout](X).T]
+    for block, counted, raw in (
+        (Block(strips, 700), values, X),
+        (Block(strips, 700, rows, weights=roots**2), (values * roots[:, None])[rows], X[rows]),
+    ):
+        sums, expected = compiled_sums(block, origin, precision), counted.T @ counted
+        assert np.array_equal(sums.products.sum(axis=0), expected)
+        assert np.array_equal([sums.lowest[1:], sums.highest[1:]], [raw.min(axis=0), raw.max(axis=0)])
+        assert np.array_equal(response_products(block, origin), expected[-1])
+
+
+@pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+@pytest.mark.parametrize("case", ["plain", "no intercept", "weights", "gaps", "aliased"])
+def test_a_pilot_that_waits_keeps_the_digits(case, monkeypatch):
+    monkeypatch.setattr(summarise, "worth_compiling", lambda *_: True)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 90)) + (case != "no intercept") * rng.uniform(-1e3, 1e3, 90)
+    y = X @ rng.normal(size=90) + 1e-2 * rng.normal(size=1500)
+    options = {
+        "intercept": case != "no intercept",
+        "weights": rng.random(1500) if case == "weights" else None,
+    }
+    if case == "gaps":
+        X[::7, 3] = np.nan
+    if case == "aliased":
+        X[:, 5], y = X[:, 2], y - X[:, 5] * np.linalg.lstsq(X, y)[0][5]
+    fit = fitline.ols(X, y, **options)
+    moments = fit._model.estimate.moments
+    assert moments.precision == 0
+    assert moments.origin.pilot.any()
+    monkeypatch.setattr("fitline.estimation.least_squares.likely_precision", lambda _: 3)
+    exact = fitline.ols(X, y, **options)
+    errors = np.abs([(fit.coef - exact.coef) / np.maximum(abs(exact.coef), exact.se), fit.se / exact.se - 1])
+    assert np.array_equal(np.isnan(fit.coef), np.isnan(exact.coef))
+    assert -np.log10(np.nanmax(errors)) >= fit.digits >= 11
+    assert fit.r_squared == pytest.approx(exact.r_squared, rel=1e-12)
