@@ -63,7 +63,7 @@ def main():
             for line in section(suite, arguments.only):
                 print(line, flush=True)
                 lines.append(line)
-        if arguments.write and not hasattr(suite, "HEADER"):
+        if arguments.write and name != "nist":  # It needs files that are not in the repository.
             write(name, lines)
 
 

@@ -9,7 +9,7 @@ from reference_models import agree, diabetes
 
 import fitline
 from fitline import FitlineError
-from fitline.covariance import absorbed_leverage
+from fitline.covariance import absorbed_leverage, wild
 from fitline.covariance.wild import WildWeights
 from fitline.estimation.rows import FittedRows
 
@@ -138,6 +138,34 @@ def test_absorbed_effects_equal_their_dummies(effects):
     dummies, absorbed = (fit.test("bmi = 9", bootstrap="wild", draws=999) for fit in fits)
     assert dummies.p_value == absorbed.p_value
     agree(absorbed.conf_low, dummies.conf_low, 6)
+
+
+def test_holds_its_level_where_effects_spread_a_rare_treatment(monkeypatch):
+    monkeypatch.setattr(absorbed_leverage, "MAX_COLUMNS_OF_LEVELS", 0)
+    random, rejected = np.random.default_rng(0), {0: [], 30: []}
+    (a, b), g = random.integers(130, size=(2, 600)), (random.random(600) ** 2 * 30).astype(int)
+    after = np.arange(600) % 3 > 0
+    data = {"x": after * (g < 2) * 1.0, "g": g, "a": a, "b": b}
+    for seed, effect in enumerate([0] * 80 + [30] * 10):
+        y = effect * data["x"] + 4 * random.normal(size=30)[g] * after + random.normal(size=600)
+        fit = fitline.ols("y ~ x | a + b", data | {"y": y}, se="cr1:g")
+        rejected[effect].append(fit.test("x", bootstrap="wild", draws=199, seed=seed).p_value <= 0.05)
+    assert np.mean(rejected[0]) <= 0.07
+    assert np.mean(rejected[30]) >= 0.3
+
+
+def test_few_clusters_allow_any_number_of_crossing_levels(monkeypatch):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(2, 1200))
+    data = {"x": x, "y": y, "a": np.arange(1200) // 4, "g": random.integers(12, size=1200)}
+    fit = fitline.ols("y ~ x | a", data, se="cr1:g")
+    with monkeypatch.context() as patch:
+        patch.setattr(wild, "_in_their_span", lambda *given: given)
+        expected = fit.test("x", bootstrap="wild", draws=999)
+    monkeypatch.setattr(wild, "MAX_JOINT", 100)
+    found = fit.test("x", bootstrap="wild", draws=999)
+    assert found.p_value == expected.p_value
+    agree(found.conf_low, expected.conf_low, 6)
 
 
 def test_a_wide_factor_alone():

@@ -11,10 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.covariance.meat import FULL_LEVERAGE, MAX_JOINT
+from fitline.covariance.meat import MAX_JOINT
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.numerics.stacks import transposed
+from fitline.solvers.solution import FULL_LEVERAGE
 
 _TALL = 48
 _ROUNDING = 2.0**-48

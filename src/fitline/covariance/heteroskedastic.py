@@ -8,10 +8,11 @@ import numpy as np
 
 from fitline.covariance.fused import fused
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
-from fitline.covariance.meat import FULL_LEVERAGE, Meat, Whitened
+from fitline.covariance.meat import Meat, Whitened
 from fitline.data.batch import Array
 from fitline.estimation.observations import Rows
 from fitline.numerics.wide import ROUNDING
+from fitline.solvers.solution import FULL_LEVERAGE
 
 
 class Heteroskedastic(CovarianceType):

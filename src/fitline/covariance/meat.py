@@ -17,8 +17,6 @@ from fitline.solvers.solution import Eliminated, Solution
 
 MAX_JOINT = 3000
 """The most coefficients that are tested jointly, or whose whole robust covariance is kept."""
-FULL_LEVERAGE = 1 - 1e-10
-"""From here on a row counts as fitted by a coefficient of its own, and its residual as rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +68,7 @@ class Whitened:
         inner = self.within.T @ self.within
         if not self.levels:
             return Meat.plain(inner)
-        cross = group_sums(self.codes, self.within * self.own[:, None], self.levels)
+        cross = group_sums(self.codes, self.within, self.levels, self.own)
         return Meat(
             inner, cross, np.bincount(self.codes, self.own**2, self.levels), np.zeros((0, self.levels))
         )

@@ -16,7 +16,7 @@ from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
-from fitline.numerics.totals import Grouped, Totals, added, grouped
+from fitline.numerics.totals import Grouped, Totals, added, group_sums, numbered
 
 MAX_DRAWS = 10_000_000
 _WEBB_BELOW = 12
@@ -134,34 +134,60 @@ def wild_bootstrap(
         factors = np.column_stack([rows.scores, design.times(given.T) * rows.weights[:, None]])
         return absorbed(rows, design) if absorbed else design, factors
 
-    if cluster is None:
-        _check_size(q, fitted.solution.rank, 0)
-    if cluster is None and count > 64:
-        weights, units = WildWeights(count, draws, seed), None
-    else:
-        units, used = _clusters(fitted, cluster, pulls) if cluster else _rows(fitted, pulls)
+    def of_rows(rows: Rows) -> Array:
+        design, factors = pulls(rows)
+        return factors[:, :, None] * design.dense()[:, None]
+
+    units, rescaling = None, 1.0
+    if cluster:
+        units, shares, used = _clusters(fitted, cluster, pulls)
         directions = np.pad(given, ((0, 0), (0, int(used.max()) + 1)))[:, used]
-        weights = WildWeights(len(units), draws, seed)
+        if absorbed and absorbed.scaling > 1:
+            rescaling = _undo_spreading(units, shares, directions, absorbed.scaling)
+        units, directions = _in_their_span(units, directions)
+    rank, parts = directions.shape[1], max(q, 2)
+    _check_size(q, rank)
+    if not cluster and count <= 64:
+        units = np.concatenate(list(fitted.map(of_rows)))
+    weights = WildWeights(count if units is None else len(units), draws, seed)
 
     def sums(some: range) -> tuple[Array, ...]:
         if units is not None:
             return _sums(units, np.arange(len(units)), directions, effects, weights, some)
 
         def work(rows: Rows) -> tuple[Array, ...]:
-            design, factors = pulls(rows)
-            own = factors[:, :, None] * design.dense()[:, None]
-            return _sums(own, rows.positions, directions, effects, weights, some)
+            return _sums(of_rows(rows), rows.positions, directions, effects, weights, some)
 
         return replace(fitted, dense=True).reduce(work, added)
 
-    rank, parts = directions.shape[1], max(q, 2)
-    _check_size(q, rank, 0)
     step, found = max(1, min(1 << 14, (_MOST_CELLS >> 2) // (rank * (parts * q + 2)))), []
     for start in range(0, weights.draws, step):
         observed, *rest = sums(range(start, min(start + step, weights.draws)))
         found.append(_statistics(directions, *rest))
     drawn, covariances = map(np.concatenate, zip(*found, strict=True))
-    return WildBootstrap(weights, observed, drawn, covariances / _shrinkage(fitted, cluster, absorbed))
+    covariances /= _shrinkage(fitted, cluster, absorbed)
+    return WildBootstrap(weights, observed / rescaling**2, drawn, covariances)
+
+
+def _undo_spreading(units: Array, shares: Array, directions: Array, ratio: float) -> float:
+    """In place, for effects that the draws do not estimate. Gives what the scores were multiplied by.
+
+    Such effects leave a cluster 1 / `ratio` of its own pull, and spread the rest over all by their `shares`
+    of the rows. Left so, a treatment given to a few clusters would be drawn as if every one informed it.
+    """
+    units[:, 1:] = ratio * units[:, 1:] - (ratio - 1) * shares[:, None, None] * directions
+    # They shrink a shock that a cluster shares by the ratio, and a row's own noise by its root.
+    units[:, 0] *= (rescaling := ratio**0.75)
+    return rescaling
+
+
+def _in_their_span(units: Array, directions: Array) -> tuple[Array, Array]:
+    """Only inner products matter, so a few clusters need few coordinates, however many levels there are."""
+    vectors = np.vstack([directions, units.reshape(-1, directions.shape[1])])
+    if 2 * len(vectors) > directions.shape[1]:
+        return units, directions
+    directions, turned = np.split(np.linalg.qr(vectors.T, mode="r").T, [len(directions)])
+    return turned.reshape(*units.shape[:2], -1), directions
 
 
 def _shrinkage(fitted: FittedRows, cluster: str | None, absorbed: AbsorbedColumns | None) -> float:
@@ -172,8 +198,9 @@ def _shrinkage(fitted: FittedRows, cluster: str | None, absorbed: AbsorbedColumn
     return 1 + within.df_absorbed / fitted.estimate.goodness.df_residual if within else 1.0
 
 
-def _check_size(q: int, rank: int, clusters: int) -> None:
-    if q * rank > MAX_JOINT or q * rank * clusters > _MOST_CELLS:
+def _check_size(q: int, rank: int, clusters: int = 0) -> None:
+    """Given the `clusters`, only what they hold is checked, as fewer coordinates may yet serve."""
+    if q * rank * clusters > _MOST_CELLS if clusters else q * rank > MAX_JOINT:
         raise FitlineError(
             f"The bootstrap cannot test {q:,} of {rank:,} coefficients: their product is limited to "
             f"{MAX_JOINT:,}, and that times the clusters to {_MOST_CELLS:,}. Absorb wide factors with |, "
@@ -181,37 +208,34 @@ def _check_size(q: int, rank: int, clusters: int) -> None:
         )
 
 
-Pulls = Callable[[Rows], tuple[Whitened, Array]]
+def _clusters(
+    fitted: FittedRows, name: str, pulls: Callable[[Rows], tuple[Whitened, Array]]
+) -> tuple[Array, Array, Array]:
+    """Clusters, in the order of their labels, x (1 + q) x coordinates.
 
+    With them, each one's share of the observations, and which coordinates those are.
+    """
+    frequency = fitted.selection.frequency
 
-def _rows(fitted: FittedRows, pulls: Pulls) -> tuple[Array, Array]:
-    parts = [factors[:, :, None] * design.dense()[:, None] for design, factors in fitted.map(pulls)]
-    return np.concatenate(parts), np.arange(fitted.solution.rank)
-
-
-def _clusters(fitted: FittedRows, name: str, pulls: Pulls) -> tuple[Array, Array]:
-    """Clusters, in the order of their labels, x (1 + q) x coordinates; and which coordinates those are."""
-
-    def work(rows: Rows) -> tuple[Sequence[str], tuple[int, int], Grouped, Grouped | None]:
+    def work(rows: Rows) -> tuple[Sequence[str], int, Grouped, Grouped | None]:
         (design, factors), ((labels,), codes) = pulls(rows), cluster_codes(rows.batch, rows.block, [name])
-        shape = factors.shape[1], design.within.shape[1]
-        values = (factors[:, :, None] * design.within[:, None]).reshape(len(factors), shape[0] * shape[1])
-        cells = (
-            Grouped(np.vstack([codes, design.codes]), factors * design.own[:, None])
-            if design.levels
-            else None
-        )
-        return labels, shape, grouped(codes, values), cells
+        keys, places = numbered(codes)
+        sums = [group_sums(places, design.within, keys.shape[1], own) for own in factors.T]
+        counts = np.bincount(places, rows.weights if frequency else None)
+        cells = None
+        if design.levels:
+            cells = Grouped(np.vstack([codes, design.codes]), factors * design.own[:, None])
+        return labels, len(sums), Grouped(keys, np.column_stack([counts, *sums])), cells
 
     numbering, totals, by_cell = Numbering(), Totals(), Totals(patience=1 << 20)
-    for labels, shape, part, cells in fitted.map(work):
-        parts, width = shape
+    for labels, parts, part, cells in fitted.map(work):  # noqa: B007
         totals.add(numbering.renumbered(labels, part))
         if cells:
             by_cell.add(numbering.renumbered(labels, cells))
     merged = totals.merged()
-    numbers, names = merged.keys[0], numbering.labels
-    units, used = merged.sums.reshape(len(numbers), parts, width), np.arange(width)
+    numbers, names, counts = merged.keys[0], numbering.labels, merged.sums[:, 0]
+    used = np.arange(width := (merged.sums.shape[1] - 1) // parts)
+    units = merged.sums[:, 1:].reshape(len(numbers), parts, width)
     if cells:
         # A level within one cluster has no score, whatever the weights.
         cells = by_cell.merged()
@@ -221,7 +245,8 @@ def _clusters(fitted: FittedRows, name: str, pulls: Pulls) -> tuple[Array, Array
         units, used = np.pad(units, ((0, 0), (0, 0), (0, len(levels)))), np.append(used, width + levels)
         units[np.searchsorted(numbers, cells.keys[0, shared]), :, width + places] = cells.sums[shared]
     own = [names[number] for number in numbers.tolist()]
-    return units[sorted(range(len(own)), key=own.__getitem__)], used
+    order = sorted(range(len(own)), key=own.__getitem__)
+    return units[order], counts[order] / counts.sum(), used
 
 
 def _sums(

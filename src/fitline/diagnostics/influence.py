@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.covariance.meat import FULL_LEVERAGE, Whitener
+from fitline.covariance.meat import Whitener
 from fitline.data.batch import Array
 from fitline.errors import check_choice
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
 from fitline.numerics.distributions import t_critical, t_p_value
+from fitline.solvers.solution import FULL_LEVERAGE
 
 
 @dataclass(frozen=True)

@@ -25,16 +25,17 @@ def added(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(one + other for one, other in zip(first, second, strict=True))
 
 
-def group_sums(codes: Array, values: Array, count: int) -> Array:
-    """The totals of `values` (rows x m) for each of `count` codes."""
+def group_sums(codes: Array, values: Array, count: int, factors: Array | None = None) -> Array:
+    """The totals of `values` (rows x m) for each of `count` codes, each row times any `factors`."""
     if values.shape[1] > 2 and values.size > _WORTH_SPARSE:
         from scipy.sparse import csc_array
 
         rows = len(codes)
-        return csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(count, rows)) @ values
+        factors = np.ones(rows) if factors is None else factors
+        return csc_array((factors, codes, np.arange(rows + 1)), shape=(count, rows)) @ values
     sums = np.empty((values.shape[1], count))
     for place, column in enumerate(values.T):
-        sums[place] = np.bincount(codes, column, count)
+        sums[place] = np.bincount(codes, column if factors is None else column * factors, count)
     return sums.T
 
 

@@ -17,6 +17,7 @@ from fitline.numerics.totals import added
 from fitline.solvers.passes import Passes, weighted_median
 from fitline.solvers.quantile import Drawn
 from fitline.solvers.simplex import TIED, Points, Vertex
+from fitline.solvers.solution import FULL_LEVERAGE
 
 _WIDTH = 1.7
 _WIDEST = 0.2
@@ -71,7 +72,7 @@ class _DensityKernel:
         on, repeats = points.take(tied), weights[tied] if self.frequency else np.ones(len(tied))
         share = np.broadcast_to(shares, len(points))[tied]
         counts[tied] -= (1 - _BASIS_SHARE) / repeats * np.isin(on.jitter, self.vertex.basis.jitter)
-        return counts, tied[on.lengths**2 / on.weights * share / repeats > 1 - 1e-10]
+        return counts, tied[on.lengths**2 / on.weights * share / repeats >= FULL_LEVERAGE]
 
     def windows(self, points: Points) -> Array:
         """Each row's bandwidth times its density."""

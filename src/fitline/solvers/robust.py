@@ -22,13 +22,13 @@ from fitline.solvers.m_estimation import (
 )
 from fitline.solvers.passes import Passes, held
 from fitline.solvers.s_search import s_estimate, s_loss
+from fitline.solvers.solution import FULL_LEVERAGE
 
 FAR = EFFICIENT.c
 """A row this many scales from the line is set aside. The bisquare gives it no weight at all."""
 MOST_PASSES = 20
 """Of Huber's iteration. Each stage of MM's may take three times as many."""
 NAMED = 25
-_FULL_LEVERAGE = 1 - 1e-10
 # Where the loss is this flat, the data all but leave a direction open, and its error is merely very wide.
 _LEAST_CURVATURE = 0.05
 
@@ -146,7 +146,7 @@ def sandwich(line: RobustLine, found: Outcome, n: float, passes: Passes[Cases]) 
         residuals, (x, squares) = cases.residuals(line.coef), narrow.turned(found.root.T, cases.x)
         weights = line.loss.weights(residuals / line.scale)
         leverages = weights * squares
-        alone, high = leverages >= _FULL_LEVERAGE, np.flatnonzero(leverages > 2 * average)
+        alone, high = leverages >= FULL_LEVERAGE, np.flatnonzero(leverages > 2 * average)
         lone, freedom = x[:, alone], np.where(alone, np.inf, 1 - leverages)
         freedom[high] **= np.minimum(leverages[high] / (2 * average), 2.0)
         meat = narrow.gram(x, cases.counts * (weights * residuals / freedom) ** 2)

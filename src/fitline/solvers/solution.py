@@ -12,6 +12,8 @@ from fitline.numerics.wide import Wide
 
 # A plain sum whose terms are this many times its result still has 12 digits.
 _TOLERABLE_CANCELLATION = 4096.0
+FULL_LEVERAGE = 1 - 1e-10
+"""From here on a row counts as fitted by a coefficient of its own, and its residual as rounding."""
 NOT_IN_RECIPE = 1e-12
 """A column with a smaller share in an aliased one is there by rounding alone."""
 
