@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,6 +21,7 @@ from fitline.formula.block import Block
 from fitline.formula.learn import MAX_COLUMNS
 from fitline.numerics.distributions import f_p_value
 from fitline.numerics.wide import ROUNDING
+from fitline.records import record
 from fitline.solvers.solution import Solution
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class FTest(NamedTuple):
         return float(f_p_value(self.statistic, self.df, self.df_denominator))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Covariance:
     errors: CovarianceType
     estimate: Estimate

@@ -68,7 +68,7 @@ class MatrixTable(Table):
         return MemoryTable(self.names, columns.__getitem__, self.rows).read_as(readings)
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
-        return self._whole.cuts(size)
+        return iter([self._whole]) if 0 < self.rows <= size else self._whole.cuts(size)
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
         if self.rows <= size:

@@ -217,8 +217,10 @@ class Estimate:
     @property
     def surprises(self) -> list[str]:
         """The aliased terms but for those."""
+        if not (aliased := self.aliased):
+            return []
         asked = {self.design.columns[place].label for place in self.left_as_baseline}
-        return [label for label in self.aliased if label not in asked]
+        return [label for label in aliased if label not in asked]
 
     def aliasing_test(self) -> Callable[[Batch, Block], bool] | None:
         """What tells whether new rows break a relation that made a term aliased in the rows fitted."""

@@ -1,18 +1,18 @@
 """How well a fit does as a whole, by the same definitions for every method."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fitline.moments.moments import Moments, Tally
+from fitline.records import record
 from fitline.solvers.solution import Solution
 
 UNCENTRED = "The model has no constant, so R² is uncentred: it is not comparable with the usual R²."
 
 
-@dataclass(frozen=True)
+@record
 class Goodness:
     """NaN stands for undefined, and `notes` says why."""
 
@@ -52,7 +52,7 @@ def least_squares_scores(left: Any, total: Any, n: Any, rank: Any, centred: bool
     """Sigma, R² and adjusted R², of one fit or of an array of them. Rounding cannot take R² below 0."""
     share = left / total
     unexplained = (share * (share <= 1) + (share > 1)) ** (rank > centred)
-    return np.sqrt(left / (n - rank)), 1 - unexplained, 1 - unexplained * (n - centred) / (n - rank)
+    return (left / (n - rank)) ** 0.5, 1 - unexplained, 1 - unexplained * (n - centred) / (n - rank)
 
 
 def information_criteria(residual_squares: Any, rank: Any, tally: Tally) -> tuple[Any, Any, Any]:
@@ -65,8 +65,9 @@ def information_criteria(residual_squares: Any, rank: Any, tally: Tally) -> tupl
 def goodness(moments: Moments, solution: Solution, centred: bool, absorbed: int = 0) -> Goodness:
     """Of a least squares fit, which has also estimated this many `absorbed` effects."""
     n, rank, left = moments.tally.observations, solution.rank + absorbed, solution.residual_squares
-    total, df = moments.total_squares(centred), n - rank
-    size = math.sqrt(moments.total_squares(centred=False))
+    weight, (mean, about_mean) = moments.weight, moments.response_spread
+    about_zero = about_mean + weight * mean * mean
+    total, df, size = about_mean if centred else about_zero, n - rank, math.sqrt(about_zero)
     notes = []
     if not centred:
         notes.append(UNCENTRED)
@@ -79,7 +80,7 @@ def goodness(moments: Moments, solution: Solution, centred: bool, absorbed: int 
         )
     elif left == 0:
         notes.append("The fit is perfect: every residual is zero, so t, F and the p-values are undefined.")
-    elif math.sqrt(left) <= moments.rounding[moments.response] * size:
+    elif math.sqrt(left) <= moments.rounding.item(moments.response) * size:
         notes.append("The fit is perfect but for the data's rounding, which is all that the errors measure.")
 
     defined, undefined = df > 0 and not constant, (math.nan,) * 3
@@ -87,8 +88,8 @@ def goodness(moments: Moments, solution: Solution, centred: bool, absorbed: int 
     likelihood, aic, bic = information_criteria(left, rank, moments.tally) if defined and left else undefined
     return Goodness(
         centred,
-        moments.weight,
-        moments.response_mean,
+        weight,
+        mean,
         total,
         left,
         float(share),

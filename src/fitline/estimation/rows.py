@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from fitline.formula.design import Design
 from fitline.formula.filled import Fills, filled
 from fitline.formula.selection import Selection
 from fitline.moments.moments import Moments
+from fitline.records import record
 from fitline.solvers.solution import Solution
 
 Result = TypeVar("Result")
@@ -24,7 +25,7 @@ Result = TypeVar("Result")
 CHANGED = "The data has changed since the model was fitted. Fit it again."
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Visit:
     """Batch -> the result of `work`, and a few sums that any edit to the data would move."""
 
@@ -45,7 +46,7 @@ class _Visit:
         return work(rows), np.array(sums)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FittedRows:
     table: Table
     estimate: Estimate

@@ -1,20 +1,21 @@
 """Scores that are plain arithmetic on a row's dense columns, so that one quick pass can sum them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from fitline.data.batch import Array, Batch
 from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
+from fitline.records import record
 from fitline.solvers.solution import Solution
 
 _MOST_SLOTS = 64
 """On more columns, BLAS does as well."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Scoring:
     """Matrices have a row for each slot of what `read` gives, less `shift`, and a column a combination."""
 

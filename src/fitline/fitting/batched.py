@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,6 +30,7 @@ from fitline.formula.row_expression import RowExpression
 from fitline.methods.ols import LeastSquares
 from fitline.moments.by_group import GroupPass, GroupSums, TooManyProducts, group_codes
 from fitline.numerics.totals import Grouped
+from fitline.records import record
 from fitline.solvers.by_group import GroupSolutions
 
 MAX_GROUPS = 1_000_000
@@ -39,7 +40,7 @@ _REFINABLE = 1e-3
 _HIGHEST_LEVERAGE = 0.999
 
 
-@dataclass(frozen=True)
+@record
 class Census:
     keys: list[Hashable]
     sizes: Array

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ from fitline.fitting.procedure import Procedure
 from fitline.formula.design import Design
 from fitline.moments.by_group import group_numbers
 from fitline.numerics.totals import numbered
+from fitline.records import record
 
 COUNTS = ("n", "n_dropped", "df_residual")
 
@@ -117,7 +118,7 @@ class SharedFacts(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
+@record
 class GroupSource:
     """What it takes to fit some of the groups on their own."""
 
@@ -134,7 +135,7 @@ class GroupSource:
         return fit_model(replace(self.frame, table=rows or self.frame.table), self.procedure)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Family:
     by: Sequence[str]
     labels: Sequence[Hashable]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from fitline.data.batch import Kind
@@ -17,12 +17,13 @@ from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.terms import Terms, additive_terms, terms_for
 from fitline.formula.zones import check_zones
 from fitline.moments.sample import Sample
+from fitline.records import record
 
 if TYPE_CHECKING:
     from fitline.formula.default import Choice
 
 
-@dataclass(frozen=True)
+@record
 class ModelFrame:
     """A model's rows, before anything has been learned from them."""
 

@@ -1,7 +1,6 @@
 """Predicting each new row from the model of its own group."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -31,6 +30,7 @@ from fitline.formula.design import UNSEEN_REMEDY
 from fitline.formula.lags import lag_named
 from fitline.formula.variables import learners
 from fitline.moments.by_group import group_codes
+from fitline.records import record
 
 ModelWork = Callable[[Model], RowWork]
 
@@ -53,7 +53,7 @@ def new_group_table(family: Family, new: Any, reading: ReadKeywords, also: Mappi
     return as_fitted(table, wanted, order, family.shared.readings)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ByGroup:
     """Batch -> a value for each row, from its group's model; NaN if the row has a gap or no group."""
 

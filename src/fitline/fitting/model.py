@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -30,6 +30,7 @@ from fitline.formula.terms import Terms
 from fitline.formula.variables import CONDITIONS, BasisCall, Factor
 from fitline.moments.moments import Moments
 from fitline.numerics.distributions import t_critical, t_p_value
+from fitline.records import record
 from fitline.solvers.solution import LinearPredictor, Solution
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def coefficient_columns(terms: Any, coef: Array, se: Array | None, df: Any, leve
     return columns | tests | {"conf_low": coef - half_width, "conf_high": coef + half_width}
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Model:
     estimate: Estimate
     covariance: Covariance | None = None

@@ -1,7 +1,5 @@
 """Predictions turned back from the formula's left side, such as log(y), to the response's own units."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fitline.data.batch import Array, Batch
@@ -11,9 +9,10 @@ from fitline.formula.evaluate import Evaluator
 from fitline.formula.inverse import invert
 from fitline.formula.syntax import Node
 from fitline.formula.variables import Numeric
+from fitline.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class OriginalUnits:
     name: str
     response: Numeric

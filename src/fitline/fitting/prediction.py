@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -32,6 +31,7 @@ from fitline.formula.selection import GIVEN_WEIGHTS
 from fitline.formula.syntax import Node
 from fitline.formula.zones import check_zones
 from fitline.numerics.distributions import t_critical
+from fitline.records import record
 
 RowWork = Callable[[Batch, Block], Array]
 NewWeight = str | float | None | WorkedWeight
@@ -123,7 +123,7 @@ def batch_predictor(model: Model, unseen: str = "error") -> Callable[[Batch], Ar
     return either
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _PlainEquation:
     """Slopes that can be applied to the columns as they stand, without losing digits."""
 

@@ -1,15 +1,16 @@
 """Everything about a fit but its rows and its formula."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from fitline.covariance.classical import CLASSICAL
 from fitline.covariance.kind import CovarianceType
 from fitline.methods.method import Method
+from fitline.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Procedure:
     method: Method
     errors: CovarianceType = CLASSICAL

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,7 @@ from fitline.moments.moments import Moments
 from fitline.moments.responses import ColumnResponses, MatrixResponses, Responses
 from fitline.moments.summarise import checked, first_precision
 from fitline.numerics.lazy import LazySequence
+from fitline.records import record
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Solution
 
@@ -36,7 +37,7 @@ RESPONSE = "response"
 """What the key of each fit is called."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ManyResponses:
     labels: Sequence[str]
     formula: str | None
@@ -75,7 +76,7 @@ class ManyResponses:
         return ColumnResponses(variables), np.flatnonzero(able)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class SolvedTogether:
     """Place -> that response's own model, without its rows, from the sums that they share."""
 

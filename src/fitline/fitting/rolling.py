@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from fitline.fitting.pipeline import reading_notes
 from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
+from fitline.records import record
 from fitline.resampling.scoring import reasons
 from fitline.resampling.windows import Window
 from fitline.solvers.windows import WindowProblem
@@ -28,7 +29,7 @@ MAX_CELLS = 1 << 29
 _PIECE = 1 << 15
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class WindowFits:
     """Arrays have an entry for each row of the data, last."""
 

@@ -1,7 +1,7 @@
 """New rows as a block, when some have gaps or levels that the fit did not meet."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import reduce
 from typing import Any
 
@@ -16,6 +16,7 @@ from fitline.formula.effects import FixedEffects
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.numerics.distributions import t_critical
+from fitline.records import record
 
 UNSEEN = ("error", "blank", "average")
 _MOST_CELLS = 1 << 21
@@ -61,7 +62,7 @@ def between_levels(variance: Any, count: int, level: float) -> Array:
     return np.asarray(t_critical(level, count - 1) * np.sqrt(variance * (count + 1) / (count - 1)))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Strangers:
     """The rows of a batch that are at the average level of some factor."""
 
@@ -126,7 +127,7 @@ class Strangers:
         return np.sqrt(squares)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class AveragedBlock(Block):
     """Its offset moves the strangers from the first level to the average."""
 
@@ -158,7 +159,7 @@ def unseen_effects(design: Design, batch: Batch, block: Block, level: float) -> 
     return np.sqrt(block.pick(squares))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class NewRows:
     """What makes the block of a batch's rows that can be predicted."""
 

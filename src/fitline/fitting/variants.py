@@ -1,7 +1,7 @@
 """Fits that share their rows and differ in one thing, such as the response or the quantile."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,9 +14,10 @@ from fitline.fitting.groups import fit_groups
 from fitline.fitting.model import Model, formula_notes
 from fitline.fitting.pipeline import fit_model, reading_notes
 from fitline.fitting.procedure import Procedure
+from fitline.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Variants(Family):
     """The last of `by` names what varies and is not a column. Each group has every variant, in one order."""
 

@@ -1,13 +1,13 @@
 """The part of a formula after |: the factors to absorb, and how their levels are found in a batch."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from fitline.data.batch import Array, Coded, WholeLabels
 from fitline.formula.syntax import Formula, Node, fail
+from fitline.records import record
 
 MAX_ABSORBED = 32
 _MOST_TABULATED = 1 << 22
@@ -45,7 +45,7 @@ def _places_in(ascending: Array, values: Array) -> Array:
     return np.where(ascending[places] == values, places, -1)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ColumnLevels:
     """The labels of one column, in no set order. Some may belong to no row."""
 
@@ -71,7 +71,7 @@ class ColumnLevels:
         return np.append(places, -1).astype(np.int32).take(column.codes)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class AbsorbedFactor:
     columns: tuple[str, ...]
     levels: tuple[ColumnLevels, ...]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import NoReturn
 
@@ -12,9 +12,10 @@ from fitline.data.batch import Kind
 from fitline.formula.bases.date_parts import DatePart
 from fitline.formula.syntax import Node, fail
 from fitline.formula.variables import CONSTANTS, BasisCall, Factor, Numeric, Variable, walk
+from fitline.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Binder:
     formula: str
     kind: Callable[[str], Kind]

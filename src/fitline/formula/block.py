@@ -1,15 +1,16 @@
 """The design on one batch, with factors as codes and never as dummy columns."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
+from fitline.records import record
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class CodedColumns:
     """`width` design columns, from slot `offset`, of which each row fills one."""
 
@@ -21,7 +22,7 @@ class CodedColumns:
     low: Array | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Block:
     """Columns are numbered by slot: the constant is 0, then come the dense columns, then the cells.
 

@@ -1,7 +1,7 @@
 """What the default model must know of each column. It comes from every row, so size changes no choice."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from operator import add
 from typing import Any
@@ -13,12 +13,13 @@ from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.selection import Selection
 from fitline.numerics.totals import added
+from fitline.records import record
 
 MOST_LEVELS = 1000
 _WORTH_SAVING_A_PASS, _SAMPLE_ROWS = 50_000, 2048
 
 
-@dataclass(frozen=True)
+@record
 class ColumnCount:
     """Of a run of rows. Neighbouring runs add."""
 

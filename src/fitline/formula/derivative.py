@@ -1,7 +1,6 @@
 """A variable's exact derivative by one column, carried beside its value."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from fitline.data.batch import Batch
 from fitline.formula.basis import State
 from fitline.formula.evaluate import Arithmetic, Evaluator
 from fitline.formula.syntax import Node
+from fitline.records import record
 
 Dual = tuple[Any, Any]
 """A value and its derivative, which is None if it is zero everywhere."""
@@ -45,7 +45,7 @@ def chain_rule(sign: str, left: Dual, right: Dual) -> Dual:
     return operation(left[0], right[0]), sum(parts[1:], parts[0]) if parts else None
 
 
-@dataclass(frozen=True)
+@record
 class Differentiator(Arithmetic[Dual]):
     batch: Batch
     states: Mapping[str, State]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, partial, reduce
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +17,7 @@ from fitline.formula.filled import FILLS, FilledBatch, Fills, filled, with_fill
 from fitline.formula.terms import Term, Terms
 from fitline.formula.variables import CONDITIONS, BasisCall, Factor, Numeric
 from fitline.numerics.wide import Pair
+from fitline.records import record
 
 if TYPE_CHECKING:
     from fitline.formula.evaluate import Evaluator
@@ -55,7 +56,7 @@ Offset = Callable[["Evaluator", Array | None], Array]
 """A part of the line that takes no coefficient, at every row of the evaluator's batch; checked on some."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Design:
     """Every level has a slot, so that a baseline is only a slot that the model's `columns` leave out."""
 

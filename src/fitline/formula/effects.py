@@ -1,7 +1,7 @@
 """Fitted effects of absorbed factors, as the part of a line that takes no coefficient."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,9 +12,10 @@ from fitline.formula.absorbed import AbsorbedFactor
 from fitline.formula.design import UNSEEN_REMEDY, Design, as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.filled import unfilled
+from fitline.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FactorEffects:
     """One factor's. Every array has an entry for each level."""
 
@@ -49,7 +50,7 @@ class FactorEffects:
         return unseen
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FixedEffects:
     factors: tuple[FactorEffects, ...]
     averages: bool = False

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Generic, TypeVar
 
@@ -17,6 +17,7 @@ from fitline.formula.syntax import Node
 from fitline.formula.variables import CONDITIONS, BasisCall, Numeric, constant
 from fitline.numerics import wide
 from fitline.numerics.wide import Pair
+from fitline.records import record
 
 Value = TypeVar("Value")
 
@@ -115,7 +116,7 @@ def _truth(sign: str, left: Array, right: Array) -> Array:
     return np.where((np.abs(left) > 0) | (np.abs(right) > 0), 1.0, np.where(unknown, np.nan, 0.0))
 
 
-@dataclass(frozen=True)
+@record
 class Evaluator(Arithmetic[Pair]):
     """Values are pairs of a high and a low word. The low word is None unless `precise` asks for it and the
     arithmetic produced one: the powers in a raw polynomial lose half their digits without it."""

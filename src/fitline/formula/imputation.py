@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from fitline.formula.selection import Selection
 from fitline.formula.syntax import parse, quote
 from fitline.formula.terms import Terms, terms_with_kinds
 from fitline.formula.variables import Factor, Numeric, walk
+from fitline.records import record
 
 if TYPE_CHECKING:
     from fitline.formula.quantiles import Buckets
@@ -44,7 +45,7 @@ def indicated(terms: Terms) -> list[str]:
     return list(dict.fromkeys(node.args[0].value for node in nodes if node.op == "missing"))
 
 
-@dataclass(frozen=True)
+@record
 class _Found:
     rows: int
     gaps: Counter[str]
@@ -55,7 +56,7 @@ class _Found:
         return _Found(self.rows + other.rows, self.gaps + other.gaps, values)
 
 
-@dataclass(frozen=True)
+@record
 class _MedianPass:
     terms: Terms
     selection: Selection

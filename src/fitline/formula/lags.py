@@ -1,19 +1,20 @@
 """`lag` and `diff` in a formula. Each call becomes a column of that name, which a `LaggedTable` supplies."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from fitline.errors import FitlineError
 from fitline.formula.syntax import Formula, Node, fail, parse_expression
 from fitline.formula.variables import CONSTANTS, Numeric, as_numeric, constant, learners
+from fitline.records import record
 
 MAX_LAG_COLUMNS = 2000
 _FUNCTIONS = ("lag", "diff")
 
 
-@dataclass(frozen=True)
+@record
 class Lag:
     text: str
     of: Numeric

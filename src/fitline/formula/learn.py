@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -20,13 +20,14 @@ from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node, quote
 from fitline.formula.terms import Terms
 from fitline.formula.variables import BasisCall, Factor, Numeric, Variable, canonical, learners, walk
+from fitline.records import record
 
 MAX_COLUMNS = 10_000
 MAX_LEVELS = 100_000
 """The widest factor does not count towards MAX_COLUMNS, since its block of the moments is diagonal."""
 
 
-@dataclass(frozen=True)
+@record
 class PassSummary:
     """What a pass found in some rows: the weight at each factor's levels, and each basis's own summary."""
 
@@ -52,7 +53,7 @@ def _limited(name: str, levels: Counter[str]) -> Counter[str]:
     return levels
 
 
-@dataclass(frozen=True)
+@record
 class LearningPass:
     terms: Terms
     selection: Selection

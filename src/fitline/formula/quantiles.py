@@ -5,12 +5,11 @@ that was all the bits, the order statistics are known. If not, the next pass loo
 hold them. The answer is exact, so it cannot depend on how the rows were batched.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.formula.basis import State
+from fitline.records import record
 
 _MOST_BUCKETS = 1 << 14
 _MAGNITUDE = np.int64(2**63 - 1)
@@ -21,7 +20,7 @@ def _flipped(bits: Array) -> Array:
     return np.asarray(bits ^ ((bits >> 63) & _MAGNITUDE))
 
 
-@dataclass(frozen=True)
+@record
 class Buckets:
     keys: Array
     counts: Array

@@ -13,7 +13,7 @@ import numpy as np
 from fitline.data.batch import Batch, Kind
 from fitline.data.table import Table
 from fitline.errors import FitlineError, FitlineWarning, suggestion
-from fitline.formula.selection import Selection
+from fitline.formula.selection import EVERY_ROW, Selection
 from fitline.formula.variables import compared_levels
 from fitline.formula.zones import check_zones
 
@@ -26,7 +26,7 @@ _MOST_SUGGESTED = 1000
 
 def selection_for(table: Table, weights: str | None, frequency: bool, where: Any) -> Selection:
     if weights is None and where is None:
-        return Selection()
+        return EVERY_ROW
     weighting = None if weights is None else weighting_for(table, weights)
     return Selection(weights, frequency, where=where_for(table, where), weighting=weighting)
 

@@ -13,6 +13,7 @@ from fitline.data.batch import Array, Batch, Kind, is_missing
 from fitline.errors import FitlineError, RowError
 from fitline.formula.block import Block
 from fitline.formula.filled import unfilled
+from fitline.records import record
 
 if TYPE_CHECKING:
     from fitline.data.timeline import Chronology
@@ -30,7 +31,7 @@ class UsedRows(NamedTuple):
     """By reason; a row counts under its first."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Narrowed:
     outer: Callable[[Batch], Array]
     inner: Callable[[Batch], Array]
@@ -185,6 +186,9 @@ class Selection:
             problem = f"The weight {self.weights} is infinite or undefined"
             _refuse(batch, places[~np.isfinite(all_weights[places])], problem, _OTHER_WEIGHTS)
         return places
+
+
+EVERY_ROW = Selection()
 
 
 def _joined(kinds: Mapping[str, Kind], extra: Mapping[str, Kind]) -> dict[str, Kind]:

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Generic, TypeAlias, TypeVar
 
@@ -13,6 +12,7 @@ from fitline.formula.evaluate import Arithmetic
 from fitline.formula.operand import MAX_DEGREE
 from fitline.formula.syntax import Node
 from fitline.formula.variables import BasisCall, canonical, constant, learners
+from fitline.records import record
 
 Key = TypeVar("Key")
 Monomial: TypeAlias = tuple[str, ...]
@@ -50,7 +50,7 @@ def moved_error(label: str, remedy: str = "Write the centre as a number") -> Fit
     )
 
 
-@dataclass(frozen=True)
+@record
 class ExactArithmetic(Arithmetic[Polynomial]):
     """What learns nothing is one unknown, unless it is a power. `label` names the whole in a refusal."""
 

@@ -26,6 +26,7 @@ from fitline.formula.variables import (
     learners,
     require_columns,
 )
+from fitline.records import record
 
 MAX_TERMS = 100_000
 _MAX_PRODUCTS = 2_000_000
@@ -49,7 +50,7 @@ class Term:
         return [name for variable in self.variables for name in variable.columns]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Terms:
     """A formula bound to the kinds of its columns. `expanded` is the formula with `.` written out."""
 

@@ -1,7 +1,7 @@
 """The cross-products of a design: all that least squares needs to know about the rows."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
+from fitline.records import record
 
 FEW_ROWS = 100
 """A textbook-sized table. It is held to more digits, and no kernel changes its last bits."""
@@ -25,7 +26,7 @@ def summing_words(precision: int, entries: int) -> int:
     return 1 if precision == 0 and entries > _MANY_ENTRIES else max(2, wide.words_for(precision))
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Origin:
     """What is taken off the dense columns before they are multiplied, so that little cancels later.
 
@@ -40,7 +41,7 @@ class Origin:
         return self is other or bool((self.shift == other.shift).all() and (self.pilot == other.pilot).all())
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Tally:
     """What is counted beside the products."""
 
@@ -65,7 +66,7 @@ class Tally:
         )
 
 
-@dataclass(frozen=True)
+@record
 class Centred:
     """Plain weighted means, and cross-products about them, by slot and with the response as it was given."""
 
@@ -74,7 +75,7 @@ class Centred:
     products: Array
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Moments:
     """Weighted cross-products of every pair of a design's slots, taken about `origin`. They add with `+`.
 
@@ -109,7 +110,7 @@ class Moments:
 
     @property
     def weight(self) -> float:
-        return float(self.products[0, 0, 0])
+        return self.products.item(0)
 
     @cached_property
     def lengths(self) -> Array:
@@ -198,7 +199,7 @@ class Moments:
         dense = self.response + 1
         moments = self
         offsets = self.products[0, 0, 1:dense] ** 2 / self.weight
-        if (offsets > 0.99 * self.lengths[1:dense] ** 2).any() or self._plain_response_spread is None:
+        if (offsets > 0.99 * self.lengths[1:dense] ** 2).any() or self._plain_response_spread() is None:
             moments = self.about(Origin(np.append(0.0, means[1:dense]), np.zeros(dense)))
         everything = np.concatenate([np.arange(dense), slots[slots >= dense]])
         products = moments.among(everything)[0]
@@ -209,32 +210,35 @@ class Moments:
         about_means = products.take(places, axis=0).take(places, axis=1) - np.outer(sums, sums / self.weight)
         return Centred(self.weight, means[slots], about_means)
 
-    @cached_property
     def _plain_response_spread(self) -> tuple[float, float] | None:
-        """The response's mean and centred sum of squares, unless plain arithmetic would lose their digits."""
-        dense = self.response + 1
-        response = self.origin.pilot.copy()
-        response[-1] = 1.0
-        products = self.products[0, :dense, :dense].dot(response)
-        sizes = response * self.lengths[:dense]
-        offset = float(products[0]) / self.weight
-        squares = float(response.dot(products)) - offset * offset * self.weight
-        return None if sizes.dot(sizes) > 100 * squares else (float(self.origin.shift[-1]) + offset, squares)
+        """`response_spread`, unless plain arithmetic would lose its digits."""
+        last, weight = self.response, self.weight
+        total, squares = self.products.item(0, 0, last), self.products.item(0, last, last)
+        terms = squares
+        if np.count_nonzero(self.origin.pilot):
+            response = np.append(self.origin.pilot[:-1], 1.0)
+            products = self.products[0, : last + 1, : last + 1].dot(response)
+            sizes = response * self.lengths[: last + 1]
+            total, squares, terms = products.item(0), float(response.dot(products)), sizes.dot(sizes)
+        offset = total / weight
+        squares -= offset * offset * weight
+        return None if terms > 100 * squares else (self.origin.shift.item(last) + offset, squares)
 
     @cached_property
-    def _response_spread(self) -> tuple[float, float]:
-        if spread := self._plain_response_spread:
+    def response_spread(self) -> tuple[float, float]:
+        """The response's mean and centred sum of squares."""
+        if spread := self._plain_response_spread():
             return spread
         centred = self.centred(np.array([self.response]))
         return float(centred.means[0]), max(float(centred.products[0, 0]), 0.0)
 
     @property
     def response_mean(self) -> float:
-        return self._response_spread[0]
+        return self.response_spread[0]
 
     def total_squares(self, centred: bool) -> float:
         """The weighted sum of squares of the response, about its mean or about zero."""
-        mean, squares = self._response_spread
+        mean, squares = self.response_spread
         return squares if centred else squares + self.weight * mean * mean
 
     def column_squares(self, centred: bool) -> Array:

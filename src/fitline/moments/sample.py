@@ -1,7 +1,6 @@
 """The rows of one model. This is all that a method is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from fitline.data.batch import Array, Batch
 from fitline.data.table import Table, Wanted
@@ -11,9 +10,10 @@ from fitline.formula.selection import Selection
 from fitline.formula.terms import Terms
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.summarise import Summariser, plan
+from fitline.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Sample:
     """A table, which of its rows count and with what weights, and the design on them."""
 

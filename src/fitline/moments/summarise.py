@@ -4,7 +4,9 @@ import math
 import os
 from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from operator import neg
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from fitline.moments.dense import DenseSums, dense_sums
 from fitline.moments.moments import FEW_ROWS, Moments, Origin, Tally, relative_error
 from fitline.numerics import wide
 from fitline.numerics.compiled import worth_compiling
+from fitline.records import record
 
 LARGEST, SMALLEST = 1e120, 1e-120
 """Columns beyond these sizes have squares too near the ends of float64's range."""
@@ -34,7 +37,7 @@ _STORED_ROUNDING = {2: 2.0**-11, 4: 2.0**-24}
 _WRITTEN_ROUNDING = 2.0**-49
 
 
-@dataclass(frozen=True)
+@record
 class Summariser:
     """Batch -> Moments. With no `origin`, each block takes its own."""
 
@@ -111,32 +114,33 @@ class Summariser:
         self, batch: Batch, block: Block, dropped: Counter[str], sums: DenseSums | None = None
     ) -> Moments:
         """`sums` are the dense columns' products, if those are made already."""
-        if not block.size:
+        if not (rows := block.size):
             return self._empty(dropped)
         with np.errstate(all="ignore"):
-            sums = sums or self._dense_sums(block)
-            products, diagonal = sums.products, sums.products[:, 0, :0]
+            products, lowest, highest, origin = sums or self._dense_sums(block)
+            diagonal, squares = products[:, 0, :0], products[0].diagonal()
+            # BLAS adds in long runs, where equal terms round the same way.
+            excess: Any = 1.7 if rows > 1024 and not (self.compiled or self.continuous) else 1.0
             if block.cells:
                 from fitline.moments.cells import with_cells
 
-                products, diagonal = with_cells(products, block, sums.origin, self.precision)
-            lengths = np.sqrt(np.concatenate([products[0].diagonal(), diagonal[0]]))
-            product_error = math.sqrt(relative_error(self.precision)) * lengths
-            if block.size > 1024 and not (self.compiled or self.continuous):
-                # BLAS adds in long runs, where equal terms round the same way.
-                product_error[: block.dense_slots] *= 1.7
-            if block.cells:
-                product_error[block.dense_slots :] /= 2  # Sums by level are rounded only once.
-            return Moments(
+                products, diagonal = with_cells(products, block, origin, self.precision)
+                squares = np.concatenate([products[0].diagonal(), diagonal[0]])
+                # Sums by level are rounded only once.
+                excess = np.where(np.arange(len(squares)) < block.dense_slots, excess, 0.5)
+            lengths = np.sqrt(squares)
+            moments = Moments(
                 products,
                 diagonal,
-                sums.origin,
+                origin,
                 self.precision,
-                product_error,
-                self._column_error(sums.origin, lengths),
+                lengths * (excess * math.sqrt(relative_error(self.precision))),
+                self._column_error(origin, lengths),
                 self.stored_rounding(block),
-                self.tally(batch, block, dropped, sums.lowest, sums.highest),
+                self.tally(batch, block, dropped, lowest, highest),
             )
+        vars(moments)["lengths"] = lengths
+        return moments
 
     def _dense_sums(self, block: Block) -> DenseSums:
         rows, slots = block.size, block.dense_slots
@@ -168,21 +172,18 @@ class Summariser:
         )
 
     def stored_rounding(self, block: Block) -> Array:
-        rounding = np.full(self.design.slot_count, _WRITTEN_ROUNDING)
-        slot = 1
+        rounding, end = np.array([_WRITTEN_ROUNDING]).repeat(self.design.slot_count), 1
         for strip in block.strips:
-            place = rounding[slot : slot + len(strip)]
-            slot += len(strip)
+            start, end, stored = end, end + len(strip), _STORED_ROUNDING.get(strip.itemsize)
             if strip.dtype.kind != "f":
-                place[:] = wide.ROUNDING
+                rounding[start:end] = wide.ROUNDING
                 continue
-            stored = _STORED_ROUNDING.get(strip.itemsize)
             if stored:
-                place[:] = stored
+                rounding[start:end] = stored
             if self.precision:
                 head = strip[:, block.places[:256]]
                 whole = (head == np.round(head)) & (np.abs(head) <= 1 / (stored or wide.ROUNDING))
-                place[whole.all(axis=1)] = wide.ROUNDING
+                rounding[start:end][whole.all(axis=1)] = wide.ROUNDING
         if not self.design.is_plain:
             # A column and its own powers are rounded together, which cannot make them collinear.
             for variable in self.design.terms.numerics:
@@ -335,8 +336,8 @@ def checked(design: Design, moments: Moments) -> Moments:
         if not reasons:
             raise FitlineError("No row can be used (none selected). Check the condition in where=.")
         raise FitlineError(f"No row can be used ({reasons}). Leave out the emptiest column.")
-    sizes = np.maximum(tally.highest, -tally.lowest)
-    if not moments.lengths.max() < LARGEST * 1e20 or (len(sizes) and sizes.min() < SMALLEST):
+    sizes = list(map(max, tally.highest.tolist(), map(neg, tally.lowest.tolist())))
+    if not sum(moments.lengths.tolist()) < LARGEST * 1e20 or min(sizes, default=1) < SMALLEST:
         labels = {column.slot: column.label for column in design.columns}
         labels[moments.response] = design.terms.response.label
         faulty = [name for name, size in zip(design.measured, sizes, strict=True) if 0 < size < SMALLEST]

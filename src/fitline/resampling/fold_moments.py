@@ -20,10 +20,11 @@ from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser, best_origin, checked
 from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.totals import added
+from fitline.records import record
 from fitline.resampling.folds import NO_TRAINING_ROWS, Folds, InTimeOrder, Shuffled
 
 
-@dataclass(frozen=True)
+@record
 class _ByFold:
     """Batch -> the moments of each part, the first carrying the dropped rows."""
 
@@ -74,7 +75,7 @@ class _ByFold:
         ]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FoldMoments:
     sample: Sample
     folds: Folds

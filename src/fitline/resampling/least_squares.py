@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from fitline.formula.learn import span_is_learned
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.sample import Sample
 from fitline.numerics import wide
+from fitline.records import record
 from fitline.resampling.fold_moments import FoldMoments, fold_moments
 from fitline.resampling.folds import Folds, single_rows
 from fitline.resampling.validation import HeldOutError
@@ -154,7 +155,7 @@ def _squared_error(test: Moments, predictor: LinearPredictor) -> tuple[float, fl
     return max(square, 0.0), float(np.sum((test.product_error * mix[0] / scale) ** 2))
 
 
-@dataclass(frozen=True)
+@record
 class LeftOut:
     """Sums over rows of their weight w and their squared error e when left out."""
 

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -21,6 +20,7 @@ from fitline.moments.moments import Moments, Tally
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import LARGEST, SMALLEST, Summariser
 from fitline.numerics.scatter import MeanAndSquares
+from fitline.records import record
 from fitline.resampling.fold_moments import FoldMoments, fold_moments, learned_without, unseen_level_notes
 from fitline.resampling.folds import NO_TRAINING_ROWS, Folds
 from fitline.resampling.validation import Validation
@@ -61,7 +61,7 @@ def validated(
     return Validation(description, np.array(errors), np.array(weights))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FoldedProducts(ABC):
     sample: Sample
     folds: Folds | None
@@ -124,7 +124,7 @@ class FoldedProducts(ABC):
         return validated(fit, self.splits(), self.products.width, self.folds.description)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FoldedMoments(FoldedProducts):
     moments: Moments
     by_fold: FoldMoments | None = None
@@ -151,7 +151,7 @@ class FoldedMoments(FoldedProducts):
         return [] if self.by_fold is None else self.by_fold.notes(_UNSEEN)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _DenseRows:
     values: Array
     """Slots x rows."""
@@ -160,7 +160,7 @@ class _DenseRows:
     tally: Tally
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FoldedRows(FoldedProducts):
     rows: _DenseRows
 

@@ -17,6 +17,7 @@ from fitline.estimation.goodness import r_squared
 from fitline.formula.block import Block
 from fitline.formula.effects import FixedEffects
 from fitline.numerics.scatter import MeanAndSquares
+from fitline.records import record
 
 Mask = Callable[[Batch], Array]
 
@@ -30,7 +31,7 @@ class Score:
     r_squared: float
 
 
-@dataclass(frozen=True)
+@record
 class ErrorSums:
     """Weighted sums of a line's errors, and of those of always predicting the training mean. They add."""
 

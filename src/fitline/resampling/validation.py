@@ -1,17 +1,17 @@
 """Held-out errors, their standard error, and the choice they make among candidate models."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.document import numbers
+from fitline.records import record
 from fitline.schema import TEXT, ArrayOf, Record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Validation:
     """The mean squared error of each candidate model on each fold, when fitted to the others.
 
@@ -50,7 +50,7 @@ class Validation:
         return f"{len(self.weights):,} folds {self.description}"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class HeldOutError:
     """How well one method predicts rows that it was not fitted to."""
 

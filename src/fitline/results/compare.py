@@ -24,6 +24,7 @@ from fitline.methods.descent import GradientDescent
 from fitline.methods.method import Method
 from fitline.methods.ols import LeastSquares
 from fitline.moments.summarise import Summariser
+from fitline.records import record
 from fitline.resampling.holdout import held_out_blocks
 from fitline.results.entry import fit_with
 from fitline.results.fit import Fit
@@ -37,7 +38,7 @@ _TERMS_SHOWN = 30
 _QUICK_SECONDS = 0.3
 
 
-@dataclass(frozen=True)
+@record
 class Contender:
     """What one method found."""
 
@@ -150,7 +151,7 @@ class Comparison(Printable):
         ]
 
 
-@dataclass(frozen=True)
+@record
 class _Inputs:
     """Some rows as every method gets them. `x` has no column for the intercept."""
 

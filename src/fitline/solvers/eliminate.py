@@ -1,13 +1,12 @@
 """Taking a wide factor out of the moments by its level means, so that it costs only O(levels)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.moments.moments import Moments
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
+from fitline.records import record
 
 FEWEST_LEVELS = 64
 
@@ -24,7 +23,7 @@ def eliminable(moments: Moments, slots: Array) -> bool:
     )
 
 
-@dataclass(frozen=True)
+@record
 class AboutMeans:
     """Scaled products of some slots about their level means."""
 

@@ -5,13 +5,12 @@ by what they leave of it, whose products are recomputed in wide arithmetic, and 
 again. Each round gains about 13 digits, and only the troublesome columns pay for it.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
+from fitline.records import record
 
 _MAX_ROUNDS = 12
 
@@ -28,7 +27,7 @@ class Aliased(Exception):
         self.places = places
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Orthonormal:
     inverse_factor: Wide
     """Upper triangular; the predictors times it are orthonormal."""

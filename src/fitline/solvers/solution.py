@@ -1,6 +1,6 @@
 """What a solver returns, and how it is applied to rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from fitline.data.batch import Array
 from fitline.formula.block import Block
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
+from fitline.records import record
 
 # A plain sum whose terms are this many times its result still has 12 digits.
 _TOLERABLE_CANCELLATION = 4096.0
@@ -42,7 +43,7 @@ def _times(block: Block, shift: Array, matrix: Wide, scale: Array | None) -> Arr
     return result
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class SlotCombinations:
     """Of the shifted slots, in wide arithmetic where their terms cancel."""
 
@@ -75,7 +76,7 @@ class SlotCombinations:
         return result
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class LinearPredictor:
     """A fitted equation by slot: the response is shift[-1] + weights . (columns - shift)."""
 
@@ -109,7 +110,7 @@ class LinearPredictor:
         return (block.response() - self.shift[-1]) - heights
 
 
-@dataclass(frozen=True)
+@record
 class Eliminated:
     """A wide factor whose levels were solved for by their means. Each adds one plain direction."""
 
@@ -120,7 +121,7 @@ class Eliminated:
     baseline: int | None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Solution:
     """Least squares on some slots of the moments. Arrays follow `slots`, with NaN where not `kept`."""
 

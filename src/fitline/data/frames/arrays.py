@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +23,13 @@ from fitline.data.matrix import MatrixTable, array_names
 from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.table import Table
 from fitline.errors import FitlineError
+from fitline.records import record
 
 if TYPE_CHECKING:
     from fitline.data.stored import Stored
 
 
-@dataclass(frozen=True)
+@record
 class Arrays:
     table: Table
     predictors: tuple[str, ...]
