@@ -73,7 +73,8 @@ FAULTS = {
 
 def kinds(make):
     found = (make(np.random.default_rng(run)).suggest().to_dict() for run in range(RUNS))
-    return [{step["kind"] for step in one["steps"]} for one in found]
+    advised = (one["steps"] * (one["formula"] != one["start_formula"]) for one in found)
+    return [{step["kind"] for step in steps} for steps in advised]
 
 
 if __name__ == "__main__":

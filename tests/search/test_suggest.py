@@ -234,3 +234,12 @@ def test_filled_gaps_keep_their_rows_and_their_marks():
     assert found.formula == "y ~ ns(x, 6) + factor(hour) + missing(x)"
     refit = fitline.ols(found.formula, data, impute=True, test_size=0.25)
     assert (found.start_rmse, found.rmse) == pytest.approx((fit.holdout.test.rmse, refit.holdout.test.rmse))
+
+
+def test_changes_that_the_final_rows_do_not_bear_out_are_not_advised():
+    random = np.random.default_rng(0)
+    x = random.uniform(-2, 2, 500)
+    y = x + (x**2 - 4 / 3) * (np.arange(500) < 400) + random.normal(size=500)
+    found = fitline.ols("y ~ x", {"x": x, "y": y}, test_size=0.2, shuffle=False).suggest()
+    assert (found.formula, found.rmse) == ("y ~ x", found.start_rmse)
+    assert str(found).startswith("Keep the formula.") and "poly(x, 2)" in found.steps()["formula"][-1]

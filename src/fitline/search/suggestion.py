@@ -34,6 +34,7 @@ class Suggestion(Printable):
     """What `fit.suggest` returns. All its errors are in the units of the response's own column.
 
     `rmse` and `start_rmse` are those of `formula` and `start_formula` on rows that took no part in choosing.
+    If the `steps` do no better on those rows, `formula` stays as it was fitted.
 
     >>> import fitline
     >>> found = fitline.ols("y ~ bmi + s5", "example:diabetes").suggest()
@@ -80,10 +81,11 @@ class Suggestion(Printable):
         unseen = f"On {numbers.count(self.n_test, 'row')} that took no part in the choosing"
         if not self._steps:
             return f"No change beats luck. {unseen}, the model misses {self.unit} by {start}."
-        gain = 1 - self.rmse / self.start_rmse if self.start_rmse else 0.0
+        if self.formula == self.start_formula:
+            return f"Keep the formula. {unseen}, it misses {self.unit} by {start}, and no change helps."
         return (
             f"{unseen}, the formula below misses {self.unit} by {final}, against {start} as fitted: "
-            f"{percent(abs(gain))} {'less' if gain >= 0 else 'more'}."
+            f"{percent(1 - self.rmse / self.start_rmse)} less."
         )
 
     def _table(self) -> list[Part]:
@@ -126,21 +128,23 @@ def suggest(model: Model, options: Mapping[str, Any], effort: Effort = FULL) -> 
                 Step(change.text, change.kind, errors.after, errors.gain, change.draft.formula(terms))
             )
     start_rmse, rmse, n_test = start.final_rmse(), search.scorer.final_rmse(), rows.batch.size - rows.choosing
+    # A few wild rows can decide a cross-validation, so changes that the final rows do not bear out are left.
+    advised = bool(steps) and rmse < start_rmse
+    goes_on = advised and search.cut_short and effort is FULL
     notes = {
         f"The search ran on a random {percent(rows.share)} of the rows.": rows.share < 1,
         "The errors are weighted, as the fit is.": model.selection.weights is not None,
         "Each held-out level gets its own absorbed effect: errors are within levels.": rows.demeaned,
-        "Gaps were filled, so fit the formula with impute=True too.": model.selection.impute and bool(steps),
+        "Gaps were filled, so fit the formula with impute=True too.": model.selection.impute and advised,
         "The fit is exact, so there is nothing to improve.": start.is_exact,
-        "The search stopped at its limit. Run it again from this formula.": search.cut_short
-        and effort is FULL,
-        "The final rows do not bear the changes out, so treat them with doubt.": rmse > start_rmse,
+        "The search stopped at its limit. Run it again from this formula.": goes_on,
+        f"With the changes, those rows are missed by {numbers.significant(rmse)}.": steps and not advised,
         f"With only {n_test} final rows, their error is rough.": n_test < _FEW_FINAL_ROWS,
-        "The p-values of a formula that was chosen on the same rows are too small.": bool(steps),
+        "The p-values of a formula that was chosen on the same rows are too small.": advised,
     }
     return Suggestion(
-        steps[-1].formula if steps else model.formula,
-        rmse,
+        steps[-1].formula if advised else model.formula,
+        rmse if advised else start_rmse,
         model.formula,
         start_rmse,
         start.compared(start.own_squares).before,

@@ -21,6 +21,6 @@ def suggestions(fit: Model, by_command: bool) -> list[Part]:
     how += f" {further} searches further."
     if not (table := found._table()):
         return [f"No log, curve, factor, interaction or dropped term predicted clearly better. {how}"]
-    if found.rmse >= found.start_rmse:
+    if found.formula == found.start_formula:
         return [f"The best changes did no better on rows that took no part in choosing them. {how}"]
     return [found._verdict(), Code(found.formula), *table, how, *bullets(found.notes)]
