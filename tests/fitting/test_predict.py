@@ -168,3 +168,13 @@ def test_a_failure_leaves_every_file_as_it_was(twelve, tmp_path, monkeypatch, te
     assert result.exit_code == 1
     assert message in result.stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("se", ["classical", "cluster:g"])
+def test_an_infinite_weight_leaves_the_interval_of_the_line(se):
+    x = np.arange(1.0, 41)
+    data = {"x": x, "g": x % 8, "y": 3 * x + x * np.random.default_rng(0).normal(size=40) / 10}
+    fit = fitline.ols("y ~ x", data, weights="1 / x^2", se=se)
+    at_zero, beside = fit.predict_interval({"x": [0, 1e-9]}).rows()
+    assert at_zero == pytest.approx(fit.predict_interval({"x": 0}, kind="mean").row(0))
+    assert at_zero == pytest.approx(beside, abs=1e-7)

@@ -328,7 +328,8 @@ def _new_weights(batch: Batch, block: Block, weight: NewWeight, predicted: Array
     if (weights < 0).any():
         place = int(block.places[np.argmax(weights < 0)])
         raise RowError(f"The weight {name!r} is negative in {{row}}. Use 0 or more.", batch.start + place)
-    return np.where((weights > 0) & (weights < np.inf), weights, np.nan)
+    # An infinite weight, as 1 / x^2 gives at 0, leaves only the line's own uncertainty.
+    return np.where(weights > 0, weights, np.nan)
 
 
 def fitted_and_residuals(model: Model) -> Array:
