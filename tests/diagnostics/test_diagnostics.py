@@ -13,7 +13,7 @@ from reference_models import agree, diabetes
 import fitline
 from fitline import FitlineError
 from fitline.cli.fit import command
-from fitline.diagnostics.examine import surveyed
+from fitline.diagnostics.survey import surveyed
 from fitline.estimation.rows import FittedRows
 from fitline.output.plots.examining import PLOTS
 
@@ -215,3 +215,23 @@ def test_added_variable_points_are_the_two_residuals(twelve):
     points = fitline.ols("y ~ x + z", twelve).plot("added-variable", terms="z").axes[0].collections[0]
     residuals = [fitline.ols(f"{name} ~ x", twelve).influence()["residual"] for name in "zy"]
     agree(points.get_offsets().T, residuals)
+
+
+@pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+def test_the_remedies_for_aliased_terms_say_what_a_refit_gives():
+    random, firm = np.random.default_rng(0), np.arange(200) // 10
+    data = {"firm": firm, "size": np.sin(firm), "x": random.normal(size=200), "y": random.normal(size=200)}
+    data["twice"] = np.where(np.arange(200) < 7, np.nan, 2 * data["x"])
+    data["year"] = np.arange(200) % 4
+
+    def remedy(formula):
+        return fitline.ols(formula, data).check()["collinearity"].remedy
+
+    assert remedy("y ~ x + twice") == "Leave out twice: that brings back 7 rows."
+    between = fitline.ols("y ~ x + size", data, se="cluster:firm")["size"]
+    said = remedy("y ~ x + C(firm) + size")
+    assert said.startswith("Leave out size: that gives the same fit.") and 'se="cluster:firm"' in said
+    assert said.endswith(f"size is then {between.estimate:.3g}, with an error of {between.std_error:.3g}.")
+    assert "Leave out" not in remedy("y ~ C(firm) + size * C(year)")  # The interaction would take its place.
+    event = fitline.ols("y ~ size:C(year, ref=1) | firm + year", data)
+    assert event.aliased and event.check()["collinearity"].verdict == "ok"

@@ -1,5 +1,6 @@
 """A report's opening and its warnings."""
 
+import html
 import json
 import re
 import shlex
@@ -116,6 +117,8 @@ def test_uneven_spread_gets_hc3_unless_errors_were_asked_for(draws):
     text = report(data, "--se", "classical")
     assert "errors are classical" in text and "Use --se hc3" in text and 'se="' not in text
     fitline.ols("y ~ x", data).report("report.html")
+    assert "this report uses HC3" in written() and 'se="classical"' in written()
+    fitline.ols("y ~ x", data, se="classical").report("report.html")
     assert "errors are classical" in written() and 'se="hc3"' in written()
     even = fitline.ols("y ~ x", {"x": x, "y": x + draws[1]})._model
     assert as_reported(even) is even
@@ -144,3 +147,34 @@ def test_the_command_takes_all_that_fit_does(draws):
     printed = run("report", "data.csv", "--json", "--check", "--solver", "exact").stdout
     assert json.loads(printed) == json.loads(run("fit", "data.csv", "--json", "--check").stdout)
     assert run("report", "data.csv", "--save", "report.html").exit_code == 2
+
+
+def test_fits_by_group_have_a_report_whose_code_makes_it_again(draws):
+    data = {"g": np.arange(ROWS) % 2, "x": draws[0], "y": draws[0] * (np.arange(ROWS) % 2) + draws[1]}
+    data["z"] = draws[2]
+    for fits in (
+        fitline.ols("y ~ x", data, by="g"),
+        fitline.ols("cbind(y, z) ~ x", data),
+        fitline.quantile("y ~ x", data, q=[0.25, 0.75]),
+    ):
+        fits.report("report.html")
+        text = written()
+        assert all(f"{fit['x'].estimate:.4g}"[:5] in text for fit in fits.values())
+        Path("report.html").replace("made.html")
+        code = re.findall("<code>([^<]*)", Path("made.html").read_text("utf-8"))[-1]
+        exec(html.unescape(code), {"data": data})  # noqa: S102
+        assert written() == text
+    fits.save("fits.json")
+    assert fitline.load("fits.json").report("report.xlsx").exists()
+
+
+def test_each_group_has_a_picture_of_its_own_in_markdown(draws, monkeypatch):
+    monkeypatch.setattr("fitline.document.model.Illustration.rendered", lambda *_: b"")
+    fitline.ols("y ~ x", {"g": np.arange(ROWS) % 2, "x": draws[0], "y": draws[1]}, by="g").report("by.md")
+    assert re.findall(r"\((by-.*png)\)", Path("by.md").read_text("utf-8")) == ["by-fit-1.png", "by-fit-2.png"]
+
+
+def test_several_responses_do_not_overwrite_their_data(draws):
+    pl.DataFrame({"x": draws[0], "y": draws[1], "z": draws[2]}).write_csv("data.csv")
+    with pytest.raises(fitline.FitlineError, match="is an input"):
+        fitline.ols("cbind(y, z) ~ x", "data.csv").save("data.csv")

@@ -60,7 +60,7 @@ def command(
     fitline report example:diabetes -o report.html
     fitline report sales.xlsx "log(price) ~ area * city" --se hc3 -o report.xlsx
     """
-    from fitline.output.report import check_destination, write_family_report, write_report
+    from fitline.output.report import check_destination, write_report
     from fitline.output.report.errors import as_reported, was_switched
     from fitline.output.report.wording import for_command
 
@@ -77,7 +77,7 @@ def command(
         for note in () if as_json else (*fit._model.source("A report")[0].notes, *switched):
             remark(for_command(note))
     else:
-        write_family_report(fit._family, output, title, line, inputs)
+        write_report(fit._family, output, title, line)
     checks = {"checks": fit.check()} if check else {}
     if as_json:
         present(fit, as_json, plot, save, plot_kind, **checks)

@@ -1,21 +1,45 @@
 """The remedies that change a model. Each is cross-validated first, and comes with what it gained."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from fitline.covariance.classical import CLASSICAL
+from fitline.covariance.kind import CovarianceType, covariance_type
 from fitline.data.threads import one_blas_thread
 from fitline.document import numbers
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, listing
+from fitline.fitting.chronology import lagged_for, ordered
 from fitline.fitting.model import Model
+from fitline.fitting.pipeline import fit_model
+from fitline.fitting.procedure import Procedure
+from fitline.formula.syntax import quote
+from fitline.formula.terms import Term, terms_for
+from fitline.methods.ols import LeastSquares
 from fitline.search.changes import dropping
 from fitline.search.climb import LEAST_GAIN, SHORT, Search, Trial, starting_scorer
+from fitline.search.columns import Draft
 from fitline.search.rows import own_scheme
 from fitline.search.scoring import Scorer
 from fitline.search.suggestion import percent
 
 _LONGEST_FORMULA = 90
 _MOST_DROPS = 6
+
+
+def refitted(model: Model, formula: str, errors: CovarianceType = CLASSICAL) -> Model | None:
+    """Least squares on the model's rows with another formula; None if that cannot be fitted."""
+    frame, order = model.source("Trying another formula")[0], model.selection.order
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            table = lagged_for(formula, frame.table, order, ())[0]
+            terms = terms_for(formula, table)
+            selection = ordered(frame.selection, order, table, {**frame.terms.kinds, **terms.kinds})
+            frame = replace(frame, table=table, terms=terms, selection=selection).requiring(errors.required)
+            return fit_model(frame, Procedure(LeastSquares(), errors))
+    except FitlineError:
+        return None
 
 
 def _helps(trial: Trial) -> bool:
@@ -101,3 +125,35 @@ class Adviser:
             return f"To predict, keep them: even dropping {name} {self._outcome(best)}."
         place = "before the |" if self.model.design.terms.absorbed else "to the formula"
         return f'Drop {name}, by adding "- {name}" {place}: that {self._outcome(best)}.'
+
+    def _without(self, terms: Sequence[Term], errors: CovarianceType = CLASSICAL) -> Model | None:
+        own = self.model.design.terms
+        rest = replace(own, terms=tuple(term for term in own.terms if term not in terms))
+        return refitted(self.model, Draft.of(rest).formula(own), errors)
+
+    def leaving_out(self, aliased: Sequence[Term]) -> str:
+        """An interaction may take an aliased term's place, and rows with a gap in it may come back."""
+        other = self._without(aliased)
+        if not other or len(other.estimate.aliased) >= len(self.model.estimate.aliased):
+            return ""
+        more = other.n - self.model.n
+        outcome = f"brings back {numbers.count(more, 'row')}" if more else "gives the same fit"
+        return f"Leave out {listing(term.label for term in aliased)}: that {outcome}."
+
+    def between_levels(self, aliased: Sequence[Term], dummies: Sequence[Term]) -> str:
+        """For terms that do not vary within a factor's levels, whose rows are then no longer independent."""
+        errors = covariance_type(f"cluster:{quote(dummies[0].columns[0])}")
+        if not (other := self._without(dummies, errors)):
+            return ""
+        own = other.design.terms.terms
+        labels = [
+            own[column.term].label if column.term is not None else "" for column in other.design.columns
+        ]
+        places = [at for at, label in enumerate(labels) if label in (term.label for term in aliased)]
+        if not places or not (other.se[places] > 0).all():
+            return ""
+        coef, error = (numbers.brief(values[places[0]]) for values in (other.coef, other.se))
+        return (
+            f"If that is the effect you want, leave out {listing(term.label for term in dummies)} instead, "
+            f'and use se="{errors.name}": {other.terms[places[0]]} is then {coef}, with an error of {error}.'
+        )

@@ -6,6 +6,7 @@ docs/statistics.md gives the thresholds, and benchmarks/rates/checks.py measures
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from fitline.diagnostics.curvature import bends, numeric_values
 from fitline.diagnostics.independence import UNRELATED, independence
 from fitline.diagnostics.masked import SecondOpinion
 from fitline.diagnostics.spread import STANDARD_SQUARES, on_predictor
-from fitline.diagnostics.survey import MOST_NOTABLE, Survey
+from fitline.diagnostics.survey import MOST_NOTABLE, Survey, surveyed
 from fitline.diagnostics.verdicts import Check, finding
 from fitline.diagnostics.within_bends import within_bends
 from fitline.fitting.model import Model
@@ -26,7 +27,6 @@ from fitline.numerics.distributions import chi_squared_p_value
 _ALPHA = 0.01
 _ENOUGH_DF = 30
 _MOST_NAMED = 25
-ONLY_ERRORS_ALLOW = "The errors allow for that; prediction intervals do not."
 
 
 def _after(check: Check, outlier: Check, noun: str = "outlier") -> Check:
@@ -39,6 +39,44 @@ def _after(check: Check, outlier: Check, noun: str = "outlier") -> Check:
 
 def _p(value: float) -> str:
     return "p < 0.0001" if value < 1e-4 else f"p = {value:.2g}"
+
+
+class Unevenness(NamedTuple):
+    """The clearest way in which the residuals' variance differs from row to row."""
+
+    p_value: float
+    variation: float
+    subject: str
+    rise: float
+    """How much of it is a rise with the fitted values, from about -1 to 1."""
+
+    @property
+    def is_real(self) -> bool:
+        return self.p_value < _ALPHA and self.variation >= 0.2
+
+    @property
+    def summary(self) -> str:
+        trend = f"{'grows' if self.rise > 0 else 'shrinks'} with the fitted values"
+        return f"The residuals' spread {trend if abs(self.rise) > 0.6 else f'varies with {self.subject}'}"
+
+
+def unevenness(model: Model) -> Unevenness | None:
+    """None if there is nothing that the spread could follow."""
+    survey, weighted = surveyed(model, "Checking the spread"), model.selection.has_precisions
+    spread, points, values = survey.spread, survey.sample.points, numeric_values(model.design, survey.sample)
+    # Each regression comes with what it is on, and how many of its kind are tried.
+    tried = [
+        (spread.on_design(STANDARD_SQUARES), "the predictors", 1),
+        (spread.on_fitted(STANDARD_SQUARES, weighted), "the fitted values" + " or weights" * weighted, 1),
+        *((on_predictor(points, x), variable.label, len(values)) for variable, x in values.items()),
+    ]
+    rated = []
+    for regression, subject, count in tried:
+        if (one := regression.discounted(survey.scale)).statistic >= 0:
+            rise = spread.rises_with_fitted / (one.variation or math.inf)
+            rated.append(Unevenness(min(1.0, 3 * count * one.p_value), one.variation, subject, rise))
+    real = [one for one in rated if one.is_real]
+    return max(real, key=lambda one: one.variation) if real else min(rated, default=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,46 +136,21 @@ class Examiner:
         return finding(name, best.share / 0.1, summary, evidence, remedy)
 
     def constant_variance(self) -> Check:
-        name, spread, sample = "constant variance", self.survey.spread, self.survey.sample
-        values = numeric_values(self.model.design, sample)
-        # Each regression comes with what it is on, and how many of its kind are tried.
-        tried = [
-            (spread.on_design(STANDARD_SQUARES), "the predictors", 1),
-            (
-                spread.on_fitted(STANDARD_SQUARES, self.model.selection.has_precisions),
-                "the fitted values" + " or weights" * self.model.selection.has_precisions,
-                1,
-            ),
-            *(
-                (on_predictor(sample.points, x), variable.label, len(values))
-                for variable, x in values.items()
-            ),
-        ]
-        tried = [(one.discounted(self.survey.scale), on, count) for one, on, count in tried]
-        rated = [
-            (min(1.0, 3 * count * one.p_value), one.variation, on)
-            for one, on, count in tried
-            if one.statistic >= 0
-        ]
-        if not rated:
+        name = "constant variance"
+        if not (found := self.model.once(unevenness)):
             return self._passed(name, "There is nothing that the spread of the residuals could follow.", "")
-        real = [found for found in rated if found[0] < _ALPHA and found[1] >= 0.2]
-        p_value, variation, subject = max(real, key=lambda found: found[1]) if real else min(rated)
-        evidence = (
-            f"The variance differs from row to row by about {variation:.0%} of its mean ({_p(p_value)})."
-        )
-        if not real:
+        evidence = f"The variance differs from row to row by about {found.variation:.0%} of its mean"
+        evidence += f" ({_p(found.p_value)})."
+        if not found.is_real:
             return self._passed(name, "The residuals' spread is even enough.", evidence)
-        rise = spread.rises_with_fitted / variation
-        trend = f"{'grows' if rise > 0 else 'shrinks'} with the fitted values"
-        summary = f"The residuals' spread {trend if abs(rise) > 0.6 else f'varies with {subject}'}"
         if self.model.errors().errors.allows_uneven_variance:
-            return Check(name, "ok", f"{summary}. {ONLY_ERRORS_ALLOW}", evidence)
+            summary = f"{found.summary}. The errors allow for that; prediction intervals do not."
+            return Check(name, "ok", summary, evidence)
         remedy = 'Use se="hc3" (--se hc3).'
-        if rise > 0.3:
+        if found.rise > 0.3:
             remedy = f"{remedy} {self._adviser.logging() or self._adviser.against_logging()}".strip()
-        summary += ", so the errors, p-values and intervals are off."
-        return finding(name, variation / 0.75, summary, evidence, remedy)
+        summary = f"{found.summary}, so the errors, p-values and intervals are off."
+        return finding(name, found.variation / 0.75, summary, evidence, remedy)
 
     def normality(self) -> Check:
         name, shape = "normality", self.survey.shape

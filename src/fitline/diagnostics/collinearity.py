@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.covariance.meat import whitened_contrasts
 from fitline.data.batch import Array
-from fitline.formula.design import Design
+from fitline.fitting.model import Model
 from fitline.formula.terms import Term
 from fitline.inference.anova import kept_among, term_slots
 from fitline.inference.wald import selecting
@@ -36,7 +36,10 @@ def _log_volume(solution: Solution, slots: Array) -> float:
     return 2 * float(np.log(np.abs(triangle.diagonal())).sum())
 
 
-def inflations(design: Design, moments: Moments, solution: Solution, centred: bool) -> list[Inflation]:
+def inflations(model: Model, solution: Solution | None = None) -> list[Inflation]:
+    """Of each term, in the model's own solution or in that of some of its slots."""
+    moments, whole = model.least_squares("variance inflation factors")
+    design, centred, solution = model.design, model.estimate.columns_hold_constant, solution or whole
     constant = np.zeros(int(centred), np.intp)
     if centred and not design.terms.intercept:
         solution = solve(moments, np.append(constant, solution.slots))
@@ -62,16 +65,15 @@ def inflations(design: Design, moments: Moments, solution: Solution, centred: bo
     return results
 
 
-def main_inflations(
-    design: Design, moments: Moments, centred: bool, without: Collection[Term] = ()
-) -> list[Inflation]:
+def main_inflations(model: Model, without: Collection[Term] = ()) -> list[Inflation]:
     """As if the model had no powers or products, which overlap their own columns by construction."""
+    design, moments = model.design, model.least_squares("variance inflation factors")[0]
     slots, used = [np.zeros(int(design.terms.intercept), np.intp)], set[str]()
     for term, own in zip(design.terms.terms, term_slots(design), strict=True):
         columns = set(term.columns)
         slots += [own] * (used.isdisjoint(columns) and term not in without)
         used |= columns
-    return inflations(design, moments, solve(moments, np.concatenate(slots)), centred)
+    return inflations(model, solve(moments, np.concatenate(slots)))
 
 
 def condition_number(moments: Moments, solution: Solution) -> float:

@@ -7,39 +7,21 @@ from operator import add
 import numpy as np
 
 from fitline.data.batch import Array
-from fitline.diagnostics.advice import Adviser
 from fitline.diagnostics.battery import QUESTIONS, battery, not_computed
-from fitline.diagnostics.checks import ONLY_ERRORS_ALLOW, Examiner
-from fitline.diagnostics.collinearity import Inflation, inflations
+from fitline.diagnostics.checks import Examiner, unevenness
 from fitline.diagnostics.findings import Checks, Tests
 from fitline.diagnostics.influence import RowInfluence, Scale, influence
 from fitline.diagnostics.overlap import collinearity
 from fitline.diagnostics.serial import MAX_LAGS
-from fitline.diagnostics.survey import MOST_NOTABLE, Survey, survey, why_no_residuals
+from fitline.diagnostics.survey import MOST_NOTABLE, surveyed, why_no_residuals
 from fitline.diagnostics.verdicts import ranked, unexamined
 from fitline.errors import FitlineError, check_whole
 from fitline.fitting.model import Model
 
 
-def surveyed(model: Model, purpose: str) -> Survey:
-    if reason := why_no_residuals(model.fitted_rows(purpose)):
-        raise FitlineError(reason)
-    return model.once(_survey)
-
-
-def _survey(model: Model) -> Survey:
-    return survey(model.fitted_rows("Examining the residuals"))
-
-
 def _why_unexamined(model: Model, purpose: str) -> str:
     model.least_squares("diagnostics")
     return why_no_residuals(model.fitted_rows(purpose))
-
-
-def variance_inflations(model: Model) -> list[Inflation]:
-    return inflations(
-        model.design, *model.least_squares("variance inflation factors"), model.estimate.columns_hold_constant
-    )
 
 
 def influence_batches(model: Model, dfbetas: bool = False) -> Iterator[tuple[Array, dict[str, Array]]]:
@@ -88,13 +70,13 @@ def interval_caution(model: Model) -> str:
     if not (covariance and covariance.errors.allows_uneven_variance and estimate.is_least_squares):
         return ""
     try:
-        found = Examiner(model, surveyed(model, "Checking the spread")).constant_variance()
+        found = model.once(unevenness)
     except FitlineError:  # The rows are gone or changed, and the intervals need none.
         return ""
-    if not found.summary.endswith(ONLY_ERRORS_ALLOW):
+    if not (found and found.is_real):
         return ""
     return (
-        f"{found.summary.removesuffix(ONLY_ERRORS_ALLOW)}Prediction intervals give every row one spread, "
+        f"{found.summary}. Prediction intervals give every row one spread, "
         "so they are too narrow for some and too wide for others. Use weights, or fitline.quantile."
     )
 
@@ -104,7 +86,4 @@ def assumption_checks(model: Model) -> Checks:
         found = unexamined(reason)
     else:
         found = Examiner(model, surveyed(model, purpose)).checks()
-    centred, adviser = model.estimate.columns_hold_constant, model.once(Adviser)
-    return Checks(
-        ranked([*found, collinearity(model.design, *model.least_squares(purpose), centred, adviser)])
-    )
+    return Checks(ranked([*found, collinearity(model)]))

@@ -1,25 +1,20 @@
 """The verdict on whether each residual follows from the one before it, and what would mend that."""
 
 import math
-import warnings
-from dataclasses import replace
 
 import numpy as np
 
 from fitline.data.batch import Kind
 from fitline.data.timeline import MAX_LAGS, TimeOrderError
 from fitline.diagnostics import serial
+from fitline.diagnostics.advice import refitted
 from fitline.diagnostics.survey import Survey
 from fitline.diagnostics.verdicts import Check, finding
-from fitline.errors import FitlineError
-from fitline.estimation.rows import FittedRows
-from fitline.fitting.chronology import lagged_for, ordered
 from fitline.fitting.model import Model
 from fitline.formula.submodel import written
 from fitline.formula.syntax import quote
-from fitline.formula.terms import Term, terms_for
+from fitline.formula.terms import Term
 from fitline.formula.variables import Factor, Variable
-from fitline.methods.ols import LeastSquares
 from fitline.numerics.distributions import chi_squared_p_value
 
 UNRELATED = "Neighbouring rows' residuals are unrelated."
@@ -139,18 +134,7 @@ def _differences(model: Model) -> str:
 
 
 def _autocorrelation_of(formula: str, model: Model) -> float:
-    frame, order = model.source("Trying differences")[0], model.selection.order
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            table = lagged_for(formula, frame.table, order, ())[0]
-            terms = terms_for(formula, table)
-            selection = ordered(frame.selection, order, table, {**frame.terms.kinds, **terms.kinds})
-            estimate = LeastSquares().estimate(
-                replace(frame, table=table, terms=terms, selection=selection).sample()
-            )
-            if not estimate.goodness.sigma > 0:
-                return math.nan
-            fitted = FittedRows(table, estimate)
-            return serial.autocorrelation(fitted, serial.gather(fitted, 1))
-    except FitlineError:
+    if not ((other := refitted(model, formula)) and other.goodness.sigma > 0):
         return math.nan
+    fitted = other.fitted_rows("Trying differences")
+    return serial.autocorrelation(fitted, serial.gather(fitted, 1))

@@ -15,8 +15,10 @@ from fitline.diagnostics.normality import Shape
 from fitline.diagnostics.serial import LaggedProducts, lagged_products
 from fitline.diagnostics.spread import SpreadSums
 from fitline.document.cloud import Cloud
+from fitline.errors import FitlineError
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
+from fitline.fitting.model import Model
 from fitline.numerics.hashing import draws
 from fitline.numerics.lagged import Stretch
 
@@ -181,8 +183,15 @@ def why_no_residuals(fitted: FittedRows) -> str:
     return ""
 
 
-def survey(fitted: FittedRows) -> Survey:
+def surveyed(model: Model, purpose: str) -> Survey:
+    if reason := why_no_residuals(model.fitted_rows(purpose)):
+        raise FitlineError(reason)
+    return model.once(survey)
+
+
+def survey(model: Model) -> Survey:
     """Without a solution every leverage is 0, which serves for plots of the residuals and for no test."""
+    fitted = model.fitted_rows("Examining the residuals")
     estimate, scale = fitted.estimate, Scale.of(fitted)
     goodness, solution = estimate.goodness, None if estimate.reweights else estimate.solution
     fitted_squares = goodness.total_squares - scale.residual_squares

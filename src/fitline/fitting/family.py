@@ -270,6 +270,11 @@ class Family:
         own = (f"{self.name(group)}: {note}" for group, note in self.noted.items())
         return [*self.remarks, *self.common_notes, *own]
 
+    @property
+    def origin(self) -> GroupSource | None:
+        """The rows and the call behind the fits, if they are at hand."""
+        return self.source
+
     def data(self, purpose: str) -> GroupSource:
         if self.source is None:
             raise UnavailableError(

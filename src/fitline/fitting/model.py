@@ -249,6 +249,10 @@ class Model:
             self._remembered[work] = work(self)
         return self._remembered[work]
 
+    def share(self, other: Model, *works: Callable[[Model], Any]) -> None:
+        """Take another model's results of `once`, where they cannot differ."""
+        self._remembered.update({work: other.once(work) for work in works})
+
 
 def _counted(node: Node) -> list[str]:
     """The columns whose values enter as they are, and not through a comparison or a part of a date."""

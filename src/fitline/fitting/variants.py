@@ -29,6 +29,10 @@ class Variants(Family):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"sources": ()}
 
+    @property
+    def origin(self) -> GroupSource | None:
+        return self.sources[0] if self.sources else None
+
     @cached_property
     def names(self) -> list[Any]:
         return list(dict.fromkeys(self.key_columns[-1]))

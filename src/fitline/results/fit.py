@@ -607,9 +607,9 @@ class Fit(Printable):
         >>> round(fitline.ols("y ~ .", "example:diabetes").vif()["vif"].max(), 1)
         59.2
         """
-        from fitline.diagnostics.examine import Inflation, variance_inflations
+        from fitline.diagnostics.collinearity import Inflation, inflations
 
-        return self._table_of(Inflation, variance_inflations(self._model))
+        return self._table_of(Inflation, inflations(self._model))
 
     @property
     def condition_number(self) -> float:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -260,6 +261,17 @@ class Fits(Printable):
         if groups is None and isinstance(self._family, Variants) and self.by[-1] == "q":
             return plot_quantiles(self._family, ax, **labels)
         return plot_groups(self._family, groups, shared, ax, **labels)
+
+    def report(self, path: str | os.PathLike[str], *, title: str | None = None) -> Path:
+        """Write each fit's findings and coefficients, or one table of over 12, as .html, .xlsx or .md.
+
+        >>> import fitline
+        >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").report("groups.xlsx").name
+        'groups.xlsx'
+        """
+        from fitline.output.report import write_report
+
+        return write_report(self._family, path, title)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every group's model in one file, for `fitline.load`.

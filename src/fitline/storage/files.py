@@ -28,8 +28,8 @@ _ENVELOPE = ("format", "version", "written_by", "sha256")
 
 def save(fitted: Model | Family, path: str | os.PathLike[str]) -> None:
     check_path(path)
-    frame = fitted.frame if isinstance(fitted, Model) else fitted.source and fitted.source.frame
-    refuse_inputs([path], frame.table.paths if frame else ())
+    origin = fitted if isinstance(fitted, Model) else fitted.origin
+    refuse_inputs([path], origin.frame.table.paths if origin and origin.frame else ())
     content = {"format": FORMAT, "version": VERSION, "written_by": f"fitline {__version__}"}
     content |= model_content(fitted) if isinstance(fitted, Model) else family_content(fitted)
     text = json.dumps(content | {"sha256": checksum(content)}, indent=1, allow_nan=False)

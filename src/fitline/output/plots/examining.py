@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from fitline.data.batch import Array
 from fitline.data.names import match_name
 from fitline.diagnostics import pictures
-from fitline.diagnostics.examine import surveyed
 from fitline.diagnostics.influence import RowInfluence
+from fitline.diagnostics.survey import surveyed
 from fitline.document import canvas, numbers
 from fitline.document.canvas import BLUE, GREY, INK, VERMILION
 from fitline.document.cloud import Cloud

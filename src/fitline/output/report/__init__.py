@@ -7,17 +7,17 @@ from pathlib import Path
 from fitline.atomic import refuse_inputs, replacing
 from fitline.document.html import page
 from fitline.document.markdown import as_markdown
-from fitline.document.model import Illustration, Part
+from fitline.document.model import Part
 from fitline.document.workbook import Sheet, new_book
 from fitline.errors import FitlineError, check_path
 from fitline.fitting.family import Family
 from fitline.fitting.model import Model
 from fitline.output.report.calculator import script
+from fitline.output.report.errors import as_reported
 from fitline.output.report.family import family_outline
 from fitline.output.report.outline import default_title, outline
 from fitline.output.report.recipe import recipe
 from fitline.output.report.sheets import write_workbook
-from fitline.output.report.wording import joined
 
 _SUFFIXES = (".html", ".htm", ".xlsx", ".md")
 
@@ -35,32 +35,26 @@ def check_destination(path: str | os.PathLike[str], inputs: list[Path]) -> Path:
 
 
 def write_report(
-    fit: Model, path: str | os.PathLike[str], title: str | None = None, command: str | None = None
+    fitted: Model | Family, path: str | os.PathLike[str], title: str | None = None, command: str | None = None
 ) -> Path:
     """`command` is the command line that asked for the report, if one did."""
-    inputs = list(fit.table.paths) if fit.table else []
+    origin = fitted if isinstance(fitted, Model) else fitted.origin
+    inputs = list(origin.frame.table.paths) if origin and origin.frame else []
     target = check_destination(path, inputs)
-    suffix = target.suffix.lower()
-    heading = default_title(fit) if title is None else str(title)
-    made_by = command or recipe(fit, target, title)
-    parts, sheets, typical = outline(fit, heading, made_by, suffix.startswith(".htm"), command)
-    if suffix == ".xlsx":
-        write_workbook(heading, sheets, fit, typical, target)
-        return target
+    suffix, made_by = target.suffix.lower(), command or recipe(fitted, target, title)
+    heading = default_title(fitted) if title is None else str(title)
+    if isinstance(fitted, Model):
+        fit = as_reported(fitted)
+        parts, sheets, typical = outline(fit, heading, made_by, suffix.startswith(".htm"), command)
+        if suffix == ".xlsx":
+            return write_workbook(heading, sheets, fit, typical, target)
+    else:
+        parts = family_outline(fitted, heading, made_by, command)
+        if suffix == ".xlsx":
+            with replacing(target) as scratch, new_book(scratch) as book:
+                Sheet(book, "Summary").write(parts)
+            return target
     return _write_text(heading, parts, target, inputs)
-
-
-def write_family_report(
-    family: Family, path: str | os.PathLike[str], title: str | None, command: str, inputs: list[Path]
-) -> Path:
-    target = check_destination(path, inputs)
-    heading = f"{family.shared.title} by {joined(family.by)}" if title is None else title
-    parts = family_outline(family, heading, command)
-    if target.suffix.lower() != ".xlsx":
-        return _write_text(heading, parts, target, inputs)
-    with replacing(target) as scratch, new_book(scratch) as book:
-        Sheet(book, "Summary").write([part for part in parts if not isinstance(part, Illustration)])
-    return target
 
 
 def _write_text(heading: str, parts: list[Part], target: Path, inputs: list[Path]) -> Path:

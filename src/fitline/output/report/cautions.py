@@ -215,7 +215,7 @@ def cautions(
     ]
     if (aliased := fit.estimate.surprises) and not any(check.name == "collinearity" for check in checks):
         finding = f"Earlier terms already account for {listing(aliased)}, and carry its effect."
-        rest.append(Caution("warning", "Aliased terms", finding, remedy="Leave it out, or merge the levels."))
+        rest.append(Caution("warning", "Aliased terms", finding))
     rest = [one for one in lost if one.verdict != "problem"] + rest
     rest.sort(key=lambda one: (one.verdict != "problem", one.title in _LEAST_HARM))
     return found + _reworded(fit, rest)

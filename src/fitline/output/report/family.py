@@ -1,9 +1,8 @@
 """A report of several fits: one a group, a response or a quantile."""
 
 from dataclasses import replace
-from typing import Any
 
-from fitline.document.model import Code, Heading, Illustration, Part, bullets
+from fitline.document.model import Code, Gallery, Heading, Part, bullets
 from fitline.fitting.family import Family
 from fitline.output.groups import family_parts
 from fitline.output.report import pictures, statistics
@@ -15,16 +14,20 @@ from fitline.version import __version__
 MOST_MEMBERS = 12
 
 
-def _numbered(part: Any, group: int) -> Any:
+def _numbered(part: Part, group: int) -> Part:
     """Markdown gives each picture a file, by its name."""
-    return replace(part, name=f"{part.name}-{group + 1}") if isinstance(part, Illustration) else part
+    if not isinstance(part, Gallery):
+        return part
+    return replace(part, pictures=[replace(one, name=f"{one.name}-{group + 1}") for one in part.pictures])
 
 
-def family_outline(family: Family, title: str, command: str) -> list[Part]:
+def family_outline(family: Family, title: str, recipe: str, command: str | None) -> list[Part]:
     parts: list[Part] = [Heading(title, 1), Code(family.shared.formula)]
     if len(family.labels) > MOST_MEMBERS:
         parts += [Heading("All the fits", 2, "fits"), *family_parts(family)[1:]]
-        parts.append(f"Findings are given for at most {MOST_MEMBERS} fits. For one group's, use --where.")
+        parts.append(
+            f"Findings are given for at most {MOST_MEMBERS} fits. For one group's, use where= (--where)."
+        )
     else:
         failed = [f"{family.name(group)}: not fitted. {reason}" for group, reason in family.reasons.items()]
         parts += bullets([*family.remarks, *failed])
@@ -39,5 +42,5 @@ def family_outline(family: Family, title: str, command: str) -> list[Part]:
             ):
                 parts += [Heading(name, 3)] * bool(name and own)
                 parts += [_numbered(one, group) for one in own]
-    parts += [Heading("Reproduce", 2, "reproduce"), f"Made with fitline {__version__}:", Code(command)]
-    return list(map(for_command, parts))
+    parts += [Heading("Reproduce", 2, "reproduce"), f"Made with fitline {__version__}:", Code(recipe)]
+    return list(map(for_command, parts)) if command else parts

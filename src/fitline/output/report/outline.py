@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from fitline.diagnostics.examine import interval_caution
 from fitline.document.model import Code, Grid, Heading, Omitted, Part
 from fitline.errors import FitlineError
+from fitline.fitting.family import Family
 from fitline.fitting.model import Model
 from fitline.output.describe import Description, description_of
 from fitline.output.labels import expression
@@ -56,7 +57,9 @@ def _description(fit: Model) -> Description | Omitted:
     return description_of(table, response_first, fit.selection)
 
 
-def default_title(fit: Model) -> str:
+def default_title(fit: Model | Family) -> str:
+    if isinstance(fit, Family):
+        return f"{fit.shared.title} by {joined(fit.by)}"
     terms = fit.design.terms
     captions = {
         name: text[:1].lower() + text[1:] for name, text in (fit.table.captions if fit.table else {}).items()

@@ -7,16 +7,17 @@ import numpy as np
 
 from fitline.data.options import ReadKeywords
 from fitline.data.table import Table
+from fitline.fitting.family import Family
 from fitline.fitting.model import Model
 
 
-def recipe(model: Model, path: Path, title: str | None) -> str:
-    made = 'load("model.json")'
-    if procedure := model.procedure:
+def recipe(fitted: Model | Family, path: Path, title: str | None) -> str:
+    made, origin = 'load("model.json")', fitted if isinstance(fitted, Model) else fitted.origin
+    if origin and (frame := origin.frame) and (procedure := origin.procedure):
         options = sorted(procedure.options.items(), key=lambda item: item[0] in ReadKeywords.__annotations__)
         written = [f"{name}={_written(name, value)}" for name, value in options if value is not None]
-        rows = [repr(model.frame.terms.formula), _source(model.frame.table)] if model.frame else []
-        rows = rows if model.array_columns is None else ["X", "y"]
+        formula = frame.terms.formula if isinstance(fitted, Model) else fitted.shared.formula
+        rows = [repr(formula), _source(frame.table)] if frame.array_columns is None else ["X", "y"]
         made = f"{procedure.function}({', '.join(rows + written)}){procedure.then}"
     named = "" if title is None else f", title={title!r}"
     return f"import fitline\n\nfit = fitline.{made}\nfit.report({path.name!r}{named})"

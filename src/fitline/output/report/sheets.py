@@ -95,7 +95,7 @@ def write_workbook(
     fit: Model,
     typical: Mapping[str, Predictor],
     path: Path,
-) -> None:
+) -> Path:
     """`contents` has the parts of each sheet. Those under "" open the first."""
     fitted, count = attempt(fit.fitted_rows, "Listing the rows"), fit.estimate.tally.rows
     with replacing(path) as scratch, new_book(scratch) as book:
@@ -119,3 +119,4 @@ def write_workbook(
             calculator.write(book)
         for name, sheet in sheets.items():
             sheet.write(contents.get(name, []))
+    return path

@@ -3,6 +3,7 @@
 import math
 
 from fitline.diagnostics import examine
+from fitline.diagnostics.collinearity import inflations
 from fitline.document import numbers
 from fitline.document.model import Facts, Grid, Number, Part, bullets
 from fitline.document.numbers import fixed, probability, significant
@@ -125,7 +126,7 @@ def tests(fit: Model) -> list[Part]:
 def collinearity(fit: Model) -> list[Part]:
     if len(fit.design.terms.terms) < 2:
         return []
-    ranked = sorted(examine.variance_inflations(fit), key=lambda one: -one.se_inflation)
+    ranked = sorted(inflations(fit), key=lambda one: -one.se_inflation)
     rows = [[one.term, fixed(one.df, 0), fixed(one.vif, 2), fixed(one.se_inflation, 2)] for one in ranked]
     return [
         Grid(["Term", "df", "VIF", "Error widened by"], rows),
