@@ -112,3 +112,20 @@ def test_the_commands_remember_how_the_fitted_file_was_read(written, tmp_path):
 def test_json_keeps_the_text_true_apart_from_the_boolean(save, small_chunks, rows, flag):
     path = save(f'{{"text": "true", "flag": {flag}}}\n' * rows, "data.jsonl")
     assert fitline.read(path).unique().rows() == [("true", "True" if flag == "true" else 1)]
+
+
+def test_a_short_row_is_noted_though_quotes_hold_separators(written, save):
+    lines = written(range(ROWS)).read_text().replace(";w", ';"a;b" w').replace('" w', "w").splitlines()
+    lines = [line + '"' * (number > 0) for number, line in enumerate(lines)]
+    lines[2500] = "2499"
+    fit = fitline.ols("y ~ x", save("\n".join(lines)))
+    assert fit.n == ROWS - 1
+    assert "Cells absent from the end of line 2501 were read as missing." in fit.notes
+
+
+def test_late_cells_of_an_unnamed_column_are_noted(written, save):
+    lines = [line + ";" for line in written(range(ROWS)).read_text().splitlines()]
+    lines[2500] += "check this"
+    fit = fitline.ols("y ~ x", save("\n".join(lines)))
+    assert fit.n == ROWS
+    assert any("has no name" in note for note in fit.notes)

@@ -178,10 +178,12 @@ class RuledTable(Table):
             return Converter(name, Spelling(column.kind, notes=notes, fractions_only=percent), options)
         from fitline.data.cleaning.evidence import Evidence
 
-        seen, cells = Evidence(options), self.first_cells(name)
+        # Where every cell is known to be a number, a few show how they are written.
+        seen, all_numbers = Evidence(options), self.in_memory and column.parsed
+        cells = column[: SAMPLE_CELLS // 8].tolist() if all_numbers else self.first_cells(name)
         if self.in_memory and self.rows == len(cells):
             return self._decided(name, seen.add(cells), True)
-        if seen.glance(name, cells, partial(self.later_cells, name), self.in_memory):
+        if seen.glance(name, cells, list if all_numbers else partial(self.later_cells, name), self.in_memory):
             return self._decided(name, seen, False)
         return self._consulted(name)
 

@@ -49,6 +49,8 @@ class Stored(ABC):
     """What it holds, if that can be no part of a model."""
     text: Any = None
     """The cells as a polars Series of strings, if they can be had so."""
+    parsed: tuple[str, Array] | None = None
+    """A decimal mark, and the numbers that its text is with that mark."""
     _distinct: Distinct | None = None
 
     @abstractmethod

@@ -50,6 +50,8 @@ class Converter:
         """Numbers or dates. The rules read whatever a faster way leaves."""
         if column.kind is kind:
             values = column[:]
+        elif column.parsed and kind is Kind.NUMBER and self._agrees_with(column.parsed[0]):
+            values = column.parsed[1]
         elif len(column) > BULK_CELLS and column.text is not None:
             from fitline.data.cleaning.bulk import read_in_bulk
 
@@ -61,6 +63,9 @@ class Converter:
         else:
             values = self._by_rule(column.distinct, kind, range(len(column)))
         return values if kind is Kind.DATE else self._screened(values)
+
+    def _agrees_with(self, decimal: str) -> bool:
+        return self.spelling.are_bare_numbers and self.spelling.decimal == decimal
 
     def reading(self, kind: Kind, old: ColumnReading, sep: str | None) -> ColumnReading:
         """What to remember: how these cells were read, and the `old` way where they do not tell."""

@@ -64,6 +64,10 @@ class Spelling:
     def full_unit(self) -> str:
         return self.currency + self.unit
 
+    @property
+    def are_bare_numbers(self) -> bool:
+        return self.kind is Kind.NUMBER and not self.full_unit
+
     def keeps_values_of(self, old: "Spelling") -> bool:
         """Whether the cells that `old` could read still mean the same."""
         return (

@@ -1,28 +1,24 @@
-"""A run of delimited text that polars searches and splits. It answers the sieve as a grid does."""
+"""Some whole records of delimited text, and the run that polars' columns make of them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.data.cleaning.numerals import MISSING_WORDS
-from fitline.data.files.dialect import Records, records, split_cells
-from fitline.data.files.grid import CellGrid, Labelled, Run, amount
+from fitline.data.files.dialect import Records, cell_counts, records, split_cells
+from fitline.data.files.grid import CellGrid, Run, amount
 from fitline.data.files.header import Plan
-from fitline.data.files.layout import NUMERAL
-from fitline.data.files.text import count_lines
-from fitline.data.files.totals import ENDINGS, WORDS, claim_of
-from fitline.data.stored import PolarsColumn, Stored
+from fitline.data.files.layout import NUMERAL, has_numeral
+from fitline.data.files.totals import ENDINGS, WORDS
+from fitline.data.stored import Distinct, PolarsColumn
 
-Decimals: TypeAlias = Mapping[int, str | None]
-"""The columns to parse as numbers, by place, each with its decimal mark if that is known."""
-
-_HIDDEN_POINT = "\x1f"
 _ENDINGS = "|".join([ENDINGS, *(f"{w.title()}|{w.upper()}" for w in ENDINGS.split("|") if not w.isascii())])
 _WORDS = rf"(?:{_ENDINGS})(?-u:\b{{end-half}})|(?-u:\b)(?:{WORDS})(?-u:\b)"
 """For text whose ASCII letters are in lower case. A search that ignores case is much slower."""
+_SPACES = r" \t\r\x00\x1a\xa0"
 
 
 def _literal(text: str) -> str:
@@ -35,19 +31,8 @@ def _holds(text: bytes, pattern: str) -> bool:
     return bool(pl.Series([text]).cast(pl.String).str.contains(pattern)[0])
 
 
-def may_hold_label(cells: Any) -> bool:
-    if cells.dtype.is_numeric():
-        return False
-    few = cells.unique() if cells.head(100).n_unique() < 50 else cells
-    return _holds(few.str.join("\n").cast(bytes)[0].lower(), _WORDS)
-
-
-def _has_label_word(texts: Any) -> Any:
-    return texts.str.to_lowercase().str.contains(_WORDS)
-
-
 @dataclass
-class Chunk(Run):
+class Chunk:
     """Nothing is done until it is asked for, and so on the thread that asks."""
 
     text: bytes
@@ -55,165 +40,146 @@ class Chunk(Run):
     sep: str
     source: str
     is_last: bool = True
-    before: Run | None = None
+    before: "Chunk | None" = None
+    # cached_property would hold one lock for all chunks.
+    _records: Records | None = None
+    _bounds: Array | None = None
 
     @property
     def records(self) -> Records:
-        # cached_property would hold one lock for all chunks.
-        if "_records" not in vars(self):
-            self._records = records(self.text, self.sep, self.first_line, self.source)
+        self._records = self._records or records(self.text, self.sep, self.first_line, self.source)
         return self._records
+
+    @property
+    def bounds(self) -> Array:
+        """Where each record starts, and where another would."""
+        if self._bounds is None:
+            text = self.records.text
+            starts = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
+            self._bounds = np.concatenate([[0], starts, [len(text) + 1][text.endswith(b"\n") :]]).astype(int)
+        return self._bounds
 
     def numbered(self, indexes: Array) -> Array:
         """The lines on which these records start."""
         return self.first_line + (indexes if self.records.offsets is None else self.records.offsets[indexes])
 
-    def grid(self, most: int | None = None) -> CellGrid:
-        """The first records, or all, split without polars."""
-        texts = self.records.text.split(b"\n", -1 if most is None else most)[:most]
+    def grid(self, which: slice | Array = slice(None)) -> CellGrid:
+        """Those of these records that are not blank, split without polars."""
+        indexes = np.arange(len(self.bounds) - 1)[which]
+        text, ends = self.records.text, self.bounds[indexes + 1] - 1
+        texts = map(text.__getitem__, map(slice, self.bounds[indexes].tolist(), ends.tolist()))
         rows = split_cells(map(bytes.decode, texts), self.sep, self.records.masks)
-        return CellGrid.of(rows, self.numbered(np.arange(len(rows) - (not texts[-1]))))
+        return CellGrid.of(rows, self.numbered(indexes))
 
-    def _filled(self) -> tuple[Any, Array]:
-        """The records that are not blank, and their lines."""
+    def texts(self) -> Any:
         import polars as pl
 
-        if "_texts" not in vars(self):
-            texts = pl.read_lines(self.records.text or b"\n").to_series()
-            blank = r"[ \t\r\x00\x1a\xa0]*"
-            blank = f'(?:{blank}|"{blank}"\\r?)'
-            empty = texts.str.contains(f"^{blank}(?:{_literal(self.sep)}{blank})*$").to_numpy()
-            filled = np.flatnonzero(~empty)
-            self._texts = texts.gather(filled) if empty.any() else texts, self.numbered(filled)
-        return self._texts
+        return pl.read_lines(self.records.text).to_series()
 
-    @property
-    def lines(self) -> Array:  # type: ignore[override]
-        return self._filled()[1]
 
-    def only(self, indexes: Iterable[int]) -> CellGrid:
-        chosen = np.fromiter(indexes, int)
-        texts = self._filled()[0].gather(chosen) if len(chosen) else []
-        return CellGrid(split_cells(texts, self.sep, self.records.masks), self.lines[chosen])
+class SplitChunk(Run):
+    """`frame` has a row for each record: some of its cells, named by place, and whether it is `ragged`.
 
-    def _signs(self, plan: Plan) -> str:
-        """How a line starts that may be no data, though it holds a numeral."""
-        return r"[#%] |#\r?$" + f'|[{_literal(self.sep)} "]*{_literal(plan.lead or "")}' * bool(plan.lead)
+    A row with a number among them is plainly data, so only the others are searched.
+    """
 
-    def has_signs(self, plan: Plan) -> bool:
-        possible = b"#" in self.records.text or b"%" in self.records.text or plan.lead
-        return bool(possible) and _holds(self.records.text, f"(?m)^(?:{self._signs(plan)})")
+    def __init__(self, chunk: Chunk, frame: Any, plan: Plan) -> None:
+        self.chunk, self.is_last = chunk, chunk.is_last
+        blank, self._unusual = self._searched(frame, plan)
+        self._records = np.delete(np.arange(frame.height), blank)
+        self.frame = frame[self._records] if len(blank) else frame
+        self.lines = chunk.numbered(self._records)
+        self.end = int(chunk.numbered(np.array(frame.height)))
+        """The line after its last."""
 
-    def has_letters(self) -> bool:
-        return bool(np.frombuffer(self.records.text, np.uint8).max(initial=0) >= ord("A"))
-
-    def unusual(self, plan: Plan) -> Iterable[int]:
-        sep, texts, typed = _literal(self.sep), self._filled()[0], plan.pattern.typed
-        signs = texts.str.contains(f"^(?:{self._signs(plan)})").arg_true() if self.has_signs(plan) else []
-        if not typed:
-            return signs
-        wordy = (~texts.str.contains(f"(?:^|{sep}){NUMERAL.pattern}")).arg_true()
+    def _searched(self, frame: Any, plan: Plan) -> tuple[Array, Array]:
+        """The records that are blank, and those that are `unusual`."""
+        sep, text, typed = _literal(self.chunk.sep), self.chunk.records.text, plan.pattern.typed
+        signs = r"[#%] |#\r?$" + f'|[{sep} "]*{_literal(plan.lead or "")}' * bool(plan.lead)
+        has_signs = text.startswith((b"#", b"%")) or bool(plan.lead)
+        has_signs |= (b"#" in text or b"%" in text) and _holds(text, r"\n[#%][ \r\n]|\n#$")
+        bare = _rows_without(f"^{NUMERAL.pattern}" if typed else f"[^{_SPACES}]", frame.get_columns()[:-1])
+        if not (has_signs or len(bare)):
+            return bare, bare
+        texts = self.chunk.texts()
+        signed = texts.str.contains(f"^(?:{signs})").arg_true().to_numpy() if has_signs else bare[:0]
+        empty = f'(?:[{_SPACES}]*|"[{_SPACES}]*"\\r?)'
+        blank = texts[bare].str.contains(f"^{empty}(?:{sep}{empty})*$").to_numpy()
+        wordy = bare[~blank] if typed else bare[:0]
+        wordy = wordy[~texts[wordy].str.contains(f"(?:^|{sep}){NUMERAL.pattern}").to_numpy()]
         if len(wordy) > 100:
             # A row whose numbers are all missing is data, unless it repeats a title.
             gap = "|".join(map(_literal, [*MISSING_WORDS[:16], *plan.pattern.missing]))
             cells = [f'[ "]*(?:{gap})[ "]*' if p in typed else f"[^{sep}]*" for p in range(plan.width)[:20]]
             titles = "|".join(_literal(row[0][:20]) for row in plan.top[:20]) or "^$"
             gaps = texts[wordy].str.contains(f"^{sep.join(cells)}(?:{sep}|$)")
-            wordy = wordy.filter(~gaps | texts[wordy].str.contains(titles))
-        return [*signs, *wordy]
+            wordy = wordy[(~gaps | texts[wordy].str.contains(titles)).to_numpy()]
+        return bare[blank], np.union1d(signed, wordy)
 
-    def labelled(self, plan: Plan, blank: bool) -> Labelled:
-        first = plan.places[0]
-        found: Labelled = {}
-        if blank and first not in plan.summed:
-            sep = _literal(self.sep)
-            empty = self._filled()[0].str.contains(f'^(?:(?:"")?{sep}){{{first + 1}}}').arg_true()
-            found = dict.fromkeys(empty.to_list(), (first, ""))
-        if not (self.has_letters() and _holds(self.records.text.lower(), _WORDS)):
-            return found
-        indexes = _has_label_word(self._filled()[0]).arg_true()
-        frame = self.scan(self._joined(indexes), plan, plan.label_places, {})
-        for place in reversed(plan.label_places):
-            cells = frame[str(place)]
-            worded = cells.filter(_has_label_word(cells)).unique()
-            labels = {label: (place, label.strip()) for label in filter(claim_of, worded)}
-            hits = cells.is_in(list(labels))
-            rows, texts = indexes.filter(hits).to_list(), cells.filter(hits).to_list()
-            found |= zip(rows, map(labels.__getitem__, texts), strict=True)
-        return found
+    def only(self, indexes: Iterable[int]) -> CellGrid:
+        chosen = self._records[np.fromiter(indexes, int)]
+        return self.chunk.grid(chosen) if len(chosen) else CellGrid([], chosen)
+
+    def before(self) -> CellGrid:
+        return self.chunk.before.grid(slice(-200, None)) if self.chunk.before else self.only([])
+
+    def unusual(self, plan: Plan) -> Iterable[int]:
+        return np.searchsorted(self._records, self._unusual).tolist()
+
+    def words(self, place: int) -> Distinct | None:
+        cells = self.frame.get_column(str(place), default=None)
+        if cells is None or cells.dtype.is_numeric():
+            return None
+        are_few = cells.head(100).n_unique() < 50
+        if not _holds((cells.unique() if are_few else cells).str.join("\n").cast(bytes)[0].lower(), _WORDS):
+            return None
+        if not are_few:
+            cells = cells.set(~cells.str.to_lowercase().str.contains(_WORDS), None)
+        return PolarsColumn(cells).distinct
+
+    def is_empty(self, place: int) -> Array:
+        return (self.frame[str(place)].fill_null("") == "").to_numpy()
 
     def amounts(self, plan: Plan) -> Array:
         import polars as pl
 
-        marks = dict(zip(plan.summed, plan.decimal_marks, strict=True))
-        frame = self.scan(self.without([])[0], plan, list(marks), marks, lenient=True)
-        amounts = np.array([frame[str(place)].cast(float, strict=False).to_numpy() for place in plan.summed])
-        # Whatever polars did not take for a number is read again, as text.
-        unread = np.isnan(amounts)
-        rows, columns = np.flatnonzero(unread.any(axis=0)), np.flatnonzero(unread.any(axis=1))
-        frame = self.scan(self._joined(rows), plan, list({plan.summed[i] for i in columns}), {})
-        for index in columns:
-            cells, mark = frame[str(plan.summed[index])], plan.decimal_marks[index]
-            plain = cells.str.replace_all("[$€£ .]" if mark == "," else "[$€£ ,]", "")
-            values = plain.str.replace(",", ".", literal=True).cast(float, strict=False)
-            left = {cell: amount(cell, mark) for cell in cells.filter(values.is_null()).drop_nulls().unique()}
-            by_rule = cells.replace_strict(left, default=None, return_dtype=pl.Float64)
-            amounts[index, rows] = values.fill_null(by_rule).to_numpy()
+        amounts = np.full((len(plan.summed), len(self.lines)), np.nan)
+        for row, place, mark in zip(amounts, plan.summed, plan.decimal_marks, strict=True):
+            if (values := self.frame.get_column(str(place), default=None)) is None:
+                continue
+            if values.dtype == pl.String:
+                cells, plain = values, values.str.replace_all("[$€£ .]" if mark == "," else "[$€£ ,]", "")
+                values = plain.str.replace(",", ".", literal=True).cast(float, strict=False)
+                left = {
+                    cell: amount(cell, mark) for cell in cells.filter(values.is_null()).drop_nulls().unique()
+                }
+                values = values.fill_null(cells.replace_strict(left, default=None, return_dtype=pl.Float64))
+            row[:] = values.to_numpy()
         return amounts.T
 
-    def columns(self, plan: Plan, skipped: list[int]) -> tuple[Sequence[Stored], list[int]]:
-        text, lines = self.without(skipped)
-        return list(map(PolarsColumn, self.checked(self.scan(text, plan, plan.places, {}), lines, plan))), []
+    def misfits(self, plan: Plan) -> tuple[Array, Array]:
+        ragged, chunk = np.flatnonzero(self.frame["ragged"].to_numpy()), self.chunk
+        if chunk.records.separators >= (plan.width - 1) * len(self.lines):
+            return ragged, self._records[:0]
+        counts = cell_counts(chunk.records.text, chunk.sep, chunk.bounds)
+        return ragged, np.flatnonzero(counts[self._records] <= plan.places[-1])
 
-    def checked(self, frame: Any, lines: Array, plan: Plan) -> Any:
-        """What `scan` gave for these lines, after a closer look at those that may be of the wrong length."""
-        if (ragged := frame.drop_in_place("ragged")).any():
-            self.only(np.searchsorted(self.lines, lines[ragged.arg_true().to_numpy()])).columns(plan, [])
-        return frame
+    def without(self, skipped: list[int], places: list[int]) -> Any:
+        frame = type(self.frame)([self.frame[str(place)] for place in places])
+        kept = np.ones(len(self.lines), bool)
+        kept[skipped] = False
+        return frame.filter(kept) if skipped else frame
 
-    def _joined(self, indexes: Any) -> bytes:
-        return self._filled()[0].gather(indexes).str.join("\n").cast(bytes)[0]
 
-    def without(self, indexes: list[int]) -> tuple[bytes, Array]:
-        """The text of the other records, and their lines."""
-        kept = np.delete(np.arange(len(self.lines)), indexes)
-        text = self.records.text
-        return text if len(kept) == count_lines(text) else self._joined(kept), self.lines[kept]
-
-    def scan(
-        self,
-        text: bytes,
-        plan: Plan,
-        places: list[int],
-        marks: Decimals,
-        gaps: Mapping[int, str] = {},
-        lenient: bool = False,
-    ) -> Any:
-        """The columns of some of its records, named by place, and which rows may be of the wrong length."""
-        import polars as pl
-
-        comma = "," in marks.values()
-        parsed = {p: mark for p, mark in marks.items() if mark != "." or not comma}
-        numbers = {p: pl.Float64 if mark else pl.Int64 for p, mark in parsed.items()}
-        # Two spare columns catch rows that are too long, which polars overlooks unless it reads them all.
-        names = [str(place) for place in range(plan.width + 2)]
-        masks = self.records.masks
-        if comma and b"." in text:
-            # Told of decimal commas, polars still takes 1.234 for a fraction, so points are hidden from it.
-            text, masks = text.replace(b".", _HIDDEN_POINT.encode()), {**masks, _HIDDEN_POINT: "."}
-        columns = [
-            pl.col(names[p]) if p in numbers or not masks else pl.col(names[p]).str.replace_many(masks)
-            for p in places
-        ]
-        frame = pl.scan_csv(
-            f"{self.sep.join(names)}\n".encode() + text,
-            separator=self.sep,
-            schema={name: numbers.get(place, pl.String) for place, name in enumerate(names)},
-            decimal_comma=comma,
-            null_values={names[place]: word for place, word in gaps.items() if place in numbers} or None,
-            truncate_ragged_lines=True,
-            ignore_errors=lenient,
-        )
-        ragged = pl.any_horizontal(pl.col(names[-2:]).str.len_bytes() > 0)
-        ragged |= pl.col(names[-3]).is_null() if self.sep == " " and not lenient else pl.lit(False)
-        return frame.select(*columns, ragged=ragged).collect()
+def _rows_without(pattern: str, columns: list[Any]) -> Array:
+    """Those in which no cell is a number, or text of this pattern."""
+    if any(column.dtype.is_numeric() and not column.has_nulls() for column in columns):
+        return np.empty(0, int)
+    rows = np.arange(len(columns[0]))
+    # Columns of words are tried last, when few rows are left.
+    for column in sorted(columns, key=lambda column: not has_numeral(column[:1].drop_nulls())):
+        cells = column if len(rows) == len(column) else column[rows]
+        found = cells.is_not_null() if cells.dtype.is_numeric() else cells.str.contains(pattern)
+        if not len(rows := rows[~found.fill_null(False).to_numpy()]):
+            break
+    return rows

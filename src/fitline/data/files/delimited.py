@@ -2,22 +2,21 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from fitline.data.batch import Kind
-from fitline.data.cleaning.numerals import is_missing_number
-from fitline.data.files.chunk import Chunk, Decimals, may_hold_label
+from fitline.data.files.chunk import Chunk
 from fitline.data.files.dialect import declared_separator, ends_in_quotes, guess_separator
-from fitline.data.files.grid import CellGrid
+from fitline.data.files.grid import CellGrid, Run
 from fitline.data.files.header import Plan, plan_table
 from fitline.data.files.layout import HEAD_ROWS
 from fitline.data.files.limits import LONGEST_LINE, MOST_COLUMNS, check_cells, check_columns
 from fitline.data.files.sieve import Body, Sieve, chosen_table
+from fitline.data.files.splitter import Splitter, held_columns
 from fitline.data.files.text import TextFile, count_byte, count_lines
 from fitline.data.options import ReadOptions
 from fitline.data.origin import Provenance
@@ -96,29 +95,38 @@ def _body(section: _Section, text: bytes, held: bool, options: ReadOptions, orig
     top = next(section.chunks()) if ends_in_quotes(text[:end], sep) else section.chunk(text[:end])
     if sep != " " and count_byte(top.text, sep) > MOST_COLUMNS:
         check_columns(origin.source, max(line.count(sep.encode()) for line in top.records.text.split(b"\n")))
-    head, written = top.grid(_HEAD_LINES), dict(enumerate(top.text.decode().split("\n"), section.first))
+    head = top.grid(slice(_HEAD_LINES))
+    written = dict(enumerate(top.text.decode().split("\n"), section.first))
     plan = plan_table(head.rows, head.lines.tolist(), options, origin, written)
-    below = replace(section, first=plan.first_line)
+    below, splitter = replace(section, first=plan.first_line), Splitter()
     if not held:
-        return Body(plan, below.chunks, partial(DelimitedTable, below, head.between(below.first)))
+        table = partial(DelimitedTable, below, splitter, head.between(below.first))
+        return Body(plan, partial(_runs, below, splitter), table)
     rest = below.chunk(text[_line_start(text, below.first - section.first) :])
-    if _suits_polars(rest.text, plan):
-        return Body.held(plan, rest)
+    if _suits_polars(rest.text) and not plan.unnamed:
+        marks = dict(zip(plan.summed, plan.decimal_marks, strict=True))
+        run = Splitter(dict.fromkeys(marks, "NA")).split(plan, rest, plan.places, marks, False)
+        return Body.held(plan, run, partial(held_columns, run, head.between(below.first)))
     grid = head if end == len(text) else section.chunk(text).grid()
     check_cells(origin.source, len(grid.rows), plan.width)
-    if len(plan.places) < plan.width:  # A column without a name may have cells further down.
+    if plan.unnamed:  # Such a column may have cells further down.
         plan = plan_table(grid.rows, grid.lines.tolist(), options, origin, written)
-    return Body.held(plan, grid.between(plan.first_line))
+    rows = grid.between(plan.first_line)
+    return Body.held(plan, rows, rows.columns)
 
 
-def _suits_polars(text: bytes, plan: Plan) -> bool:
-    """Whether a small file is long and even, and the program has polars or would have gained by it."""
+def _runs(section: _Section, splitter: Splitter, plan: Plan) -> Iterator[Callable[[], Run]]:
+    marks = {p: mark for p, mark in zip(plan.summed, plan.decimal_marks, strict=True) if p < plan.width}
+    places = [plan.places[0], *marks]
+    return (partial(splitter.split, plan, chunk, places, marks, True) for chunk in section.chunks())
+
+
+def _suits_polars(text: bytes) -> bool:
+    """Whether a small file is long, and the program has polars or would have gained by it."""
     global _bytes_split
     _bytes_split += len(text)
-    lines, separators = count_lines(text), count_byte(text, plan.origin.sep or ",")
-    even = len(plan.places) == plan.width and separators >= (plan.width - 1) * lines
     paid = "polars" in sys.modules or _bytes_split > _WORTH_POLARS
-    return even and paid and lines > 4 * _HEAD_LINES and not polars_is_stuck()
+    return paid and count_lines(text) > 4 * _HEAD_LINES and not polars_is_stuck()
 
 
 def _line_start(text: bytes, index: int) -> int:
@@ -145,18 +153,18 @@ def _between(file: TextFile, first: int, stop: int | None) -> Iterator[tuple[byt
 
 
 class DelimitedTable(StreamedTable):
-    """It learns which columns polars cannot read as numbers, to spare later chunks a failed try."""
-
-    def __init__(self, section: _Section, head: CellGrid, sieve: Sieve) -> None:
-        self._section, self._sieve, self._plan = section, sieve, (plan := sieve.plan)
+    def __init__(self, section: _Section, splitter: Splitter, head: CellGrid, sieve: Sieve) -> None:
+        self._section, self._splitter, self._sieve, self._plan = (
+            section,
+            splitter,
+            sieve,
+            (plan := sieve.plan),
+        )
         super().__init__(plan.names, plan.options, replace(plan.origin, first_row=plan.first_line))
         head.is_last = False
-        self._head = dict(zip(plan.names, head.columns(plan, sieve.skipped(head))[0], strict=True))
+        self._head = dict(zip(plan.names, head.columns(plan, sieve.skipped(head)), strict=True))
         self._places = dict(zip(plan.names, plan.places, strict=True))
-        self._reaches_foot = self._rows_have_numbers = True
-        self._untidy: set[int] = set()
-        self._gaps: dict[int, str] = {}
-        """By place, the one word that a column has for a missing number."""
+        self._reaches_foot = True
 
     def stored(self, name: str) -> Stored:
         return self._head[name]
@@ -182,59 +190,11 @@ class DelimitedTable(StreamedTable):
         return [*super().notes(names), *self._sieve.notes()]
 
     def _load(self, wanted: Wanted, chunk: Chunk, share: float | None) -> Piece:
-        places, size = [self._places[name] for name in wanted], count_lines(chunk.text)
+        places = [self._places[name] for name in wanted]
         numbers = {name: self.converter(name).spelling for name in wanted if wanted[name] is Kind.NUMBER}
-        marks = {
-            self._places[name]: spelling.decimal
-            for name, spelling in numbers.items()
-            if spelling.kind is Kind.NUMBER and not (spelling.unit or spelling.currency)
-        }
-        if (frame := self._unsifted(chunk, size, places, marks)) is not None:
-            lines = chunk.numbered(np.arange(frame.height))
-        else:
-            text, lines = chunk.without(self._sieve.skipped(chunk))
-            if (frame := self._numbers(chunk, text, places, marks)) is None:
-                frame = chunk.scan(text, self._plan, places, {})
-                self._learn_untidy(frame, marks)
+        marks = {self._places[name]: own.decimal for name, own in numbers.items() if own.are_bare_numbers}
+        run = self._splitter.split(self._plan, chunk, places, marks, self._sieve.totals is None)
+        lines = np.delete(run.lines, skipped := self._sieve.skipped(run))
+        size = run.end - chunk.first_line
         offsets = None if len(lines) == size else lines - chunk.first_line
-        return Piece(chunk.checked(frame, lines, self._plan), size, offsets, share=share)
-
-    def _unsifted(self, chunk: Chunk, size: int, places: list[int], marks: Decimals) -> Any:
-        """The columns if every line is plainly data: it has a number, and no sign of being anything else."""
-        totals, first = self._sieve.totals, chunk.first_line
-        if totals is not None and ((totals >= first) & (totals < first + size)).any():
-            return None
-        if chunk.is_last or not (marks and self._rows_have_numbers) or chunk.has_signs(self._plan):
-            return None
-        # Splitting off the cells that may hold a total's label costs less than searching the whole text.
-        labels = self._plan.label_places if totals is None and chunk.has_letters() else []
-        extra = [place for place in labels if place not in places]
-        frame = self._numbers(chunk, chunk.records.text, places + extra, marks)
-        if frame is None or any(may_hold_label(frame[str(place)]) for place in labels):
-            return None
-        if any(column.dtype.is_numeric() and not column.has_nulls() for column in frame):
-            return frame.drop(map(str, extra))
-        self._rows_have_numbers = False
-        return None
-
-    def _numbers(self, chunk: Chunk, text: bytes, places: list[int], marks: Decimals) -> Any:
-        """The columns at these places, or None if a cell is not the number that it should be."""
-        import polars as pl
-
-        marks = {place: mark for place, mark in marks.items() if place not in self._untidy}
-        try:
-            return chunk.scan(text, self._plan, places, marks, self._gaps)
-        except pl.exceptions.ComputeError:
-            return None
-
-    def _learn_untidy(self, frame: Any, marks: Decimals) -> None:
-        for place, mark in marks.items():
-            cells = frame[str(place)].drop_nulls()
-            digits = cells.str.replace(",", ".", literal=True) if mark == "," else cells
-            if len(unread := cells.filter(digits.cast(float, strict=False).is_null())):
-                word = self._gaps.get(place, unread[0])
-                is_gap = word != "." and (is_missing_number(word) or word in self.options.missing)
-                if is_gap and (unread == word).all():
-                    self._gaps = {**self._gaps, place: word}
-                else:
-                    self._untidy.add(place)
+        return Piece(run.without(skipped, places), size, offsets, share=share)

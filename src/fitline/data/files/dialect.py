@@ -13,6 +13,7 @@ import numpy as np
 from fitline.data.batch import Array, Kind
 from fitline.data.files.layout import HEAD_ROWS, NUMERAL, cell_kind
 from fitline.data.files.limits import LONGEST_LINE
+from fitline.data.files.text import count_byte
 from fitline.errors import FitlineError
 
 _SEPARATORS = "\t;,| "
@@ -25,6 +26,8 @@ class Records(NamedTuple):
     """Text with one record a line, which any parser splits alike."""
 
     text: bytes
+    separators: int
+    """How many lie between its cells."""
     masks: dict[str, str]
     """The characters to put back in its cells."""
     offsets: Array | None = None
@@ -95,10 +98,11 @@ def ends_in_quotes(chunk: bytes, sep: str) -> bool:
 def records(chunk: bytes, sep: str, first_line: int, source: str) -> Records:
     """Ordinary quotes stay. With inch marks, line ends in cells and the like, all give way to masks."""
     if b'"' not in chunk:
-        return Records(_single_spaced(chunk) if sep == " " else chunk, {})
+        text = _single_spaced(chunk) if sep == " " else chunk
+        return Records(text, count_byte(text, sep), {})
     codes = np.frombuffer(chunk + b"\n", np.uint8)
-    if sep != " " and _are_ordinary(codes, sep):
-        return Records(chunk, {})
+    if sep != " " and (separators := _separators_if_ordinary(codes, sep)) is not None:
+        return Records(chunk, separators, {})
     ends = np.flatnonzero(codes == _LINE_FEED)
     first, last, starts, is_open = _quote_runs(codes, sep)
     was_open = np.append(False, is_open[:-1])
@@ -121,11 +125,19 @@ def records(chunk: bytes, sep: str, first_line: int, source: str) -> Records:
     text = masked[:-1].tobytes()
     text = (_single_spaced(text) if sep == " " else text).replace(bytes([_SPENT]), b"")
     masks = {mask: char for mask, char in zip(_MASKS, sep + '"\n', strict=True) if mask.encode() in text}
-    return Records(text, masks, np.append(0, np.flatnonzero(~inside[ends]) + 1) if len(within) else None)
+    offsets = np.append(0, np.flatnonzero(~inside[ends]) + 1) if len(within) else None
+    return Records(text, count_byte(text, sep), masks, offsets)
 
 
-def _are_ordinary(codes: Array, sep: str) -> bool:
-    """Whether quotes only wrap whole cells of one line, or are doubled inside them.
+def cell_counts(text: bytes, sep: str, bounds: Array) -> Array:
+    """Of the `Records` that start at these places."""
+    codes = np.frombuffer(text, np.uint8)
+    quoted = np.logical_xor.accumulate(codes == _QUOTE) if b'"' in text else np.False_
+    return np.diff(np.searchsorted(np.flatnonzero((codes == ord(sep)) & ~quoted), bounds)) + 1
+
+
+def _separators_if_ordinary(codes: Array, sep: str) -> int | None:
+    """How many lie outside quotes, if those only wrap whole cells of one line, or are doubled inside them.
 
     Where every cell is quoted, a bit for each byte is quicker than a list of places.
     """
@@ -134,15 +146,16 @@ def _are_ordinary(codes: Array, sep: str) -> bool:
         packed = np.packbits(codes == byte, bitorder="little")
         return np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
 
-    quotes, ends = bits(_QUOTE), bits(_LINE_FEED)
+    quotes, ends, separators = bits(_QUOTE), bits(_LINE_FEED), bits(ord(sep))
     inside = quotes.copy()  # It becomes the parity of the quotes up to each byte.
     for step in (1, 2, 4, 8, 16, 32):
         inside ^= inside << step
     inside[1:] ^= -np.bitwise_xor.accumulate(inside[:-1] >> 63)
-    edges = quotes | ends | bits(ord(sep)) | bits(ord("\r"))
+    edges = quotes | ends | separators | bits(ord("\r"))
     after_edge = edges << 1 | np.append(np.uint64(1), edges[:-1] >> 63)
     before_edge = edges >> 1 | np.append(edges[1:] << 63, np.uint64(0))
-    return not (inside & (ends | quotes & ~after_edge) | quotes & ~inside & ~before_edge).any()
+    stray = inside & (ends | quotes & ~after_edge) | quotes & ~inside & ~before_edge
+    return None if stray.any() else int(np.bitwise_count(separators & ~inside).sum())
 
 
 def _stray_quote(codes: Array, ends: Array, opens: Array, closes: Array, sep: str) -> int | None:

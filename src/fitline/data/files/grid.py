@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,7 @@ from fitline.data.batch import Array
 from fitline.data.cleaning.numerals import are_empty, take_apart
 from fitline.data.files.header import Plan
 from fitline.data.files.layout import UNCALCULATED, Row, has_numeral
-from fitline.data.files.totals import claim_of
-from fitline.data.stored import NumpyColumn, Stored
-
-Labelled: TypeAlias = dict[int, tuple[int, str]]
-"""By row, the place and the text of its label."""
+from fitline.data.stored import Distinct, NumpyColumn, Stored, factorise
 
 
 def amount(cell: Any, decimal: str) -> float:
@@ -31,27 +27,33 @@ class Run(ABC):
 
     lines: Array
     """Each row's line or spreadsheet row."""
-    before: "Run | None" = None
     is_last = True
 
     @abstractmethod
     def only(self, indexes: Iterable[int]) -> "CellGrid": ...
+
+    def before(self) -> "CellGrid":
+        """The last rows of the run before this."""
+        return self.only([])
 
     @abstractmethod
     def unusual(self, plan: Plan) -> Iterable[int]:
         """At least the comments, the rows that start as the header does, and words without a numeral."""
 
     @abstractmethod
-    def labelled(self, plan: Plan, blank: bool) -> Labelled:
-        """The cells that claim a total and, if `blank`, the labels that are empty."""
+    def words(self, place: int) -> Distinct | None:
+        """At least those of a column's cells that could label a total."""
+
+    @abstractmethod
+    def is_empty(self, place: int) -> Array: ...
 
     @abstractmethod
     def amounts(self, plan: Plan) -> Array:
         """Rows x the columns that can be summed, with NaN for whatever is no number."""
 
     @abstractmethod
-    def columns(self, plan: Plan, skipped: list[int]) -> tuple[Sequence[Stored], list[int]]:
-        """The table's columns without these rows, and any lines that are known to lack their last cells."""
+    def misfits(self, plan: Plan) -> tuple[Array, Array]:
+        """At least the rows with cells outside the table's columns, and the rows that lack its last."""
 
 
 @dataclass
@@ -75,8 +77,8 @@ class CellGrid(Run):
         start, end = np.searchsorted(self.lines, [first, stop or np.inf])
         return CellGrid(self.rows[start:end], self.lines[start:end])
 
-    def column(self, place: int) -> list[Any]:
-        return [row[place] if place < len(row) else "" for row in self.rows]
+    def column(self, place: int, rows: slice = slice(None)) -> list[Any]:
+        return [row[place] if place < len(row) else "" for row in self.rows[rows]]
 
     def unusual(self, plan: Plan) -> Iterable[int]:
         lead, is_comment = plan.lead, plan.pattern.is_comment
@@ -84,33 +86,32 @@ class CellGrid(Run):
             if not has_numeral(row) or is_comment(row) or (lead and plan.starts_as_header(row)):
                 yield index
 
-    def labelled(self, plan: Plan, blank: bool) -> Labelled:
-        found: Labelled = {}
-        for place in plan.label_places:
-            cells = self.column(place)
-            words = (cell for cell in set(cells) if isinstance(cell, str) and cell.strip("0123456789.,-"))
-            labels = set(filter(claim_of, words))
-            if labels:
-                found = {i: (place, cell.strip()) for i, cell in enumerate(cells) if cell in labels} | found
-        if blank and (place := plan.places[0]) not in plan.summed:
-            return {i: (place, "") for i, cell in enumerate(self.column(place)) if cell == ""} | found
-        return found
+    def words(self, place: int) -> Distinct | None:
+        cells = self.column(place)
+        worded = "".join([cell for cell in cells if isinstance(cell, str)]).strip("0123456789.,-")
+        return factorise(cells) if worded else None
+
+    def is_empty(self, place: int) -> Array:
+        return np.array([cell == "" for cell in self.column(place)], bool)
 
     def amounts(self, plan: Plan) -> Array:
         marks = zip(plan.summed, plan.decimal_marks, strict=True)
         columns = [[amount(cell, mark) for cell in self.column(place)] for place, mark in marks]
         return np.array(columns, float).reshape(len(columns), len(self.rows)).T
 
-    def columns(self, plan: Plan, skipped: list[int]) -> tuple[Sequence[Stored], list[int]]:
-        kept, width = self.without(skipped), plan.width
-        rows, lengths = kept.rows, np.fromiter(map(len, kept.rows), int)
-        if (lengths != width).any():
-            for row, line in zip(rows, kept.lines.tolist(), strict=True):
-                plan.check_width(row, line)
+    def misfits(self, plan: Plan) -> tuple[Array, Array]:
+        lengths = np.fromiter(map(len, self.rows), int)
+        odd = (lengths != plan.width) | np.any([~self.is_empty(place) for place in plan.unnamed], axis=0)
+        return np.flatnonzero(odd), np.flatnonzero(lengths <= plan.places[-1])
+
+    def columns(self, plan: Plan, skipped: list[int]) -> Sequence[Stored]:
+        """The table's columns without these rows."""
+        rows, width = self.without(skipped).rows, plan.width
+        if {*map(len, rows)} != {width}:
             rows = [[*row[:width], *[""] * (width - len(row))] for row in rows]
         cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * width).reshape(len(rows), width)
         columns = [NumpyColumn(cells[:, place]) for place in plan.places]
         for column in () if plan.origin.sep else columns:
             if UNCALCULATED in column[:].tolist():
                 column.fault = "formulas that were never calculated: open the workbook in Excel, and save it"
-        return columns, kept.lines[lengths <= plan.places[-1]].tolist()
+        return columns

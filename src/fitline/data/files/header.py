@@ -29,6 +29,7 @@ from fitline.data.origin import Provenance
 from fitline.data.ruled import ROW_NAMES
 from fitline.errors import FitlineError, listing
 
+LINES_SHOWN = 5
 _MOST_SUMMED = 64
 
 
@@ -57,6 +58,11 @@ class Plan:
         return self.places[:4] + [place for place in self.places[4:] if place not in self.pattern.typed][:8]
 
     @property
+    def unnamed(self) -> list[int]:
+        """The places with no name, and no cells in the rows that were seen."""
+        return sorted({*range(self.width)} - {*self.places}) if len(self.places) < self.width else []
+
+    @property
     def lead(self) -> str | None:
         """The first name, where others are numbers: nothing else then tells the header from data."""
         return self.header[0] if has_numeral(self.header) and not NUMERAL.match(self.header[0]) else None
@@ -82,6 +88,9 @@ class Plan:
         names = (first.names[first.places.index(place)] for place in first.summed)
         return replace(self, summed=[places.get(fold(name), self.width) for name in names])
 
+    def has_unnamed_cells(self, row: Row) -> bool:
+        return not are_empty(row[place] for place in self.unnamed if place < len(row))
+
     def check_width(self, row: Row, line: int) -> None:
         spaced, extra = self.pattern.spaced, row[self.width : self.width + 2]
         # Between spaces, words after the last column's number are a flag on the row.
@@ -101,11 +110,12 @@ class Plan:
             )
 
 
-def skipped_note(origin: Provenance, lines: Sequence[int], first: Row, reason: str) -> str:
+def rows_note(note: str, origin: Provenance, lines: Sequence[int], count: int, first: Row) -> str:
+    """`note` with the `lines` that come first among `count`, and the start of the `first` row, filled in."""
     start = ", ".join(filled(first))
-    start = start if len(start) < 45 else start[:40] + "..."
-    where = f"{origin.row_word}{'s' * (len(lines) != 1)} {listing(lines, 5)}"
-    return f"Skipped {where.strip()}, {reason}: {start!r}."
+    more = f" and {count - LINES_SHOWN:,} more" * (count > LINES_SHOWN and bool(lines))
+    where = f"{origin.row_word}{'s' * (count != 1)} {listing(lines[:LINES_SHOWN])}{more}"
+    return note.format(lines=where.strip(), first=repr(start if len(start) < 45 else start[:40] + "..."))
 
 
 def plan_table(
@@ -125,7 +135,8 @@ def plan_table(
     notes = list(origin.notes)
     for start, stop, reason in (0, at, "above the table"), (at + 1, top.start, "which describes the columns"):
         if start < stop:
-            notes.append(skipped_note(origin, lines[start:stop], head[start], reason))
+            note = f"Skipped {{lines}}, {reason}: {{first}}."
+            notes.append(rows_note(note, origin, lines[start:stop], stop - start, head[start]))
     if not names and options.header is None:
         lack = "The names above do not line up with the numbers"
         lack = "There is no header" if top.header is None else lack

@@ -136,7 +136,7 @@ def _within(run: Run, plan: Plan, below: list[int]) -> Iterator[int]:
 
 def _rows_above(run: Run, index: int) -> CellGrid:
     above = run.only(range(max(0, index - TITLE_ROWS), index))
-    if run.before is None or index >= TITLE_ROWS:
+    if index >= TITLE_ROWS:
         return above
-    more = run.before.only(range(len(run.before.lines))[index - TITLE_ROWS :])
-    return CellGrid([*more.rows, *above.rows], np.append(more.lines, above.lines))
+    more, last = run.before(), slice(index - TITLE_ROWS, None)
+    return CellGrid([*more.rows[last], *above.rows], np.append(more.lines[last], above.lines))

@@ -4,13 +4,14 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from functools import partial
+from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.data.batch import Array, label_numbers
-from fitline.data.files.grid import Labelled, Run
+from fitline.data.batch import Array, Coded, label_numbers
+from fitline.data.files.grid import Run
 from fitline.data.files.header import Plan
 from fitline.data.files.intruders import find_intruders
 from fitline.data.files.totals import Claim, Marks, claim_of, judge, last_digit, powers
@@ -21,7 +22,7 @@ _LEVEL_ROWS = 200
 
 
 class Ledger:
-    """`bodies` gives each file's `plan` and `runs`. `choice` is what the user said of the rows in doubt."""
+    """`bodies` gives each file's `Body`. `choice` is what the user said of the rows in doubt."""
 
     def __init__(self, bodies: Callable[[], Iterable[Any]], choice: str | None) -> None:
         self._bodies, self.choice = bodies, choice
@@ -42,7 +43,7 @@ class Ledger:
         books = _Books()
         for body in self._bodies():
             if body.plan.summed or books.plans:
-                books.enter(body.plan, body.runs())
+                books.enter(body)
         marks = Marks(*map(np.concatenate, zip(*books.marks, strict=True)))
         proved, doubted, level = books.judged(marks)
         if doubted.any() and not self.choice:
@@ -67,14 +68,43 @@ def _doubt(plan: Plan, lines: Array, label: str) -> FitlineError:
     )
 
 
-def _read(plan: Plan, run: Run) -> tuple[Array, Array, Labelled, Labelled]:
-    """A run's lines, its numbers, its labels, and its last row if that may be a total."""
-    within, below, final = find_intruders(run, plan)
-    labelled, amounts = run.labelled(plan, blank=True), run.amounts(plan)
-    for index in within + below:
-        amounts[index] = np.nan
-        labelled.pop(index, None)
-    return run.lines, amounts, labelled, {} if final is None else {final: labelled.get(final, (-1, ""))}
+def labelled(run: Run, plan: Plan) -> tuple[Coded, Array]:
+    """Each row's first cell that claims a total, and whether a number or a date belongs there."""
+    codes, misplaced, labels = np.full(len(run.lines), -1), np.zeros(len(run.lines), bool), dict[str, int]()
+    for place in reversed(plan.label_places):
+        if words := run.words(place):
+            claims = [isinstance(cell, str) and bool(claim_of(cell)) for cell in words.cells]
+            numbers = np.full(len(claims) + 1, -1)
+            numbers[:-1][claims] = label_numbers(map(str.strip, compress(words.cells, claims)), labels)
+            rows = np.flatnonzero(numbers[words.codes] >= 0)
+            codes[rows], misplaced[rows] = numbers[words.codes[rows]], place in plan.pattern.typed
+    return Coded(codes, list(labels)), misplaced
+
+
+class _Page(NamedTuple):
+    """What the books need of a run's rows."""
+
+    lines: Array
+    amounts: Array
+    labels: Coded
+    misplaced: Array
+    final: list[int]
+    """The last row, if it may be a total whatever its label."""
+
+    @classmethod
+    def of(cls, plan: Plan, load: Callable[[], Run]) -> "_Page":
+        within, below, likely_total = find_intruders(run := load(), plan)
+        (labels, misplaced), amounts = labelled(run, plan), run.amounts(plan)
+        final = [] if likely_total is None else [likely_total]
+        bare = (
+            np.zeros(len(labels), bool)
+            if plan.places[0] in plan.summed
+            else run.is_empty(plan.places[0]).copy()
+        )
+        bare[final] = True
+        codes = np.where(bare & (labels.codes < 0), len(labels.labels), labels.codes)
+        amounts[within + below], codes[within + below] = np.nan, -1
+        return cls(run.lines, amounts, Coded(codes, [*labels.labels, ""]), misplaced, final)
 
 
 class _Books:
@@ -90,46 +120,46 @@ class _Books:
         self._carried: Any = 0
         """The sums of the rows since the last mark."""
 
-    def enter(self, plan: Plan, runs: Iterable[Run]) -> None:
-        plan = plan.summing_as(self.plans[0]) if self.plans else plan
+    def enter(self, body: Any) -> None:
+        plan = body.plan.summing_as(self.plans[0]) if self.plans else body.plan
         self.plans.append(plan)
         self._add_edge()
-        for lines, amounts, labelled, ending in map_in_order(partial(_read, plan), runs, most=3):
-            digits = last_digit(amounts[:400]).min(axis=0, initial=1, where=np.isfinite(amounts[:400]))
-            self._digits = np.minimum(self._digits, digits)
-            self._find_levels(lines, amounts, labelled)
-            labelled = {i: cell for i, cell in labelled.items() if cell[1] not in self._levels} | ending
-            self._add(*self._marked(lines, amounts, labelled))
+        for page in map_in_order(partial(_Page.of, plan), body.runs(plan), most=3):
+            top = page.amounts[:400]
+            self._digits = np.minimum(self._digits, last_digit(top).min(0, initial=1, where=np.isfinite(top)))
+            self._find_levels(page)
+            marked = np.array([*(label not in self._levels for label in page.labels.labels), False])
+            rows = np.union1d(np.flatnonzero(marked[page.labels.codes]), np.array(page.final, int))
+            self._add(*self._marked(page, rows))
         self._add_edge()
 
     def judged(self, marks: Marks) -> tuple[Array, Array, Array]:
         return judge(marks, self._digits, np.isin(marks.labels, [self.labels[one] for one in self._levels]))
 
-    def _find_levels(self, lines: Array, amounts: Array, labelled: Labelled) -> None:
+    def _find_levels(self, page: _Page) -> None:
         """A label that is plainly a level is marked no longer, so that memory does not grow with its rows."""
-        first = {index: labelled[index] for index in sorted(labelled)[:_LEVEL_ROWS]}
-        if len(first) == _LEVEL_ROWS and (tried := {label for _, label in first.values()}) - self._tried:
+        first = np.flatnonzero(page.labels.codes >= 0)[:_LEVEL_ROWS]
+        if len(first) == _LEVEL_ROWS and (tried := {*page.labels[first].texts()}) - self._tried:
             self._tried |= tried
-            marks = self._marked(lines, amounts[: max(first) + 1], first)[0]
+            marks = self._marked(page._replace(amounts=page.amounts[: first[-1] + 1]), first)[0]
             levels = np.bincount(marks.labels[self.judged(marks)[2]], minlength=len(self.labels))
             self._levels |= {label for label in tried if levels[self.labels[label]] > _LEVEL_ROWS // 5}
 
-    def _marked(self, lines: Array, amounts: Array, labelled: Labelled) -> tuple[Marks, Array]:
+    def _marked(self, page: _Page, rows: Array) -> tuple[Marks, Array]:
         """Also gives the sums of the rows after the last mark."""
-        indexes, typed = np.array(sorted(labelled), int), self.plans[-1].pattern.typed
-        cells = [labelled[index] for index in indexes.tolist()]
-        rest = np.pad(amounts.T, [(0, 0), (0, 1)])
+        rest = np.pad(page.amounts.T, [(0, 0), (0, 1)])
         present = np.isfinite(rest)
-        present[:, indexes] = present[:, -1] = False
+        present[:, rows] = present[:, -1] = False
         rest[~present] = 0
-        starts = np.append(0, indexes + 1)
+        starts = np.append(0, rows + 1)
         with np.errstate(all="ignore"):
             sums = np.stack([np.add.reduceat(p, starts, 1, float).T for p in (present, rest, rest * rest)], 1)
-        labels = label_numbers((label for _, label in cells), self.labels)
-        claims = np.array([claim_of(label) for _, label in cells], int)
-        misplaced = np.array([bool(label) and place in typed for place, label in cells], bool)
-        files = np.full(len(cells), len(self.plans) - 1)
-        return Marks(labels, claims, misplaced, amounts[indexes], sums[:-1], lines[indexes], files), sums[-1]
+        texts, files = page.labels[rows].texts(), np.full(len(rows), len(self.plans) - 1)
+        labels, claims = label_numbers(texts, self.labels), np.fromiter(map(claim_of, texts), int)
+        marks = Marks(
+            labels, claims, page.misplaced[rows], page.amounts[rows], sums[:-1], page.lines[rows], files
+        )
+        return marks, sums[-1]
 
     def _add_edge(self) -> None:
         values, zero = np.full((1, len(self.plans[0].summed)), np.nan), np.zeros(1, int)

@@ -23,6 +23,7 @@ _LINES_A_CHUNK = 300_000
 _MOST_HELD = 64 << 20
 _EMPTY = b" \t\r\n,;"
 """What the empty rows of a spreadsheet are saved as."""
+_FILLED = re.compile(b"[^%b]" % _EMPTY)
 _PACKERS = {b"\x1f\x8b": "gzip", rb"BZh[1-9]1AY": "bz2", b"\xfd7zXZ": "lzma"}
 
 
@@ -121,7 +122,7 @@ class TextFile:
             held = next(blocks).removeprefix(codecs.BOM_UTF8)
             for following in blocks:
                 # Notes below the data must arrive with the last rows, though a million empty ones follow.
-                if not held or (len(following.rstrip(_EMPTY)) < SMALL_FILE // 16 and len(held) < _MOST_HELD):
+                if not held or (len(held) < _MOST_HELD and not _FILLED.search(following, SMALL_FILE // 16)):
                     held += following
                 else:
                     yield held, False

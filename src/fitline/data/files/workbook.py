@@ -68,7 +68,8 @@ def workbook_body(path: Path, options: ReadOptions, origin: Provenance) -> Body:
 def _body(grid: CellGrid, origin: Provenance, options: ReadOptions, after: int, stop: int | None) -> Body:
     grid = grid.between(after + 1, stop)
     plan = plan_table(grid.rows, grid.lines.tolist(), options, origin, {})
-    return Body.held(plan, grid.between(plan.first_line))
+    rows = grid.between(plan.first_line)
+    return Body.held(plan, rows, rows.columns)
 
 
 def _unmerged(rows: list[list[Any]], merges: Merges) -> Sequence[Row]:
