@@ -57,7 +57,7 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     lone = [(some, some.design[:, :, :width], some.lone) for some in blocks if some.lone is not None]
     constant = sandwich.constant if scores.estimate.columns_hold_constant else None
     # Effects that are left out of the hat matrix shrink a shock that a whole cluster shares by the
-    # full ratio, so its square is needed, as in the jackknife. They also tie clusters, which costs df.
+    # full ratio, so its square is needed, as in the jackknife.
     scaling = absorbed.scaling if absorbed else 1.0
     return replace(
         sandwich,

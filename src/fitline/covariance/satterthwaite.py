@@ -38,10 +38,13 @@ class Satterthwaite(DegreesOfFreedom):
     """From the clusters themselves, when first asked for."""
 
     def __init__(
-        self, blocks: Sequence[HatBlocks], solution: Solution, constant: Array | None, discount: float = 1.0
+        self, blocks: Sequence[HatBlocks], solution: Solution, constant: Array | None, scaling: float = 1.0
     ) -> None:
-        """`constant` is the direction that the overall test leaves out, if any. `discount` divides the df."""
-        self._discount = discount
+        """`constant` is the direction that the overall test leaves out, if any.
+
+        `scaling` is that of absorbed effects which the blocks leave out.
+        """
+        self._scaling = scaling
         self._blocks, self._solution, self._constant = blocks, solution, constant
         self._count = sum(len(some.clusters) for some in blocks)
         self._rows = sum(some.residuals.size for some in blocks)
@@ -91,8 +94,9 @@ class Satterthwaite(DegreesOfFreedom):
 
         mean, squares = self._sums(np.eye(rank)[None], square, paired)
         rows, columns = np.triu_indices(rank)
+        squares = self._undiluted(squares, np.multiply.outer(mean[0], mean[0]))
         both = squares.transpose(0, 2, 1, 3) + squares.transpose(0, 2, 3, 1)
-        return MeatMoments(mean[0], both[rows, columns][:, rows, columns] * self._discount)
+        return MeatMoments(mean[0], both[rows, columns][:, rows, columns])
 
     @cached_property
     def bound(self) -> MeatBound | None:  # type: ignore[override]
@@ -116,7 +120,7 @@ class Satterthwaite(DegreesOfFreedom):
             for left, right in pairs:
                 half = (left @ transposed(right)) @ right
                 spread += left.reshape(-1, rank).T @ half.reshape(-1, rank) / len(pairs)
-        return MeatBound(mean, root @ (spread + spread.T) @ root.T * (self._discount / 2))
+        return MeatBound(mean, root @ (spread + spread.T) @ root.T * (self._scaling**2 / 2))
 
     def of_rows(self, rows: Whitened) -> Array:
         if rows.levels and not (self._crossed and self._is_affordable(1, self._solution.rank)):
@@ -142,7 +146,16 @@ class Satterthwaite(DegreesOfFreedom):
                 self._mean(directions),
                 reduce(np.add, (self._bound(some, directions) for some in self._blocks)),
             )
-        return wishart_df(q, variance * self._discount) * (mean[:, 0, 0] ** 2 if q == 1 else 1.0)
+        unit = mean[:, 0, 0] ** 2 if q == 1 else 1.0
+        return wishart_df(q, self._undiluted(variance, q * (q + 1) * unit)) * unit
+
+    def _undiluted(self, variance: Array, at_one_df: Any) -> Array:
+        """Effects that are left out tie the clusters, and spread part of each one's pull over all of them.
+
+        So the variance grows by their scaling, and what uneven pulls add to it by the square of that.
+        """
+        even = at_one_df / self._count
+        return variance if self._scaling == 1 else self._scaling * (even + self._scaling * (variance - even))
 
     def _is_affordable(self, q: int, tests: int = 1) -> bool:
         """Whether so many tests of q directions can have their exact df."""
