@@ -82,8 +82,14 @@ def _dense(run: Array, levels: int) -> Array:
 
 def _bartlett(lags: int, scores: Array) -> Array:
     """Bartlett's weights count the windows of lags + 1 rows that hold both rows of a pair."""
-    running = np.zeros((len(scores) + 2 * lags + 1, scores.shape[1]))
-    np.cumsum(scores, axis=0, out=running[lags + 1 : lags + 1 + len(scores)])
-    running[lags + 1 + len(scores) :] = running[lags + len(scores)]
-    windows = running[lags + 1 :] - running[: -lags - 1]
+    (rows, width), covered = scores.shape, 0
+    windows = np.zeros((rows + lags, width))
+    # `scores` becomes the sums of 1, 2, 4, ... rows, and each binary digit of the window's length adds one.
+    for size in (1 << digit for digit in range((lags + 1).bit_length())):
+        if size & (lags + 1):
+            windows[covered : covered + len(scores)] += scores
+            covered += size
+        if 2 * size <= lags + 1:
+            half, scores = scores, np.concatenate([scores, np.zeros((size, width))])
+            scores[size:] += half
     return windows.T @ windows / (lags + 1)

@@ -7,13 +7,14 @@ from functools import reduce
 import numpy as np
 
 from fitline.data.batch import Array
+from fitline.data.threads import map_in_order
 from fitline.data.timeline import Timeline, TimeOrderError
 from fitline.estimation.rows import FittedRows
 from fitline.formula.lagged_table import LaggedTable
 from fitline.numerics.lagged import Lagged, Stretch
 
 _CELLS_IN_MEMORY = 1 << 24
-_RUN_CELLS = 1 << 20
+_RUN_CELLS = 1 << 17
 
 
 def is_reordered(fitted: FittedRows) -> bool:
@@ -44,16 +45,21 @@ def runs_in_time(
     for positions, values in parts:
         held = _room(len(used), values.shape[1]) if held is None else held
         places = timeline.places[positions]
-        held[places], used[places] = values, True
+        _whole_rows(held)[places], used[places] = _whole_rows(values), True
     assert held is not None
     timeline.check_distinct(places := np.flatnonzero(used))
     slots = np.append(0, np.cumsum(np.minimum(np.diff(timeline.ticks[places]), lags + 1)))
-    step, end = max(2 * lags, _RUN_CELLS // max(width, held.shape[1]), 256), int(slots[-1]) + 1
+    step, end = max(8 * lags, _RUN_CELLS // max(width, held.shape[1]), 2048), int(slots[-1]) + 1
     for start in range(0, end, step):
         span = slice(*np.searchsorted(slots, [start, start + step]))
         run = np.zeros((min(step, end - start), held.shape[1]))
-        run[slots[span] - start] = held[places[span]]
+        _whole_rows(run)[slots[span] - start] = _whole_rows(held)[places[span]]
         yield run
+
+
+def _whole_rows(values: Array) -> Array:
+    """With each row as one item, which NumPy moves several times faster."""
+    return np.ascontiguousarray(values, np.float64).view(f"V{8 * values.shape[1]}")[:, 0]
 
 
 def _room(rows: int, width: int) -> Array:
@@ -64,4 +70,4 @@ def _room(rows: int, width: int) -> Array:
 
 
 def summed(lagged: Lagged, runs: Iterable[Array]) -> Stretch:
-    return reduce(lagged.join, (lagged.stretch(run, None) for run in runs))
+    return reduce(lagged.join, map_in_order(lambda run: lagged.stretch(run, None), runs))

@@ -59,7 +59,10 @@ class Block:
 
     def pick(self, values: Array) -> Array:
         """The counted rows of an array whose last axis spans the batch."""
-        return values if self.rows is None else values[..., self.rows]
+        if self.rows is None:
+            return values
+        # `take` is twice as quick, but first copies the whole of an array that has strides.
+        return values.take(self.rows, axis=-1) if values.flags.c_contiguous else values[..., self.rows]
 
     def response(self) -> Array:
         return self.pick(self.strips[-1][-1]).astype(np.float64)

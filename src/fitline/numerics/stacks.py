@@ -77,8 +77,8 @@ def folded(rows: Grouped, also: Array | None = None) -> tuple[Grouped, Grouped]:
         chosen = tall[codes]
         places, short = (np.cumsum(tall) - 1)[codes], np.flatnonzero(~chosen)
         for stack in stacks(places, width, np.flatnonzero(chosen) if len(short) else None):
-            values = stack.of(rows.sums)
-            products[stack.groups] = values.swapaxes(1, 2) @ values
+            values = stack.of(rows.sums)  # A copy serves as in `transposed`.
+            products[stack.groups] = values.swapaxes(1, 2) @ (values.copy() if width < 32 else values)
         rows = Grouped(rows.keys.take(short, axis=1), rows.sums.take(short, axis=0))
     return rows, Grouped(keys[:, tall], products.reshape(-1, width * width))
 
