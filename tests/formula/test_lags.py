@@ -154,8 +154,27 @@ def test_any_formula_with_lags_fits_or_is_refused(left, right):
     assert np.allclose(fit.predict(FUZZED)[used], fit.fitted[used])
 
 
+@pytest.mark.parametrize("order", [["firm", "year"], ["year", "firm"], ["y"]])
+@pytest.mark.parametrize("stamp", [int, str, lambda year: pd.Timestamp(year, 1, 1), lambda year: year / 4])
+def test_a_factor_that_shares_its_times_is_a_panel(order, stamp, tmp_path):
+    data = panel().query("firm < 'c'").sort_values(order)
+    data["wave"] = data.pop("year").map(stamp)
+    data.to_csv(tmp_path / "panel.csv", index=False)
+    for source in (data, tmp_path / "panel.csv"):
+        with pytest.raises(fitline.FitlineError, match=r"grouped by firm, and.*panel="):
+            fitline.ols("y ~ lag(x) + g + C(firm)", source)
+
+
+def test_the_factors_of_one_series_are_no_units():
+    random, t = np.random.default_rng(0), np.arange(120)
+    data = {"t": t, "year": t // 12, "month": t % 12, "promo": random.choice(["no", "yes"], 120)}
+    data |= {"era": np.where(t < 50, "before", "after"), "y": random.normal(size=120).round(1)}
+    assert fitline.ols("y ~ lag(y) + C(month) + C(year) + promo + era", data).n == 119
+
+
 @pytest.mark.parametrize(
-    ("formula", "options"), [("y ~ lag(x) | firm", {}), ("diff(y) ~ x", {"se": "cluster:firm"})]
+    ("formula", "options"),
+    [("y ~ lag(x) | firm", {}), ("diff(y) ~ x", {"se": "cluster:firm"}), ("y ~ lag(x) + C(firm)", {})],
 )
 def test_lags_do_not_run_from_one_unit_into_the_next_unasked(formula, options):
     data = panel(kept=1).dropna()

@@ -17,6 +17,7 @@ from fitline.errors import FitlineError, FitlineWarning, listing
 from fitline.formula.lags import lag_named, may_have_lags, sources, with_lag_columns
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import parse
+from fitline.formula.terms import Terms
 from fitline.formula.variables import walk
 
 if TYPE_CHECKING:
@@ -66,9 +67,17 @@ def lagged_for(
     return table, [source for name in names[0] if name not in table.names for source in sources(name)]
 
 
-def refuse_lags_across_units(table: Table, order: Chronology | None, groupings: Sequence[str]) -> None:
-    """Absorbed factors and clusters speak of a panel, where row order would lag one unit into the next."""
-    if order is None and groupings and hasattr(table, "lags"):
+def refuse_lags_across_units(
+    table: Table, order: Chronology | None, terms: Terms, clusters: Iterable[str], by: Sequence[str]
+) -> None:
+    """Row order would lag one unit into the next. Absorbed factors and clusters speak of a panel."""
+    if order is not None or not hasattr(table, "lags"):
+        return
+    from fitline.formula.units import names_units
+
+    groupings = [name for name in dict.fromkeys([*sum(terms.absorbed, ()), *clusters]) if name not in by]
+    factors = dict.fromkeys(f.column for f in terms.factors if not (f.source or f.column in table.lags))
+    if groupings := groupings or [name for name in factors if name not in by and names_units(table, name)]:
         raise FitlineError(
             f"The rows are grouped by {listing(groupings, 3)}, and lags in row order would run from one "
             "group into the next. Name the units with panel= (--panel) and their order with time= (--time). "

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from fitline.data.batch import Kind
@@ -20,6 +21,7 @@ from fitline.moments.sample import Sample
 from fitline.records import record
 
 if TYPE_CHECKING:
+    from fitline.data.timeline import Chronology
     from fitline.formula.default import Choice
 
 
@@ -64,12 +66,33 @@ def _refuse_choices(model: Any, options: Mapping[str, Any]) -> None:
         raise FitlineError(f"{name} chooses columns where there is no formula. {remedy}")
 
 
-def _without(formula: str, table: Table, reserved: Sequence[str], excluded: Sequence[str]) -> str:
-    """The formula with its `.` written out, less these columns."""
-    terms = terms_for(formula, table, [*reserved, *excluded])
-    if named := [name for name in map(table.resolve, terms.kinds) if name in excluded]:
-        raise FitlineError(f"The formula names {named[0]!r}, which is excluded. Take it out of the formula.")
-    return terms.expanded
+def _selected(
+    weights: str | None,
+    frequency: bool,
+    where: str | None,
+    required: Collection[str],
+    order: Chronology | None,
+    table: Table,
+) -> tuple[Selection, list[str]]:
+    """The rows to use, and the columns that are not predictors by default."""
+    selection = selection_for(table, weights, frequency, where)
+    weighing = [] if weights is None or selection.weighting else [weights]
+    return selection, [*required, *weighing, *(order.required if order else ())]
+
+
+def _terms_without(formula: str, table: Table, reserved: Sequence[str], exclude: Any) -> Terms:
+    """With any columns to `exclude`, the formula has its `.` written out."""
+    if exclude is not None:
+        from fitline.formula.default import column_names
+
+        if excluded := column_names("exclude", exclude, table):
+            terms = terms_for(formula, table, [*reserved, *excluded])
+            if named := [name for name in map(table.resolve, terms.kinds) if name in excluded]:
+                raise FitlineError(
+                    f"The formula names {named[0]!r}, which is excluded. Take it out of the formula."
+                )
+            formula = terms.expanded
+    return terms_for(formula, table, reserved)
 
 
 def model_frame(
@@ -119,44 +142,25 @@ def model_frame(
     order, times = chronology_of(time, panel)
     vectors = {**vectors, **times}
 
-    def chosen(table: Table) -> tuple[Selection, list[str]]:
-        """The rows to use, and the columns that are not predictors by default."""
-        selection = selection_for(table, given, frequency_weights is not None, where)
-        weighing = [] if given is None or selection.weighting else [given]
-        return selection, [*required, *weighing, *(order.required if order else ())]
-
+    select = partial(_selected, given, frequency_weights is not None, where, required, order)
+    choice = predictors = None
     if model is None or isinstance(model, str):
         table = with_columns(open_table(data, **reading), vectors)
-        selection, reserved = chosen(table)
-        choice = None
-        if model is None or exclude is not None:
-            from fitline.formula.default import column_names, default_model
+        selection, reserved = select(table)
         if model is None:
-            choice = default_model(
-                table,
-                selection,
-                reserved,
-                y,
-                x,
-                exclude,
-                factor,
-                fills_gaps=impute,
-                presume=presume and not vectors,
-            )
-            model = choice.formula
+            from fitline.formula.default import default_model
+
+            columns, presume = (y, x, exclude, factor), presume and not vectors
+            choice = default_model(table, selection, reserved, *columns, fills_gaps=impute, presume=presume)
+            model, exclude = choice.formula, None
         table, behind_response = lagged_for(model, table, order, by)
-        reserved = [*reserved, *behind_response, *other_responses]
-        if exclude is not None and choice is None and (excluded := column_names("exclude", exclude, table)):
-            model = _without(model, table, reserved, excluded)
-        terms = terms_for(model, table, reserved)
-        groupings = dict.fromkeys(name for names in (*terms.absorbed, required) for name in names)
-        refuse_lags_across_units(table, order, [name for name in groupings if name not in by])
+        terms = _terms_without(model, table, [*reserved, *behind_response, *other_responses], exclude)
+        refuse_lags_across_units(table, order, terms, required, by)
         check_zones(table, terms.kinds, (variable.node for variable in terms.numerics))
         if terms.endogenous and not instrumented:
             raise FitlineError("The formula has instruments, which this method cannot use. Use fitline.iv.")
         if intercept is not None and intercept != terms.intercept:
             raise FitlineError('With a formula, the formula decides the intercept: "y ~ x - 1" has none.')
-        frame = ModelFrame(table, terms, selection, choice=choice)
     elif isinstance(data, str):
         raise FitlineError('The formula comes first and the data second, as in ("y ~ x", data).')
     elif reading:
@@ -167,19 +171,18 @@ def model_frame(
         y, vectors = (None, {**vectors, response: data}) if response else (data, vectors)
         arrays = open_arrays(model, y, vectors)
         table, predictors, response = arrays.table, arrays.predictors, response or str(arrays.response)
-        selection, reserved = chosen(table)
+        selection, reserved = select(table)
         if reserved:
             taken = set(map(table.resolve, reserved))
             predictors = tuple(name for name in predictors if name not in taken)
         kinds = tuple(map(table.kind, (*predictors, response)))
         terms = additive_terms(response, predictors, kinds, intercept is None or intercept)
-        frame = ModelFrame(table, terms, selection, predictors)
-    if (selection := ordered(frame.selection, order, table, terms.kinds)) is not frame.selection:
-        frame = replace(frame, selection=selection)
+    selection = ordered(selection, order, table, terms.kinds)
     if impute:
         from fitline.formula.imputation import fillable
 
         unfilled = sorted(terms.kinds.keys() - fillable(terms, selection))
         unfilled += [*selection.required, *selection.weight_kinds]
-        frame = replace(frame, selection=replace(selection, impute=True, unfilled=tuple(unfilled)))
+        selection = replace(selection, impute=True, unfilled=tuple(unfilled))
+    frame = ModelFrame(table, terms, selection, predictors, choice)
     return frame.requiring(required) if required else frame

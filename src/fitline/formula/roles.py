@@ -17,6 +17,9 @@ _AXIS = re.compile(r"x|t|trend|age|dose|(.* )?(time|period|step|hour|day|week|mo
 _WHEN_OR_WHERE = re.compile(
     r"(.* )?(date|datetime|timestamp)|year|yr|month|day|lat|latitude|lon|lng|long|longitude"
 )
+_CALENDAR = re.compile(
+    r"(.* )?(hour|(week)?day|dow|week|weekend|month|quarter|qtr|season|year|yr|decade|period)s?( .*)?"
+)
 _OUTCOME = re.compile(
     r"(.* )?(target|response|outcome|saleprice|price|charges|cost|sales|revenue|profit|salary|wages?|"
     r"yield|mpg|cnt)"
@@ -57,6 +60,10 @@ def is_counter(name: str, count: ColumnCount) -> bool:
 
 def says_when_or_where(name: str) -> bool:
     return bool(_WHEN_OR_WHERE.fullmatch(words(name)))
+
+
+def says_calendar(name: str) -> bool:
+    return bool(_CALENDAR.fullmatch(words(name)))
 
 
 def says_outcome(name: str) -> bool:

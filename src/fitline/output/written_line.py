@@ -1,6 +1,5 @@
 """A model's equation in some other language, such as SQL or a spreadsheet's formulas."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
@@ -17,12 +16,9 @@ from fitline.formula.design import named_levels
 from fitline.formula.effects import FactorEffects, FixedEffects
 from fitline.formula.evaluate import Arithmetic, Value
 from fitline.formula.filled import MISSING_LEVEL
-from fitline.formula.inverse import value_with
+from fitline.formula.inverse import steps
 from fitline.formula.operand import Operand
-from fitline.formula.syntax import Node
-from fitline.formula.variables import BasisCall, Factor, Numeric, constant, walk
-
-_BASES = {"log2": 2.0, "log10": 10.0}
+from fitline.formula.variables import Factor, Numeric
 
 
 class Lookup(NamedTuple):
@@ -110,38 +106,11 @@ class WrittenLine(Arithmetic[Value]):
         return nested(factor.columns, list(entries.items()), own.average if self.averages else None)  # type: ignore[no-any-return]
 
     def in_original_units(self, units: OriginalUnits, value: Value) -> Value:
-        node, y = units.response.node, Operand(value, self)
-        while node.op != "name":
-            place = next(at for at, arg in enumerate(node.args) if any(n.op == "name" for n in walk(arg)))
-            node, y = node.args[place], self._undone(node, place, y, units)
+        y = Operand(value, self)
+        for step in steps(units.response, units.ends):
+            if step.written is None:
+                raise FitlineError(
+                    f'Undoing {units.response.label} cannot be written out. Use scale="model".'
+                )
+            y = step.written(y)
         return y.value  # type: ignore[no-any-return]
-
-    def _undone(self, node: Node, place: int, y: Any, units: OriginalUnits) -> Any:
-        at = partial(value_with, units.ends, node, place)
-        if isinstance(node, BasisCall):
-            return node.basis.inverse(y, self.states.get(node.key, {}))[0]
-        match node.op, node.value:
-            case "negate", _:
-                return -y
-            case "chain", signs if signs[1] in "+-":
-                return at("0") - y if signs[place] == "-" else y - at("0")
-            case "chain", signs if signs[place] == "/":  # Past zero it has no value on the fitted side.
-                return at("1") / (y * (y * float(units.ends.value(node)[0][0]) > 0))
-            case "chain", _:
-                return y / at("1")
-            case "power", _ if place:
-                return np.log(y) / math.log(at("1"))
-            case "power", _ if units.ends.value(node.args[0])[0].min() >= 0:
-                order = constant(node.args[1]) or float(units.ends.value(node.args[1])[0])
-                return (y * (y > 0)) ** (1 / order)
-            case "call", "log" | "log2" | "log10" as name:
-                return np.exp(y * math.log(_BASES[name]) if name in _BASES else y)
-            case "call", "log1p":
-                return np.exp(y) - 1
-            case "call", "sqrt":
-                return y * y * (y > 0)
-            case "call", "exp":
-                return np.log(y)
-            case "call", "asinh":
-                return Operand(self.call("sinh", y.value), self)
-        raise FitlineError(f'Undoing {units.response.label} cannot be written out. Use scale="model".')

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from fitline.data.batch import Array, Batch
-from fitline.data.options import ReadKeywords
 from fitline.document import numbers
 from fitline.document.model import Grid, Heading, Part, bullets
 from fitline.document.printable import Printable
@@ -26,7 +25,7 @@ from fitline.methods.ols import LeastSquares
 from fitline.moments.summarise import Summariser
 from fitline.records import record
 from fitline.resampling.holdout import held_out_blocks
-from fitline.results.entry import fit_with
+from fitline.results.entry import HoldoutOptions, RowOptions, fit_with
 from fitline.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -193,40 +192,23 @@ _METHODS: dict[str, tuple[str, Callable[[_Inputs], Array]]] = {
 }
 
 
-def compare(
-    formula: Any,
-    data: Any = None,
-    *,
-    test_size: float | None = 0.2,
-    seed: int = 0,
-    shuffle: bool = True,
-    intercept: bool | None = None,
-    weights: Any = None,
-    frequency_weights: Any = None,
-    where: str | None = None,
-    time: Any = None,
-    panel: Any = None,
-    impute: bool = False,
-    y: str | None = None,
-    x: Any = None,
-    exclude: Any = None,
-    factor: Any = None,
-    **reading: Unpack[ReadKeywords],
-) -> Comparison:
+class CompareOptions(RowOptions, HoldoutOptions, total=False):
+    pass
+
+
+def compare(formula: Any, data: Any = None, **options: Unpack[CompareOptions]) -> Comparison:
     """Fit the same rows exactly, by gradient descent, with scikit-learn and with statsmodels.
 
-    The arguments are those of `fitline.ols`. Every method is timed on the same ready-made matrix.
+    The arguments are those of `fitline.ols`, but `test_size` is 0.2 by default. Every method is timed on the
+    same ready-made matrix.
 
     >>> import fitline
     >>> comparison = fitline.compare("Y ~ X", "example:auto_insurance")
     >>> comparison.methods["gd"].coef.round(3), comparison.digits >= 6
     (array([19.285,  3.346]), True)
     """
-    options = {"test_size": test_size, "seed": seed, "shuffle": shuffle, "intercept": intercept, **reading}
-    check_options(reading, ReadKeywords.__annotations__)
-    options |= {"weights": weights, "frequency_weights": frequency_weights, "time": time, "panel": panel}
-    options |= {"where": where, "impute": impute, "y": y, "x": x, "exclude": exclude, "factor": factor}
-    result = fit_with(LeastSquares, "ols", formula, data, options)
+    check_options(options, CompareOptions.__annotations__)
+    result = fit_with(LeastSquares, "ols", formula, data, {"test_size": 0.2, **options})
     if not isinstance(result, Fit):
         raise FitlineError("compare takes one response. Name one.")
     fit, (moments, solution) = result._model, result._model.least_squares("A comparison")

@@ -40,7 +40,7 @@ def open_named(data: Any, options: ReadOptions) -> Table | None:
     """The table of any library's object, or None if it is only rows of values."""
     if isinstance(data, Table):
         return data
-    if (package := library(data)) == "polars" and hasattr(data, "collect"):
+    if (package := library(data)) == "polars" and hasattr(type(data), "collect"):
         from fitline.data.frames.lazy import LazyTable
         from fitline.data.origin import IN_MEMORY
 
@@ -60,8 +60,8 @@ def open_arrays(X: Any, y: Any = None, extras: Mapping[str, Any] = {}) -> Arrays
     """`X`, `y` and further named vectors such as weights as one table, with nothing copied."""
     if isinstance(X, Arrays):
         return replace(X, table=with_columns(X.table, extras))
-    if _is_plain(X, 2) and (y is None or _is_plain(y, 1)) and all(_is_plain(v, 1) for v in extras.values()):
-        return _numeric_arrays(X, y, extras)
+    if arrays := _numeric_arrays(X, y, extras):
+        return arrays
     if "dask" in map(library, (y, *extras.values())):
         from fitline.data.dask.cluster import open_dask
 
@@ -71,9 +71,9 @@ def open_arrays(X: Any, y: Any = None, extras: Mapping[str, Any] = {}) -> Arrays
         matrix = _matrix(X)
         if _is_plain(matrix, 2) and not any(map(has_index, (y, *extras.values()))):
             vectors = {name: as_array(name, values) for name, values in extras.items()}
-            plain_y = None if y is None or library(y) not in ("", "numpy") else as_array("y", y)
-            if (y is None or _is_plain(plain_y, 1)) and all(_is_plain(v, 1) for v in vectors.values()):
-                return _numeric_arrays(matrix, plain_y, vectors)
+            unnamed = y is not None and library(y) in ("", "numpy")
+            if arrays := _numeric_arrays(matrix, as_array("y", y) if unnamed else y, vectors):
+                return arrays
         from fitline.data.memory import MemoryTable
 
         table = MemoryTable(array_names(matrix.shape[1]), partial(_matrix_column, matrix), len(matrix))
@@ -98,7 +98,7 @@ def with_columns(table: Table, extras: Mapping[str, Any]) -> Table:
         return JoinedTable(table, extras)
     index = table.pandas_index
     if index is None:
-        index = next((values.index for values in extras.values() if has_index(values)), None)
+        index = next((values.index for values in extras.values() if has_index(type(values))), None)
     columns = {name: vector(name, values, index) for name, values in extras.items()}
     for name, column in columns.items():
         check_length(name, len(column), table.rows, "the data")
@@ -109,9 +109,14 @@ def _is_plain(values: Any, dimensions: int) -> bool:
     return type(values) is np.ndarray and values.ndim == dimensions and values.dtype.kind in "fiu"
 
 
-def _numeric_arrays(matrix: Array, y: Any, extras: Mapping[str, Any]) -> Arrays:
+def _numeric_arrays(matrix: Any, y: Any, extras: Mapping[str, Any]) -> Arrays | None:
+    """None unless all are NumPy's own arrays of numbers."""
     others: dict[str, Column] = dict(extras) if y is None else {"y": y, **extras}
+    if not _is_plain(matrix, 2):
+        return None
     for name, values in others.items():
+        if not _is_plain(values, 1):
+            return None
         check_length(name, len(values), len(matrix), "X")
     names = array_names(matrix.shape[1])
     return Arrays(MatrixTable(matrix, names, others), names, None if y is None else "y")
@@ -135,10 +140,13 @@ def _matrix_column(matrix: Array, place: int) -> Stored:
 
 
 def _response_name(y: Any, taken: Sequence[str]) -> str:
-    columns: Any = getattr(y, "column_names", getattr(y, "columns", ()))
+    kind = type(y)  # Asking a Series itself for what it lacks is slow.
+    columns: Any = (
+        y.column_names if hasattr(kind, "column_names") else y.columns if hasattr(kind, "columns") else ()
+    )
     own = columns[0] if len(columns) == 1 else getattr(y, "name", None)
     # A Dask array's name is a hash.
-    name = own if isinstance(own, str) and own and own not in taken and not hasattr(y, "chunks") else "y"
+    name = own if isinstance(own, str) and own and own not in taken and not hasattr(kind, "chunks") else "y"
     while name in taken:
         name += "_"
     return name
