@@ -11,6 +11,9 @@ import numpy as np
 import fitline
 from fitline.numerics import compiled, kernel_cache, kernels
 from fitline.numerics.preparing import mark_prepared
+from fitline.solvers.products import row_products
+from fitline.solvers.ridge import ridge_path
+from fitline.solvers.row_descent import descend
 
 
 def _columns(rows: int = 40_000) -> dict[str, Any]:
@@ -24,6 +27,23 @@ def _effects() -> None:
         fitline.ols(formula, _columns(), se="cr1:a")
 
 
+def _sparse() -> None:
+    from scipy import sparse
+
+    x = sparse.eye_array(300, format="csr")
+    products, ones = row_products(x, _columns(300)["y"], None, True), np.ones(300)
+    products.as_matrix()
+    ridge_path(products, ones, ones[:1])
+
+
+def _descent() -> None:
+    from scipy import sparse
+
+    for x in (np.eye(3), sparse.eye_array(3, format="csr")):
+        products, ones = row_products(x, np.arange(3.0), None, True), np.ones(3)
+        descend(products, products.y, ones, ones, False, ones, patient=False)
+
+
 JOBS: dict[str, Callable[[], object]] = {
     "sums": lambda: fitline.ols("y ~ x", _columns()),
     "small": lambda: fitline.ols("y ~ x", _columns(200)),
@@ -33,6 +53,8 @@ JOBS: dict[str, Callable[[], object]] = {
     "precise sums": lambda: fitline.ols("y ~ x + I(x + z / 1e7)", _columns()),
     "narrow": lambda: fitline.robust("y ~ x", _columns(), method="huber"),
     "lasso": lambda: fitline.lasso("y ~ x + z", _columns(100)),
+    "sparse": _sparse,
+    "descent": _descent,
     "responses": lambda: fitline.ols(_columns()["x"], np.random.default_rng(0).normal(size=(40_000, 3))),
     "effects": _effects,
     "singletons": lambda: fitline.ols("y ~ x | a + b", {n: c[:8000] for n, c in _columns().items()}),

@@ -127,7 +127,7 @@ def test_no_penalty_gives_the_minimum_norm_solution(layout, shape):
 def test_large_sparse_ridge_iterates_to_the_same_answer(monkeypatch):
     rng = np.random.default_rng(5)
     x, y = rng.random((50, 70)) * (rng.random((50, 70)) < 0.2), rng.normal(size=50)
-    monkeypatch.setattr(ridge, "_LARGEST_SPARSE_FACTOR", 5)
+    monkeypatch.setattr(ridge, "LARGEST_SPARSE_FACTOR", 5)
     coef = ridge_path(products_of(x, y, "sparse"), np.ones(70), np.array([0.3]))[:, 0]
     np.testing.assert_allclose(coef, linear_model.Ridge(0.3).fit(x, y).coef_, atol=1e-9)
 

@@ -10,14 +10,24 @@ from scipy import sparse
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.estimators.base import LinearEstimator, check_number, penalties
+from fitline.estimators.training import Training
 from fitline.resampling.products import validated
 from fitline.solvers.active_set import solver_for
-from fitline.solvers.elastic_net import Penalty, duality_gap, elastic_net_path, largest_alpha
+from fitline.solvers.elastic_net import Penalty, duality_gaps, elastic_net_path, largest_alpha
 from fitline.solvers.products import Products
 from fitline.solvers.ridge import ridge_path
 
-_MATRIX_COLUMNS = 500
-"""For one alpha and more columns than this, most of X'X would go unused."""
+_PASS_COLUMNS = 200
+_NANOSECONDS_A_TARGET = 100_000
+
+
+def _products(data: Training) -> Products:
+    """For one alpha most of X'X goes unused, so it is formed only if that beats a few sweeps of the rows."""
+    width = data.x.shape[1]
+    if data.large and width <= _PASS_COLUMNS * data.targets:
+        return data.products()
+    rows, by_sweeps = data.row_products(), data.targets * (_NANOSECONDS_A_TARGET + 0.7 * data.x.size)
+    return rows.as_matrix() if data.x.size * width / 70 + 3 * width**2 < by_sweeps else rows
 
 
 def _penalty(width: int, l1_ratio: float, positive: bool) -> Penalty:
@@ -52,26 +62,23 @@ class ElasticNet(LinearEstimator):
         """Fit each target on X. The input is checked whatever `check_input` says."""
         check_number("alpha", self.alpha, 0)
         data = self._training(X, y, sample_weight)
-        products = data.products(_MATRIX_COLUMNS)
-        penalty = _penalty(products.width, self.l1_ratio, self.positive)
-        starts = np.zeros((data.targets, products.width))
-        if self.warm_start and np.size(getattr(self, "coef_", ())) == starts.size:
-            starts[:] = self.coef_
-        coefs, steps, gaps = np.zeros(starts.T.shape), [], []
-        for target, start in enumerate(starts):
-            own, alphas = products.response(target), np.array([float(self.alpha)])
-            if self.positive or self.alpha * self.l1_ratio > 0:
-                path = elastic_net_path(own, penalty, alphas, start)
-                coefs[:, target] = path.coefs[:, 0]
-                steps.append(max(path.steps, 1))
-            else:
-                coefs[:, target] = ridge_path(own, np.ones(own.width), alphas * own.weight)[:, 0]
-                steps.append(1)
-            gaps.append(duality_gap(own, penalty, self.alpha, coefs[:, target]))
-        alone = data.targets == 1
+        products = _products(data)
+        penalty, alphas = (
+            _penalty(products.width, self.l1_ratio, self.positive),
+            np.array([float(self.alpha)]),
+        )
+        if self.positive or self.alpha * self.l1_ratio > 0:
+            warm = self.warm_start and np.size(getattr(self, "coef_", ())) == products.xy.size
+            start = self.coef_.reshape(data.targets, -1) if warm else None
+            path = elastic_net_path(products, penalty, alphas, start)
+            coefs, steps = path.coefs[:, :, 0], [max(count, 1) for count in path.steps]
+        else:
+            coefs = ridge_path(products, np.ones(products.width), alphas * products.weight)[:, :, 0]
+            steps = [1] * data.targets
+        alone, gaps = data.targets == 1, duality_gaps(products, penalty, self.alpha, coefs)
         self._keep(data, coefs, products.intercepts(coefs), flat=alone)
         self.n_iter_ = steps[0] if alone else steps
-        self.dual_gap_ = gaps[0] if alone else np.array(gaps)
+        self.dual_gap_ = float(gaps[0]) if alone else gaps
         return self
 
     @property
@@ -135,7 +142,7 @@ class ElasticNetCV(LinearEstimator):
             path = elastic_net_path(
                 products, _penalty(whole.width, ratio, self.positive), alphas, solver=solver
             )
-            return path.coefs, max(path.steps, 1)
+            return path.coefs, max(*path.steps, 1)
 
         def slopes(train: Products) -> Array:
             return np.hstack([path_of(train, *pair)[0] for pair in zip(ratios, grids, strict=True)])
@@ -150,7 +157,7 @@ class ElasticNetCV(LinearEstimator):
         )
         self.alpha_, self.l1_ratio_ = grids[row, best], ratios[row]
         penalty = _penalty(whole.width, self.l1_ratio_, self.positive)
-        self.dual_gap_ = duality_gap(whole, penalty, float(self.alpha_), coefs[:, -1])
+        self.dual_gap_ = float(duality_gaps(whole, penalty, float(self.alpha_), coefs[:, -1:])[0])
         self._keep(data, coefs[:, -1:], whole.intercepts(coefs[:, -1:]), flat=True)
         return self
 

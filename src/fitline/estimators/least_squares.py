@@ -69,13 +69,17 @@ class LinearRegression(LinearEstimator):
         cheap = data.dense or (rows * columns <= _DENSIFIED_CELLS and rows * columns**2 <= _DENSIFIED_WORK)
         if not cheap or columns > (MATRIX_COLUMNS if used > columns else _WIDE_MOMENT_COLUMNS):
             return self._fit_rows(data)
-        # The exact solver takes float32's rounding for aliasing, which these rows would not show.
         small = max(data.x.size, data.y.size) <= SMALL_CELLS
-        if small and data.x.dtype == np.float64 and not self.positive:
-            products = data.row_products()
-            if found := clear_solution(products, data.intercept):
-                return self._adopt_clear(data, products.intercepts(found[0]), *found)
-        return self._fit_moments(data)
+        if data.dense and not small:
+            return self._fit_moments(data)
+        if self.positive:
+            coefs = non_negative(products := data.products())
+            return self._adopt_clear(data, products.intercepts(coefs), coefs, None)
+        found = clear_solution(products := data.row_products(), data.intercept, data.coarse)
+        # One plain fit takes little longer from exact moments, and then equals `ols` to the last bit.
+        if not found or (data.dense and data.targets == 1 and found[1] == columns):
+            return self._fit_moments(data)
+        return self._adopt_clear(data, products.intercepts(found[0]), *found)
 
     def _fit_moments(self, data: Training) -> Self:
         rows, columns = data.x.shape
@@ -157,6 +161,17 @@ class LinearRegression(LinearEstimator):
         return errors[:, 0].reshape(np.shape(self.intercept_))[()] if has_intercept else 0.0
 
     @property
+    def rank_(self) -> int:
+        """The rank of the centred, weighted X."""
+        if getattr(self, "_rank", None) is None:
+            self._sum_rows()
+        if self._rank is None:
+            raise AttributeError(
+                "rank_ is not computed for large sparse X, or for wide X with positive=True."
+            )
+        return self._rank
+
+    @property
     def singular_(self) -> Array:
         """The singular values of the centred, weighted X."""
         self._sum_rows()
@@ -189,11 +204,11 @@ class LinearRegression(LinearEstimator):
             )
         return self._moments
 
-    def _adopt_clear(self, data: Training, intercepts: Array, coefs: Array, rank: int) -> Self:
+    def _adopt_clear(self, data: Training, intercepts: Array, coefs: Array, rank: int | None) -> Self:
         """The few rows are kept, since exact moments cost many such fits and are seldom asked for."""
         self._keep(data, coefs, intercepts, data.flat)
         weights = None if data.weights is None else data.weights.copy()
-        self._rows, self.rank_ = replace(data, x=data.x.copy(), y=data.y.copy(), weights=weights), rank
+        self._rows, self._rank = replace(data, x=data.x.copy(), y=data.y.copy(), weights=weights), rank
         return self
 
     def __getstate__(self) -> Any:
@@ -229,7 +244,7 @@ class LinearRegression(LinearEstimator):
         self._solutions: Sequence[Solution] = list(solutions)
         self._shared_errors: Array | None = None
         self._weighted = data.weights is not None
-        self.rank_ = solutions[0].rank - data.intercept
+        self._rank = solutions[0].rank - data.intercept
         return self
 
     def _adopt_shared(self, data: Training, shared: Sequence[SharedFit]) -> Self:
@@ -244,7 +259,7 @@ class LinearRegression(LinearEstimator):
         self._moments, self._solutions = (
             LazySequence(data.targets, partial(_part, solved, k)) for k in (0, 1)
         )
-        self._weighted, self.rank_ = data.weights is not None, solution.rank - data.intercept
+        self._weighted, self._rank = data.weights is not None, solution.rank - data.intercept
         for target, (_, solution) in own.items():
             coefs[:, target] = solution.coef
         self._keep(data, coefs[-columns:], coefs[0], data.flat)
@@ -255,14 +270,20 @@ class LinearRegression(LinearEstimator):
 
     def _fit_rows(self, data: Training) -> Self:
         products = data.row_products()
-        self._moments, self._solutions, self._singular = None, [], None
-        self.__dict__.pop("rank_", None)
+        self._moments, self._solutions, self._singular, self._rank = None, [], None, None
+        may_be_clear = not data.dense or len(data.y) <= products.width
         if self.positive:
-            coefs = np.column_stack([non_negative(products.response(t)) for t in range(data.targets)])
+            coefs = non_negative(products)
+        elif may_be_clear and (found := clear_solution(products, data.intercept, data.coarse)):
+            coefs = found[0]
+            if data.dense:
+                values = np.linalg.eigvalsh(products.by_row @ products.columns)[::-1]
+                values[found[1] :], self._rank = 0.0, found[1]
+                self._singular = np.sqrt(values)
         elif data.dense:
             cutoff = EPSILON * max(data.x.shape)
             coefs, _, rank, self._singular = np.linalg.lstsq(products.columns.T, products.y, cutoff)
-            self.rank_ = int(rank)
+            self._rank = int(rank)
         else:
             coefs = ridge_path(products, np.ones(products.width), np.zeros(1))[..., 0]
         self._keep(data, coefs, products.intercepts(coefs), data.flat)

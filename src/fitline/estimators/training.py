@@ -23,6 +23,7 @@ from fitline.solvers.from_moments import matrix_products
 from fitline.solvers.products import Products, RowProducts, row_products
 
 SMALL_CELLS = 1 << 16
+_COPIED_CELLS = 1 << 20
 _SPARSE_MATRIX_COLUMNS = 1_000
 MATRIX_COLUMNS = 5_000
 
@@ -42,6 +43,10 @@ class Training:
     @property
     def dense(self) -> bool:
         return isinstance(self.x, np.ndarray)
+
+    @property
+    def coarse(self) -> bool:
+        return self.x.dtype == np.float32
 
     @property
     def targets(self) -> int:
@@ -88,9 +93,15 @@ class Training:
         if moments is None or moments.tally.dropped:
             assert_all_finite(self.x, input_name="X")
 
-    def _by_moments(self, widest: int) -> bool:
+    @property
+    def large(self) -> bool:
+        """Whether a pass, which makes no copy of X, repays what it takes to set up for each column."""
         rows, columns = self.x.shape
-        return self.dense and self.targets <= columns <= min(rows, widest) and rows * columns > SMALL_CELLS
+        return self.dense and rows * columns > _COPIED_CELLS and rows > 50 * columns
+
+    @property
+    def _by_moments(self) -> bool:
+        return self.large and self.targets <= self.x.shape[1] <= MATRIX_COLUMNS
 
     def _of_moments(self, moments: Moments, intercept: bool) -> Products:
         both = matrix_products(moments, np.arange(1, moments.response), intercept)
@@ -106,19 +117,22 @@ class Training:
         )
 
     def row_products(self) -> RowProducts:
-        self.refuse_gaps()
-        return row_products(self.x.astype(np.float64, copy=False), self.y, self.weights, self.intercept)
+        with np.errstate(invalid="ignore"):
+            products = row_products(self.x, self.y, self.weights, self.intercept)
+        if not np.isfinite(products.squares).all():
+            self.refuse_gaps()
+        return products
 
-    def products(self, widest: int = MATRIX_COLUMNS) -> Products:
-        """A matrix of products if there are no more columns than rows or `widest`, else the rows."""
-        if self._by_moments(widest):
+    def products(self) -> Products:
+        """A matrix of products, unless the columns outnumber the rows or are too many; else the rows."""
+        if self._by_moments:
             with self.naming_gaps():
                 moments = self.sample.moments()
             self.refuse_gaps(moments)
             return self._of_moments(moments, self.intercept)
         products = self.row_products()
-        narrow = self.x.shape[1] <= min(len(self.y), widest if self.dense else _SPARSE_MATRIX_COLUMNS)
-        return products.as_matrix() if narrow else products
+        widest = min(len(self.y), MATRIX_COLUMNS if self.dense else _SPARSE_MATRIX_COLUMNS)
+        return products.as_matrix() if self.x.shape[1] <= widest else products
 
     def splits(self, cv: Any, groups: Any) -> tuple[Products, int, Iterator[tuple[Products, Products]]]:
         """The products of all rows, the number of splits, and their training and centred test products."""
@@ -130,7 +144,7 @@ class Training:
             raise FitlineError(
                 "One side of a split has no weight. Leave out the rows whose sample_weight is zero."
             )
-        if not self._by_moments(MATRIX_COLUMNS) or (labels := _partition(pairs, len(self.y))) is None:
+        if not self._by_moments or (labels := _partition(pairs, len(self.y))) is None:
             centred = replace(self, intercept=True)
             each = ((self.rows(train).products(), centred.rows(test).row_products()) for train, test in pairs)
             return self.products(), len(pairs), each

@@ -29,7 +29,7 @@ def solver_for(width: int, alphas: int, paths: int = 1) -> Solver:
     if not pays_to_compile(paths * (alphas + width) * (4 * width**2 + 100), "lasso"):
         return solve_path
     return compiled_loops(
-        solve_path, _dot, _subtract, _gradient, _append, _back, _drop, _settle, _swap, _descend
+        solve_path, dot, subtract, _gradient, _append, _back, _drop, _settle, _swap, _descend
     )
 
 
@@ -103,14 +103,14 @@ def solve_path(
     return steps
 
 
-def _dot(left: Array, right: Array, count: int) -> float:
+def dot(left: Array, right: Array, count: int) -> float:
     total = 0.0
     for i in range(count):
         total += left[i] * right[i]
     return total
 
 
-def _subtract(target: Array, times: float, vector: Array, count: int) -> None:
+def subtract(target: Array, times: float, vector: Array, count: int) -> None:
     for i in range(count):
         target[i] -= times * vector[i]
 
@@ -122,7 +122,7 @@ def _gradient(gram: Array, xy: Array, coef: Array, gradient: Array) -> float:
         gradient[j] = xy[j]
     for j in range(len(xy)):
         if coef[j] != 0:
-            _subtract(gradient, coef[j], gram[j], len(xy))
+            subtract(gradient, coef[j], gram[j], len(xy))
             size += abs(coef[j])
     return SLACK * size
 
@@ -131,8 +131,8 @@ def _append(gram: Array, factor: Array, active: Array, count: int, column: int, 
     """Give the lower factor a row for `column`. False if the active columns already span it."""
     row = factor[count]
     for i in range(count):
-        row[i] = (gram[column, active[i]] - _dot(factor[i], row, i)) / factor[i, i]
-    pivot = gram[column, column] + ridge - _dot(row, row, count)
+        row[i] = (gram[column, active[i]] - dot(factor[i], row, i)) / factor[i, i]
+    pivot = gram[column, column] + ridge - dot(row, row, count)
     if pivot <= _DEPENDENT:
         return False
     row[count], active[count] = np.sqrt(pivot), column
@@ -142,7 +142,7 @@ def _append(gram: Array, factor: Array, active: Array, count: int, column: int, 
 def _back(factor: Array, count: int, vector: Array) -> None:
     for i in range(count - 1, -1, -1):
         vector[i] /= factor[i, i]
-        _subtract(vector, vector[i], factor[i], i)
+        subtract(vector, vector[i], factor[i], i)
 
 
 def _drop(factor: Array, active: Array, count: int, place: int) -> None:
@@ -176,7 +176,7 @@ def _settle(
     while True:
         for i in range(count):
             j = active[i]
-            target[i] = (xy[j] - alpha * l1[j] * sign[j] - _dot(factor[i], target, i)) / factor[i, i]
+            target[i] = (xy[j] - alpha * l1[j] * sign[j] - dot(factor[i], target, i)) / factor[i, i]
         _back(factor, count, target)
         share, leaving = 1.0, _ZERO - 1
         for i in range(count):
@@ -241,7 +241,7 @@ def _descend(
             size = max((correlation if positive else abs(correlation)) - alpha * l1[j], 0.0)
             new = (size if correlation > 0 else -size) / (gram[j, j] + alpha * l2[j]) if size > 0 else 0.0
             if new != coef[j]:
-                _subtract(gradient, new - coef[j], gram[j], width)
+                subtract(gradient, new - coef[j], gram[j], width)
                 moved = max(moved, abs(new - coef[j]))
                 coef[j] = new
             used += new != 0

@@ -1,28 +1,42 @@
 """The shortest least squares solution in plain arithmetic, where the rows leave no doubt of their rank."""
 
+from contextlib import nullcontext
+
 import numpy as np
+from scipy.linalg import lapack
 
 from fitline.data.batch import Array
+from fitline.data.threads import one_blas_thread
 from fitline.solvers.products import RowProducts
-from fitline.solvers.ridge import clearly_definite, shortest
+from fitline.solvers.ridge import LARGEST_SPARSE_FACTOR, by_steps, clearly_definite, shortest
 
 _CLEAR = 1e-4
 """An eigenvalue of the correlations above this leaves 12 digits before a step of refinement."""
-_ALIASED = 2.0**-49
 _UNITS = 1e3
 """Lengths further apart would magnify the rounding of a recipe into the shortest solution."""
+_MOST_RECIPE_CELLS = 1 << 23
+_UNTHREADED_WORK = 1 << 16
 
 
-def clear_solution(products: RowProducts, intercept: bool) -> tuple[Array, int] | None:
-    """Columns x targets, and the rank. None in any doubt, and for dense columns that are independent."""
+def clear_solution(products: RowProducts, intercept: bool, coarse: bool) -> tuple[Array, int | None] | None:
+    """Columns x targets, and the rank if it shows; None in any doubt. `coarse` is for float32's values."""
     if not (products.lengths.max() < 1e100 and products.lengths.min() > 1e-100):
         return None
-    used = np.flatnonzero(products.squares)
-    if len(used) < products.width and np.count_nonzero(products.x_mean[products.squares == 0] % 1):
+    used, constant = np.flatnonzero(products.squares), products.squares == 0
+    if not len(used) or np.count_nonzero(products.x_mean[constant] % 1):
         return None  # A column that seems constant may yet vary in its last bits.
+    if coarse and (products.weight * products.x_mean[used] ** 2 > 1e6 * products.squares[used]).any():
+        return None  # Its rounding could pass for a difference between columns.
+    if products.sparse:
+        if (found := by_steps(products, np.ones(products.width), np.zeros(1), 1 / _CLEAR)) is not None:
+            return found[:, :, 0], None
+        if len(used) > LARGEST_SPARSE_FACTOR:
+            return None
     if len(products.y) - intercept < len(used):
         return None if products.sparse else _by_rows(products, intercept)
-    return _by_columns(products, used) if len(used) else None
+    # SciPy's BLAS is not NumPy's, and the two sets of threads would wait on each other.
+    with one_blas_thread() if len(used) * products.y.size > _UNTHREADED_WORK else nullcontext():
+        return _by_columns(products, used, 2.0**-24 if coarse else 2.0**-49)
 
 
 def _by_rows(products: RowProducts, intercept: bool) -> tuple[Array, int] | None:
@@ -38,28 +52,33 @@ def _by_rows(products: RowProducts, intercept: bool) -> tuple[Array, int] | None
     return coefs, rows - intercept
 
 
-def _by_columns(products: RowProducts, used: Array) -> tuple[Array, int] | None:
-    matrix, lengths = products.correlations(used, used), products.lengths[used, None]
-    coefs = np.zeros(products.xy.shape)
-    if clearly_definite(matrix, _CLEAR):
-        if not products.sparse:
-            return None
-        coefs[used] = np.linalg.solve(matrix, products.xy[used] / lengths) / lengths
-        left = products.against(products.y - products.fitted(coefs))[used]
-        coefs[used] += np.linalg.solve(matrix, left / lengths) / lengths
-        return coefs, len(used)
-    if lengths.max() > _UNITS * lengths.min():
+def _by_columns(products: RowProducts, used: Array, rounding: float) -> tuple[Array, int] | None:
+    varying = products.varying
+    matrix = products.correlations(varying, varying)
+    size = np.abs(matrix).sum(axis=0).max()
+    factor, order, rank, _ = lapack.dpstrf(matrix.T, _CLEAR, lower=True, overwrite_a=True)
+    kept, aliased = np.split(used[order - 1], [rank])
+    factor, lengths = np.asfortranarray(factor[:rank, :rank]), products.lengths[:, None]
+    # This estimates the 1-norm, which may be the root of the rank above the eigenvalue's reciprocal.
+    if lapack.dpocon(factor, size, "L")[0] * size * np.sqrt(rank) < _CLEAR:
         return None
-    values, vectors = np.linalg.eigh(matrix)
-    kept = values > _CLEAR
-    if ((values > 1e-12) & ~kept).any() or kept.all():
+
+    def solved(right: Array) -> Array:
+        coefs = np.zeros(right.shape)
+        coefs[kept] = lapack.dpotrs(factor, right[kept] / lengths[kept], lower=True)[0] / lengths[kept]
+        return coefs
+
+    coefs = solved(products.xy)
+    coefs += solved(products.against(products.y - products.fitted(coefs)))
+    if not len(aliased):
+        return coefs, rank
+    is_uneven = lengths[used].max() > _UNITS * lengths[used].min()
+    if is_uneven or len(aliased) * len(products.y) > _MOST_RECIPE_CELLS:
         return None
-    basis, null = vectors[:, kept] / lengths, vectors[:, ~kept] / lengths
-    columns, inverse = products.dense(used), basis / values[kept] @ basis.T
-    null -= inverse @ (columns @ (columns.T @ null))
-    if (np.linalg.norm(columns.T @ null, axis=0) > _ALIASED * lengths[:, 0] @ np.abs(null)).any():
+    null = np.zeros((products.width, len(aliased)))
+    null[aliased, np.arange(len(aliased))] = 1.0
+    for _ in range(2):
+        null -= solved(products.against(products.fitted(null)))
+    if (np.linalg.norm(products.fitted(null), axis=0) > rounding * lengths[:, 0] @ np.abs(null)).any():
         return None
-    slopes = inverse @ products.xy[used]
-    slopes += inverse @ (columns @ (products.y - columns.T @ slopes))
-    coefs[used] = shortest(slopes, null, np.ones(len(used)))
-    return coefs, int(kept.sum())
+    return shortest(coefs, null, np.ones(products.width)), rank

@@ -11,13 +11,16 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.errors import FitlineWarning
+from fitline.numerics.compiled import worth_compiling
 from fitline.solvers.active_set import SLACK, Solver, solver_for
 from fitline.solvers.level_products import LevelProducts, level_path
-from fitline.solvers.products import Products, RowProducts
-from fitline.solvers.sparse_descent import descend
+from fitline.solvers.products import ALL, Columns, Products, RowProducts
+from fitline.solvers.row_descent import descend
 
 _ALPHAS_AT_ONCE = 10
 _MOST_CANDIDATES = 2_500
+_SECONDS_SAVED = 0.05
+"""By descent: as much as linking, since the other way would link a kernel too."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,9 @@ class Penalty:
 @dataclass(frozen=True)
 class NetPath:
     coefs: Array
-    """Columns x alphas."""
-    steps: int
+    """Columns x alphas, or columns x responses x alphas."""
+    steps: list[int]
+    """For each response."""
 
 
 def elastic_net_path(
@@ -44,31 +48,35 @@ def elastic_net_path(
     solver: Solver | None = None,
 ) -> NetPath:
     """The exact solution at each alpha. They are found in the order given, which is quickest descending."""
-    if products.yy <= 0 or not products.squares.any():
-        return NetPath(np.zeros((products.width, len(alphas))), 0)
-    units = np.sqrt(products.yy) / products.lengths
-    xy = np.where(products.squares > 0, products.xy * units / products.yy, 0.0)
-    share = products.weight / products.yy * units
-    scaled = Penalty(penalty.l1 * share, penalty.l2 * share * units, penalty.positive)
-    coef = np.zeros(products.width) if start is None else np.where(products.squares > 0, start / units, 0.0)
+    # From here on the columns and the responses have unit length, and each response has a row.
+    yy, live = np.reshape(products.yy, (-1, 1)), products.squares > 0
+    spread = np.where(yy > 0, yy, 1.0)
+    units = np.sqrt(spread) / products.lengths
+    xy = np.ascontiguousarray(products.xy.T * live * units / spread)
+    share = products.weight / spread * units
+    l1, l2 = penalty.l1 * share, penalty.l2 * share * units
+    coefs = np.zeros(xy.shape) if start is None else np.ascontiguousarray(start * live / units)
     if penalty.positive:
-        coef = np.maximum(coef, 0.0)
+        coefs = np.maximum(coefs, 0.0)
     alphas = np.array(alphas, dtype=np.float64)
-    solver = solver or solver_for(products.width, len(alphas))
-    if isinstance(products, RowProducts):
-        path, steps = _on_candidates(solver, products, xy, scaled, alphas, coef)
-    elif (
-        isinstance(products, LevelProducts)
-        and not penalty.positive
-        and (found := level_path(solver, products, xy, scaled.l1, scaled.l2, alphas, coef))
-    ):
-        path, steps = found
-    else:
-        everything = np.arange(products.width)
-        path, steps = _solve(
-            solver, products.correlations(everything, everything), xy, scaled, everything, alphas, coef
-        )
-    return NetPath(path.T * units[:, None], steps)
+    solver = solver or solver_for(products.width, len(alphas), len(xy))
+    paths, steps, gram = np.zeros((len(xy), len(alphas), products.width)), [0] * len(xy), None
+    for index in np.flatnonzero(yy * live.any()).tolist():
+        scaled, coef, path = Penalty(l1[index], l2[index], penalty.positive), coefs[index], paths[index]
+        if isinstance(products, RowProducts):
+            y = products.y.reshape(len(products.y), -1)[:, index] / np.sqrt(yy[index])
+            steps[index] = _on_rows(solver, products, y, xy[index], scaled, alphas, coef, path)
+        elif (
+            isinstance(products, LevelProducts)
+            and not penalty.positive
+            and (found := level_path(solver, products, xy[index], scaled.l1, scaled.l2, alphas, coef))
+        ):
+            path[:], steps[index] = found
+        else:
+            gram = products.correlations(ALL, ALL) if gram is None else gram
+            path[:], steps[index] = _solve(solver, gram, xy[index], scaled, ALL, alphas, coef)
+    paths *= units[:, None]
+    return NetPath(paths.transpose(2, 0, 1).reshape(*products.xy.shape, len(alphas)), steps)
 
 
 def largest_alpha(products: Products, penalty: Penalty) -> float:
@@ -87,26 +95,27 @@ def largest_alpha(products: Products, penalty: Penalty) -> float:
 def non_negative(products: Products) -> Array:
     """Least squares with no coefficient below zero."""
     nothing = np.zeros(products.width)
-    return elastic_net_path(products, Penalty(nothing, nothing, positive=True), np.zeros(1)).coefs[:, 0]
+    return elastic_net_path(products, Penalty(nothing, nothing, positive=True), np.zeros(1)).coefs[..., 0]
 
 
-def duality_gap(products: Products, penalty: Penalty, alpha: float, coef: Array) -> float:
-    """A bound on how far the objective at `coef` is above its minimum."""
-    used = np.flatnonzero(coef)
+def duality_gaps(products: Products, penalty: Penalty, alpha: float, coefs: Array) -> Array:
+    """For each response, a bound on how far the objective at its column of `coefs` is above the minimum."""
     l1, l2 = alpha * products.weight * penalty.l1, alpha * products.weight * penalty.l2
-    correlation = products.xy - products.times(used, coef[used]) - l2 * coef
+    xy = products.xy.reshape(coefs.shape)
+    correlation = xy - products.times(ALL, coefs) - l2[:, None] * coefs
     size = correlation if penalty.positive else np.abs(correlation)
-    over = (size > l1) & (l1 > 0)
-    shrink = (l1[over] / size[over]).min(initial=1.0)
-    squares = products.scatter(coef[:, None])[0] + l2 @ coef**2
-    gap = (1 - shrink) ** 2 * squares / 2 + l1 @ np.abs(coef) - shrink * correlation @ coef
-    return max(float(gap), 0.0) / products.weight
+    over = (size > l1[:, None]) & (l1[:, None] > 0)
+    shrink = np.divide(l1[:, None], size, out=np.ones(size.shape), where=over).min(axis=0)
+    pull = (correlation * coefs).sum(axis=0)
+    squares = products.yy - (xy * coefs).sum(axis=0) - pull
+    gaps = (1 - shrink) ** 2 * squares / 2 + l1 @ np.abs(coefs) - shrink * pull
+    return np.maximum(gaps, 0.0) / products.weight
 
 
 def _solve(
-    solver: Solver, gram: Array, xy: Array, penalty: Penalty, columns: Array, alphas: Array, start: Array
+    solver: Solver, gram: Array, xy: Array, penalty: Penalty, columns: Columns, alphas: Array, start: Array
 ) -> tuple[Array, int]:
-    path = np.zeros((len(alphas), len(columns)))
+    path, gram = np.zeros((len(alphas), len(gram))), np.ascontiguousarray(gram)
     l1, l2 = penalty.l1[columns], penalty.l2[columns]
     steps = solver(gram, xy[columns], l1, l2, alphas, bool(penalty.positive), start[columns], path)
     if steps < 0:
@@ -114,11 +123,53 @@ def _solve(
     return path, abs(int(steps))
 
 
+def _on_rows(
+    solver: Solver,
+    products: RowProducts,
+    y: Array,
+    xy: Array,
+    penalty: Penalty,
+    alphas: Array,
+    coef: Array,
+    path: Array,
+) -> int:
+    """Fill `path`, and return the steps taken. Descent takes what is too large to factor."""
+    steps = done = 0
+
+    def descended(index: int, start: Array, patient: bool) -> bool:
+        nonlocal steps
+        l1, l2 = alphas[index] * penalty.l1, alphas[index] * penalty.l2
+        path[index], rounds, converged = descend(products, y, l1, l2, penalty.positive, start, patient)
+        steps += rounds
+        return converged
+
+    # For one alpha it is often done before a factor could be set up.
+    if len(alphas) == 1 and worth_compiling(_SECONDS_SAVED, "descent"):
+        if descended(0, coef, patient=False):
+            return steps
+        coef = path[0].copy()
+        path[0] = 0.0
+    done, coef, taken = _on_candidates(solver, products, xy, penalty, alphas, coef, path)
+    for index in range(done, len(alphas)):
+        if not descended(index, coef, patient=True):
+            _warn_unfinished()
+        coef = path[index]
+    return steps + taken
+
+
 def _on_candidates(
-    solver: Solver, products: RowProducts, xy: Array, penalty: Penalty, alphas: Array, coef: Array
-) -> tuple[Array, int]:
-    """Solve on a few likely columns, check all the others against the rows, and repeat with any that fail."""
-    path = np.zeros((len(alphas), products.width))
+    solver: Solver,
+    products: RowProducts,
+    xy: Array,
+    penalty: Penalty,
+    alphas: Array,
+    coef: Array,
+    path: Array,
+) -> tuple[int, Array, int]:
+    """Solve on a few likely columns, check all the others against the rows, and repeat with any that fail.
+
+    Returns how many alphas are done before the columns grow too many, the last solution, and the steps.
+    """
     lengths, usable = products.lengths[:, None], products.squares > 0
 
     def gradients(columns: Array, coefs: Array) -> Array:
@@ -132,9 +183,12 @@ def _on_candidates(
     while done < len(alphas):
         excess[kept] = np.inf
         excess[~usable] = -np.inf
-        count = min(len(kept) + max(100, int(np.count_nonzero(coef))), int(usable.sum()))
+        room = max(100, int(np.count_nonzero(coef)))
+        if len(alphas) == 1:
+            room = min(room, 10 + 2 * int(np.count_nonzero(excess > 0) - len(kept)))
+        count = min(len(kept) + max(room, 10), int(usable.sum()))
         if count > _MOST_CANDIDATES // (2 if products.sparse else 1):
-            return path, steps + _finish_by_descent(products, penalty, alphas[done:], coef, path[done:])
+            break
         columns = np.sort(np.argpartition(-excess, count - 1)[:count])
         batch = alphas[done : done + _ALPHAS_AT_ONCE]
         solved, taken = _solve(
@@ -154,22 +208,7 @@ def _on_candidates(
         kept = columns[solved[good - 1 :].any(axis=0)] if good else columns
         excess = excesses[:, min(good, len(batch) - 1) :].max(axis=1)
         excess[failing[:, min(good, len(batch) - 1)]] += 1.0
-    return path, steps
-
-
-def _finish_by_descent(
-    products: RowProducts, penalty: Penalty, alphas: Array, coef: Array, path: Array
-) -> int:
-    steps = 0
-    for index, alpha in enumerate(alphas):
-        coef, sweeps, converged = descend(
-            products, alpha * penalty.l1, alpha * penalty.l2, penalty.positive, coef
-        )
-        path[index] = coef
-        steps += sweeps
-        if not converged:
-            _warn_unfinished()
-    return steps
+    return done, coef, steps
 
 
 def _warn_unfinished() -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.solvers.active_set import SLACK, Solver
-from fitline.solvers.products import Products
+from fitline.solvers.products import Columns, Products
 
 _MOST_STEPS = 50
 _DAMPING = 1e-10
@@ -36,10 +36,10 @@ class LevelProducts(Products):
         np.fill_diagonal(matrix, self.squares)
         return matrix
 
-    def block(self, left: Array, right: Array) -> Array:
-        return self.xx[left[:, None], right]
+    def block(self, left: Columns, right: Columns) -> Array:
+        return self.xx[left][:, right]
 
-    def times(self, columns: Array | slice, coefs: Array) -> Array:
+    def times(self, columns: Columns, coefs: Array) -> Array:
         full = np.zeros((self.width, *coefs.shape[1:]))
         full[columns] = coefs
         product = (self.diagonal * full.T).T - np.multiply.outer(self.links, self.links @ full)

@@ -9,30 +9,30 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.errors import FitlineWarning
-from fitline.solvers.products import EPSILON, Products, RowProducts
+from fitline.solvers.products import EPSILON, Products, RowProducts, scaled_lines, sparse_gram
+from fitline.solvers.row_steps import conjugate_steps
 
 WELL_CONDITIONED = 1e-7
 """The least ratio of eigenvalues at which one decomposition serves every alpha to nine digits."""
-_LARGEST_SPARSE_FACTOR = 2_000
+LARGEST_SPARSE_FACTOR = 2_000
+_FAINT = 1e-6
+_FEWEST_STEPS = 25
 
 
 def ridge_path(products: Products, shares: Array, alphas: Array) -> Array:
     """Coefficients as columns x alphas, or columns x responses x alphas."""
     xy = products.xy.reshape(products.width, -1)
     coefs = np.zeros((*xy.shape, len(alphas)))
-    used = np.flatnonzero(products.squares)
-    if not len(used):
+    used, count = products.varying, np.count_nonzero(products.squares)
+    rows = products if isinstance(products, RowProducts) else None
+    if not count:
         pass
-    elif not isinstance(products, RowProducts):
-        coefs[used] = _by_columns(products.block(used, used), xy[used], shares[used], alphas)
-    elif products.sparse and (found := _by_few_steps(products, shares, alphas)) is not None:
-        coefs[:] = found
-    elif products.sparse and min(len(used), len(products.y)) > _LARGEST_SPARSE_FACTOR:
-        coefs[:] = _by_iteration(products, shares, alphas)
-    elif len(used) < len(products.y):
-        coefs[used] = _by_columns(products.block(used, used), xy[used], shares[used], alphas)
+    elif rows and rows.sparse and (found := by_steps(rows, shares, alphas)) is not None:
+        coefs = found
+    elif rows and count >= len(rows.y):
+        coefs = _by_rows(rows, shares, alphas)
     else:
-        coefs[:] = _by_rows(products, shares, alphas)
+        coefs[used] = _by_columns(products.block(used, used), xy[used], shares[used], alphas)
     return coefs.reshape(*products.xy.shape, len(alphas))
 
 
@@ -63,18 +63,19 @@ def row_kernel(products: RowProducts, shares: Array) -> tuple[Array, Array]:
     """X diag(1 / shares) X' with the unpenalised columns projected out, and an orthonormal basis of those."""
     free, inverse = _penalised(products, shares)
     if products.sparse:
-        kernel = (products.columns.T @ products.columns.multiply(inverse[:, None])).toarray()
+        kernel = sparse_gram(scaled_lines(products.by_column, np.sqrt(inverse)))
         link = products.columns.T @ (inverse * products.offsets)
         link -= products.roots * (products.offsets**2 @ inverse) / 2
-        kernel -= np.outer(link, products.roots) + np.outer(products.roots, link)
+        kernel -= np.column_stack([link, products.roots]) @ np.array([products.roots, link])
     else:
-        scaled = products.columns * np.sqrt(inverse)[:, None]
+        scaled = products.columns if (shares == 1).all() else products.columns * np.sqrt(inverse)[:, None]
         kernel = scaled.T @ scaled
+    if not len(free):
+        return kernel, np.empty((len(kernel), 0))
     basis, values, _ = np.linalg.svd(products.dense(free).T / products.lengths[free], full_matrices=False)
     basis = basis[:, _above_rounding(values)]
-    if len(free):
-        kernel -= basis @ (basis.T @ kernel)
-        kernel -= (kernel @ basis) @ basis.T
+    kernel -= basis @ (basis.T @ kernel)
+    kernel -= (kernel @ basis) @ basis.T
     return kernel, basis
 
 
@@ -109,9 +110,10 @@ def _by_columns(xx: Array, xy: Array, shares: Array, alphas: Array) -> Array:
 
 def solve_penalised(xx: Array, right: Array, shares: Array, alpha: float) -> Array:
     """Solve (xx + alpha diag(shares)) b = right, as accurately whatever the units of the columns."""
-    matrix = xx + np.diag(alpha * shares)
-    lengths = np.sqrt(matrix.diagonal())[:, None]
-    matrix = matrix / lengths / lengths.T
+    lengths = np.sqrt(xx.diagonal() + alpha * shares)[:, None]
+    matrix = xx / lengths
+    matrix /= lengths.T
+    np.fill_diagonal(matrix, 1.0)
     if (alpha * shares / lengths[:, 0] ** 2).min() > 1e-10 or clearly_definite(matrix):
         return np.linalg.solve(matrix, right / lengths) / lengths
     values, vectors = np.linalg.eigh(matrix)
@@ -141,7 +143,8 @@ def _by_rows(products: RowProducts, shares: Array, alphas: Array) -> Array:
     kernel, basis = row_kernel(products, shares)
     left = y - basis @ (basis.T @ y)
     if len(alphas) == 1 and alphas[0] > WELL_CONDITIONED * kernel.trace():
-        duals = np.linalg.solve(kernel + alphas[0] * np.eye(len(y)), left)[:, :, None]
+        kernel.flat[:: len(y) + 1] += alphas[0]
+        duals = np.linalg.solve(kernel, left)[:, :, None]
     else:
         values, vectors = np.linalg.eigh(kernel)
         kept = _above_rounding(values)
@@ -171,60 +174,35 @@ def _by_singular_values(columns: Array, y: Array, inverse: Array, alphas: Array)
     )
 
 
-def _by_few_steps(products: RowProducts, shares: Array, alphas: Array) -> Array | None:
-    """Conjugate gradients, if they are down to rounding in the time that a factor would take."""
-    y, size = products.y.reshape(len(products.y), -1), min(products.width, len(products.y))
-    nanoseconds = (size**3 / 100 + 30 * size**2) * (1 if alphas.all() else 3)
-    most = nanoseconds / (30_000 + 2 * products.columns.nnz)
-    most = min(int(most / y.shape[1] / len(alphas)), 300)
-    if most < 20 or not shares.all():
+def by_steps(products: RowProducts, shares: Array, alphas: Array, condition: float = np.inf) -> Array | None:
+    """Conjugate gradients, if they are down to rounding in about the time that a factor would take.
+
+    None if not, or if the problem proves to be worse conditioned than `condition`.
+    """
+    y, entries = products.y.reshape(len(products.y), -1), products.columns.nnz
+    size, length = sorted([int(np.count_nonzero(products.squares)), len(y)])
+    must = size > LARGEST_SPARSE_FACTOR and condition == np.inf
+    if not shares.all():
         return None
-    rows, live, lengths = products.columns.T, products.squares > 0, products.lengths
-    coefs = np.zeros((products.width, y.shape[1], len(alphas)))
+    factor_nanoseconds = (size**3 / 150 + 7 * size**2) * (1 if size < len(y) or alphas.all() else 4)
+    factor_nanoseconds += entries**2 / length
+    affordable = factor_nanoseconds / (3_000 + entries + length) / y.shape[1] / len(alphas)
+    coefs, squares = np.zeros((products.width, y.shape[1], len(alphas))), products.squares
+    # Columns that are shorter than a row add no small eigenvalues, and evening them out would.
+    sizes = np.maximum(squares, squares.sum() / len(y))
     for response, index in np.ndindex(coefs.shape[1:]):
-        ridge, residual = alphas[index] * shares, y[:, response].copy()
+        ridge = alphas[index] * shares
         # Under a faint penalty, only steps in the norm that is to be least keep to the shortest solution.
-        firm = products.width < len(y) and (ridge > 1e-3 * products.squares).all()
-        metric = live / (products.squares + ridge if firm else shares)
-        coef, direction = np.zeros((2, products.width))
-        before, floor = 1.0, 8 * EPSILON * np.linalg.norm(residual)
-        for _ in range(most):
-            gradient = (products.against(residual) - ridge * coef) * live
-            if np.abs(gradient / lengths).max() <= floor:
-                break
-            size = gradient @ (step := gradient * metric)
-            direction, before = step + size / before * direction, size
-            change = rows @ direction - products.roots * (products.offsets @ direction)
-            distance = size / (change @ change + ridge @ direction**2)
-            coef += distance * direction
-            residual -= distance * change
-        else:
+        metric = 1 / (sizes + ridge if (ridge > _FAINT * squares).all() else shares)
+        diagonal = (sizes + ridge) * metric
+        if not must and affordable < _FEWEST_STEPS * (diagonal.max() / diagonal.mean()) ** 0.3:
             return None
-        coefs[:, response, index] = coef
-    return coefs
-
-
-def _by_iteration(products: RowProducts, shares: Array, alphas: Array) -> Array:
-    """LSMR on the sparse rows. Every share must be positive."""
-    from scipy.sparse.linalg import LinearOperator, lsmr
-
-    y = products.y.reshape(len(products.y), -1)
-    scale = (products.squares > 0) / np.sqrt(shares)
-    design = LinearOperator(
-        (len(y), products.width),
-        matvec=lambda coef: products.fitted(coef * scale),
-        rmatvec=lambda residual: products.against(residual) * scale,
-        dtype=np.float64,
-    )
-    coefs = np.zeros((products.width, y.shape[1], len(alphas)))
-    most = 10 * min(design.shape)
-    for response, index in np.ndindex(coefs.shape[1:]):
-        damp = np.sqrt(alphas[index])
-        coef, _, steps, *_ = lsmr(
-            design, y[:, response], damp, atol=1e-13, btol=1e-13, conlim=0, maxiter=most
-        )
-        coefs[:, response, index] = coef * scale
-        if steps >= most:
+        limit = 10 * size if must else min(2 * affordable, 2 * size)
+        found = conjugate_steps(products, y[:, response], ridge, 0 * ridge, metric, limit)
+        if not (found.converged and found.condition <= condition):
+            if not must:
+                return None
             message = "The sparse fit stopped before it converged. Scale the columns alike, or raise alpha."
             warnings.warn(message, FitlineWarning, stacklevel=2)
+        coefs[:, response, index] = found.coef
     return coefs
