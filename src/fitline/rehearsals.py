@@ -51,6 +51,7 @@ JOBS: dict[str, Callable[[], object]] = {
     "small clusters": lambda: fitline.ols("y ~ x + z", _columns(), se="cluster:a").p_values,
     "folds": lambda: fitline.cross_validate("y ~ x", _columns()),
     "precise sums": lambda: fitline.ols("y ~ x + I(x + z / 1e7)", _columns()),
+    "cells": lambda: fitline.ols("y ~ x + C(a)", _columns(100)),
     "narrow": lambda: fitline.robust("y ~ x", _columns(), method="huber"),
     "lasso": lambda: fitline.lasso("y ~ x + z", _columns(100)),
     "sparse": _sparse,
@@ -80,6 +81,5 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     if sys.argv[1:]:
         threading.Thread(target=_end_with_parent, daemon=True).start()
-        getattr(os, "nice", int)(10)
     for name in sys.argv[1:] or JOBS:
         rehearse(name)

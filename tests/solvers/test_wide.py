@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import fitline
+from fitline.fitting.frame import model_frame
 from fitline.formula.block import Block
-from fitline.moments import summarise
+from fitline.moments import cells, summarise
 from fitline.moments.kernel import compiled_sums, response_products
 from fitline.moments.moments import Origin
 
@@ -65,3 +66,22 @@ def test_a_pilot_that_waits_keeps_the_digits(case, monkeypatch):
     assert np.array_equal(np.isnan(fit.coef), np.isnan(exact.coef))
     assert -np.log10(np.nanmax(errors)) >= fit.digits >= 11
     assert fit.r_squared == pytest.approx(exact.r_squared, rel=1e-12)
+
+
+@pytest.mark.parametrize("route", ["numpy", "compiled"])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("precision", [0, 1, 3])
+@pytest.mark.parametrize("factors", [2, 24])
+def test_sums_by_level_are_those_of_dummies(route, weighted, precision, factors, monkeypatch):
+    monkeypatch.setattr(cells, "worth_compiling", lambda *_: route == "compiled")
+    rng = np.random.default_rng(factors)
+    data = {f"f{k}": rng.integers(2 + k % 7, size=2500) for k in range(factors)}
+    terms = [f"C({name})" for name in data]
+    data |= {name: rng.integers(70, size=2500) for name in "gxy"} | {"w": rng.integers(1, 4, 2500) ** 2}
+    formula = f"y ~ 0 + x + {' + '.join(terms)} + C(f1):x + C(g) + C(g):x"
+    sample = model_frame(formula, data, weights="w" if weighted else None).sample()
+    block = sample.plan(0).block(sample.table.sample(sample.wanted, 2500))[0]
+    slots = np.arange(sample.design.slot_count)
+    columns = block.expanded(np.zeros(3), len(slots))[0]
+    moments = sample.moments(precision, Origin(np.zeros(3), np.zeros(3)))
+    assert np.array_equal(moments.among(slots).sum(axis=0), columns * block.row_weights() @ columns.T)

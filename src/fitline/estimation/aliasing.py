@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.data.batch import Array, Batch
-from fitline.moments.dense import tile_rows
 from fitline.moments.moments import Moments
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser
@@ -95,7 +94,7 @@ class _Remainders:
     def __call__(self, batch: Batch) -> _Left:
         block, slots = self.summariser.block(batch)[0], len(self.weights)
         squares, products = np.zeros(self.weights.shape[1]), np.zeros(self.weights.shape)
-        step = max(tile_rows(1, 0) * 2 // slots, 64)
+        step = max((1 << 16) // slots, 64)
         for start in range(0, block.size, step):
             tile = block.part(start, start + step)
             columns = tile.expanded(self.shift, slots)[0]

@@ -105,11 +105,11 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
         nonlocal moments
         assert moments is not None
         allowed = allowed_error(moments)
-        with quiet_blas(moments.core):
+        with quiet_blas(moments.size):
             solution = solve(moments, design.slots, final, precedence=design.precedence, kept=kept)
         if summariser.pilot_waits and solution.error > allowed:
             moments = summariser.with_pilot(table, moments, solution.predictor.weights[0])
-            with quiet_blas(moments.core):
+            with quiet_blas(moments.size):
                 solution = solve_again(moments, solution)
         return _if_accurate(moments, solution, final, allowed)
 

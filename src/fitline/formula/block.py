@@ -49,11 +49,6 @@ class Block:
         return 1 + sum(map(len, self.strips))
 
     @property
-    def is_by_rows(self) -> bool:
-        """Whether the first strip is several columns of a row-major array."""
-        return len(self.strips[0]) > 1 and self.strips[0].strides[0] < self.strips[0].strides[1]
-
-    @property
     def places(self) -> Array:
         return np.arange(self.length) if self.rows is None else self.rows
 
@@ -100,13 +95,17 @@ class Block:
 
     def dense(self) -> Array:
         """A new float64 array (slots x rows) of the constant and the dense columns."""
-        slots = self.dense_slots
+        slots, first = self.dense_slots, self.strips[0] if self.strips else None
+        by_rows = first is not None and len(first) > 1 and first.strides[0] < first.strides[1]
         # Transposing a wide row-major input would cost more than all that follows.
-        values = np.empty((slots, self.size), order="F" if slots > 32 and self.is_by_rows else "C")
+        values = np.empty((slots, self.size), order="F" if slots > 32 and by_rows else "C")
         values[0] = 1.0
         slot = 1
-        for strip in self.strips:
-            values[slot : slot + len(strip)] = self.pick(strip)
+        for strip in map(self.pick, self.strips):
+            # A narrow one is swept once for each column, and so in pieces that stay in the cache.
+            step = 65536 // slots if by_rows and len(strip) > 1 and slots <= 32 else self.size or 1
+            for start in range(0, self.size, step):
+                values[slot : slot + len(strip), start : start + step] = strip[:, start : start + step]
             slot += len(strip)
         return values
 

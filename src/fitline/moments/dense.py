@@ -11,7 +11,6 @@ from fitline.numerics import wide
 from fitline.numerics.wide import Wide
 
 _RUN, _NARROW = 512, 32
-_CACHED_CELLS = 1 << 16
 
 
 class DenseSums(NamedTuple):
@@ -21,30 +20,26 @@ class DenseSums(NamedTuple):
     origin: Origin
 
 
-def tile_rows(slots: int, precision: int) -> int:
-    """Rows enough to keep BLAS busy, and few enough to stay in cache and to keep 20 bits in a slice."""
-    cells = (1 << 17) >> min(precision, 2)
-    return min(
-        8192 if precision else 32768,
-        max(cells // slots // _RUN * _RUN, (4096 if slots > 256 else 2048) >> min(precision, 2)),
-    )
+def _tile_rows(slots: int, precision: int) -> int:
+    """Few enough to keep 20 bits in a slice. Long tiles beat cached ones: each call hands the GIL over."""
+    if not precision:
+        return min(32768, max((1 << 19) // slots // _RUN * _RUN, 4096))
+    rows = max((1 << 17) // slots, 4096 if slots > 256 else 2048) >> min(precision, 2)
+    return min(8192, rows // _RUN * _RUN)
 
 
-def about_origin(block: Block, origin: Origin, precise: bool, values: Array | None = None) -> Wide:
-    """The dense columns as they are multiplied: less the origin, and times the weights' roots."""
-    return _weighted_residual(block, block.shifted(origin.shift, precise, values), origin, precise)
-
-
-def _weighted_residual(block: Block, columns: Wide, origin: Origin, precise: bool) -> Wide:
+def weighted_residual(block: Block, columns: Wide, origin: Origin, precise: bool) -> Wide:
+    """Shifted `columns`, which are used up, less the pilot and times the weights' roots."""
+    last = len(origin.pilot) - 1
     if np.count_nonzero(origin.pilot):
         if precise:
-            response = (columns[0, -1], columns[1, -1])
+            response = (columns[0, last], columns[1, last])
             for slot in np.flatnonzero(origin.pilot):
                 term = wide.pair_product(tuple(columns[:, slot]), (-origin.pilot[slot], 0.0))
                 response = wide.pair_sum(response, term)
-            columns[:, -1] = response
+            columns[:, last] = response
         else:
-            columns[0, -1] -= origin.pilot @ columns[0]
+            columns[0, last] -= origin.pilot @ columns[0, : last + 1]
     if block.weights is not None:
         # Rounding a root changes its row's weight in the last bit, which no fit is sensitive to.
         roots = np.sqrt(block.pick(block.weights), dtype=np.float64)
@@ -52,21 +47,6 @@ def _weighted_residual(block: Block, columns: Wide, origin: Origin, precise: boo
             return np.array(wide.pair_product(tuple(columns), (roots, 0.0)))
         columns *= roots
     return columns
-
-
-def _shifted_by_rows(tile: Block, shift: Array, space: Array) -> tuple[Wide, Array, Array]:
-    """`tile.shifted`, and the ranges, in one sweep through wide row-major strips. `space` is rows x slots."""
-    values, slot = space[: tile.size].T, 1
-    lowest, highest = np.full(len(shift), np.inf), np.full(len(shift), -np.inf)
-    values[0], lowest[0], highest[0] = 1.0 - shift[0], 1.0, 1.0
-    for strip in tile.strips:
-        own, step = slice(slot, slot := slot + len(strip)), max(_CACHED_CELLS // max(len(strip), 1), 32)
-        for start in range(0, tile.size, step):
-            piece = strip[:, start : start + step]
-            np.subtract(piece, shift[own, None], out=values[own, start : start + step])
-            np.minimum(lowest[own], piece.min(axis=1), out=lowest[own])
-            np.maximum(highest[own], piece.max(axis=1), out=highest[own])
-    return values[None], lowest, highest
 
 
 def _gram(columns: Wide, precision: int) -> Wide:
@@ -88,28 +68,23 @@ def _gram(columns: Wide, precision: int) -> Wide:
 def dense_sums(block: Block, origin: Origin | None, precision: int, centre: bool) -> DenseSums:
     """With no origin given, it is the first tile's mean if `centre`, else zero."""
     slots = block.dense_slots
-    step = tile_rows(slots, precision)
-    sums = space = None
-    if slots > _NARROW and not precision and block.rows is None and block.is_by_rows:
-        space = np.empty((min(step, block.size), slots))
+    step, sums = _tile_rows(slots, precision), None
     for start in range(0, block.size, step):
         tile = block.part(start, start + step)
-        if origin is not None and space is not None:
-            columns, lowest, highest = _shifted_by_rows(tile, origin.shift, space)
-        else:
-            values = tile.dense()
-            lowest, highest = np.minimum.reduce(values, 1), np.maximum.reduce(values, 1)
-            if origin is None:
-                origin = Origin(np.zeros(slots), np.zeros(slots))
-                if centre:
-                    # Clipping makes a constant column's shift, and so its products, exact.
-                    means = np.add.reduce(values, 1) / tile.size
-                    origin.shift[1:] = np.minimum(np.maximum(means, lowest), highest)[1:]
-            columns = tile.shifted(origin.shift, precision > 0, values)
-        products = _gram(_weighted_residual(tile, columns, origin, precision > 0), precision)
+        values = tile.dense()
+        lowest, highest = np.minimum.reduce(values, 1), np.maximum.reduce(values, 1)
+        if origin is None:
+            origin = Origin(np.zeros(slots), np.zeros(slots))
+            if centre:
+                # Clipping makes a constant column's shift, and so its products, exact.
+                means = np.add.reduce(values, 1) / tile.size
+                origin.shift[1:] = np.minimum(np.maximum(means, lowest), highest)[1:]
+        columns = tile.shifted(origin.shift, precision > 0, values)
+        products = _gram(weighted_residual(tile, columns, origin, precision > 0), precision)
         if sums is not None:
             products = wide.total([*sums.products, *products], summing_words(precision, slots * slots))
             lowest, highest = np.minimum(lowest, sums.lowest), np.maximum(highest, sums.highest)
         sums = DenseSums(products, lowest, highest, origin)
+        del values, columns  # So that the next tile takes the same memory.
     assert sums is not None
     return sums

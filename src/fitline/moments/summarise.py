@@ -63,8 +63,9 @@ class Summariser:
     def batch_rows(self) -> int:
         """Enough that a batch's moments are small beside it, and few enough to bound what it allocates."""
         slots = self.design.response_slot + 1
-        cells = (1 << 22 if self.design.is_plain else 1 << 20) // max(slots + len(self.design.cell_blocks), 4)
-        most = max(cells, 4 * slots)
+        products = self.design.slot_count * max(self.design.cell_blocks.values(), default=0)
+        cells = 1 << 22 if self.design.is_plain else max(1 << 20, 2 * products)
+        most = max(cells // max(slots + len(self.design.cell_blocks), 4), 4 * slots)
         if self.compiled and self.rows:  # The kernel copies no rows.
             most = max(most, min(32 * slots, -(-self.rows // (os.cpu_count() or 1))))
         if self.rows is None or self.rows * slots * max(slots, 16) < _WORTH_THREADS:
@@ -299,7 +300,7 @@ def plan(
         origin = _sample_means(block, design.terms.intercept)
     else:
         with quiet_blas(slots):
-            trial = sampler.of_block(sample, block, dropped)
+            trial = sampler.of_block(sample, replace(block, cells=[]), dropped)
             if math.isfinite(trial.product_error.sum()):
                 origin = best_origin(
                     trial, design.terms.intercept, precision == 0 and block.size > slots + 16

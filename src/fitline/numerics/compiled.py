@@ -35,6 +35,6 @@ def _is_at_hand(job: str, seconds_saved: float) -> bool:
 
     if seconds_saved >= _COMPILING_SECONDS or is_prepared(job):
         return True
-    return (
-        not is_preparing(job, _seconds_lost, _COMPILING_SECONDS) and _seconds_lost[job] >= _COMPILING_SECONDS
-    )
+    # The other process may be starved of idle cores.
+    patience = _COMPILING_SECONDS * (2 if is_preparing(job, _seconds_lost, _COMPILING_SECONDS) else 1)
+    return _seconds_lost[job] >= patience

@@ -30,33 +30,44 @@ def mark_prepared(job: str, modules: set[str]) -> None:
     kernel_cache.write(_record(job), {module: kernel_cache.fingerprint(module) for module in modules})
 
 
+def _start(job: str) -> "subprocess.Popen[bytes]":
+    """It ends itself when its input closes, and so also if this process is killed."""
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "fitline.rehearsals", job],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+
+
 def is_preparing(job: str, lost: Mapping[str, float], compiling_seconds: float) -> bool:
-    """Starts on the job the first time, and says whether that is still going on."""
+    """Starts on the job the first time, on idle cores only, and says whether that is still going on."""
     if (key := (os.getpid(), job)) not in _started:
         _started[key] = None
         if kernel_cache.folder() and sys.executable and not getattr(sys, "frozen", False):
             with suppress(OSError):
-                # It ends itself when its input closes, and so also if this process is killed.
-                _started[key] = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "fitline.rehearsals", job],
-                    env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                )
+                _started[key] = started = _start(job)
                 atexit.register(lambda: _finish(job, lost[job], compiling_seconds))
+                if hasattr(os, "SCHED_IDLE"):
+                    os.sched_setscheduler(started.pid, os.SCHED_IDLE, os.sched_param(0))
+                elif hasattr(os, "setpriority"):
+                    os.setpriority(os.PRIO_PROCESS, started.pid, 19)
     process = _started[key]
     return process is not None and process.poll() is None
 
 
 def _finish(job: str, lost: float, compiling_seconds: float) -> None:
     """Short programs would never get their kernels, so one waits once they have lost that long together."""
-    if (process := _started.get((os.getpid(), job))) is None:
+    if (idle := _started.get((os.getpid(), job))) is None:
         return
-    with process, suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
-        if process.poll() is None and not is_prepared(job):
-            lost += kernel_cache.read(f"{job}-lost") or 0.0
-            kernel_cache.write(f"{job}-lost", lost % compiling_seconds)
-            if lost >= compiling_seconds:
+    with idle:
+        unfinished = idle.poll() is None
+        idle.kill()
+    if unfinished and not is_prepared(job):
+        lost += kernel_cache.read(f"{job}-lost") or 0.0
+        kernel_cache.write(f"{job}-lost", lost % compiling_seconds)
+        if lost >= compiling_seconds:
+            # A busy machine starves the idle process, whose priority cannot be raised again.
+            with suppress(OSError, subprocess.TimeoutExpired, KeyboardInterrupt), _start(job) as process:
                 process.wait(_MOST_SECONDS_AT_EXIT)
-        process.kill()

@@ -25,30 +25,39 @@ def eliminable(moments: Moments, slots: Array) -> bool:
 
 @record
 class AboutMeans:
-    """Scaled products of some slots about their level means."""
+    """Products of some slots about their level means."""
 
     products: Wide
     means: Wide
     """words x levels x slots"""
     precision: int
+    scale: Array | None
+    """What the slots of `means` are divided by, which wide products need."""
 
     def level_rows(self, combinations: Wide) -> Wide:
         """What each level must add to these combinations of the leading slots to centre them within it."""
-        means = -self.means[:, :, : combinations.shape[1]]
+        means = self.means[:, :, : combinations.shape[1]]
+        if self.scale is not None:
+            combinations = combinations * self.scale[: combinations.shape[1], None]
         if len(combinations) == 1 or not combinations.size:
-            return (means[0] @ combinations[0])[None]
-        return wide.matmul(means, combinations, self.precision)
+            return (means[0] @ -combinations[0])[None]
+        return wide.matmul(means, -combinations, self.precision)
 
 
 def within_levels(moments: Moments, slots: Array, scale: Array) -> AboutMeans:
-    products = moments.among(slots) / np.outer(scale, scale)
-    sums = moments.products[:, slots, moments.core :] / scale[:, None]
+    products = moments.among(slots)
+    sums = moments.products[:, :, moments.core :].take(slots, axis=1)
     if moments.precision == 0:
-        means = sums[0] / moments.diagonal[0]
-        return AboutMeans(products[:1] - means @ sums[0].T, means.T[None], 0)
+        means, balanced = sums[0] / moments.diagonal[0], sums[0] / np.sqrt(moments.diagonal[0])
+        products[0] -= balanced @ balanced.T
+        return AboutMeans(products[:1], means.T[None], 0, None)
+    products, sums = products / np.outer(scale, scale), sums / scale[:, None]
     means = wide.quotient(sums, moments.diagonal, wide.words_for(moments.precision))
     balance = wide.power_of_two(np.sqrt(moments.diagonal[0]))
     between = wide.matmul(means * balance, (sums / balance).swapaxes(1, 2), moments.precision)
     return AboutMeans(
-        wide.total([*products, *-between], len(between)), means.swapaxes(1, 2), moments.precision
+        wide.total([*products, *-between], len(between)) * np.outer(scale, scale),
+        means.swapaxes(1, 2),
+        moments.precision,
+        scale,
     )

@@ -135,9 +135,8 @@ def _solve_kept(
     present, scales = slots[kept], wide.power_of_two(moments.lengths)
     used = np.concatenate((inner, (moments.response,)))
     if eliminating:
-        scale = scales[used]
-        within = within_levels(moments, used, scale)
-        products = within.products * scale * scale[:, None]
+        within = within_levels(moments, used, scales[used])
+        products = within.products
     else:
         products = moments.among(used)[: None if moments.precision else 1]
     found = _orthonormal(moments, used, products, scales, final)
@@ -146,8 +145,8 @@ def _solve_kept(
         residual = np.concatenate([slopes, np.zeros((len(slopes), 1))], axis=1)
         residual[0, -1] = -1.0
         eliminated = _eliminated(moments, present)
-        factor = _with_levels(factor, within.level_rows(factor * scale[:-1, None]), eliminated)
-        effects = within.level_rows((residual * scale)[:, :, None])
+        factor = _with_levels(factor, within.level_rows(factor), eliminated)
+        effects = within.level_rows(residual[:, :, None])
         slopes = _with_levels(slopes[:, :, None], effects, eliminated)[:, :, 0]
     solution = _solution(moments, slots, kept, factor, slopes, found.residual_squares, scales, eliminated)
     return _with_error(moments, used, found, solution)
