@@ -20,6 +20,7 @@ from fitline.cli import main
 from fitline.fitting.frame import model_frame
 from fitline.formula.learn import learn
 from fitline.moments import summarise
+from fitline.moments.sample import Sample
 from fitline.solvers import exact
 
 
@@ -99,7 +100,7 @@ def test_moments_add(seed, cut, depth):
     problem = model_frame("y ~ x + g", data)
     design = learn(problem.terms, problem.table, problem.selection)
     first, second = (
-        summarise.summarise(design, model_frame("y ~ x + g", part).table, problem.selection, depth)
+        Sample(model_frame("y ~ x + g", part).table, design, problem.selection).moments(depth)
         for part in (data[:cut], data[cut:])
     )
     whole = fitline.ols("y ~ x + g", data)
