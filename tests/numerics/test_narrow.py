@@ -1,15 +1,26 @@
 import numpy as np
 import pytest
 
+from fitline.formula.block import Block, CodedColumns
 from fitline.moments import narrow
 
 
-@pytest.mark.parametrize(("columns", "rows"), [(1, 2048), (4, 2079), (11, 5001)])
+@pytest.mark.parametrize(("columns", "rows"), [(1, 2048), (4, 2079), (11, 5001), (40, 99)])
 def test_the_kernels_give_numpys_products(columns, rows, monkeypatch):
     monkeypatch.setattr(narrow, "worth_compiling", lambda *_: True)
     random = np.random.default_rng(0)
-    x, weights, matrix = random.random((columns, rows)), random.random(rows), random.random((3, columns))
+    x, weights = random.random((columns, rows)), random.random(rows)
     np.testing.assert_allclose(narrow.gram(x, weights), np.einsum("ik,jk,k->ij", x, x, weights), rtol=1e-12)
-    product, squares = narrow.turned(matrix, x)
-    np.testing.assert_allclose(product, matrix @ x, rtol=1e-13)
-    np.testing.assert_allclose(squares, ((matrix @ x) ** 2).sum(axis=0), rtol=1e-13)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_combinations_of_a_block_with_gaps_and_factors(compiled, order, monkeypatch):
+    monkeypatch.setattr(narrow, "worth_compiling", lambda *_: compiled)
+    random = np.random.default_rng(0)
+    x, codes = np.array(random.random((10, 5003)), order=order), random.integers(3, size=5003)
+    cells = [CodedColumns(12, 3, codes), CodedColumns(15, 3, codes, x[0])]
+    block = Block([x, codes[None]], 5003, np.flatnonzero(x[1] < 0.9), cells)
+    shift, matrix = np.append(0, random.random(11)), random.random((5, 18))
+    expected = matrix @ block.expanded(shift, 18)[0]
+    np.testing.assert_allclose(narrow.combined(block, shift, matrix), expected, atol=1e-13)

@@ -7,6 +7,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.estimation.reader import RowReader
 from fitline.formula.block import Block
+from fitline.moments import narrow
 from fitline.solvers.m_estimation import Cases
 from fitline.solvers.solution import LinearPredictor, Solution, padded
 
@@ -22,15 +23,14 @@ class Coordinates:
     frequency: bool
 
     def cases(self, block: Block, positions: Array) -> Cases:
-        values = block.expanded(self.shift, self.slot_count)[0]
-        first, response, counts = self.slots[0], len(self.shift) - 1, block.row_weights()
+        matrix = np.zeros((1 + len(self.slots), self.slot_count))  # The response, and then the columns.
+        matrix[0, len(self.shift) - 1] = 1.0
+        matrix[1:, self.slots] = np.eye(len(self.slots)) if self.root is None else self.root.T
+        values, counts = narrow.combined(block, self.shift, matrix), block.row_weights()
         if block.weights is not None and not self.frequency:
             values *= np.sqrt(counts)
             counts = np.ones(block.size)
-        in_a_run = np.array_equal(self.slots, np.arange(first, first + len(self.slots)))
-        x = values[first : first + len(self.slots)] if in_a_run else values[self.slots]
-        cases = Cases(x, values[response].copy(), counts, positions)
-        return cases if self.root is None else cases.turned(self.root)
+        return Cases(values[1:], values[0], counts, positions)
 
     def line(self, coef: Array) -> LinearPredictor:
         weights = np.zeros((2, self.slot_count))

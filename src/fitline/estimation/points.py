@@ -31,14 +31,11 @@ def middle_response(sample: Sample) -> float:
 
 def points_of(solution: Solution, centre: float, block: Block, positions: Array) -> Points:
     points = Points(np.empty((solution.rank + 4, block.size)))
-    if block.cells or solution.precise:
+    if solution.precise:
         points.columns[:] = solution.whiten(block).T
-        squares = np.einsum("ij,ij->j", points.columns, points.columns)
     else:
-        factor = np.zeros((solution.rank, block.dense_slots))
-        factor[:, solution.slots[solution.kept]] = solution.inverse_factor[0].T
-        values = block.shifted(solution.predictor.shift)[0]
-        squares = narrow.turned(factor, values, points.columns)[1]
+        narrow.combined(block, solution.predictor.shift, solution.combinations[0].T, points.columns)
+    squares = narrow.squared_lengths(points.columns)
     points.response[:], points.weights[:] = block.response() - centre, 1.0
     np.sqrt(squares + 1e-100, out=points.lengths)  # With no intercept a row may be all zeros.
     points.jitter[:] = draws(positions, _SALT)

@@ -1,51 +1,61 @@
 """Products with a matrix of few columns and many rows, stored columns x rows. BLAS is weak on that shape."""
 
-from typing import Any
-
 import numpy as np
 
-from fitline.numerics.arrays import Array
+from fitline.formula.block import Block
+from fitline.moments.tiles import LINE, PITCH, ROWS, STEP, Sources, Workspace, combine, locate, next_row, read
+from fitline.numerics.arrays import Array, frozen
 from fitline.numerics.compiled import LANES, deferred, kernel, worth_compiling
 
-load, multiply_add, splat, store, total = deferred(
-    "fitline.numerics.lanes", "load multiply_add splat store total"
+load, load_one, multiply_add, splat, store, total = deferred(
+    "fitline.numerics.lanes", "load load_one multiply_add splat store total"
 )
 
 _FEWEST_ROWS, _MOST_COLUMNS = 2048, 32
-_RUN = 4 * LANES
-"""The kernels take whole runs of rows, and NumPy the few that are left."""
-# In bytes.
-_STEP, _TILE = 8 * LANES, 8 * 256
 
 
-def _compiled_rows(x: Array) -> int:
-    suits = (
-        len(x) <= _MOST_COLUMNS
-        and x.shape[1] >= _FEWEST_ROWS
-        and x.flags.c_contiguous
-        and x.dtype == np.float64
-    )
-    return x.shape[1] // _RUN * _RUN if suits and worth_compiling(1e-10 * len(x) * x.size, "narrow") else 0
+def _is_compiled(columns: int, rows: int) -> bool:
+    suits = columns <= _MOST_COLUMNS and rows >= _FEWEST_ROWS
+    return suits and worth_compiling(1e-10 * columns**2 * rows, "narrow")
 
 
 def gram(x: Array, weights: Array) -> Array:
     """The columns' weighted cross-products."""
-    if not (rows := _compiled_rows(x)):
+    if len(x) > _MOST_COLUMNS and weights.min(initial=0) >= 0:
+        roots = x * np.sqrt(weights)
+        return roots @ roots.T  # BLAS sees that this is symmetric, and does half of the work.
+    if not (x.flags.c_contiguous and x.dtype == np.float64 and _is_compiled(*x.shape)):
         return (x * weights) @ x.T
-    products = np.zeros((len(x), len(x) + 3))
+    products, rows = np.zeros((len(x), len(x) + 3)), x.shape[1] // LANES * LANES
     upper_gram(x, np.ascontiguousarray(weights, np.float64), rows, products)
     square = products[:, : len(x)]
     return np.where(np.tri(len(x), dtype=bool), square.T, square) + gram(x[:, rows:], weights[rows:])
 
 
-def turned(matrix: Array, x: Array, out: Array | None = None) -> tuple[Array, Array]:
-    """`matrix @ x`, and the sum of its squares for each row of data. `out` must be in C order."""
-    out, squares = np.empty((len(matrix), x.shape[1])) if out is None else out, np.empty(x.shape[1])
-    if rows := _compiled_rows(x):
-        _turn(np.array(matrix, order="C"), x, rows, out, squares)
-    rest = np.matmul(matrix, x[:, rows:], out=out[:, rows:])
-    np.einsum("ij,ij->j", rest, rest, out=squares[rows:])
-    return out, squares
+def combined(block: Block, shift: Array, matrix: Array, out: Array | None = None) -> Array:
+    """Combinations of the shifted slots (combinations x slots), for each row. `out` must be in C order."""
+    out, slots = np.empty((len(matrix), block.size)) if out is None else out, block.dense_slots
+    if len(matrix) and _is_compiled(max(slots, len(matrix)), block.size):
+        weights = np.vstack([matrix[:, :slots], np.zeros((-len(matrix) % 4, slots))])
+        sources, space = Sources(block), Workspace(sum(weights.shape), 0)
+        _combine(*sources.arguments, frozen(shift, np.float64), frozen(weights, np.float64), space.tile, out)
+    else:
+        step, dense = max(256, (1 << 16) // slots), matrix[:, :slots].copy()
+        for start in range(0, block.size, step):
+            part = block.part(start, start + step)
+            np.matmul(dense, part.shifted(shift)[0], out=out[:, start : start + step])
+    for cells in block.cells:
+        codes = block.pick(cells.codes).astype(np.intp)
+        values = None if cells.values is None else block.pick(cells.values)
+        for line, own in zip(out, matrix[:, cells.offset : cells.offset + cells.width], strict=True):
+            if own.any():
+                line += own.take(codes) if values is None else own.take(codes) * values
+    return out
+
+
+def squared_lengths(x: Array) -> Array:
+    """Of each row of the data."""
+    return np.einsum("ij,ij->j", x, x)
 
 
 @kernel
@@ -57,14 +67,14 @@ def upper_gram(x: Array, weights: Array, rows: int, products: Array) -> None:
         len(x) - 1,
         np.int64(weights.ctypes.data),
     )
-    for start in range(0, 8 * rows, _TILE):
+    for start in range(0, 8 * rows, LINE):
         for j in range(len(x)):
             for k in range(j, len(x), 4):
                 own, first = base + j * pitch, base + k * pitch
                 second, third = base + min(k + 1, last) * pitch, base + min(k + 2, last) * pitch
                 fourth = base + min(k + 3, last) * pitch
                 a = b = c = d = splat(0.0)
-                for at in range(start, min(start + _TILE, 8 * rows), _STEP):
+                for at in range(start, min(start + LINE, 8 * rows), STEP):
                     weighted = load(own + at) * load(scales + at)
                     a, b = (
                         multiply_add(weighted, load(first + at), a),
@@ -81,28 +91,24 @@ def upper_gram(x: Array, weights: Array, rows: int, products: Array) -> None:
 
 
 @kernel
-def _turn(matrix: Array, x: Array, rows: int, out: Array, squares: Array) -> None:
-    source, target, sums = np.int64(x.ctypes.data), np.int64(out.ctypes.data), np.int64(squares.ctypes.data)
-    for start in range(0, 8 * rows, 4 * _STEP):
-        p = q = r = s = splat(0.0)
+def _combine(
+    sources: Array, rows: int, size: int, shift: Array, weights: Array, tile: int, out: Array
+) -> None:
+    """The tile holds the shifted columns, and then their combinations."""
+    lines = tile + weights.shape[1] * PITCH
+    for at in range(0, LINE, STEP):
+        store(tile + at, splat(1.0 - shift[0]))
+    for start in range(0, size, ROWS):
+        count = min(ROWS, size - start)
+        for slot in range(1, weights.shape[1]):
+            line, offset = tile + slot * PITCH, splat(shift[slot])
+            address, stride = locate(line, sources, slot, rows, start, count)
+            for at in range(0, LINE, STEP):
+                store(line + at, read(address, stride, at) - offset)
+        combine(tile, weights, lines, sources, next_row(rows, start, size))
         for j in range(len(out)):
-            a = b = c = d = splat(0.0)
-            for k in range(len(x)):
-                at, factor = source + k * x.strides[0] + start, splat(matrix[j, k])
-                a, b = multiply_add(factor, load(at), a), multiply_add(factor, load(at + _STEP), b)
-                c, d = (
-                    multiply_add(factor, load(at + 2 * _STEP), c),
-                    multiply_add(factor, load(at + 3 * _STEP), d),
-                )
-            _store_run(target + j * out.strides[0] + start, a, b, c, d)
-            p, q = multiply_add(a, a, p), multiply_add(b, b, q)
-            r, s = multiply_add(c, c, r), multiply_add(d, d, s)
-        _store_run(sums + start, p, q, r, s)
-
-
-@kernel(inline="always")
-def _store_run(address: int, a: Any, b: Any, c: Any, d: Any) -> None:
-    store(address, a)
-    store(address + _STEP, b)
-    store(address + 2 * _STEP, c)
-    store(address + 3 * _STEP, d)
+            line, target = lines + j * PITCH, np.int64(out.ctypes.data) + j * out.strides[0] + 8 * start
+            for at in range(0, count // LANES * STEP, STEP):
+                store(target + at, load(line + at))
+            for i in range(count // LANES * LANES, count):
+                out[j, start + i] = load_one(line + 8 * i, np.float64)

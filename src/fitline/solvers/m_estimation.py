@@ -84,13 +84,11 @@ class Cases:
 
     @cached_property
     def lengths(self) -> Array:
-        return np.sqrt(np.einsum("ij,ij->j", self.x, self.x))
+        return np.sqrt(narrow.squared_lengths(self.x))
 
     def turned(self, root: Array) -> "Cases":
         """With the columns times `root`."""
-        x, squares = narrow.turned(root.T, self.x)
-        vars(cases := Cases(x, self.y, self.counts, self.positions))["lengths"] = np.sqrt(squares)
-        return cases
+        return Cases(root.T @ self.x, self.y, self.counts, self.positions)
 
     def residuals(self, coef: Array) -> Array:
         return self.y - coef @ self.x

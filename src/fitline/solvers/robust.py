@@ -143,9 +143,9 @@ def sandwich(line: RobustLine, found: Outcome, n: float, passes: Passes[Cases]) 
     average = len(line.coef) / n
 
     def work(cases: Cases) -> tuple[Array, Array, int]:
-        residuals, (x, squares) = cases.residuals(line.coef), narrow.turned(found.root.T, cases.x)
+        residuals, x = cases.residuals(line.coef), found.root.T @ cases.x
         weights = line.loss.weights(residuals / line.scale)
-        leverages = weights * squares
+        leverages = weights * narrow.squared_lengths(x)
         alone, high = leverages >= FULL_LEVERAGE, np.flatnonzero(leverages > 2 * average)
         lone, freedom = x[:, alone], np.where(alone, np.inf, 1 - leverages)
         freedom[high] **= np.minimum(leverages[high] / (2 * average), 2.0)

@@ -70,10 +70,7 @@ class Points:
         return (design * weights @ design.T).toarray()
 
     def lengths_under(self, matrix: Array) -> Array:
-        if isinstance(design := self.design, np.ndarray):
-            return np.sqrt(narrow.turned(matrix, design)[1])
-        moved = design.T @ matrix.T
-        return np.sqrt(np.einsum("ij,ij->i", moved, moved))
+        return np.sqrt(narrow.squared_lengths(matrix @ self.design))
 
     def residuals(self, coef: Array) -> Array:
         return self.response - coef @ self.columns

@@ -63,17 +63,11 @@ class SlotCombinations:
 
     def of_block(self, block: Block) -> Array:
         """combinations x rows"""
-        if self.precise or block.cells:
+        if self.precise:
             return _times(block, self.shift, self.weights, self.scale).T
-        matrix, step = self.weights[0].T.copy(), max(256, (1 << 16) // block.dense_slots)
-        result = np.empty((len(matrix), block.size))
-        for start in range(0, block.size, step):
-            np.matmul(
-                matrix,
-                block.part(start, start + step).shifted(self.shift)[0],
-                out=result[:, start : start + step],
-            )
-        return result
+        from fitline.moments.narrow import combined
+
+        return combined(block, self.shift, self.weights[0].T)
 
 
 @record
