@@ -129,3 +129,8 @@ def test_late_cells_of_an_unnamed_column_are_noted(written, save):
     fit = fitline.ols("y ~ x", save("\n".join(lines)))
     assert fit.n == ROWS
     assert any("has no name" in note for note in fit.notes)
+
+
+def test_one_late_currency_sign(written):
+    numbers = np.arange(ROWS) * 1.25
+    assert_fits_as(fitline.ols("y ~ x", written([*numbers[:-2], "$5", 7])), [*numbers[:-2], 5, 7])

@@ -45,7 +45,7 @@ def telling_cells(cells: pl.Series, kind: Kind, may_be_dates: bool) -> list[str]
         shapes = [r"[.,]", r"[.,]([0-9]{1,2}|[0-9]{4,})\b", r"[^ -9]"]
         telling = [cells.filter(cells.str.contains(shapes[0])).head(20)]
         telling += [rest.filter(rest.str.contains(shape)).head(20) for shape in shapes]
-        telling.append(rest.filter(rest.str.tail(1).is_first_distinct()))
+        telling += [rest.filter(ends.is_first_distinct()) for ends in (rest.str.head(1), rest.str.tail(1))]
         if may_be_dates:
             telling.append(cells.filter(cells.str.tail(4).is_first_distinct()))
     return pl.concat(telling).head(_MOST_TELLING).to_list()
@@ -75,6 +75,7 @@ def _numbers(cells: pl.Series, spelling: Spelling, footnotes: str) -> pl.Series:
     cells = cells.str.strip_chars(" ")
     if unit == CLOCK:
         return pl.Series(_clocks(cells) / DAY, nan_to_null=True)
+    cells = _with_leading_minus(cells, _glimpse(cells))
     if footnotes:
         cells = cells.str.strip_chars_end(footnotes + " ")
     power: Any = "e-2" if unit == "%" else None
@@ -88,8 +89,7 @@ def _numbers(cells: pl.Series, spelling: Spelling, footnotes: str) -> pl.Series:
         cells = cells.str.strip_prefix(currency).str.strip_suffix(currency).str.strip_chars(" \xa0")
     if decimal is None:
         cells, decimal = _only(cells.cast(pl.Int64, strict=False).is_not_null(), cells), "."
-    # A mark that this sample lacks fails the cast, unless it is a point.
-    sample = "".join(cells.gather_every(len(cells) // 200 + 1).drop_nulls())
+    sample = _glimpse(cells)
     if decimal == "," and cells.str.contains(".", literal=True).any():
         sample += "."
     for space in set(sample) & {"\xa0", "\u202f"}:
@@ -100,6 +100,22 @@ def _numbers(cells: pl.Series, spelling: Spelling, footnotes: str) -> pl.Series:
         cells = cells.str.replace_all(mark, "", literal=True)
     plain = cells if decimal == "." else cells.str.replace(",", ".", literal=True)
     return (plain if power is None else plain + power).cast(pl.Float64, strict=False)
+
+
+def _glimpse(cells: pl.Series) -> str:
+    """A few, a line each. A cell with a habit that they lack fails the cast, unless it is a point."""
+    return "\n".join([*cells.gather_every(len(cells) // 200 | 1).drop_nulls(), ""])
+
+
+def _with_leading_minus(cells: pl.Series, sample: str) -> pl.Series:
+    if "−" in sample:
+        cells = cells.str.replace("−", "-", literal=True)
+    if ")" in sample:
+        bracketed = cells.str.contains(r"^[^0-9(]*\(.*[0-9].*\)$")
+        cells = cells.str.replace("(", "-", literal=True).str.head(-1).zip_with(bracketed, cells)
+    if "-\n" in sample:
+        cells = ("-" + cells.str.head(-1)).zip_with(cells.str.contains("[0-9]-$"), cells)
+    return cells
 
 
 def _only(kept: pl.Series, cells: pl.Series) -> pl.Series:

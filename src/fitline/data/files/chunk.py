@@ -12,7 +12,7 @@ from fitline.data.files.dialect import Records, cell_counts, records, split_cell
 from fitline.data.files.grid import CellGrid, Run, amount
 from fitline.data.files.header import Plan
 from fitline.data.files.layout import NUMERAL, has_numeral
-from fitline.data.files.totals import ENDINGS, WORDS
+from fitline.data.files.totals import ENDINGS, LONGEST_LABEL, WORDS
 from fitline.data.stored import Distinct, PolarsColumn
 
 _ENDINGS = "|".join([ENDINGS, *(f"{w.title()}|{w.upper()}" for w in ENDINGS.split("|") if not w.isascii())])
@@ -65,7 +65,7 @@ class Chunk:
 
     def grid(self, which: slice | Array = slice(None)) -> CellGrid:
         """Those of these records that are not blank, split without polars."""
-        indexes = np.arange(len(self.bounds) - 1)[which]
+        indexes = np.arange(*which.indices(len(self.bounds) - 1)) if isinstance(which, slice) else which
         text, ends = self.records.text, self.bounds[indexes + 1] - 1
         texts = map(text.__getitem__, map(slice, self.bounds[indexes].tolist(), ends.tolist()))
         rows = split_cells(map(bytes.decode, texts), self.sep, self.records.masks)
@@ -134,7 +134,10 @@ class SplitChunk(Run):
         if not _holds((cells.unique() if are_few else cells).str.join("\n").cast(bytes)[0].lower(), _WORDS):
             return None
         if not are_few:
-            cells = cells.set(~cells.str.to_lowercase().str.contains(_WORDS), None)
+            cells = cells.set(
+                (cells.str.len_chars() >= LONGEST_LABEL) | ~cells.str.to_lowercase().str.contains(_WORDS),
+                None,
+            )
         return PolarsColumn(cells).distinct
 
     def is_empty(self, place: int) -> Array:

@@ -91,8 +91,9 @@ class _Section:
 
 def _body(section: _Section, text: bytes, held: bool, options: ReadOptions, origin: Provenance) -> Body:
     """`text` is the section's first run."""
-    sep, end = section.sep, _line_start(text, _HEAD_LINES)
-    top = next(section.chunks()) if ends_in_quotes(text[:end], sep) else section.chunk(text[:end])
+    sep, cuts = section.sep, (_line_start(text, _HEAD_LINES + more) for more in range(20))
+    end = next((cut for cut in cuts if not ends_in_quotes(text[:cut], sep)), None)
+    top = next(section.chunks()) if end is None else section.chunk(text[:end])
     if sep != " " and count_byte(top.text, sep) > MOST_COLUMNS:
         check_columns(origin.source, max(line.count(sep.encode()) for line in top.records.text.split(b"\n")))
     head = top.grid(slice(_HEAD_LINES))

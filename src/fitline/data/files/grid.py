@@ -63,7 +63,7 @@ class CellGrid(Run):
 
     @classmethod
     def of(cls, rows: Sequence[Row], lines: Array) -> "CellGrid":
-        blank = [i for i, row in enumerate(rows) if not (row and str(row[0]) > "!") and are_empty(row)]
+        blank = [i for i, row in enumerate(rows) if not (row and "!" < str(row[0]) < "~") and are_empty(row)]
         return cls(rows, lines[: len(rows)]).without(blank)
 
     def only(self, indexes: Iterable[int]) -> "CellGrid":

@@ -62,13 +62,13 @@ class Plan:
         """The places with no name, and no cells in the rows that were seen."""
         return sorted({*range(self.width)} - {*self.places}) if len(self.places) < self.width else []
 
-    @property
+    @cached_property
     def lead(self) -> str | None:
         """The first name, where others are numbers: nothing else then tells the header from data."""
         return self.header[0] if has_numeral(self.header) and not NUMERAL.match(self.header[0]) else None
 
     def starts_as_header(self, row: Row) -> bool:
-        return filled(row)[:1] == [self.lead]
+        return self.lead is not None and filled(row)[:1] == [self.lead]
 
     @cached_property
     def decimal_marks(self) -> list[str]:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -91,12 +93,12 @@ def _foot(run: Run, plan: Plan) -> tuple[list[int], int | None]:
 def _new_table(plan: Plan, row: Row, line: int, above: CellGrid) -> int | None:
     """The line on which a row of words starts another table. The same header does so only under a title."""
     pattern, names, start = plan.pattern, filled(row), line
-    gaps = np.diff([*above.lines, line]) > 1
+    gaps = [after - before > 1 for before, after in pairwise([*above.lines.tolist(), line])]
     for index in reversed(range(len(above.rows))):
         other, cells = above.rows[index], filled(above.rows[index])
-        hits, misses = pattern.match(other)
-        lone = len(cells) == 1 < pattern.used and (misses or len(other) < pattern.width or gaps[index - 1])
-        if not (lone or (not hits and is_prose(" ".join(cells)))):
+        lone = len(cells) == 1 < pattern.used
+        lone = lone and (len(other) < pattern.width or gaps[index - 1] or pattern.match(other)[1] > 0)
+        if not lone and (any(pattern.fits(other)) or not is_prose(" ".join(cells))):
             break
         if cells not in plan.top and not _NO_TITLE.match(cells[0]):
             start = above.lines[index]
@@ -114,10 +116,21 @@ def _new_table(plan: Plan, row: Row, line: int, above: CellGrid) -> int | None:
 
 def _within(run: Run, plan: Plan, below: list[int]) -> Iterator[int]:
     pattern, indexes = plan.pattern, sorted({*run.unusual(plan)} - {*below})
+
+    @cache
+    def look(row: Row) -> tuple[list[str], bool, bool]:
+        """Its cells, whether it is plainly no data, and whether it may start a table. Pages repeat theirs."""
+        if (cells := filled(row)) != plan.header and (cells in plan.top or _is_note(row, pattern)):
+            return cells, True, False
+        return (
+            cells,
+            False,
+            plan.starts_as_header(row) or (not has_numeral(row) and pattern.match(row)[1] > 0),
+        )
+
     for index, row in zip(indexes, run.only(indexes).rows, strict=True):
-        cells = filled(row)
-        wordy = plan.starts_as_header(row) or (not has_numeral(row) and pattern.match(row)[1])
-        if cells != plan.header and (cells in plan.top or _is_note(row, pattern)):
+        cells, is_note, wordy = look(tuple(row))
+        if is_note:
             yield index
         elif pattern.typed and wordy:
             start = _new_table(plan, row, run.lines[index], _rows_above(run, index))

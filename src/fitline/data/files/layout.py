@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -126,13 +126,15 @@ class Pattern:
     def is_comment(self, row: Row) -> bool:
         return _is_comment(row, self.spaced)
 
+    def fits(self, row: Row) -> Iterator[bool]:
+        """Whether each cell that stands where a number or a date belongs is one."""
+        for place, wanted in self.typed.items():
+            if place < len(row) and row[place] not in self.missing and (kind := cell_kind(row[place])):
+                yield kind is wanted
+
     def match(self, row: Row) -> tuple[int, int]:
-        """How many of a row's cells are the number or date that belongs there, and how many are not."""
-        found = [
-            kind is wanted
-            for place, wanted in self.typed.items()
-            if place < len(row) and row[place] not in self.missing and (kind := cell_kind(row[place]))
-        ]
+        """How many cells fit, and how many do not."""
+        found = list(self.fits(row))
         return sum(found), len(found) - sum(found)
 
     def is_data(self, row: Row) -> bool:

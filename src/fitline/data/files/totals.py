@@ -28,6 +28,7 @@ class Claim(IntEnum):
     """Nor `Max` or `STD`, which are also names."""
 
 
+LONGEST_LABEL = 80
 ENDINGS = "total|totals|totale|totaal|totalt|totaux|summe|summa|gesamt|итого|всего|合计|合計|小計|小计|总计"
 _SUMS, _MEANS, _AVERAGES = "sum|sums", "mean|means|avg|mittelwert|moyenne", "average"
 _STATISTICS = "minimum|maximum|min|max|std|stdev"
@@ -46,7 +47,7 @@ _LABEL = re.compile("|".join(f"({pattern})" for pattern in _LABELS.values()))
 
 @lru_cache(maxsize=4096)
 def claim_of(cell: str) -> Claim:
-    match = _LABEL.fullmatch(cell.strip(" :*=.-").lower()) if len(cell) < 80 else None
+    match = _LABEL.fullmatch(cell.strip(" :*=.-").lower()) if len(cell) < LONGEST_LABEL else None
     return list(_LABELS)[match.lastindex - 1] if match and match.lastindex else Claim.NOTHING
 
 
@@ -101,15 +102,18 @@ def _starts(marks: Marks, left_out: Array) -> Iterator[Array]:
     yield from (same, _previous(~real), np.zeros_like(index))
 
 
-def _arithmetic(marks: Marks, left_out: Array, digits: Array) -> Array:
-    """Against the rows above, whether each mark adds up, does so in part, is near, and is past chance."""
+def _arithmetic(marks: Marks, left_out: Array, digits: Array, asked: Array) -> Array:
+    """Against the rows above, whether each `asked` mark adds up, partly, nearly, and past chance."""
+    found = np.zeros((4, len(left_out)), bool)
+    if not asked.any():
+        return found
     own = powers(marks.values) * ~left_out[:, None, None]
     through = np.cumsum(marks.gaps + own, axis=0)
     above, rounding = through - own, last_digit(marks.values) / 2
     usual = (marks.gaps[:, 2].sum(axis=0) / marks.gaps[:, 0].sum(axis=0)) ** 0.5
-    found = np.zeros((4, len(left_out)), bool)
     for start in _starts(marks, left_out):
-        rows = np.flatnonzero(~found[0] & (marks.labels >= 0))
+        if not len(rows := np.flatnonzero(asked & ~found[0])):
+            break
         count, total, squares = np.moveaxis(above[rows] - through[start[rows]], 1, 0)
         value, claims, shown = marks.values[rows], marks.claims[rows, None], rounding[rows]
         absent, noise = np.isnan(value), 1e-13 * np.sqrt(above[rows, 0] * above[rows, 2])
@@ -156,9 +160,10 @@ def judge(marks: Marks, digits: Array, known_level: Array) -> tuple[Array, Array
     left_out = real & ((claims == Claim.SUM) | (claims == Claim.MEAN) | marks.misplaced)
     for _ in range(6):
         with np.errstate(all="ignore"):
-            upward = _arithmetic(marks, left_out, digits)
-            downward = _arithmetic(marks.reversed(), left_out[::-1], digits)[:, ::-1]
-        adds_up, partly, near, exactly = upward | (downward & (claims != Claim.NOTHING))
+            upward = _arithmetic(marks, left_out, digits, real)
+            left = real & ~upward[0] & (claims != Claim.NOTHING)
+            downward = _arithmetic(marks.reversed(), left_out[::-1], digits, left[::-1])[:, ::-1]
+        adds_up, partly, near, exactly = upward | downward
         evident = adds_up | partly
         by_chance = (share(evident) == 0) | ((share(evident) < 0.5) & (share(near) < 1))
         level = known_level | (real & (count > 1) & by_chance & ~marks.misplaced)
