@@ -18,7 +18,6 @@ from fitline import FitlineError, FitlineWarning
 from fitline.cli import main
 from fitline.data.table import Table
 from fitline.estimators import LinearRegression
-from fitline.moments import response_kernel
 
 RNG = np.random.default_rng(3)
 N = 300
@@ -62,6 +61,13 @@ def assert_own(fits, label, own):
     assert (member.formula, member.notes, member.ranges) == (own.formula, own.notes, own.ranges)
 
 
+@pytest.fixture(params=["numpy", "compiled"])
+def route(request, monkeypatch):
+    monkeypatch.setattr(
+        "fitline.estimation.responses.worth_compiling", lambda *_: request.param == "compiled"
+    )
+
+
 @pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
 @pytest.mark.parametrize(
     ("right", "options"),
@@ -70,6 +76,7 @@ def assert_own(fits, label, own):
         ("x * g + ns(z, 3)", {"weights": "w"}),
         ("0 + g + x", {"frequency_weights": "w", "where": "z > 99"}),
         ("x + z - 1", {}),
+        ("x + z", {"weights": "w"}),
         ("x + I(2 * x) + offset(z)", {}),
         ("z + z^2 + z^3", {}),
         ("lag(z) + z", {}),
@@ -77,7 +84,7 @@ def assert_own(fits, label, own):
         ("x + z | g", {}),
     ],
 )
-def test_each_response_is_its_own_fit(right, options):
+def test_each_response_is_its_own_fit(right, options, route):
     fits = fitline.ols(f"cbind({', '.join(LEFT)}) ~ {right}", DATA, **options)
     assert list(fits) == LEFT
     for label in LEFT:
@@ -133,19 +140,20 @@ def test_a_stream_is_read_once_and_a_gap_costs_only_its_own_response():
     assert (fits["a"].n, fits["gappy"].n) == (N, rows["gappy"].is_not_nan().sum())
 
 
-def test_the_kernels_agree_with_numpy():
-    tile = Y[:7]
-    for kernel, flip in [
-        (response_kernel.shift_and_measure, False),
-        (response_kernel.shift_and_measure_columns, True),
-    ]:
-        shifted, tallies = (
-            np.empty(tile.shape, order="F" if flip else "C"),
-            np.array([[0], [np.inf], [-np.inf]]).repeat(6, 1),
-        )
-        kernel(tile.T if flip else tile, Y[9], shifted.T if flip else shifted, *tallies)
-        assert_allclose(shifted, tile - Y[9])
-        assert_allclose(tallies, [(shifted**2).sum(0), tile.min(0), tile.max(0)])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("rows", "columns", "count"), [(700, 17, 27), (21_000, 2, 8), (21_000, 9, 17)])
+def test_many_responses_in_either_layout(rows, columns, count, order, route):
+    rng = np.random.default_rng(rows)
+    x = rng.normal(50, 1, (rows, columns))
+    y = np.array(x @ rng.normal(size=(columns, count)) + rng.normal(size=(rows, count)), order=order)
+    x[::50, 0] = np.nan
+    fits = fitline.ols(x, y)
+    assert len(fits._family.together) == 1
+    for place, label in enumerate(fits):
+        own = fitline.ols(x, y[:, place])
+        assert np.isclose(fits.coef[place], own.coef, 1e-10, 1e-10 * own.se).all()
+        assert_allclose(fits.se[place], own.se, 1e-10)
+        assert fits[label].ranges[label] == own.ranges["y"]
 
 
 def test_the_estimator_has_each_target_s_errors_and_can_go_on():

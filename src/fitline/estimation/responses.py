@@ -29,7 +29,7 @@ _BATCH_CELLS, _WORTH_THREADS, _MOST_PRODUCTS = 1 << 22, 1 << 19, 1 << 24
 # Rounding counts against standard errors, which shrink as the rows grow.
 _MANY_ROWS = 20_000
 # The kernel's saving on a cell.
-_SECONDS_SAVED = 1e-9
+_SECONDS_SAVED = 2e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,16 +238,15 @@ def _first_origin(sample: Sample, summariser: Summariser, responses: Responses) 
 def _summed(
     sample: Sample, summariser: Summariser, responses: Responses, origin: ResponseOrigin
 ) -> ResponseSums:
-    table, width = sample.table, len(responses) + sample.design.response_slot
-    size = min(max(_BATCH_CELLS // width, 256), 1 << 15)
-    if table.rows and table.rows * width > _WORTH_THREADS:
+    table, design, width = sample.table, sample.design, len(responses) + sample.design.response_slot
+    suits = table.in_memory and not (design.cell_blocks or design.terms.offsets or design.offset_terms)
+    compiled = suits and worth_compiling((table.rows or 0) * len(responses) * _SECONDS_SAVED, "responses")
+    size = max(_BATCH_CELLS * 2 // width, 256) if compiled else min(max(_BATCH_CELLS // width, 256), 1 << 15)
+    if table.rows and table.rows > 256 and table.rows * width > _WORTH_THREADS:
         size = equal_batch_rows(table.rows, size)
-    compiled = table.in_memory and worth_compiling(
-        (table.rows or 0) * len(responses) * _SECONDS_SAVED, "responses"
-    )
     work = ResponsePass(summariser, responses, origin, compiled)
     sums = table.reduce({**responses.wanted, **summariser.wanted}, work, ResponseSums.__add__, size)
-    checked(sample.design, sums.shared)
+    checked(design, sums.shared)
     return sums
 
 

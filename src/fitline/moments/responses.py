@@ -50,6 +50,9 @@ class MatrixResponses:
         rows = self.matrix[batch.start : batch.start + batch.size]
         return rows[:, span] if self.places is None else rows.take(self.places[span], axis=1)
 
+    def strips(self, batch: Batch) -> list[Array]:
+        return [self.values(batch, slice(None)).T]
+
 
 @dataclass(frozen=True, eq=False)
 class ColumnResponses:
@@ -75,6 +78,9 @@ class ColumnResponses:
 
     def values(self, batch: Batch, span: slice) -> Array:
         return np.array([self._column(batch, variable) for variable in self.variables[span]]).T
+
+    def strips(self, batch: Batch) -> list[Array]:
+        return [self._column(batch, variable)[None] for variable in self.variables]
 
     def _column(self, batch: Batch, variable: Numeric) -> Array:
         """NaN only for a gap. What is undefined is made infinite, which no sum hides."""
@@ -142,23 +148,40 @@ class ResponsePass:
     responses: Responses
     origin: ResponseOrigin
     compiled: bool = False
+    """Only for a design with no cells and no offset."""
 
     def __call__(self, batch: Batch) -> ResponseSums:
         block, dropped = self.summariser.block(batch)
         shared, count = self.summariser.of_block(batch, block, dropped), len(self.responses)
-        products, gaps = np.zeros((1, shared.size, count)), np.zeros((3, count))
-        ends = np.array([[np.inf], [-np.inf]]).repeat(count, axis=1)
-        columns = block.shifted(shared.origin.shift)[0, :-1]
         with np.errstate(all="ignore"):
-            for start in range(0, count, self.responses.widest_tile):
-                span = slice(start, start + self.responses.widest_tile)
-                values = self.responses.values(batch, span)
-                self._add(block, columns, values, span, products[0, :, span], ends[:, span])
-                if dropped or not np.isfinite(products[0, 0, span]).all():
-                    gaps[:, span] = self._checksums(batch) @ np.isnan(values)
+            products, ends = self._sums(batch, block, shared)
+            gaps, doubtful = np.zeros((3, count)), ~np.isfinite(products[0]) | bool(dropped)
+            checksums = self._checksums(batch) if doubtful.any() else None
+            for span in self._spans() if checksums is not None else ():
+                if doubtful[span].any():
+                    gaps[:, span] = checksums @ np.isnan(self.responses.values(batch, span))
         inputs = {name: block.pick(batch.numbers(name)).astype(np.float64) for name in self.responses.inputs}
         input_ends = {n: np.array([v.min(initial=np.inf), v.max(initial=-np.inf)]) for n, v in inputs.items()}
-        return ResponseSums(shared, self.origin, products, ends, gaps, input_ends)
+        return ResponseSums(shared, self.origin, products[None], ends, gaps, input_ends)
+
+    def _spans(self) -> list[slice]:
+        width = self.responses.widest_tile
+        return [slice(start, start + width) for start in range(0, len(self.responses), width)]
+
+    def _sums(self, batch: Batch, block: Block, shared: Moments) -> tuple[Array, Array]:
+        if self.compiled:
+            from fitline.moments.response_kernel import compiled_response_sums
+
+            return compiled_response_sums(
+                block, shared.origin.shift, self.responses.strips(batch), *self.origin
+            )
+        count, columns = len(self.responses), block.shifted(shared.origin.shift)[0, :-1]
+        products, ends = np.zeros((shared.size, count)), np.array([[np.inf], [-np.inf]]).repeat(count, axis=1)
+        for span in self._spans():
+            self._add(
+                block, columns, self.responses.values(batch, span), span, products[:, span], ends[:, span]
+            )
+        return products, ends
 
     def _checksums(self, batch: Batch) -> Array:
         """Whole numbers of 20 bits for each row, whose sums are exact."""
@@ -176,31 +199,20 @@ class ResponsePass:
         height = min(_TALLEST_TILE, max(32, _TILE_CELLS // width // 4 * 4))
         by_rows = values.strides[1] <= values.strides[0]
         room = np.empty(height * width)
-        plain = pilot is None and weights is None and block.offset is None
         for start in range(0, block.size, height):
             run = slice(start, start + height)
             tile = values[run] if block.rows is None else values[places[run]]
             shifted = room[: tile.size].reshape(tile.shape, order="C" if by_rows else "F")
-            if compiled := self.compiled and tile.dtype == np.float64 and block.offset is None:
-                from fitline.moments.response_kernel import shift_and_measure, shift_and_measure_columns
-
-                tallies = products[dense] if plain else np.zeros(width), ends[0], ends[1]
-                if by_rows:
-                    shift_and_measure(np.ascontiguousarray(tile), shift[span], shifted, *tallies)
-                else:
-                    shift_and_measure_columns(tile.T, shift[span], shifted.T, *tallies)
-            else:
-                np.minimum(ends[0], tile.min(axis=0), out=ends[0])
-                np.maximum(ends[1], tile.max(axis=0), out=ends[1])
-                left = tile if block.offset is None else tile - block.offset[places[run], None]
-                np.subtract(left, shift[span], out=shifted)
+            np.minimum(ends[0], tile.min(axis=0), out=ends[0])
+            np.maximum(ends[1], tile.max(axis=0), out=ends[1])
+            left = tile if block.offset is None else tile - block.offset[places[run], None]
+            np.subtract(left, shift[span], out=shifted)
             if pilot is not None:
                 shifted -= (
                     columns[:, run].T @ pilot[:, span] if by_rows else (pilot[:, span].T @ columns[:, run]).T
                 )
-            if not (compiled and plain):
-                scaled = shifted if weights is None else shifted * weights[run, None]
-                products[dense] += np.einsum("ij,ij->j", shifted, scaled)
+            scaled = shifted if weights is None else shifted * weights[run, None]
+            products[dense] += np.einsum("ij,ij->j", shifted, scaled)
             products[:dense] += weighted[:, run] @ shifted
             for cells in block.cells:
                 factors = weighted[0, run] * (1.0 if cells.values is None else cells.values[places[run]])

@@ -13,11 +13,9 @@ from fitline.moments.tiles import (
     Sources,
     Workspace,
     combine,
-    fill_roots,
-    locate,
+    fill_shifted,
     multiply,
     next_row,
-    read,
 )
 from fitline.numerics.arrays import aligned_zeros, frozen
 from fitline.numerics.compiled import LANES, deferred, kernel
@@ -51,12 +49,7 @@ def _score_sums(
     scores = lines + len(weights) * PITCH
     for start in range(0, size, ROWS):
         count = min(ROWS, size - start)
-        fill_roots(tile, sources, rows, start, count)
-        for slot in range(1, len(shift)):
-            line, offset = tile + slot * PITCH, splat(shift[slot])
-            address, stride = locate(line, sources, slot, rows, start, count)
-            for at in range(0, LINE, STEP):
-                store(line + at, (read(address, stride, at) - offset) * load(tile + at))
+        fill_shifted(tile, sources, rows, start, count, shift)
         combine(tile, weights, lines, sources, next_row(rows, start, size))
         for j in range(len(totalled)):
             left, right = lines + totalled[j, 0] * PITCH, lines + totalled[j, 1] * PITCH

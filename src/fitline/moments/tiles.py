@@ -125,6 +125,17 @@ def fill_roots(line: int, sources: Array, rows: int, start: int, count: int) -> 
 
 
 @kernel
+def fill_shifted(tile: int, sources: Array, rows: int, start: int, count: int, shift: Array) -> None:
+    """A line for each slot: its column less its shift, times the roots of the weights."""
+    fill_roots(tile, sources, rows, start, count)
+    for slot in range(1, len(shift)):
+        line, offset = tile + slot * PITCH, splat(shift[slot])
+        address, stride = locate(line, sources, slot, rows, start, count)
+        for at in range(0, LINE, STEP):
+            store(line + at, (read(address, stride, at) - offset) * load(tile + at))
+
+
+@kernel
 def multiply_four(tile: int, j: int, k: int, first: int, second: int, square: int, words: int) -> None:
     """Four lines by four, so that each load feeds four products, added to a `square` of wide sums.
 
@@ -255,28 +266,34 @@ class Sources:
 
     def __init__(self, block: Block) -> None:
         self._owners: list[Array] = []
-        slots, (*others, last) = block.dense_slots, block.strips
+        slots, slot, (*others, last) = block.dense_slots, 1, block.strips
         self.table = np.zeros((2 * slots, 4), np.int64)
         """A source for each slot (the weights in slot 0), and then for each one's low word."""
-        # The response is read out of turn, and so is never one of eight.
-        self.table[1:slots] = [one for strip in others for one in self._of(strip)] + self._of(last, spare=1)
+        for strip in others:
+            slot = self._describe(strip, slot)
+        self._describe(last, slot, spare=1)  # The response is read out of turn, and so is never one of eight.
         if block.weights is not None:
-            self.table[:1] = self._of(block.weights[None])
+            self._describe(block.weights[None], 0)
         for slot, low in block.lows.items():
-            self.table[slots + slot] = self._of(low[None])[0]
+            self._describe(low[None], slots + slot)
         self._rows = None if block.rows is None else np.ascontiguousarray(block.rows, np.int64)
         self.arguments = self.table, 0 if self._rows is None else self._rows.ctypes.data, block.size
         """The sources, the address of the rows' index, and their number."""
 
-    def _of(self, strip: Array, spare: int = 0) -> list[tuple[int, int, int, int]]:
+    def _describe(self, strip: Array, slot: int, spare: int = 0) -> int:
+        """Returns the next slot."""
         self._owners.append(strip := strip if strip.dtype in _DTYPES else strip.astype(np.float64))
         address, (across, along), dtype = strip.ctypes.data, strip.strides, _DTYPES[strip.dtype]
-        # Columns that share their rows' memory each prefetch a share of it.
-        share = across if abs(across) > abs(along) else ROWS * along // len(strip)
-        eights = (len(strip) - spare) // LANES if across == 8 and dtype == 0 else 0
-        kinds = [_FIRST_OF_EIGHT, *[_ONE_OF_EIGHT] * (LANES - 1)] * eights
-        kinds += [dtype] * (len(strip) - len(kinds))
-        return [(address + across * n, along, kind, address + share * n) for n, kind in enumerate(kinds)]
+        own = self.table[slot : slot + len(strip)]
+        own[:] = address, along, dtype, address
+        if len(strip) > 1:
+            places, eights = np.arange(len(strip)), (len(strip) - spare) // LANES * LANES
+            own[:, ADDRESS] += across * places
+            # Columns that share their rows' memory each prefetch a share of it.
+            own[:, PREFETCH] += (across if abs(across) > abs(along) else ROWS * along // len(strip)) * places
+            if across == 8 and dtype == 0:
+                own[:eights, _DTYPE], own[:eights:LANES, _DTYPE] = _ONE_OF_EIGHT, _FIRST_OF_EIGHT
+        return slot + len(strip)
 
 
 class Workspace:
