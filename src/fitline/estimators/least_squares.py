@@ -220,7 +220,9 @@ class LinearRegression(LinearEstimator):
     def _sum_rows(self) -> None:
         check_is_fitted(self)
         if rows := getattr(self, "_rows", None):
-            exact = LinearRegression(fit_intercept=rows.intercept)._fit_moments(rows)
+            exact = LinearRegression(fit_intercept=rows.intercept)
+            exact.n_features_in_ = self.n_features_in_
+            exact._fit_moments(rows)
             self.__dict__.update({k: v for k, v in vars(exact).items() if k.startswith("_")}, _rows=None)
 
     def _slots(self, columns: int) -> Array:
