@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache, reduce
 from operator import add
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -43,17 +43,46 @@ class Ends:
         return self.ends
 
 
-@lru_cache(maxsize=64)
-def _curves(knots: tuple[float, ...], degree: int, natural: bool) -> Any:
-    """One SciPy spline whose values are all the columns."""
-    from scipy.interpolate import BSpline
+class Curves(NamedTuple):
+    """Combinations of B-splines. SciPy has them, but importing scipy.interpolate takes 0.1 s."""
 
+    knots: Array
+    mixing: Array
+    """Curves x B-splines."""
+    degree: int
+
+    def at(self, x: Any, derivative: int = 0) -> Array:
+        """Curves x points, by de Boor's recurrence. Beyond the knots the end pieces carry on."""
+        knots, mixing, degree = self
+        if derivative:
+            spans = knots[degree + 1 : -1] - knots[1 : -degree - 1]
+            slopes = degree * np.diff(mixing) / np.where(spans > 0, spans, np.inf)
+            return Curves(knots[1:-1], slopes, degree - 1).at(x, derivative - 1)
+        first = np.searchsorted(knots[degree + 1 : -degree - 1], x, "right")
+        near = [knots[place:].take(first) for place in range(1, 2 * degree + 1)]
+        gaps, splines = [x - knot for knot in near], [np.ones(np.shape(x))]
+        for order in range(1, degree + 1):
+            carried: Any = 0.0
+            for place, spline in enumerate(splines):
+                low, high = degree + place - order, degree + place
+                share = spline / (near[high] - near[low])
+                splines[place], carried = carried - gaps[high] * share, gaps[low] * share
+            splines.append(carried)
+        every = np.zeros((np.size(x), mixing.shape[1]))
+        starts = np.arange(len(every)) * every.shape[1] + first
+        for place, spline in enumerate(splines):
+            every.ravel()[place:][starts] = spline
+        return np.asarray(mixing @ every.T)
+
+
+@lru_cache(maxsize=64)
+def _curves(knots: tuple[float, ...], degree: int, natural: bool) -> Curves:
     padded = np.array([knots[0]] * degree + list(knots) + [knots[-1]] * degree)
-    mixing = np.eye(len(padded) - degree - 1)[:, 1:]
+    curves = Curves(padded, np.eye(len(padded) - degree - 1)[1:], degree)
     if natural:  # The combinations that do not bend at the boundaries, picked as R picks them.
-        bends = BSpline(padded, mixing, degree)([knots[0], knots[-1]], 2) + 0.0
-        mixing = mixing @ np.linalg.qr(bends.T, mode="complete")[0][:, 2:]
-    return BSpline(padded, mixing, degree)
+        bends = curves.at(np.array([knots[0], knots[-1]]), 2) + 0.0
+        return curves._replace(mixing=np.linalg.qr(bends, mode="complete")[0][:, 2:].T @ curves.mixing)
+    return curves
 
 
 @dataclass(frozen=True)
@@ -158,10 +187,10 @@ class Spline(Basis):
         knots = self._knots(state)
         curves = _curves(knots, self._shape()[0], self.natural)
         inside = np.clip(x, knots[0], knots[-1]) if self.natural else x
-        values = curves(inside)
+        values = curves.at(inside)
         if self.natural and len(beyond := np.flatnonzero(inside != x)):
-            values[beyond] += (x - inside)[beyond, None] * curves(inside[beyond], 1)
-        return list(np.ascontiguousarray(values.T))
+            values[:, beyond] += (x - inside)[beyond] * curves.at(inside[beyond], 1)
+        return list(values)
 
     def expressions(self, x: Operand, state: State) -> list[Operand]:
         """The same columns, as a polynomial between each pair of knots."""
@@ -174,7 +203,7 @@ class Spline(Basis):
         parts: list[list[Operand]] = [[] for _ in range(self.width)]
         for place, (start, order) in enumerate(pieces):
             within, step = past[place] - past[place + 1], x - start
-            taylor = np.array([curves(start, k) / math.factorial(k) for k in range(order, -1, -1)])
+            taylor = np.array([curves.at(start, k)[:, 0] / math.factorial(k) for k in range(order, -1, -1)])
             for column in np.flatnonzero(taylor.any(axis=0)):
                 value = x.constant(taylor[0, column])
                 for factor in taylor[1:, column].tolist():
