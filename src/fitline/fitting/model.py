@@ -22,8 +22,7 @@ from fitline.fitting.frame import ModelFrame
 from fitline.fitting.procedure import Procedure
 from fitline.formula.bases.date_parts import DatePart
 from fitline.formula.design import Design
-from fitline.formula.filled import MISSING_LEVEL
-from fitline.formula.imputation import fill_text, indicated
+from fitline.formula.filled import MISSING_LEVEL, fill_text
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
 from fitline.formula.terms import Terms
@@ -275,7 +274,7 @@ def formula_notes(terms: Terms) -> list[str]:
 
 def fill_notes(design: Design) -> list[str]:
     fills, kinds = design.fills, design.terms.kinds
-    marked = [name for name in indicated(design.terms) if name in fills and kinds[name] is not Kind.TEXT]
+    marked = [name for name in design.terms.indicated if name in fills and kinds[name] is not Kind.TEXT]
     medians = listing(f"{name} ({fill_text(fills[name], kinds[name])})" for name in marked)
     levelled = [name for name, levels in design.levels.items() if name in fills and MISSING_LEVEL in levels]
     notes = [f"Gaps are filled with the median, and marked by missing(): {medians}."] * bool(marked)

@@ -72,7 +72,12 @@ class ManyResponses:
         def is_number(name: str) -> bool:
             return table.has(name) and table.kind(table.resolve(name)) is Kind.NUMBER
 
-        able = [v not in taken and all(map(is_number, v.columns)) and not learners(v.node) for v in variables]
+        def is_able(one: Numeric) -> bool:
+            if one.plain is not None:
+                return is_number(one.plain)
+            return all(map(is_number, one.columns)) and not learners(one.node)
+
+        able = [one not in taken and is_able(one) for one in variables]
         return ColumnResponses(variables), np.flatnonzero(able)
 
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial, reduce, wraps
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from fitline.records import record
 
 if TYPE_CHECKING:
     from fitline.formula.evaluate import Evaluator
+
+Result = TypeVar("Result")
 
 
 class TermBlock(NamedTuple):
@@ -56,6 +58,19 @@ Offset = Callable[["Evaluator", Array | None], Array]
 """A part of the line that takes no coefficient, at every row of the evaluator's batch; checked on some."""
 
 
+def _laid_out(work: Callable[["Design"], Result]) -> cached_property[Result]:
+    """A cached property that only the terms and the levels decide, so that small fits need not repeat it."""
+
+    @wraps(work)
+    def shared(design: "Design") -> Result:
+        known = {} if design.levels or design.offset_terms else design.terms.layout
+        if work.__name__ not in known:
+            known[work.__name__] = work(design)
+        return known[work.__name__]  # type: ignore[no-any-return]
+
+    return cached_property(shared)
+
+
 @record
 class Design:
     """Every level has a slot, so that a baseline is only a slot that the model's `columns` leave out."""
@@ -83,14 +98,14 @@ class Design:
     def width(self, part: TermBlock) -> int:
         return math.prod(len(self.levels[factor.column]) for factor in part.factors)
 
-    @cached_property
+    @_laid_out
     def dense_blocks(self) -> tuple[TermBlock, ...]:
         parts = [p for index, term in enumerate(self.terms.terms) for p in _blocks(index, term)]
         if self.terms.absorbed:
             return tuple(part._replace(cell=cell) for part in parts for cell in range(self.width(part)))
         return tuple(part for part in parts if not part.factors)
 
-    @cached_property
+    @_laid_out
     def cell_blocks(self) -> dict[TermBlock, int]:
         """The first slot of each. The widest comes last, where moments store its block as a diagonal."""
         parts = [p for index, term in enumerate(self.terms.terms) for p in _blocks(index, term) if p.factors]
@@ -101,20 +116,20 @@ class Design:
             offset += self.width(part)
         return offsets
 
-    @cached_property
+    @_laid_out
     def offsets(self) -> dict[TermBlock, int]:
         """The first slot of every block."""
         return {part: slot for slot, part in enumerate(self.dense_blocks, 1)} | self.cell_blocks
 
-    @cached_property
+    @_laid_out
     def response_slot(self) -> int:
         return 1 + len(self.dense_blocks)
 
-    @cached_property
+    @_laid_out
     def slot_count(self) -> int:
         return self.response_slot + 1 + sum(map(self.width, self.cell_blocks))
 
-    @cached_property
+    @_laid_out
     def columns(self) -> tuple[DesignColumn, ...]:
         """The model's columns, in R's order: within a term, the first variable varies fastest."""
         columns = [DesignColumn("Intercept", 0, None)] if self.terms.intercept else []
@@ -145,12 +160,12 @@ class Design:
             (code, f"{variable.label}[{level}]") for code, level in enumerate(levels) if level != left_out
         ]
 
-    @cached_property
+    @_laid_out
     def slots(self) -> Array:
         """The slot of each of the model's columns."""
         return np.array([column.slot for column in self.columns], dtype=np.intp)
 
-    @cached_property
+    @_laid_out
     def at_baseline(self) -> dict[int, Factor]:
         """By place, the columns that hold a factor's baseline, since their term needed all its levels.
 
@@ -172,7 +187,7 @@ class Design:
                         found[place] = factor
         return found
 
-    @cached_property
+    @_laid_out
     def precedence(self) -> Array | None:
         """The columns' places in the order in which they win if aliased: in a term, a baseline is last."""
         if not self.at_baseline:
@@ -180,7 +195,7 @@ class Design:
         terms = [-1 if column.term is None else column.term for column in self.columns]
         return np.lexsort(([place in self.at_baseline for place in range(len(terms))], terms))
 
-    @cached_property
+    @_laid_out
     def plain_slots(self) -> dict[str, int]:
         """The dense slots, the response's too, that are just a number column of the table."""
         variables = [
@@ -195,12 +210,12 @@ class Design:
             if variable and (name := variable.plain) is not None and self.terms.kinds[name] is Kind.NUMBER
         }
 
-    @cached_property
+    @_laid_out
     def is_plain(self) -> bool:
         """Whether the slots are the table's columns as they stand."""
         return len(self.plain_slots) == self.slot_count - 1
 
-    @cached_property
+    @_laid_out
     def measured(self) -> tuple[str, ...]:
         """The number and date columns whose ranges are kept: the plain ones first."""
         computed = (name for variable in self.terms.numerics for name in variable.columns)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch, Coded, Column, is_missing
+from fitline.data.batch import Array, Batch, Coded, Column, Kind, is_missing
 
 FILLS = "(fills)"
 """The key of the `Fills` among a design's states, which no call can have."""
@@ -18,6 +18,16 @@ Fills: TypeAlias = Mapping[str, float | str]
 def date_at(days: float) -> np.datetime64:
     """To the second."""
     return np.datetime64(round(days * 86_400), "s")
+
+
+def fill_text(fill: float | str, kind: Kind) -> str:
+    if isinstance(fill, str):
+        return fill
+    return (
+        str(date_at(fill)).removesuffix("T00:00:00").replace("T", " ")
+        if kind is Kind.DATE
+        else f"{fill:.10g}"
+    )
 
 
 def with_fill(column: Column, fill: float | str) -> Column:

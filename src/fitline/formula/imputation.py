@@ -15,12 +15,12 @@ from fitline.data.batch import Batch, Kind, is_missing
 from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.basis import State
-from fitline.formula.filled import MISSING_LEVEL, Fills, date_at
+from fitline.formula.filled import MISSING_LEVEL, Fills
 from fitline.formula.lags import lag_named
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import parse, quote
 from fitline.formula.terms import Terms, terms_with_kinds
-from fitline.formula.variables import Factor, Numeric, walk
+from fitline.formula.variables import Factor, Numeric
 from fitline.records import record
 
 if TYPE_CHECKING:
@@ -37,12 +37,6 @@ def fillable(terms: Terms, selection: Selection) -> list[str]:
     whole = {name for variable in (terms.response, *terms.offsets) for name in variable.columns}
     names = dict.fromkeys([*used, *sum(terms.absorbed, ())])
     return [name for name in names if name not in whole and not (selection.order and lag_named(name))]
-
-
-def indicated(terms: Terms) -> list[str]:
-    """The columns whose gaps the formula marks."""
-    nodes = (node for variable in terms.numerics[:-1] for node in walk(variable.node))
-    return list(dict.fromkeys(node.args[0].value for node in nodes if node.op == "missing"))
 
 
 @record
@@ -144,7 +138,7 @@ def learn_fills(terms: Terms, table: Table, selection: Selection) -> tuple[Terms
     variables = [v for term in (*terms.terms, *terms.instruments) for v in term.variables]
     computed = {name for v in variables if isinstance(v, Numeric) or v.source for name in v.columns}
     levelled = {v.column for v in variables if isinstance(v, Factor)} - found.keys()
-    unmarked = computed - levelled - set(indicated(terms))
+    unmarked = computed - levelled - set(terms.indicated)
     marks = [name for name in names if gaps[name] and name in unmarked]
     return _with_indicators(terms, tuple(marks)), {name: found.get(name, MISSING_LEVEL) for name in names}
 
@@ -185,13 +179,3 @@ def checked_fills(terms: Terms, levels: Mapping[str, tuple[str, ...]], fills: An
         if all(sound(*pair) for pair in kept.items()):
             return kept
     raise FitlineError("The values that fill the gaps are damaged. Fit the model again.")
-
-
-def fill_text(fill: float | str, kind: Kind) -> str:
-    if isinstance(fill, str):
-        return fill
-    return (
-        str(date_at(fill)).removesuffix("T00:00:00").replace("T", " ")
-        if kind is Kind.DATE
-        else f"{fill:.10g}"
-    )

@@ -15,7 +15,6 @@ from fitline.errors import FitlineError, listing, suggestion
 from fitline.formula.basis import State
 from fitline.formula.design import Design, check_finite, factor_column, named_levels
 from fitline.formula.filled import FILLS, MISSING_LEVEL, filled
-from fitline.formula.imputation import checked_fills, indicated, learn_fills, medians, with_commonest
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node, quote
 from fitline.formula.terms import Terms
@@ -112,17 +111,19 @@ def ordered_levels(levels: Iterable[str], declared: Sequence[str] | None = None)
 @lru_cache(maxsize=32)
 def _unlearned(terms: Terms) -> Design | None:
     """The design, if there is nothing to learn."""
-    return None if terms.factors or terms.learns or indicated(terms) else _design(terms, {}, {})
+    return None if terms.factors or terms.learns or terms.indicated else _design(terms, {}, {})
 
 
 def learn(terms: Terms, table: Table, selection: Selection) -> Design:
     """The design of `terms` on the selected rows. It takes no pass if they are plain numbers."""
     known: dict[str, State] = {}
     if selection.impute:
+        from fitline.formula.imputation import learn_fills, with_commonest
+
         terms, known[FILLS] = learn_fills(terms, table, selection)
     elif design := _unlearned(terms):
         return design
-    elif marked := indicated(terms):
+    elif marked := terms.indicated:
         raise FitlineError(
             f"missing({quote(marked[0])}) marks rows that are dropped. Keep them with impute=True."
         )
@@ -201,7 +202,9 @@ def relearned_states(design: Design, table: Table, selection: Selection) -> Desi
     """The design with the same levels, but with its states learned anew from the selected rows."""
     known = {}
     if design.fills:  # A median matters to these rows only where they have gaps.
-        marked = [name for name in indicated(design.terms) if name in design.fills]
+        from fitline.formula.imputation import medians
+
+        marked = [name for name in design.terms.indicated if name in design.fills]
         known[FILLS] = {**design.fills, **medians(design.terms, table, selection, marked)[0]}
 
     def run(work: LearningPass) -> PassSummary:
@@ -218,7 +221,7 @@ def relearned_states(design: Design, table: Table, selection: Selection) -> Desi
 
 def learns_values(terms: Terms) -> bool:
     """Whether other rows would have given the design's columns other values."""
-    return terms.learns or bool(indicated(terms))
+    return terms.learns or bool(terms.indicated)
 
 
 def span_is_learned(terms: Terms) -> bool:
@@ -239,7 +242,7 @@ def span_is_learned(terms: Terms) -> bool:
     joined |= {name for v in terms.variables if len(v.columns) > 1 for name in v.columns}
     joined |= {name for v in terms.numerics if learners(v.call or v.node) for name in v.columns}
     return bool(
-        learners(terms.response.node) or any(map(moves, terms.numerics[:-1])) or joined & {*indicated(terms)}
+        learners(terms.response.node) or any(map(moves, terms.numerics[:-1])) or joined & {*terms.indicated}
     )
 
 
@@ -253,9 +256,10 @@ def checked_design(
     terms: Terms, levels: Mapping[str, tuple[str, ...]], states: Mapping[str, State]
 ) -> Design:
     """A design from states that may be missing or malformed, as a model file's may. It drops spare ones."""
-    kept: dict[str, State] = {FILLS: checked_fills(terms, levels, states[FILLS])} if FILLS in states else {}
     from fitline.formula.evaluate import Evaluator
+    from fitline.formula.imputation import checked_fills
 
+    kept: dict[str, State] = {FILLS: checked_fills(terms, levels, states[FILLS])} if FILLS in states else {}
     for call in terms.learners:
         trial = replace(call, args=(Node("number", "1.0"),))
         try:

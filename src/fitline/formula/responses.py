@@ -1,8 +1,11 @@
 """The left side `cbind(a, b)`: one formula for each of several responses."""
 
+from functools import lru_cache
+
 from fitline.formula.syntax import Node, fail, parse
 
 
+@lru_cache(maxsize=8)
 def separate_responses(text: str) -> tuple[dict[str, Node], str] | None:
     """Each response by its label, and the formula from the ~ on. None if there is no cbind()."""
     formula = parse(text.strip())

@@ -1,13 +1,17 @@
 """The algebra of formulas: from a tree and a table's columns to an ordered list of terms."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from typing import Any
 
 from fitline.data.batch import Kind
 from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.absorbed import absorbed_factors
+from fitline.formula.basis import BASES
 from fitline.formula.binding import Binder
 from fitline.formula.instruments import check_parts, instrument_columns
 from fitline.formula.lags import with_lag_columns
@@ -25,6 +29,7 @@ from fitline.formula.variables import (
     constant,
     learners,
     require_columns,
+    walk,
 )
 from fitline.records import record
 
@@ -70,6 +75,16 @@ class Terms:
     """The columns of each absorbed factor. Their effects take the place of an intercept."""
 
     @cached_property
+    def layout(self) -> dict[str, Any]:
+        """What their designs have worked out, and share where they have no levels."""
+        return {}
+
+    @cached_property
+    def joint(self) -> "Terms":
+        """With the instruments as further terms."""
+        return replace(self, terms=self.terms + self.instruments, endogenous=0, instruments=())
+
+    @cached_property
     def variables(self) -> tuple[Variable, ...]:
         return tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
 
@@ -103,6 +118,12 @@ class Terms:
         return bool(self.learners)
 
     @cached_property
+    def indicated(self) -> tuple[str, ...]:
+        """The columns whose gaps the formula marks."""
+        nodes = (node for variable in self.numerics[:-1] for node in walk(variable.node))
+        return tuple(dict.fromkeys(node.args[0].value for node in nodes if node.op == "missing"))
+
+    @cached_property
     def predictor_kinds(self) -> dict[str, Kind]:
         return self.slope_kinds | {name: self.kinds[name] for columns in self.absorbed for name in columns}
 
@@ -117,7 +138,7 @@ class _Expansion:
         self,
         formula: Formula,
         kind: Callable[[str], Kind],
-        others: Callable[[], list[str]],
+        others: Callable[[], Sequence[str]],
         resolve: Callable[[str], str],
         binder: Binder,
     ) -> None:
@@ -288,7 +309,7 @@ def _stages(
 def expand(
     text: str,
     kind: Callable[[str], Kind],
-    others: Callable[[Collection[str]], list[str]],
+    others: Callable[[Collection[str]], Sequence[str]],
     resolve: Callable[[str], str] = str,
     has: Callable[[str], bool] = lambda _: True,
 ) -> Terms:
@@ -326,23 +347,34 @@ def expand(
 
 def terms_for(text: str, table: Table, reserved: Collection[str] = ()) -> Terms:
     """The terms of a formula on a table. `reserved` columns, such as weights, are not part of `.`."""
-    names = tuple(dict.fromkeys(text.replace("~", " ").replace("+", " ").split()))
-    if all(map(str.isidentifier, names)) and set(names).issubset(table.names):
-        return _sum_of_columns(text, names, tuple(table.kind(table.resolve(name)) for name in names))
 
-    def others(response: Collection[str]) -> list[str]:
+    def others(*response: str) -> tuple[str, ...]:
         taken = {*map(table.resolve, [*response, *reserved]), *table.left_aside()}
-        return [name for name in table.names if name not in taken]
+        return tuple(name for name in table.names if name not in taken)
+
+    questions = (lambda name: table.kind(table.resolve(name)), others, table.resolve, table.has)
+    earlier = _expansions(text, *map(id, BASES.values()))
+    for answers, terms in tuple(earlier):
+        with suppress(FitlineError):
+            if all(questions[which](*about) == answer for (which, about), answer in answers.items()):
+                return terms
+    answers = {}
+
+    def ask(which: int, *about: str) -> Any:
+        answers[which, about] = None  # No answer equals this, should the question be refused.
+        answers[which, about] = questions[which](*about)
+        return answers[which, about]
 
     refuse_slips(parse(text.strip()))
-    return expand(text, lambda name: table.kind(table.resolve(name)), others, table.resolve, table.has)
+    terms = expand(text, partial(ask, 0), lambda taken: ask(1, *taken), partial(ask, 2), partial(ask, 3))
+    earlier.appendleft((answers, terms))
+    return terms
 
 
 @lru_cache(maxsize=32)
-def _sum_of_columns(text: str, names: tuple[str, ...], kinds: tuple[Kind, ...]) -> Terms:
-    """Remembered, as `additive_terms` are."""
-    refuse_slips(parse(text.strip()))
-    return terms_with_kinds(text, dict(zip(names, kinds, strict=True)))
+def _expansions(*_: object) -> deque[tuple[dict[tuple[int, tuple[str, ...]], Any], Terms]]:
+    """A formula's latest terms, each with what it asked of the table: the same answers give the same."""
+    return deque(maxlen=4)
 
 
 def terms_with_kinds(text: str, kinds: dict[str, Kind]) -> Terms:

@@ -16,7 +16,6 @@ from fitline.estimation.estimate import Estimate, OwnErrors
 from fitline.estimation.goodness import Goodness, r_squared
 from fitline.estimation.least_squares import least_squares
 from fitline.estimation.rows import FittedRows
-from fitline.formula.imputation import indicated
 from fitline.methods.method import Method
 from fitline.moments.moments import Centred, Origin
 from fitline.moments.sample import Sample
@@ -112,7 +111,7 @@ class Deming(Method):
 
     def estimate(self, sample: Sample) -> Estimate:
         design = sample.design
-        if marked := indicated(design.terms):
+        if marked := design.terms.indicated:
             raise FitlineError(
                 f"A Deming fit compares two measurements, and a median in the gaps of {marked[0]} is not "
                 "one. Leave out impute."

@@ -34,7 +34,7 @@ _MOST_USEFUL = 3
 def with_instruments(sample: Sample) -> Sample:
     """The same rows, with the instruments as further terms."""
     design, terms = sample.design, sample.design.terms
-    joint = replace(terms, terms=terms.terms + terms.instruments, endogenous=0, instruments=())
+    joint = terms.joint
     if (joint.factors, joint.learners) != (terms.factors, terms.learners):
         learned = learn(joint, sample.table, sample.selection)
         design = replace(design, levels=learned.levels, states=learned.states)

@@ -60,7 +60,7 @@ class Tally:
             self.rows + other.rows,
             self.observations + other.observations,
             self.log_weights + other.log_weights,
-            self.dropped + other.dropped,
+            self.dropped + other.dropped if other.dropped else self.dropped,
             np.minimum(self.lowest, other.lowest),
             np.maximum(self.highest, other.highest),
         )
@@ -135,9 +135,10 @@ class Moments:
             return other + self
         other = other.about(self.origin)
         words = summing_words(max(self.precision, other.precision), self.products[0].size)
+        cells = self.diagonal.size
         return Moments(
             wide.total([*self.products, *other.products], words),
-            wide.total([*self.diagonal, *other.diagonal], words),
+            wide.total([*self.diagonal, *other.diagonal], words) if cells else np.zeros((words, 0)),
             self.origin,
             min(self.precision, other.precision),
             np.hypot(self.product_error, other.product_error),

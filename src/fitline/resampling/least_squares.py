@@ -13,7 +13,6 @@ from fitline.estimation.least_squares import accurate, better_origin, likely_pre
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
 from fitline.formula.design import Design
-from fitline.formula.imputation import indicated
 from fitline.formula.learn import span_is_learned
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.sample import Sample
@@ -65,7 +64,7 @@ def _scored(moments: FoldMoments, final: bool) -> tuple[Moments, Solution, HeldO
     squares, error_bounds, weights, lost = [], [], [], np.zeros(len(design.slots), bool)
     baselines = []
     # The median counts wherever one fold holds all of a column's gaps.
-    relearn = bool(design.states) and bool(span_is_learned(design.terms) or indicated(design.terms))
+    relearn = bool(design.states) and bool(span_is_learned(design.terms) or design.terms.indicated)
     for train, test in moments.splits(relearn):
         predictor, kept = _training_predictor(train, design.slots, final, whole.eliminated is not None)
         square, error_bound = _squared_error(test, _with_unseen_levels(predictor, design, train))
@@ -74,7 +73,7 @@ def _scored(moments: FoldMoments, final: bool) -> tuple[Moments, Solution, HeldO
         weights.append(test.weight)
         gap = test.response_mean - train.response_mean
         baselines.append(max(test.total_squares(centred=True), 0.0) + test.weight * gap * gap)
-        if kept.sum() < whole.rank:
+        if np.count_nonzero(kept) < whole.rank:
             lost |= whole.kept & ~kept
     if not final and whole.residual_squares > 0 and sum(error_bounds) > _ALLOWED_ERROR * sum(squares):
         raise TooFewBits(1)
@@ -133,13 +132,14 @@ def _squared_error(test: Moments, predictor: LinearPredictor) -> tuple[float, fl
     pilot[: test.response] = test.origin.pilot[:-1]
     pilot[test.response] = 1.0
     # The errors are the columns times `mix`. Products with cells beyond the core are stored once, not twice.
-    twice = np.where(np.arange(test.size) < test.core, 1.0, 2.0)
+    twice = np.ones(test.size)
+    twice[test.core :] = 2.0
     if test.precision == 0:
         mix = pilot - predictor.weights[0] - predictor.weights[1]
-        square = (
-            mix[: test.core] @ test.products[0] @ (twice * mix) + test.diagonal[0] @ mix[test.core :] ** 2
-        )
-        return max(float(square), 0.0), float(np.sum((test.product_error * mix) ** 2))
+        square, rounding = mix[: test.core].dot(test.products[0]).dot(twice * mix), test.product_error * mix
+        if test.diagonal.size:
+            square += test.diagonal[0] @ mix[test.core :] ** 2
+        return max(float(square), 0.0), float(rounding.dot(rounding))
     scale = wide.power_of_two(test.lengths)
     mix = np.array(wide.pair_sum((pilot, 0.0), tuple(-predictor.weights))) * scale
     gradient = wide.matmul(test.products / scale, (twice * mix)[:, :, None], test.precision + 1)[:, :, 0]
