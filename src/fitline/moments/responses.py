@@ -151,11 +151,10 @@ class ResponsePass:
     """Only for a design with no cells and no offset."""
 
     def __call__(self, batch: Batch) -> ResponseSums:
-        block, dropped = self.summariser.block(batch)
-        shared, count = self.summariser.of_block(batch, block, dropped), len(self.responses)
+        (block, shared), count = self.summariser.summed(batch), len(self.responses)
         with np.errstate(all="ignore"):
             products, ends = self._sums(batch, block, shared)
-            gaps, doubtful = np.zeros((3, count)), ~np.isfinite(products[0]) | bool(dropped)
+            gaps, doubtful = np.zeros((3, count)), ~np.isfinite(products[0]) | bool(shared.tally.dropped)
             checksums = self._checksums(batch) if doubtful.any() else None
             for span in self._spans() if checksums is not None else ():
                 if doubtful[span].any():

@@ -85,7 +85,7 @@ class Summariser:
         def of_batch(batch: Batch) -> Array:
             if moments.tally.rows < (table.rows or 0):
                 return response_products(self.block(batch)[0], origin)
-            return response_products(self.selection.weighing(batch, self.design.block(batch, None)), origin)
+            return response_products(self.whole_block(batch), origin)
 
         row = table.reduce(self.wanted, of_batch, np.add, self.batch_rows)
         products, lengths = moments.products.copy(), np.append(moments.lengths[:-1], math.sqrt(row[-1]))
@@ -95,14 +95,22 @@ class Summariser:
         return Moments(products, moments.diagonal, origin, 0, *errors, moments.rounding, moments.tally)
 
     def __call__(self, batch: Batch) -> Moments:
-        if self.design.is_plain and not self.expect_gaps and self.selection.takes_all_complete(batch):
-            # A gap anywhere shows in the sums, so clean data needs no scan.
-            moments = self.of_block(
-                batch, self.selection.weighing(batch, self.design.block(batch, None)), Counter()
-            )
+        return self.summed(batch)[1]
+
+    def summed(self, batch: Batch) -> tuple[Block, Moments]:
+        if self.is_hopeful(batch):
+            moments = self.of_block(batch, block := self.whole_block(batch), Counter())
             if math.isfinite(moments.product_error.dot(moments.product_error)):
-                return moments
-        return self.of_block(batch, *self.block(batch))
+                return block, moments
+        block, dropped = self.block(batch)
+        return block, self.of_block(batch, block, dropped)
+
+    def is_hopeful(self, batch: Batch) -> bool:
+        """Whether to sum every row with no scan for gaps, since one anywhere shows in the sums."""
+        return self.design.is_plain and not self.expect_gaps and self.selection.takes_all_complete(batch)
+
+    def whole_block(self, batch: Batch) -> Block:
+        return self.selection.weighing(batch, self.design.block(batch, None))
 
     def block(self, batch: Batch) -> tuple[Block, Counter[str]]:
         """A batch's observations, and the count of its dropped rows."""

@@ -137,15 +137,46 @@ def fill_shifted(tile: int, sources: Array, rows: int, start: int, count: int, s
 
 @kernel
 def multiply_four(tile: int, j: int, k: int, first: int, second: int, square: int, words: int) -> None:
-    """Four lines by four, so that each load feeds four products, added to a `square` of wide sums.
+    """Add the products of four lines from j with four from k to a `square` of wide sums.
 
     A line's worth of memory is prefetched from each of `first` and `second`.
     """
-    s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = splat(0.0)
-    s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = splat(0.0)
-    left, right = tile + j * PITCH, tile + k * PITCH
     for at in range(0, 2 * STEP * words, STEP):
         lanes.prefetch(square + at)
+    left, right = tile + j * PITCH, tile + k * PITCH
+    if lanes.in_one_register():
+        upper, lower = _four_by_four(left, right, first, second)
+    else:
+        upper = _two_by_four(left, right, first)
+        lower = _two_by_four(left + 2 * PITCH, right, second)
+    _carry(square, words, upper)
+    _carry(square + STEP, words, lower)
+
+
+@kernel(inline="always")
+def _two_by_two(left: int, right: int, ahead: int) -> tuple[Any, Any, Any, Any]:
+    s00 = s01 = s10 = s11 = splat(0.0)
+    for at in range(0, LINE, STEP):
+        lanes.prefetch(ahead + at // 2)
+        a0, a1, b0, b1 = load(left + at), load(left + at + PITCH), load(right + at), load(right + at + PITCH)
+        s00, s01 = multiply_add(a0, b0, s00), multiply_add(a0, b1, s01)
+        s10, s11 = multiply_add(a1, b0, s10), multiply_add(a1, b1, s11)
+    return s00, s01, s10, s11
+
+
+@kernel(inline="always")
+def _two_by_four(left: int, right: int, ahead: int) -> Any:
+    """Half of `_four_by_four`, to the same bits, in steps that narrow registers can hold."""
+    s00, s01, s10, s11 = _two_by_two(left, right, ahead)
+    s02, s03, s12, s13 = _two_by_two(left, right + 2 * PITCH, ahead + LINE // 2)
+    return lanes.totals((s00, s01, s02, s03, s10, s11, s12, s13))
+
+
+@kernel(inline="always")
+def _four_by_four(left: int, right: int, first: int, second: int) -> tuple[Any, Any]:
+    """Each load feeds four products."""
+    s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = splat(0.0)
+    s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = splat(0.0)
     for at in range(0, LINE, STEP):
         lanes.prefetch(first + at)
         lanes.prefetch(second + at)
@@ -160,8 +191,8 @@ def multiply_four(tile: int, j: int, k: int, first: int, second: int, square: in
         s22, s23 = multiply_add(a2, b2, s22), multiply_add(a2, b3, s23)
         s30, s31 = multiply_add(a3, b0, s30), multiply_add(a3, b1, s31)
         s32, s33 = multiply_add(a3, b2, s32), multiply_add(a3, b3, s33)
-    _carry(square, words, lanes.totals((s00, s01, s02, s03, s10, s11, s12, s13)))
-    _carry(square + STEP, words, lanes.totals((s20, s21, s22, s23, s30, s31, s32, s33)))
+    upper = lanes.totals((s00, s01, s02, s03, s10, s11, s12, s13))
+    return upper, lanes.totals((s20, s21, s22, s23, s30, s31, s32, s33))
 
 
 @kernel(inline="always")

@@ -115,6 +115,16 @@ def leading_power(builder: Any, values: Any) -> Any:
 
 
 @intrinsic
+def in_one_register(_: Any) -> Any:
+    """Whether the processor holds the eight values in one register, and so has room for 32 such."""
+
+    def generate(context: Any, *_: Any) -> Any:
+        return ir.IntType(1)("+avx512f" in context.codegen().magic_tuple()[2])
+
+    return types.boolean(), generate
+
+
+@intrinsic
 def load_one(_: Any, address: Any, dtype: Any) -> Any:
     """One value of any real dtype, as a float64."""
 

@@ -33,15 +33,8 @@ class _ByFold:
 
     def __call__(self, batch: Batch) -> list[Moments]:
         summariser = self.summariser
-        if (
-            summariser.design.is_plain
-            and not summariser.expect_gaps
-            and summariser.selection.takes_all_complete(batch)
-        ):
-            # A gap anywhere shows in the sums, so clean data needs no scan.
-            parts = self._of_clean(
-                batch, summariser.selection.weighing(batch, summariser.design.block(batch, None))
-            )
+        if summariser.is_hopeful(batch):
+            parts = self._of_clean(batch, summariser.whole_block(batch))
             if np.isfinite(sum(part.product_error for part in parts)).all():
                 return parts
         block, dropped = summariser.block(batch)
