@@ -5,7 +5,9 @@ Without it, period effects would spread one treated unit over all the others, an
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import combinations
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -44,7 +46,8 @@ class AbsorbedColumns:
     def __call__(self, rows: Rows, design: Whitened) -> Whitened:
         codes, within = [rows.block.pick(own) for own in self.reader.codes(rows.batch)], design.within
         if self.tables:
-            within = np.hstack([within, sum(own.take(codes[at], axis=0) for at, own in self.tables.items())])
+            effects = reduce(iadd, (own.take(codes[at], axis=0) for at, own in self.tables.items()))
+            within = np.hstack([within, effects])
         if self.by_codes is None:
             return Whitened(within, design.codes, design.own, 0)
         own, weights = codes[self.by_codes].astype(np.intp), self.weights[self.by_codes]

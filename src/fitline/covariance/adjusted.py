@@ -27,7 +27,8 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     solution = scores.fitted.solution
     eliminated, width = solution.eliminated, solution.unshifted_factor.shape[1]
     absorbed = absorbed_columns(scores.estimate.within, name) if scores.estimate.within else None
-    columns = width + (absorbed.width if absorbed else 0)
+    scores = Scores(replace(scores.fitted, further=absorbed.width)) if absorbed else scores
+    columns = width + scores.fitted.further
     # Levels that were taken out by their weighted means fit only the working model of variances 1 / w.
     equal = power == 0.5 and scores.estimate.selection.has_precisions and scores.parameters == columns
     parts, cells, nested = _cluster_rows(scores, name, equal, absorbed)

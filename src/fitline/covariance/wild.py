@@ -127,6 +127,7 @@ def wild_bootstrap(
     whiten, within = Whitener(fitted.solution), fitted.estimate.within
     # Each draw estimates anew the absorbed effects that cross the clusters.
     absorbed = absorbed_columns(within, cluster) if within and cluster else None
+    fitted = replace(fitted, further=absorbed.width) if absorbed else fitted
 
     def pulls(rows: Rows) -> tuple[Whitened, Array]:
         """The design, and what multiplies it to give a row's score and its pull on each effect."""

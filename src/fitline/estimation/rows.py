@@ -52,6 +52,8 @@ class FittedRows:
     estimate: Estimate
     dense: bool = False
     """Whether the work makes a column for each level of an eliminated factor, and so needs short batches."""
+    further: int = 0
+    """How many other columns it adds."""
     effect_leverages: Callable[[Rows], Array] | None = None
 
     def with_leverages(self, purpose: str = "") -> "FittedRows":
@@ -112,7 +114,7 @@ class FittedRows:
         solution, width = self.estimate.solution, self.design.response_slot
         if solution:
             width = solution.rank if self.dense else solution.unshifted_factor.shape[1]
-        return max(2048, (1 << 19) // max(width, 8))
+        return max(2048, (1 << 19) // max(width + self.further, 8))
 
     @cached_property
     def probe(self) -> Array:

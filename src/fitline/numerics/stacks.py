@@ -37,7 +37,7 @@ def stacks(codes: Array, width: int, among: Array | None = None) -> Iterator[Sta
     """The groups of all rows, or `among` some, in stacks whose rows of `width` numbers fit in the cache."""
     codes = codes if among is None else codes[among]
     counts = np.bincount(codes)
-    order, starts = _sorting(codes, len(counts)), np.cumsum(counts) - counts
+    order, starts = stable_order(codes, len(counts)), np.cumsum(counts) - counts
     order, groups = order if among is None else among[order], np.flatnonzero(counts)
     step = 1 << np.maximum(np.frexp(counts[groups])[1] - 3, 0)
     classes = -(-counts[groups] // step) * step
@@ -51,7 +51,7 @@ def stacks(codes: Array, width: int, among: Array | None = None) -> Iterator[Sta
             yield Stack(some, order.take(starts[some, None] + steps, mode="clip"), padding)
 
 
-def _sorting(codes: Array, count: int) -> Array:
+def stable_order(codes: Array, count: int) -> Array:
     """NumPy sorts 16 bits in linear time, and plain integers far faster than it finds their order."""
     if count <= 1 << 16:
         return np.argsort(codes.astype(np.uint16), kind="stable")
