@@ -10,7 +10,7 @@ from scipy import sparse
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.estimators.base import LinearEstimator, check_number, penalties
-from fitline.estimators.training import Training
+from fitline.estimators.training import SMALL_CELLS, Training
 from fitline.resampling.products import validated
 from fitline.solvers.active_set import solver_for
 from fitline.solvers.elastic_net import Penalty, duality_gaps, elastic_net_path, largest_alpha
@@ -21,13 +21,15 @@ _PASS_COLUMNS = 200
 _NANOSECONDS_A_TARGET = 100_000
 
 
-def _products(data: Training) -> Products:
+def _products(data: Training, bound: float) -> Products:
     """For one alpha most of X'X goes unused, so it is formed only if that beats a few sweeps of the rows."""
     width = data.x.shape[1]
     if data.large and width <= _PASS_COLUMNS * data.targets:
         return data.products()
-    rows, by_sweeps = data.row_products(), data.targets * (_NANOSECONDS_A_TARGET + 0.7 * data.x.size)
-    return rows.as_matrix() if data.x.size * width / 70 + 3 * width**2 < by_sweeps else rows
+    rows, by_sweeps = data.row_products(), data.targets * (_NANOSECONDS_A_TARGET + 1.2 * data.x.size)
+    if data.x.size > SMALL_CELLS and np.abs(rows.xy).max() <= bound * rows.weight:
+        return rows  # No column enters.
+    return rows.as_matrix() if data.x.size * width / 60 + 3 * width**2 < by_sweeps else rows
 
 
 def _penalty(width: int, l1_ratio: float, positive: bool) -> Penalty:
@@ -62,7 +64,7 @@ class ElasticNet(LinearEstimator):
         """Fit each target on X. The input is checked whatever `check_input` says."""
         check_number("alpha", self.alpha, 0)
         data = self._training(X, y, sample_weight)
-        products = _products(data)
+        products = _products(data, self.alpha * self.l1_ratio)
         penalty, alphas = (
             _penalty(products.width, self.l1_ratio, self.positive),
             np.array([float(self.alpha)]),
@@ -130,7 +132,7 @@ class ElasticNetCV(LinearEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose alpha and fit with it. `groups` goes to a splitter such as GroupKFold."""
         data = self._training(X, y, sample_weight)
-        whole, count, splits = data.splits(self.cv, groups)
+        whole, count, splits = data.splits(self.cv, groups, Training.products)
         whole, ratios = whole.response(0), np.atleast_1d(self.l1_ratio).tolist()
         pairs: Any = ((train.response(0), test.response(0)) for train, test in splits)
         grids = np.array([self._grid(whole, ratio) for ratio in ratios])

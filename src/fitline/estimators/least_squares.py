@@ -37,6 +37,7 @@ from fitline.solvers.solution import Solution
 _WIDE_MOMENT_COLUMNS = 200
 _DENSIFIED_CELLS = 1 << 22
 _DENSIFIED_WORK = 1 << 30
+_KEPT_CELLS, _KEPT_ROWS_A_COLUMN = 1 << 20, 50
 _PRECISION_FOR_ONE_PASS = 3
 
 
@@ -70,14 +71,15 @@ class LinearRegression(LinearEstimator):
         if not cheap or columns > (MATRIX_COLUMNS if used > columns else _WIDE_MOMENT_COLUMNS):
             return self._fit_rows(data)
         small = max(data.x.size, data.y.size) <= SMALL_CELLS
-        if data.dense and not small:
+        # Rows are kept only where they take no more room than a few sets of their moments.
+        if data.dense and not small and (rows > _KEPT_ROWS_A_COLUMN * columns or data.x.size > _KEPT_CELLS):
             return self._fit_moments(data)
         if self.positive:
             coefs = non_negative(products := data.products())
             return self._adopt_clear(data, products.intercepts(coefs), coefs, None)
         found = clear_solution(products := data.row_products(), data.intercept, data.coarse)
-        # One plain fit takes little longer from exact moments, and then equals `ols` to the last bit.
-        if not found or (data.dense and data.targets == 1 and found[1] == columns):
+        # One small fit takes little longer from exact moments, and then equals `ols` to the last bit.
+        if not found or (small and data.dense and data.targets == 1 and found[1] == columns):
             return self._fit_moments(data)
         return self._adopt_clear(data, products.intercepts(found[0]), *found)
 
@@ -279,7 +281,7 @@ class LinearRegression(LinearEstimator):
         elif may_be_clear and (found := clear_solution(products, data.intercept, data.coarse)):
             coefs = found[0]
             if data.dense:
-                values = np.linalg.eigvalsh(products.by_row @ products.columns)[::-1]
+                values = np.linalg.eigvalsh(products.kernel)[::-1]
                 values[found[1] :], self._rank = 0.0, found[1]
                 self._singular = np.sqrt(values)
         elif data.dense:

@@ -21,6 +21,11 @@ from fitline.solvers.ridge import ridge_path
 from fitline.solvers.ridge_left_out import left_out_errors
 
 
+def _products(data: Training) -> Products:
+    """Sparse rows stay as they are, since a few steps on them may be quicker than a factor."""
+    return data.products() if data.dense else data.row_products()
+
+
 def _solved(products: Products, alphas: Array) -> Array:
     """Features x targets, with each target's own alpha."""
     distinct, places = np.unique(alphas, return_inverse=True)
@@ -54,7 +59,7 @@ class Ridge(LinearEstimator):
                 f"There are {len(alphas)} alphas for {data.targets} targets. Give one, or one each."
             )
         alphas = np.broadcast_to(alphas, data.targets)
-        products = data.products() if data.dense or self.positive else data.row_products()
+        products = _products(data)
         if self.positive:
             penalty = Penalty(np.zeros(products.width), np.full(products.width, 1 / products.weight), True)
             paths = (
@@ -164,7 +169,7 @@ class RidgeCV(LinearEstimator):
                 data.y[:, 0] if data.flat else data.y,
                 **{k: v for k, v in given.items() if v is not None},
             )
-            return data.products(), search.cv_results_["mean_test_score"]
+            return _products(data), search.cv_results_["mean_test_score"]
 
         def r_squared(train: Products, test: Products) -> Array:
             coefs = ridge_path(train, np.ones(train.width), alphas)
@@ -179,6 +184,6 @@ class RidgeCV(LinearEstimator):
         if any(len(data.y[test]) < 2 for _, test in pairs):
             message = "A fold of one row has no R², so the first alpha is taken. Use cv=None."
             warnings.warn(message, FitlineWarning, stacklevel=3)
-            return data.products(), np.full(len(alphas), np.nan)
-        whole, _, splits = data.splits(pairs, None)
+            return _products(data), np.full(len(alphas), np.nan)
+        whole, _, splits = data.splits(pairs, None, _products)
         return whole, np.mean(each_split(r_squared, splits, whole.width), axis=0)

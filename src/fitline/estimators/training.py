@@ -1,6 +1,6 @@
 """An estimator's checked arrays, and their products by whichever route is quickest."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -100,8 +100,9 @@ class Training:
         return self.dense and rows * columns > _COPIED_CELLS and rows > 50 * columns
 
     @property
-    def _by_moments(self) -> bool:
-        return self.large and self.targets <= self.x.shape[1] <= MATRIX_COLUMNS
+    def _has_moments(self) -> bool:
+        rows, columns = self.x.shape
+        return self.dense and self.targets <= columns <= min(rows, MATRIX_COLUMNS)
 
     def _of_moments(self, moments: Moments, intercept: bool) -> Products:
         both = matrix_products(moments, np.arange(1, moments.response), intercept)
@@ -125,7 +126,7 @@ class Training:
 
     def products(self) -> Products:
         """A matrix of products, unless the columns outnumber the rows or are too many; else the rows."""
-        if self._by_moments:
+        if self.large and self._has_moments:
             with self.naming_gaps():
                 moments = self.sample.moments()
             self.refuse_gaps(moments)
@@ -134,7 +135,9 @@ class Training:
         widest = min(len(self.y), MATRIX_COLUMNS if self.dense else _SPARSE_MATRIX_COLUMNS)
         return products.as_matrix() if self.x.shape[1] <= widest else products
 
-    def splits(self, cv: Any, groups: Any) -> tuple[Products, int, Iterator[tuple[Products, Products]]]:
+    def splits(
+        self, cv: Any, groups: Any, products: Callable[["Training"], Products]
+    ) -> tuple[Products, int, Iterator[tuple[Products, Products]]]:
         """The products of all rows, the number of splits, and their training and centred test products."""
         pairs = [
             (np.asarray(a), np.asarray(b))
@@ -144,10 +147,11 @@ class Training:
             raise FitlineError(
                 "One side of a split has no weight. Leave out the rows whose sample_weight is zero."
             )
-        if not self._by_moments or (labels := _partition(pairs, len(self.y))) is None:
+        in_one_pass = self._has_moments and self.x.size > SMALL_CELLS
+        if not in_one_pass or (labels := _partition(pairs, len(self.y))) is None:
             centred = replace(self, intercept=True)
-            each = ((self.rows(train).products(), centred.rows(test).row_products()) for train, test in pairs)
-            return self.products(), len(pairs), each
+            each = ((products(self.rows(train)), centred.rows(test).row_products()) for train, test in pairs)
+            return products(self), len(pairs), each
         with self.naming_gaps():
             moments = fold_moments(self.sample, Listed(len(pairs), "", labels), 0)
             self.refuse_gaps(moments.total)

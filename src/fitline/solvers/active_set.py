@@ -232,7 +232,7 @@ def _descend(
 ) -> bool:
     """Coordinate descent, given up as soon as a new factor looks cheaper. True if it converged."""
     width = len(xy)
-    slack = _gradient(gram, xy, coef, gradient)
+    slack = _gradient(gram, xy, coef, gradient) / 32  # Small moves add up to a larger error.
     before = np.inf
     for sweep in range(width):
         moved, used = 0.0, 0

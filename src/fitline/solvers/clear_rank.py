@@ -30,25 +30,24 @@ def clear_solution(products: RowProducts, intercept: bool, coarse: bool) -> tupl
     if products.sparse:
         if (found := by_steps(products, np.ones(products.width), np.zeros(1), 1 / _CLEAR)) is not None:
             return found[:, :, 0], None
-        if len(used) > LARGEST_SPARSE_FACTOR:
+        if min(len(used), len(products.y)) > LARGEST_SPARSE_FACTOR:
             return None
     if len(products.y) - intercept < len(used):
-        return None if products.sparse else _by_rows(products, intercept)
+        return _by_rows(products, intercept)
     # SciPy's BLAS is not NumPy's, and the two sets of threads would wait on each other.
     with one_blas_thread() if len(used) * products.y.size > _UNTHREADED_WORK else nullcontext():
         return _by_columns(products, used, 2.0**-24 if coarse else 2.0**-49)
 
 
 def _by_rows(products: RowProducts, intercept: bool) -> tuple[Array, int] | None:
-    columns, rows = products.columns, len(products.y)
-    kernel = columns.T @ columns
+    kernel, rows = products.kernel.copy(), len(products.y)
     size = kernel.trace()
     if intercept:
         kernel += np.outer(products.roots, products.roots * (size / rows / products.weight))
     if not clearly_definite(kernel / size, _CLEAR / rows):
         return None
-    coefs = columns @ np.linalg.solve(kernel, products.y)
-    coefs += columns @ np.linalg.solve(kernel, products.y - columns.T @ coefs)
+    coefs = products.against(np.linalg.solve(kernel, products.y))
+    coefs += products.against(np.linalg.solve(kernel, products.y - products.fitted(coefs)))
     return coefs, rows - intercept
 
 

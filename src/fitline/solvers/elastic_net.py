@@ -102,7 +102,8 @@ def duality_gaps(products: Products, penalty: Penalty, alpha: float, coefs: Arra
     """For each response, a bound on how far the objective at its column of `coefs` is above the minimum."""
     l1, l2 = alpha * products.weight * penalty.l1, alpha * products.weight * penalty.l2
     xy = products.xy.reshape(coefs.shape)
-    correlation = xy - products.times(ALL, coefs) - l2[:, None] * coefs
+    used = np.flatnonzero(coefs.any(axis=1))
+    correlation = xy - products.times(used, coefs[used]) - l2[:, None] * coefs
     size = correlation if penalty.positive else np.abs(correlation)
     over = (size > l1[:, None]) & (l1[:, None] > 0)
     shrink = np.divide(l1[:, None], size, out=np.ones(size.shape), where=over).min(axis=0)

@@ -116,18 +116,33 @@ class RowProducts(Products):
         """Rows x columns, likewise."""
         return self.columns.T.tocsr() if self.sparse else self.columns.T
 
+    @cached_property
+    def kernel(self) -> Array:
+        """The products of the centred rows with each other."""
+        if not self.sparse:
+            return self.by_row @ self.columns
+        link = self.columns.T @ self.offsets - self.roots * (self.offsets @ self.offsets) / 2
+        return _sparse_gram(self.columns) - np.column_stack([link, self.roots]) @ np.array([self.roots, link])
+
+    def scaled_kernel(self, scales: Array) -> Array:
+        """As if each column were multiplied by its scale."""
+        if (scales == 1)[self.varying].all():
+            return self.kernel.copy()
+        columns = _scaled_lines(self.by_column, scales) if self.sparse else self.columns * scales[:, None]
+        return replace(self, columns=columns, offsets=self.offsets * scales).kernel
+
     def _picked(self, columns: Columns) -> Any:
         return self.columns if isinstance(columns, slice) else self.by_column[columns]
 
     def fitted(self, coefs: Array, columns: Columns = ALL) -> Array:
         """The centred design times coefficients."""
-        if self.sparse and coefs.size <= len(coefs) < self.width:
-            # For one vector, picking the columns costs more than passing over them all.
+        if coefs.size == len(coefs) < self.width and (self.sparse or 3 * len(coefs) > self.width):
+            # For one vector, picking these columns costs more than passing over them all.
             coefs, given = np.zeros((self.width, *coefs.shape[1:])), coefs
             coefs[columns], columns = given, ALL
         product = self._picked(columns).T @ coefs
         if self.sparse:
-            product -= np.multiply.outer(self.roots, self.offsets[columns] @ coefs)
+            product -= np.dot(self.roots[:, None], self.offsets[None, columns] @ coefs)
         return product
 
     def against(self, vectors: Array) -> Array:
@@ -144,7 +159,7 @@ class RowProducts(Products):
         part = self._picked(left)
         if not self.sparse:
             return part @ (part if left is right else self._picked(right)).T
-        product = sparse_gram(part.T) if left is right else (part @ self._picked(right).T).toarray()
+        product = _sparse_gram(part.T) if left is right else (part @ self._picked(right).T).toarray()
         means = self.offsets * np.sqrt(self.weight)
         product -= np.outer(means[left], means[right])
         return product
@@ -179,7 +194,7 @@ def varies(squares: Array, mean: Array, weight: float) -> Array:
     return squares > weight * (4 * EPSILON * mean) ** 2
 
 
-def sparse_gram(matrix: Any) -> Array:
+def _sparse_gram(matrix: Any) -> Array:
     """matrix.T @ matrix, as an array."""
     rows = matrix.tocsr()
     if worth_compiling(2e-4 + 5e-9 * rows.nnz**2 / rows.shape[0], "sparse"):
@@ -210,21 +225,20 @@ def _centred(rows: Array, weights: Array | None, intercept: bool) -> tuple[Array
     deviations, step = np.empty(rows.shape, order="F"), max(128, _TILE_CELLS // max(rows.shape[1], 1))
     for start in range(0, len(rows), step):
         deviations[start : start + step] = rows[start : start + step]
-    mean = rest = np.zeros(rows.shape[1])
+    mean = np.zeros(rows.shape[1])
     if intercept:
-        mean = given @ deviations / weight
-        deviations -= mean
-        rest = given @ deviations / weight
+        deviations -= (mean := given @ deviations / weight)
     if weights is not None:
-        deviations *= np.sqrt(weights)[:, None]
+        deviations *= (given := np.sqrt(weights))[:, None]
     squares = np.vecdot(deviations.T, deviations.T)
-    # The mean's own rounding shows only where the mean is much larger than the spread.
-    if (weight * rest**2 > (2 * EPSILON) ** 2 * squares).any():
-        deviations -= rest if weights is None else np.outer(np.sqrt(weights), rest)
-        squares -= weight * rest**2
+    # The mean's own rounding shows only where the mean is larger than the spread.
+    if (weight * mean**2 > squares).any():
+        rest = given @ deviations / weight
+        deviations -= rest if weights is None else np.outer(rest, given).T
+        mean, squares = mean + rest, squares - weight * rest**2
     if (constant := np.isfinite(squares) & ~varies(squares, mean, weight)).any():
         squares[constant] = deviations[:, constant] = 0.0
-    return mean + rest, deviations, squares
+    return mean, deviations, squares
 
 
 def _sparse_columns(x: Any, weights: Array | None, intercept: bool) -> tuple[Array, Any, Array, Array]:
@@ -263,11 +277,11 @@ def _weighted(columns: Any, weights: Array | None) -> Any:
     if weights is None:
         return columns
     if columns.format == "csc":
-        return scaled_lines(columns, np.sqrt(weights))
+        return _scaled_lines(columns, np.sqrt(weights))
     return _with_values(columns, columns.data * np.sqrt(weights)[columns.indices])
 
 
-def scaled_lines(matrix: Any, scales: Array) -> Any:
+def _scaled_lines(matrix: Any, scales: Array) -> Any:
     """With each row of a CSR matrix, or each column of a CSC matrix, multiplied by its scale."""
     return _with_values(matrix, matrix.data * np.repeat(scales, np.diff(matrix.indptr)))
 

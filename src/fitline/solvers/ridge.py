@@ -9,13 +9,15 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.errors import FitlineWarning
-from fitline.solvers.products import EPSILON, Products, RowProducts, scaled_lines, sparse_gram
+from fitline.solvers.products import EPSILON, Products, RowProducts
 from fitline.solvers.row_steps import conjugate_steps
 
 WELL_CONDITIONED = 1e-7
 """The least ratio of eigenvalues at which one decomposition serves every alpha to nine digits."""
 LARGEST_SPARSE_FACTOR = 2_000
-_FAINT = 1e-6
+_FEW_ALPHAS = 4
+"""So many factors cost less than one set of eigenvectors."""
+_FAINT = 1e-5
 _FEWEST_STEPS = 25
 
 
@@ -62,14 +64,7 @@ def _penalised(products: Products, shares: Array) -> tuple[Array, Array]:
 def row_kernel(products: RowProducts, shares: Array) -> tuple[Array, Array]:
     """X diag(1 / shares) X' with the unpenalised columns projected out, and an orthonormal basis of those."""
     free, inverse = _penalised(products, shares)
-    if products.sparse:
-        kernel = sparse_gram(scaled_lines(products.by_column, np.sqrt(inverse)))
-        link = products.columns.T @ (inverse * products.offsets)
-        link -= products.roots * (products.offsets**2 @ inverse) / 2
-        kernel -= np.column_stack([link, products.roots]) @ np.array([products.roots, link])
-    else:
-        scaled = products.columns if (shares == 1).all() else products.columns * np.sqrt(inverse)[:, None]
-        kernel = scaled.T @ scaled
+    kernel = products.scaled_kernel(np.sqrt(inverse))
     if not len(free):
         return kernel, np.empty((len(kernel), 0))
     basis, values, _ = np.linalg.svd(products.dense(free).T / products.lengths[free], full_matrices=False)
@@ -86,7 +81,7 @@ def _above_rounding(values: Array) -> Array:
 def _by_columns(xx: Array, xy: Array, shares: Array, alphas: Array) -> Array:
     coefs, done = np.empty((*xy.shape, len(alphas))), np.zeros(len(alphas), bool)
     free, held = np.flatnonzero(shares == 0), np.flatnonzero(shares)
-    if len(alphas) > 4 and len(held):
+    if len(alphas) > _FEW_ALPHAS and len(held):
         # What the unpenalised columns leave of the others is a plain ridge problem.
         left, correlation = xx[held[:, None], held], xy[held]
         if len(free):
@@ -142,9 +137,11 @@ def _by_rows(products: RowProducts, shares: Array, alphas: Array) -> Array:
     free, inverse = _penalised(products, shares)
     kernel, basis = row_kernel(products, shares)
     left = y - basis @ (basis.T @ y)
-    if len(alphas) == 1 and alphas[0] > WELL_CONDITIONED * kernel.trace():
-        kernel.flat[:: len(y) + 1] += alphas[0]
-        duals = np.linalg.solve(kernel, left)[:, :, None]
+    if len(alphas) <= _FEW_ALPHAS and alphas.min() > WELL_CONDITIONED * kernel.trace():
+        duals, diagonal = np.empty((*y.shape, len(alphas))), kernel.diagonal().copy()
+        for index, alpha in enumerate(alphas):
+            np.fill_diagonal(kernel, diagonal + alpha)
+            duals[:, :, index] = np.linalg.solve(kernel, left)
     else:
         values, vectors = np.linalg.eigh(kernel)
         kept = _above_rounding(values)
@@ -184,8 +181,8 @@ def by_steps(products: RowProducts, shares: Array, alphas: Array, condition: flo
     must = size > LARGEST_SPARSE_FACTOR and condition == np.inf
     if not shares.all():
         return None
-    factor_nanoseconds = (size**3 / 150 + 7 * size**2) * (1 if size < len(y) or alphas.all() else 4)
-    factor_nanoseconds += entries**2 / length
+    factors = min(len(alphas), _FEW_ALPHAS + 1)
+    factor_nanoseconds = (size**3 / 150 + 7 * size**2) * factors + entries**2 / length
     affordable = factor_nanoseconds / (3_000 + entries + length) / y.shape[1] / len(alphas)
     coefs, squares = np.zeros((products.width, y.shape[1], len(alphas))), products.squares
     # Columns that are shorter than a row add no small eigenvalues, and evening them out would.

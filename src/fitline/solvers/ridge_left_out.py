@@ -7,7 +7,7 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.data.threads import map_in_order
-from fitline.solvers.products import Products, RowProducts
+from fitline.solvers.products import ALL, Products, RowProducts
 from fitline.solvers.ridge import WELL_CONDITIONED, ridge_path, row_kernel
 
 _TILE_CELLS = 1 << 16
@@ -47,46 +47,48 @@ def _from_kernel(products: RowProducts, x: Any, y: Array, intercept: bool, alpha
     return errors
 
 
-def _whiteners(products: Products, alphas: Array) -> list[tuple[Array, Array]]:
-    """Pairs (V, D) such that the sum of (x V)² D is x' (X'X + alpha)⁻¹ x for each alpha."""
-    everything = np.arange(products.width)
-    xx = products.block(everything, everything)
+def _whitener(xx: Array, alphas: Array) -> tuple[Array, Array]:
+    """V and D such that V diag(d) V' is (X'X + alpha)⁻¹, where d is that alpha's column of D."""
     values, vectors = np.linalg.eigh(xx)
     served = values[0] + alphas > WELL_CONDITIONED * values[-1]
     pairs = [(vectors, served / np.where(served, values[:, None] + alphas, 1.0))] if served.any() else []
     for index in np.flatnonzero(~served):
-        lengths = np.sqrt(products.squares + alphas[index])
+        lengths = np.sqrt(xx.diagonal() + alphas[index])
         values, vectors = np.linalg.eigh((xx + alphas[index] * np.eye(len(xx))) / lengths / lengths[:, None])
         inverse = 1 / np.maximum(values, 1e-14 * values[-1])
         pairs.append((vectors / lengths[:, None], np.outer(inverse, np.arange(len(alphas)) == index)))
-    return pairs
+    return np.hstack([vectors for vectors, _ in pairs]), np.vstack([inverse for _, inverse in pairs])
 
 
 def _from_leverages(
     x: Any, y: Array, weights: Array, products: Products, intercept: bool, alphas: Array
 ) -> Iterator[tuple[slice, Array]]:
-    coefs = ridge_path(products, np.ones(products.width), alphas).reshape(products.width, -1)
-    whiteners, dense = _whiteners(products, alphas), isinstance(x, np.ndarray)
-    step = max(256, _TILE_CELLS // products.width)
+    xx, xy = products.block(ALL, ALL), products.xy[:, :, None]
+    vectors, inverse = _whitener(xx, alphas)
 
-    def times(tile: Any, matrix: Array) -> Array:
-        return tile @ matrix if dense else tile @ matrix - products.x_mean @ matrix
+    def solved(right: Array) -> Array:
+        return np.tensordot(vectors, np.tensordot(vectors.T, right, 1) * inverse[:, None], 1)
 
-    def errors(rows: slice) -> Array:
-        tile = x[rows] - products.x_mean if dense else x[rows]
-        leverages = np.full((tile.shape[0], len(alphas)), intercept / products.weight)
-        for vectors, inverse in whiteners:
-            turned = times(tile, vectors)
-            leverages += np.square(turned, out=turned) @ inverse
-        residuals = (y[rows] - products.y_mean)[:, :, None] - times(tile, coefs).reshape(
-            -1, y.shape[1], len(alphas)
-        )
-        return residuals / np.maximum(1 - weights[rows, None] * leverages, 1e-300)[:, None]
+    # A step of refinement makes up the digits that a shared decomposition loses.
+    coefs = solved(xy)
+    coefs += solved(xy - np.tensordot(xx, coefs, 1) - alphas * coefs)
+    both, fits = np.hstack([coefs.reshape(len(xx), -1), vectors]), coefs[0].size
+    step, offsets = max(256, _TILE_CELLS // len(xx)), products.x_mean @ both
 
-    def task(start: int) -> tuple[slice, Array]:
-        stop = min(start + step * _TILES_A_TASK, len(y))
-        return slice(start, stop), np.concatenate(
-            [errors(slice(at, at + step)) for at in range(start, stop, step)]
-        )
+    def errors(start: int) -> tuple[slice, Array]:
+        rows = slice(start, min(start + step * _TILES_A_TASK, len(y)))
+        # The rows run along the last axis, since NumPy is slow on a short one.
+        fitted, leverages = np.empty((fits, rows.stop - start)), np.empty((len(alphas), rows.stop - start))
+        for at in range(0, rows.stop - start, step):
+            tile = x[start + at : start + at + step]
+            if isinstance(x, np.ndarray):
+                turned = both.T @ (tile - products.x_mean).T
+            else:
+                turned = np.subtract(product := tile @ both, offsets, out=product).T
+            fitted[:, at : at + step] = turned[:fits]
+            leverages[:, at : at + step] = inverse.T @ np.square(turned, out=turned)[fits:]
+        residuals = (y[rows] - products.y_mean).T[:, None] - fitted.reshape(y.shape[1], len(alphas), -1)
+        residuals /= np.maximum(1 - weights[rows] * (leverages + intercept / products.weight), 1e-300)
+        return rows, residuals.transpose(2, 0, 1)
 
-    return map_in_order(task, range(0, len(y), step * _TILES_A_TASK))
+    return map_in_order(errors, range(0, len(y), step * _TILES_A_TASK))

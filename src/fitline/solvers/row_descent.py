@@ -8,15 +8,16 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.numerics.on_demand import compiled_loops
-from fitline.solvers.active_set import dot, subtract
 from fitline.solvers.compressed import add_line, line_times, lines_of
 from fitline.solvers.products import RowProducts
 from fitline.solvers.row_steps import ROUNDING, conjugate_steps
 
 _SETTLED = 1e-10
 """What will do for the largest move after many rounds, with the columns and the response at unit length."""
-_FIRST_SWEEPS, _MOST_SWEEPS = 8, 60
+_FIRST_SWEEPS, _MOST_SWEEPS = 12, 40
 _CONJUGATE_STEPS = 100
+_SWEEPS_A_FACE = 60
+"""About what a run of conjugate gradients costs."""
 _MOST_ROUNDS = 300
 
 
@@ -32,18 +33,19 @@ def descend(
     if products.sparse:
         sweeps, lines = compiled_loops(_sparse_sweeps, _sweeps, line_times, add_line), lines_of(columns)
     else:
-        sweeps, lines = compiled_loops(_dense_sweeps, _sweeps, _row_times, _add_row, dot, subtract), columns
+        sweeps, lines = compiled_loops(_dense_sweeps, _sweeps, _row_times, _add_row), columns
     problem = np.flatnonzero(products.squares), products.offsets, products.roots, lengths, l1, l2
     coef, spent, count = coef.copy(), 0.0, _MOST_SWEEPS if patient else _FIRST_SWEEPS
+    used = np.flatnonzero(coef)
     for rounds in range(1, _MOST_ROUNDS):
-        residual = y - products.fitted(coef / lengths) if coef.any() else y.copy()
+        residual = y - products.fitted((coef / lengths)[used], used) if len(used) else y.copy()
         moved, rate = sweeps(lines, (*problem, products.weight, bool(positive), count), coef, residual)
         if moved <= ROUNDING or (rounds > 30 and moved <= _SETTLED):
             return coef, rounds, True
         used = np.flatnonzero(coef)
         sweep, factor = _nanoseconds(products, used)
         needed = math.log(ROUNDING / moved) / math.log(min(max(rate, 0.1), 0.999))
-        by_face = 300_000 + 2 * _CONJUGATE_STEPS * sweep
+        by_face = 300_000 + _SWEEPS_A_FACE * sweep
         # The first rate is too gloomy to act on, since columns are still coming and going.
         is_slow = rounds > 1 and needed * sweep > by_face and len(used) > 0
         count = min(int(1.5 * needed) + _FIRST_SWEEPS, _MOST_SWEEPS)
@@ -103,11 +105,13 @@ def _sweeps(
     for sweep in range(most):
         chosen, count, moved = everything if whole else used[:count], 0, 0.0
         for j in chosen:
-            pull = (line_times(columns, j, residual) + owed * weight * offsets[j]) / lengths[j] + coef[j]
+            # Reciprocals need not wait for the residual, as quotients would.
+            unit, shrink = 1 / lengths[j], 1 / (1 + l2[j])
+            pull = (line_times(columns, j, residual) + owed * weight * offsets[j]) * unit + coef[j]
             size = (pull if positive else abs(pull)) - l1[j]
-            new = (size if pull > 0 else -size) / (1 + l2[j]) if size > ROUNDING else 0.0
+            new = (size if pull > 0 else -size) * shrink if size > ROUNDING else 0.0
             if new != coef[j]:
-                change = (new - coef[j]) / lengths[j]
+                change = (new - coef[j]) * unit
                 add_line(columns, j, -change, residual)
                 owed += change * offsets[j]
                 moved, coef[j] = max(moved, abs(new - coef[j])), new
@@ -133,8 +137,13 @@ def _dense_sweeps(columns: Array, problem: Any, coef: Array, residual: Array) ->
 
 
 def _row_times(matrix: Array, row: int, vector: Array) -> float:
-    return dot(matrix[row], vector, len(vector))
+    """Indexed in full, since counting the references to a view takes as long as a short row."""
+    total = 0.0
+    for i in range(len(vector)):
+        total += matrix[row, i] * vector[i]
+    return total
 
 
 def _add_row(matrix: Array, row: int, times: float, vector: Array) -> None:
-    subtract(vector, -times, matrix[row], len(vector))
+    for i in range(len(vector)):
+        vector[i] += times * matrix[row, i]
