@@ -40,8 +40,7 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
         rows, names = _plain_rows(X)
         if rows is not None and self._was_fitted_on(rows, names):
             with np.errstate(all="ignore"):
-                predictions = rows @ self.coef_.T
-                predictions += self.intercept_
+                predictions = rows @ self.coef_.T + self.intercept_
                 if np.isfinite(predictions.sum()):
                     return predictions
         check_is_fitted(self)

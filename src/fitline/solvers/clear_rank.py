@@ -28,10 +28,10 @@ def clear_solution(products: RowProducts, intercept: bool, coarse: bool) -> tupl
     if coarse and (products.weight * products.x_mean[used] ** 2 > 1e6 * products.squares[used]).any():
         return None  # Its rounding could pass for a difference between columns.
     if products.sparse:
-        if (found := by_steps(products, np.ones(products.width), np.zeros(1), 1 / _CLEAR)) is not None:
-            return found[:, :, 0], None
         if min(len(used), len(products.y)) > LARGEST_SPARSE_FACTOR:
             return None
+        if (found := by_steps(products, np.ones(products.width), np.zeros(1), 1 / _CLEAR)) is not None:
+            return found[:, :, 0], None
     if len(products.y) - intercept < len(used):
         return _by_rows(products, intercept)
     # SciPy's BLAS is not NumPy's, and the two sets of threads would wait on each other.

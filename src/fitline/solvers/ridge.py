@@ -178,7 +178,7 @@ def by_steps(products: RowProducts, shares: Array, alphas: Array, condition: flo
     """
     y, entries = products.y.reshape(len(products.y), -1), products.columns.nnz
     size, length = sorted([int(np.count_nonzero(products.squares)), len(y)])
-    must = size > LARGEST_SPARSE_FACTOR and condition == np.inf
+    must = size > LARGEST_SPARSE_FACTOR
     if not shares.all():
         return None
     factors = min(len(alphas), _FEW_ALPHAS + 1)
