@@ -123,6 +123,14 @@ def test_predict_copies_unused_columns_exactly(fitted, tmp_path, small_chunks, f
     assert list(last[: len(UNUSED)]) == UNUSED
 
 
+@pytest.mark.parametrize("rows", [1, 3000], ids=["small", "large"])
+def test_predict_keeps_1_apart_from_1_point_0(fitted, save, tmp_path, small_chunks, rows):
+    fitted([1, 2, 4])
+    new, out = save("x,code,size\n" + "1,1,1.0\n" * rows + "2,1.0,2.5\n", "new.csv"), tmp_path / "out.parquet"
+    CliRunner().invoke(main, ["predict", str(tmp_path / "model.json"), str(new), "-o", str(out)])
+    assert pl.read_parquet(out).select("code", "size").tail(2).rows() == [("1", 1.0), ("1.0", 2.5)]
+
+
 def test_groups_are_found_by_number_unless_two_share_one(save):
     for codes, keys in ((["0.50", "1.0"], [0.5, 1]), (["1.1", "1.10"], ["1.1", "1.10"])):
         path = save("g,y\n" + "".join(f"{code},{y}\n" for y, code in enumerate(codes * 2)))

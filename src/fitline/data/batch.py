@@ -117,12 +117,19 @@ def label_numbers(labels: Iterable[Any], numbers: dict[Any, int]) -> Array:
     return np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.intp)
 
 
-def joined_column(parts: Sequence[Column]) -> Column:
+def joined_column(parts: Sequence[Any]) -> Column:
+    if len(parts) == 1:
+        return parts[0]
     if not isinstance(parts[0], Coded):
-        return np.concatenate(parts)  # type: ignore[arg-type]
-    places: dict[str, int] = {}
-    codes = []
-    for part in parts:
-        assert isinstance(part, Coded)
-        codes.append(np.append(label_numbers(part.labels, places), -1).astype(np.int32)[part.codes])
-    return Coded(np.concatenate(codes), list(places))
+        return np.concatenate(parts)
+    labels: Sequence[str]
+    if all(isinstance(part.labels, WholeLabels) for part in parts):
+        labels = WholeLabels(whole := np.unique(np.concatenate([part.labels.values for part in parts])))
+        numbers = [np.searchsorted(whole, part.labels.values) for part in parts]
+    else:
+        places: dict[str, int] = {}
+        numbers, labels = [label_numbers(part.labels, places) for part in parts], list(places)
+    codes = (
+        np.append(own, -1).astype(np.int32)[part.codes] for own, part in zip(numbers, parts, strict=True)
+    )
+    return Coded(np.concatenate(list(codes)), labels)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from fitline.data.batch import Array, Batch, Column, Kind
 from fitline.data.reading import Readings
-from fitline.data.table import Table, Wanted
+from fitline.data.table import Table, Wanted, scattered_positions
 
 
 @lru_cache(maxsize=32)
@@ -73,6 +73,4 @@ class MatrixTable(Table):
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
         if self.rows <= size:
             return self._whole if self.rows else None
-        from fitline.data.memory import scattered_positions
-
         return self._whole.take(scattered_positions(self.rows, size), 0)

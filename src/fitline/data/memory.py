@@ -10,19 +10,7 @@ from fitline.data.options import DEFAULTS, ReadOptions
 from fitline.data.origin import IN_MEMORY, Provenance
 from fitline.data.ruled import SAMPLE_CELLS, RuledTable
 from fitline.data.stored import Stored, pandas_values
-from fitline.data.table import Wanted
-
-
-def scattered_positions(rows: int, size: int) -> Array:
-    """About `size` ascending positions, in short runs at uneven steps so as not to follow a cycle."""
-    run = 8
-    count = max(1, size // run)
-    step = rows // count
-    if step <= run:
-        return np.arange(rows)
-    starts = np.arange(count)
-    starts = starts * step + (starts * 0.6180339887 % 1 * (step - run)).astype(np.intp)
-    return (starts[:, None] + np.arange(run)).ravel()
+from fitline.data.table import Wanted, scattered_positions
 
 
 class MemoryTable(RuledTable):

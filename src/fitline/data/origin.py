@@ -1,13 +1,17 @@
 """Where a table came from, for messages and notes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
+from fitline.records import record
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 class Stamp(NamedTuple):
@@ -25,11 +29,7 @@ class Stamp(NamedTuple):
         return cls(path, (status.st_size, status.st_mtime_ns))
 
 
-if TYPE_CHECKING:
-    from pathlib import Path
-
-
-@dataclass(frozen=True)
+@record
 class Provenance:
     source: str = ""
     paths: Sequence["Path"] = ()

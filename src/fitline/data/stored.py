@@ -138,7 +138,7 @@ class NumpyColumn(Stored):
         values = self._values[rows]
         if self.is_duration:
             values = values / DAY
-        if isinstance(values, np.ma.MaskedArray):
+        if hasattr(values, "mask"):
             blank: Any = {Kind.NUMBER: np.nan, Kind.DATE: np.datetime64("NaT", "D")}.get(self.kind)  # type: ignore[arg-type]
             return np.where(values.mask, blank, values.data)
         return values

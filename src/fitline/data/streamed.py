@@ -1,16 +1,16 @@
 """Tables too large to hold, which are read again for each pass."""
 
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from copy import copy
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from fitline.data.batch import Array, Batch, Column, Kind
+from fitline.data.batch import Array, Batch, Column, Kind, joined_column
 from fitline.data.options import ReadOptions
 from fitline.data.origin import Provenance
 from fitline.data.ruled import SAMPLE_CELLS, RuledTable
@@ -19,6 +19,7 @@ from fitline.data.table import Wanted
 from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError, RowError
 from fitline.forks import check_polars
+from fitline.records import record
 
 # polars spreads each chunk over the cores itself; more threads here would only take memory.
 _ON_THREADS = partial(map_in_order, most=3)
@@ -27,7 +28,7 @@ _LARGEST_FILE_KEPT = 1 << 28
 _GLIMPSE_BYTES = 1 << 14
 
 
-@dataclass(frozen=True)
+@record
 class Piece:
     """Some rows as they were parsed. It does not know where in the file it lies."""
 
@@ -95,11 +96,16 @@ class StreamedTable(RuledTable):
         self.origin.check_unchanged()
 
     def batches(self, wanted: Wanted, size: int) -> Iterator[Batch]:
-        for batch in self._whole_batches(wanted):
-            count = -(-batch.size // size)
-            step = -(-batch.size // count)
-            for start in range(0, batch.size, step):
-                yield batch.cut(start, start + step)
+        """From the source, but for the columns that an earlier pass could keep."""
+        unread = {name: kind for name, kind in wanted.items() if (name, kind) not in self._kept}
+        runs = self._keeping(wanted, wanted)
+        if len(unread) < len(wanted) and self.rows and self.rows * len(wanted) <= _MOST_CELLS_KEPT:
+            deque(self._keeping(unread, wanted) if unread else (), 0)
+            for key in wanted.items():
+                self._kept[key] = [joined_column(self._kept[key])]
+            runs = iter([Batch(0, self.rows, {key[0]: self._kept[key][0] for key in wanted.items()})])
+        for run in runs:
+            yield from run.cuts(-(-run.size // -(-run.size // size)))
 
     def scattered_rows(self, wanted: Wanted, size: int) -> Batch | None:
         batch = next(self._read(wanted, map), None)
@@ -112,24 +118,18 @@ class StreamedTable(RuledTable):
         last = np.searchsorted(rows, positions, "right") - 1
         return lines[last] + positions - rows[last]
 
-    def _whole_batches(self, wanted: Wanted) -> Iterator[Batch]:
-        """The rows from the source, or from the last pass if that was small enough to keep."""
-        keys = list(wanted.items())
-        if keys and all(key in self._kept for key in keys):
-            start = 0
-            for columns in zip(*(self._kept[key] for key in keys), strict=True):
-                yield Batch(start, len(columns[0]), dict(zip(wanted, columns, strict=True)))
-                start += len(columns[0])
-            return
+    def _keeping(self, read: Wanted, wanted: Wanted) -> Iterator[Batch]:
+        """Reads columns, and keeps them if they are small enough. The `wanted` are the last to give way."""
         size = sum(stamp.state[0] for stamp in self.origin.stamps if stamp.state)
-        fits = keys and 0 < size <= _LARGEST_FILE_KEPT and not self._is_piece
-        kept: list[Batch] | None = [] if fits else None
-        for batch in self._read(wanted):
+        kept: list[Batch] | None = [] if 0 < size <= _LARGEST_FILE_KEPT and not self._is_piece else None
+        for batch in self._read(read):
             if kept is not None:
-                kept = [*kept, batch] if (batch.start + batch.size) * len(keys) <= _MOST_CELLS_KEPT else None
+                kept = [*kept, batch] if (batch.start + batch.size) * len(read) <= _MOST_CELLS_KEPT else None
             yield batch
-        if kept:
-            self._kept = {key: [batch.column(key[0]) for batch in kept] for key in keys}
+        if kept and self.rows:
+            columns = {key: [batch.column(key[0]) for batch in kept] for key in read.items()} | self._kept
+            keys = sorted(columns, key=lambda key: key not in wanted.items())
+            self._kept = {key: columns[key] for key in keys[: _MOST_CELLS_KEPT // self.rows]}
 
     def _read(self, wanted: Wanted, run: Callable[..., Iterator[Any]] = _ON_THREADS) -> Iterator[Batch]:
         check_polars()

@@ -36,6 +36,18 @@ def equal_batch_rows(rows: int, most: int) -> int:
     return -(-rows // (2 * pairs))
 
 
+def scattered_positions(rows: int, size: int) -> Array:
+    """About `size` ascending positions, in short runs at uneven steps so as not to follow a cycle."""
+    run = 8
+    count = max(1, size // run)
+    step = rows // count
+    if step <= run:
+        return np.arange(rows)
+    starts = np.arange(count)
+    starts = starts * step + (starts * 0.6180339887 % 1 * (step - run)).astype(np.intp)
+    return (starts[:, None] + np.arange(run)).ravel()
+
+
 class NoRowsError(FitlineError):
     """A pass that had nothing to merge."""
 

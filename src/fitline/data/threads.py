@@ -71,19 +71,32 @@ def map_in_order(work: Callable[[Item], Result], items: Iterable[Item], most: in
 
     items = chain(iter(first), items)
     del first
+    pending: deque[tuple[Future[Result], Item]] = deque()
+
+    def next_result() -> Result:
+        """Rather than wait, this thread does the work that no other has begun."""
+        for place in range(len(pending)):
+            future, item = pending[place]
+            if not pending[0][0].done() and future.cancel():
+                pending[place] = (future := Future()), item
+                try:
+                    future.set_result(work(item))
+                except Exception as error:  # It is raised in its turn.
+                    future.set_exception(error)
+        return pending.popleft()[0].result()
+
     with _loan.threads() as allowed:
         count = min(allowed, most)
         if count == 1:
             yield from map(work, items)
             return
-        pool = ThreadPoolExecutor(count, thread_name_prefix="fitline")
+        pool = ThreadPoolExecutor(count - 1, thread_name_prefix="fitline")
         try:
-            pending: deque[Future[Result]] = deque()
             for item in items:
-                pending.append(pool.submit(work, item))
+                pending.append((pool.submit(work, item), item))
                 if len(pending) > 2 * count:
-                    yield pending.popleft().result()
+                    yield next_result()
             while pending:
-                yield pending.popleft().result()
+                yield next_result()
         finally:
             pool.shutdown(cancel_futures=True)

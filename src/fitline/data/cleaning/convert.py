@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -20,6 +19,7 @@ from fitline.data.options import ReadOptions
 from fitline.data.reading import ColumnReading, UnsettledError
 from fitline.data.stored import BULK_CELLS, Distinct, NumpyColumn, PolarsColumn, Stored
 from fitline.errors import RowError
+from fitline.records import record
 
 _OR_MISSING = "Correct it, or declare it missing with --missing (missing= in Python)"
 _MIXED_PERCENT = (
@@ -31,7 +31,7 @@ class _StrayCellError(Exception):
     """Why a cell cannot be read, as the end of a sentence."""
 
 
-@dataclass(frozen=True)
+@record
 class Converter:
     name: str
     spelling: Spelling

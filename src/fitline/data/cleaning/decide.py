@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from fitline.data.batch import Kind
 from fitline.data.cleaning.evidence import DATE_NAME, Evidence
@@ -11,12 +10,13 @@ from fitline.data.cleaning.numerals import CLOCK, KNOWN_UNIT, MAGNITUDES, take_a
 from fitline.data.cleaning.spelling import Spelling
 from fitline.data.options import ReadOptions
 from fitline.data.reading import ColumnReading
+from fitline.records import record
 
 _SERIAL_DATE = re.compile(r"[34]\d{4}(\.\d+)?")
 _MARK_OF_SEPARATOR = {",": ".", ";": ","}
 
 
-@dataclass(frozen=True)
+@record
 class Surroundings:
     """What lies outside a column and bears on how it is read."""
 

@@ -38,7 +38,7 @@ def label_of(cell: Any) -> str | None:
 
 def _as_stored(label: str) -> str:
     """The label that this would have, had it been stored as a number."""
-    written = take_apart(label) if label[-1].isdigit() else None
+    written = take_apart(label) if label[-1].isdigit() and not label[0].isalpha() else None
     marks = written.marks() if written and not written.currency else ""
     value = written.value(marks[0]) if written and (marks == "," or (marks and "," not in label)) else None
     return label if value is None else number_label(value)
@@ -145,6 +145,7 @@ class Labeller:
 
     def reading(self) -> ColumnReading:
         seen = sorted({*self._seen, *self._remembered.numerals})
+        seen = seen if {".", ","} & {*"".join(seen)} else []
         numerals = tuple(label for label in seen if label[-1].isdigit() and take_apart(label))
         return ColumnReading(
             missing=tuple(

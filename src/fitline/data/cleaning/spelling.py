@@ -1,6 +1,5 @@
 """Cells in their plainest form, and how a column of them is written."""
 
-from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from fitline.data.batch import Kind
 from fitline.data.cleaning.dates import moment
+from fitline.records import record
 
 
 def plain_cell(cell: Any) -> str | float | bool | datetime | None:
@@ -34,7 +34,7 @@ def plain_cell(cell: Any) -> str | float | bool | datetime | None:
     return plain_cell(cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell))
 
 
-@dataclass(frozen=True)
+@record
 class Spelling:
     """How to read one column's cells. A choice of None is open: a cell that needs it cannot be read."""
 

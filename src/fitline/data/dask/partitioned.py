@@ -4,7 +4,6 @@ import os
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate, pairwise, repeat
 from typing import Any, TypeAlias
@@ -13,6 +12,7 @@ from fitline.data.batch import Batch, Column
 from fitline.data.progress import Report, progress
 from fitline.data.table import Merge, Result, Table, Wanted
 from fitline.errors import FitlineError, RowError
+from fitline.records import record
 
 Reader: TypeAlias = Callable[[Any, Wanted, int, list[str]], Any]
 """Yields a partition's batches of a size, counted from its first row, and adds to a list of notes."""
@@ -57,7 +57,7 @@ class _Unplaced(Batch):
         return _Unplaced(self._batch.cut(start, stop))
 
 
-@dataclass(frozen=True)
+@record
 class _PartitionResults:
     """Of some consecutive partitions. A fault is returned, as raising it would fill the workers' logs."""
 

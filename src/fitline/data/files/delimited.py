@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,11 +25,13 @@ from fitline.data.streamed import Load, Piece, StreamedTable
 from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError
 from fitline.forks import polars_is_stuck
+from fitline.records import record
 
 _PREAMBLE = re.compile(rb"(?:(?:[#%][ #].*|#|[ \t,;]*)\r?\n)*+")
 _HEAD_LINES = HEAD_ROWS + 100
 _WORTH_POLARS = 1 << 21
 """Python splits this many bytes in about the time that polars takes to import."""
+_FEWEST_BYTES = 1 << 15
 _bytes_split = 0
 
 
@@ -56,7 +58,7 @@ def delimited_body(file: TextFile, head: bytes, held: bool, options: ReadOptions
     return chosen_table(find, options)
 
 
-@dataclass(frozen=True)
+@record
 class _Section:
     """A file's lines from `first` to just before `stop`."""
 
@@ -79,11 +81,6 @@ class _Section:
         first, held = self.first, b""
         for text, line, last in _between(self.file, self.first, self.stop):
             first, held = first if held else line, held + text
-            # The last rows get a closer look, so they are kept few.
-            cut = held.rfind(b"\n", 0, max(0, len(held) - (1 << 18))) + 1 if last else 0
-            if cut and not ends_in_quotes(held[:cut], self.sep):
-                yield held[:cut], first, False
-                first, held = first + count_byte(held[:cut], "\n"), held[cut:]
             if last or len(held) > 2 * LONGEST_LINE or not ends_in_quotes(held, self.sep):
                 yield held, first, last
                 held = b""
@@ -127,7 +124,7 @@ def _suits_polars(text: bytes) -> bool:
     global _bytes_split
     _bytes_split += len(text)
     paid = "polars" in sys.modules or _bytes_split > _WORTH_POLARS
-    return paid and count_lines(text) > 4 * _HEAD_LINES and not polars_is_stuck()
+    return paid and len(text) > _FEWEST_BYTES and count_lines(text) > _HEAD_LINES and not polars_is_stuck()
 
 
 def _line_start(text: bytes, index: int) -> int:

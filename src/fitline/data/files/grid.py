@@ -12,6 +12,7 @@ from fitline.data.batch import Array
 from fitline.data.cleaning.numerals import are_empty, take_apart
 from fitline.data.files.header import Plan
 from fitline.data.files.layout import UNCALCULATED, Row, has_numeral
+from fitline.data.files.totals import ENDINGS, WORDS
 from fitline.data.stored import Distinct, NumpyColumn, Stored, factorise
 
 
@@ -88,8 +89,9 @@ class CellGrid(Run):
 
     def words(self, place: int) -> Distinct | None:
         cells = self.column(place)
-        worded = "".join([cell for cell in cells if isinstance(cell, str)]).strip("0123456789.,-")
-        return factorise(cells) if worded else None
+        text = "\n".join([cell for cell in cells if isinstance(cell, str)]).lower()
+        words = f"{ENDINGS}|{WORDS}".split("|") if text.islower() or not text.isascii() else []
+        return factorise(cells) if any(word in text for word in words) else None
 
     def is_empty(self, place: int) -> Array:
         return np.array([cell == "" for cell in self.column(place)], bool)

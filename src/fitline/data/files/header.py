@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, chain
 
@@ -28,12 +28,13 @@ from fitline.data.options import ReadOptions
 from fitline.data.origin import Provenance
 from fitline.data.ruled import ROW_NAMES
 from fitline.errors import FitlineError, listing
+from fitline.records import record
 
 LINES_SHOWN = 5
 _MOST_SUMMED = 64
 
 
-@dataclass(frozen=True)
+@record
 class Plan:
     """Where a file's table starts and what its columns are called."""
 

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from itertools import pairwise, zip_longest
@@ -14,6 +13,7 @@ from fitline.data.cleaning.dates import date_readings
 from fitline.data.cleaning.numerals import infinity, is_missing_number, number_label, take_apart
 from fitline.data.cleaning.spelling import plain_cell
 from fitline.data.options import ReadOptions
+from fitline.records import record
 
 Row: TypeAlias = Sequence[Any]
 
@@ -93,7 +93,7 @@ def first_table(rows: Sequence[Row], lines: Sequence[int]) -> Sequence[Row]:
     return rows
 
 
-@dataclass(frozen=True)
+@record
 class Pattern:
     """What a row of data looks like."""
 

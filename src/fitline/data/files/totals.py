@@ -42,12 +42,14 @@ _LABELS = {
     Claim.STATISTIC: _STATISTICS,
     Claim.PERHAPS: rf"(?:all|overall|suma|somme|{ENDINGS}|{_SUMS})\b.*|.*\b(?:sub)?totals?\b.*",
 }
-_LABEL = re.compile("|".join(f"({pattern})" for pattern in _LABELS.values()))
+_LABEL = "|".join(f"({pattern})" for pattern in _LABELS.values())
 
 
 @lru_cache(maxsize=4096)
 def claim_of(cell: str) -> Claim:
-    match = _LABEL.fullmatch(cell.strip(" :*=.-").lower()) if len(cell) < LONGEST_LABEL else None
+    if len(cell) >= LONGEST_LABEL or not cell.strip("0123456789.,-"):
+        return Claim.NOTHING
+    match = re.fullmatch(_LABEL, cell.strip(" :*=.-").lower())
     return list(_LABELS)[match.lastindex - 1] if match and match.lastindex else Claim.NOTHING
 
 

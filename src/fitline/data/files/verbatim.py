@@ -22,6 +22,8 @@ from fitline.forks import check_polars
 _DECLARED = "declared"
 """The name of a Series whose source gives its type, so that its text is surely text."""
 _MOMENT = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{6})?)?$"
+_WHOLE_ENDINGS = (r"^-?[0-9]+$", r"\.0$")
+"""A program writes whole numbers one way. Where a column has both, 1 and 1.0 may be two codes."""
 _SMALL_OR_LARGE = r"^-?[1-9](\.[0-9]*[1-9])?e(-|\+)[0-9]{2}$"
 
 
@@ -107,10 +109,14 @@ def _restored(cells: pl.Series) -> pl.Series:
 def _types(table: RuledTable, used: Wanted) -> dict[str, Any]:
     """The type that holds all of each column. It takes a pass to find out."""
     found: dict[str, set[Any]] = {name: set() for name in table.names}
+    ends: dict[str, set[str]] = {name: set() for name in table.names}
     for columns in _pieces(table, used):
         for name, column in columns.items():
             if pl.String not in found[name]:
-                found[name].add(_restored(column).dtype)
+                found[name].add(dtype := _restored(column).dtype)
+                if column.dtype == pl.String and dtype.is_numeric():
+                    ends[name] |= {end for end in _WHOLE_ENDINGS if column.str.contains(end).any()}
+                    found[name] |= {pl.String} if len(ends[name]) > 1 else set()
     return {name: _common_type(types - {pl.Null}) for name, types in found.items()}
 
 

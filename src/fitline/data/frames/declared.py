@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,13 +9,14 @@ import numpy as np
 
 from fitline.data.cleaning.levels import label_of
 from fitline.errors import FitlineError
+from fitline.records import record
 
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
 _NUMPY_UNITS = {"min": "m", "T": "m", "H": "h", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 
 
-@dataclass(frozen=True)
+@record
 class PandasTypes:
     """What pandas says of a frame that it has saved."""
 
