@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from reference_models import agree, diabetes, fit_of
 
 import fitline
-from fitline.covariance import satterthwaite
+from fitline.covariance import hat_blocks, satterthwaite
 from fitline.estimation.rows import FittedRows
 from fitline.numerics import stacks
 from fitline.numerics.distributions import t_critical
@@ -166,6 +166,25 @@ def test_absorbed_effects_equal_their_dummies(effects, cluster, kind, options):
         agree(absorbed.coefficients()[name], dummies.coefficients()[name][1:3], 8)
     agree(absorbed.f_p_value, dummies.test("bmi, s5").p_value, 8)
     agree(pickle.loads(pickle.dumps(absorbed)).test("bmi = s5").p_value, dummies.test("bmi = s5").p_value, 8)
+
+
+@pytest.mark.parametrize("kind", ["cluster", "cr3"])
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + alone | firm + year", "y ~ x + alone + C(firm)", "y ~ x | firm"]
+)
+def test_tall_clusters_need_no_matrix_of_their_rows(formula, kind, monkeypatch):
+    random = np.random.default_rng(0)
+    firm, year = np.divmod(np.flatnonzero(random.random(900) < 0.6), 5)
+    x, y = random.standard_t(3, (2, len(firm)))
+    data = {"y": y, "x": x, "alone": x * (year == 2), "firm": firm, "year": year}
+    options = {"se": f"{kind}:year", "weights": random.uniform(0.2, 3, len(x))}
+    monkeypatch.setattr(hat_blocks, "_TALL", 1000)
+    expected = fitline.ols(formula, data, **options).coefficients()
+    monkeypatch.undo()
+    monkeypatch.setattr(hat_blocks, "MAX_JOINT", 50)
+    found = fitline.ols(formula, data, **options).coefficients()
+    assert np.isfinite(found["std_error"][found["term"].index_of("x")])
+    np.testing.assert_allclose(found.drop("term"), expected.drop("term"), rtol=1e-9)
 
 
 @pytest.mark.parametrize("se", ["cluster:region", "cr1:region"])

@@ -121,7 +121,7 @@ def _cluster_rows(
     if not shared.any():
         return condensed.rows(), None, cells.keys[1, held]
     crossed = Grouped(cells.keys[:, shared], cells.sums[shared] / np.sqrt(cells.sums[shared, :1]))
-    rows = condensed.rows(less=Grouped(crossed.keys[:1], crossed.sums[:, 1:]))
+    rows = condensed.rows(less=Grouped(crossed.keys[:1], crossed.sums[:, 1:].copy()))
     return rows, crossed, cells.keys[1, held & ~shared]
 
 

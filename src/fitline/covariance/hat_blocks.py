@@ -49,13 +49,27 @@ class HatBlocks:
 
     def adjusted(self, values: Array) -> Array:
         if self._is_tall and self._by_series:
-            design, shares = self.design, 0.0 if self.own is None else self.own**2
-            last, *others = self._series(self._bound)[::-1]
-            total = last * values
-            for coefficient in others:
-                total = design @ (design.swapaxes(1, 2) @ total) + shares * total + coefficient * values
-            return total
+            return self.visible(self._by_products(self.visible(values)))
         return self._adjustment @ values
+
+    def _by_products(self, values: Array) -> Array:
+        """Chebyshev's series by Clenshaw's rule, which only multiplies by H and never forms it."""
+        bound = max(self._bound, 1e-4)
+        degree = 1 + int(math.log(_ROUNDING * (1 - bound), bound / (1 + math.sqrt(1 - bound)) ** 2))
+        first, *others = np.polynomial.chebyshev.chebinterpolate(
+            lambda t: (1 - bound * (t + 1) / 2) ** -self.power, degree
+        )
+        across = transposed(self.design) * (4 / bound)
+        diagonal = (0.0 if self.own is None else self.own**2) * (4 / bound) - 2
+
+        def stretched(values: Array) -> Array:
+            """Times twice what maps the eigenvalues from (0, bound) to (-1, 1)."""
+            return self.visible(self.design @ (across @ values) + diagonal * values)
+
+        total, before = others.pop() * values, 0.0
+        for coefficient in reversed(others):
+            total, before = stretched(total) - before + coefficient * values, total
+        return stretched(total) / 2 - before + first * values
 
     def visible(self, values: Array) -> Array:
         """Less their part along the `lone` directions."""
@@ -64,16 +78,22 @@ class HatBlocks:
     @cached_property
     def lone(self) -> Array | None:
         """As columns, some of zeros: the directions that a cluster fits by itself, leaving no residual."""
-        if self._by_series or not (at_one := self._spectrum[0] >= FULL_LEVERAGE).any():
+        if self._by_series and not self._is_tall:
             return None
-        return (self._spectrum[1] * at_one[:, None])[:, :, at_one.any(axis=0)]
+        values, vectors = self._column_spectrum if self._by_series else self._spectrum
+        if not (at_one := values >= FULL_LEVERAGE).any():
+            return None
+        vectors, at_one = (own[..., at_one.any(axis=0)][..., ::-1] for own in (vectors, at_one[:, None]))
+        if self._by_series:
+            vectors = np.linalg.qr(self._lifted @ vectors)[0]
+        return vectors * at_one
 
     @cached_property
     def gaps(self) -> Array:
         """For each cluster, at most the least 1 - leverage that is divided by."""
         if self._by_series:
             return np.full(len(self.clusters), 1 - self._bound)
-        return 1 - np.where(self._spectrum[0] < FULL_LEVERAGE, self._spectrum[0], 0.0).max(axis=1)
+        return 1 - _highest_short_of_one(self._spectrum[0])
 
     @property
     def heavy(self) -> Array:
@@ -119,13 +139,22 @@ class HatBlocks:
 
     @cached_property
     def _bounds(self) -> Array:
-        """On each block's largest eigenvalue."""
+        """On each block's largest eigenvalue; of a tall one, but for the `lone` directions."""
         if self._compiled:
             return self._compiled[0]
         if not self._is_tall:
             return np.sqrt(np.einsum("gij,gij->g", self._blocks, self._blocks))
-        largest = np.linalg.eigvalsh(self.design.swapaxes(1, 2) @ self.design).max(axis=1, initial=0.0)
-        return largest if self.own is None else largest + (self.own**2).max(axis=(1, 2))
+        gaps = 1 - _highest_short_of_one(self._column_spectrum[0])
+        return 1 - (gaps if self.own is None else gaps * (1 - (self.own**2).max(axis=(1, 2))))
+
+    @property
+    def _lifted(self) -> Array:
+        return self.design if self.own is None else self.design / np.maximum(1 - self.own**2, _ROUNDING)
+
+    @cached_property
+    def _column_spectrum(self) -> tuple[Array, Array]:
+        """For H = D + ZZ', that of Z'(I - D)⁻¹Z. It has an eigenvalue of 1 for each that H has."""
+        return np.linalg.eigh(self.design.swapaxes(1, 2) @ self._lifted)
 
     @cached_property
     def _bound(self) -> float:
@@ -168,6 +197,10 @@ class HatBlocks:
         bound = max(bound, _ROUNDING)
         terms = np.arange(max(1, int(math.log(_ROUNDING * (1 - bound), bound))))
         return np.cumprod(np.append(1.0, (self.power + terms) / (terms + 1)))
+
+
+def _highest_short_of_one(leverages: Array) -> Array:
+    return np.where(leverages < FULL_LEVERAGE, leverages, 0.0).max(axis=1, initial=0.0)
 
 
 def _polynomial(matrices: Array, coefficients: Array) -> Array:
