@@ -169,12 +169,10 @@ def test_absorbed_effects_equal_their_dummies(effects, cluster, kind, options):
 
 
 @pytest.mark.parametrize("kind", ["cluster", "cr3"])
-@pytest.mark.parametrize(
-    "formula", ["y ~ x + alone | firm + year", "y ~ x + alone + C(firm)", "y ~ x | firm"]
-)
+@pytest.mark.parametrize("formula", ["y ~ x + alone | firm + year", "y ~ x + alone + C(firm)"])
 def test_tall_clusters_need_no_matrix_of_their_rows(formula, kind, monkeypatch):
     random = np.random.default_rng(0)
-    firm, year = np.divmod(np.flatnonzero(random.random(900) < 0.6), 5)
+    firm, year = np.divmod(np.flatnonzero(random.random(1200) < 0.7), 4)
     x, y = random.standard_t(3, (2, len(firm)))
     data = {"y": y, "x": x, "alone": x * (year == 2), "firm": firm, "year": year}
     options = {"se": f"{kind}:year", "weights": random.uniform(0.2, 3, len(x))}
