@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fitline
+from fitline.estimation import least_squares
 from fitline.moments import summarise
 from fitline.solvers import exact, small_solve
 
@@ -32,7 +33,7 @@ def both(monkeypatch):
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
-@pytest.mark.parametrize("rows", [101, 1024, 3001, 40_000])
+@pytest.mark.parametrize("rows", [101, 1024, 20_001])
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_the_kernels_agree_with_numpy(formula, rows, weights, both):
     plain, compiled = both(formula, table(rows), weights=weights)
@@ -42,8 +43,27 @@ def test_the_kernels_agree_with_numpy(formula, rows, weights, both):
     np.testing.assert_allclose(compiled.fitted, plain.fitted, rtol=0, atol=1e-10)
     assert compiled.ranges == plain.ranges
     ours, expected = compiled._model.estimate.solution, plain._model.estimate.solution
-    assert ours.error == pytest.approx(expected.error, rel=1e-3, abs=0)
-    assert np.array_equal(ours.scale, expected.scale)
+    assert ours.error < 1e-11
+    if not any(fit._model.estimate.moments.origin.pilot.any() for fit in (plain, compiled)):
+        assert ours.error == pytest.approx(expected.error, rel=1e-3, abs=0)
+        assert np.array_equal(ours.scale, expected.scale)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("noise", [1e-1, 1e-2, 1e-3])
+@pytest.mark.parametrize("formula", ["y ~ a + b + c", "y ~ a + b + c - 1"])
+def test_a_close_fit_takes_a_pilot_and_no_more_bits(formula, noise, weights, both, monkeypatch):
+    data = table(2003, noise)
+    fits = list(both(formula, data, weights=weights))
+    monkeypatch.setattr(least_squares, "first_precision", lambda _: 3)
+    precise = fitline.ols(formula, data, weights=weights)
+    for fit in fits:
+        estimate = fit._model.estimate
+        assert estimate.moments.precision == 0 or noise < 1e-2
+        bound = estimate.solution.error
+        assert (np.abs(fit.coef - precise.coef) <= bound * np.maximum(np.abs(fit.coef), fit.se)).all()
+        np.testing.assert_allclose(fit.se, precise.se, rtol=bound)
+        np.testing.assert_allclose(fit.anova()[:, 2], precise.anova()[:, 2], rtol=1e-8)
 
 
 @pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")

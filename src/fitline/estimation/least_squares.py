@@ -95,6 +95,10 @@ def _if_accurate(moments: Moments, solution: Solution, final: bool, allowed: flo
     raise TooFewBits(math.ceil(math.log2(lacking) / 20))
 
 
+def _lacks_pilot(moments: Moments) -> bool:
+    return moments.tally.rows > FEW_ROWS and not np.count_nonzero(moments.origin.pilot)
+
+
 def least_squares(sample: Sample) -> tuple[Moments, Solution]:
     design, table = sample.design, sample.table
     _check_rows(design, table.rows)
@@ -107,7 +111,7 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
         allowed = allowed_error(moments)
         with quiet_blas(moments.size):
             solution = solve(moments, design.slots, final, precedence=design.precedence, kept=kept)
-        if summariser.pilot_waits and solution.error > allowed:
+        if summariser.pilot_waits and solution.error > allowed and _lacks_pilot(moments):
             moments = summariser.with_pilot(table, moments, solution.predictor.weights[0])
             with quiet_blas(moments.size):
                 solution = solve_again(moments, solution)

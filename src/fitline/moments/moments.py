@@ -217,7 +217,8 @@ class Moments:
         total, squares = self.products.item(0, 0, last), self.products.item(0, last, last)
         terms = squares
         if np.count_nonzero(self.origin.pilot):
-            response = np.append(self.origin.pilot[:-1], 1.0)
+            response = self.origin.pilot.copy()
+            response[-1] = 1.0
             products = self.products[0, : last + 1, : last + 1].dot(response)
             sizes = response * self.lengths[: last + 1]
             total, squares, terms = products.item(0), float(response.dot(products)), sizes.dot(sizes)

@@ -28,7 +28,7 @@ from fitline.records import record
 LARGEST, SMALLEST = 1e120, 1e-120
 """Columns beyond these sizes have squares too near the ends of float64's range."""
 
-_SMALL_CELLS, _FEW_SLOTS = 1 << 16, 24
+_SMALL_CELLS, _FEW_SLOTS = 1 << 17, 24
 _WORTH_THREADS = 1 << 24  # Multiplications.
 # Slots times (precision + 1). Beyond, the kernel's sums outgrow the moments too far.
 _MAX_COMPILED_PLANES = 2560
@@ -77,10 +77,11 @@ class Summariser:
 
     def with_pilot(self, table: Table, moments: Moments, weights: Array) -> Moments:
         """Plain `moments` with a line's `weights` taken off the response, whose products are summed again."""
-        from fitline.moments.kernel import response_products
-
         origin = Origin(moments.origin.shift.copy(), np.append(0.0, weights[1:]))
         origin.shift[-1] += weights[0]
+        if not self.compiled:
+            return replace(self, origin=origin).over(table)
+        from fitline.moments.kernel import response_products
 
         def of_batch(batch: Batch) -> Array:
             if moments.tally.rows < (table.rows or 0):
@@ -153,11 +154,11 @@ class Summariser:
 
     def _dense_sums(self, block: Block) -> DenseSums:
         rows, slots = block.size, block.dense_slots
-        is_small = slots <= _FEW_SLOTS and FEW_ROWS < rows <= _SMALL_CELLS // slots
-        if is_small and self.origin is None and not self.precision and worth_compiling(2e-5, "small"):
+        is_small = not self.compiled and slots <= _FEW_SLOTS and FEW_ROWS < rows <= _SMALL_CELLS // slots
+        if is_small and not self.precision and worth_compiling(2e-5, "small"):
             from fitline.moments.small_sums import small_sums
 
-            return small_sums(block, self.design.terms.intercept)
+            return small_sums(block, self.origin, self.design.terms.intercept, self.pilot_waits)
         saving = _seconds_saved(rows, slots, self.precision)
         if self.origin is not None and (
             self.compiled or (self.may_compile and worth_compiling(saving, _job(self.precision)))
@@ -175,7 +176,7 @@ class Summariser:
             computed[list(self.design.plain_slots.values())] = 0.0
             sizes[:dense] += computed * np.abs(origin.shift) * lengths[0]
         if np.count_nonzero(origin.pilot):
-            sizes[dense - 1] += 2 * np.linalg.norm(origin.pilot * sizes[:dense])
+            sizes[dense - 1] += 2 * math.hypot(*(origin.pilot * sizes[:dense]).tolist())
         return sizes * (
             wide.PAIR_ROUNDING if self.precision else wide.ROUNDING / (32 if self.continuous else 2)
         )
@@ -280,8 +281,9 @@ def plan(
     """How to summarise a table: its origin comes from a sample, unless the table is small."""
     check_moments_fit(design)
     slots = design.response_slot + 1
+    waits = pilot_may_wait and not precision and not design.cell_blocks
     if table.rows is not None and table.rows * slots <= _SMALL_CELLS:
-        return Summariser(design, selection, precision, origin)
+        return Summariser(design, selection, precision, origin, pilot_waits=waits and table.in_memory)
     suits_kernel = slots * (precision + 1) <= _MAX_COMPILED_PLANES
     in_memory_rows = (table.rows or 0) if table.in_memory else 0
     compiled = suits_kernel and worth_compiling(
@@ -293,8 +295,7 @@ def plan(
     summariser = Summariser(
         design, selection, precision, origin, compiled, rows=table.rows, may_compile=may_compile
     )
-    waits = pilot_may_wait and compiled and not precision and not design.cell_blocks
-    waits = waits and in_memory_rows < slots * (512 + slots) // 16
+    waits = waits and compiled and in_memory_rows < slots * (512 + slots) // 16
     sample_rows = 96 + slots // 4 if waits else 1024 + slots
     if origin is not None or (sample := table.sample(sampler.wanted, sample_rows)) is None:
         return summariser

@@ -14,6 +14,7 @@ _LOADING_SECONDS, _COMPILING_SECONDS = 0.05, 4.0
 _PATIENCE_SECONDS = 0.01
 
 _seconds_lost: dict[str, float] = defaultdict(float)
+_next_look: dict[str, float] = {}
 in_use: set[str] = set()
 """The jobs that have turned to their kernels."""
 
@@ -22,8 +23,9 @@ def worth_compiling(seconds_saved: float, job: str) -> bool:
     """Whether to run compiled, given roughly what that saves. `job` names its function in `rehearsals`."""
     if job not in in_use:
         lost, _seconds_lost[job] = _seconds_lost[job], _seconds_lost[job] + seconds_saved
-        if seconds_saved < _LOADING_SECONDS and lost < _PATIENCE_SECONDS:
+        if seconds_saved < _LOADING_SECONDS and lost < _next_look.get(job, _PATIENCE_SECONDS):
             return False
+        _next_look[job] = lost + _PATIENCE_SECONDS / 5  # A look at the cache costs a small fit.
         if not (numba_is_on() and _is_at_hand(job, seconds_saved)):
             return False
         in_use.add(job)

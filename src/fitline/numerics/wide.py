@@ -97,13 +97,7 @@ def quotient(a: Wide, b: Wide, words: int) -> Wide:
 
 def dot(a: Wide, b: NDArray[np.float64], words: int = 3) -> Wide:
     """The inner product of a wide vector and a plain one, whatever their scales."""
-    # Every product of two halves is exact. They are split together, since each call on a short array counts.
-    halves = np.empty((2, len(a) + 1, len(b)))
-    high, low = halves[0], halves[1]
-    low[:-1], low[-1] = a, b
-    scaled = low * 134217729.0
-    low -= np.subtract(scaled, scaled - low, out=high)
-    parts = (halves[:, :-1, None] * halves[:, -1]).ravel().tolist()
+    parts = np.concatenate(two_product(a, b), axis=None).tolist()
     result = []
     for _ in range(words):
         result.append(math.fsum(parts))

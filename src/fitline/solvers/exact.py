@@ -90,11 +90,10 @@ def _without_aliased(
 def _fitted_origin(moments: Moments, slots: Array) -> Moments:
     """The moments about an origin that the model can undo: a shift needs its constant, a pilot its terms."""
     shift, pilot = moments.origin.shift, moments.origin.pilot
-    if (not len(slots) or slots[0] != 0) and shift.any():
-        shift = np.zeros(len(shift))
-    elif not np.count_nonzero(pilot):
+    strays = (not len(slots) or slots[0] != 0) and shift.any()
+    if not strays and set(pilot.nonzero()[0].tolist()).issubset(slots.tolist()):
         return moments
-    used = slots[slots < len(pilot)]
+    shift, used = np.zeros(len(shift)) if strays else shift, slots[slots < len(pilot)]
     pilot = np.zeros(len(pilot))
     pilot[used] = moments.origin.pilot[used]
     return moments.about(Origin(shift, pilot))

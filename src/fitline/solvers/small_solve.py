@@ -7,6 +7,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.moments.moments import Moments
 from fitline.numerics import wide
+from fitline.numerics.cholesky import invert_factor
 from fitline.numerics.compiled import kernel
 from fitline.solvers.error import CLOSEST, LAST_BITS, error_of_inverse, error_of_line
 from fitline.solvers.solution import LinearPredictor, Solution
@@ -35,26 +36,6 @@ def small_solution(moments: Moments, slots: Array, final: bool) -> Solution | No
 
 
 @kernel
-def _inverse_factor(products: Array, used: Array, inverse: Array) -> bool:
-    """Of the Cholesky factor of these slots' products; False if there is none."""
-    upper = np.zeros(inverse.shape)
-    for k in range(len(used)):
-        for j in range(k + 1):
-            left = products[used[j], used[k]]
-            for i in range(j):
-                left -= upper[i, j] * upper[i, k]
-            upper[j, k] = left / upper[j, j] if j < k else math.sqrt(max(left, 0.0))
-        if not 0 < upper[k, k] < np.inf:
-            return False
-        for j in range(k, -1, -1):
-            left = 1.0 if j == k else 0.0
-            for i in range(j + 1, k + 1):
-                left -= upper[j, i] * inverse[i, k]
-            inverse[j, k] = left / upper[j, j]
-    return True
-
-
-@kernel
 def _intercept(shift: Array, line: Array) -> float:
     high, low = _two_sum(shift[-1], line[0, 0])
     for slot in range(1, len(shift) - 1):
@@ -76,7 +57,7 @@ def _solve(
     lengths, offsets = np.empty(len(products)), np.zeros(len(products))
     for j in range(rank):
         used[j] = slots[j]
-    if not _inverse_factor(products, used, inverse):
+    if not invert_factor(products, used, inverse):
         return 0.0, 0.0
     for slot in range(len(products)):
         lengths[slot] = math.sqrt(abs(products[slot, slot]))

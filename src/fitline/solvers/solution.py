@@ -1,5 +1,6 @@
 """What a solver returns, and how it is applied to rows."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -86,14 +87,13 @@ class LinearPredictor:
     @cached_property
     def intercept(self) -> float:
         """The value where every column is zero."""
-        slopes, shift = self.weights[0, 1 : len(self.shift) - 1], self.shift[1:-1]
-        plain = float(self.shift[-1] + self.weights[0, 0] - slopes.dot(shift))
-        if np.abs(slopes).dot(np.abs(shift)) <= 8 * abs(plain):
-            return plain
-        offsets = np.concatenate([[1.0], -self.shift[1:-1], [1.0]])
-        weights = self.weights[:, : len(offsets)].copy()
-        weights[0, -1] = self.shift[-1]
-        return float(wide.dot(weights, offsets, 1)[0])
+        *shifts, height = self.shift.tolist()
+        parts = [height]
+        for word in self.weights[:, : len(shifts)].tolist():
+            parts.append(word[0])
+            for slope, shift in zip(word[1:], shifts[1:], strict=True):
+                parts += wide.two_product(slope, -shift) if slope else ()
+        return math.fsum(parts)
 
     def predict(self, block: Block) -> Array:
         heights = _times(block, self.shift, self.weights[:, :, None], self.scale)[:, 0]
