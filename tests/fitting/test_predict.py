@@ -178,3 +178,15 @@ def test_an_infinite_weight_leaves_the_interval_of_the_line(se):
     at_zero, beside = fit.predict_interval({"x": [0, 1e-9]}).rows()
     assert at_zero == pytest.approx(fit.predict_interval({"x": 0}, kind="mean").row(0))
     assert at_zero == pytest.approx(beside, abs=1e-7)
+
+
+@pytest.mark.parametrize("order", ["abc", "cba", "acb", "ac"])
+@pytest.mark.parametrize("gap", [1.0, np.nan])
+def test_a_long_frame_is_predicted_whatever_the_order_of_its_columns(order, gap):
+    values = np.random.default_rng(0).normal(size=(4, 120_000))
+    values[0, 110_000] = gap
+    frame = pd.DataFrame(values.T, columns=list("abcy"))
+    fit = fitline.ols("y ~ " + " + ".join(order), frame[:50])
+    intercept, *slopes = np.asarray(fit.coef)
+    expected = intercept + sum(slope * frame[name] for slope, name in zip(slopes, order, strict=True))
+    np.testing.assert_allclose(fit.predict(frame), expected, atol=1e-14)

@@ -33,6 +33,9 @@ from fitline.formula.zones import check_zones
 from fitline.numerics.distributions import t_critical
 from fitline.records import record
 
+_LONG_STRIP = 2_000
+_ROWS_OF_SEVERAL_BATCHES = 100_000
+
 RowWork = Callable[[Batch, Block], Array]
 NewWeight = str | float | None | WorkedWeight
 """The weight of new observations: a column, one number, none, or arithmetic on their columns."""
@@ -96,8 +99,12 @@ def predict(
     equation = model.once(_plain_equation)
     if equation and not reading and (quick := equation.of_bare(new)) is not None:
         return quick
-    wanted = needed(model).new_kinds
-    return joined(new_table(model, new, reading).map(wanted, batch_predictor(model, unseen)))
+    table, wanted = new_table(model, new, reading), needed(model).new_kinds
+    if equation and table.in_memory and (table.rows or 0) > _ROWS_OF_SEVERAL_BATCHES:
+        (quick,) = table.map(wanted, equation.of_one_strip, table.rows)
+        if quick is not None:
+            return quick
+    return joined(table.map(wanted, batch_predictor(model, unseen)))
 
 
 def extrapolates(model: Model, new: Any, reading: ReadKeywords) -> Array:
@@ -148,23 +155,48 @@ class _PlainEquation:
             return None
         return self.of_strips([new.T], len(new)) if new.shape[1:] == self.slopes.shape else None
 
+    def of_one_strip(self, batch: Batch) -> Array | None:
+        """One product, on BLAS's threads, spares starting our own and joining their results."""
+        strips = _side_by_side(batch.strips(self.names))
+        is_one = len(strips) == 1 and strips[0].dtype == np.float64 and self.for_gaps is None
+        return self.of_strips(strips, batch.size) if is_one else None
+
     def of_strips(self, strips: list[Array], rows: int) -> Array | None:
         """None if a gap or an infinity calls for a closer look."""
-        result, slopes, place = np.full(rows, self.intercept), self.slopes, 0
+        result, place = None, 0
         with np.errstate(all="ignore"):
-            for strip in strips:
-                own = slice(place, place + len(strip))
-                if self.for_gaps is not None:
-                    for start in range(0, rows, step := max(256, (1 << 15) // len(strip))):
-                        gaps = np.isnan(part := strip[:, start : start + step])
-                        present = slopes[own].dot(np.where(gaps, 0.0, part))
-                        result[start : start + step] += present + self.for_gaps[own].dot(
-                            gaps.astype(np.float64)
-                        )
-                else:
-                    result += slopes[place] * strip[0] if len(strip) == 1 else slopes[own] @ strip
-                place += len(strip)
+            for strip in _side_by_side(strips):
+                part = self._share(slice(place, place := place + len(strip)), strip)
+                result = part if result is None else np.add(result, part, out=result)
+            result = np.zeros(rows) if result is None else result
+            result += self.intercept
             return result if math.isfinite(result.sum()) else None
+
+    def _share(self, own: slice, strip: Array) -> Array:
+        slopes = self.slopes[own]
+        if self.for_gaps is None:
+            return slopes[0] * strip[0] if len(strip) == 1 else slopes @ strip
+        share = np.empty(strip.shape[1])
+        for start in range(0, len(share), step := max(256, (1 << 15) // len(strip))):
+            gaps = np.isnan(part := strip[:, start : start + step])
+            present = slopes.dot(np.where(gaps, 0.0, part))
+            share[start : start + step] = present + self.for_gaps[own].dot(gaps.astype(np.float64))
+        return share
+
+
+def _side_by_side(strips: list[Array]) -> list[Array]:
+    """One strip, if they are short, or are evenly spaced in one array as a pandas frame's often are."""
+    if len(strips) > 1 and strips[0].shape[1] < _LONG_STRIP:
+        return [np.concatenate(strips, dtype=np.float64)]
+    if len(strips) < 2 or (first := strips[0]).base is None:
+        return strips
+    layout = 1, np.float64, first.strides[1]
+    if not all(one.base is first.base and (len(one), one.dtype, one.strides[1]) == layout for one in strips):
+        return strips
+    step, *others = set(np.diff([strip.ctypes.data for strip in strips]).tolist())
+    if others or step <= 0:
+        return strips
+    return [np.lib.stride_tricks.as_strided(first, (len(strips), first.shape[1]), (step, first.strides[1]))]
 
 
 def _indicator_slots(design: Design) -> dict[str, int]:
