@@ -54,6 +54,7 @@ JOBS: dict[str, Callable[[], object]] = {
     "cells": lambda: fitline.ols("y ~ x + C(a)", _columns(100)),
     "narrow": lambda: fitline.robust("y ~ x", _columns(), method="huber"),
     "lasso": lambda: fitline.lasso("y ~ x + z", _columns(100)),
+    "ranks": lambda: fitline.describe(_columns(50_000)),
     "sparse": _sparse,
     "descent": _descent,
     "responses": lambda: fitline.ols(_columns()["x"], np.random.default_rng(0).normal(size=(40_000, 3))),

@@ -14,6 +14,7 @@ import fitline
 from fitline.cli import main
 from fitline.diagnostics import columns as summaries
 from fitline.diagnostics.columns import Pairwise
+from fitline.numerics import compiled
 from fitline.output.describe import description_of
 from fitline.output.description import STATISTICS
 
@@ -34,6 +35,22 @@ def test_numbers_as_pandas_describes_them(rows, gaps):
         assert column.missing == frame[name].isna().sum()
         assert column.heights.tolist() == np.histogram(frame[name].dropna(), column.bins)[0].tolist()
     assert description.correlations == pytest.approx(frame.corr().to_numpy())
+
+
+@pytest.mark.parametrize("fault", [1.0, np.nan, np.inf])
+def test_the_kernels_give_exact_quartiles_and_histograms(monkeypatch, fault):
+    monkeypatch.setattr(compiled, "in_use", {"sums", "ranks"})
+    a, b, c, d = np.random.default_rng(0).normal(size=(4, 200_002))
+    frame = pd.DataFrame({"a": a, "skewed": np.exp(3 * b), "whole": (9 * c).round(), "far": 1e9 + a + d})
+    frame["fine"], frame["constant"], frame.loc[150_000, "a"] = b.round(2), 0.1, fault
+    description, clean = fitline.describe(frame), frame.replace(np.inf, np.nan)
+    for name, values in clean.items():
+        column, values = description[name], values.dropna()
+        found = [column.minimum, column.lower_quartile, column.median, column.upper_quartile, column.maximum]
+        assert found == pytest.approx(np.quantile(values, [0, 0.25, 0.5, 0.75, 1]), rel=1e-15)
+        assert [column.mean, column.sd] == pytest.approx([values.mean(), values.std()], rel=1e-9)
+        assert column.heights.tolist() == np.histogram(values, column.bins)[0].tolist()
+    assert description.correlations[:5, :5] == pytest.approx(clean.corr().to_numpy()[:5, :5], abs=1e-6)
 
 
 @given(st.integers(0, 100), st.integers(1, 9))

@@ -4,22 +4,28 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch, Coded, Kind
 from fitline.data.threads import map_in_order
+from fitline.diagnostics.ranked import ranked
+from fitline.formula.block import Block
 from fitline.formula.design import as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
+from fitline.moments.moments import Origin
+from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.hashing import draws
 from fitline.numerics.scatter import MeanAndSquares
 
 MOST_CORRELATED = 200
 MOST_LEVELS = 100_000
 _MOST_CELLS_KEPT = 1 << 24
+_SECONDS_A_CELL = 2e-9
 _COMMONEST = 8
-_ROWS_WORTH_THREADS = 100_000
+_ROWS_WORTH_SWEEP, _ROWS_WORTH_THREADS = 5_000, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,16 +68,20 @@ class Pairwise:
         shift = np.nan_to_num(np.take_along_axis(values, present.argmax(axis=1)[:, None], axis=1))
         values = values - shift
         if present.all():
-            counts = np.full((len(values),) * 2, float(values.shape[1]))
-            sums, products = values.sum(axis=1)[:, None] + 0 * counts, values @ values.T
-            squares = products.diagonal()[:, None]
-        else:
-            values[~present] = 0.0
-            mask = present.astype(np.float64)
-            counts = mask @ mask.T
-            sums = values @ mask.T
-            squares = values**2 @ mask.T
-            products = values @ values.T
+            return cls.of_complete(values.shape[1], shift, values.sum(axis=1), values @ values.T)
+        values[~present] = 0.0
+        mask = present.astype(np.float64)
+        return cls._of_sums(mask @ mask.T, shift, values @ mask.T, values**2 @ mask.T, values @ values.T)
+
+    @classmethod
+    def of_complete(cls, rows: int, shift: Array, sums: Array, products: Array) -> "Pairwise":
+        counts = np.full(products.shape, float(rows))
+        return cls._of_sums(counts, shift, sums[:, None] + 0 * counts, products.diagonal()[:, None], products)
+
+    @classmethod
+    def _of_sums(
+        cls, counts: Array, shift: Array, sums: Array, squares: Array, products: Array
+    ) -> "Pairwise":
         means = sums / np.maximum(counts, 1)
         scatter = squares - sums * means
         # What is left of a column that is constant on the shared rows is only rounding.
@@ -95,14 +105,14 @@ class Pairwise:
 class ThinnedRows:
     """Every row, or once they are too many, those whose draw is below `share`."""
 
-    pieces: tuple[tuple[Array, Array], ...]
+    pieces: tuple[tuple[Array, Sequence[Array] | Array], ...]
     """Each is the rows' draw, and their values (columns x rows)."""
     share: float = 1.0
 
     def __add__(self, other: "ThinnedRows") -> "ThinnedRows":
         share = min(self.share, other.share)
         sample = ThinnedRows(self._thinned(share).pieces + other._thinned(share).pieces, share)
-        while sum(values.size + draw.size for draw, values in sample.pieces) > _MOST_CELLS_KEPT:
+        while sum((len(values) + 1) * draw.size for draw, values in sample.pieces) > _MOST_CELLS_KEPT:
             sample = sample._thinned(sample.share / 2)
         return sample
 
@@ -112,16 +122,16 @@ class ThinnedRows:
         pieces = []
         for draw, values in self.pieces:
             rows = np.flatnonzero(draw < share)
-            pieces.append((draw[rows], values.take(rows, axis=1)))
+            taken = np.empty((len(values), len(rows)))
+            for column, into in zip(values, taken, strict=True):
+                column.take(rows, out=into, mode="clip")
+            pieces.append((draw[rows], taken))
         return ThinnedRows(tuple(pieces), share)
-
-    def column(self, place: int) -> Array:
-        return np.concatenate([values[place] for _, values in self.pieces])
 
     def few(self, rows: int) -> Array:
         """About this many rows at most (columns x rows)."""
         share = self.share * min(1.0, rows / max(1, sum(len(draw) for draw, _ in self.pieces)))
-        return np.hstack([values for _, values in self._thinned(share).pieces])
+        return np.concatenate([values for _, values in self._thinned(share).pieces], axis=1)
 
 
 @dataclass(frozen=True)
@@ -169,6 +179,8 @@ class ColumnPass:
     selection: Selection | None = None
     complete: bool = True
     """Whether the selection also drops the rows with a gap in `kinds`."""
+    in_memory: bool = False
+    """Whether a batch's columns outlast it, and so need no copy."""
 
     @property
     def measured(self) -> list[str]:
@@ -180,30 +192,17 @@ class ColumnPass:
         )
         picked = slice(None) if rows is None else rows
         positions = batch.start + np.arange(batch.size)[picked]
-        measured = self.measured
-        values = np.empty((len(measured), len(positions)))
-        for place, name in enumerate(measured):
-            values[place] = Evaluator(batch, {}).column(name)[0][picked]
-        some = values if len(positions) else np.full((len(values), 1), np.nan)
-        lowest, highest, infinite = some.min(axis=1), some.max(axis=1), np.zeros(len(values), int)
-        # A gap or an infinity shows in the extremes, so clean columns need no scan.
-        for place in np.flatnonzero(~(np.isfinite(lowest) & np.isfinite(highest))).tolist():
-            endless = np.isinf(column := some[place])
-            column[endless], infinite[place] = np.nan, endless.sum()
-            lowest[place], highest[place] = np.fmin.reduce(column), np.fmax.reduce(column)
+        columns = [Evaluator(batch, {}).column(name)[0][picked] for name in self.measured]
+        if found := _swept(columns):
+            values: Any = list(map(np.ascontiguousarray, columns)) if self.in_memory else np.array(columns)
+        else:
+            found = _scanned(values := np.array(columns).reshape(len(columns), len(positions)))
         texts = {
             name: as_coded(batch, name)[picked] for name, kind in self.kinds.items() if kind is Kind.TEXT
         }
-        with np.errstate(all="ignore"):
-            groups = [
-                Pairwise.of(some[at : at + MOST_CORRELATED]) for at in range(0, len(some), MOST_CORRELATED)
-            ]
         return ColumnSums(
             len(positions),
-            groups,
-            lowest,
-            highest,
-            infinite,
+            *found,
             ThinnedRows(((draws(positions).astype(np.float32), values),)),
             Counter({name: int((column.codes >= 0).sum()) for name, column in texts.items()}),
             {name: _level_counts(column) for name, column in texts.items()},
@@ -220,6 +219,43 @@ class ColumnPass:
 
         run = map_in_order if survey.rows > _ROWS_WORTH_THREADS else map
         return list(run(summary, self.kinds))
+
+
+_Figures: TypeAlias = tuple[list[Pairwise], Array, Array, Array]
+"""The groups, lowest, highest and infinite of `ColumnSums`."""
+
+
+def _swept(columns: list[Array]) -> _Figures | None:
+    """In one sweep of the fits' kernel, if the columns are long and have no gap."""
+    width, rows = len(columns), len(columns[0]) if columns else 0
+    if rows < _ROWS_WORTH_SWEEP or width > MOST_CORRELATED:
+        return None
+    head = np.array([column[:64] for column in columns])
+    if not (np.isfinite(head).all() and worth_compiling(width * rows * _SECONDS_A_CELL, "sums")):
+        return None
+    from fitline.moments.kernel import compiled_sums
+
+    origin = Origin(np.append(0.0, head[:, 0]), np.zeros(width + 1))
+    with np.errstate(all="ignore"):
+        sums = compiled_sums(Block([column[None] for column in columns], rows), origin, 0)
+    if not np.isfinite(products := sums.products[0]).all():
+        return None
+    group = Pairwise.of_complete(rows, head[:, :1], products[0, 1:], products[1:, 1:])
+    return [group], sums.lowest[1:], sums.highest[1:], np.zeros(width, int)
+
+
+def _scanned(values: Array) -> _Figures:
+    """Infinities become NaN where they stand."""
+    some = values if values.shape[1] else np.full((len(values), 1), np.nan)
+    lowest, highest, infinite = some.min(axis=1), some.max(axis=1), np.zeros(len(values), int)
+    # A gap or an infinity shows in the extremes, so clean columns need no scan.
+    for place in np.flatnonzero(~(np.isfinite(lowest) & np.isfinite(highest))).tolist():
+        endless = np.isinf(column := some[place])
+        column[endless], infinite[place] = np.nan, endless.sum()
+        lowest[place], highest[place] = np.fmin.reduce(column), np.fmax.reduce(column)
+    with np.errstate(all="ignore"):
+        groups = [Pairwise.of(some[at : at + MOST_CORRELATED]) for at in range(0, len(some), MOST_CORRELATED)]
+    return groups, lowest, highest, infinite
 
 
 def _level_counts(column: Coded) -> Counter[str] | None:
@@ -252,31 +288,26 @@ def _number_summary(survey: ColumnSums, name: str, kind: Kind, place: int) -> Co
     sd = math.sqrt(group.squares[at] / (count - 1)) if count > 1 and not underflowed else math.nan
     mean = float(group.means[at]) if np.isfinite(group.means[at]) else math.nan
     summary = replace(summary, mean=mean, sd=sd, minimum=lowest, maximum=highest)
-    ordered = survey.sample.column(place)
-    ordered.sort()
-    if not len(ordered := ordered[: np.searchsorted(ordered, np.inf)]):
+    pieces = [values[place] for _, values in survey.sample.pieces]
+    kept = count if survey.sample.share == 1 else sum(int((piece == piece).sum()) for piece in pieces)
+    if not kept:
         return summary
-    lower, median, upper = _quantiles(ordered, (0.25, 0.5, 0.75))
-    bins = _bins(ordered, lowest, highest)
-    below = np.append(np.searchsorted(ordered, bins[:-1]), len(ordered))
-    heights = np.diff(below) * (count / len(ordered))
+    bins = _bins(np.concatenate([piece[:: kept // 500 + 1] for piece in pieces]), kept, lowest, highest)
+    # The quartiles are as R and NumPy define them by default.
+    places = (kept - 1) * np.array([0.25, 0.5, 0.75])
+    ranks = np.append(np.floor(places), np.ceil(places)).astype(np.intp)
+    values, below = ranked(pieces, (lowest, highest), ranks, bins[:-1])
+    lower, median, upper = (values[:3] + places % 1 * (values[3:] - values[:3])).tolist()
+    heights = np.diff(np.append(below, kept)) * (count / kept)
     return replace(
         summary, lower_quartile=lower, median=median, upper_quartile=upper, bins=bins, heights=heights
     )
 
 
-def _quantiles(ordered: Array, shares: Sequence[float]) -> list[float]:
-    """As R and NumPy define them by default."""
-    places = [share * (len(ordered) - 1) for share in shares]
-    pairs = [(float(ordered[math.floor(at)]), float(ordered[math.ceil(at)]), at % 1) for at in places]
-    return [low + part * (high - low) for low, high, part in pairs]
-
-
-def _bins(ordered: Array, lowest: float, highest: float) -> Array:
+def _bins(some: Array, rows: int, lowest: float, highest: float) -> Array:
     """Whole numbers get bins of a whole width, or else some bins would catch more of them than others."""
-    count, span = min(40, max(5, round(2 * len(ordered) ** (1 / 3)))), highest - lowest
-    some = ordered[:: max(1, len(ordered) // 500)]
-    if span and max(-lowest, highest) < 2**50 and (some == np.round(some)).all() and lowest.is_integer():
+    count, span = min(40, max(5, round(2 * rows ** (1 / 3)))), highest - lowest
+    if span and max(-lowest, highest) < 2**50 and not (some % 1 > 0).any() and lowest.is_integer():
         width = math.ceil((span + 1) / count) if span > 20 else 1
         return lowest - 0.5 + width * np.arange(math.ceil((span + 1) / width) + 1.0)
     if not span:

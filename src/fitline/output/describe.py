@@ -162,7 +162,7 @@ def description_of(
 ) -> Description:
     """Of these columns; with a `selection`, on just the rows that a fit would use, each counted once."""
     surveyor = ColumnPass(
-        kinds, Selection(where=where) if where else selection, complete=selection is not None
+        kinds, Selection(where=where) if where else selection, selection is not None, table.in_memory
     )
     selection = surveyor.selection
     survey = table.reduce(selection.wanted(kinds) if selection else kinds, surveyor, ColumnSums.__add__)
