@@ -121,7 +121,8 @@ class StreamedTable(RuledTable):
     def _keeping(self, read: Wanted, wanted: Wanted) -> Iterator[Batch]:
         """Reads columns, and keeps them if they are small enough. The `wanted` are the last to give way."""
         size = sum(stamp.state[0] for stamp in self.origin.stamps if stamp.state)
-        kept: list[Batch] | None = [] if 0 < size <= _LARGEST_FILE_KEPT and not self._is_piece else None
+        is_small = 0 < size <= _LARGEST_FILE_KEPT and (self.rows or 0) * len(read) <= _MOST_CELLS_KEPT
+        kept: list[Batch] | None = [] if is_small and not self._is_piece else None
         for batch in self._read(read):
             if kept is not None:
                 kept = [*kept, batch] if (batch.start + batch.size) * len(read) <= _MOST_CELLS_KEPT else None
