@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import polars as pl
 import pytest
 from click.testing import CliRunner
