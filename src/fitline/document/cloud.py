@@ -30,7 +30,10 @@ class Extent:
         return 2.0 ** math.frexp(finest)[1]
 
     def cells(self, values: Array) -> Array:
-        return (np.floor(values / self.step) - self.lowest // self.step).astype(np.intp)
+        cells = values / self.step
+        np.floor(cells, out=cells)
+        cells -= self.lowest // self.step
+        return cells.astype(np.int32)
 
     @property
     def edges(self) -> Array:
@@ -57,10 +60,11 @@ class Cloud:
     @classmethod
     def of(cls, x: Array, y: Array) -> "Cloud":
         """Points that are missing, or too far out for any axis, are left out."""
-        x, y = np.array(x, np.float64), np.array(y, np.float64)
-        if not (finite := (np.abs(x) < LARGEST_DRAWN) & (np.abs(y) < LARGEST_DRAWN)).all():
-            x, y = x[finite], y[finite]
+        x, y = (np.array(v, np.float64, copy=len(v) <= MOST_POINTS or None) for v in (x, y))
         across, up = (Extent(float(v.min(initial=np.inf)), float(v.max(initial=-np.inf))) for v in (x, y))
+        if not all(one.lowest > -LARGEST_DRAWN and one.highest < LARGEST_DRAWN for one in (across, up)):
+            finite = (np.abs(x) < LARGEST_DRAWN) & (np.abs(y) < LARGEST_DRAWN)
+            return cls.of(x[finite], y[finite])
         return cls(len(x), across, up, x, y)._bounded()
 
     def __add__(self, other: "Cloud") -> "Cloud":
@@ -83,5 +87,5 @@ class Cloud:
         if self.size <= MOST_POINTS:
             return self
         grid = self.grid()
-        i, j = np.nonzero(grid)
+        i, j = np.nonzero(grid > 0)
         return Cloud(self.size, self.across, self.up, self.across.edges[i], self.up.edges[j], grid[i, j])
