@@ -5,10 +5,9 @@ from typing import Any
 
 import click
 
-from fitline.atomic import refuse_inputs
 from fitline.cli.method import fit_by_method, method_options
 from fitline.cli.model import ModelArguments, model_arguments
-from fitline.cli.output import SHARE, json_option, plot_option, show
+from fitline.cli.output import SHARE, given, json_option, plot_option, show, write_beside
 from fitline.document import numbers
 from fitline.inference.grid import levels_of
 from fitline.inference.multiplicity import ADJUSTMENTS
@@ -62,28 +61,20 @@ def command(model: ModelArguments, as_json: bool, plot: str | None, **options: A
     fitline ask example:diabetes "y ~ C(sex) + bmi" --means sex
     fitline ask example:diabetes "y ~ log(bmi) * C(sex)" --slopes bmi --by sex
     """
-    asked = {name: subject for name in _OPTIONS if (subject := options.pop(name)) not in (None, ())}
-    if len(asked) != 1:
+    if len(asked := given({name: options.pop(name) for name in _OPTIONS})) != 1:
         raise click.UsageError("Give one of --means, --pairwise, --slopes, --estimate and --test.")
     ((question, subject),) = asked.items()
-    names = {*_OPTIONS["pairwise"], *_OPTIONS["test"]}
-    given = {name: value for name in names if (value := options.pop(name)) not in (None, ())}
-    for name in [*given.keys() - _OPTIONS[question], *["plot"] * bool(plot and question == "test")]:
+    own = given({name: options.pop(name) for name in {*_OPTIONS["pairwise"], *_OPTIONS["test"]}})
+    for name in [*own.keys() - _OPTIONS[question], *["plot"] * bool(plot and question == "test")]:
         raise click.UsageError(f"--{question} takes no --{name}.")
-    if not all("=" in text for text in given.get("at", ())):
+    if not all("=" in text for text in own.get("at", ())):
         raise click.UsageError("Write --at COL=VALUE.")
-    refuse_inputs([plot], model.table.paths)
     fit = fit_by_method(model, **options)
-    ask, at = getattr(fit, question), dict[str, list[Any]]()
-    for name, _, text in (text.partition("=") for text in given.get("at", ())):
-        at.setdefault(name, []).append(_value(fit, name, text))
-    if len(given.get("ref", ())) == 1:
-        given["ref"] = _value(fit, subject, given["ref"][0])
-    answer = ask(subject, **given | ({"at": at} if at else {}))
-    if plot:
-        from fitline.document.canvas import save_figure
-
-        save_figure(answer.plot(), plot)
+    for name, _, text in [text.partition("=") for text in own.pop("at", ())]:
+        own.setdefault("at", {}).setdefault(name, []).append(_value(fit, name, text))
+    if len(own.get("ref", ())) == 1:
+        own["ref"] = _value(fit, subject, own["ref"][0])
+    write_beside(answer := getattr(fit, question)(subject, **own), plot)
     notes = [*fit.notes, *answer.notes]
     if as_json and question == "test":
         show({"formula": fit.formula, question: answer.to_dict(), "notes": notes})

@@ -7,7 +7,7 @@ import click
 
 from fitline.atomic import refuse_inputs
 from fitline.cli.output import SHARE, json_option, rows_option, show
-from fitline.cli.predict import write_beside
+from fitline.cli.predict import write_rows
 from fitline.cli.reading import reading_options
 from fitline.console import printable
 from fitline.data.options import ReadKeywords
@@ -55,16 +55,16 @@ def command(model: str, data: str | None, reading: ReadKeywords, **options: Any)
     if data is None:
         return _show_limits(loaded, options)
     from fitline.output.amounts import Amounts
+    from fitline.output.predictions import any_model
 
-    first = loaded if isinstance(loaded, Model) else next(iter(loaded.models.values()))
     readings = dict(loaded.readings if isinstance(loaded, Model) else loaded.shared.readings)
-    if options["y"] and reading_column(first) in readings:
-        readings[options["y"]] = readings.pop(reading_column(first))
+    if options["y"] and (usual := reading_column(any_model(loaded))) in readings:
+        readings[options["y"]] = readings.pop(usual)
     table = open_table(data, **reading)
     table = table.read_as({name: how for name, how in readings.items() if table.has(name)})
     refuse_inputs([options["output"]], [Path(model).expanduser(), *table.paths])
     chosen = {"level": options["level"], "weight": options["weights"], "replicates": options["replicates"]}
-    return write_beside(Amounts(loaded, table, column=options["y"], **chosen), options["output"])
+    return write_rows(Amounts(loaded, table, column=options["y"], **chosen), options["output"])
 
 
 def _show_limits(loaded: Model | Family, options: dict[str, Any]) -> None:

@@ -4,9 +4,8 @@ from typing import Any
 
 import click
 
-from fitline.atomic import refuse_inputs
 from fitline.cli.model import ModelArguments, holdout_options, model_arguments
-from fitline.cli.output import json_option, plot_option, present
+from fitline.cli.output import json_option, plot_option, present, write_beside
 from fitline.results.compare import compare
 
 
@@ -21,5 +20,5 @@ def command(model: ModelArguments, as_json: bool, plot: str | None, **options: A
     \b
     fitline compare example:auto_insurance --plot comparison.png
     """
-    refuse_inputs([plot], model.table.paths)
-    present(model.fit(compare, **options), as_json, plot)
+    write_beside(comparison := model.fit(compare, **options), plot)
+    present(comparison, as_json)

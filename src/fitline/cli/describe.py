@@ -1,9 +1,11 @@
 """`fitline describe`."""
 
+from typing import Any
+
 import click
 
 from fitline.atomic import refuse_inputs
-from fitline.cli.output import json_option, plot_option, present
+from fitline.cli.output import given, json_option, plot_option, present, write_beside
 from fitline.cli.reading import reading_options
 from fitline.data.options import ReadKeywords
 from fitline.data.source import open_table
@@ -17,14 +19,7 @@ from fitline.output.describe import describe
 @reading_options
 @json_option
 @plot_option
-def command(
-    data: str,
-    columns: tuple[str, ...],
-    where: str | None,
-    reading: ReadKeywords,
-    as_json: bool,
-    plot: str | None,
-) -> None:
+def command(data: str, reading: ReadKeywords, as_json: bool, plot: str | None, **options: Any) -> None:
     """Summarise each column, and how the columns are correlated.
 
     \b
@@ -32,4 +27,5 @@ def command(
     """
     table = open_table(data, **reading)
     refuse_inputs([plot], table.paths)
-    present(describe(table, columns or None, where=where), as_json, plot)
+    write_beside(description := describe(table, **given(options)), plot)
+    present(description, as_json)

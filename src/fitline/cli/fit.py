@@ -1,16 +1,18 @@
 """`fitline fit`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import click
 
-from fitline.atomic import refuse_inputs
 from fitline.cli.method import fit_by_method, method_options
-from fitline.cli.model import Command, ModelArguments, by_option, holdout_options, model_arguments
-from fitline.cli.output import json_option, plot_option, present, save_option
+from fitline.cli.model import ModelArguments, by_option, holdout_options, model_arguments
+from fitline.cli.output import json_option, plot_option, present, save_option, stacked, write_beside
 from fitline.results.fit import Fit
 
-_OPTIONS = (
+FILE_OPTIONS = ("plot", "save", "kind")
+fit_options = stacked(
+    model_arguments,
     method_options,
     by_option,
     click.option("--solver", type=click.Choice(["exact", "gd"]), help="gd is gradient descent."),
@@ -25,49 +27,35 @@ _OPTIONS = (
     json_option,
     plot_option,
     click.option(
-        "--plot-kind", metavar="KIND", help="What --plot draws, such as event, effects or residuals."
+        "--plot-kind", "kind", metavar="KIND", help="What --plot draws, such as event, effects or residuals."
     ),
     save_option,
 )
+"""All of this command's options, which `fitline report` takes too."""
 
 
-def fit_options(command: Command) -> Command:
-    """All of this command's options, which `fitline report` takes too."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return model_arguments(command)
-
-
-def fitted(
-    model: ModelArguments, plot: str | None, kind: str | None, save: str | None, check: bool, **options: Any
-) -> Any:
-    if kind and not plot:
+def fitted(model: ModelArguments, check: bool, files: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
+    if files["kind"] and not files["plot"]:
         raise click.UsageError("--plot-kind needs --plot FILE.")
     if options["by"] and check:
         raise click.UsageError("--check works on one model, so not with --by.")
-    refuse_inputs([plot, save], model.table.paths)
     fit = fit_by_method(model, **options)
-    if kind and not isinstance(fit, Fit):
+    if files["kind"] and not isinstance(fit, Fit):
         raise click.UsageError("--plot-kind works on one model, and there are several.")
     return fit
 
 
 @click.command("fit")
 @fit_options
-def command(
-    model: ModelArguments,
-    check: bool,
-    as_json: bool,
-    plot: str | None,
-    plot_kind: str | None,
-    save: str | None,
-    **options: Any,
-) -> None:
+def command(model: ModelArguments, check: bool, as_json: bool, **options: Any) -> None:
     """Fit a linear model and print its summary.
 
     \b
     fitline fit example:auto_insurance
     fitline fit example:diabetes "y ~ bmi * sex + log(s5) + bp"
     """
-    fit = fitted(model, plot, plot_kind, save, check, **options)
-    present(fit, as_json, plot, save, plot_kind, **({"checks": fit.check()} if check else {}))
+    files = {name: options.pop(name) for name in FILE_OPTIONS}
+    fit = fitted(model, check, files, options)
+    checks = {"checks": fit.check()} if check else {}
+    write_beside(fit, **files)
+    present(fit, as_json, **checks)

@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from fitline.cli.output import SHARE
+from fitline.atomic import refuse_inputs
+from fitline.cli.output import SHARE, Command, given, stacked
 from fitline.cli.reading import reading_options
 from fitline.console import printable
 from fitline.covariance.kind import covariance_type
@@ -17,8 +18,7 @@ from fitline.data.source import open_table
 from fitline.data.table import Table
 from fitline.errors import FitlineError
 
-Command = Callable[..., Any]
-_REPEATED = {"metavar": "COL", "multiple": True, "callback": lambda _, __, given: list(given) or None}
+_REPEATED = {"metavar": "COL", "multiple": True, "callback": lambda _, __, names: list(names) or None}
 _ROW_OPTIONS: dict[str, dict[str, Any]] = {
     "y": {"metavar": "COL", "help": "The response. Default: the column named y, else the last."},
     "x": _REPEATED | {"help": "A predictor; repeatable. Default: every usable column."},
@@ -44,7 +44,7 @@ class ModelArguments:
     """Those of `_ROW_OPTIONS` that were given, as every fitting function takes them."""
 
     def fit(self, function: Callable[..., Any], **options: Any) -> Any:
-        return function(self.written, self.table, **self.rows, **options)
+        return function(self.written, self.table, **self.rows, **given(options))
 
 
 scheduler_option = click.option(
@@ -64,14 +64,16 @@ def open_data(data: str, reading: ReadKeywords, scheduler: str | None) -> Table:
     return table
 
 
-def _row_options(command: Command) -> Command:
-    for name, settings in reversed(_ROW_OPTIONS.items()):
-        command = click.option(f"--{name.replace('_', '-')}", default=None, **settings)(command)
-    return command
+_row_options = stacked(
+    *(click.option(f"--{name.replace('_', '-')}", default=None, **own) for name, own in _ROW_OPTIONS.items())
+)
 
 
 def model_arguments(command: Command) -> Command:
-    """Adds DATA, FORMULA, --scheduler and the options on columns, rows and reading, as `model`."""
+    """Adds DATA, FORMULA, --scheduler and the options on columns, rows and reading, as `model`.
+
+    No file that the command is to write may be among the data's.
+    """
 
     @click.argument("data")
     @click.argument("formula", required=False)
@@ -80,18 +82,15 @@ def model_arguments(command: Command) -> Command:
     @reading_options
     @wraps(command)
     def with_model(
-        data: str,
-        formula: str | None,
-        scheduler: str | None,
-        reading: ReadKeywords,
-        **rest: Any,
+        data: str, formula: str | None, scheduler: str | None, reading: ReadKeywords, **rest: Any
     ) -> Any:
         if formula is not None and (rest["y"] is not None or rest["x"]):
             raise click.UsageError("Give a formula, or --y and an --x for each predictor, but not both.")
         if formula is not None and "~" in data[1:] and "~" not in formula and os.path.exists(formula):
             raise click.UsageError("DATA comes first, and then the formula.")
         table = open_data(data, reading, scheduler)
-        rows = {name: value for name in _ROW_OPTIONS if (value := rest.pop(name)) is not None}
+        refuse_inputs(map(rest.get, ("output", "plot", "save")), table.paths)
+        rows = given({name: rest.pop(name) for name in _ROW_OPTIONS})
         if rows.get("time") == "True" and not table.has("True"):
             rows["time"] = True
         return command(model=ModelArguments(table, formula, rows), **rest)
@@ -119,16 +118,13 @@ se_option = click.option(
 )
 
 
-_seed_option = click.option(
-    "--seed", type=click.IntRange(0), metavar="N", default=0, help="Chooses the rows held out, and any folds."
-)
-_shuffle_option = click.option(
-    "--no-shuffle", "shuffle", flag_value=False, default=True, help="Hold out the last rows."
-)
-
-
 def holdout_options(default: float | None) -> Callable[[Command], Command]:
     """Adds --test-size, --seed and --no-shuffle, passed as `test_size`, `seed` and `shuffle`."""
-    held_out = "The share of rows held out for testing."
-    size = click.option("--test-size", type=SHARE, default=default, show_default=True, help=held_out)
-    return lambda command: size(_seed_option(_shuffle_option(command)))
+    held_out, seeded = "The share of rows held out for testing.", "Chooses the rows held out, and any folds."
+    return stacked(
+        click.option("--test-size", type=SHARE, default=default, show_default=True, help=held_out),
+        click.option("--seed", type=click.IntRange(0), metavar="N", default=0, help=seeded),
+        click.option(
+            "--no-shuffle", "shuffle", flag_value=False, default=True, help="Hold out the last rows."
+        ),
+    )

@@ -5,14 +5,16 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import reduce
 from typing import Any
 
 import click
 
 from fitline.console import printable
 
+Command = Callable[..., Any]
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 json_option = click.option(
@@ -25,6 +27,16 @@ rows_option = click.option(
 save_option = click.option("--save", metavar="FILE", help="Save the model as JSON, for fitline predict.")
 
 
+def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several options as one decorator, in the order of --help."""
+    return lambda command: reduce(lambda inner, decorator: decorator(inner), reversed(decorators), command)
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the options that were left out, so that a function's own defaults hold."""
+    return {name: value for name, value in options.items() if value not in (None, ())}
+
+
 def show(result: Any) -> None:
     """Print text, or a dict as JSON. A character that the terminal lacks is escaped, not fatal."""
     text = json.dumps(result, allow_nan=False, indent=2) if isinstance(result, dict) else str(result)
@@ -32,7 +44,7 @@ def show(result: Any) -> None:
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def write_beside(result: Any, plot: str | None, save: str | None, kind: str | None = None) -> None:
+def write_beside(result: Any, plot: str | None, save: str | None = None, kind: str | None = None) -> None:
     if save:
         result.save(save)
     if plot:
@@ -41,17 +53,8 @@ def write_beside(result: Any, plot: str | None, save: str | None, kind: str | No
         save_figure(result.plot(kind) if kind else result.plot(), plot)
 
 
-def present(
-    result: Any,
-    as_json: bool,
-    plot: str | None = None,
-    save: str | None = None,
-    kind: str | None = None,
-    /,
-    **more: Any,
-) -> None:
-    """Obey --save, --plot and --json. Further results are printed below, or in the JSON by their names."""
-    write_beside(result, plot, save, kind)
+def present(result: Any, as_json: bool, **more: Any) -> None:
+    """Further results are printed below, or in the JSON by their names."""
     if as_json:
         show(result.to_dict() | {name: one.to_dict() for name, one in more.items()})
     else:

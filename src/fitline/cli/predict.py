@@ -65,13 +65,13 @@ def command(
     loaded = read_file(model)
     table = table_for(loaded, data, reading)
     refuse_inputs([output], [Path(model).expanduser(), *table.paths])
-    write_beside(Predictions(loaded, table, interval, level, weights, unseen), output)
+    write_rows(Predictions(loaded, table, interval, level, weights, unseen), output)
     errors = loaded.covariance if isinstance(loaded, Model) and not loaded.estimate.target else None
     if interval == "prediction" and errors and errors.errors.allows_uneven_variance:
         remark("The model's errors allow for uneven variance, but prediction intervals do not.")
 
 
-def write_beside(predictions: "Predictions", output: str | None) -> None:
+def write_rows(predictions: "Predictions", output: str | None) -> None:
     """The table's rows and the new columns, to a file or standard output; and then the notes."""
     from fitline.document.table_files import check_fits_a_sheet, table_format, write_csv, write_table
 

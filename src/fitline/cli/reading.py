@@ -1,14 +1,14 @@
 """The options that every command with a DATA argument takes."""
 
-from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import click
 
+from fitline.cli.output import Command, given, stacked
 from fitline.data.options import DATE_ORDERS, TOTALS, ReadKeywords
 
-_OPTIONS = (
+_options = stacked(
     click.option("--sep", metavar="CHAR", help="What separates the cells: a character, 'tab' or 'space'."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1250 or shift-jis."),
@@ -25,16 +25,13 @@ _OPTIONS = (
 )
 
 
-def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def reading_options(command: Command) -> Command:
     """Add the reading options, and pass those that were given as one argument, `reading`."""
 
+    @_options
     @wraps(command)
-    def gathered(*arguments: Any, **options: Any) -> Any:
-        values = {name: options.pop(name) for name in ReadKeywords.__annotations__}
-        reading = {name: value for name, value in values.items() if value not in (None, ())}
-        return command(*arguments, reading=reading, **options)
+    def gathered(**options: Any) -> Any:
+        reading = given({name: options.pop(name) for name in ReadKeywords.__annotations__})
+        return command(reading=reading, **options)
 
-    decorated: Callable[..., Any] = gathered
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return gathered

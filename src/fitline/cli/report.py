@@ -7,9 +7,9 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from fitline.cli.fit import fit_options, fitted
+from fitline.cli.fit import FILE_OPTIONS, fit_options, fitted
 from fitline.cli.model import ModelArguments
-from fitline.cli.output import present, remark, show, write_beside
+from fitline.cli.output import present, remark, write_beside
 from fitline.console import printable
 from fitline.results.fit import Fit
 
@@ -44,15 +44,7 @@ def _command_line(context: click.Context) -> str:
     help="An .html, .xlsx or .md file.",
 )
 def command(
-    model: ModelArguments,
-    title: str | None,
-    output: str,
-    check: bool,
-    as_json: bool,
-    plot: str | None,
-    plot_kind: str | None,
-    save: str | None,
-    **options: Any,
+    model: ModelArguments, title: str | None, output: str, check: bool, as_json: bool, **options: Any
 ) -> None:
     """Write the whole analysis as a report to send to someone.
 
@@ -64,12 +56,17 @@ def command(
     from fitline.output.report.errors import as_reported, was_switched
     from fitline.output.report.wording import for_command
 
-    inputs, line = list(model.table.paths), _command_line(click.get_current_context())
-    files = [os.path.realpath(os.path.expanduser(name)) for name in (output, plot, save) if name]
-    if len(set(files)) < len(files):
+    line, files = (
+        _command_line(click.get_current_context()),
+        {name: options.pop(name) for name in FILE_OPTIONS},
+    )
+    paths = [
+        os.path.realpath(os.path.expanduser(name)) for name in (output, files["plot"], files["save"]) if name
+    ]
+    if len(set(paths)) < len(paths):
         raise click.UsageError("Give -o, --plot and --save a file each.")
-    check_destination(output, inputs)
-    fit = fitted(model, plot, plot_kind, save, check, **options)
+    check_destination(output)
+    fit = fitted(model, check, files, options)
     if isinstance(fit, Fit):
         fit = Fit(as_reported(fit._model))  # What is saved and printed agrees with the page.
         write_report(fit._model, output, title, line)
@@ -79,8 +76,5 @@ def command(
     else:
         write_report(fit._family, output, title, line)
     checks = {"checks": fit.check()} if check else {}
-    if as_json:
-        present(fit, as_json, plot, save, plot_kind, **checks)
-        return
-    write_beside(fit, plot, save, plot_kind)
-    show("\n\n".join([printable(f"Wrote {output}: {fit.formula}"), *map(str, checks.values())]))
+    write_beside(fit, **files)
+    present(fit if as_json else printable(f"Wrote {output}: {fit.formula}"), as_json, **checks)

@@ -1,10 +1,12 @@
 """`fitline rolling`."""
 
+from functools import partial
+from typing import Any
+
 import click
 
-from fitline.atomic import refuse_inputs
 from fitline.cli.model import ModelArguments, by_option, model_arguments
-from fitline.cli.output import plot_option, present, remark
+from fitline.cli.output import plot_option, remark, show, write_beside
 from fitline.document import numbers
 from fitline.results.rolling import rolling
 
@@ -23,14 +25,7 @@ from fitline.results.rolling import rolling
     "-o", "--output", metavar="FILE", help="Write each row's fit to a .csv, .parquet or .xlsx file."
 )
 @plot_option
-def command(
-    model: ModelArguments,
-    window: str,
-    min_rows: int | None,
-    by: tuple[str, ...],
-    output: str | None,
-    plot: str | None,
-) -> None:
+def command(model: ModelArguments, window: str, output: str | None, plot: str | None, **options: Any) -> None:
     """Fit the window that ends at each row, and show how the coefficients move.
 
     \b
@@ -42,20 +37,15 @@ def command(
     from fitline.document.table_files import check_fits_a_sheet, table_format, write_table
 
     form = output and table_format(output)
-    refuse_inputs([output, plot], model.table.paths)
-    length = (
-        None
-        if window.lower() in ("all", "none", "expanding")
-        else int(window)
-        if window.isdecimal() and len(window) < 19
-        else window
-    )
-    fits = model.fit(rolling, window=length, min_rows=min_rows, by=by or None)
+    length = int(window) if window.isdecimal() and len(window) < 19 else window
+    expands = window.lower() in ("all", "none", "expanding")
+    fits = model.fit(partial(rolling, window=None if expands else length), **options)
     if output:
         frame = pl.DataFrame(fits.table()).fill_nan(None)
         if form == ".xlsx":
             check_fits_a_sheet(*frame.shape)
         write_table([frame], output)
-    present(fits, False, plot)
+    write_beside(fits, plot)
+    show(fits)
     if output:
         remark(f"Wrote {numbers.count(len(fits.n), 'row')} to {output}.")

@@ -5,19 +5,18 @@ from typing import Any
 import click
 
 import fitline
-from fitline.atomic import refuse_inputs
 from fitline.cli.model import ModelArguments, by_option, groups_option, holdout_options, model_arguments
-from fitline.cli.output import json_option, plot_option, present, save_option
+from fitline.cli.output import given, json_option, plot_option, present, save_option, write_beside
 
-_COMMON = ("folds", "groups", "seed", "test_size", "shuffle")
-_PENALISED = ("alpha", "rule", "standardize")
+_COMMON = ("by", "folds", "groups", "seed", "test_size", "shuffle")
+_PENALISED = ("keep", "alpha", "rule", "standardize")
 # Each method's function, and the options that it takes besides the common ones.
 _METHODS = {
     "lasso": ("lasso", _PENALISED),
     "ridge": ("ridge", _PENALISED),
     "elastic-net": ("elastic_net", (*_PENALISED, "l1_ratio")),
     "lars": ("lars", ("criterion", "standardize", "variant")),
-    "subset": ("best_subset", ("criterion", "rule", "search", "max_size")),
+    "subset": ("best_subset", ("criterion", "rule", "search", "max_size", "keep")),
     "ols": ("cross_validate", ()),
 }
 
@@ -66,14 +65,7 @@ def _folds(context: click.Context, option: click.Parameter, text: str | None) ->
 @plot_option
 @save_option
 def command(
-    model: ModelArguments,
-    method: str,
-    keep: tuple[str, ...],
-    by: tuple[str, ...],
-    as_json: bool,
-    plot: str | None,
-    save: str | None,
-    **options: Any,
+    model: ModelArguments, method: str, as_json: bool, plot: str | None, save: str | None, **options: Any
 ) -> None:
     """Choose which terms to keep, or how far to shrink them.
 
@@ -83,13 +75,13 @@ def command(
     """
     function, own = _METHODS[method]
     options["standardize"] = False if options["standardize"] else None
-    given = {name: value for name, value in options.items() if value is not None}
-    foreign = [name for name in given if name not in (*own, *_COMMON)]
-    if foreign := foreign + ["keep"] * bool(keep and "rule" not in own):
-        flag = "no-standardize" if foreign[0] == "standardize" else foreign[0].replace("_", "-")
+    for name in (name for name in given(options) if name not in (*own, *_COMMON)):
+        flag = "no-standardize" if name == "standardize" else name.replace("_", "-")
         raise click.UsageError(f"--{flag} does not apply to --method {method}.")
-    given = {"method" if name in ("search", "variant") else name: value for name, value in given.items()}
-    if keep:
-        given |= {"keep": keep} if method == "subset" else {"penalty_factors": dict.fromkeys(keep, 0)}
-    refuse_inputs([plot, save], model.table.paths)
-    present(model.fit(getattr(fitline, function), by=by or None, **given), as_json, plot, save)
+    options = {
+        "method" if name in ("search", "variant") else name: one for name, one in given(options).items()
+    }
+    if method != "subset" and "keep" in options:
+        options["penalty_factors"] = dict.fromkeys(options.pop("keep"), 0)
+    write_beside(fit := model.fit(getattr(fitline, function), **options), plot, save)
+    present(fit, as_json)

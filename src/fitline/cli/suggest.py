@@ -1,6 +1,7 @@
 """`fitline suggest`."""
 
 from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -25,15 +26,7 @@ from fitline.formula.variables import walk
     "--seed", type=click.IntRange(0), metavar="N", default=0, help="Chooses those rows, and the folds."
 )
 @json_option
-def command(
-    model: ModelArguments,
-    se: str | None,
-    groups: str | None,
-    folds: int | None,
-    test_size: float | None,
-    seed: int,
-    as_json: bool,
-) -> None:
+def command(model: ModelArguments, se: str | None, groups: str | None, as_json: bool, **options: Any) -> None:
     """Try logs, curves, factors, interactions and dropping terms, and keep what predicts better.
 
     \b
@@ -43,7 +36,7 @@ def command(
     takes_all = not model.written or any(node.op == "dot" for node in walk(parse(model.written).predictors))
     if groups and takes_all and not model.rows.get("x"):
         model = replace(model, rows={**model.rows, "exclude": [*model.rows.get("exclude", ()), groups]})
-    fit = model.fit(fitline.ols, **({"se": se} if se else {}))
+    fit = model.fit(fitline.ols, se=se)
     for note in fit._model.source("A search")[0].notes:
         remark(note)
-    present(fit.suggest(folds=folds, groups=groups, test_size=test_size, seed=seed), as_json)
+    present(fit.suggest(groups=groups, **options), as_json)

@@ -9,15 +9,15 @@ import click
 
 from fitline.api import load
 from fitline.atomic import refuse_inputs
-from fitline.cli.output import SHARE, show
+from fitline.cli.output import SHARE, given, show
 from fitline.console import printable
 from fitline.results.side_by_side import table
 
 
-def _pairs(_: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+def _pairs(_: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
     """A term such as C(g, ref="a") may hold a = of its own, inside brackets."""
     pairs = {}
-    for text in given:
+    for text in texts:
         ends = (at for at, sign in enumerate(text) if sign == "=")
         end = next((at for at in ends if text.count("(", 0, at) == text.count(")", 0, at)), 0)
         if not end:
@@ -88,6 +88,6 @@ def command(
         below=None if below == "none" else below,
         stars=stars or not no_stars,
         rows={label: next(csv.reader([cells], skipinitialspace=True)) for label, cells in rows.items()},
-        **{name: value for name, value in options.items() if value != ()},
+        **given(options),
     )
     show(printable(f"Wrote {made.save(output)}") if output else made)

@@ -65,7 +65,7 @@ class Predictions:
     @property
     def _model(self) -> Model:
         """One that speaks for all, if there are several."""
-        return _any_model(next(iter(self._each.values())))
+        return any_model(next(iter(self._each.values())))
 
     @cached_property
     def _units(self) -> list[OriginalUnits | None]:
@@ -75,7 +75,7 @@ class Predictions:
     def _wanted_names(self) -> list[str]:
         names: list[str] = []
         for (key, one), units in zip(self._each.items(), self._units, strict=True):
-            own = _any_model(one).response
+            own = any_model(one).response
             variant = (
                 f"_{self.fitted.by[-1]}{key}" if isinstance(self.fitted, Variants) and key != own else ""
             )
@@ -87,7 +87,7 @@ class Predictions:
         return [*names, "outside_range"]
 
     def _is_shared(self, column: str) -> bool:
-        responses = {_any_model(one).design.terms.response for one in self._each.values()}
+        responses = {any_model(one).design.terms.response for one in self._each.values()}
         return sum(column in response.columns for response in responses) > 1
 
     def _unique(self, wanted: list[str]) -> list[str]:
@@ -188,7 +188,7 @@ class Predictions:
         estimate, each = self._model.estimate, list(self._each.values())
         notes = reading_notes(self.table, wanted_by(each))
         for one, units in zip(each, self._units, strict=True):
-            notes += _units_notes(_any_model(one), units)
+            notes += _units_notes(any_model(one), units)
         notes = [*dict.fromkeys(notes), *([] if estimate.converged else estimate.warnings)]
         if self._outside:
             notes.append(
@@ -213,7 +213,7 @@ class Predictions:
 
 
 def _original_units(fitted: Model | Family) -> OriginalUnits | None:
-    model = _any_model(fitted)
+    model = any_model(fitted)
     if not isinstance(fitted, Model) and learners(model.design.terms.response.node):
         return None
     try:
@@ -236,7 +236,7 @@ def _units_notes(model: Model, units: OriginalUnits | None) -> list[str]:
     ]
 
 
-def _any_model(fitted: Model | Family) -> Model:
+def any_model(fitted: Model | Family) -> Model:
     return fitted if isinstance(fitted, Model) else next(iter(fitted.models.values()))
 
 

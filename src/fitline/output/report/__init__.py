@@ -22,11 +22,9 @@ from fitline.output.report.sheets import write_workbook
 _SUFFIXES = (".html", ".htm", ".xlsx", ".md")
 
 
-def check_destination(path: str | os.PathLike[str], inputs: list[Path]) -> Path:
+def check_destination(path: str | os.PathLike[str]) -> Path:
     """Raise now what would otherwise be raised only after all the work."""
-    check_path(path)
     target = Path(path).expanduser()
-    refuse_inputs([target], inputs)
     if target.suffix.lower() not in _SUFFIXES:
         raise FitlineError(f"Cannot write a report as {path}. End its name with .html, .xlsx or .md.")
     if not os.path.isdir(target.parent):
@@ -40,7 +38,9 @@ def write_report(
     """`command` is the command line that asked for the report, if one did."""
     origin = fitted if isinstance(fitted, Model) else fitted.origin
     inputs = list(origin.frame.table.paths) if origin and origin.frame else []
-    target = check_destination(path, inputs)
+    check_path(path)
+    refuse_inputs([path], inputs)
+    target = check_destination(path)
     suffix, made_by = target.suffix.lower(), command or recipe(fitted, target, title)
     heading = default_title(fitted) if title is None else str(title)
     if isinstance(fitted, Model):
