@@ -19,6 +19,7 @@ from fitline.diagnostics.spread import STANDARD_SQUARES, on_predictor
 from fitline.diagnostics.survey import MOST_NOTABLE, Survey, surveyed
 from fitline.diagnostics.verdicts import Check, finding
 from fitline.diagnostics.within_bends import within_bends
+from fitline.document.numbers import p_clause
 from fitline.fitting.model import Model
 from fitline.formula.syntax import quote
 from fitline.methods.robust import named_rows
@@ -35,10 +36,6 @@ def _after(check: Check, outlier: Check, noun: str = "outlier") -> Check:
         return check
     summary = f"{check.summary} The {noun} may be the only cause."
     return replace(check, summary=summary, size=min(check.size, 0.99 * outlier.size))
-
-
-def _p(value: float) -> str:
-    return "p < 0.0001" if value < 1e-4 else f"p = {value:.2g}"
 
 
 class Unevenness(NamedTuple):
@@ -113,22 +110,20 @@ class Examiner:
             return Check(
                 name, verdict, "There is no curve that the model could be missing, or no row to show it."
             )
-        real = [
-            bend
-            for bend in found
-            if bend.p_value < _ALPHA and bend.robust_p_value < 0.05 and bend.share >= 0.01
-        ]
-        if not real:
+        notable = [bend for bend in found if bend.p_value < _ALPHA and bend.share >= 0.01]
+        if not (real := [bend for bend in notable if bend.robust_p_value < 0.05]):
             best = found[0]
             evidence = f"The best further power or product would explain {best.share:.1%} of what is left"
-            evidence += f" ({_p(best.p_value)})."
-            if best.p_value < _ALPHA and best.share >= 0.01:
+            evidence += f" ({p_clause(best.p_value)})."
+            if best in notable:
                 summary = f"The residuals may bend with {best.subject}, but only a few noisy rows say so."
                 return Check(name, "unclear", summary, evidence)
             return self._passed(name, "The residuals show no curve that matters.", evidence)
         best = next((bend for bend in real if bend.additions and bend.share >= 0.8 * real[0].share), real[0])
         term = "One more term" if best.additions else "A power of the fitted values"
-        evidence = f"{term} would explain {best.share:.1%} of the residual variance ({_p(best.p_value)})."
+        evidence = (
+            f"{term} would explain {best.share:.1%} of the residual variance ({p_clause(best.p_value)})."
+        )
         summary = (
             f"The residuals bend with {best.subject}, so the model's shape is wrong and its estimates biased."
         )
@@ -140,7 +135,7 @@ class Examiner:
         if not (found := self.model.once(unevenness)):
             return self._passed(name, "There is nothing that the spread of the residuals could follow.", "")
         evidence = f"The variance differs from row to row by about {found.variation:.0%} of its mean"
-        evidence += f" ({_p(found.p_value)})."
+        evidence += f" ({p_clause(found.p_value)})."
         if not found.is_real:
             return self._passed(name, "The residuals' spread is even enough.", evidence)
         if self.model.errors().errors.allows_uneven_variance:
@@ -157,9 +152,8 @@ class Examiner:
         if shape.n < 8 or math.isnan(shape.skew):
             return Check(name, "unclear", "There are too few distinct residuals to judge their shape.")
         p_value, excess = float(chi_squared_p_value(shape.omnibus, 2)), shape.kurtosis - 3
-        evidence = (
-            f"Skew {shape.skew:z.2f} and kurtosis {shape.kurtosis:.2f}, against 0 and 3 ({_p(p_value)})."
-        )
+        evidence = f"Skew {shape.skew:z.2f} and kurtosis {shape.kurtosis:.2f}, against 0 and 3"
+        evidence += f" ({p_clause(p_value)})."
         departure = max(abs(shape.skew) / 0.5, excess / 1.5, -excess / 1.0)
         if p_value >= _ALPHA or departure < 1:
             return self._passed(name, "The residuals are close enough to normal.", evidence)
@@ -167,11 +161,9 @@ class Examiner:
         tails = "have heavy tails" if excess > 0 else "have short tails or two peaks"
         form = f"are skewed to the {'right' if shape.skew > 0 else 'left'}" if skewed else tails
         few = self.survey.scale.df < 100
-        harm = (
-            "p-values and intervals are only rough"
-            if few
-            else "prediction intervals are off; p-values still hold"
-        )
+        harm = "prediction intervals are off; p-values still hold"
+        if few:
+            harm = "p-values and intervals are only rough"
         remedy = 'See fit.plot("qq"), and check the extreme rows in fit.worst_rows().'
         if skewed and shape.skew > 0:
             remedy = self._adviser.logging() or remedy
@@ -245,16 +237,13 @@ class Examiner:
         if math.isnan(p_values[0]):
             return Check(name, "unclear", "There are too few rows to leave one out.")
         evidence = f"The largest studentised residual is {points.student[0]:.3g}, "
-        evidence += f"at {self._named(points.positions[:1])}; Bonferroni {_p(p_values[0])}."
+        evidence += f"at {self._named(points.positions[:1])}; Bonferroni {p_clause(p_values[0])}."
         far = p_values < _ALPHA
         share = float(points.counts[far] @ points.standard[far] ** 2) / self.survey.scale.df
-        if not far.any() or (share < 0.025 and abs(points.student[0]) < 7):
-            summary = (
-                "A few rows lie far out, but too few to move the fit."
-                if far.any()
-                else "No row lies too far from the fit."
-            )
-            return Check(name, "ok", summary, evidence)
+        if not far.any():
+            return Check(name, "ok", "No row lies too far from the fit.", evidence)
+        if share < 0.025 and abs(points.student[0]) < 7:
+            return Check(name, "ok", "A few rows lie far out, but too few to move the fit.", evidence)
         one = far.sum() == 1
         summary = (
             f"The response at {self._all_named(points.positions[far])} is too far from the fit to be chance, "

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from fitline.diagnostics.auxiliary import project
 from fitline.diagnostics.survey import SampledRows
 from fitline.formula.design import Design
 from fitline.formula.evaluate import Evaluator
+from fitline.formula.submodel import written
 from fitline.formula.syntax import quote
-from fitline.formula.variables import Numeric
+from fitline.formula.variables import Numeric, Variable
 from fitline.numerics.distributions import t_p_value
 
 _MOST_PAIRED = 12
@@ -34,14 +36,19 @@ class Bend:
     robust_p_value: float = math.nan
     """With HC3 errors, and not multiplied: uneven variance alone can make the other one small."""
 
-
-def written(variable: Numeric) -> str:
-    return variable.label if variable.plain is None else quote(variable.plain)
+    def tested(self, t: float, df: float, tries: int, robust_p_value: Any) -> "Bend":
+        share, p_value = max((t**2 - 1) / (t**2 + df), 0.0), min(1.0, tries * float(t_p_value(t, df)))
+        return replace(self, share=share, p_value=p_value, robust_p_value=float(robust_p_value))
 
 
 def _standardised(values: Array) -> Array:
     centred = values - values.mean()
     return centred / (np.abs(centred).max() or 1.0)
+
+
+def is_simple(variable: Variable) -> TypeGuard[Numeric]:
+    """A column or a function of one, whose square or product a formula can write as it stands."""
+    return isinstance(variable, Numeric) and not variable.call and variable.node.op in ("name", "call")
 
 
 def product_bend(first: Numeric, second: Numeric) -> Bend:
@@ -63,7 +70,7 @@ def _candidates(design: Design, sample: SampledRows) -> Iterator[tuple[Bend, Arr
     present = {"".join(term.label.replace("**", "^").split()) for term in design.terms.terms}
     for variable, values in numeric_values(design, sample).items():
         name = written(variable)
-        if variable.call is None and variable.node.op in ("name", "call"):
+        if is_simple(variable):
             simple[variable] = values
             square, cube = f"I({name}^2)", f"I({name}^3)"
             has_square = {f"{variable.label}^2", f"I({variable.label}^2)"} & present
@@ -100,12 +107,6 @@ def bends(design: Design, sample: SampledRows) -> list[Bend]:
         scores = column * weights / points.counts
         freedom = np.maximum(1 - points.leverages - scores * column, 1e-6)
         spread = math.sqrt(points.counts @ (scores * (residuals - effect * column) / freedom) ** 2)
-        results.append(
-            replace(
-                found[place][0],
-                share=max(1 - (1 - share) * (df + 1) / df, 0.0),
-                p_value=min(1.0, len(new) * float(t_p_value(math.sqrt(df * share / (1 - share)), df))),
-                robust_p_value=float(t_p_value(effect / spread, df)) if spread else 0.0,
-            )
-        )
+        t, robust_t = math.sqrt(df * share / (1 - share)), effect / spread if spread else math.inf
+        results.append(found[place][0].tested(t, df, len(new), t_p_value(robust_t, df)))
     return sorted(results, key=lambda bend: -bend.share)

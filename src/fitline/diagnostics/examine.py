@@ -47,12 +47,14 @@ def worst_rows(model: Model, count: int) -> tuple[Array, dict[str, Array]]:
 
 
 def press(model: Model) -> float:
-    if model.estimate.within and not _why_unexamined(model, "PRESS"):  # The survey's leverages may be rough.
-        scale, rows = Scale.of(fitted := model.fitted_rows("PRESS")), fitted.with_leverages("PRESS")
-        return rows.reduce(
-            lambda own: RowInfluence.of(own, fitted.solution.unit_leverages(own.block), scale).press, add
-        )
-    return math.nan if _why_unexamined(model, "PRESS") else surveyed(model, "PRESS").press
+    if _why_unexamined(model, "PRESS"):
+        return math.nan
+    if not model.estimate.within:
+        return surveyed(model, "PRESS").press
+    scale = Scale.of(fitted := model.fitted_rows("PRESS"))  # The survey's leverages may be rough.
+    return fitted.with_leverages("PRESS").reduce(
+        lambda own: RowInfluence.of(own, fitted.solution.unit_leverages(own.block), scale).press, add
+    )
 
 
 def assumption_tests(model: Model, lags: int = 1) -> Tests:

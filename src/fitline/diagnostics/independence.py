@@ -1,6 +1,7 @@
 """The verdict on whether each residual follows from the one before it, and what would mend that."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from fitline.diagnostics import serial
 from fitline.diagnostics.advice import refitted
 from fitline.diagnostics.survey import Survey
 from fitline.diagnostics.verdicts import Check, finding
+from fitline.document.numbers import p_clause
 from fitline.fitting.model import Model
 from fitline.formula.submodel import written
-from fitline.formula.syntax import quote
 from fitline.formula.terms import Term
 from fitline.formula.variables import Factor, Variable
 from fitline.numerics.distributions import chi_squared_p_value
+from fitline.search.columns import Draft
 
 UNRELATED = "Neighbouring rows' residuals are unrelated."
 _NAME, _ALPHA = "independence", 0.01
@@ -39,8 +41,7 @@ def independence(model: Model, survey: Survey) -> Check:
     rho = serial.autocorrelation(fitted, stretch)
     p_value = float(chi_squared_p_value(scale.df * pairs / (scale.n - 1) * rho**2, 1))
     where = f", {order}," if order and not order.is_row_order else ""
-    shown = "p < 0.0001" if p_value < 1e-4 else f"p = {p_value:.2g}"
-    evidence = f"Neighbouring residuals{where} have correlation {rho:z.2f} ({shown})."
+    evidence = f"Neighbouring residuals{where} have correlation {rho:z.2f} ({p_clause(p_value)})."
     if p_value >= _ALPHA or abs(rho) < 0.1:
         return Check(_NAME, "ok", UNRELATED, evidence)
     summary = f"Each residual {'resembles' if rho > 0 else 'opposes'} the one before it"
@@ -76,14 +77,10 @@ def independence(model: Model, survey: Survey) -> Check:
             return allowed
         summary += f", for longer than hac:{lags} reaches, so the errors are probably too small."
         return finding(_NAME, 1 - share, summary, evidence, f"Use {use}.")
-    remedy = (
-        f"Use {use}."
-        if in_time
-        else (
-            f'For rows in time order, use {use}; for rows in groups, se="cluster:COLUMN". '
-            "If they are only sorted, a term may be missing."
-        )
-    )
+    remedy = f"Use {use}."
+    if not in_time:
+        remedy = f'For rows in time order, use {use}; for rows in groups, se="cluster:COLUMN". '
+        remedy += "If they are only sorted, a term may be missing."
     summary += f", so the errors are probably too {'small' if rho > 0 else 'large'}."
     return finding(_NAME, abs(rho) / 0.4, summary, evidence, remedy)
 
@@ -119,13 +116,11 @@ def _differences(model: Model) -> str:
     terms = model.design.terms
     if terms.endogenous or terms.offsets or len(terms.terms) > _MOST_TRIED:
         return ""
-    response = terms.response.label if terms.response.plain is None else quote(terms.response.plain)
-    changes = " + ".join(filter(None, (_differenced(term, model) for term in terms.terms))) or "1"
-    if terms.absorbed:
-        changes += " | " + " + ".join(":".join(map(quote, factor)) for factor in terms.absorbed)
+    response = f"diff({written(terms.response)})"
+    changes = tuple((text,) for term in terms.terms if (text := _differenced(term, model)))
     tried = {
-        f"diff({response}) ~ {changes}": "Fit the differences",
-        f"diff({response}) ~ {terms.expanded.partition('~')[2].strip()}": "Fit the response's differences",
+        Draft(response, changes).formula(replace(terms, intercept=True)): "Fit the differences",
+        f"{response} ~ {terms.expanded.partition('~')[2].strip()}": "Fit the response's differences",
     }
     for formula, advice in tried.items():
         if abs(rho := _autocorrelation_of(formula, model)) < 0.6:

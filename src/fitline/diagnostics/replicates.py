@@ -39,9 +39,7 @@ def replicates(fitted: FittedRows) -> tuple[int, float] | None:
     """
     design = fitted.design
     kinds = design.terms.predictor_kinds
-    codes = {
-        name: dict(zip(levels, range(len(levels)), strict=True)) for name, levels in design.levels.items()
-    }
+    codes = {name: {level: code for code, level in enumerate(own)} for name, own in design.levels.items()}
     for name, compared in design.terms.compared.items():
         codes.setdefault(name, {level: code for code, level in enumerate(compared, 1)})
 

@@ -1,14 +1,14 @@
 """One pass that gathers what the checks, the tests and the plots share, in bounded memory."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from fitline.covariance.meat import Whitened, Whitener
-from fitline.data.batch import Array, Batch, Coded, Column
+from fitline.data.batch import Array, Batch, joined
 from fitline.diagnostics.auxiliary import explained
 from fitline.diagnostics.influence import RowInfluence, Scale
 from fitline.diagnostics.normality import Shape
@@ -21,6 +21,7 @@ from fitline.estimation.rows import FittedRows
 from fitline.fitting.model import Model
 from fitline.numerics.hashing import draws
 from fitline.numerics.lagged import Stretch
+from fitline.search.rows import compacted
 
 MOST_NOTABLE = 100
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2_000_000
@@ -36,25 +37,12 @@ class SampledRows:
     """The predictors' columns."""
 
     @classmethod
-    def joined(cls, parts: Sequence["_Picked"]) -> "SampledRows":
-        designs = [part.design for part in parts]
-        arrays = zip(*((one.within, one.codes, one.own) for one in designs), strict=True)
+    def joined(cls, parts: Sequence["SampledRows"], names: Sequence[str]) -> "SampledRows":
+        arrays = zip(*((one.design.within, one.design.codes, one.design.own) for one in parts), strict=True)
         within, codes, own = map(np.concatenate, arrays)
-        columns: dict[str, Column] = {}
-        for name in parts[0].columns:
-            values = columns[name] = np.concatenate([part.columns[name] for part in parts])
-            if values.dtype == object:
-                labels, places = np.unique(values, return_inverse=True)
-                columns[name] = Coded(places, labels.tolist())
         points = RowInfluence.joined([part.points for part in parts])
-        return cls(points, Whitened(within, codes, own, designs[0].levels), Batch(0, len(within), columns))
-
-
-@dataclass(frozen=True, eq=False)
-class _Picked:
-    points: RowInfluence
-    design: Whitened
-    columns: Mapping[str, Array]
+        batch = joined([part.batch for part in parts], names)
+        return cls(points, Whitened(within, codes, own, parts[0].design.levels), batch)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +60,8 @@ class Survey:
     """The rows with the largest Cook's distances, and with the highest and the lowest residuals."""
     clouds: tuple[Cloud, ...]
     """Of the residuals, the scale-location and the leverage plots."""
-    picked: tuple[_Picked, ...]
+    picked: tuple[SampledRows, ...]
+    predictors: tuple[str, ...]
 
     @property
     def scale(self) -> Scale:
@@ -84,7 +73,7 @@ class Survey:
 
     @cached_property
     def sample(self) -> SampledRows:
-        return SampledRows.joined(self.picked)
+        return SampledRows.joined(self.picked, self.predictors)
 
     def worst(self, count: int) -> RowInfluence:
         """By Cook's distance. A row of leverage 1 has none, and comes last."""
@@ -145,17 +134,17 @@ class _Surveyor:
                 Cloud.of(points.leverages[free], standard),
             ),
             self._picked(rows, points, design),
+            self.predictors,
         )
 
-    def _picked(self, rows: Rows, points: RowInfluence, design: Whitened) -> tuple[_Picked, ...]:
+    def _picked(self, rows: Rows, points: RowInfluence, design: Whitened) -> tuple[SampledRows, ...]:
         chosen = np.flatnonzero(draws(rows.positions) < self.share)
         if not len(chosen):
             return ()
-        places, columns = rows.block.places[chosen], {}
-        for name in self.predictors:
-            column = rows.batch.column(name)[places]
-            columns[name] = column.texts() if isinstance(column, Coded) else column
-        return (_Picked(points.take(chosen), design.take(chosen), columns),)
+        columns = {
+            name: compacted(rows.batch.column(name)[rows.block.places[chosen]]) for name in self.predictors
+        }
+        return (SampledRows(points.take(chosen), design.take(chosen), Batch(0, len(chosen), columns)),)
 
     def merge(self, first: Survey, second: Survey) -> Survey:
         return Survey(
@@ -168,6 +157,7 @@ class _Surveyor:
             _notable(RowInfluence.joined([first.notable, second.notable])),
             tuple(one + other for one, other in zip(first.clouds, second.clouds, strict=True)),
             first.picked + second.picked,
+            self.predictors,
         )
 
 

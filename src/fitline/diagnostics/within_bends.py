@@ -8,10 +8,11 @@ import numpy as np
 
 from fitline.covariance.covariance import covariance
 from fitline.covariance.kind import covariance_type
-from fitline.diagnostics.curvature import Bend, product_bend, written
+from fitline.diagnostics.curvature import Bend, is_simple, product_bend
 from fitline.diagnostics.survey import SampledRows
 from fitline.fitting.model import Model
 from fitline.formula.evaluate import Evaluator
+from fitline.formula.submodel import written
 from fitline.formula.syntax import Node, quote
 from fitline.formula.terms import Term
 from fitline.formula.variables import Numeric
@@ -26,12 +27,7 @@ def _candidates(model: Model, sample: SampledRows) -> Iterator[tuple[Bend, Node]
     evaluator, centred = Evaluator(sample.batch, model.design.states), {}
     for term in model.design.terms.terms:
         one = term.variables[0]
-        if (
-            len(term.variables) == 1
-            and isinstance(one, Numeric)
-            and not one.call
-            and one.node.op in ("name", "call")
-        ):
+        if len(term.variables) == 1 and is_simple(one):
             middle = Node("number", repr(float(np.median(evaluator.value(one.node)[0]))))
             centred[one] = Node("chain", "+-", args=(one.node, middle))
     for one, node in list(centred.items())[:_MOST_SQUARED]:
@@ -51,20 +47,9 @@ def within_bends(model: Model, sample: SampledRows) -> list[Bend]:
     if not wider.goodness.sigma > 0:
         return []
     clusters = model.errors().errors.clusters
-    robust = covariance_type(f"cr1:{quote(clusters[0])}") if clusters else None
-    plain, sturdy = (
-        covariance(errors, table, wider)
-        for errors in (covariance_type("classical"), robust or covariance_type("hc1"))
-    )
-    coef, df, results = wider.coef[-len(found) :], plain.df, []
-    t, robust_t = (coef / np.sqrt(own.variances[-len(found) :]) for own in (plain, sturdy))
-    for place in (new := np.flatnonzero(~np.isnan(t))):
-        results.append(
-            replace(
-                found[place][0],
-                share=max((t[place] ** 2 - 1) / (t[place] ** 2 + df), 0.0),
-                p_value=min(1.0, len(new) * float(t_p_value(t[place], df))),
-                robust_p_value=float(t_p_value(robust_t[place], sturdy.df)),
-            )
-        )
+    kinds = "classical", f"cr1:{quote(clusters[0])}" if clusters else "hc1"
+    plain, sturdy = (covariance(covariance_type(kind), table, wider) for kind in kinds)
+    t, robust_t = ((wider.coef / np.sqrt(own.variances))[-len(found) :] for own in (plain, sturdy))
+    new, robust_p_values = np.flatnonzero(~np.isnan(t)), t_p_value(robust_t, sturdy.df)
+    results = (found[at][0].tested(t[at], plain.df, len(new), robust_p_values[at]) for at in new)
     return sorted(results, key=lambda bend: -bend.share)

@@ -5,7 +5,7 @@ import os
 import sys
 import textwrap
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -132,6 +132,17 @@ def panels(
         first.set_subplotspec(cells[0])
         given += [parent.add_subplot(cells[cell]) for cell in range(1, count)]
     return parent.figure, given
+
+
+def small_multiples(
+    ax: Any, count: int, across: int, size: Callable[[int], tuple[float, float]]
+) -> tuple[figures.Figure, list[Axes]]:
+    """As `panels`, for so many, in rows of `across`. `size` gives the figure's from the number of rows."""
+    down = -(-count // across)
+    figure, axes = panels(ax, down, across, size(down))
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
 
 
 def plain(ax: Axes) -> Axes:

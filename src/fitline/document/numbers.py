@@ -34,6 +34,11 @@ def p_value(value: float) -> str:
     return f"{value:.4f}" if value >= 1e-4 else f"{value:.1e}" if value >= 1e-300 else "<1e-300"
 
 
+def p_clause(value: float) -> str:
+    """For a sentence."""
+    return "p < 0.0001" if value < 1e-4 else f"p = {value:.2g}"
+
+
 def share(value: float) -> str:
     """An R², with digits enough that a near-perfect one does not read as 1."""
     return decimals(value, min(15, 2 - math.floor(math.log10(1 - value))) if 0.999 < value < 1 else 4)

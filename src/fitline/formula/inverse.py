@@ -15,7 +15,7 @@ from fitline.formula.operand import Operand
 from fitline.formula.syntax import Node
 from fitline.formula.variables import BasisCall, Numeric, walk
 
-_LOGARITHMS = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}
+LOGARITHMS = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}
 
 
 class Step(NamedTuple):
@@ -81,8 +81,8 @@ def _step(node: Node, place: int, ends: Evaluator) -> Step | None:
             if place:
                 return _exponential(np.log(at("1")))
             return _power(1.0, float(ends.value(node.args[1])[0]), inner)
-        case "call", name if name in _LOGARITHMS:
-            return _logarithm(_LOGARITHMS[name])
+        case "call", name if name in LOGARITHMS:
+            return _logarithm(LOGARITHMS[name])
         case "call", "log1p":
             return Step(lambda values: (np.expm1(values), np.exp(values), True), lambda y: np.exp(y) - 1)
         case "call", "asinh":

@@ -11,8 +11,8 @@ from fitline.document import numbers
 from fitline.document.model import Grid, Heading, Part, bullets
 from fitline.document.printable import Printable
 from fitline.errors import listing
-from fitline.fitting.model import Model
-from fitline.numerics.distributions import t_critical, t_p_value
+from fitline.fitting.model import Model, coefficient_columns
+from fitline.numerics.distributions import t_critical
 
 _MOST_PRINTED = 60
 
@@ -65,18 +65,9 @@ def key_text(value: Any) -> str:
 
 def tested(model: Model, estimates: Array, errors: Array, df: Array, level: float) -> dict[str, Array]:
     """The figures of each estimate on its own. A method without errors gives only the estimates."""
-    half_widths = t_critical(level, df) * errors
-    if not model.covariance:
-        return {"estimate": estimates}
-    statistics = estimates / np.where(errors > 0, errors, np.nan)
-    return {
-        "estimate": estimates,
-        "std_error": errors,
-        "statistic": statistics,
-        "p_value": t_p_value(statistics, df),
-        "conf_low": estimates - half_widths,
-        "conf_high": estimates + half_widths,
-    }
+    t_critical(level, 1)  # A wrong level is refused even so.
+    columns = coefficient_columns(None, estimates, errors if model.covariance else None, df, level)
+    return {name: values for name, values in columns.items() if name != "term"}
 
 
 def as_ratios(figures: Mapping[str, Array], rate: float) -> dict[str, Array]:

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.covariance.wild import MAX_DRAWS, wild_bootstrap
-from fitline.errors import FitlineError, check_choice
+from fitline.errors import FitlineError, check_choice, check_whole
 from fitline.fitting.model import Model
 from fitline.inference.wald import OrthonormalEffects
 
@@ -25,19 +24,10 @@ class WildRequest:
                 raise FitlineError('draws= and seed= are for the bootstrap. Add bootstrap="wild".')
             return None
         check_choice("bootstrap", bootstrap, ["wild"])
-        return cls(
-            _whole("draws", draws, 9999, range(19, MAX_DRAWS + 1)), _whole("seed", seed, 0, range(2**63))
-        )
-
-
-def _whole(name: str, value: Any, default: int, allowed: range) -> int:
-    if value is None:
-        return default
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) not in allowed:
-        raise FitlineError(
-            f"{name} must be a whole number from {allowed[0]} to {allowed[-1]:,}, not {value!r}."
-        )
-    return int(value)
+        draws, seed = 9999 if draws is None else draws, 0 if seed is None else seed
+        check_whole("draws", draws, 19, MAX_DRAWS)
+        check_whole("seed", seed, 0, 2**63)
+        return cls(int(draws), int(seed))
 
 
 class WildTest(NamedTuple):

@@ -92,12 +92,7 @@ def _off_line(
     on_line, error = _on_line(covariance, y, repeats, level)
     x, slopes, reached = invert(design.dense_blocks[0].powers[0][0], ends, on_line)
     lower, upper = np.where(~reached[0] & (x[1] == x[2]), np.nan, np.sort(x[1:], axis=0))
-    return [
-        np.where(reached[0], x[0], np.nan),
-        error * np.where(reached[0], np.abs(slopes[0]), np.nan),
-        lower,
-        upper,
-    ]
+    return [*np.where(reached[0], [x[0], error * np.abs(slopes[0])], np.nan), lower, upper]
 
 
 def reading_column(model: Model) -> str:
@@ -136,10 +131,8 @@ def _on_line(covariance: Covariance, y: Array, weights: Array, level: float) -> 
     (at_shift, crossed), (_, of_slope) = covariance.of_directions(directions)
     shift = solution.predictor.shift
     offset = (y - shift[-1] - level_at_shift) / slope
-    noise, of_line = (
-        covariance.goodness.sigma**2 / weights,
-        at_shift + offset * (2 * crossed + offset * of_slope),
-    )
+    noise = covariance.goodness.sigma**2 / weights
+    of_line = at_shift + offset * (2 * crossed + offset * of_slope)
     df = covariance.df_of_directions(directions[0] + np.nan_to_num(offset)[:, None] * directions[1])
     variance, critical = noise + of_line, t_critical(level, covariance.df_with_noise(df, of_line, noise)) ** 2
     steepness, lean = slope**2 - critical * of_slope, critical * (crossed + offset * of_slope)
@@ -147,6 +140,5 @@ def _on_line(covariance: Covariance, y: Array, weights: Array, level: float) -> 
     steepness = np.where(flat, np.inf, steepness)
     middle = offset + lean / steepness
     half_width = np.where(flat, np.inf, np.sqrt((lean / steepness) ** 2 + critical * variance / steepness))
-    return shift[1] + np.array([offset, middle - half_width, middle + half_width]), np.sqrt(variance) / abs(
-        slope
-    )
+    x = shift[1] + np.array([offset, middle - half_width, middle + half_width])
+    return x, np.sqrt(variance) / abs(slope)

@@ -13,6 +13,7 @@ from fitline.fitting.model import Model
 from fitline.fitting.prediction import worked_weight
 from fitline.formula.block import Block
 from fitline.formula.row_expression import WorkedWeight
+from fitline.inference.combinations import heights_of
 from fitline.numerics.distributions import t_critical
 
 FLAT_LINE = "The line is flat, so y says nothing about x. Calibrate over a range where y changes."
@@ -144,9 +145,7 @@ class CalibrationCurve:
     def slopes(self, x: Array) -> Array:
         (lowest, highest), (bottom, top) = self.model.ranges[self.name], self._branch[1]
         step = 1e-5 * np.minimum.reduce([np.maximum(x - lowest, highest - x), x - bottom, top - x])
-        # The response's own level would only take digits from the difference.
-        line = replace(self.model.predictor, shift=np.append(self.model.predictor.shift[:-1], 0.0))
-        below, above = (line.predict(self._rows(end)[1]) for end in (x - step, x + step))
+        below, above = (heights_of(self.model, self._rows(end)[1]) for end in (x - step, x + step))
         return np.asarray((above - below) / ((x + step) - (x - step)))
 
     def amounts(self, y: Array) -> Array:

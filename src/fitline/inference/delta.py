@@ -1,7 +1,6 @@
 """Any function of the coefficients, with its error by the delta method."""
 
 import re
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,7 +10,6 @@ from fitline.errors import FitlineError, suggestion
 from fitline.fitting.model import Model
 from fitline.formula.derivative import DERIVATIVES, chain_rule
 from fitline.formula.operand import ELEMENTARY
-from fitline.formula.syntax import MAX_NESTING
 from fitline.inference.answer import Answer, doubts, tested
 from fitline.inference.hypothesis_text import HypothesisParser
 
@@ -57,19 +55,8 @@ class FunctionParser(HypothesisParser):
         return value
 
     def signed(self) -> Array:
-        sign = 1.0
-        while not self.name() and (found := self.take("+-")):
-            sign *= 1 if found == "+" else -1
-        value = self.call()
+        sign, value = self.sign(), self.call()
         return sign * (_combined("^", value, self.nested(self.signed)) if self.take("^") else value)
-
-    def nested(self, part: Callable[[], Array]) -> Array:
-        self.nesting += 1
-        if self.nesting > MAX_NESTING:
-            self.fail(f"nests more than {MAX_NESTING} deep")
-        value = part()
-        self.nesting -= 1
-        return value
 
     def call(self) -> Array:
         """A term of the model, such as log(x), comes before the function of a coefficient."""
@@ -113,13 +100,5 @@ def function_of_coefficients(model: Model, text: Any, level: float) -> Answer:
         error, df[:] = model.covariance.of_contrasts(gradient[:, model.covariance.solution.kept])
     keys, figures = {"term": [text.strip()]}, tested(model, estimate, error, df, level)
     notes += doubts(model, keys, figures)
-    return Answer(
-        "A function of the coefficients, by the delta method",
-        keys,
-        figures,
-        df,
-        level,
-        "Estimate",
-        notes,
-        0.0,
-    )
+    title = "A function of the coefficients, by the delta method"
+    return Answer(title, keys, figures, df, level, "Estimate", notes, null=0.0)

@@ -31,11 +31,6 @@ Varied = Mapping[str, Sequence[Value] | Array]
 """For some predictors, a value for each row. A computed factor may be among them, by its `Factor.column`."""
 
 
-def inputs_of(design: Design) -> Mapping[str, Kind]:
-    """The columns that a row of the grid needs."""
-    return design.terms.slope_kinds
-
-
 def levels_of(design: Design, name: str) -> Sequence[str]:
     """A predictor's levels; none if it is only a number or a date."""
     if name in design.levels or design.terms.kinds[name] is not Kind.TEXT:
@@ -48,7 +43,8 @@ def any_row(model: Model) -> dict[str, Value]:
     """Values that were seen, for the predictors on which an answer does not depend."""
     design, ranges = model.design, model.ranges
     return {
-        name: own[0] if (own := levels_of(design, name)) else ranges[name][0] for name in inputs_of(design)
+        name: own[0] if (own := levels_of(design, name)) else ranges[name][0]
+        for name in design.terms.slope_kinds
     }
 
 

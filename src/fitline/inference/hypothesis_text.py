@@ -1,6 +1,7 @@
 """Linear hypotheses written as text, such as "area = 2 * rooms, age = 0"."""
 
 import re
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NoReturn
 
@@ -120,20 +121,19 @@ class HypothesisParser:
                 self.fail("is not linear", "Multiply and divide coefficients only by numbers.")
             if sign == "/" and not other[-1]:
                 self.fail("divides by zero")
-            value = (
-                value / other[-1]
-                if sign == "/"
-                else other * value[-1]
-                if other[:-1].any()
-                else value * other[-1]
-            )
+            if other[:-1].any():
+                value, other = other, value
+            value = value / other[-1] if sign == "/" else value * other[-1]
         return value
 
-    def atom(self) -> Array:
+    def sign(self) -> float:
         sign = 1.0
         while not self.name() and (found := self.take("+-")):
             sign *= 1 if found == "+" else -1
-        name, number = self.name(), _NUMBER.match(self.text, self.at)
+        return sign
+
+    def atom(self) -> Array:
+        sign, name, number = self.sign(), self.name(), _NUMBER.match(self.text, self.at)
         if name and not (number and len(number[0]) >= len(name) and not self.quoted()):
             self.at += len(name)
             return 0 * self.unit(-1) if name in self.baselines else sign * self.unit(self.place_of(name))
@@ -142,12 +142,16 @@ class HypothesisParser:
             return sign * float(number[0]) * self.unit(-1)
         if not self.take("("):
             self.unknown()
+        value = self.nested(self.sum)
+        return sign * value if self.take(")") else self.fail("lacks a closing bracket")
+
+    def nested(self, part: Callable[[], Array]) -> Array:
         self.nesting += 1
         if self.nesting > MAX_NESTING:
-            self.fail(f"has brackets more than {MAX_NESTING} deep")
-        value = self.sum()
+            self.fail(f"nests more than {MAX_NESTING} deep")
+        value = part()
         self.nesting -= 1
-        return sign * value if self.take(")") else self.fail("lacks a closing bracket")
+        return value
 
     def quoted(self) -> bool:
         return self.given[: self.origins[self.at]].endswith("`")

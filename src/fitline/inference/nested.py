@@ -48,13 +48,14 @@ def nested_anova(models: list[Model]) -> Any:
     )
 
 
+def _named(*models: Model) -> bool:
+    """Not so for fits of X and y, where x1 of one need not be x1 of another."""
+    return all(model.array_columns is None for model in models)
+
+
 def _same_rows(first: Model, second: Model) -> bool:
     """Whether the rows agree in number, weight and response, and in what the shared columns explain."""
-    shared = (
-        set()
-        if first.array_columns is not None or second.array_columns is not None
-        else set(first.terms) & set(second.terms)
-    )
+    shared = set(first.terms) & set(second.terms) if _named(first, second) else set()
 
     def marks(fit: Model) -> list[float]:
         moments = fit.least_squares(_PURPOSE)[0]
@@ -67,8 +68,7 @@ def _same_rows(first: Model, second: Model) -> bool:
 
 
 def _on_rows_of(largest: Model, model: Model) -> Model:
-    named = not (model.array_columns is not None or largest.array_columns is not None)
-    if named and model.design.terms.response != largest.design.terms.response:
+    if _named(model, largest) and model.design.terms.response != largest.design.terms.response:
         raise FitlineError(
             f"The models have different responses, {model.response} and {largest.response}. Use the same one."
         )
@@ -107,9 +107,8 @@ def _on_rows_of(largest: Model, model: Model) -> Model:
 def _further_slots(small: Model, large: Model, owner: Model) -> Array | None:
     """The slots, in `owner`, of the columns that `large` adds; None if the models spell them differently."""
     ours, theirs = set(small.terms), set(large.terms)
-    if not ours <= theirs <= set(owner.terms) or "Intercept" in theirs - ours:
-        return None
-    if small is not large and (small.array_columns is not None or large.array_columns is not None):
+    spelt_alike = ours <= theirs <= set(owner.terms) and (small is large or _named(small, large))
+    if not spelt_alike or "Intercept" in theirs - ours:
         return None
     return np.array([c.slot for c in owner.design.columns if c.label in theirs - ours], np.intp)
 
@@ -129,16 +128,12 @@ def _step(small: Model, large: Model, largest: Model) -> TermTest:
         raise FitlineError(
             f"With absorbed factors, {large.formula!r} must repeat every term of {small.formula!r}."
         )
-    inner, outer, response = _spans(largest, small, large)
+    check_joint(largest.errors().solution.rank)
+    sums = (_spans if _named(small, large) else _spans_side_by_side)(largest, small, large)
+    inner, outer, response = sums[: (rank := small.errors().solution.rank)].T, sums[rank:-1].T, sums[-1]
     lost = inner - outer @ (outer.T @ inner)
-    if (
-        max(
-            inner.shape[1] - np.vdot(inner, inner),
-            outer.shape[1] - np.vdot(outer, outer),
-            np.vdot(lost, lost),
-        )
-        > 1e-8
-    ):
+    outside = (one.shape[1] - np.vdot(one, one) for one in (inner, outer))
+    if max(*outside, np.vdot(lost, lost)) > 1e-8:
         raise FitlineError(
             f"{small.formula!r} is not within {large.formula!r} on the same data, so F cannot compare them. "
             "Compare them by aic or with fitline.cross_validate."
@@ -151,16 +146,10 @@ def _step(small: Model, large: Model, largest: Model) -> TermTest:
     return TermTest.of("", squares, effects.test(largest.errors(), beyond.shape[1]))
 
 
-def _spans(largest: Model, small: Model, large: Model) -> tuple[Array, Array, Array]:
+def _spans(largest: Model, small: Model, large: Model) -> Array:
     """Two models' orthonormal columns, and the first one's residuals, in the largest model's coordinates."""
-    check_joint(largest.errors().solution.rank)
-    whiten, parts = (
-        Whitener(largest.errors().solution),
-        [(fit.design, fit.errors().solution) for fit in (small, large)],
-    )
-    fitted = replace(largest.fitted_rows(_PURPOSE), dense=True)
-    if small.array_columns is not None or large.array_columns is not None:
-        return _spans_side_by_side(largest, small, large)
+    whiten = Whitener(largest.errors().solution)
+    parts = [(fit.design, fit.errors().solution) for fit in (small, large)]
 
     def work(rows: Rows) -> Array:
         blocks = [design.block(rows.batch, rows.block.rows, solution.precise) for design, solution in parts]
@@ -170,27 +159,19 @@ def _spans(largest: Model, small: Model, large: Model) -> tuple[Array, Array, Ar
         return whiten(rows.block).sums(np.vstack([*columns, parts[0][1].residuals(blocks[0])]) * rows.weights)
 
     also = {**small.design.terms.kinds, **large.design.terms.kinds}
-    return _split(fitted.reduce(work, np.add, also), small)
+    return replace(largest.fitted_rows(_PURPOSE), dense=True).reduce(work, np.add, also)
 
 
-def _spans_side_by_side(largest: Model, small: Model, large: Model) -> tuple[Array, Array, Array]:
-    """For fits of X and y, where x1 of one need not be x1 of another. Those are in memory anyway."""
+def _spans_side_by_side(largest: Model, small: Model, large: Model) -> Array:
+    """The same from each model's own rows, for fits of X and y. Those are in memory anyway."""
 
     def whole(fit: Model) -> Array:
         whiten = Whitener(fit.errors().solution)
 
         def work(rows: Rows) -> Array:
-            return (
-                np.column_stack([whiten(rows.block).dense(), rows.residuals]) * np.sqrt(rows.weights)[:, None]
-            )
+            return np.vstack([whiten(rows.block).dense().T, rows.residuals]) * np.sqrt(rows.weights)
 
-        return np.vstack(list(fit.fitted_rows(_PURPOSE).map(work)))
+        return np.hstack(list(fit.fitted_rows(_PURPOSE).map(work)))
 
     first = whole(small)
-    return _split(
-        np.hstack([first[:, :-1], whole(large)[:, :-1], first[:, -1:]]).T @ whole(largest)[:, :-1], small
-    )
-
-
-def _split(sums: Array, small: Model) -> tuple[Array, Array, Array]:
-    return sums[: small.errors().solution.rank].T, sums[small.errors().solution.rank : -1].T, sums[-1]
+    return np.vstack([first[:-1], whole(large)[:-1], first[-1]]) @ whole(largest)[:-1].T

@@ -1,6 +1,5 @@
 """The scale that an answer is given on: that of the formula's left side, or of the response's own column."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,17 +9,15 @@ from fitline.data.batch import Array, Batch
 from fitline.errors import check_choice
 from fitline.fitting.model import Model
 from fitline.formula.evaluate import Evaluator
-from fitline.formula.inverse import invert
+from fitline.formula.inverse import LOGARITHMS, invert
 from fitline.formula.syntax import Node
 from fitline.formula.terms import Terms
 from fitline.formula.variables import walk
 
-_LOGARITHMS = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}
-
 
 def log_rate(node: Node) -> float:
     """If this is a logarithm, the natural logarithm of its base, and else 0."""
-    return _LOGARITHMS.get(node.value, 0.0) if node.op == "call" else 0.0
+    return LOGARITHMS.get(node.value, 0.0) if node.op == "call" else 0.0
 
 
 def is_logged(terms: Terms, name: str) -> bool:

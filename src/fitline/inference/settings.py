@@ -20,7 +20,7 @@ from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.lookup import squeezed
 from fitline.formula.variables import Factor
-from fitline.inference.grid import OTHER, Value, inputs_of, levels_of
+from fitline.inference.grid import OTHER, Value, levels_of
 
 MAX_ANSWERS = 100_000
 MAX_CELLS = 1 << 27
@@ -35,7 +35,7 @@ def predictor_names(model: Model, given: Any, option: str) -> list[str]:
     design = model.design
     known = {squeezed(factor.label): factor.column for factor in design.terms.factors}
     known |= {squeezed(source.label): name for name, source in design.terms.factor_sources.items()}
-    known |= {name: name for name in (*inputs_of(design), *design.terms.factor_sources)}
+    known |= {name: name for name in (*design.terms.slope_kinds, *design.terms.factor_sources)}
     if isinstance(given, str):
         whole = given in known or squeezed(given) in known
         given = [given] if whole else [name.strip() for name in given.replace("*", ":").split(":")]
@@ -77,7 +77,7 @@ def varied_inputs(model: Model, asked: Collection[str]) -> list[str]:
             needed |= set(source.columns)
         else:
             free.append(name)
-    return [name for name in inputs_of(design) if name in needed] + free
+    return [name for name in design.terms.slope_kinds if name in needed] + free
 
 
 def written(model: Model, name: str) -> str:
@@ -103,7 +103,7 @@ def _value(model: Model, name: str, given: Any) -> Value:
         if (label := str(label_of(given))) not in levels:
             raise FitlineError(f"{name} has no level {label!r}. {suggestion(label, levels[:2000])}")
         return label
-    value, dated = math.nan, inputs_of(model.design)[name] is Kind.DATE
+    value, dated = math.nan, model.design.terms.slope_kinds[name] is Kind.DATE
     if dated and isinstance(given, str | datetime.date | np.datetime64):
         with suppress(ValueError):
             value = float((np.array(given, "datetime64[us]") - _EPOCH) / _DAY)
@@ -117,7 +117,7 @@ def _value(model: Model, name: str, given: Any) -> Value:
 
 def shown(model: Model, name: str, value: Value) -> Any:
     """A value as a table holds it."""
-    if isinstance(value, str) or inputs_of(model.design)[name] is not Kind.DATE:
+    if isinstance(value, str) or model.design.terms.slope_kinds[name] is not Kind.DATE:
         return value
     moment = np.datetime64(round(value * 86_400), "s").item()
     return moment if any(end % 1 for end in model.ranges[name]) else moment.date()
@@ -156,7 +156,7 @@ def _means_from_moments(model: Model) -> dict[str, tuple[float, bool]]:
 
 
 def _means_from_rows(model: Model) -> dict[str, tuple[float, bool]]:
-    ranges = {name: ends for name, ends in model.ranges.items() if name in inputs_of(model.design)}
+    ranges = {name: ends for name, ends in model.ranges.items() if name in model.design.terms.slope_kinds}
     frequency = model.selection.frequency
 
     def work(rows: Rows) -> Array:
@@ -193,14 +193,10 @@ def group_places(model: Model, batch: Batch, block: Block, groups: Settings) -> 
     joint = np.zeros(batch.size, np.intp)
     for name, values in groups.items():
         if isinstance(values[0], str):
-            column, known = (
-                model.design.coded(batch, name, block.rows),
-                {v: place for place, v in enumerate(values)},
-            )
+            column = model.design.coded(batch, name, block.rows)
+            known = {value: place for place, value in enumerate(values)}
             other = -1 if name in model.design.levels else known.get(OTHER, -1)
-            places = np.array([known.get(label, other) for label in column.labels]).take(
-                column.codes, mode="clip"
-            )
+            places = np.take([known.get(label, other) for label in column.labels], column.codes, mode="clip")
         else:
             equal = np.equal.outer(values, Evaluator(batch, {}).column(name)[0])
             places = np.where(equal.any(axis=0), equal.argmax(axis=0), -1)
@@ -211,8 +207,10 @@ def group_places(model: Model, batch: Batch, block: Block, groups: Settings) -> 
 def curves_of(model: Model) -> tuple[str, Settings] | None:
     """If the whole model is a few curves in one number or date: its name, and the factors that part them."""
     design = model.design
-    groups: Settings = {name: list(own) for name in inputs_of(design) if (own := levels_of(design, name))}
-    numbers = [name for name in inputs_of(design) if name not in groups]
+    groups: Settings = {
+        name: list(own) for name in design.terms.slope_kinds if (own := levels_of(design, name))
+    }
+    numbers = [name for name in design.terms.slope_kinds if name not in groups]
     few = len(numbers) == 1 and math.prod(map(len, groups.values())) <= _MOST_CURVES
     return (numbers[0], groups) if few else None
 

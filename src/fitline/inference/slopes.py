@@ -19,7 +19,7 @@ from fitline.formula.variables import Factor
 from fitline.inference import settings
 from fitline.inference.answer import Answer, as_ratios, doubts, tested
 from fitline.inference.combinations import Combinations
-from fitline.inference.grid import ReferenceGrid, any_row, companions, inputs_of, levels_of
+from fitline.inference.grid import ReferenceGrid, any_row, companions, levels_of
 from fitline.inference.scales import ResponseScale
 from fitline.inference.settings import Settings
 
@@ -136,7 +136,7 @@ def slopes(model: Model, names: Any, by: Any, at: Any, scale: str, level: float)
             f"Slopes in original units are ratios, which need a logged response, not {model.response}. "
             "Compare two values with pairwise and at=."
         )
-    asked = inputs_of(design) if names is None else settings.predictor_names(model, names, "predictor")
+    asked = design.terms.slope_kinds if names is None else settings.predictor_names(model, names, "predictor")
     for name in (name for name in asked if names is not None and not _has_slope(model, name)):
         raise FitlineError(f"{name} counts by its levels or steps, so it has no slope. Use fit.pairwise.")
     if not (names := [name for name in asked if _has_slope(model, name)]):
@@ -158,7 +158,7 @@ def slopes(model: Model, names: Any, by: Any, at: Any, scale: str, level: float)
         if rest := sorted(question.depends_on(name) - cells.keys()):
             own = "each group's rows" if question.groups else "the fitted rows"
             notes.append(f"The slope of {name} depends on {listing(rest)}, and is averaged over {own}.")
-        notes += [f"The slope of {name} is per day."] * (inputs_of(design)[name] is Kind.DATE)
+        notes += [f"The slope of {name} is per day."] * (design.terms.slope_kinds[name] is Kind.DATE)
     combinations = Combinations(model, np.vstack(parts))
     errors, df = combinations.errors()
     figures = tested(model, combinations.estimates, errors, df, level)

@@ -76,18 +76,16 @@ def family_parts(family: Family) -> list[Part]:
     hidden, notes, dropped = len(family.labels) - shown, family.notes, int(statistics["n_dropped"].sum())
     if len(notes) > _MOST_NOTES_SHOWN:
         notes[_MOST_NOTES_SHOWN:] = [f"There are {len(notes) - _MOST_NOTES_SHOWN:,} more notes."]
+    fitted = f"{len(family.fitted):,} fitted" + f", {len(family.reasons):,} not" * bool(family.reasons)
     facts = [
-        (
-            "Groups",
-            f"{len(family.fitted):,} fitted" + f", {len(family.reasons):,} not" * bool(family.reasons),
-        ),
+        ("Groups", fitted),
         ("Rows", f"{statistics['n'].sum():,} observations" + f", {dropped:,} dropped" * bool(dropped)),
         *([("Errors", shared.se_type)] if shared.se_type else []),
     ]
     by, noun = family.by, "group"
     if isinstance(family, Variants):  # They share their rows, which are not to be counted again for each.
         by, noun = by[:-1] if by[-1] == "response" else by, "fit"
-        facts[:2] = [("Fits", facts[0][1])]
+        facts[:2] = [("Fits", fitted)]
     return [
         Heading(f"{shared.title}{f' by {listing(by)}' * bool(by)}: {shared.formula}"),
         Grid([*family.by, *grid.headers, "n", *scores.values()], rows, len(family.by) + 1),

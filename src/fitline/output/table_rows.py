@@ -130,20 +130,14 @@ def method_rows(fits: Sequence[Model], renamed: Mapping[str, str]) -> list[Row]:
     """Rows for the kind of errors and the weights, if any model departs from the plain."""
     kinds = {_adjustment(fit) for fit in fits if fit.covariance and fit.covariance.errors.clusters}
     errors, counts = zip(*(_errors(fit, len(kinds) > 1) for fit in fits), strict=True)
-    weights = [fit.selection.weights or "" for fit in fits]
-    rows: list[Row] = []
-    if any(fit.estimate.target for fit in fits):
-        rows.append(("Line", [fit.estimate.target.removeprefix("the ") or "mean" for fit in fits]))
-    if set(errors) - {"classical", ""}:
-        rows.append(("Standard errors", errors))
-    if any(counts):
-        rows.append(("Clusters", counts))
-    if any(weights):
-        rows.append(("Weights", [renamed.get(name, name) for name in weights]))
-    if any(
-        offsets := [" + ".join(expression(o.node, renamed) for o in fit.design.terms.offsets) for fit in fits]
-    ):
-        rows.append(("Offset", offsets))
-    if any(wheres := [expression(w.node, renamed) if (w := fit.selection.where) else "" for fit in fits]):
-        rows.append(("Where", wheres))
-    return rows
+    offsets = [" + ".join(expression(one.node, renamed) for one in fit.design.terms.offsets) for fit in fits]
+    targeted = any(fit.estimate.target for fit in fits)
+    rows: dict[str, Sequence[str]] = {
+        "Line": [fit.estimate.target.removeprefix("the ") or "mean" for fit in fits if targeted],
+        "Standard errors": errors if set(errors) - {"classical", ""} else (),
+        "Clusters": counts,
+        "Weights": [renamed.get(name := fit.selection.weights or "", name) for fit in fits],
+        "Offset": offsets,
+        "Where": [expression(where.node, renamed) if (where := fit.selection.where) else "" for fit in fits],
+    }
+    return [(label, cells) for label, cells in rows.items() if any(cells)]

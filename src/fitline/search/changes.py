@@ -57,13 +57,9 @@ def _straight(columns: Columns, text: str) -> str:
     one = columns.variable(text)
     if not (isinstance(one, Numeric) and one.call):
         return text
-    return (
-        _name(columns, text)
-        if one.node.op == "name"
-        else f"I({one.node.text})"
-        if one.node.op != "call"
-        else one.node.text
-    )
+    if one.node.op == "name":
+        return _name(columns, text)
+    return one.node.text if one.node.op == "call" else f"I({one.node.text})"
 
 
 def _replaced(columns: Columns, draft: Draft, old: str, new: str) -> Draft:
@@ -110,12 +106,9 @@ def _reshapings(columns: Columns, draft: Draft, shaped: dict[str, str]) -> Itera
 
 
 def _seasons(columns: Columns, draft: Draft, shaped: dict[str, str]) -> Iterator[Change]:
-    for name, kind in columns.rows.kinds.items():
-        if (
-            kind is Kind.DATE
-            and (name in shaped or name in columns.rows.reserved)
-            and name not in columns.rows.zoned
-        ):
+    rows = columns.rows
+    for name, kind in rows.kinds.items():
+        if kind is Kind.DATE and (name in shaped or name in rows.reserved) and name not in rows.zoned:
             for text in (f"{part}({quoted(name)})" for part in ("month", "weekday", "hour")):
                 if (text,) not in draft.terms and columns.values(text).levels > 1:
                     yield Change("season", f"add {text}", replace(draft, terms=(*draft.terms, (text,))))

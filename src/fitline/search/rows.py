@@ -116,7 +116,7 @@ def _sampled(
         lucky = draws(keys) < share
         rows = rows[lucky & (own_test | ~held[rows])]
         weights = np.ones(batch.size) if selection.weights is None else selection.row_weights(batch)
-        columns = {name: _compact(batch.column(name)[rows]) for name in wanted}
+        columns = {name: compacted(batch.column(name)[rows]) for name in wanted}
         columns |= {"(at)": batch.start + rows, "(weight)": weights[rows], "(held)": held[rows]}
         return [(Batch(0, len(rows), columns), lowest)]
 
@@ -125,7 +125,7 @@ def _sampled(
     return batch, dict(zip(numeric, np.min(lows, axis=0).tolist(), strict=True))
 
 
-def _compact(column: Array | Coded) -> Array | Coded:
+def compacted(column: Array | Coded) -> Array | Coded:
     """Without the labels of rows that were not sampled, which could be as many as the table's rows."""
     if not isinstance(column, Coded):
         return column

@@ -11,21 +11,17 @@ from fitline.data.batch import Array, Batch, Kind
 from fitline.document import canvas, numbers
 from fitline.document.canvas import INK, MARKERS, PALETTE
 from fitline.fitting.model import Model
+from fitline.fitting.original_units import OriginalUnits
 from fitline.formula.design import as_coded
 from fitline.formula.evaluate import Evaluator
+from fitline.formula.inverse import LOGARITHMS
 from fitline.inference.grid import ReferenceGrid, Value, levels_of, partners
 from fitline.inference.scales import is_logged, response_rate
 from fitline.output.description import date_text
 
 MOST_LEVELS = 24
 _MOST_LINES, _STEPS, _MOST_IN_RUG = 6, 80, 300
-_INVERSES: dict[str, Any] = {
-    "log": np.exp,
-    "log2": np.exp2,
-    "log10": lambda values: 10.0**values,
-    "log1p": np.expm1,
-    "sqrt": lambda values: np.maximum(values, 0.0) ** 2,
-}
+_UNDONE = (*LOGARITHMS, "log1p", "sqrt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +36,13 @@ class PredictorEffects:
     @property
     def response(self) -> str:
         """What the predictions are of: the column itself, where its transformation can be undone."""
-        return self.model.design.terms.response.columns[0] if self._inverse else self.model.response
+        return self._units.name if self._units else self.model.response
 
-    @property
-    def _inverse(self) -> Any:
+    @cached_property
+    def _units(self) -> OriginalUnits | None:
         node = self.model.design.terms.response.node
-        return _INVERSES.get(node.value) if node.op == "call" and node.args[0].op == "name" else None
+        is_simple = node.op == "call" and node.value in _UNDONE and node.args[0].op == "name"
+        return OriginalUnits.of(self.model) if is_simple else None
 
     @cached_property
     def _grid(self) -> ReferenceGrid:
@@ -96,7 +93,7 @@ class PredictorEffects:
         grid = replace(self._grid, held={**self._grid.held, **held})
         with np.errstate(all="ignore"):
             result = grid.predictions({name: values}, "mean", self.level)
-            return self._inverse(result) if self._inverse else result
+            return self._units(result.T).T if self._units else result
 
     def draw(self, ax: Axes, name: str) -> None:
         if levels := self.levels(name):

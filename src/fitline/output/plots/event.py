@@ -75,9 +75,8 @@ def event_plot(fit: Model, ax: Any, *, term: str | None = None, level: float = 0
     for place, column in enumerate(design.columns):
         if column.term == chosen:
             period = column.levels[factors.index(time)]
-            series.setdefault(column.label.replace(f"{time.label}[{period}]", "").strip(":"), {})[period] = (
-                place
-            )
+            arm = column.label.replace(f"{time.label}[{period}]", "").strip(":")
+            series.setdefault(arm, {})[period] = place
     series = {name: own for name, own in series.items() if not np.isnan(fit.coef[list(own.values())]).all()}
     if not 0 < len(series) <= len(PALETTE):
         raise FitlineError(
@@ -96,12 +95,7 @@ def event_plot(fit: Model, ax: Any, *, term: str | None = None, level: float = 0
         lacking |= np.isnan(estimates)
         estimates[is_reference & np.isnan(estimates)] = 0.0
         across, order = times + gap * 0.6 * ((number + 0.5) / len(series) - 0.5), np.argsort(times)
-        style: dict[str, Any] = {
-            "color": PALETTE[number],
-            "marker": MARKERS[number],
-            "markersize": 5,
-            "linewidth": 0.8,
-        }
+        style: dict[str, Any] = {"color": PALETTE[number], "marker": MARKERS[number], "ms": 5, "lw": 0.8}
         panel.vlines(across, low, high, color=PALETTE[number], linewidth=1.8)
         panel.plot(across[order], estimates[order], label=name if len(series) > 1 else "", **style)
     if (lacking & is_reference).any():

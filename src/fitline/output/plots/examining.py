@@ -16,7 +16,7 @@ from fitline.diagnostics.survey import surveyed
 from fitline.document import canvas, numbers
 from fitline.document.canvas import BLUE, GREY, INK, VERMILION
 from fitline.document.cloud import Cloud
-from fitline.errors import FitlineError, check_whole
+from fitline.errors import FitlineError, check_whole, one_or_more
 from fitline.fitting.model import Model
 from fitline.formula.lookup import columns_named
 from fitline.inference import effect_sizes
@@ -155,8 +155,7 @@ def _places(fit: Model, terms: Names, most: int) -> tuple[list[int], str]:
     if terms is None:
         places = [place for place in fit.estimate.in_model.tolist() if fit.design.slots[place]]
     else:
-        names = [terms] if isinstance(terms, str) else terms
-        places = [at for name in names for at in columns_named(fit.design, name)]
+        places = [at for name in one_or_more("terms", terms) for at in columns_named(fit.design, name)]
     places = [place for place in places if not np.isnan(fit.coef[place])]
     if not places:
         raise FitlineError("There is no estimated slope to draw. Add a predictor, or name another term.")
@@ -208,16 +207,13 @@ def _grid(ax: Any, count: int, title: str) -> tuple[Figure, list[Axes]]:
     if ax is not None:
         return canvas.panels(ax, 1, count)
     columns = 2 if count == 4 else min(count, 3 if count <= 9 else 4)
-    rows = math.ceil(count / columns)
-    figure, axes = canvas.panels(
-        None, rows, columns, (max(6.4, 3.4 * columns), 4.4 if count == 1 else 2.8 * rows + 0.5)
+    figure, axes = canvas.small_multiples(
+        None, count, columns, lambda rows: (max(6.4, 3.4 * columns), 4.4 if count == 1 else 2.8 * rows + 0.5)
     )
-    for spare in axes[count:]:
-        spare.remove()
     for panel in axes if count > 1 else ():
         panel.locator_params(nbins=5)
     canvas.headline(figure, title, max(70, 36 * columns), size=11)
-    return figure, axes[:count]
+    return figure, axes
 
 
 def added_variable(fit: Model, ax: Any, *, terms: Names = None, labels: int = 2) -> Figure:
@@ -242,7 +238,7 @@ def added_variable(fit: Model, ax: Any, *, terms: Names = None, labels: int = 2)
 
 def effects(fit: Model, ax: Any, *, terms: Names = None, level: float = 0.95) -> Figure:
     sample, known = surveyed(fit, _PURPOSE).sample, list(fit.design.terms.slope_kinds)
-    names = known if terms is None else [terms] if isinstance(terms, str) else terms
+    names = known if terms is None else one_or_more("terms", terms)
     names = [match_name(name, known, "predictor") for name in names]
     if not names:
         raise FitlineError("The fitted model has no predictor whose effect could be drawn.")

@@ -18,7 +18,7 @@ from fitline.fitting.model import Model
 from fitline.fitting.prediction import worked_weight
 from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator
-from fitline.inference.grid import ReferenceGrid, Varied, inputs_of
+from fitline.inference.grid import ReferenceGrid, Varied
 from fitline.inference.scales import is_logged, response_rate
 from fitline.inference.settings import Settings, crossed, curves_of, group_places
 from fitline.resampling.holdout import held_out_blocks
@@ -27,6 +27,7 @@ Pick = Callable[[Rows], Block] | None
 """Some of the fitted rows, in the place of them all."""
 
 _CURVE_POINTS = 240
+_OVER_A_DENSITY: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.3, "zorder": 2}
 _SOME = 400
 """So few points can stand above the lines without hiding them."""
 
@@ -83,7 +84,7 @@ def _scatter(fit: Model, name: str, logs: bool, groups: Settings, pick: Pick = N
         values = block.pick(Evaluator(batch, {}).column(name)[0])
         return np.log(values) if logged else values
 
-    dated, axes = inputs_of(fit.design)[name] is Kind.DATE, "x" * logged + "y" * bool(rate)
+    dated, axes = fit.design.terms.slope_kinds[name] is Kind.DATE, "x" * logged + "y" * bool(rate)
     return Scatter(_clouds(fit, across, rate, groups, pick), fit.caption(name), caption, dated, axes)
 
 
@@ -145,25 +146,13 @@ def draw_scatter(ax: Axes, scatter: Scatter, colours: Sequence[str] = (BLUE, VER
     names = ["data"] if len(scatter.clouds) == 1 else ["training", "test"]
     scatter.set_up(ax)
     for place, (cloud, name) in enumerate(zip(scatter.clouds, names, strict=True)):
+        colour, marker = colours[place], MARKERS[place]
         if place and cloud.counts is not None:
-            style: dict[str, Any] = {
-                "marker": MARKERS[1],
-                "edgecolors": "white",
-                "linewidths": 0.3,
-                "zorder": 2,
-            }
             label = f"{name} ({_SOME} of {cloud.size:,} rows)"
-            ax.scatter(*_some(ax, cloud), 16, color=colours[place], label=label, **style)
+            ax.scatter(*_some(ax, cloud), 16, color=colour, label=label, marker=marker, **_OVER_A_DENSITY)
         else:
-            shown = canvas.draw_cloud(
-                ax,
-                cloud,
-                f"{name} ({cloud.size:,} rows)",
-                colours[place],
-                MARKERS[place],
-                24 + 14 * place,
-                True,
-            )
+            label = f"{name} ({cloud.size:,} rows)"
+            shown = canvas.draw_cloud(ax, cloud, label, colour, marker, 24 + 14 * place, logs=True)
             shown.set_zorder(4.5 if cloud.counts is None and cloud.size < _SOME else 2)
     canvas.label(ax, scatter.x_label, scatter.y_label)
 
@@ -254,18 +243,16 @@ def _grouped_plot(fit: Model, ax: Any, name: str, groups: Settings, level: float
         for cloud, face in zip(clouds, (colour, "none"), strict=False):
             x, y = _some(ax, cloud)
             crowding = max(1.0, len(x) * count / 150) ** 0.4
-            style: dict[str, Any] = {
-                "marker": marker,
-                "alpha": max(0.3, 0.8 / crowding),
-                "rasterized": len(x) > 1000,
-            }
-            ax.scatter(x, y, 24 / crowding, facecolors=face, edgecolors=colour, linewidths=0.7, **style)
+            marks = ax.scatter(
+                x, y, 24 / crowding, marker=marker, facecolors=face, edgecolors=colour, linewidths=0.7
+            )
+            marks.set(alpha=max(0.3, 0.8 / crowding), rasterized=len(x) > 1000)
         x = _steps(scatter, clouds)
         varied: Varied = {name: x, **{factor: [own[group]] * len(x) for factor, own in cells.items()}}
         y, *ends = curve_of(fit, scatter, varied, "mean", level)
         ax.fill_between(x, *ends, color=colour, alpha=0.15, linewidth=0)
         label = ", ".join(str(own[group]) for own in cells.values())
-        style = {"marker": marker, "markersize": 5, "markevery": [], **canvas.outlined(1.8)}
+        style: dict[str, Any] = {"marker": marker, "markersize": 5, "markevery": [], **canvas.outlined(1.8)}
         ax.plot(x, y, color=colour, label=label, zorder=4, **style)
         if plain:
             ax.plot(x, curve_of(plain, scatter, varied)[0], "-.", color=colour, linewidth=1)

@@ -28,11 +28,10 @@ def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: An
     members = dict(zip(fitted, family.members(fitted), strict=True))
     count = len(chosen)
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
-    rows = math.ceil(count / columns)
-    size = (max(2.7 * columns + 0.6, 5.0), max(2.3 * rows + 0.8, 3.6))
-    figure, axes = canvas.panels(ax, rows, columns, size)
-    for spare in axes[count:]:
-        spare.remove()
+    width = max(2.7 * columns + 0.6, 5.0)
+    figure, axes = canvas.small_multiples(
+        ax, count, columns, lambda rows: (width, max(2.3 * rows + 0.8, 3.6))
+    )
     drawn: dict[int, Scatter] = {}
     for place, group in enumerate(chosen):
         canvas.literal(axes[place].set_title(canvas.shortened(family.name(group)), fontsize=10, pad=15))
@@ -55,8 +54,8 @@ def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: An
             axes[place].tick_params(labelbottom=lowest, labelleft=leftmost)
     if ax is None:
         title = family.shared.formula + f" ({count} of {len(everyone):,} groups)" * (count < len(everyone))
-        canvas.headline(figure, title, int(10 * size[0]))
-    canvas.relabel(axes[:count], **labels)
+        canvas.headline(figure, title, int(10 * width))
+    canvas.relabel(axes, **labels)
     return figure
 
 

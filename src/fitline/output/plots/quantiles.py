@@ -20,12 +20,11 @@ def plot_quantiles(family: Family, ax: Any, **labels: Any) -> Figure:
     count = len(set(family.key_columns[-1]))
     terms, groups = family.terms[:_MOST_TERMS], range(min(len(family.labels) // count, len(PALETTE)))
     across = len(terms) if len(terms) <= 3 else math.ceil(math.sqrt(len(terms)))
-    down = math.ceil(len(terms) / across)
-    size = (max(3.0 * across + 0.4, 5.0), max(2.4 * down + 0.8, 3.6))
-    figure, axes = canvas.panels(ax, down, across, size)
-    for spare in axes[len(terms) :]:
-        spare.remove()
-    for place, (term, panel) in enumerate(zip(terms, axes, strict=False)):
+    width = max(3.0 * across + 0.4, 5.0)
+    figure, axes = canvas.small_multiples(
+        ax, len(terms), across, lambda rows: (width, max(2.4 * rows + 0.8, 3.6))
+    )
+    for place, (term, panel) in enumerate(zip(terms, axes, strict=True)):
         for group in groups:
             rows = np.flatnonzero((columns["term"] == term) & (owners // count == group))
             rows, colour = rows[quantiles[rows].argsort()], PALETTE[group]
@@ -52,6 +51,6 @@ def plot_quantiles(family: Family, ax: Any, **labels: Any) -> Figure:
         }
         cut = "".join(f" ({some} of {all:,} {what})" for what, (some, all) in shown.items() if some < all)
         title = f"{family.shared.formula}, with 95% intervals{cut}"
-        canvas.headline(figure, title, int(10 * size[0]))
-    canvas.relabel([one for one in axes if one.axes], **labels)
+        canvas.headline(figure, title, int(10 * width))
+    canvas.relabel(axes, **labels)
     return figure

@@ -35,11 +35,11 @@ def plot_windows(fits: WindowFits, terms: Sequence[str] | None, level: float, ax
     keys = key_columns(fits) if len(units) > 1 else {}
     names = [own for name, own in keys.items() if name not in (order.time, "row", "time")]
     across = 1 + (len(chosen) > 4)
-    down = -(-len(chosen) // across)
-    figure, axes = canvas.panels(ax, down, across, (4.0 + 3.2 * across, max(3.6, 1.7 * down + 0.9)))
-    for spare in axes[len(chosen) :]:
-        spare.remove()
-    for place, (term, panel) in enumerate(zip(chosen, axes, strict=False)):
+    width = 4.0 + 3.2 * across
+    figure, axes = canvas.small_multiples(
+        ax, len(chosen), across, lambda rows: (width, max(3.6, 1.7 * rows + 0.9))
+    )
+    for place, (term, panel) in enumerate(zip(chosen, axes, strict=True)):
         for unit in units:
             rows = fits.positions[unit]
             name = ", ".join(str(own[rows[0]]) for own in names)

@@ -90,13 +90,11 @@ def accuracy(fit: Model) -> Accuracy:
     absorbs_clusters = fit.design.terms.absorbed and scheme.column and not scheme.in_time
     if (absorbs_clusters or scheme.column in fit.design.levels) and not scheme.given:
         scheme = FoldScheme()  # A cluster with a coefficient of its own can be predicted only from its rows.
-    sample = (
-        Sample(frame.table, fit.design, frame.selection)
-        if fit.design.terms is frame.terms
-        else frame.sample()
-    )
+    learned = fit.design.terms is frame.terms
+    sample = Sample(frame.table, fit.design, frame.selection) if learned else frame.sample()
     _, folds, error = procedure.method.cross_validate(sample, scheme)
     assert error.validation and folds
+    how = f"cross-validation, {error.validation.scheme}"
     if fit.selection.has_precisions:
         method, within = procedure.method.nested_in(scheme), sample.selection.within
         splits = (
@@ -107,14 +105,9 @@ def accuracy(fit: Model) -> Accuracy:
             )
             for k in folds.tested
         )
-        return _unweighted(fit, f"cross-validation, {error.validation.scheme}", splits, error.notes)
+        return _unweighted(fit, how, splits, error.notes)
     mse = error.mse if error.mse > 1e-32 * error.baseline_mse else 0.0  # What rounding left of a perfect fit.
-    return Accuracy(
-        f"cross-validation, {error.validation.scheme}",
-        math.sqrt(mse),
-        math.sqrt(error.baseline_mse),
-        error.notes,
-    )
+    return Accuracy(how, math.sqrt(mse), math.sqrt(error.baseline_mse), error.notes)
 
 
 def accuracy_blocks(fit: Model, found: Accuracy) -> list[Part]:

@@ -51,18 +51,10 @@ def calculator(fit: Model, predictors: Mapping[str, Predictor]) -> Markup:
         factor[: len(known), solution.slots[solution.kept]] = known
     places = {name: place for place, name in enumerate(predictors)}
     inputs = [_predictor_input(place, one) for place, one in enumerate(predictors.values())]
-    specifications = [_input_data(one) for one in predictors.values()]
-    for specification in specifications:
-        if isinstance(fill := design.fills.get(specification["name"]), float):
-            specification["fill"] = fill
+    specifications = [_input_data(one, design.fills.get(name)) for name, one in predictors.items()]
     weighted = fit.selection.has_precisions and bool(covariance)
-    weighting = fit.selection.weighting
-    if not (
-        weighted
-        and weighting
-        and weighting.kinds.keys() <= places.keys()
-        and not compared_levels([weighting.node])
-    ):
+    weighting = fit.selection.weighting if weighted else None
+    if weighting and (weighting.kinds.keys() - places.keys() or compared_levels([weighting.node])):
         weighting = None
     if weighted and not weighting:
         average = repr(float(f"{fit.goodness.weight / fit.n:.2g}"))
@@ -195,13 +187,15 @@ def _form(
     )
 
 
-def _input_data(predictor: Predictor) -> dict[str, Any]:
+def _input_data(predictor: Predictor, fill: float | str | None) -> dict[str, Any]:
     """A choice has the number that each level stands for in arithmetic."""
-    if not predictor.levels:
-        return {"name": predictor.name, "range": predictor.printed_span, "date": predictor.kind is Kind.DATE}
-    is_text = predictor.kind is Kind.TEXT
-    values = [int(level.lower() == "true") if is_text else float(level) for level in predictor.levels]
-    return {"name": predictor.name, "values": values}
+    if predictor.levels:
+        is_text = predictor.kind is Kind.TEXT
+        values = [int(level.lower() == "true") if is_text else float(level) for level in predictor.levels]
+        own: dict[str, Any] = {"values": values}
+    else:
+        own = {"range": predictor.printed_span, "date": predictor.kind is Kind.DATE}
+    return {"name": predictor.name, **own, **({"fill": fill} if isinstance(fill, float) else {})}
 
 
 class _CalculatorSteps(Arithmetic[int]):

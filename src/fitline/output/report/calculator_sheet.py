@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,12 @@ _FUNCTIONS = {
     "floor": "INT({})",
     "negate": "(0-{})",
 }
+_TO_TYPE_IN: dict[str, Any] = {
+    "bg_color": "#FFF8C5",
+    "border": 1,
+    "border_color": "#D0D7DE",
+    "align": "right",
+}
 _ARITHMETIC = Evaluator(Batch(0, 1, {}), {})
 
 
@@ -47,12 +54,6 @@ def _paths(lookup: Any) -> Iterator[tuple[tuple[Any, ...], float]]:
         return
     for level, inner in lookup.choices.items():
         yield from (((level, *levels), value) for levels, value in _paths(inner))
-
-
-def _letter(column: int) -> str:
-    from xlsxwriter.utility import xl_col_to_name
-
-    return str(xl_col_to_name(column))
 
 
 class _SheetLine(WrittenLine[Cell]):
@@ -83,10 +84,12 @@ class _SheetLine(WrittenLine[Cell]):
 
     def table(self, title: str, rows: Sequence[Sequence[Any]]) -> list[str]:
         """The range of each of its columns."""
+        from xlsxwriter.utility import xl_col_to_name
+
         self._check_room(len(rows))
         first = len(self.rows) + 1
         self.rows += [[title * (not place), *row] for place, row in enumerate(rows)]
-        columns = map(_letter, range(1, len(rows[0]) + 1))
+        columns = map(xl_col_to_name, range(1, len(rows[0]) + 1))
         return [f"{WORKINGS}!${column}${first}:${column}${len(self.rows)}" for column in columns]
 
     def kept(self, cell: Cell, title: str = "step") -> Cell:
@@ -144,10 +147,8 @@ class _SheetLine(WrittenLine[Cell]):
         return self._kept[title].formula
 
     def has_level(self, name: str, labels: Sequence[str]) -> Cell:
-        level, listed = (
-            self._level(name),
-            self.table(f"{name} is one of", [[one] for one in dict.fromkeys(labels)])[0],
-        )
+        level = self._level(name)
+        listed = self.table(f"{name} is one of", [[one] for one in dict.fromkeys(labels)])[0]
         return self._made(f"SUMPRODUCT(1*EXACT({listed},{level.formula}))", level.value in labels)
 
     def look_up(self, lookup: Lookup) -> Cell:
@@ -203,12 +204,10 @@ class CalculatorSheets:
             first = _FIRST_INPUT + len(line.inputs) + 3
             total = f"SUM(B{first}:B{first + len(self.parts) - 1})"
             self.answers = [(model.response, Cell(total, sum(cell.value for _, cell in self.parts)))]
-            try:
+            with suppress(FitlineError):  # The answer then stays on the formula's scale.
                 if units := OriginalUnits.of(model):
                     undone = line.in_original_units(units, Cell("Calculator!$B$5", self.answers[0][1].value))
                     self.answers.insert(0, (f"{units.name}, the typical value", undone))
-            except FitlineError:
-                pass  # The answer then stays on the formula's scale.
         self.choices = {
             name: line.table(f"choices of {name}", [[level] for level in one.levels])[0]
             for name, one in line.inputs.items()
@@ -243,12 +242,7 @@ class CalculatorSheets:
             _row(workings, *row)
 
     def _input(self, sheet: Sheet, one: Predictor) -> None:
-        style: dict[str, Any] = {
-            "bg_color": "#FFF8C5",
-            "border": 1,
-            "border_color": "#D0D7DE",
-            "align": "right",
-        }
+        style = dict(_TO_TYPE_IN)
         _put(sheet, 0, one.name)
         if isinstance(one.usual, str):
             _put(sheet, 1, one.usual, num_format="@", **style)

@@ -64,30 +64,15 @@ def _given_away(fit: Model, command: str | None) -> list[Caution]:
         what = f"a copy of {names}" if len(found.columns) == 1 else f"the sum of {names}"
     else:
         what = f"worked out from {names}"
-    exactly = "exactly" if found.is_exact else "almost exactly"
+    remedy = _without(fit, found.columns, command)
     if found.is_certain:
+        exactly = "exactly" if found.is_exact else "almost exactly"
         finding = f"{response} is {exactly} {what}, so the model only repeats that arithmetic."
         evidence = "Its accuracy means nothing, and the other coefficients are rounding noise."
-        return [
-            Caution(
-                "problem",
-                "The response is given away",
-                finding,
-                evidence,
-                _without(fit, found.columns, command),
-            )
-        ]
+        return [Caution("problem", "The response is given away", finding, evidence, remedy)]
     finding = f"{response} follows almost exactly from {names}, and may have been worked out that way."
     evidence = "If so, the model only repeats that arithmetic."
-    return [
-        Caution(
-            "warning",
-            "The response may be given away",
-            finding,
-            evidence,
-            _without(fit, found.columns, command),
-        )
-    ]
+    return [Caution("warning", "The response may be given away", finding, evidence, remedy)]
 
 
 def _namesakes(fit: Model, leading: Sequence[str], command: str | None) -> list[Caution]:
@@ -163,8 +148,7 @@ def _held_out_outliers(fit: Model) -> list[Caution]:
         far = np.abs(errors) > limit * np.sqrt(variance)
         counts = block.row_weights() if fit.selection.frequency else np.ones(block.size)
         sums = np.array([counts @ errors**2, counts[~far] @ errors[~far] ** 2, counts[~far].sum()])
-        places = np.arange(batch.size) if block.rows is None else block.rows
-        return [(batch.start + places[far], errors[far], sums[None])]
+        return [(batch.start + block.places[far], errors[far], sums[None])]
 
     found = fit.table.reduce(fit.selection.wanted(fit.design.terms.kinds), far_rows, add)
     positions, errors, sums = map(np.concatenate, zip(*found, strict=True))

@@ -23,12 +23,12 @@ def columns_left_out(fit: Model) -> list[Part]:
     if not (choice := fit.frame.choice if fit.frame else None):
         return []
     rows = [[name or "(unnamed)", reason[0].upper() + reason[1:]] for name, reason in choice.left_out.items()]
-    parts: list[Part] = ["No formula was given, so every usable column is in the model."]
-    return (
-        parts
-        + [Grid(["Left out", "Why"], rows, 2)] * bool(rows)
-        + bullets([*choice.readings, *choice.remedies])
-    )
+    said = "No formula was given, so every usable column is in the model."
+    return [
+        said,
+        *[Grid(["Left out", "Why"], rows, 2)] * bool(rows),
+        *bullets([*choice.readings, *choice.remedies]),
+    ]
 
 
 def distributions(fit: Model, description: Description) -> list[Part]:

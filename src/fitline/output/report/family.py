@@ -6,8 +6,9 @@ from fitline.document.model import Code, Gallery, Heading, Part, bullets
 from fitline.fitting.family import Family
 from fitline.output.groups import family_parts
 from fitline.output.report import pictures, statistics
+from fitline.output.report.analysis import Analysis
 from fitline.output.report.errors import as_reported
-from fitline.output.report.outline import Analysis, topic
+from fitline.output.report.outline import finding_topics, topic
 from fitline.output.report.wording import for_command
 from fitline.version import __version__
 
@@ -36,7 +37,7 @@ def family_outline(family: Family, title: str, recipe: str, command: str | None)
             fit = as_reported(replace(member, frame=member.frame and replace(member.frame, choice=None)))
             parts.append(Heading(family.name(group), 2, f"fit-{group + 1}"))
             for name, _, own in (
-                *Analysis(fit, command).findings(),
+                *finding_topics(Analysis(fit, command)),
                 topic("Coefficients", None, statistics.coefficients, fit),
                 topic("", None, pictures.fit_plot, fit),
             ):

@@ -14,6 +14,7 @@ from fitline.fitting.prediction import fitted_and_residuals
 from fitline.formula.variables import CONDITIONS, Factor
 from fitline.output.labels import column_labels, expression
 from fitline.output.report.accuracy import Accuracy
+from fitline.output.report.analysis import Analysis
 from fitline.output.report.cautions import Caution
 from fitline.output.report.errors import SWITCHED, was_switched
 from fitline.output.report.giveaway import giveaway
@@ -126,15 +127,13 @@ def _lines(meaning: Meaning, unreadable: Collection[str]) -> list[str]:
     return [name, *sentences, *remarks]
 
 
-def meanings(
-    fit: Model, found: Sequence[Meaning], offered: Sequence[str], unreadable: Collection[str]
-) -> list[Part]:
-    design = fit.design
+def meanings(analysis: Analysis, found: Sequence[Meaning]) -> list[Part]:
+    fit, design = analysis.fit, analysis.fit.design
     if (given := fit.once(giveaway)) and given.is_certain:
         return [f"Nothing can be said of them while {joined(given.columns)} can give the response away."]
     terms = {design.columns[place].term for place in fit.estimate.in_model}
     used = {n for at in terms if at is not None for v in design.terms.terms[at].variables for n in v.columns}
-    if not (predictors := [name for name in offered if name in used]):
+    if not (predictors := [name for name in analysis.typical if name in used]):
         return [f"The model has no predictors: it gives {fit.estimate.target or 'the mean'} of the response."]
     clear = [one for one in found if one.strength > 1]
     shown = found
@@ -154,7 +153,7 @@ def meanings(
             f"in no other way. Any others are associations.{alike}"
         ]
     if shown:
-        blocks.append(Facts([_lines(one, unreadable) for one in shown], "meanings"))
+        blocks.append(Facts([_lines(one, analysis.unreadable) for one in shown], "meanings"))
     if unclear:
         blocks.append(
             f"Given the others, the data does not settle even the direction of: {listing(unclear, 12)}."

@@ -13,18 +13,10 @@ from fitline.fitting.model import Model
 from fitline.output.describe import Description
 from fitline.output.labels import expression
 from fitline.output.report.accuracy import Accuracy
+from fitline.output.report.analysis import MOST_LEADING, Analysis, had
 from fitline.output.report.cautions import USELESS, Caution
-from fitline.output.report.meanings import Meaning
 from fitline.output.report.suggestions import short_search
 from fitline.output.report.wording import joined
-
-_MOST_LEADING = 3
-
-
-def leading(found: Sequence[Meaning]) -> list[Meaning]:
-    """The predictors whose direction is clear, or that were chosen, by how far they move the response."""
-    clear = [one for one in found if one.strength > 1 or (not one.strength and one.reach > 0)]
-    return sorted(clear, key=lambda one: -one.reach)[:_MOST_LEADING]
 
 
 def _line(label: str, *text: str) -> Styled:
@@ -40,18 +32,21 @@ def _how_good(fit: Model, accuracy: Accuracy | None) -> str:
     return f"On its own rows the model explains {numbers.percent(fit.goodness.r_squared)} of the variation."
 
 
-def _what_matters(fit: Model, found: Sequence[Meaning], unreadable: Collection[str]) -> str:
-    if not (first := leading(found)):
+def _what_matters(analysis: Analysis) -> str:
+    fit, found, first = analysis.fit, analysis.meanings, analysis.leading
+    if not first:
         settled = not found or math.isnan(fit.goodness.r_squared) or not fit.covariance
         return "" if settled else "The data does not settle the direction of any predictor."
     response = expression(fit.design.terms.response.node)
     names = joined([one.column for one in first])
     text = "Other things equal, " * (len(fit.design.terms.predictor_kinds) > 1)
     text += f"{response} goes {'most ' * (len(found) > len(first))}with {names}."
-    if example := next((one for one in first if one.column not in unreadable and one.clearest), None):
+    if example := next(
+        (one for one in first if one.column not in analysis.unreadable and one.clearest), None
+    ):
         assert example.clearest
         text += f" {example.clearest.opening} {example.clearest.amount}."
-    return text
+    return text + _alone(fit, had(analysis.description), [one.column for one in first])
 
 
 def _alone(fit: Model, description: Description | None, told: Collection[str]) -> str:
@@ -63,7 +58,7 @@ def _alone(fit: Model, description: Description | None, told: Collection[str]) -
     named = [
         f"{name} (correlation {tie:.2f})" for name, tie in strongest if abs(tie) >= 0.5 and name not in told
     ]
-    return f"Taken alone it is also close to {joined(named)}." if named and told else ""
+    return f" Taken alone it is also close to {joined(named)}." if named else ""
 
 
 def _counted(rows: re.Match[str]) -> str:
@@ -83,37 +78,27 @@ def _better(fit: Model) -> str:
         found = fit.once(short_search) if fit.estimate.is_least_squares else None
     except FitlineError:  # Its own section gives the reason.
         return ""
-    if not (found and found.formula != found.start_formula and found.rmse < 0.95 * found.start_rmse):
+    if not (found and found.rmse < 0.95 * found.start_rmse):
         return ""
     gain = numbers.percent(1 - found.rmse / found.start_rmse)
     return f"Another formula misses unseen rows by {gain} less. It is under Changes that were tried."
 
 
 def _not_used(left_out: Mapping[str, str]) -> str:
-    if len(left_out) > _MOST_LEADING:
+    if len(left_out) > MOST_LEADING:
         return f"{listing(left_out, 10)}. The reasons are under Data."
     return "; ".join(f"{name} ({reason})" for name, reason in left_out.items()) + "." * bool(left_out)
 
 
-def opening(
-    fit: Model,
-    accuracy: Accuracy | None,
-    found: Sequence[Meaning],
-    cautions: Sequence[Caution],
-    unreadable: Collection[str],
-    description: Description | None,
-    spoilt: bool,
-) -> list[Part]:
-    """`spoilt` says that the first caution leaves nothing else worth saying."""
+def opening(analysis: Analysis) -> list[Part]:
+    """A response that is given away leaves nothing else worth saying."""
+    fit, cautions, spoilt = analysis.fit, had(analysis.cautions) or [], analysis.is_given_away
     choice = fit.frame.choice if fit.frame else None
     useless = any(one.title == USELESS for one in cautions)
-    alone = _alone(fit, description, [one.column for one in leading(found)])
     lines = {
         "Check first": choice.guess if choice else "",
-        "How good": "" if spoilt else _how_good(fit, accuracy),
-        "What matters": ""
-        if spoilt or useless
-        else f"{_what_matters(fit, found, unreadable)} {alone}".strip(),
+        "How good": "" if spoilt else _how_good(fit, analysis.accuracy),
+        "What matters": "" if spoilt or useless else _what_matters(analysis),
         "Beware": _beware(cautions) if cautions else "",
         "Better": "" if spoilt else _better(fit),
         "Not used": _not_used(choice.left_out) if choice else "",

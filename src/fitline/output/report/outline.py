@@ -3,58 +3,31 @@
 from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any
 
 from fitline.diagnostics.examine import interval_caution
 from fitline.document.model import Code, Grid, Heading, Omitted, Part
-from fitline.errors import FitlineError
 from fitline.fitting.family import Family
 from fitline.fitting.model import Model
-from fitline.output.describe import Description, description_of
 from fitline.output.labels import expression
 from fitline.output.report import data, findings, pictures, statistics
-from fitline.output.report.accuracy import accuracy, accuracy_blocks
+from fitline.output.report.accuracy import accuracy_blocks
+from fitline.output.report.analysis import Analysis, attempt
 from fitline.output.report.calculator import calculator
-from fitline.output.report.cautions import cautions
-from fitline.output.report.giveaway import giveaway
-from fitline.output.report.meanings import explain
-from fitline.output.report.opening import leading, opening
-from fitline.output.report.predictors import Predictor, predictors
+from fitline.output.report.opening import opening
+from fitline.output.report.predictors import Predictor
 from fitline.output.report.suggestions import suggestions
 from fitline.output.report.wording import for_command, joined
 from fitline.version import __version__
 
-Result = TypeVar("Result")
 Topic = tuple[str, str | None, Sequence[Part]]
 _MOST_NAMED = 3
-
-
-def attempt(work: Callable[..., Result], *arguments: Any) -> Result | Omitted:
-    """What `work` gives, or why it or one of its arguments could not be had."""
-    if missing := [argument for argument in arguments if isinstance(argument, Omitted)]:
-        return missing[0]
-    try:
-        return work(*arguments)
-    except FitlineError as error:
-        return Omitted(str(error))
 
 
 def topic(title: str, sheet: str | None, work: Callable[..., Sequence[Part]], *arguments: Any) -> Topic:
     """`sheet` is where it goes in a workbook, if it does."""
     parts = attempt(work, *arguments)
     return title, sheet, [parts.sentence()] if isinstance(parts, Omitted) else parts
-
-
-def _description(fit: Model) -> Description | Omitted:
-    table = attempt(fit.data, "Describing the data")
-    if isinstance(table, Omitted):
-        return table
-    if table.in_memory:
-        # Changed data must stop the report. A file says so by itself; an array only shows it in a pass.
-        fit.fitted_rows("A report").reduce(lambda _: None, lambda *_: None)
-    kinds = fit.design.terms.kinds
-    response_first = {name: kinds[name] for name in fit.design.terms.response.columns} | kinds
-    return description_of(table, response_first, fit.selection)
 
 
 def default_title(fit: Model | Family) -> str:
@@ -71,54 +44,16 @@ def default_title(fit: Model | Family) -> str:
     return f"{title} from {joined(names)}"
 
 
-class Analysis:
-    """What several sections need, worked out once. `command` asked for the report, if one did."""
-
-    def __init__(self, fit: Model, command: str | None) -> None:
-        self.fit, self.command, self.description = fit, command, _description(fit)
-        columns = [] if isinstance(self.description, Omitted) else self.description.columns
-        quartiles = {c.name: (c.lower_quartile, c.median, c.upper_quartile) for c in columns}
-        self.typical = predictors(fit, quartiles, {c.name: c.commonest[0][0] for c in columns if c.commonest})
-        self.explained, self.unseen = attempt(explain, fit, self.typical), attempt(accuracy, fit)
-        self.meanings = [] if isinstance(self.explained, Omitted) else self.explained
-        self.is_given_away = bool((found := fit.once(giveaway)) and found.is_certain)
-        if self.is_given_away:
-            self.unseen = Omitted("The predictors give the response away, so its error means nothing.")
-
-    def findings(self, *more: Topic) -> list[Topic]:
-        fit, unseen = self.fit, None if isinstance(self.unseen, Omitted) else self.unseen
-        found = attempt(cautions, fit, unseen, [one.column for one in leading(self.meanings)], self.command)
-        known = [] if isinstance(found, Omitted) else found
-        described = None if isinstance(self.description, Omitted) else self.description
-        terms = {term for caution in known for term in caution.unreadable}
-        unreadable = {name for term in fit.design.terms.terms if term.label in terms for name in term.columns}
-        return [
-            topic(
-                "",
-                "Summary",
-                opening,
-                fit,
-                unseen,
-                self.meanings,
-                known,
-                unreadable,
-                described,
-                self.is_given_away,
-            ),
-            topic("", "Summary", findings.overview, fit, unseen),
-            topic("Warnings", "Summary", findings.warnings, fit, found),
-            topic(
-                "What the terms mean",
-                "Summary",
-                findings.meanings,
-                fit,
-                self.explained,
-                list(self.typical),
-                unreadable,
-            ),
-            *more,
-            topic("The equation", "Summary", findings.equation, fit),
-        ]
+def finding_topics(analysis: Analysis, *more: Topic) -> list[Topic]:
+    fit = analysis.fit
+    return [
+        topic("", "Summary", opening, analysis),
+        topic("", "Summary", findings.overview, fit, analysis.accuracy),
+        topic("Warnings", "Summary", findings.warnings, fit, analysis.cautions),
+        topic("What the terms mean", "Summary", findings.meanings, analysis, analysis.explained),
+        *more,
+        topic("The equation", "Summary", findings.equation, fit),
+    ]
 
 
 def outline(
@@ -136,13 +71,9 @@ def outline(
     def classical(*topics: Any) -> list[Topic]:
         return [topic(*one, fit) for one in topics if fit.estimate.is_least_squares]  # type: ignore[call-arg]
 
-    tried = (
-        []
-        if analysis.is_given_away
-        else [topic("Changes that were tried", "Summary", suggestions, fit, bool(command))]
-    )
+    tried = [] if analysis.is_given_away else [topic("Changes that were tried", "Summary", suggestions, fit)]
     sections = {
-        ("findings", "Findings"): analysis.findings(*tried),
+        ("findings", "Findings"): finding_topics(analysis, *tried),
         ("data", "Data"): [
             topic("", "Data", data.provenance, fit),
             topic("Columns", "Data", data.columns_left_out, fit),

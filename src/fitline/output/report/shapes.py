@@ -5,12 +5,14 @@ from collections.abc import Callable, Collection
 from enum import Enum
 
 from fitline.formula.bases.date_parts import DatePart
+from fitline.formula.inverse import LOGARITHMS
 from fitline.formula.syntax import Node
 from fitline.formula.terms import Terms
 from fitline.formula.variables import CONDITIONS, BasisCall, Factor, walk
+from fitline.inference.scales import log_rate
 from fitline.output.labels import expression
 
-_LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
+_LOGARITHMS = LOGARITHMS | {"log1p": 1.0}
 _JUMPS = {*CONDITIONS} - {"missing"}
 _STEPPED = ("floor", "year", "quarter", "month", "weekday", "hour")
 
@@ -47,7 +49,7 @@ def shape_in(terms: Terms, column: str, apart: Collection[str] = ()) -> EffectSh
     name = Node("name", column)
 
     def is_its_logarithm(node: Node) -> bool:
-        if node.op != "call" or node.value not in ("log", "log2", "log10"):
+        if not log_rate(node):
             return False
         inside = node.args[0]
         parts = inside.args if inside.op == "chain" and inside.value[0] == "*" else (inside,)

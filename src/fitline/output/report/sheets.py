@@ -18,8 +18,8 @@ from fitline.document.workbook import MAX_ROWS, Sheet, new_book
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
 from fitline.fitting.model import Model
+from fitline.output.report.analysis import attempt
 from fitline.output.report.calculator_sheet import CalculatorSheets
-from fitline.output.report.outline import attempt
 from fitline.output.report.predictors import Predictor
 
 _SHEETS = ("Summary", "Coefficients", "ANOVA", "Checks", "Data")

@@ -15,10 +15,6 @@ from fitline.output.summary import method_facts, records
 _WORST_ROWS = 5
 
 
-def _blank(number: Number) -> str:
-    return "" if math.isnan(number.value) else number
-
-
 def coefficients(fit: Model) -> list[Part]:
     if (covariance := fit.covariance) is None:
         terms = fit.terms
@@ -36,32 +32,19 @@ def coefficients(fit: Model) -> list[Part]:
             continue
         # The ends of a narrow interval must not round to the same figure.
         digits = min(15, max(4, 2 + math.ceil(math.log10(abs(t))))) if 0 < abs(t) < math.inf else 4
-        ends = [significant(value, digits) for value in (estimate, low, high)]
-        rows.append(
-            [
-                term,
-                ends[0],
-                significant(error),
-                fixed(t, 2),
-                *(fixed(one, 1) for one in df),
-                probability(p),
-                *ends[1:],
-            ]
-        )
-    facts = [
-        ("Residual std. error", significant(fit.goodness.sigma)),
-        ("Residual df", fixed(fit.goodness.df_residual, 0)),
-        (
-            "Adjusted R²",
-            Number(numbers.share(fit.goodness.adj_r_squared), fit.goodness.adj_r_squared, "0.0000"),
-        ),
-        ("F", significant(covariance.overall_f)),
-        ("p of F", probability(covariance.overall_p_value)),
-        ("AIC", fixed(fit.goodness.aic, 1)),
-    ]
-    lacking = {"sigma": "Residual std. error", "adj_r_squared": "Adjusted R²", "aic": "AIC"}
-    lacking |= {"f_statistic": "F", "f_p_value": "p of F"}
-    facts = [fact for fact in facts if fact[0] not in map(lacking.get, fit.estimate.lacks)]
+        estimate, *ends = (significant(value, digits) for value in (estimate, low, high))
+        tests = [fixed(t, 2), *(fixed(one, 1) for one in df), probability(p)]
+        rows.append([term, estimate, significant(error), *tests, *ends])
+    goodness, adjusted = fit.goodness, fit.goodness.adj_r_squared
+    figures = {
+        "sigma": ("Residual std. error", significant(goodness.sigma)),
+        "df_residual": ("Residual df", fixed(goodness.df_residual, 0)),
+        "adj_r_squared": ("Adjusted R²", Number(numbers.share(adjusted), adjusted, "0.0000")),
+        "f_statistic": ("F", significant(covariance.overall_f)),
+        "f_p_value": ("p of F", probability(covariance.overall_p_value)),
+        "aic": ("AIC", fixed(goodness.aic, 1)),
+    }
+    facts = [fact for name, fact in figures.items() if name not in fit.estimate.lacks]
     table = Grid(["Term", "Estimate", "Std. error", "t", *own_df, "p", "95% low", "95% high"], rows)
     return [
         table,
@@ -72,14 +55,10 @@ def coefficients(fit: Model) -> list[Part]:
 
 
 def anova(fit: Model) -> list[Part]:
-    rows = [
-        [
-            one.term,
-            fixed(one.df, 0),
-            *map(_blank, (significant(one.sum_sq), fixed(one.statistic, 2), probability(one.p_value))),
-        ]
-        for one in Anova(fit).table(2)
-    ]
+    rows = []
+    for one in Anova(fit).table(2):
+        figures = significant(one.sum_sq), fixed(one.statistic, 2), probability(one.p_value)
+        rows.append([one.term, fixed(one.df, 0), *("" if math.isnan(own.value) else own for own in figures)])
     return [
         Grid(["Term", "df", "Sum of squares", "F", "p"], rows),
         "Type 2: each line tests what a term adds to all the others, leaving aside those that contain it.",
@@ -95,23 +74,13 @@ def checks(fit: Model) -> list[Part]:
 
 
 def tests(fit: Model) -> list[Part]:
-    results = examine.assumption_tests(fit).results
-    rows = [
-        [
-            one.name,
-            probability(one.p_value),
-            significant(one.statistic),
-            ", ".join(map(str, one.df)),
-            one.question,
-        ]
-        for one in results
-        if not math.isnan(one.statistic)
-    ]
-    by_note: dict[str, list[str]] = {}
-    for one in results:
+    rows, by_note = [], dict[str, list[str]]()
+    for one in examine.assumption_tests(fit):
+        if computed := not math.isnan(one.statistic):
+            figures = probability(one.p_value), significant(one.statistic), ", ".join(map(str, one.df))
+            rows.append([one.name, *figures, one.question])
         if one.note:
-            note = f"not computed. {one.note}" if math.isnan(one.statistic) else one.note
-            by_note.setdefault(note, []).append(one.name)
+            by_note.setdefault(one.note if computed else f"not computed. {one.note}", []).append(one.name)
     blocks: list[Part] = []
     if rows:
         blocks += [
@@ -146,13 +115,12 @@ def influential_rows(fit: Model) -> list[Part]:
     }
     labels = [Number(str(label), label, "0") if type(label) is int else str(label) for label in worst["row"]]
     table = fit.data("The list of rows")
-    naming = "by their index" if table.pandas_index is not None else "from 0"
-    if table.source:
-        naming = (
-            "from 1 through all the files"
-            if len(table.paths) > 1
-            else "as in the file, counting the header line"
-        )
+    if not table.source:
+        naming = "by their index" if table.pandas_index is not None else "from 0"
+    elif len(table.paths) > 1:
+        naming = "from 1 through all the files"
+    else:
+        naming = "as in the file, counting the header line"
     return [
         Grid(["Row", *shown], list(zip(labels, *shown.values(), strict=True))),
         f"Leaving out one of these rows would move the fit most. Rows are numbered {naming}.",

@@ -11,14 +11,13 @@ def short_search(fit: Model) -> Suggestion:
     return suggest(fit, {}, SHORT)
 
 
-def suggestions(fit: Model, by_command: bool) -> list[Part]:
+def suggestions(fit: Model) -> list[Part]:
     if not fit.estimate.is_least_squares:
         return []
-    found, further = fit.once(short_search), "fitline suggest" if by_command else "fit.suggest()"
-    if not found.tried:
+    if not (found := fit.once(short_search)).tried:
         return []
     how = f"A short search tried {numbers.count(found.tried, 'change')}, in {found.folds}."
-    how += f" {further} searches further."
+    how += " fit.suggest() searches further."
     if not (table := found._table()):
         return [f"No log, curve, factor, interaction or dropped term predicted clearly better. {how}"]
     if found.formula == found.start_formula:
