@@ -90,7 +90,9 @@ class Binder:
             if self._is_date(subject):
                 remedy = _DATE_REMEDY
                 given = datetime.fromisoformat(text.value)
-                moment = np.datetime64(given.replace(tzinfo=None)) - np.timedelta64(given.utcoffset() or 0)
+                moment = np.datetime64(given.replace(tzinfo=None)) - np.timedelta64(
+                    given.utcoffset() or 0, "us"
+                )
                 day = moment.astype("M8[D]")
                 # As the evaluator counts a column's days, so that equal times stay equal.
                 value = int(day.view(np.int64)) + float((moment - day) / np.timedelta64(1, "D"))

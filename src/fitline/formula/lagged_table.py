@@ -23,7 +23,9 @@ def _taken(column: Column, places: Array) -> Column:
     """Missing where the place is -1."""
     if isinstance(column, Coded):
         return Coded(np.where(places < 0, -1, column.codes[places]), column.labels)
-    return np.where(places < 0, np.datetime64("NaT") if column.dtype.kind == "M" else np.nan, column[places])
+    return np.where(
+        places < 0, np.array("NaT", column.dtype) if column.dtype.kind == "M" else np.nan, column[places]
+    )
 
 
 class LaggedTable(WrappedTable):

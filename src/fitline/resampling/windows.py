@@ -84,8 +84,8 @@ class Window:
         if not self.months:
             return times - np.timedelta64(self.microseconds, "us")
         days, months = times.astype("M8[D]"), times.astype("M8[M]")
-        last_day = (months - self.months + 1).astype("M8[D]") - 1
-        same_day = np.minimum(
-            (months - self.months).astype("M8[D]") + (days - months.astype("M8[D]")), last_day
-        )
-        return np.where((days + 1).astype("M8[M]") > months, last_day, same_day) + (times - days)
+        day, month = np.timedelta64(1, "D"), np.timedelta64(1, "M")
+        earlier = months - self.months * month
+        last_day = (earlier + month).astype("M8[D]") - day
+        same_day = np.minimum(earlier.astype("M8[D]") + (days - months.astype("M8[D]")), last_day)
+        return np.where((days + day).astype("M8[M]") > months, last_day, same_day) + (times - days)
