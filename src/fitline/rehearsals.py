@@ -16,7 +16,7 @@ from fitline.solvers.ridge import ridge_path
 from fitline.solvers.row_descent import descend
 
 
-def _columns(rows: int = 40_000) -> dict[str, Any]:
+def _columns(rows: int = 50_000) -> dict[str, Any]:
     random = np.random.default_rng(0)
     numbers = {name: random.normal(size=rows) for name in ("y", "x", "z")}
     return numbers | {name: random.integers(rows // 10, size=rows) for name in ("a", "b", "c")}
@@ -57,7 +57,7 @@ JOBS: dict[str, Callable[[], object]] = {
     "ranks": lambda: fitline.describe(_columns(50_000)),
     "sparse": _sparse,
     "descent": _descent,
-    "responses": lambda: fitline.ols(_columns()["x"], np.random.default_rng(0).normal(size=(40_000, 3))),
+    "responses": lambda: fitline.ols(_columns()["x"], np.random.default_rng(0).normal(size=(50_000, 3))),
     "effects": _effects,
     "singletons": lambda: fitline.ols("y ~ x | a + b", {n: c[:8000] for n, c in _columns().items()}),
     "windows": lambda: fitline.rolling("y ~ x", _columns(100), window=20),
