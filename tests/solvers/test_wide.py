@@ -9,6 +9,7 @@ from fitline.formula.block import Block
 from fitline.moments import cells, summarise
 from fitline.moments.kernel import compiled_sums, response_products
 from fitline.moments.moments import Origin
+from fitline.solvers.exact import solve
 
 LAYOUTS = {
     "rows": np.ascontiguousarray,
@@ -85,3 +86,26 @@ def test_sums_by_level_are_those_of_dummies(route, weighted, precision, factors,
     columns = block.expanded(np.zeros(3), len(slots))[0]
     moments = sample.moments(precision, Origin(np.zeros(3), np.zeros(3)))
     assert np.array_equal(moments.among(slots).sum(axis=0), columns * block.row_weights() @ columns.T)
+
+
+@pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+@pytest.mark.parametrize("route", ["numpy", "compiled"])
+@pytest.mark.parametrize(("least", "weighted"), [(1e-2, True), (1e-4, False), (1e-4, True)])
+def test_a_mix_of_all_the_columns_can_stand_in_for_the_least_of_them(least, weighted, route, monkeypatch):
+    monkeypatch.setattr(summarise, "worth_compiling", lambda *_: route == "compiled")
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 70)) + rng.uniform(-100, 100, 70)
+    recipes = rng.uniform(0.5, 2, (2, 68))
+    recipes[0, 3] = least
+    X[:, 68:] = X[:, :68] @ recipes.T
+    y, weights = X @ rng.normal(size=70) + rng.normal(size=2000), rng.random(2000) if weighted else None
+    fit = fitline.ols(X, y, weights=weights)
+    moments = fit._model.estimate.moments
+    assert fit.aliased == ["x69", "x70"]
+    assert moments.precision == 0
+    for dropped in ([3, 69], [3, 40]):
+        swapped = solve(moments, np.delete(np.arange(71), np.add(dropped, 1)))
+        own = fitline.ols(np.delete(X, dropped, axis=1), y, weights=weights)
+        se = np.sqrt(swapped.unit_variances * swapped.residual_squares / own.df_residual)
+        errors = [(swapped.coef - own.coef) / np.maximum(abs(own.coef), own.se), se / own.se - 1]
+        assert np.abs(errors).max() < 1e-9

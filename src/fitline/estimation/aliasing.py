@@ -5,11 +5,12 @@ Its recipe, applied to the rows, leaves a remainder that is rounded only once, a
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch
-from fitline.moments.moments import Moments
+from fitline.moments.moments import MANY_SLOTS, Moments
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser
 from fitline.numerics import wide
@@ -22,11 +23,41 @@ _RIDGE = 2.0**-44
 _SUSPECT = 2.0**-30
 
 
+class _Ties(NamedTuple):
+    """What their recipes leave of the aliased `slots`: `weights` times the columns less `shift`."""
+
+    slots: Array
+    weights: Array
+    shift: Array
+    products: Array
+    squares: Array
+
+
 @dataclass(frozen=True)
 class Rank:
     kept: Array
     swap_error: float
     """The moments' error in a model that keeps an aliased column and drops the least part of its recipe."""
+    ties: _Ties | None = None
+    """Given if `swap_error` counts on `tied`."""
+
+    def tied(self, moments: Moments) -> Moments:
+        """The same moments, with each aliased column's products made up of its recipe's and its remainder's.
+
+        Summed on their own they are rounded on their own, which drowns a small part of the recipe.
+        """
+        if (left := self.ties) is None:
+            return moments
+        aliased, origin, sums = left.slots, moments.origin, left.products.copy()
+        sums[-1] -= (origin.shift[-1] - left.shift[-1]) * sums[0] + origin.pilot @ sums
+        sums[aliased] = np.diag(left.squares)
+        products, change = moments.products.copy(), np.eye(moments.size)
+        products[:, aliased], products[:, :, aliased] = 0.0, 0.0
+        products[0, aliased], products[0][:, aliased] = sums.T, sums
+        change[:, aliased] = -left.weights
+        change[aliased, aliased] = 1.0
+        whole = replace(moments, products=products).combined(change[None])
+        return replace(moments, products=whole.products, diagonal=whole.diagonal)
 
 
 def rank_from_rows(sample: Sample, moments: Moments) -> Rank | None:
@@ -54,10 +85,9 @@ def rank_from_rows(sample: Sample, moments: Moments) -> Rank | None:
 
     weights = np.zeros((moments.size, recipes.shape[1]))
     weights[slots] = recipes / scale[:, None]
-    summariser = Summariser(design, sample.selection)
-    left = sample.table.reduce(
-        summariser.wanted, _Remainders(summariser, shift, weights), _Left.__add__, summariser.batch_rows
-    )
+    summariser = Summariser(design, sample.selection, rows=sample.table.rows)
+    work = _Remainders(summariser, shift, weights, moments.tally.rows == sample.table.rows)
+    left = sample.table.reduce(summariser.wanted, work, _Left.__add__, summariser.batch_rows)
     explained = factor.T @ (left.products[slots] / scale[:, None]) * earlier
     sizes = np.abs(recipes - factor @ explained)
     remainder = np.sqrt(np.abs(left.squares - (explained**2).sum(axis=0)) + _SUSPECT * left.squares)
@@ -69,7 +99,12 @@ def rank_from_rows(sample: Sample, moments: Moments) -> Rank | None:
     kept[order[~suspect]] = True
     # The constant only makes up for the rounding of the shifts, and no model swaps it for a column.
     least = np.where((sizes > NOT_IN_RECIPE) & (slots > 0)[:, None], sizes, np.inf).min(axis=0)
-    return Rank(kept, float(((moments.product_error[slots] / scale) ** 2 @ sizes**2 / least**2).max()))
+    if design.cell_blocks or moments.size <= MANY_SLOTS:
+        return Rank(kept, float(((moments.product_error[slots] / scale) ** 2 @ sizes**2 / least**2).max()))
+    error = 4 * np.sqrt((moments.column_error[slots] / scale) ** 2 @ sizes**2) / least
+    own = scale[suspect]
+    ties = _Ties(slots[suspect], weights * own, shift, left.products * own, left.squares * own**2)
+    return Rank(kept, float(error.max()), ties)
 
 
 @dataclass(frozen=True)
@@ -90,11 +125,13 @@ class _Remainders:
     summariser: Summariser
     shift: Array
     weights: Array
+    every_row: bool
 
     def __call__(self, batch: Batch) -> _Left:
-        block, slots = self.summariser.block(batch)[0], len(self.weights)
+        summariser, slots = self.summariser, len(self.weights)
+        block = summariser.whole_block(batch) if self.every_row else summariser.block(batch)[0]
         squares, products = np.zeros(self.weights.shape[1]), np.zeros(self.weights.shape)
-        step = max((1 << 16) // slots, 64)
+        step = max((1 << 19) // slots, 256)
         for start in range(0, block.size, step):
             tile = block.part(start, start + step)
             columns = tile.expanded(self.shift, slots)[0]
@@ -104,5 +141,5 @@ class _Remainders:
             squares += np.einsum("ij,ij->j", weighted, remainders)
             products += columns @ weighted
         # Only a precise pass notices whole numbers, which were stored with no rounding.
-        rounding = replace(self.summariser, precision=1).stored_rounding(block) * bool(block.size)
+        rounding = replace(summariser, precision=1).stored_rounding(block) * bool(block.size)
         return _Left(squares, products, rounding)

@@ -90,13 +90,24 @@ def _if_accurate(moments: Moments, solution: Solution, final: bool, allowed: flo
     if final or solution.error <= allowed:
         return solution
     # Where the response is the trouble, a better origin does most of what more slices would.
-    scaled = moments.product_error[solution.slots[solution.kept], None] * solution.inverse_factor[0]
-    lacking = max(min(solution.error, float(np.vdot(scaled, scaled))) / allowed, 2.0)
+    lacking = max(min(solution.error, _design_error(moments, solution)) / allowed, 2.0)
     raise TooFewBits(math.ceil(math.log2(lacking) / 20))
 
 
-def _lacks_pilot(moments: Moments) -> bool:
-    return moments.tally.rows > FEW_ROWS and not np.count_nonzero(moments.origin.pilot)
+def _wants_pilot(summariser: Summariser, moments: Moments, solution: Solution) -> bool:
+    """Whether a better one is cheap to take, and may be all that the digits lack."""
+    if not summariser.may_repilot or solution.error <= ALLOWED_ERROR or moments.tally.rows <= FEW_ROWS:
+        return False
+    if not summariser.compiled and np.count_nonzero(moments.origin.pilot):
+        return False  # A small table's is from all its rows.
+    return _design_error(moments, solution) < ALLOWED_ERROR * moments.size
+
+
+def _design_error(moments: Moments, solution: Solution) -> float:
+    """At most this much of the error is there whatever the response."""
+    factor = solution.inverse_factor[0]
+    errors = moments.product_error[solution.slots[solution.kept]]
+    return float(errors**2 @ np.einsum("ij,ij->i", factor, factor))
 
 
 def least_squares(sample: Sample) -> tuple[Moments, Solution]:
@@ -108,14 +119,11 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
     def solved(summariser: Summariser, final: bool) -> Solution:
         nonlocal moments
         assert moments is not None
-        allowed = allowed_error(moments)
-        with quiet_blas(moments.size):
-            solution = solve(moments, design.slots, final, precedence=design.precedence, kept=kept)
-        if summariser.pilot_waits and solution.error > allowed and _lacks_pilot(moments):
-            moments = summariser.with_pilot(table, moments, solution.predictor.weights[0])
-            with quiet_blas(moments.size):
-                solution = solve_again(moments, solution)
-        return _if_accurate(moments, solution, final, allowed)
+        solution = solve(moments, design.slots, final, precedence=design.precedence, kept=kept)
+        if _wants_pilot(summariser, moments, solution):
+            moments = summariser.repiloted(table, moments, solution.predictor.weights[0])
+            solution = solve_again(moments, solution)
+        return _if_accurate(moments, solution, final, allowed_error(moments))
 
     def attempt(precision: int, final: bool) -> tuple[Moments, Solution]:
         nonlocal moments, kept
@@ -139,10 +147,12 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
             if rank.swap_error > ALLOWED_ERROR:  # ANOVA and the like solve such models from these moments.
                 raise TooFewBits(1) from None
             solution = solved(summariser, final)
+            moments = rank.tied(moments)
         spans_constant(design, moments, solution, final)
         return moments, solution
 
-    return with_enough_bits(attempt, table, likely_precision(sample))
+    with quiet_blas(design.slot_count):
+        return with_enough_bits(attempt, table, likely_precision(sample))
 
 
 def _check_rows(design: Design, rows: int | None, moments: Moments | None = None) -> None:

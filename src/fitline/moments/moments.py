@@ -13,6 +13,8 @@ from fitline.records import record
 
 FEW_ROWS = 100
 """A textbook-sized table. It is held to more digits, and no kernel changes its last bits."""
+MANY_SLOTS = 64
+"""Beyond this, a pass that multiplies every pair of slots costs many times one that only reads the rows."""
 # Beyond this many entries, plain moments come in few enough pieces to be added in one word.
 _MANY_ENTRIES = 1 << 16
 
@@ -162,21 +164,22 @@ class Moments:
 
     def combined(self, change: Wide) -> "Moments":
         """The moments of new leading slots, each a column of `change` times the present leading slots."""
-        count = change.shape[1]
-        precision = self.precision + 1
-        scale = wide.power_of_two(self.lengths[:count])
+        count, precision = change.shape[1], self.precision + 1
+        moved = np.flatnonzero((change[0] != np.eye(count)).any(axis=0) | change[1:].any(axis=(0, 1)))
+        change, scale = change[:, :, moved], wide.power_of_two(self.lengths[:count])
         scaled = change * np.where(self.lengths[:count] > 0, scale, 0.0)[:, None]
         left = wide.matmul(scaled.swapaxes(1, 2), self.products[:, :count] / scale[:, None], precision)
         products = np.zeros((len(left), self.core, self.size))
         products[: len(self.products)] = self.products[: len(left)]
-        products[:, :count] = left
-        products[:, count:, :count] = left[:, :, count : self.core].swapaxes(1, 2)
-        products[:, :count, :count] = wide.matmul(left[:, :, :count] / scale, scaled, precision)
+        products[:, moved], products[:, :, moved] = left, left[:, :, : self.core].swapaxes(1, 2)
+        products[:, moved[:, None], moved] = wide.matmul(left[:, :, :count] / scale, scaled, precision)
         diagonal = np.zeros((len(left), self.size - self.core))
         diagonal[: len(self.diagonal)] = self.diagonal[: len(left)]
 
         def carried(errors: Array) -> Array:
-            return np.concatenate([np.hypot.reduce(errors[:count, None] * change[0]), errors[count:]])
+            errors = errors.copy()
+            errors[moved] = np.hypot.reduce(errors[:count, None] * change[0])
+            return errors
 
         return replace(
             self,

@@ -20,7 +20,7 @@ from fitline.formula.learn import check_moments_fit
 from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
 from fitline.moments.dense import DenseSums, dense_sums
-from fitline.moments.moments import FEW_ROWS, Moments, Origin, Tally, relative_error
+from fitline.moments.moments import FEW_ROWS, MANY_SLOTS, Moments, Origin, Tally, relative_error
 from fitline.numerics import wide
 from fitline.numerics.compiled import worth_compiling
 from fitline.records import record
@@ -52,8 +52,8 @@ class Summariser:
     rows: int | None = None
     may_compile: bool = False
     """Whether a pass that starts without the kernel turns to it once it has gone on long enough."""
-    pilot_waits: bool = False
-    """Whether the origin has no pilot since `with_pilot`, should it be needed, costs less than a sample's."""
+    may_repilot: bool = False
+    """Whether `repiloted` applies, and costs little beside the pass."""
 
     @property
     def wanted(self) -> Wanted:
@@ -75,7 +75,7 @@ class Summariser:
     def over(self, table: Table) -> Moments:
         return checked(self.design, table.reduce(self.wanted, self, Moments.__add__, self.batch_rows))
 
-    def with_pilot(self, table: Table, moments: Moments, weights: Array) -> Moments:
+    def repiloted(self, table: Table, moments: Moments, weights: Array) -> Moments:
         """Plain `moments` with a line's `weights` taken off the response, whose products are summed again."""
         origin = Origin(moments.origin.shift.copy(), np.append(0.0, weights[1:]))
         origin.shift[-1] += weights[0]
@@ -158,7 +158,7 @@ class Summariser:
         if is_small and not self.precision and worth_compiling(2e-5, "small"):
             from fitline.moments.small_sums import small_sums
 
-            return small_sums(block, self.origin, self.design.terms.intercept, self.pilot_waits)
+            return small_sums(block, self.origin, self.design.terms.intercept, self.may_repilot)
         saving = _seconds_saved(rows, slots, self.precision)
         if self.origin is not None and (
             self.compiled or (self.may_compile and worth_compiling(saving, _job(self.precision)))
@@ -281,9 +281,9 @@ def plan(
     """How to summarise a table: its origin comes from a sample, unless the table is small."""
     check_moments_fit(design)
     slots = design.response_slot + 1
-    waits = pilot_may_wait and not precision and not design.cell_blocks
+    repilots = pilot_may_wait and table.in_memory and not precision and not design.cell_blocks
     if table.rows is not None and table.rows * slots <= _SMALL_CELLS:
-        return Summariser(design, selection, precision, origin, pilot_waits=waits and table.in_memory)
+        return Summariser(design, selection, precision, origin, may_repilot=repilots)
     suits_kernel = slots * (precision + 1) <= _MAX_COMPILED_PLANES
     in_memory_rows = (table.rows or 0) if table.in_memory else 0
     compiled = suits_kernel and worth_compiling(
@@ -291,11 +291,20 @@ def plan(
     )
     # A file is parsed no faster than NumPy takes plain sums.
     may_compile = suits_kernel and precision > 0 and not table.in_memory
+    repilots = repilots and compiled and slots > MANY_SLOTS
     sampler = Summariser(design, replace(selection, subset=None))
     summariser = Summariser(
-        design, selection, precision, origin, compiled, rows=table.rows, may_compile=may_compile
+        design,
+        selection,
+        precision,
+        origin,
+        compiled,
+        rows=table.rows,
+        may_compile=may_compile,
+        may_repilot=repilots,
     )
-    waits = waits and compiled and in_memory_rows < slots * (512 + slots) // 16
+    # On few rows, a second look at the response costs less than solving a sample.
+    waits = repilots and in_memory_rows < slots * (512 + slots) // 16
     sample_rows = 96 + slots // 4 if waits else 1024 + slots
     if origin is not None or (sample := table.sample(sampler.wanted, sample_rows)) is None:
         return summariser
@@ -318,9 +327,7 @@ def plan(
         return summariser
     few = np.sort(block.only(block.places[:: max(1, block.size // 64)]).dense()[1:])
     continuous = block.size > 64 and bool((few[:, 1:] == few[:, :-1]).sum(axis=1).max() <= 4)
-    return replace(
-        summariser, origin=origin, expect_gaps=bool(dropped), continuous=continuous, pilot_waits=waits
-    )
+    return replace(summariser, origin=origin, expect_gaps=bool(dropped), continuous=continuous)
 
 
 def _sample_means(block: Block, centre: bool) -> Origin | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.formula.learn import MAX_COLUMNS
-from fitline.moments.moments import FEW_ROWS, Moments, Origin
+from fitline.moments.moments import FEW_ROWS, MANY_SLOTS, Moments, Origin
 from fitline.numerics import wide
 from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.wide import Wide
@@ -25,6 +25,7 @@ from fitline.solvers.solution import Eliminated, LinearPredictor, Solution, padd
 _PERFECT = 2.0**-68
 # Beyond this many columns, the root of a matrix's sum of squares is far above its norm.
 _FEW_COLUMNS = 16
+_PLAIN_ERROR = 1e-11
 
 
 def solve(
@@ -109,8 +110,12 @@ def storage_slack(moments: Moments) -> Array:
 def _orthonormal(moments: Moments, used: Array, products: Wide, scales: Array, final: bool) -> Orthonormal:
     slack = storage_slack(moments)[used]
     if moments.precision == 0:
+        # Of many columns, a second word may hold what is left of one that the others nearly explain.
+        margin = _PLAIN_ERROR**-0.5 if len(products) > 1 and moments.size > MANY_SLOTS else 8**0.5
         try:
-            return plain_orthonormal(products[0], slack, moments.product_error[used] if final else None)
+            return plain_orthonormal(
+                products[0], slack, margin * moments.product_error[used] if final else None
+            )
         except TooFewBits:
             if not final:
                 raise
@@ -137,7 +142,9 @@ def _solve_kept(
         within = within_levels(moments, used, scales[used])
         products = within.products
     else:
-        products = moments.among(used)[: None if moments.precision else 1]
+        products = moments.among(used)[
+            : None if moments.precision or (final and moments.size > MANY_SLOTS) else 1
+        ]
     found = _orthonormal(moments, used, products, scales, final)
     factor, slopes, eliminated = found.inverse_factor, found.coefficients, None
     if eliminating:

@@ -65,10 +65,10 @@ def _damped_inverse_factor(products: Array) -> Array:
     raise TooFewBits
 
 
-def plain_orthonormal(products: Array, slack: Array, product_error: Array | None = None) -> Orthonormal:
+def plain_orthonormal(products: Array, slack: Array, doubt: Array | None = None) -> Orthonormal:
     """One plain round, on products with the response last. Their scale makes no difference to it.
 
-    Given `product_error`, it also refuses a column whose remainder could be nothing but that error.
+    It refuses a column of which the others leave no more than their `slack`, or their `doubt`, could explain.
     """
     try:
         inverse = inverse_factor(products)
@@ -77,7 +77,7 @@ def plain_orthonormal(products: Array, slack: Array, product_error: Array | None
     factor, last = inverse[:-1, :-1], float(inverse[-1, -1])
     if np.count_nonzero(slack[:-1].dot(np.abs(factor)) >= 1):
         raise TooFewBits
-    if product_error is not None and (8 * product_error[:-1] ** 2 @ factor**2 >= 1).any():
+    if doubt is not None and (doubt[:-1] ** 2 @ factor**2 >= 1).any():
         raise TooFewBits
     return Orthonormal(factor[None], inverse[None, :-1, -1] / -last, last**-2, 0.0)
 
