@@ -337,3 +337,35 @@ def test_each_group_has_its_own_effects():
 def test_refusals_give_the_reason(call, message):
     with pytest.raises(FitlineError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + g | firm", {}),
+        ("y ~ x | year + firm", {"se": "cluster:firm", "where": "year != 2 & firm != 7"}),
+        ("y ~ x | year + firm + g", {"weights": "1 + x^2", "test_size": 0.3}),
+        ("y ~ x | firm + g:year", {"se": "hc1"}),
+        ("y ~ 1 | firm + year | x ~ z", {}),
+    ],
+)
+def test_a_saved_model_gives_the_same_intervals(formula, options, tmp_path):
+    random = np.random.default_rng(0)
+    firm, (z, u, e) = np.append(random.integers(0, 30, 299), 99), random.normal(size=(3, 300))
+    data = {"firm": firm, "year": random.integers(0, 5, 300), "z": z, "x": z + u}
+    data |= {"g": random.choice(["a", "b"], 300), "y": z + u + e + np.sin(firm)}
+    fit = (fitline.iv if "~ z" in formula else fitline.ols)(formula, data, **options)
+    fit.save(tmp_path / "first.json")
+    fitline.load(tmp_path / "first.json").save(tmp_path / "second.json")
+    new = data | {"firm": np.append(firm[1:], 1000)}
+    expected = fit.predict_interval(new, unseen="average").to_numpy()
+    found = fitline.load(tmp_path / "second.json").predict_interval(new, unseen="average").to_numpy()
+    assert np.isfinite(expected).all()
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+def test_a_file_too_large_for_the_effects_errors_refuses_intervals(tmp_path, monkeypatch):
+    monkeypatch.setattr("fitline.storage.level_errors.MOST_NUMBERS", 5)
+    fitline.ols("y ~ bmi | age", "example:diabetes").save(tmp_path / "model.json")
+    with pytest.raises(fitline.FitlineError, match="no errors of absorbed effects"):
+        fitline.load(tmp_path / "model.json").predict_interval("example:diabetes")

@@ -24,6 +24,7 @@ from fitline.solvers.solution import LinearPredictor, Solution
 
 if TYPE_CHECKING:
     from fitline.document.model import Part
+    from fitline.estimation.level_errors import LevelErrors
     from fitline.estimation.observations import Rows
     from fitline.estimation.scoring import Scoring
     from fitline.estimation.within import Within
@@ -109,6 +110,8 @@ class Estimate:
     solution: Solution | None = None
     """The factored cross-products whose inverse is the bread of a sandwich. None means no errors."""
     own_errors: OwnErrors | None = None
+    level_errors: LevelErrors | None = None
+    """In a loaded model, what its file keeps of `within`."""
     within: Within | None = None
     """How absorbed factors were partialled out, for later passes over the rows. A saved model has none."""
     remarks: Sequence[str] = ()

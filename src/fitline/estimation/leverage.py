@@ -45,7 +45,8 @@ class ExactLeverages:
     """With G the inverse of the other factors' equations, e a row's dummies and p their mean in its level
     of the largest factor, it is 1 / that level's weight + (e - p)' G (e - p)."""
 
-    reader: LevelReader
+    reader: LevelReader | None
+    """None in a loaded model, which has no rows."""
     starts: dict[int, int]
     inverse: Array
     own: Array
@@ -85,6 +86,7 @@ class ExactLeverages:
         )
 
     def __call__(self, rows: Rows) -> Array:
+        assert self.reader
         return self.of_levels([rows.block.pick(own) for own in self.reader.codes(rows.batch)])
 
     def of_levels(self, given: Sequence[Array]) -> Array:
@@ -92,12 +94,12 @@ class ExactLeverages:
         codes = [own.astype(np.int64) for own in given]
         result, levels = self.own[codes[0]], [codes[factor] + start for factor, start in self.starts.items()]
         for own in levels:
-            result -= 2 * self._crossed(codes[0], own)
+            result -= 2 * self.crossed_at(codes[0], own)
         for first, second in product(levels, repeat=2):
             result += self.inverse[first, second]
         return result
 
-    def _crossed(self, largest: Array, others: Array) -> Array:
+    def crossed_at(self, largest: Array, others: Array) -> Array:
         keys = largest * len(self.inverse) + others
         places = np.searchsorted(self.keys, keys)
         found, step = self.crossed.take(places, mode="clip"), _CELLS_AT_ONCE // len(self.inverse)

@@ -7,8 +7,8 @@ import numpy as np
 
 from fitline.covariance.classical import CLASSICAL
 from fitline.data.batch import Array, Batch
+from fitline.estimation.level_errors import LevelErrors
 from fitline.estimation.leverage import MAX_EXACT_LEVELS
-from fitline.estimation.within import Within
 from fitline.fitting.model import Model
 from fitline.fitting.unseen import averaged_rows
 from fitline.formula.block import Block
@@ -38,18 +38,15 @@ def mean_variance(model: Model, kind: str) -> MeanVariance:
 
     if not model.design.terms.absorbed:
         return of_terms
-    within = _within(model, kind)
-    reader, effects, absorbed = within.demeaner.reader, within.demeaner.effects, FixedEffects.of(model.design)
+    known, absorbed = _level_errors(model, kind), FixedEffects.of(model.design)
     assert absorbed
-    fitted = [
-        own for factor in reader.factors for own in absorbed.factors if own.factor.columns == factor.columns
-    ]
+    fitted, effects, shift = [absorbed.factors[place] for place in known.order], known.table, known.shift
 
     def with_effects(batch: Batch, block: Block) -> tuple[Array, Any]:
-        codes, values = [block.pick(own.codes(batch)) for own in fitted], block.shifted(reader.shift)[0]
+        codes, values = [block.pick(own.codes(batch)) for own in fitted], block.shifted(shift)[0]
         for at, rows in averaged_rows(block):
-            values[:, at] = (rows[:, : len(values)] - reader.shift[: len(values)]).T
-        for factor, own, start in zip(fitted, codes, reader.starts, strict=False):
+            values[:, at] = (rows[:, : len(values)] - shift[: len(values)]).T
+        for factor, own, start in zip(fitted, codes, known.starts, strict=False):
             taken = by_slot(effects.take(own.clip(0) + start, axis=1), len(values))
             if own.min(initial=0) < 0:
                 weights = np.nan_to_num(factor.weights)
@@ -57,35 +54,37 @@ def mean_variance(model: Model, kind: str) -> MeanVariance:
                 taken[own < 0] = weights @ every / weights.sum()
             values -= taken.T
         slopes, df = of_terms(batch, Block([values[1:]], block.size))
-        levels = noise * _level_leverages(within, fitted, codes)
+        levels = noise * _level_leverages(known, fitted, codes)
         # A row at its levels' own means owes the slopes nothing, and has no df of theirs.
         return slopes + levels, covariance.df_with_noise(np.nan_to_num(df, nan=covariance.df), slopes, levels)
 
     return with_effects
 
 
-def _level_leverages(within: Within, factors: Sequence[FactorEffects], codes: Sequence[Array]) -> Array:
+def _level_leverages(errors: LevelErrors, factors: Sequence[FactorEffects], codes: Sequence[Array]) -> Array:
     """Beside an average level, the other factors count as if they were balanced."""
     known, overall = np.min(codes, axis=0) >= 0, 1 / np.nansum(factors[0].weights)
     result = np.full(len(known), overall)
     for factor, own in zip(factors, codes, strict=True) if not known.all() else ():
         weights = factor.weights[own]
         result += np.where(own < 0, 0.0, 1 / np.where(weights > 0, weights, 1.0) - overall)
-    result[known] = within.exact_leverages.of_levels([own[known] for own in codes])
+    result[known] = errors.leverages.of_levels([own[known] for own in codes])
     return result
 
 
-def _within(model: Model, kind: str) -> Within:
+def _level_errors(model: Model, kind: str) -> LevelErrors:
     within, dummies = model.estimate.within, "write the factors as terms, as in + C(firm)"
-    if within is None:
-        reason = f"a saved model keeps no errors of absorbed effects. Fit the data again, or {dummies}"
-    elif kind == "mean" and model.errors().errors != CLASSICAL:
+    if kind == "mean" and model.errors().errors != CLASSICAL:
         reason = f'absorbed effects have classical errors only. Use those, or kind="prediction", or {dummies}'
+    elif model.estimate.level_errors:
+        return model.estimate.level_errors
+    elif within is None:
+        reason = "pickled, or saved with many levels, it keeps no errors of absorbed effects. Fit it again"
     elif within.solved_levels > MAX_EXACT_LEVELS:
         reason = (
             f"they allow {MAX_EXACT_LEVELS:,} absorbed levels beside the largest factor's, and there are "
             f"{within.solved_levels:,}. Absorb fewer"
         )
     else:
-        return within
+        return LevelErrors.of(within)
     raise model.estimate.refusal(f"intervals for {kind}s", reason)

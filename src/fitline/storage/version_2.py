@@ -48,6 +48,7 @@ from fitline.schema import (
 )
 from fitline.solvers.solution import Eliminated, LinearPredictor, Solution
 from fitline.storage.effects import effects_content, with_saved_effects
+from fitline.storage.level_errors import level_errors_content, taken_level_errors
 
 _TEXTS = ListOf(TEXT)
 _KINDS = MapOf(Converted(Scalar(str, ("number", "text", "date")), Kind))
@@ -270,14 +271,16 @@ _GROUPS = Record(
 
 def model_content(model: Model) -> dict[str, Any]:
     estimate = model.estimate
-    return {
+    content = {
         "method": estimate.name,
         "coefficients": numbers.plain(dict(zip(model.terms, model.coef, strict=True))),
         "design": _DESIGN.write(model.design),
         "details": estimate.stored.write(estimate),
         **_MODEL.write(model),
-        **({"effects": effects_content(effects)} if (effects := FixedEffects.of(model.design)) else {}),
     }
+    if effects := FixedEffects.of(model.design):
+        content |= {"effects": effects_content(effects), **level_errors_content(estimate, effects)}
+    return content
 
 
 def read_model(content: dict[str, Any]) -> Model:
@@ -286,6 +289,8 @@ def read_model(content: dict[str, Any]) -> Model:
     design = _DESIGN.read(content.pop("design", None), "design", {})
     if design.terms.absorbed:
         design = with_saved_effects(design, content.pop("effects", None))
+    effects = FixedEffects.of(design)
+    level_errors = effects and taken_level_errors(content, effects, design.slot_count)
     sizes, details = _sizes(design), content.pop("details", None)
     saved = _MODEL.read(content, "model", sizes)
     common, errors = saved.pop("estimate"), saved.pop("covariance")
@@ -293,7 +298,9 @@ def read_model(content: dict[str, Any]) -> Model:
         common["moments"] = Moments(**common["moments"], tally=common["tally"])
     if common["solution"]:
         common["solution"] = Solution(**common["solution"], slots=design.slots)
-    estimate = kind(design=design, **common, **kind.stored.read(details, "details", sizes))
+    estimate = kind(
+        design=design, level_errors=level_errors, **common, **kind.stored.read(details, "details", sizes)
+    )
     _check_parts(estimate, sizes)
     require((errors is None) == (estimate.solution is None), "errors")
     return Model(estimate, errors and Covariance(estimate=estimate, **errors), **saved)
