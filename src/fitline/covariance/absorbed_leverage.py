@@ -4,7 +4,7 @@ Without it, period effects would spread one treated unit over all the others, an
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from itertools import combinations
 from operator import iadd
@@ -18,15 +18,16 @@ from fitline.data.batch import Array
 from fitline.estimation.observations import Rows
 from fitline.estimation.within import Within
 from fitline.moments.level_passes import level_moments
-from fitline.moments.levels import LevelReader, by_slot
-from fitline.solvers.effects import EffectEquations
+from fitline.moments.levels import LevelReader, by_slot, in_fours
+from fitline.records import record
+from fitline.solvers.effects import EffectEquations, dense
 from fitline.solvers.eliminate import FEWEST_LEVELS
 
 MAX_COLUMNS_OF_LEVELS = 256
 _MOST_CELLS = 1 << 26
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class AbsorbedColumns:
     """Orthonormal columns for the effects that link one cluster to another."""
 
@@ -111,8 +112,7 @@ def _tables(
     def shared(at: int, other: int) -> Array:
         if other == at:
             return (np.arange(len(weights[at]))[:, None] == used[at]) * weights[at][used[at]]
-        block = (pairs[at, other] if at < other else pairs[other, at].T)[:, used[other]]
-        return block if isinstance(block, np.ndarray) else block.toarray()
+        return dense((pairs[at, other] if at < other else pairs[other, at].T)[:, used[other]])
 
     products = np.block([[shared(at, other)[used[at]] for other in narrow] for at in narrow])
     sizes = products.diagonal().copy()
@@ -131,8 +131,6 @@ def _tables(
 
 
 def _effects(equations: EffectEquations, sums: Array, squares: Array) -> Array:
-    width = len(squares)
-    sums, squares = np.pad(sums, ((0, 0), (0, -width % 4))), np.pad(squares, (0, -width % 4)).reshape(-1, 4)
-    groups = zip(np.hsplit(sums, len(squares)), squares, strict=True)
+    groups = zip(in_fours(sums), in_fours(squares), strict=True)
     found = [equations.solve(part.copy(), own, 1e-13, 1e-14 * np.sqrt(own)) for part, own in groups]
-    return by_slot(np.array(found), width)
+    return by_slot(np.array(found), len(squares))

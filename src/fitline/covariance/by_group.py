@@ -11,7 +11,7 @@ from fitline.covariance.clustered import Clustered
 from fitline.covariance.satterthwaite import links_of
 from fitline.data.batch import Array
 from fitline.data.threads import map_in_order
-from fitline.numerics.stacks import Condensed, Stack, folded, joined, stacks, transposed
+from fitline.numerics.stacks import Condensed, Stack, folded, group_products, joined, stacks, transposed
 from fitline.numerics.totals import Grouped, Totals, group_sums, grouped, numbered
 
 
@@ -61,7 +61,7 @@ def group_errors(
     for total, sign in zip(totals, (1, 1, -1), strict=False):
         (groups, *_), scores = total.merged().keys, total.merged().sums
         counts.append(count := np.bincount(groups, minlength=len(root)))
-        meat = _products_by(groups, scores[:, None], len(root))[:, 0]
+        meat = group_products(groups, scores, len(root))
         variances += (
             np.einsum("gij,gij->gi", root @ meat, root) * (sign * errors.cluster_factor(count))[:, None]
         )
@@ -72,7 +72,7 @@ def group_errors(
 def _adjusted(errors: Clustered, equal: bool, root: Array, rows: Grouped) -> GroupErrors:
     (owners, _), codes = numbered(rows.keys)
     groups, width, satterthwaite = len(root), root.shape[2], errors.estimator == "CR2"
-    excess = _products_by(rows.keys[0], rows.sums[:, None, width:-1], groups)[:, 0] if equal else None
+    excess = group_products(rows.keys[0], rows.sums[:, width:-1].copy(), groups) if equal else None
     by_column, moves = transposed(root), np.empty((len(owners), width))
     own, links = (
         np.empty((len(owners) * satterthwaite, *shape)) for shape in ([width], [width, width * (1 + equal)])
@@ -103,16 +103,7 @@ def _adjusted(errors: Clustered, equal: bool, root: Array, rows: Grouped) -> Gro
     if not satterthwaite:
         return GroupErrors(variances, np.broadcast_to(counts[:, None] - 1.0, variances.shape), counts)
     # As `Satterthwaite` has it, for one coefficient at a time.
-    outer, duals = _products_by(owners, links, groups), np.roll(links, width, 2) if equal else links
+    outer, duals = group_products(owners, links, groups), np.roll(links, width, 2) if equal else links
     squares = group_sums(owners, own**2 - np.einsum("gma,gma->gm", links, duals) ** 2, groups)
     squares += np.einsum("gmab,gmab->gm", outer, np.roll(outer, (width, width), (2, 3)) if equal else outer)
     return GroupErrors(variances, group_sums(owners, own, groups) ** 2 / squares, counts)
-
-
-def _products_by(groups: Array, values: Array, count: int) -> Array:
-    """From rows x m x width, each group's cross-products: groups x m x width x width."""
-    result = np.zeros((count, *values.shape[1:], values.shape[2]))
-    for stack in stacks(groups, values[0].size):
-        some = stack.of(values).swapaxes(1, 2)
-        result[stack.groups] = transposed(some) @ some
-    return result

@@ -190,7 +190,7 @@ class Covariance:
         """
         if self.sandwich is None:
             return effects / (self.goodness.sigma or math.nan)
-        from scipy.linalg import lapack, solve_triangular
+        from scipy.linalg import lapack
 
         matrix = self.of_directions(directions[: self.df] if self.sandwich.clusters else directions)
         count = int(np.append(np.isnan(matrix.diagonal()), True).argmax())
@@ -199,7 +199,7 @@ class Covariance:
             factor, failed = lapack.dpotrf(matrix[:count, :count], lower=True)
             flat = factor.diagonal() ** 2 <= 100 * VANISHING * matrix.diagonal()[:count]
             if not failed and not flat.any():
-                result[:count] = solve_triangular(factor, effects[:count], lower=True)
+                result[:count] = lapack.dtrtrs(factor, effects[:count], lower=True)[0]
                 break
             count = failed - 1 if failed else int(flat.argmax())
         return result

@@ -9,6 +9,7 @@ import numpy as np
 from fitline.covariance.meat import Whitened
 from fitline.data.batch import Array
 from fitline.errors import UnavailableError
+from fitline.records import record
 
 
 class DegreesOfFreedom(ABC):
@@ -32,7 +33,7 @@ class DegreesOfFreedom(ABC):
         return np.concatenate([[], *(self.of(part.dense()[:, None]) for part in parts)])
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class MeatMoments:
     """The meat's mean, and the covariance of its upper triangle. Neither grows with the clusters."""
 
@@ -55,7 +56,7 @@ class MeatMoments:
         return result
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class MeatBound:
     """For more coefficients: df that are never too many, from two matrices of the meat's own size."""
 

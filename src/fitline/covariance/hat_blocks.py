@@ -6,7 +6,7 @@ cross-products of all its own. No block is then larger than the columns that the
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from fitline.covariance.meat import MAX_JOINT
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.numerics.stacks import transposed
+from fitline.records import record
 from fitline.solvers.solution import FULL_LEVERAGE
 
 _TALL = 48
@@ -24,7 +25,7 @@ _RUN_CELLS = 1 << 13
 MOST_COMPILED_ROWS, _MOST_COMPILED_COLUMNS = 12, 32
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class HatBlocks:
     """A stack of clusters. Arrays are clusters x rows x columns, in whitened coordinates."""
 

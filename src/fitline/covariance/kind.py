@@ -13,6 +13,7 @@ import numpy as np
 
 from fitline.data.batch import Array, Kind
 from fitline.errors import FitlineError
+from fitline.records import record
 from fitline.resampling.scheme import FoldScheme
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Sandwich:
     """The coefficients' covariance is R `meat` R', where R is the solution's root."""
 

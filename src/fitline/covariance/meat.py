@@ -4,7 +4,7 @@ Working there keeps the digits on an ill-conditioned design. An eliminated facto
 each level, and a row touches only its own, so that part is held as codes and never as columns.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,13 +13,14 @@ from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.formula.block import Block
 from fitline.numerics.totals import Grouped, group_sums, numbered
+from fitline.records import record
 from fitline.solvers.solution import Eliminated, Solution
 
 MAX_JOINT = 3000
 """The most coefficients that are tested jointly, or whose whole robust covariance is kept."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Whitened:
     """Rows of a design. Each is `within`, and `own` in the place of its eliminated level, if there is one."""
 
@@ -104,7 +105,7 @@ def beyond(constant: Array | None, rank: int) -> Array:
     return np.eye(rank) if constant is None else np.linalg.qr(constant[:, None], mode="complete")[0].T[1:]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Meat:
     """A symmetric matrix in blocks: k coordinates within the eliminated levels, then L levels, if any."""
 

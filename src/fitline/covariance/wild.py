@@ -17,6 +17,7 @@ from fitline.errors import FitlineError
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
 from fitline.numerics.totals import Grouped, Totals, added, group_sums, numbered
+from fitline.records import record
 
 MAX_DRAWS = 10_000_000
 _WEBB_BELOW = 12
@@ -73,7 +74,7 @@ class WildWeights:
             yield slice(start, stop), weights
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class WildBootstrap:
     """The draws for one test. With a single restriction they serve any value of its effect."""
 

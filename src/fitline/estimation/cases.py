@@ -1,6 +1,6 @@
 """A sample's rows as dense, well-scaled arrays, in coordinates that outliers do not set."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,11 +8,12 @@ from fitline.data.batch import Array
 from fitline.estimation.reader import RowReader
 from fitline.formula.block import Block
 from fitline.moments import narrow
+from fitline.records import record
 from fitline.solvers.m_estimation import Cases
 from fitline.solvers.solution import LinearPredictor, Solution, padded
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Coordinates:
     """The columns of `slots`, less `shift`, times `root`."""
 

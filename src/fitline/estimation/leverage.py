@@ -1,7 +1,6 @@
 """The part of each row's leverage that comes from the absorbed effects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.estimation.observations import Rows
 from fitline.moments.levels import LevelReader
+from fitline.records import record
 from fitline.solvers.effects import EffectEquations
 
 MAX_EXACT_LEVELS = 10_000
@@ -17,7 +17,7 @@ MAX_EXACT_LEVELS = 10_000
 _CELLS_AT_ONCE = 1 << 22
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class RoughLeverages:
     """As if the factors were crossed evenly: exact for one factor, and for a balanced panel."""
 
@@ -40,7 +40,7 @@ class RoughLeverages:
         return np.minimum(sum(others, first), (1 / repeats + first) / 2)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ExactLeverages:
     """With G the inverse of the other factors' equations, e a row's dummies and p their mean in its level
     of the largest factor, it is 1 / that level's weight + (e - p)' G (e - p)."""

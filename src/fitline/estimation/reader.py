@@ -1,7 +1,8 @@
 """The rows of a fit that moments cannot make: a seeded sample to start from, and passes to finish with."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -9,11 +10,13 @@ import numpy as np
 
 from fitline.data.batch import Array, Batch
 from fitline.data.threads import map_in_order
+from fitline.errors import FitlineError
 from fitline.formula.block import Block
 from fitline.moments.moments import Moments
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser
 from fitline.numerics.totals import added
+from fitline.records import record
 from fitline.solvers.passes import Part, Passes, draw
 from fitline.solvers.solution import Solution
 
@@ -24,12 +27,23 @@ Convert = Callable[[Block, Array], Part]
 """From some rows and their positions in the table, to the form that a solver takes."""
 
 
+def middle_values(sample: Sample) -> Array:
+    """By dense slot, the median of a few rows, to measure from. A mean would follow one wild value."""
+    reader = Summariser(sample.design, replace(sample.selection, subset=None))
+    middle = np.zeros(sample.design.response_slot + 1)
+    if few := sample.table.sample(sample.wanted, 256):
+        with suppress(FitlineError):  # The fit may leave that row out, and otherwise a pass will name it.
+            if (block := reader.block(few)[0]).size:
+                middle[1:] = np.sort(block.dense()[1:])[:, block.size // 2]
+    return middle
+
+
 class Sampled(NamedTuple):
     parts: list[Any]
     chances: Array
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class RowReader:
     """`least_squares` says which columns are aliased, and which rows are rare."""
 

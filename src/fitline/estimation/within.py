@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -15,15 +15,16 @@ from fitline.data.threads import map_in_order, one_blas_thread
 from fitline.errors import FitlineError, UnavailableError
 from fitline.estimation.leverage import MAX_EXACT_LEVELS, ExactLeverages, RoughLeverages
 from fitline.estimation.observations import Rows
+from fitline.estimation.reader import middle_values
 from fitline.formula.block import Block
 from fitline.formula.effects import FactorEffects, FixedEffects
 from fitline.moments.level_passes import demeaned_moments, level_moments, without_singletons
-from fitline.moments.levels import LevelReader, learn_factors
+from fitline.moments.levels import LevelReader, in_fours, learn_factors
 from fitline.moments.moments import Moments, Origin
 from fitline.moments.sample import Sample
-from fitline.moments.summarise import Summariser
 from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.wide import ROUNDING
+from fitline.records import record
 from fitline.solvers.effects import EffectEquations
 
 SINGLETON = "alone in an absorbed level"
@@ -34,7 +35,7 @@ _MOST_ROUNDS = 8
 _DIRECT_LEVELS = 1500
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Demeaner:
     """Batch -> its observations, with every column demeaned. It runs on any thread or process."""
 
@@ -50,7 +51,7 @@ class Demeaner:
         return replace(block, offset=offset if given.offset is None else offset + given.offset)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Within:
     """A sample whose absorbed factors are partialled out of every column, the response's too.
 
@@ -126,8 +127,7 @@ class Within:
     def effects(self, combination: Array) -> FixedEffects:
         """Those of the columns times `combination`, which has a weight for each slot."""
         reader, table, equations = self.demeaner.reader, self.demeaner.effects, self.equations
-        by_group = np.append(combination, np.zeros(-len(combination) % 4)).reshape(-1, 4)
-        estimates: Any = sum(own @ weights for own, weights in zip(table, by_group, strict=True))
+        estimates: Any = sum(own @ weights for own, weights in zip(table, in_fours(combination), strict=True))
         estimates[: reader.starts[1]] += reader.shift @ combination
         parts = _connected_parts(equations)
         found = {
@@ -186,15 +186,8 @@ def _reader(sample: Sample) -> LevelReader:
         raise FitlineError(
             f"Absorbing {others:,} levels beside the largest factor's needs Numba. Unset NUMBA_DISABLE_JIT."
         )
-    reader = LevelReader(design, sample.selection, tuple(factors), np.zeros(design.slot_count), compiled)
-    if few := table.sample(sample.wanted, 256):
-        try:
-            block = Summariser(design, replace(sample.selection, subset=None)).block(few)[0]
-        except FitlineError:  # The pass will meet the first faulty row, and name it.
-            return reader
-        if block.size:  # One of a column's own values, so that a constant leaves exactly nothing.
-            reader.shift[1:] = np.sort(block.dense()[1:])[:, block.size // 2]
-    return reader
+    # One of a column's own values, so that a constant leaves exactly nothing.
+    return LevelReader(design, sample.selection, tuple(factors), middle_values(sample), compiled)
 
 
 def _solved(
@@ -251,17 +244,14 @@ def _measured(
 
 def _converged(within: Within, tolerance: float) -> Within:
     """Solve again for what the rows show is left, until that is small enough or shrinks no more."""
-
-    def grouped_by_four(values: Array) -> Array:
-        return np.append(values, np.zeros(-len(values) % 4)).reshape(-1, 4)
-
     for _ in range(_MOST_ROUNDS):
         lengths, given = within.moments.lengths, within.given.lengths
         short = (lengths > 0) & (within.error > tolerance * lengths + 16 * ROUNDING * given)
         if not short.any():
             return within
-        squares, sizes = grouped_by_four(lengths**2), grouped_by_four(given)
-        step = _solved(within.equations, within.sums, squares, tolerance / 4, sizes / 4)
+        step = _solved(
+            within.equations, within.sums, in_fours(lengths**2), tolerance / 4, in_fours(given) / 4
+        )
         demeaner = replace(within.demeaner, effects=within.demeaner.effects + step)
         better = _measured(within.sample, demeaner, within.equations, within.weights, within.singletons)
         gained = (better.error < within.error / 4)[short].any()

@@ -17,6 +17,7 @@ from fitline.formula.block import Block
 from fitline.methods.first_stage import InstrumentTest
 from fitline.methods.projection import Observer, Projection, spanning, with_columns
 from fitline.numerics.distributions import f_critical, f_p_value
+from fitline.records import record
 from fitline.solvers.solution import LinearPredictor, Solution
 
 # The instruments leave so small a share of a column only if they determine it.
@@ -42,7 +43,7 @@ class Observed(Estimate):
         return self.observing()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Effects:
     """The coefficients of a regression's last columns, which are orthonormal, and their errors."""
 
@@ -116,7 +117,8 @@ class Regressions:
             errors, sizes = self._first_stage_errors, self._stacks["first"].sizes.reshape(-1, self.p + 1)
             mix = np.zeros_like(sizes)
             mix[int(null)] = response * sizes[int(null)]
-            return Effects(values, errors, np.kron(mix.ravel(), np.eye(self.q)), goodness.residual_squares)
+            directions = (mix.reshape(-1, 1) * np.eye(self.q)[:, None]).reshape(self.q, -1)
+            return Effects(values, errors, directions, goodness.residual_squares)
 
         def rows(batch: Batch, block: Block, found: Array) -> Rows:
             return Rows(batch, block, found[0])

@@ -9,6 +9,7 @@ from fitline.document import numbers
 from fitline.document.model import Facts, Grid, Heading, Part
 from fitline.document.printable import Printable
 from fitline.errors import listing
+from fitline.records import record
 from fitline.schema import COUNT, REAL, TEXT, TRUTH, ArrayOf, Converted, ListOf, Nullable, Record, require
 from fitline.solvers.anderson_rubin import Intervals
 
@@ -91,7 +92,7 @@ def _written(intervals: Intervals) -> str:
     return "unbounded: " * unbounded + (", or ".join(one(*ends) for ends in intervals) or "empty")
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class InstrumentFindings:
     first_stages: tuple[FirstStage, ...] = ()
     robust: bool = False

@@ -1,7 +1,7 @@
 """The rows of both stages of an instrumented fit."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from fitline.estimation.scoring import Scoring, block_reader, can_be_scored
 from fitline.formula.block import Block, CodedColumns
 from fitline.formula.design import Design
 from fitline.formula.selection import Selection
+from fitline.records import record
 from fitline.solvers.solution import SlotCombinations
 from fitline.solvers.two_stage import TwoStage
 
 Observer = Callable[[Batch], Rows]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Projection:
     design: Design
     joint: Design

@@ -19,8 +19,8 @@ from fitline.estimation.estimate import Estimate, OwnErrors
 from fitline.estimation.goodness import Goodness, r_squared
 from fitline.estimation.least_squares import least_squares, spans_constant
 from fitline.estimation.observations import Rows
-from fitline.estimation.points import middle_response, points_of
-from fitline.estimation.reader import RowReader
+from fitline.estimation.points import points_of
+from fitline.estimation.reader import RowReader, middle_values
 from fitline.methods.method import Method
 from fitline.moments.moments import Moments
 from fitline.moments.sample import Sample
@@ -146,7 +146,8 @@ class Quantile(Method):
                 f"A quantile fit of {tally.rows:,} rows and {width:,} coefficients would hold over "
                 f"{MAX_HELD_CELLS >> 27} GB of rows at once. Use fewer rows or terms."
             )
-        centre, weighing = middle_response(sample), (moments.weight, sample.selection.has_precisions)
+        centre = float(middle_values(sample)[-1]) if sample.design.terms.intercept else 0.0
+        weighing = moments.weight, sample.selection.has_precisions
         reader, convert = (
             RowReader(sample, moments, solution, solution.precise),
             partial(points_of, solution, centre),

@@ -1,4 +1,4 @@
-"""Compiled loops over rows and their levels. `rows` and `weights` are empty where they do not apply."""
+"""Compiled loops over rows and their levels."""
 
 from typing import Any
 
@@ -14,6 +14,9 @@ get, greater, lane, lesser, prefetch, put, quad = deferred(
 RUN = 128
 _AHEAD = 24  # Rows. The largest factor's table is met in any order, and is too large for the near caches.
 Triple = tuple[Array, Array, Array]
+Given = tuple[tuple[Array, ...], Array, Array, Array, tuple[Array, ...], Array]
+"""Each factor's codes, and where its levels start; the rows and their weights, empty if they do not apply;
+four columns; and what to multiply those by, and then take off."""
 _at: Any = np.uint32  # An unsigned index spares Numba's test for a negative one.
 
 
@@ -22,61 +25,50 @@ def _ahead(codes: Array, row: int) -> int:
     return codes[_at(min(np.intp(row) + _AHEAD, len(codes) - 1))]
 
 
+@kernel(inline="always")
+def _add_to_levels(codes: tuple[Array, ...], starts: Array, row: int, values: Any, sums: Array) -> None:
+    for factor in range(len(codes)):
+        level = starts[factor] + codes[factor][row]
+        put(sums, level, get(sums, level) + values)
+
+
+@kernel(inline="always")
+def _less_effects(codes: tuple[Array, ...], starts: Array, row: int, values: Any, effects: Array) -> Any:
+    prefetch(effects, _ahead(codes[0], row))
+    for factor in range(len(codes)):
+        values = values - get(effects, starts[factor] + codes[factor][row])
+    return values
+
+
 @kernel
-def add_by_level(
-    codes: tuple[Array, ...],
-    starts: Array,
-    rows: Array,
-    weights: Array,
-    columns: tuple[Array, ...],
-    change: Array,
-    sums: Array,
-    squares: Array,
-) -> None:
-    """Add four columns, times `change[0]` and less `change[1]`, to each of a row's levels."""
+def add_by_level(given: Given, sums: Array, squares: Array) -> None:
+    """Add the four columns to each of a row's levels."""
+    codes, starts, rows, weights, (a, b, c, d), change = given
     scale, shift, total = get(change, 0), get(change, 1), quad(0, 0, 0, 0)
-    a, b, c, d = columns
     for turn in range(len(rows) or len(a)):
         row = _at(rows[turn] if len(rows) else turn)
         prefetch(sums, _ahead(codes[0], row))
         values = quad(a[row], b[row], c[row], d[row]) * scale - shift
         weighted = values * weights[row] if len(weights) else values
         total = total + weighted * values
-        for factor in range(len(codes)):
-            level = starts[factor] + codes[factor][row]
-            put(sums, level, get(sums, level) + weighted)
+        _add_to_levels(codes, starts, row, weighted, sums)
     put(squares, 0, total)
 
 
 @kernel
-def demean(
-    codes: tuple[Array, ...],
-    starts: Array,
-    rows: Array,
-    weights: Array,
-    columns: tuple[Array, ...],
-    change: Array,
-    effects: Array,
-    result: Array,
-    sums: Array,
-) -> None:
+def demean(given: Given, effects: Array, result: Array, sums: Array) -> None:
     """Write what the effects leave of four columns, and add that by level unless `sums` is empty."""
+    codes, starts, rows, weights, (a, b, c, d), change = given
     scale, shift = get(change, 0), get(change, 1)
-    a, b, c, d = columns
     for turn in range(len(rows) or len(a)):
         row = _at(rows[turn] if len(rows) else turn)
-        prefetch(effects, _ahead(codes[0], row))
         values = quad(a[row], b[row], c[row], d[row]) * scale - shift
-        for factor in range(len(codes)):
-            values = values - get(effects, starts[factor] + codes[factor][row])
+        values = _less_effects(codes, starts, row, values, effects)
         for place in range(4):
             result[place, row] = lane(values, place)
         if len(sums):
             prefetch(sums, _ahead(codes[0], row))
-            weighted = values * weights[row] if len(weights) else values
-            for factor in range(len(codes)):
-                level = starts[factor] + codes[factor][row]
-                put(sums, level, get(sums, level) + weighted)
+            _add_to_levels(codes, starts, row, values * weights[row] if len(weights) else values, sums)
 
 
 @kernel
@@ -86,43 +78,28 @@ def add_dense_pairs(first: Array, second: Array, weights: Array, table: Array) -
 
 
 @kernel
-def demeaned_products(
-    codes: tuple[Array, ...],
-    starts: Array,
-    rows: Array,
-    weights: Array,
-    columns: tuple[Array, ...],
-    change: Array,
-    effects: Array,
-    sums: Array,
-    products: Array,
-    ends: Array,
-) -> None:
+def demeaned_products(given: Given, effects: Array, sums: Array, products: Array, ends: Array) -> None:
     """As `demean`, but for the columns it gives cross-products: for each run of `RUN` rows, those of the
     demeaned columns and then of the given ones. `ends` gets the latter's least and greatest values."""
+    codes, starts, rows, weights, (a, b, c, d), change = given
     scale, shift, zero = get(change, 0), get(change, 1), quad(0, 0, 0, 0)
-    a, b, c, d = columns
     count, lowest, highest = len(rows) or len(a), get(ends, 0), get(ends, 1)
     for run in range(len(products)):
         p0 = p1 = p2 = p3 = g0 = g1 = g2 = g3 = zero
         for turn in range(run * RUN, min(count, run * RUN + RUN)):
             row = _at(rows[turn] if len(rows) else turn)
-            prefetch(effects, _ahead(codes[0], row))
             prefetch(sums, _ahead(codes[0], row))
-            weight, given = weights[row] if len(weights) else 1.0, quad(a[row], b[row], c[row], d[row])
-            lowest, highest = lesser(lowest, given), greater(highest, given)
-            values = given * scale - shift
+            weight, read = weights[row] if len(weights) else 1.0, quad(a[row], b[row], c[row], d[row])
+            lowest, highest = lesser(lowest, read), greater(highest, read)
+            values = read * scale - shift
             weighted = values * weight
             g0, g1 = g0 + weighted, g1 + weighted * lane(values, 1)
             g2, g3 = g2 + weighted * lane(values, 2), g3 + weighted * lane(values, 3)
-            for factor in range(len(codes)):
-                values = values - get(effects, starts[factor] + codes[factor][row])
+            values = _less_effects(codes, starts, row, values, effects)
             weighted = values * weight
             p0, p1 = p0 + weighted, p1 + weighted * lane(values, 1)
             p2, p3 = p2 + weighted * lane(values, 2), p3 + weighted * lane(values, 3)
-            for factor in range(len(codes)):
-                level = starts[factor] + codes[factor][row]
-                put(sums, level, get(sums, level) + weighted)
+            _add_to_levels(codes, starts, row, weighted, sums)
         for place, total in enumerate((p0, p1, p2, p3, g0, g1, g2, g3)):
             put(products, 8 * run + place, total)
     put(ends, 0, lowest)
@@ -131,27 +108,16 @@ def demeaned_products(
 
 @kernel
 def add_scores(
-    codes: tuple[Array, ...],
-    starts: Array,
-    rows: Array,
-    weights: Array,
-    columns: tuple[Array, ...],
-    change: Array,
-    effects: Array,
-    combination: tuple[float, ...],
-    clusters: Array,
-    sums: Array,
+    given: Given, effects: Array, combination: tuple[float, ...], clusters: Array, sums: Array
 ) -> None:
     """By cluster, add the demeaned columns times their weighted `combination`; and count in place 0."""
+    codes, starts, rows, weights, (a, b, c, d), change = given
     scale, shift, (_, first, second, third) = get(change, 0), get(change, 1), combination
-    a, b, c, d = columns
     for turn in range(len(rows) or len(a)):
         row = _at(rows[turn] if len(rows) else turn)
-        prefetch(effects, _ahead(codes[0], row))
         prefetch(sums, _ahead(clusters, row))
         values = quad(a[row], b[row], c[row], d[row]) * scale - shift
-        for factor in range(len(codes)):
-            values = values - get(effects, starts[factor] + codes[factor][row])
+        values = _less_effects(codes, starts, row, values, effects)
         score = first * lane(values, 1) + second * lane(values, 2) + third * lane(values, 3)
         score *= weights[row] if len(weights) else 1.0
         put(sums, clusters[row], get(sums, clusters[row]) + values * quad(1, score, score, score))

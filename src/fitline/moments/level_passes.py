@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple, TypeVar
@@ -18,6 +18,7 @@ from fitline.moments.pairs import NoSingletons, companions, drop_singletons, pai
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser, checked
 from fitline.numerics.totals import Totals, grouped
+from fitline.records import record
 
 Result = TypeVar("Result")
 
@@ -31,7 +32,7 @@ def over_batches(sample: Sample, levels: int, work: Callable[[Batch], Result]) -
     return table.map(sample.wanted, work, most)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class LevelMoments:
     sums: Array
     """A table of the shifted columns' weighted sums. The constant's are the levels' weights."""

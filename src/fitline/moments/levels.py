@@ -7,7 +7,7 @@ four slots to a group, so that the kernels fetch a level's values at once.
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from fitline.moments.dense import DenseSums
 from fitline.moments.moments import Origin
 from fitline.moments.sample import Sample
 from fitline.numerics.arrays import aligned_zeros, frozen
+from fitline.records import record
 
 MAX_ABSORBED_LEVELS = 200_000_000
 _NO_ROWS, _NO_WEIGHTS = frozen(np.empty(0), np.intp), frozen(np.empty(0), np.float64)
@@ -112,6 +113,12 @@ def _distinct_keys(design: Design, factor: AbsorbedFactor, batch: Batch) -> Arra
     return _distinct(factor.keys(partial(as_coded, design.filled(batch))))
 
 
+def in_fours(values: Array) -> Array:
+    """From values by slot, along the last axis, to groups x ... x 4."""
+    padded = np.concatenate([values, np.zeros((*values.shape[:-1], -values.shape[-1] % 4))], axis=-1)
+    return padded.reshape(*values.shape[:-1], -1, 4).swapaxes(0, -2)
+
+
 def by_slot(table: Array, slots: int) -> Array:
     """A table as levels x slots."""
     return np.hstack(list(table))[:, :slots]
@@ -132,7 +139,7 @@ class LevelTable(NamedTuple):
         return total
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class LevelRows:
     """A batch's observations, with each one's level of every factor."""
 
@@ -167,7 +174,7 @@ class LevelRows:
         return aligned_zeros(-(-len(self.shift) // 4), self.starts[-1], 4)
 
     def _groups(self) -> Iterator[tuple[object, ...]]:
-        """For each group of slots, the kernels' first arguments. The constant is 0 times a column, plus 1."""
+        """For each group of slots, the kernels' `Given`. The constant is 0 times a column, plus 1."""
         block = self.block
         columns = [frozen(column, np.float64) for strip in block.strips for column in strip]
         change = np.zeros((2, -(-len(self.shift) // 4) * 4))
@@ -188,16 +195,15 @@ class LevelRows:
 
     def sums(self) -> tuple[LevelTable, Array]:
         """The weighted sums of the shifted columns by level, and their sums of squares (groups x 4)."""
-        squares = np.zeros((-(-len(self.shift) // 4), 4))
         if not self.compiled:
             values = self.block.shifted(self.shift)[0]
-            squares.flat[: len(values)] = values**2 @ self.block.row_weights()
+            squares = in_fours(values**2 @ self.block.row_weights())
             return LevelTable(self._summed(values), self.levels), squares
         from fitline.moments.level_kernels import add_by_level
 
-        table = self._new_table()
-        for group, arguments in enumerate(self._groups()):
-            add_by_level(*arguments, table[group], squares[group])
+        table, squares = self._new_table(), in_fours(np.zeros(len(self.shift)))
+        for group, given in enumerate(self._groups()):
+            add_by_level(given, table[group], squares[group])
         return LevelTable(table, self.levels), squares
 
     def demeaned(self, effects: Array, summing: bool = False) -> tuple[Block, LevelTable]:
@@ -209,8 +215,8 @@ class LevelRows:
         if self.compiled:
             from fitline.moments.level_kernels import demean
 
-            for group, arguments in enumerate(self._groups()):
-                demean(*arguments, effects[group], result[4 * group : 4 * group + 4], table[group])
+            for group, given in enumerate(self._groups()):
+                demean(given, effects[group], result[4 * group : 4 * group + 4], table[group])
         else:
             values = block.shifted(self.shift)[0]
             for levels in self.counted_levels():
@@ -227,8 +233,8 @@ class LevelRows:
         effects = effects if self.levels is None else effects.take(self.levels, axis=1)
         table, runs = self._new_table(), np.empty((-(-self.block.size // RUN), 2, 4, 4))
         ends, slots = np.array([[np.inf] * 4, [-np.inf] * 4]), len(self.shift)
-        for arguments in self._groups():
-            demeaned_products(*arguments, effects[0], table[0], runs, ends)
+        for given in self._groups():
+            demeaned_products(given, effects[0], table[0], runs, ends)
         # NumPy adds pairwise along the last axis.
         products = np.moveaxis(runs, 0, -1).copy().sum(axis=-1)[:, None, :slots, :slots]
         products, zeros = (products + products.swapaxes(2, 3)) / 2, np.zeros(slots)
@@ -244,12 +250,12 @@ class LevelRows:
         from fitline.moments.level_kernels import add_scores
 
         table = aligned_zeros(len(clusters.labels), 4)
-        for arguments in self._groups():
-            add_scores(*arguments, effects[0], tuple(combination), frozen(clusters.codes, np.int32), table)
+        for given in self._groups():
+            add_scores(given, effects[0], tuple(combination), frozen(clusters.codes, np.int32), table)
         return table
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class LevelReader:
     """Batch -> LevelRows, on any thread or process."""
 

@@ -1,7 +1,7 @@
 """How the levels of absorbed factors meet: the weight of each pair, and the levels that hold one row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from fitline.formula.block import Block
 from fitline.moments.levels import LevelReader, LevelRows, LevelTable
 from fitline.numerics.arrays import frozen
 from fitline.numerics.on_demand import compiled_loops, pays_to_compile
+from fitline.records import record
 
 _WORTH_THREADS = 200_000
 NARROW = 64
@@ -118,7 +119,7 @@ def drop_singletons(counts: Array, companions: Array) -> int:
     return int(peel(counts, companions.astype(np.int64, "C"), waiting, len(alone)))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class NoSingletons:
     """The mask of the rows none of whose levels was `emptied`."""
 

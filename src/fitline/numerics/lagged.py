@@ -7,11 +7,12 @@ from functools import reduce
 import numpy as np
 
 from fitline.numerics.arrays import Array
+from fitline.records import record
 
 _MOST_CELLS = 1 << 22
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Stretch:
     """Consecutive observations: the sum over the pairs among them, and the first and last few."""
 

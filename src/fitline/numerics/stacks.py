@@ -1,18 +1,18 @@
 """Groups of rows as stacks of small matrices, so that one batched product serves many groups."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from fitline.numerics.arrays import Array
 from fitline.numerics.totals import Grouped, Totals, numbered
+from fitline.records import record
 
 _STACK_CELLS = 1 << 17
 _PATIENCE_CELLS = 1 << 23
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Stack:
     """Some groups of about one size, and where their rows are."""
 
@@ -63,6 +63,15 @@ def transposed(matrices: Array) -> Array:
     return np.ascontiguousarray(matrices.swapaxes(-1, -2))
 
 
+def group_products(codes: Array, values: Array, count: int, among: Array | None = None) -> Array:
+    """From rows x ... x width, each group's cross-products: groups x ... x width x width."""
+    result = np.zeros((count, *values.shape[1:], values.shape[-1]))
+    for stack in stacks(codes, values[0].size, among):
+        some = stack.of(values).swapaxes(1, -2)
+        result[stack.groups] = some.swapaxes(-1, -2) @ (some.copy() if values.shape[-1] < 32 else some)
+    return result
+
+
 def folded(rows: Grouped, also: Array | None = None) -> tuple[Grouped, Grouped]:
     """The rows of the short groups, and the flattened cross-products of the tall and of the keys `also`."""
     width, given = rows.sums.shape[1], len(rows.sums)
@@ -72,13 +81,13 @@ def folded(rows: Grouped, also: Array | None = None) -> tuple[Grouped, Grouped]:
     if 16 * counts[tall].sum() < given and counts.max() <= 2 * width:  # Too few to be worth copying the rest.
         tall[:] = False
     tall[codes[given:]] = counts[codes[given:]] > 0
-    products, codes = np.empty((tall.sum(), width, width)), codes[:given]
-    if len(products):
+    products, codes = np.empty((0, width, width)), codes[:given]
+    if tall.any():
         chosen = tall[codes]
         places, short = (np.cumsum(tall) - 1)[codes], np.flatnonzero(~chosen)
-        for stack in stacks(places, width, np.flatnonzero(chosen) if len(short) else None):
-            values = stack.of(rows.sums)  # A copy serves as in `transposed`.
-            products[stack.groups] = values.swapaxes(1, 2) @ (values.copy() if width < 32 else values)
+        products = group_products(
+            places, rows.sums, tall.sum(), np.flatnonzero(chosen) if len(short) else None
+        )
         rows = Grouped(rows.keys.take(short, axis=1), rows.sums.take(short, axis=0))
     return rows, Grouped(keys[:, tall], products.reshape(-1, width * width))
 

@@ -20,28 +20,28 @@ def accepted(effects: Array, covariances: Array, limit: float) -> Intervals:
     if covariances.ndim == 1 or len(at) == 1:
         quadratic = limit * covariances.ravel() - [at @ at, 2 * at @ slope, slope @ slope]
         return _between(np.roots(quadratic[::-1]), lambda t: quadratic @ [1, t, t * t] >= 0)
-    from scipy.linalg import eigvals
+    from scipy.linalg import lapack
 
     squares = np.outer(at, at), np.outer(at, slope) + np.outer(slope, at), np.outer(slope, slope)
     matrices = limit * covariances - squares
     # The ends are where limit V - g g' turns singular: a quadratic eigenvalue problem.
-    nothing, identity = np.zeros_like(matrices[0]), np.eye(len(at))
+    q = len(at)
+    left, right = np.eye(2 * q, k=q), np.eye(2 * q)
+    left[q:, :q], left[q:, q:], right[q:, q:] = -matrices[0], -matrices[1], matrices[2]
+    real, imaginary, divisors = lapack.dggev(left, right, compute_vl=False, compute_vr=False)[:3]
     with np.errstate(all="ignore"):
-        roots = eigvals(
-            np.block([[nothing, identity], [-matrices[0], -matrices[1]]]),
-            np.block([[identity, nothing], [nothing, matrices[2]]]),
-        )
+        roots = (real / divisors)[imaginary == 0]
 
     def holds(t: float) -> bool:
-        gap = at + t * slope
-        return gap @ np.linalg.lstsq(np.tensordot([1, t, t * t], covariances, 1), gap)[0] <= limit
+        gap, (constant, linear, square) = at + t * slope, covariances
+        return gap @ np.linalg.lstsq(constant + t * (linear + t * square), gap)[0] <= limit
 
     return _between(roots, holds)
 
 
 def _between(roots: Array, holds: Callable[[float], bool]) -> Intervals:
     """The stretches between the real roots on which `holds`, joined where they touch."""
-    ends = np.unique(roots.real[np.isfinite(roots) & (roots.imag == 0)]).tolist()
+    ends = sorted(set(roots.real[np.isfinite(roots) & (roots.imag == 0)].tolist()))
     far = 2 * max(map(abs, ends), default=0.0) + 1
     intervals: list[tuple[float, float]] = []
     for low, high in pairwise([-math.inf, *ends, math.inf]):

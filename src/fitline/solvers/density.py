@@ -6,7 +6,7 @@ and Wang's induced smoothing. The constants were set by benchmarks/rates/quantil
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from fitline.numerics.arrays import Array
 from fitline.numerics.totals import added
+from fitline.records import record
 from fitline.solvers.passes import Passes, weighted_median
 from fitline.solvers.quantile import Drawn
 from fitline.solvers.simplex import TIED, Points, Vertex
@@ -44,7 +45,7 @@ class Spread(NamedTuple):
     leverage_one: Array
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _DensityKernel:
     q: float
     vertex: Vertex

@@ -23,7 +23,7 @@ _ALWAYS_DIRECT = 150
 _VANISHING_PIVOT = 2e-13
 
 
-def _dense(matrix: Any) -> Array:
+def dense(matrix: Any) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
@@ -104,9 +104,9 @@ class EffectEquations:
         return self._blocks[first, second]
 
     def _block(self, first: int, second: int) -> Array:
-        through = _dense(self.pairs[0, first].T @ self._shares(second))
+        through = dense(self.pairs[0, first].T @ self._shares(second))
         if first < second:
-            return _dense(self.pairs[first, second]) - through
+            return dense(self.pairs[first, second]) - through
         np.fill_diagonal(through, 0.0)
         return np.diag(through.sum(axis=1)) - through  # The rows sum to zero, so nothing need cancel.
 

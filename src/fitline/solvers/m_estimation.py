@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from fitline.errors import FitlineError
 from fitline.moments import narrow
 from fitline.numerics.arrays import Array
 from fitline.numerics.totals import added
+from fitline.records import record
 from fitline.solvers.passes import Passes, draw
 
 SETTLED = 1e-10
@@ -62,7 +62,7 @@ Loss = Bisquare | Huber
 HALF_BREAKDOWN, EFFICIENT, HUBER = Bisquare(1.54764), Bisquare(4.685061), Huber(1.345)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Cases:
     """Rows as plain arrays, already multiplied by the roots of any precision weights."""
 

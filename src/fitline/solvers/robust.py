@@ -1,7 +1,7 @@
 """The MM-estimate from a sample and passes over the rows, and what the errors of an M-estimate need."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from fitline.moments import narrow
 from fitline.numerics.arrays import Array
 from fitline.numerics.totals import added
+from fitline.records import record
 from fitline.solvers.huber import huber, huber_in_passes
 from fitline.solvers.m_estimation import (
     EFFICIENT,
@@ -33,7 +34,7 @@ NAMED = 25
 _LEAST_CURVATURE = 0.05
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class RobustLine:
     loss: Loss
     root: Array

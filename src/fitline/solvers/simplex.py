@@ -8,7 +8,6 @@ multiple of its `jitter`, which decides the side of a row that lies on the plane
 """
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ import numpy as np
 from fitline.errors import FitlineError
 from fitline.moments import narrow
 from fitline.numerics.arrays import Array
+from fitline.records import record
 
 INFINITESIMAL = 1e-200
 TIED = 1e-180
@@ -31,7 +31,7 @@ class UnboundedError(Exception):
     """The rows are too few to hold the plane against the pull of those left out."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Points:
     """Rows in orthonormal coordinates, each multiplied by its weight. `values` is (columns + 4) x rows."""
 

@@ -5,7 +5,7 @@ one of the instruments, and e the least squares residual. Then Q'U and Q'e are a
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from fitline.data.batch import Array
 from fitline.moments.moments import Moments, Origin
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
+from fitline.records import record
 from fitline.solvers.exact import solve
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import SlotCombinations, Solution
@@ -30,7 +31,7 @@ class Unidentified(Exception):
         """Which of each are not aliased."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Stages:
     """Where a model lies in the moments of all its columns and its instruments, by slot."""
 
@@ -45,7 +46,7 @@ class Stages:
     precedence: Array | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class TwoStage:
     moments: Moments
     """The model's own, without the instruments."""

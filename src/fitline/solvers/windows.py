@@ -1,20 +1,21 @@
 """Least squares on every window of some rows: in float64 where that is enough, and else in two words."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from fitline.data.threads import map_in_order
 from fitline.numerics.arrays import Array
 from fitline.numerics.compiled import LANES, worth_compiling
+from fitline.records import record
 from fitline.solvers.window_pairs import solve_precisely
 
 _PIECE = 1 << 14
 _SECONDS_A_PRODUCT = 3e-8
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class WindowProblem:
     """Window i has the rows from `starts[i]` up to `stops[i]`. Neither falls, and `stops` rises by 0 or 1."""
 
