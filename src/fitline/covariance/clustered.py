@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fitline.covariance.adjusted import adjusted_sandwich
 from fitline.covariance.cluster_keys import Labels, Numberings, cluster_codes, require_two
 from fitline.covariance.fused import fused
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
@@ -80,6 +79,8 @@ class Clustered(CovarianceType):
     def compute(self, scores: Scores) -> Sandwich:
         if not self.power:
             return self._unadjusted(scores)
+        from fitline.covariance.adjusted import adjusted_sandwich
+
         sandwich = adjusted_sandwich(scores, self.clusters[0], self.power)
         factor = self.cluster_factor(sandwich.clusters[0]) * sandwich.scaling
         return replace(sandwich, meat=sandwich.meat * factor)

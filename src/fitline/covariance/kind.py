@@ -144,6 +144,11 @@ class CovarianceType(ABC):
         return FoldScheme()
 
 
+# Where to look first, since importing every file takes 15 ms.
+_HOMES = {"hc": "heteroskedastic", "cr": "clustered", "cluster": "clustered", "hac": "serial"}
+_HOMES |= dict.fromkeys(("kernel", "jackknife", "sandwich"), "own")
+
+
 def covariance_type(se: str) -> CovarianceType:
     return _parsed(str(se))
 
@@ -151,7 +156,9 @@ def covariance_type(se: str) -> CovarianceType:
 @lru_cache(maxsize=32)
 def _parsed(se: str) -> CovarianceType:
     kind, colon, argument = (part.strip() for part in se.partition(":"))
-    if (kind := kind.lower()) not in _TYPES:
+    if home := _HOMES.get((kind := kind.lower()).rstrip("0123")):
+        import_module(f"{__package__}.{home}")
+    if kind not in _TYPES or (colon and not _TYPES[kind].usage):
         from pathlib import Path
 
         for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):

@@ -4,11 +4,10 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fitline.covariance.by_group import GroupErrors, condense, group_errors
 from fitline.covariance.classical import Classical
 from fitline.covariance.cluster_keys import Labels, cluster_codes
 from fitline.covariance.clustered import Clustered
@@ -32,6 +31,9 @@ from fitline.moments.by_group import GroupPass, GroupSums, TooManyProducts, grou
 from fitline.numerics.totals import Grouped
 from fitline.records import record
 from fitline.solvers.by_group import GroupSolutions
+
+if TYPE_CHECKING:
+    from fitline.covariance.by_group import GroupErrors
 
 MAX_GROUPS = 1_000_000
 _MOST_SLOTS = 64
@@ -235,7 +237,9 @@ def _clustered(
     solutions: GroupSolutions,
     groups: Array,
     errors: Clustered,
-) -> GroupErrors:
+) -> "GroupErrors":
+    from fitline.covariance.by_group import condense, group_errors
+
     equal = errors.estimator == "CR2" and passes.selection.has_precisions
     mean_weights = solutions.sums.products[groups, 0, 0] / solutions.sums.rows[groups]
 

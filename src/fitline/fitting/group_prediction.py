@@ -18,6 +18,7 @@ from fitline.fitting.new_data import open_new_data
 from fitline.fitting.original_units import on_scale
 from fitline.fitting.prediction import (
     RowWork,
+    fitted_and_residuals,
     interval_work,
     joined,
     line_work,
@@ -29,7 +30,7 @@ from fitline.formula.block import Block
 from fitline.formula.design import UNSEEN_REMEDY
 from fitline.formula.lags import lag_named
 from fitline.formula.variables import learners
-from fitline.moments.by_group import group_codes
+from fitline.moments.by_group import group_codes, group_numbers
 from fitline.records import record
 
 ModelWork = Callable[[Model], RowWork]
@@ -214,3 +215,15 @@ def group_intervals(
     by_group = ByGroup.of(family, work, 3, weight_column(weight), unseen, kind, level)
     values = finish(joined(table.map(by_group.wanted, by_group)).reshape(-1, 3))
     return dict(zip(("fit", "lower", "upper"), values.T, strict=True))
+
+
+def group_residuals(family: Family) -> Array:
+    """As `fitted_and_residuals`, with each row under its own group's model."""
+    source, by, places = family.data("Listing fitted values or residuals"), family.by, family.places
+    wanted = dict.fromkeys(by, Kind.TEXT) | {n: k for n, k in source.frame.terms.kinds.items() if n in by}
+    groups = joined(source.frame.table.map(wanted, lambda batch: group_numbers(by, places, batch)))
+    order, result = np.argsort(groups, kind="stable"), np.full((2, len(groups)), np.nan)
+    starts = np.searchsorted(groups[order], np.arange(len(places) + 1))
+    for group, model in zip(family.fitted, family.members(family.fitted), strict=True):
+        result[:, order[starts[group] : starts[group + 1]]] = fitted_and_residuals(model)
+    return result

@@ -14,10 +14,8 @@ from fitline.fitting.family import Family, GroupSource, SharedFacts
 from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import formula_notes
 from fitline.fitting.pipeline import reading_notes
-from fitline.fitting.prediction import fitted_and_residuals, joined
 from fitline.fitting.procedure import Procedure
 from fitline.formula.learn import ordered_levels
-from fitline.moments.by_group import group_numbers
 
 
 def fit_groups(frame: ModelFrame, by: Sequence[str], procedure: Procedure) -> Family:
@@ -70,15 +68,3 @@ def _key_order(keys: Sequence[Any], by: Sequence[str], table: Table) -> Array:
         rank = dict(zip(ordered, range(len(ordered)), strict=True))
         ranks.append([rank[label] for label in labels])
     return np.lexsort(ranks[::-1])
-
-
-def group_residuals(family: Family) -> Array:
-    """As `fitted_and_residuals`, with each row under its own group's model."""
-    source, by, places = family.data("Listing fitted values or residuals"), family.by, family.places
-    wanted = dict.fromkeys(by, Kind.TEXT) | {n: k for n, k in source.frame.terms.kinds.items() if n in by}
-    groups = joined(source.frame.table.map(wanted, lambda batch: group_numbers(by, places, batch)))
-    order, result = np.argsort(groups, kind="stable"), np.full((2, len(groups)), np.nan)
-    starts = np.searchsorted(groups[order], np.arange(len(places) + 1))
-    for group, model in zip(family.fitted, family.members(family.fitted), strict=True):
-        result[:, order[starts[group] : starts[group + 1]]] = fitted_and_residuals(model)
-    return result

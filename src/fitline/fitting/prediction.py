@@ -16,7 +16,6 @@ from fitline.data.table import Table
 from fitline.errors import FitlineError, FitlineWarning, RowError, check_choice, is_vector, listing
 from fitline.estimation.observations import Rows
 from fitline.fitting.chronology import as_fitted
-from fitline.fitting.mean_variance import mean_variance
 from fitline.fitting.model import Model
 from fitline.fitting.needed import needed
 from fitline.fitting.new_data import open_new_data
@@ -259,6 +258,8 @@ def interval_work(model: Model, kind: str, level: float, weight: NewWeight = Non
     """What gives fit, lower and upper. A new observation has this `weight`, or that in this column."""
     check_choice("kind", kind, ["prediction", "mean"])
     predictor, covariance = model.predictor, model.errors("intervals")
+    from fitline.fitting.mean_variance import mean_variance
+
     uncertainty = mean_variance(model, kind)
     if kind == "prediction":
         model.new_case_errors("prediction intervals")

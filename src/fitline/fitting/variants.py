@@ -10,7 +10,6 @@ import numpy as np
 from fitline.errors import FitlineError
 from fitline.fitting.family import Family, GroupSource, SharedFacts
 from fitline.fitting.frame import ModelFrame
-from fitline.fitting.groups import fit_groups
 from fitline.fitting.model import Model, formula_notes
 from fitline.fitting.pipeline import fit_model, reading_notes
 from fitline.fitting.procedure import Procedure
@@ -97,6 +96,8 @@ def fit_variants(
     """One fit for each of `calls`, in each group of `by`. `numeric` says that their labels are numbers."""
     sources = [GroupSource(frame, by, procedure) for frame, procedure in calls.values()]
     if by:
+        from fitline.fitting.groups import fit_groups
+
         families = [fit_groups(frame, by, procedure) for frame, procedure in calls.values()]
         return _interleaved(name, dict(zip(calls, families, strict=True)), numeric, sources)
     models, reasons = {}, {}

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -15,11 +15,7 @@ from fitline.document.model import Part
 from fitline.document.printable import Printable
 from fitline.errors import FitlineError, FitlineWarning, UnavailableError, listing
 from fitline.fitting.family import Family
-from fitline.fitting.group_prediction import group_intervals, new_group_table, predict_groups
-from fitline.fitting.groups import group_residuals
 from fitline.fitting.model import Model
-from fitline.fitting.prediction import fitted_and_residuals
-from fitline.fitting.variant_prediction import predict_variants
 from fitline.fitting.variants import Variants
 from fitline.output.groups import family_data, family_parts, keyed_table
 from fitline.results.attributes import missing_attribute
@@ -97,12 +93,12 @@ class Fits(Printable):
     @property
     def fitted(self) -> Array:
         """For each row of the data, the value of its group's line; NaN for a row that was not used."""
-        return self._by_row(fitted_and_residuals, group_residuals)[0]
+        return self._by_row()[0]
 
     @property
     def residuals(self) -> Array:
         """The response less `fitted`."""
-        return self._by_row(fitted_and_residuals, group_residuals)[1]
+        return self._by_row()[1]
 
     def __len__(self) -> int:
         return len(self._family.fitted)
@@ -134,12 +130,17 @@ class Fits(Printable):
             f"{name} belongs to one fit. Pick one first, as in fits[{next(iter(self))!r}].{name}."
         )
 
-    def _by_row(self, of_model: Callable[[Model], Array], of_groups: Callable[[Family], Array]) -> Array:
+    def _by_row(self) -> Array:
         """Variants share their rows, so each is a further column."""
+        from fitline.fitting.group_prediction import group_residuals
+        from fitline.fitting.prediction import fitted_and_residuals
+
         if not isinstance(self._family, Variants):
-            return of_groups(self._family)
-        each = (one for one in self._family.each() if one)
-        return np.stack([of_model(one) if isinstance(one, Model) else of_groups(one) for one in each], -1)
+            return group_residuals(self._family)
+        each = filter(None, self._family.each())
+        return np.stack(
+            [fitted_and_residuals(m) if isinstance(m, Model) else group_residuals(m) for m in each], -1
+        )
 
     def _parts(self) -> list[Part]:
         return family_parts(self._family)
@@ -203,6 +204,9 @@ class Fits(Printable):
         >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").predict({"sex": [1, 2], "bmi": 25}).round()
         array([140., 134.])
         """
+        from fitline.fitting.group_prediction import predict_groups
+        from fitline.fitting.variant_prediction import predict_variants
+
         if isinstance(self._family, Variants):
             return predict_variants(self._family, new, reading, scale, unseen)
         return predict_groups(self._family, new, reading, scale, unseen)
@@ -224,6 +228,8 @@ class Fits(Printable):
         >>> fitline.ols("y ~ bmi", "example:diabetes", by="sex").predict_interval({"sex": 1, "bmi": 25}).shape
         (1, 3)
         """
+        from fitline.fitting.group_prediction import group_intervals, new_group_table
+
         if isinstance(self._family, Variants):
             raise self._pick_one("predict_interval")
         table = new_group_table(self._family, new, reading)
