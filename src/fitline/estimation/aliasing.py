@@ -10,17 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.data.batch import Array, Batch
+from fitline.moments.cells import add_cell_sums
 from fitline.moments.moments import MANY_SLOTS, Moments
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser
 from fitline.numerics import wide
-from fitline.solvers.eliminate import FEWEST_LEVELS
 from fitline.solvers.exact import storage_slack
 from fitline.solvers.orthonormal import inverse_factor
 from fitline.solvers.solution import NOT_IN_RECIPE
 
 _RIDGE = 2.0**-44
 _SUSPECT = 2.0**-30
+_MOST_LEVELS = 1000
 
 
 class _Ties(NamedTuple):
@@ -66,7 +67,12 @@ def rank_from_rows(sample: Sample, moments: Moments) -> Rank | None:
     order = np.arange(len(design.slots)) if design.precedence is None else design.precedence
     order = order[lengths[design.slots[order]] > 0]
     slots, shift = design.slots[order], moments.origin.shift
-    if moments.size - moments.core >= FEWEST_LEVELS or not len(slots) or (slots[0] and shift.any()):
+    # A factor with most of the slots is eliminated, and more bits then cost less than a square of them all.
+    if (
+        moments.size - moments.core > max(_MOST_LEVELS, 4 * moments.core)
+        or not len(slots)
+        or (slots[0] and shift.any())
+    ):
         return None
     scale = wide.power_of_two(lengths[slots])
     products = moments.among(slots)[0] / scale / scale[:, None]
@@ -128,18 +134,19 @@ class _Remainders:
     every_row: bool
 
     def __call__(self, batch: Batch) -> _Left:
-        summariser, slots = self.summariser, len(self.weights)
+        summariser = self.summariser
         block = summariser.whole_block(batch) if self.every_row else summariser.block(batch)[0]
         squares, products = np.zeros(self.weights.shape[1]), np.zeros(self.weights.shape)
-        step = max((1 << 19) // slots, 256)
+        step = max((1 << 19) // (block.dense_slots + len(squares)), 256)
         for start in range(0, block.size, step):
             tile = block.part(start, start + step)
-            columns = tile.expanded(self.shift, slots)[0]
-            weighted = remainders = columns.T @ self.weights
+            columns = tile.shifted(self.shift)[0]
+            weighted = remainders = tile.times(self.shift, self.weights, columns)
             if tile.weights is not None:
                 weighted = remainders * tile.row_weights()[:, None]
             squares += np.einsum("ij,ij->j", weighted, remainders)
-            products += columns @ weighted
+            products[: len(columns)] += columns @ weighted
+            add_cell_sums(products, tile, weighted)
         # Only a precise pass notices whole numbers, which were stored with no rounding.
         rounding = replace(summariser, precision=1).stored_rounding(block) * bool(block.size)
         return _Left(squares, products, rounding)

@@ -143,9 +143,12 @@ class Block:
                 full[1][where] = self.pick(cells.low)
         return full
 
-    def times(self, shift: Array, matrix: Array) -> Array:
-        """The shifted design times a matrix, or vector, with a row for each slot."""
-        dense = self.shifted(shift)[0]
+    def times(self, shift: Array, matrix: Array, dense: Array | None = None) -> Array:
+        """The shifted design times a matrix, or vector, with a row for each slot.
+
+        `dense` is the first word of `shifted`, if that is made already.
+        """
+        dense = self.shifted(shift)[0] if dense is None else dense
         result = dense.T @ matrix[: len(dense)]
         for cells in self.cells:
             taken = matrix[cells.offset : cells.offset + cells.width].take(self.pick(cells.codes), axis=0)

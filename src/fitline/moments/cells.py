@@ -12,6 +12,7 @@ from fitline.moments.moments import Origin
 from fitline.numerics import wide
 from fitline.numerics.arrays import frozen
 from fitline.numerics.compiled import kernel, worth_compiling
+from fitline.numerics.totals import group_sums
 from fitline.numerics.wide import Wide
 
 _NARROW = 40
@@ -80,6 +81,14 @@ def _values(tile: Block, cells: CodedColumns) -> Wide | None:
     if cells.values is None:
         return None
     return np.array([tile.pick(word) for word in (cells.values, cells.low) if word is not None])
+
+
+def add_cell_sums(products: Array, block: Block, values: Array) -> None:
+    """Add to `products`, with a row for each slot, the cells' plain products with `values` (rows x m)."""
+    for cells in block.cells:
+        factors = None if cells.values is None else block.pick(cells.values)
+        sums = group_sums(block.pick(cells.codes), values, cells.width, factors)
+        products[cells.offset : cells.offset + cells.width] += sums
 
 
 def _as_dummies(block: Block) -> int:

@@ -11,11 +11,11 @@ from fitline.data.batch import Array, Batch, Kind
 from fitline.formula.block import Block
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.variables import Numeric
+from fitline.moments.cells import add_cell_sums
 from fitline.moments.moments import Moments
 from fitline.moments.summarise import Summariser
 from fitline.numerics import wide
 from fitline.numerics.hashing import scrambled
-from fitline.numerics.totals import group_sums
 from fitline.numerics.wide import Wide
 
 _TILE_CELLS, _TALLEST_TILE = 1 << 16, 1024
@@ -194,7 +194,7 @@ class ResponsePass:
         """In tiles that stay in the cache, and that are too short for rounding errors to pile up."""
         (shift, pilot), dense = self.origin, len(columns)
         width, weights = values.shape[1], None if block.weights is None else block.row_weights()
-        weighted, places = columns if weights is None else columns * weights, block.places
+        places = block.places
         height = min(_TALLEST_TILE, max(32, _TILE_CELLS // width // 4 * 4))
         by_rows = values.strides[1] <= values.strides[0]
         room = np.empty(height * width)
@@ -212,8 +212,5 @@ class ResponsePass:
                 )
             scaled = shifted if weights is None else shifted * weights[run, None]
             products[dense] += np.einsum("ij,ij->j", shifted, scaled)
-            products[:dense] += weighted[:, run] @ shifted
-            for cells in block.cells:
-                factors = weighted[0, run] * (1.0 if cells.values is None else cells.values[places[run]])
-                sums = group_sums(cells.codes[places[run]], shifted * factors[:, None], cells.width)
-                products[cells.offset : cells.offset + cells.width] += sums
+            products[:dense] += columns[:, run] @ scaled
+            add_cell_sums(products, block.part(start, start + height), scaled)
