@@ -52,6 +52,7 @@ JOBS: dict[str, Callable[[], object]] = {
     "folds": lambda: fitline.cross_validate("y ~ x", _columns()),
     "precise sums": lambda: fitline.ols("y ~ x + I(x + z / 1e7)", _columns()),
     "cells": lambda: fitline.ols("y ~ x + C(a)", _columns(100)),
+    "factor": lambda: fitline.ols(np.random.default_rng(0).normal(size=(200, 120)), _columns(200)["y"]),
     "narrow": lambda: fitline.robust("y ~ x", _columns(), method="huber"),
     "lasso": lambda: fitline.lasso("y ~ x + z", _columns(100)),
     "ranks": lambda: fitline.describe(_columns(50_000)),

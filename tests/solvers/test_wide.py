@@ -10,6 +10,7 @@ from fitline.moments import cells, summarise
 from fitline.moments.kernel import compiled_sums, response_products
 from fitline.moments.moments import Origin
 from fitline.solvers.exact import solve
+from fitline.solvers.factor_kernel import compiled_inverse_factor
 
 LAYOUTS = {
     "rows": np.ascontiguousarray,
@@ -109,3 +110,14 @@ def test_a_mix_of_all_the_columns_can_stand_in_for_the_least_of_them(least, weig
         se = np.sqrt(swapped.unit_variances * swapped.residual_squares / own.df_residual)
         errors = [(swapped.coef - own.coef) / np.maximum(abs(own.coef), own.se), se / own.se - 1]
         assert np.abs(errors).max() < 1e-9
+
+
+@pytest.mark.parametrize("size", [1, 4, 5, 31, 32, 70, 137])
+def test_the_compiled_factor_is_lapacks(size):
+    X = np.random.default_rng(size).normal(size=(2 * size + 3, size)) * np.geomspace(1e-30, 1e30, size)
+    products, lengths = X.T @ X, np.linalg.norm(X, axis=0)[:, None]
+    expected = np.linalg.inv(np.linalg.cholesky(products / lengths / lengths.T).T)
+    np.testing.assert_allclose(compiled_inverse_factor(products) * lengths, expected, rtol=0, atol=1e-13)
+    products[-1, -1] *= -1
+    with pytest.raises(np.linalg.LinAlgError):
+        compiled_inverse_factor(products)

@@ -249,7 +249,7 @@ def _shortened(means: Array, spreads: Array) -> Array:
 
 def quiet_blas(slots: int) -> AbstractContextManager[object]:
     """For algebra between passes, where BLAS's threads would save less than their spinning costs the next."""
-    return one_blas_thread() if 32 < slots <= 1200 else nullcontext()
+    return one_blas_thread() if 32 < slots < 1600 else nullcontext()
 
 
 def best_origin(moments: Moments, centre: bool, with_pilot: bool = True) -> Origin:

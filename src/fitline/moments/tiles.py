@@ -143,46 +143,50 @@ def multiply_four(tile: int, j: int, k: int, first: int, second: int, square: in
     """
     for at in range(0, 2 * STEP * words, STEP):
         lanes.prefetch(square + at)
-    left, right = tile + j * PITCH, tile + k * PITCH
-    if lanes.in_one_register():
-        upper, lower = _four_by_four(left, right, first, second)
-    else:
-        upper = _two_by_four(left, right, first)
-        lower = _two_by_four(left + 2 * PITCH, right, second)
+    upper, lower = four_products(tile + j * PITCH, tile + k * PITCH, PITCH, LINE, first, second)
     _carry(square, words, upper)
     _carry(square + STEP, words, lower)
 
 
 @kernel(inline="always")
-def _two_by_two(left: int, right: int, ahead: int) -> tuple[Any, Any, Any, Any]:
+def four_products(left: int, right: int, pitch: int, length: int, first: int, second: int) -> tuple[Any, Any]:
+    """Of four lines with four, over `length` bytes rounded up to a step: two rows, and two more."""
+    if lanes.in_one_register():
+        return _four_by_four(left, right, pitch, length, first, second)
+    upper = _two_by_four(left, right, pitch, length, first)
+    return upper, _two_by_four(left + 2 * pitch, right, pitch, length, second)
+
+
+@kernel(inline="always")
+def _two_by_two(left: int, right: int, pitch: int, length: int, ahead: int) -> tuple[Any, Any, Any, Any]:
     s00 = s01 = s10 = s11 = splat(0.0)
-    for at in range(0, LINE, STEP):
+    for at in range(0, length, STEP):
         lanes.prefetch(ahead + at // 2)
-        a0, a1, b0, b1 = load(left + at), load(left + at + PITCH), load(right + at), load(right + at + PITCH)
+        a0, a1, b0, b1 = load(left + at), load(left + at + pitch), load(right + at), load(right + at + pitch)
         s00, s01 = multiply_add(a0, b0, s00), multiply_add(a0, b1, s01)
         s10, s11 = multiply_add(a1, b0, s10), multiply_add(a1, b1, s11)
     return s00, s01, s10, s11
 
 
 @kernel(inline="always")
-def _two_by_four(left: int, right: int, ahead: int) -> Any:
+def _two_by_four(left: int, right: int, pitch: int, length: int, ahead: int) -> Any:
     """Half of `_four_by_four`, to the same bits, in steps that narrow registers can hold."""
-    s00, s01, s10, s11 = _two_by_two(left, right, ahead)
-    s02, s03, s12, s13 = _two_by_two(left, right + 2 * PITCH, ahead + LINE // 2)
+    s00, s01, s10, s11 = _two_by_two(left, right, pitch, length, ahead)
+    s02, s03, s12, s13 = _two_by_two(left, right + 2 * pitch, pitch, length, ahead + length // 2)
     return lanes.totals((s00, s01, s02, s03, s10, s11, s12, s13))
 
 
 @kernel(inline="always")
-def _four_by_four(left: int, right: int, first: int, second: int) -> tuple[Any, Any]:
+def _four_by_four(left: int, right: int, pitch: int, length: int, first: int, second: int) -> tuple[Any, Any]:
     """Each load feeds four products."""
     s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = splat(0.0)
     s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = splat(0.0)
-    for at in range(0, LINE, STEP):
+    for at in range(0, length, STEP):
         lanes.prefetch(first + at)
         lanes.prefetch(second + at)
         a, b = left + at, right + at
-        a0, a1, a2, a3 = load(a), load(a + PITCH), load(a + 2 * PITCH), load(a + 3 * PITCH)
-        b0, b1, b2, b3 = load(b), load(b + PITCH), load(b + 2 * PITCH), load(b + 3 * PITCH)
+        a0, a1, a2, a3 = load(a), load(a + pitch), load(a + 2 * pitch), load(a + 3 * pitch)
+        b0, b1, b2, b3 = load(b), load(b + pitch), load(b + 2 * pitch), load(b + 3 * pitch)
         s00, s01 = multiply_add(a0, b0, s00), multiply_add(a0, b1, s01)
         s02, s03 = multiply_add(a0, b2, s02), multiply_add(a0, b3, s03)
         s10, s11 = multiply_add(a1, b0, s10), multiply_add(a1, b1, s11)

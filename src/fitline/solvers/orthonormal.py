@@ -9,10 +9,13 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.numerics import wide
+from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.wide import Wide
 from fitline.records import record
 
 _MAX_ROUNDS = 12
+# The kernel has one thread, and so BLAS overtakes it.
+_COMPILED_SIZES = range(100, 1600)
 
 
 class TooFewBits(Exception):
@@ -52,6 +55,10 @@ def _invert_upper(upper: Array) -> Array:
 def inverse_factor(products: Array, ridge: float = 0.0) -> Array:
     if ridge:
         products = products + ridge * np.eye(len(products))
+    if len(products) in _COMPILED_SIZES and worth_compiling(1e-11 * len(products) ** 3 + 2e-4, "factor"):
+        from fitline.solvers.factor_kernel import compiled_inverse_factor
+
+        return compiled_inverse_factor(products)
     return _invert_upper(np.linalg.cholesky(products).T)
 
 
