@@ -159,7 +159,8 @@ def test_spss_durations_past_a_day(tmp_path):
 
 def test_any_arrow_stream():
     frame = FRAME.assign(g=pd.Categorical(["b", "c", "a"] * 8))
-    rows = duckdb.connect().from_df(frame)
+    connection = duckdb.connect()  # An older DuckDB closes it as soon as nothing holds it.
+    rows = connection.from_df(frame)
     fit = fitline.ols("y ~ x + g", rows, se="hc1")
     assert_same_fit(fit, fitline.ols("y ~ x + g", frame, se="hc1"))
     np.testing.assert_allclose(fit.predict(rows), fit.predict(frame))
