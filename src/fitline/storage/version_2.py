@@ -290,7 +290,7 @@ def read_model(content: dict[str, Any]) -> Model:
     if design.terms.absorbed:
         design = with_saved_effects(design, content.pop("effects", None))
     effects = FixedEffects.of(design)
-    level_errors = effects and taken_level_errors(content, effects, design.slot_count)
+    level_errors = taken_level_errors(content, effects, design.slot_count) if effects else None
     sizes, details = _sizes(design), content.pop("details", None)
     saved = _MODEL.read(content, "model", sizes)
     common, errors = saved.pop("estimate"), saved.pop("covariance")
