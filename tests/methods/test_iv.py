@@ -255,6 +255,14 @@ def test_terms_that_the_instruments_determine(se, data):
     np.testing.assert_allclose(exact.anderson_rubin, [[plain["bmi"].conf_low, plain["bmi"].conf_high]])
 
 
+@pytest.mark.parametrize("se", ["hc3", "cluster:g", "cr3:g"])
+def test_instruments_that_all_but_determine_a_term(se):
+    z, v, e = np.random.default_rng(0).normal(size=(3, 400))
+    table = {"y": v + e, "z": z, "g": np.arange(400) % 30}
+    near, far = (fitline.iv("y ~ 1 | x ~ z", table | {"x": size * z + v}, se=se) for size in (1e5, 1e3))
+    assert near.wu_hausman.statistic == pytest.approx(far.wu_hausman.statistic, rel=1e-3)
+
+
 def test_a_perfect_fit_has_no_tests(data):
     fit = fitline.iv("y ~ age | bp ~ s5 + s3", data.with_columns(bp=pl.col("s1"), y=pl.col("s1") + 1))
     np.testing.assert_allclose(fit.coef, [1, 0, 1], atol=1e-12)

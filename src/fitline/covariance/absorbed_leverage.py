@@ -57,11 +57,13 @@ class AbsorbedColumns:
 
 def absorbed_columns(within: Within, cluster: str) -> AbsorbedColumns | None:
     """Exact if all the factors are narrow but those nested in the clusters, or else but the largest."""
-    reader, counts, nested = (
-        within.demeaner.reader,
-        within.level_counts,
-        sorted(nested_factors(within, cluster)),
-    )
+    if cluster not in within.by_cluster:
+        within.by_cluster[cluster] = _columns(within, sorted(nested_factors(within, cluster)))
+    return within.by_cluster[cluster]
+
+
+def _columns(within: Within, nested: list[int]) -> AbsorbedColumns | None:
+    reader, counts = within.demeaner.reader, within.level_counts
     factors, tally = range(len(counts)), within.moments.tally
     if (
         reader.selection.has_precisions

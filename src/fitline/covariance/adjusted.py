@@ -31,7 +31,13 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     columns = width + scores.fitted.further
     # Levels that were taken out by their weighted means fit only the working model of variances 1 / w.
     equal = power == 0.5 and scores.estimate.selection.has_precisions and scores.parameters == columns
-    parts, cells, nested = _cluster_rows(scores, name, equal, absorbed)
+    if mix := scores.estimate.residual_mix:
+        if name not in mix.found:
+            mix.found[name] = scores, _cluster_rows(scores, name, equal, absorbed)
+        scores, (parts, cells, nested) = mix.found[name]
+        parts, cells = [_mixed(part, mix.weights) for part in parts], cells and _mixed(cells, mix.weights)
+    else:
+        parts, cells, nested = _cluster_rows(scores, name, equal, absorbed)
     weighted = (part.sums[:, columns:-1] for part in parts)
     excess = np.sum([own.T @ own for own in weighted], axis=0) if equal else None
     if cells:
@@ -70,6 +76,11 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     )
 
 
+def _mixed(rows: Grouped, weights: Array) -> Grouped:
+    design, span = np.hsplit(rows.sums, [-len(weights)])
+    return Grouped(rows.keys, np.column_stack([design, span @ weights]))
+
+
 def hat_blocks(stack: Stack, rows: Array, power: float, excess: Array | None = None) -> HatBlocks:
     values = stack.of(rows)
     width = rows.shape[1] - 1 if excess is None else excess.shape[-1]
@@ -89,20 +100,16 @@ def _cluster_rows(
     def work(rows: Rows, design: Whitened) -> tuple[Sequence[str], Grouped, Grouped, Grouped | None]:
         (labels,), codes = cluster_codes(rows.batch, rows.block, [name])
         design = absorbed(rows, design) if absorbed else design
+        residuals = (rows.scores[None] if rows.span is None else rows.span * rows.weights).T
         if equal:
             # Both halves are about as large as the design times the weights' roots, whatever their unit.
-            plain, weights = design.within * mean_weight**0.5, rows.weights / mean_weight
-            residuals = rows.scores / np.where(weights > 0, weights, 1.0) / mean_weight**0.5
-            return (
-                labels,
-                *folded(Grouped(codes, np.column_stack([plain, plain * weights[:, None], residuals]))),
-                None,
-            )
-        residuals = rows.scores
+            plain, weights = design.within * mean_weight**0.5, rows.weights[:, None] / mean_weight
+            residuals = residuals / np.where(weights > 0, weights, 1.0) / mean_weight**0.5
+            return labels, *folded(Grouped(codes, np.hstack([plain, plain * weights, residuals]))), None
         if (rows.weights != 1).any():
             roots = np.sqrt(rows.weights)
-            design, residuals = design.scaled(roots), residuals / np.where(roots > 0, roots, 1.0)
-        values, cells = np.column_stack([design.within, residuals]), None
+            design, residuals = design.scaled(roots), residuals / np.where(roots > 0, roots, 1.0)[:, None]
+        values, cells = np.hstack([design.within, residuals]), None
         if design.levels:
             crossed = np.column_stack([design.own, values]) * design.own[:, None]
             cells = Grouped(np.vstack([codes, design.codes]), crossed)

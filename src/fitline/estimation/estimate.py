@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from fitline.document.model import Part
     from fitline.estimation.level_errors import LevelErrors
     from fitline.estimation.observations import Rows
-    from fitline.estimation.scoring import Scoring
+    from fitline.estimation.scoring import ResidualMix, Scoring
     from fitline.estimation.within import Within
     from fitline.formula.block import Block
 
@@ -167,6 +167,10 @@ class Estimate:
             return None
         read = block_reader(self.design, self.selection, self.within.demeaner if self.within else None)
         return Scoring(self, read, self.solution.predictor.shift, (self.solution.combinations,))
+
+    @property
+    def residual_mix(self) -> ResidualMix | None:
+        return None
 
     def tested(self, errors_of: ErrorsOf, by_leverage: bool) -> Self:
         """With any tests of its own. `errors_of` gives the chosen errors of any estimate on the same rows.

@@ -19,6 +19,8 @@ class Rows:
     residuals: Array
     effect_leverages: Array | float = field(default=0.0, kw_only=True)
     """What absorbed effects add to each row's unit leverage, in a pass that asks for it."""
+    span: Array | None = field(default=None, kw_only=True)
+    """For an estimate with a `residual_mix`, what that mixes (combinations x rows)."""
 
     @cached_property
     def positions(self) -> Array:

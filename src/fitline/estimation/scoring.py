@@ -32,6 +32,15 @@ class Scoring:
     """What passes have found for all the parts, by kind of errors."""
 
 
+@record
+class ResidualMix:
+    """Regressions on one design whose residuals are each a mix of their rows' `span` can share a pass."""
+
+    weights: Array
+    found: dict[Any, Any]
+    """What passes have found for them all, by kind of errors."""
+
+
 def can_be_scored(design: Design, solution: Solution) -> bool:
     dense = not design.cell_blocks and design.slot_count <= _MOST_SLOTS
     return dense and solution.rank > 0 and not solution.precise

@@ -71,7 +71,9 @@ class Within:
     """Of the columns before that."""
     error: Array
     """By slot, a bound on the length of the demeaned column's error."""
-    sums: Array = field(repr=False)
+    sums: Array
+    by_cluster: dict[str, Any] = field(default_factory=dict)
+    """What clustered errors have worked out of the effects, which tests and the bootstrap need again."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It holds the rows, which a pickled fit must not."""

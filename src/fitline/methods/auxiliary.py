@@ -12,7 +12,7 @@ from fitline.data.batch import Array, Batch
 from fitline.estimation.estimate import ErrorsOf, Estimate, Uncertainty
 from fitline.estimation.goodness import Goodness
 from fitline.estimation.observations import Rows
-from fitline.estimation.scoring import Scoring
+from fitline.estimation.scoring import ResidualMix, Scoring
 from fitline.formula.block import Block
 from fitline.methods.first_stage import InstrumentTest
 from fitline.methods.projection import Observer, Projection, spanning, with_columns
@@ -34,6 +34,7 @@ class Observed(Estimate):
 
     observing: Callable[[], Observer] | None = None
     scored: Callable[[], Scoring | None] | None = None
+    residual_mix: ResidualMix | None = None
 
     def scoring(self) -> Scoring | None:
         return self.scored() if self.scored else None
@@ -105,7 +106,7 @@ class Regressions:
         self._explained = np.column_stack([solved.links, solved.gaps])
         self._totals = np.append(np.ones(self.p), solved.least_squares.residual_squares)
         # Errors that use no leverages need only the scores that are tested, and one pass serves several.
-        self._by_leverage = by_leverage
+        self._by_leverage, self._found = by_leverage, dict[Any, Any]()
 
     def on_instruments(self, endogenous: Array, residual: float = 0.0, null: bool = False) -> Effects:
         """Of this combination of U and e. With `null`, the errors suppose that Q explains none of it."""
@@ -113,17 +114,20 @@ class Regressions:
         values = self._explained @ response
         taken = values * (not null)
         goodness = self._goodness(float(self._totals @ response**2), taken, first.rank)
+        stack, coordinates, shared = self._first_stages, np.append(-taken, response)[:, None], None
+        mix = np.zeros(len(stack.sizes)).reshape(-1, self.p + 1)
+        mix[int(null)] = response
+        mix = mix.ravel() * stack.sizes
         if "first" in self._stacks:
-            errors, sizes = self._first_stage_errors, self._stacks["first"].sizes.reshape(-1, self.p + 1)
-            mix = np.zeros_like(sizes)
-            mix[int(null)] = response * sizes[int(null)]
-            directions = (mix.reshape(-1, 1) * np.eye(self.q)[:, None]).reshape(self.q, -1)
-            return Effects(values, errors, directions, goodness.residual_squares)
+            directions = (mix[:, None] * np.eye(self.q)[:, None]).reshape(self.q, -1)
+            return Effects(values, self._first_stage_errors, directions, goodness.residual_squares)
+        if self._by_leverage and len(mix) <= _MOST_STACKED:
+            coordinates, shared = np.hstack([coordinates, stack.residuals]), ResidualMix(mix, self._found)
 
         def rows(batch: Batch, block: Block, found: Array) -> Rows:
-            return Rows(batch, block, found[0])
+            return Rows(batch, block, found[0], span=found[1:] if shared else None)
 
-        return self._effects(first, goodness, values, np.append(-taken, response)[:, None], rows)
+        return self._effects(first, goodness, values, coordinates, rows, residual_mix=shared)
 
     @cached_property
     def _stacks(self) -> dict[str, _Stacked]:
@@ -131,7 +135,7 @@ class Regressions:
         if self._by_leverage or not self.p:
             return stacks
         if self.q * (self.p + 1) <= _MOST_STACKED:
-            stacks["first"] = self._first_stages()
+            stacks["first"] = self._first_stages
         if self._controls:
             added, _, residual, goodness = self._controls
             if goodness.sigma > 0:
@@ -150,6 +154,7 @@ class Regressions:
     def _first_stage_errors(self) -> Uncertainty:
         return self._stacked("first")
 
+    @cached_property
     def _first_stages(self) -> _Stacked:
         """Q's coefficients for each column of U and for e; and with spare instruments, under the null too."""
         taken = np.hstack([self._explained, *[0 * self._explained] * (self.q > self.p)])
@@ -173,7 +178,10 @@ class Regressions:
         added /= np.sqrt(1 - correlations[free] ** 2)
         values = solved.gaps @ added[: self.q]
         residual = (np.eye(len(added))[-1] - added @ values)[:, None]
-        return added, values, residual, self._goodness(plain.residual_squares, values, plain.rank + count)
+        goodness = self._goodness(plain.residual_squares, values, plain.rank + count)
+        # A pass judges its sums against the total, and strong instruments magnify their rounding so much.
+        total = goodness.total_squares / (1 - correlations[free].max() ** 2)
+        return added, values, residual, replace(goodness, total_squares=total)
 
     def with_first_residuals(self) -> Effects | None:
         """Of the response on the model's columns and the first stage's residuals, if there are any."""
@@ -244,34 +252,30 @@ class Regressions:
         sigma = 1.0 if like.df_residual > 0 else math.nan
         goodness = replace(like, total_squares=like.weight, residual_squares=like.weight, sigma=sigma)
         scored = partial(self.scoring, 1 + list(self._stacks).index(name))
-        return self._errors(solution, goodness, np.hstack([columns, residuals]), rows, scored)
+        return self._errors(solution, goodness, np.hstack([columns, residuals]), rows, scored=scored)
 
     def _effects(
-        self, solution: Solution, goodness: Goodness, values: Array, coordinates: Array, rows: MakeRows
-    ) -> Effects:
-        directions = np.eye(len(values), solution.rank, solution.unshifted_factor.shape[1] - len(values))
-        errors = self._errors(solution, goodness, coordinates, rows)
-        return Effects(values, errors, directions, goodness.residual_squares)
-
-    def _errors(
         self,
         solution: Solution,
         goodness: Goodness,
+        values: Array,
         coordinates: Array,
         rows: MakeRows,
-        scored: Callable[[], Scoring | None] | None = None,
+        **own: Any,
+    ) -> Effects:
+        directions = np.eye(len(values), solution.rank, solution.unshifted_factor.shape[1] - len(values))
+        errors = self._errors(solution, goodness, coordinates, rows, **own)
+        return Effects(values, errors, directions, goodness.residual_squares)
+
+    def _errors(
+        self, solution: Solution, goodness: Goodness, coordinates: Array, rows: MakeRows, **own: Any
     ) -> Uncertainty:
         def observing() -> Observer:
             read = self.projection.reader(self.solved.combinations(coordinates), solution.precise)
             return lambda batch: rows(batch, *read(batch))
 
-        own: dict[str, Any] = {
-            "design": self.projection.joint,
-            "moments": None,
-            "solution": solution,
-            "goodness": goodness,
-            "scored": scored,
-        }
+        own = {"scored": None, "design": self.projection.joint, "moments": None} | own
+        own |= {"solution": solution, "goodness": goodness}
         own |= {"coef": solution.coef, "predictor": solution.predictor, "observing": observing}
         return self.errors_of(replace(self.estimate, **own))
 
