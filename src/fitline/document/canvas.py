@@ -6,7 +6,7 @@ import sys
 import textwrap
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -42,12 +42,8 @@ LABELS = ("xlabel", "ylabel", "title")
 
 _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}
 """Journals refuse the Type 3 fonts that matplotlib embeds by default."""
-_EMBEDDED: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "fitline",
-    "figure.autolayout": False,
-    "figure.constrained_layout.use": False,
-}
+_EMBEDDED: Any = {"svg.fonttype": "none", "svg.hashsalt": "fitline"}
+_LAID_OUT: Any = {"figure.autolayout": False, "figure.constrained_layout.use": False}
 _FORMATS: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 """Each with the metadata to leave out."""
 _FALLBACK_FONTS = (
@@ -70,7 +66,12 @@ class Figure(figures.Figure):
 
     def savefig(self, *args: Any, **options: Any) -> None:
         """As matplotlib's, with TrueType fonts in a PDF or PostScript file."""
-        with _SETTINGS_LOCK, rc_context(_TRUETYPE):
+        with _SETTINGS_LOCK, rc_context(_TRUETYPE | _LAID_OUT), ExitStack() as stack:
+            if isinstance(engine := self.get_layout_engine(), TextLayout) and not rcParams["text.usetex"]:
+                # Left to itself, matplotlib would draw everything once more just to lay it out.
+                engine.execute(self)
+                self.set_layout_engine(None)
+                stack.callback(self.set_layout_engine, engine)
             super().savefig(*args, **options)
 
     def _join_pyplot(self) -> None:
@@ -360,10 +361,6 @@ def figure_bytes(figure: figures.Figure, form: str = "png", dpi: int = 150) -> b
 def embedded_bytes(figure: figures.Figure, form: str) -> bytes:
     """The figure for a report. Text left as text is set by a browser, with fonts for the reader's script."""
     with _SETTINGS_LOCK, rc_context(_EMBEDDED):
-        if engine := figure.get_layout_engine():
-            # Left to itself, matplotlib would draw everything once more just to lay it out.
-            engine.execute(figure)
-            figure.set_layout_engine(None)
         return figure_bytes(figure, form, dpi=130)
 
 
