@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import fitline
 from fitline import FitlineError, estimators
-from fitline.estimators import LassoCV, LinearRegression, RidgeCV
+from fitline.estimators import LassoCV, LinearRegression, RidgeCV, training
 
 TIGHT = {"tol": 1e-13, "max_iter": 10**6}
 SHAPES = {"small": (50, 6), "tall": (9000, 8), "wide": (20, 45)}
@@ -234,3 +236,51 @@ def test_a_pickle_holds_no_rows():
     stored = pickle.dumps(model)
     assert X[7, 1].tobytes() not in stored
     np.testing.assert_array_equal(pickle.loads(stored).coef_, model.coef_)
+
+
+@pytest.mark.parametrize("name", estimators.__all__)
+def test_a_pass_over_a_large_array_equals_a_copy_of_it(monkeypatch, name):
+    x, y, weights = arrays(SHAPES["tall"], None if name.endswith(("LassoCV", "NetCV")) else 2)
+    options = {"alpha": 0.05} if name in ("Lasso", "ElasticNet") else {}
+    copied = getattr(estimators, name)(**options).fit(x, y, weights)
+    monkeypatch.setattr(training, "_COPIED_CELLS", 0)
+    assert_same(getattr(estimators, name)(**options).fit(x, y, weights), copied)
+    x[8765, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        getattr(estimators, name)(**options).fit(x, y)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array, sparse.csc_matrix, "frame"])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_input_that_skips_validation_is_treated_as_scikit_learn_treats_it(convert, dtype):
+    x, y, _ = arrays((60, 4))
+    convert = partial(pd.DataFrame, columns=list("abcd")) if convert == "frame" else convert
+    X, gappy = convert((9 * x).astype(dtype)), convert(np.where(x == x.max(), np.nan, x))
+    ours, theirs = estimators.Ridge().fit(X, pd.Series(y)), linear_model.Ridge(tol=1e-9).fit(X, y)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-4)
+    assert list(getattr(ours, "feature_names_in_", ())) == list(getattr(theirs, "feature_names_in_", ()))
+    for refuses in (ours.predict, partial(estimators.Lasso().fit, y=y), partial(LinearRegression().fit, y=y)):
+        with pytest.raises(ValueError, match="NaN"):
+            refuses(gappy)
+    if isinstance(X, pd.DataFrame):
+        with pytest.raises(ValueError, match="same order"):
+            ours.predict(X[list("bacd")])
+
+
+def test_sparse_least_squares_keeps_its_digits_on_nearly_equal_columns_and_has_errors():
+    rng = np.random.default_rng(0)
+    x, y = rng.random((2000, 300)) * (rng.random((2000, 300)) < 0.02), rng.normal(size=2000)
+    for near in (1.0, 1e-7):
+        x[:, 1] = x[:, 0] * (1 + near * rng.normal(size=2000))
+        ours, exact = LinearRegression().fit(sparse.csr_array(x), y), fitline.ols(x, y)
+        np.testing.assert_allclose(ours.coef_, np.asarray(exact.coef)[1:], rtol=1e-9)
+        np.testing.assert_allclose(ours.coef_se_, np.asarray(exact.se)[1:], rtol=1e-9)
+        assert ours.rank_ == 300
+
+
+def test_the_rounding_of_float32_is_not_taken_for_rank():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(300, 9)) @ rng.normal(size=(9, 12)), rng.normal(size=300)
+    ours = LinearRegression().fit(x.astype(np.float32), y)
+    assert ours.rank_ == 9
+    np.testing.assert_allclose(ours.coef_, linear_model.LinearRegression().fit(x, y).coef_, atol=1e-6)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import optimize, sparse
 from sklearn import linear_model
 
-from fitline.solvers import elastic_net, ridge
+from fitline.solvers import elastic_net, products, row_steps, sparse_ridge
 from fitline.solvers.elastic_net import Penalty, elastic_net_path, largest_alpha, non_negative
 from fitline.solvers.lars import lars_path
 from fitline.solvers.products import row_products
@@ -75,6 +75,42 @@ def test_elastic_net_agrees_with_scikit_learn(layout, ratio, shape):
     np.testing.assert_allclose(ours, theirs.coef_, rtol=1e-7, atol=1e-10)
 
 
+@settings(max_examples=80)
+@given(
+    seeds, st.sampled_from(LAYOUTS), st.sampled_from([1.0, 0.3]), st.sampled_from([0.3, 0.01]), st.booleans()
+)
+def test_one_alpha_is_optimal_for_each_of_several_responses(seed, layout, ratio, share, positive):
+    rng, x, y, weights = awkward(seed)
+    y = np.column_stack([y, np.full(len(y), 0.1), rng.permutation(y)])
+    products = products_of(x, y, layout, weights)
+    penalty = Penalty(np.full(x.shape[1], ratio), np.full(x.shape[1], 1 - ratio), positive)
+    alphas = np.array([share * largest_alpha(products.response(0), penalty) or 1.0])
+    coefs = elastic_net_path(products, penalty, alphas).coefs
+    assert not coefs[:, 1].any()
+    for place in np.flatnonzero(products.yy):
+        assert breach(x, y[:, place], weights, penalty, alphas, coefs[:, place]) < 1e-9
+
+
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize("jobs", [set(), {"sparse"}])
+def test_sparse_products_keep_their_digits_and_leave_the_matrix_alone(monkeypatch, layout, jobs):
+    monkeypatch.setattr(products, "worth_compiling", lambda _, job: job in jobs)
+    rng = np.random.default_rng(6)
+    x, y = rng.random((40, 6)) * (rng.random((40, 6)) < 0.3), rng.normal(size=40)
+    weights = rng.choice([0, 0.5, 2], 40)
+    x[:, 1], x[:, 3], x[:, 4] = 1e9 + rng.normal(size=40), 0.1, np.arange(40) > 0
+    whole = layout(x)
+    # Every cell is stored as two halves.
+    twice = layout((np.repeat(whole.data / 2, 2), np.repeat(whole.indices, 2), 2 * whole.indptr), x.shape)
+    centred = x - x[0]
+    centred = (centred - np.average(centred, 0, weights)) * np.sqrt(weights)[:, None]
+    for matrix in (whole, twice):
+        stored, found = matrix.data.copy(), row_products(matrix, y, weights, True)
+        np.testing.assert_allclose(found.as_matrix().xx, centred.T @ centred, atol=1e-13)
+        np.testing.assert_allclose(found.kernel, centred @ centred.T, atol=1e-13)
+        np.testing.assert_array_equal(matrix.data, stored)
+
+
 def test_the_path_starts_where_the_first_column_is_about_to_enter():
     _, x, y, _ = awkward(3)
     products, penalty = products_of(x, y, "matrix"), Penalty(np.ones(x.shape[1]), np.zeros(x.shape[1]))
@@ -124,12 +160,25 @@ def test_no_penalty_gives_the_minimum_norm_solution(layout, shape):
     np.testing.assert_allclose(coefs, np.linalg.pinv(x - x.mean(0), 1e-12) @ (y - y.mean(0)), atol=1e-10)
 
 
-def test_large_sparse_ridge_iterates_to_the_same_answer(monkeypatch):
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("alpha", [0.0, 1e-4, 0.3])
+@pytest.mark.parametrize("kind", ["wide", "dummies", "units"])
+def test_large_sparse_ridge_iterates_to_the_shortest_answer(monkeypatch, kind, alpha, compiled):
+    monkeypatch.setattr(sparse_ridge, "LARGEST_SPARSE_FACTOR", 5)
+    monkeypatch.setattr(row_steps, "worth_compiling", lambda *_: compiled)
     rng = np.random.default_rng(5)
-    x, y = rng.random((50, 70)) * (rng.random((50, 70)) < 0.2), rng.normal(size=50)
-    monkeypatch.setattr(ridge, "LARGEST_SPARSE_FACTOR", 5)
-    coef = ridge_path(products_of(x, y, "sparse"), np.ones(70), np.array([0.3]))[:, 0]
-    np.testing.assert_allclose(coef, linear_model.Ridge(0.3).fit(x, y).coef_, atol=1e-9)
+    x = rng.random((900, 70)) * (rng.random((900, 70)) < 0.2)
+    dummies = np.hstack([np.eye(levels)[rng.integers(levels, size=900)] for levels in (250, 20, 2)])
+    x = {
+        "wide": x[:40],
+        "dummies": np.hstack([dummies, 9 * x[:, :1]]),
+        "units": x * np.geomspace(0.01, 100, 70),
+    }[kind]
+    y = rng.normal(size=len(x))
+    left, values, right = np.linalg.svd(x - x.mean(0), full_matrices=False)
+    expected = right.T @ ((values > 1e-9) * values / (values**2 + alpha + 1e-300) * (left.T @ (y - y.mean())))
+    coef = ridge_path(products_of(x, y, "sparse"), np.ones(x.shape[1]), np.array([alpha]))[:, 0]
+    np.testing.assert_allclose(coef, expected, atol=1e-10 * abs(expected).max(), rtol=0)
 
 
 @settings(max_examples=100)

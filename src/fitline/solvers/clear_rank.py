@@ -8,7 +8,8 @@ from scipy.linalg import lapack
 from fitline.data.batch import Array
 from fitline.data.threads import one_blas_thread
 from fitline.solvers.products import RowProducts
-from fitline.solvers.ridge import LARGEST_SPARSE_FACTOR, by_steps, clearly_definite, shortest
+from fitline.solvers.ridge import clearly_definite, shortest
+from fitline.solvers.sparse_ridge import LARGEST_SPARSE_FACTOR, by_steps
 
 _CLEAR = 1e-4
 """An eigenvalue of the correlations above this leaves 12 digits before a step of refinement."""

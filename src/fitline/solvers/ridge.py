@@ -3,22 +3,14 @@
 At alpha = 0 this is least squares, and where that has many solutions, the one of least norm.
 """
 
-import warnings
-
 import numpy as np
 
 from fitline.data.batch import Array
-from fitline.errors import FitlineWarning
 from fitline.solvers.products import EPSILON, Products, RowProducts
-from fitline.solvers.row_steps import conjugate_steps
+from fitline.solvers.sparse_ridge import FEW_ALPHAS, by_steps
 
 WELL_CONDITIONED = 1e-7
 """The least ratio of eigenvalues at which one decomposition serves every alpha to nine digits."""
-LARGEST_SPARSE_FACTOR = 2_000
-_FEW_ALPHAS = 4
-"""So many factors cost less than one set of eigenvectors."""
-_FAINT = 1e-5
-_FEWEST_STEPS = 25
 
 
 def ridge_path(products: Products, shares: Array, alphas: Array) -> Array:
@@ -81,7 +73,7 @@ def _above_rounding(values: Array) -> Array:
 def _by_columns(xx: Array, xy: Array, shares: Array, alphas: Array) -> Array:
     coefs, done = np.empty((*xy.shape, len(alphas))), np.zeros(len(alphas), bool)
     free, held = np.flatnonzero(shares == 0), np.flatnonzero(shares)
-    if len(alphas) > _FEW_ALPHAS and len(held):
+    if len(alphas) > FEW_ALPHAS and len(held):
         # What the unpenalised columns leave of the others is a plain ridge problem.
         left, correlation = xx[held[:, None], held], xy[held]
         if len(free):
@@ -137,7 +129,7 @@ def _by_rows(products: RowProducts, shares: Array, alphas: Array) -> Array:
     free, inverse = _penalised(products, shares)
     kernel, basis = row_kernel(products, shares)
     left = y - basis @ (basis.T @ y)
-    if len(alphas) <= _FEW_ALPHAS and alphas.min() > WELL_CONDITIONED * kernel.trace():
+    if len(alphas) <= FEW_ALPHAS and alphas.min() > WELL_CONDITIONED * kernel.trace():
         duals, diagonal = np.empty((*y.shape, len(alphas))), kernel.diagonal().copy()
         for index, alpha in enumerate(alphas):
             np.fill_diagonal(kernel, diagonal + alpha)
@@ -169,37 +161,3 @@ def _by_singular_values(columns: Array, y: Array, inverse: Array, alphas: Array)
     return np.tensordot(
         right[:, kept] * scale, (left[kept] @ y)[:, :, None] * values / (values**2 + alphas), 1
     )
-
-
-def by_steps(products: RowProducts, shares: Array, alphas: Array, condition: float = np.inf) -> Array | None:
-    """Conjugate gradients, if they are down to rounding in about the time that a factor would take.
-
-    None if not, or if the problem proves to be worse conditioned than `condition`.
-    """
-    y, entries = products.y.reshape(len(products.y), -1), products.columns.nnz
-    size, length = sorted([int(np.count_nonzero(products.squares)), len(y)])
-    must = size > LARGEST_SPARSE_FACTOR
-    if not shares.all():
-        return None
-    factors = min(len(alphas), _FEW_ALPHAS + 1)
-    factor_nanoseconds = (size**3 / 150 + 7 * size**2) * factors + entries**2 / length
-    affordable = factor_nanoseconds / (3_000 + entries + length) / y.shape[1] / len(alphas)
-    coefs, squares = np.zeros((products.width, y.shape[1], len(alphas))), products.squares
-    # Columns that are shorter than a row add no small eigenvalues, and evening them out would.
-    sizes = np.maximum(squares, squares.sum() / len(y))
-    for response, index in np.ndindex(coefs.shape[1:]):
-        ridge = alphas[index] * shares
-        # Under a faint penalty, only steps in the norm that is to be least keep to the shortest solution.
-        metric = 1 / (sizes + ridge if (ridge > _FAINT * squares).all() else shares)
-        diagonal = (sizes + ridge) * metric
-        if not must and affordable < _FEWEST_STEPS * (diagonal.max() / diagonal.mean()) ** 0.3:
-            return None
-        limit = 10 * size if must else min(2 * affordable, 2 * size)
-        found = conjugate_steps(products, y[:, response], ridge, 0 * ridge, metric, limit)
-        if not (found.converged and found.condition <= condition):
-            if not must:
-                return None
-            message = "The sparse fit stopped before it converged. Scale the columns alike, or raise alpha."
-            warnings.warn(message, FitlineWarning, stacklevel=2)
-        coefs[:, response, index] = found.coef
-    return coefs

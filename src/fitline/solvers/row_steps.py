@@ -20,7 +20,7 @@ class Steps(NamedTuple):
     coef: Array
     converged: bool
     condition: float
-    """About the largest ratio of eigenvalues that the steps met."""
+    """About the ratio of the longest column's squares to the least eigenvalue that the steps met."""
 
 
 def conjugate_steps(
@@ -40,10 +40,10 @@ def conjugate_steps(
     state = tall, tuple(map(np.array, problem)), coef, np.array(y), int(most)
     if products.sparse and worth_compiling(_SECONDS_SAVED, "sparse"):
         steps = compiled_loops(_compiled_steps, _steps, product, line_times, add_line, dot, subtract)
-        converged, distance = steps(lines_of(matrix), *state)
+        converged, trace = steps(lines_of(matrix), *state)
     else:
-        converged, distance = _steps(_numpy_product, _numpy_dot, _numpy_subtract, (matrix, matrix.T), *state)
-    return Steps(coef, converged, distance * ((products.squares + ridge) * metric).max())
+        converged, trace = _steps(_numpy_product, _numpy_dot, _numpy_subtract, (matrix, matrix.T), *state)
+    return Steps(coef, converged, trace * ((products.squares + ridge) * metric).max())
 
 
 def _steps(
@@ -57,11 +57,11 @@ def _steps(
     residual: Array,
     most: int,
 ) -> tuple[bool, float]:
-    """Returns whether it converged, and the sum of its strides, which is about 1 / the least eigenvalue."""
+    """Returns whether it converged, and the trace of the inverse along its directions."""
     offsets, roots, ridge, pull, metric, floors = problem
     rows, width = len(residual), len(coef)
     change, gradient, direction = np.empty(rows), np.empty(width), np.zeros(width)
-    before, distance, near = 1.0, 0.0, dot(floors * metric, floors, width)
+    before, square, trace, near = 1.0, 0.0, 0.0, dot(floors * metric, floors, width)
     for count in range(most):
         multiply(matrix, residual, gradient, not tall)
         gradient = gradient - offsets * dot(roots, residual, rows) - ridge * coef + pull
@@ -70,8 +70,10 @@ def _steps(
         # Rounding builds up, so a long run could never meet a fixed bound.
         slack = 1 + (count / 200) ** 2
         if size <= near * slack**2 and (np.abs(gradient) <= slack * floors).all():
-            return True, distance
-        direction, before = step + size / before * direction, size
+            return True, trace
+        # `square` is the direction's squared length, in the preconditioner's norm.
+        direction, square = step + size / before * direction, size + (size / before) ** 2 * square
+        before = size
         multiply(matrix, direction, change, tall)
         subtract(change, dot(offsets, direction, width), roots, rows)
         curvature = dot(change, change, rows) + dot(ridge * direction, direction, width)
@@ -79,8 +81,8 @@ def _steps(
             break
         subtract(coef, -size / curvature, direction, width)
         subtract(residual, size / curvature, change, rows)
-        distance += size / curvature
-    return False, distance
+        trace += square / curvature
+    return False, trace
 
 
 def _compiled_steps(lines: Any, tall: bool, problem: Any, coef: Array, residual: Array, most: int) -> Any:
