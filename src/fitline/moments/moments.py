@@ -121,6 +121,8 @@ class Moments:
 
     def among(self, slots: Array) -> Wide:
         """The square matrix of these slots' products."""
+        if len(slots) == self.core > MANY_SLOTS and (slots == np.arange(self.core)).all():
+            return self.products[:, :, : self.core].copy()
         if self.core == self.size or slots.max() < self.core:
             return self.products.take(slots, axis=1).take(slots, axis=2)
         inner, outer = np.flatnonzero(slots < self.core), np.flatnonzero(slots >= self.core)
@@ -222,7 +224,8 @@ class Moments:
         if np.count_nonzero(self.origin.pilot):
             response = self.origin.pilot.copy()
             response[-1] = 1.0
-            products = self.products[0, : last + 1, : last + 1].dot(response)
+            # Not by BLAS, whose threads would spin on through the next fit.
+            products = np.einsum("ij,j->i", self.products[0, : last + 1, : last + 1], response)
             sizes = response * self.lengths[: last + 1]
             total, squares, terms = products.item(0), float(response.dot(products)), sizes.dot(sizes)
         offset = total / weight

@@ -66,8 +66,8 @@ class Summariser:
         products = self.design.slot_count * max(self.design.cell_blocks.values(), default=0)
         cells = 1 << 22 if self.design.is_plain else max(1 << 20, 2 * products)
         most = max(cells // max(slots + len(self.design.cell_blocks), 4), 4 * slots)
-        if self.compiled and self.rows:  # The kernel copies no rows.
-            most = max(most, min(32 * slots, -(-self.rows // (os.cpu_count() or 1))))
+        if self.compiled and self.rows and self.design.is_plain:  # The kernel seldom copies its rows.
+            most = max(most, min(32 * slots, (1 << 24) // slots, -(-self.rows // (os.cpu_count() or 1))))
         if self.rows is None or self.rows * slots * max(slots, 16) < _WORTH_THREADS:
             return most
         return equal_batch_rows(self.rows, most)
@@ -238,7 +238,7 @@ def _job(precision: int) -> str:
 
 def _seconds_saved(rows: int, slots: int, precision: int) -> float:
     """Roughly, by the compiled kernel over NumPy."""
-    return rows * slots * (1 + 8 * precision) * 1e-9
+    return rows * slots * (1 + slots / 300) * (1 + 8 * precision) * 1e-9
 
 
 def _shortened(means: Array, spreads: Array) -> Array:
@@ -332,11 +332,11 @@ def plan(
 
 def _sample_means(block: Block, centre: bool) -> Origin | None:
     """None if they overflow."""
-    values, shift = block.dense()[1:], np.zeros(block.dense_slots)
+    values, weights, shift = block.dense()[1:], block.row_weights(), np.zeros(block.dense_slots)
     if centre:
         with np.errstate(all="ignore"):
             steps = values - values[:, :1]  # So that a constant column's shift is exact.
-            means = values[:, 0] + np.average(steps, axis=1, weights=block.row_weights())
+            means = values[:, 0] + steps @ weights / weights.sum()
             shift[1:] = _shortened(means, np.abs(steps).mean(axis=1))
     return Origin(shift, np.zeros(len(shift))) if np.isfinite(shift).all() else None
 

@@ -110,8 +110,9 @@ def storage_slack(moments: Moments) -> Array:
 def _orthonormal(moments: Moments, used: Array, products: Wide, scales: Array, final: bool) -> Orthonormal:
     slack = storage_slack(moments)[used]
     if moments.precision == 0:
-        # Of many columns, a second word may hold what is left of one that the others nearly explain.
-        margin = _PLAIN_ERROR**-0.5 if len(products) > 1 and moments.size > MANY_SLOTS else 8**0.5
+        # Of many columns, a second word may hold what the others leave of one: see `Rank.tied`.
+        products = products if moments.size > MANY_SLOTS else products[:1]
+        margin = _PLAIN_ERROR**-0.5 if len(products) > 1 else 8**0.5
         try:
             return plain_orthonormal(
                 products[0], slack, margin * moments.product_error[used] if final else None
@@ -142,9 +143,7 @@ def _solve_kept(
         within = within_levels(moments, used, scales[used])
         products = within.products
     else:
-        products = moments.among(used)[
-            : None if moments.precision or (final and moments.size > MANY_SLOTS) else 1
-        ]
+        products = moments.among(used)
     found = _orthonormal(moments, used, products, scales, final)
     factor, slopes, eliminated = found.inverse_factor, found.coefficients, None
     if eliminating:

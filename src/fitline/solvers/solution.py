@@ -87,6 +87,10 @@ class LinearPredictor:
     @cached_property
     def intercept(self) -> float:
         """The value where every column is zero."""
+        if len(self.shift) > 32:  # Python's floats are quicker only for a few.
+            weights = self.weights[:, : len(self.shift)].copy()
+            weights[0, -1] = self.shift[-1]
+            return float(wide.dot(weights, np.concatenate([[1.0], -self.shift[1:-1], [1.0]]), 1)[0])
         *shifts, height = self.shift.tolist()
         parts = [height]
         for word in self.weights[:, : len(shifts)].tolist():
