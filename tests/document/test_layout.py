@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import fitline
 from fitline.document import canvas
+from fitline.document.figures import new_figure
 from fitline.document.names import abridged
 
 PRICE = "Sale price of the property in Canadian dollars, adjusted for inflation"
@@ -18,7 +19,7 @@ def test_long_text_stays_whole_and_inside_a_small_figure(kind):
     rng = np.random.default_rng(0)
     lot, side = rng.uniform(1e3, 2e4, 60), rng.choice(["North", "South"], 60)
     data = {PRICE: 90 * lot + rng.normal(0, 1e5, 60), LOT: lot, "side": side}
-    ax = canvas.plain(canvas.new_figure((4.2, 4.2), showable=False).subplots())
+    ax = canvas.plain(new_figure((4.2, 4.2), showable=False).subplots())
     figure = fitline.ols(f"`{PRICE}` ~ {LOT} + side", data).plot(kind, ax=ax)
     names = [ax.get_xlabel(), ax.get_ylabel()]
     figure.draw_without_rendering()

@@ -49,7 +49,7 @@ with ThreadPoolExecutor(2) as pool:
 plt.show()
 assert shown == [second] and dict(plt.rcParams) == settings
 
-from fitline.document.canvas import new_figure
+from fitline.document.figures import new_figure
 figures = [weakref.ref(new_figure()) for _ in range(100)]
 gc.collect()
 assert [one() is not None for one in figures] == [False] * 80 + [True] * 20

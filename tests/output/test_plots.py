@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 
 import fitline
 from fitline.cli import main
-from fitline.document.canvas import figure_bytes, save_figure
 from fitline.document.cloud import Cloud
+from fitline.document.figures import figure_bytes, save_figure
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::fitline.FitlineWarning")
 

@@ -13,8 +13,8 @@ from report_reading import AWKWARD, Page, awkward_model, sheet_text
 
 import fitline
 from fitline.cli import main
-from fitline.document.canvas import figure_bytes
 from fitline.document.csv_text import inert, inert_frame
+from fitline.document.figures import figure_bytes
 from fitline.document.markdown import markdown
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -48,7 +48,7 @@ def write_beside(result: Any, plot: str | None, save: str | None = None, kind: s
     if save:
         result.save(save)
     if plot:
-        from fitline.document.canvas import save_figure
+        from fitline.document.figures import save_figure
 
         save_figure(result.plot(kind) if kind else result.plot(), plot)
 

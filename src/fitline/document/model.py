@@ -115,7 +115,7 @@ class Illustration:
     caption: Sequence[str] = ()
 
     def rendered(self, form: Literal["svg", "png"]) -> bytes | Omitted:
-        from fitline.document.canvas import embedded_bytes
+        from fitline.document.figures import embedded_bytes
 
         try:
             return embedded_bytes(self.draw(), form)

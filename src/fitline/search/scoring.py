@@ -1,6 +1,7 @@
 """One model's moments, fold by fold. Its neighbours are scored by adding and removing a few columns."""
 
 import math
+from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -74,13 +75,9 @@ class Scorer:
         """In time order, a period is tested only if twice as many rows as coefficients precede it."""
         if not self.rows.in_time:
             return 0
-        needed, ends = 2 * self._width_at_start, self.rows.ends
-        return min(int(np.searchsorted(ends, needed)), len(ends) - 2)
-
-    @property
-    def _width_at_start(self) -> int:
-        start = (*self.columns.absorbed, *Draft.of(self.columns.start).terms)
-        return 1 + sum(self.columns.product(term).width for term in start)
+        start, ends = (*self.columns.absorbed, *Draft.of(self.columns.start).terms), self.rows.ends
+        width = 1 + sum(self.columns.product(term).width for term in start)
+        return min(int(np.searchsorted(ends, 2 * width)), len(ends) - 2)
 
     def _target(self, response: str) -> tuple[Array, Array]:
         """What the coefficients are to explain, and what is added back to their predictions."""
@@ -106,7 +103,7 @@ class Scorer:
         """The squared error in predicting each tested row from other folds."""
         with one_blas_thread():
             moments, kept, z = self._bordered(draft)
-            return self._squares(draft.response, [_solved(one, kept) for one in self._training(moments)], z)
+            return self._squares(draft.response, _solved(self._training(moments), kept), z)
 
     def fitted_squares(self, draft: Draft) -> float:
         """The mean squared residual on the scale of the draft's response, with no row held out."""
@@ -130,7 +127,7 @@ class Scorer:
         kept = np.flatnonzero(np.append(self._kept(draft), np.ones(z.shape[1] - 1, bool)))
         return moments, kept, z[:, :-1]
 
-    def _squares(self, response: str, coefs: list[Array], z: Array) -> Array:
+    def _squares(self, response: str, coefs: Iterable[Array], z: Array) -> Array:
         width, folds = self.x.shape[1], self.rows.folds[self._first :]
         lines = [self.x[own] @ b[:width] + z[own] @ b[width:] for own, b in zip(folds, coefs, strict=True)]
         return self._missed(response, np.concatenate(lines), slice(folds[0].start, self.n))
@@ -282,9 +279,9 @@ class Scorer:
 
 
 def _solved(moments: Array, kept: Array) -> Array:
-    """The coefficients of the last column on those `kept`, with zero for the others."""
-    coef = np.zeros(len(moments) - 1)
-    coef[kept] = np.linalg.solve(moments[np.ix_(kept, kept)] + _RIDGE * np.eye(len(kept)), moments[kept, -1])
+    """The coefficients of the last column on those `kept`, with zero for the others; for each of a stack."""
+    coef, rows = np.zeros(moments[..., -1, :-1].shape), moments[..., kept, :]
+    coef[..., kept] = np.linalg.solve(rows[..., kept] + _RIDGE * np.eye(len(kept)), rows[..., -1:])[..., 0]
     return coef
 
 

@@ -17,8 +17,9 @@ from fitline.formula.block import Block, CodedColumns
 from fitline.output.groups import family_parts
 from fitline.output.summary import summary_data, summary_parts
 from fitline.schema import MismatchError
+from fitline.storage.families import family_content, read_family
 from fitline.storage.version_1 import migrated
-from fitline.storage.version_2 import family_content, model_content, read_family, read_model
+from fitline.storage.version_2 import model_content, read_model
 from fitline.version import __version__
 
 FORMAT, VERSION = "fitline model", 2

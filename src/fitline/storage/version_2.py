@@ -19,9 +19,7 @@ from fitline.data.timeline import Chronology
 from fitline.document import numbers
 from fitline.estimation.estimate import ESTIMATES, Estimate
 from fitline.estimation.goodness import Goodness
-from fitline.fitting.family import Family, SharedFacts
 from fitline.fitting.model import Model, without_quoted_lines
-from fitline.fitting.variants import Variants
 from fitline.formula.design import Design
 from fitline.formula.effects import FixedEffects
 from fitline.formula.learn import checked_design
@@ -50,24 +48,24 @@ from fitline.solvers.solution import Eliminated, LinearPredictor, Solution
 from fitline.storage.effects import effects_content, with_saved_effects
 from fitline.storage.level_errors import level_errors_content, taken_level_errors
 
-_TEXTS = ListOf(TEXT)
+TEXTS = ListOf(TEXT)
 _KINDS = MapOf(Converted(Scalar(str, ("number", "text", "date")), Kind))
 _COUNTS = Converted(MapOf(COUNT), Counter)
-_NOTES = ListOf(Converted(TEXT, str, without_quoted_lines))
+NOTES = ListOf(Converted(TEXT, str, without_quoted_lines))
 READING = Record(
     ColumnReading,
-    missing=_TEXTS,
-    not_missing=_TEXTS,
+    missing=TEXTS,
+    not_missing=TEXTS,
     decimal=Nullable(Scalar(str, (".", ","))),
     sep=Nullable(TEXT),
     date_order=Nullable(TEXT),
     unit=TEXT,
     magnitudes=TRUTH,
     footnotes=TEXT,
-    numerals=_TEXTS,
+    numerals=TEXTS,
     numeric_levels=TRUTH,
 )
-_READINGS = MapOf(READING)
+READINGS = MapOf(READING)
 
 
 def _design(**saved: Any) -> Design:
@@ -87,7 +85,7 @@ _DESIGN = Record(
     formula=("terms.formula", TEXT),
     expanded=("terms.expanded", TEXT),
     columns=("terms.kinds", _KINDS),
-    levels=MapOf(_TEXTS),
+    levels=MapOf(TEXTS),
     learned=("states", MapOf()),
     totals=MapOf(ListOf(REAL)),
 )
@@ -146,8 +144,8 @@ def _period(unit: str, size: float) -> Period:
 _ORDER = Record(
     Chronology,
     time=Nullable(TEXT),
-    panel=_TEXTS,
-    by=_TEXTS,
+    panel=TEXTS,
+    by=TEXTS,
     period=Nullable(Record(_period, unit=Scalar(str, UNITS), size=REAL)),
 )
 _ROW_EXPRESSION = Nullable(Record(RowExpression.with_kinds, text=TEXT, columns=("kinds", _KINDS)))
@@ -162,7 +160,7 @@ _ESTIMATE = Record(
         where=_ROW_EXPRESSION,
         weighting=_ROW_EXPRESSION,
         impute=TRUTH,
-        unfilled=_TEXTS,
+        unfilled=TEXTS,
     ),
     rows=("tally", _ROWS),
     coef=ArrayOf("terms"),
@@ -173,7 +171,7 @@ _ESTIMATE = Record(
         **dict.fromkeys(("weight", "mean", "total_squares", "residual_squares", "r_squared"), REAL),
         **dict.fromkeys(("df_model", "df_residual"), Scalar(int, range(-(2**62), 2**63))),
         **dict.fromkeys(("sigma", "adj_r_squared", "log_likelihood", "aic", "bic"), REAL),
-        notes=_TEXTS,
+        notes=TEXTS,
     ),
     moments=Nullable(_MOMENTS),
     solution=Nullable(_SOLUTION),
@@ -247,25 +245,10 @@ _MODEL = Record(
             check_loss=Nullable(REAL),
         )
     ),
-    array_columns=Nullable(_TEXTS),
+    array_columns=Nullable(TEXTS),
     pandas=TRUTH,
-    notes=("remarks", _NOTES),
-    readings=_READINGS,
-)
-_GROUPS = Record(
-    dict,
-    by=_TEXTS,
-    numeric=ListOf(TRUTH),
-    rows=("sizes", ArrayOf("groups", dtype="int64")),
-    notes=("remarks", _NOTES),
-    shared=Record(
-        SharedFacts,
-        formula=TEXT,
-        title=TEXT,
-        se=("se_type", Nullable(TEXT)),
-        pandas=TRUTH,
-        readings=_READINGS,
-    ),
+    notes=("remarks", NOTES),
+    readings=READINGS,
 )
 
 
@@ -355,40 +338,3 @@ def _check_parts(estimate: Estimate, sizes: Sizes) -> None:
             inside and eliminated.weights.min() > 0 and (eliminated.baseline or 0) < levels,
             "estimate.solution",
         )
-
-
-def family_content(family: Family) -> dict[str, Any]:
-    models = dict(zip(family.fitted, map(model_content, family.members(family.fitted)), strict=True))
-    members = [
-        {
-            "key": list(label) if isinstance(label, tuple) else [label],
-            "reason": family.reasons.get(group),
-            "model": models.get(group),
-        }
-        for group, label in enumerate(family.labels)
-    ]
-    return {"groups": _GROUPS.write(family), "variants": isinstance(family, Variants), "members": members}
-
-
-def read_family(content: dict[str, Any]) -> Family:
-    require(content.keys() == {"groups", "variants", "members"}, "its groups")
-    saved = _GROUPS.read(content["groups"], "groups", {})
-    member = Record(dict, key=_TEXTS, reason=Nullable(TEXT), model=Nullable(Converted(MapOf(), read_model)))
-    members = ListOf(member).read(content["members"], "members", {})
-    width = len(saved["by"])
-    require(len(members) == len(saved["sizes"]) and len(saved["numeric"]) == width, "groups")
-    require(
-        all(len(m["key"]) == width and (m["model"] is None) != (m["reason"] is None) for m in members),
-        "members",
-    )
-    kind = Variants if TRUTH.read(content["variants"], "variants", {}) else Family
-    if kind is Variants:
-        names = list(dict.fromkeys(m["key"][-1] for m in members))
-        groups = dict.fromkeys(m["key"][:-1] for m in members)
-        require([m["key"] for m in members] == [(*key, name) for key in groups for name in names], "members")
-    return kind(
-        labels=[m["key"][0] if width == 1 else m["key"] for m in members],
-        reasons={group: m["reason"] for group, m in enumerate(members) if m["model"] is None},
-        models={group: m["model"] for group, m in enumerate(members) if m["model"]},
-        **saved,
-    )

@@ -15,6 +15,7 @@ from fitline.diagnostics.columns import ColumnSummary
 from fitline.document import canvas, numbers
 from fitline.document.canvas import BLUE, GREY, INK, VERMILION
 from fitline.document.cloud import LARGEST_DRAWN, Cloud
+from fitline.document.figures import new_figure
 
 MOST_DISTRIBUTIONS, MOST_PAIRED, MOST_IN_MAP = 24, 5, 30
 _NUMBERED_CELLS = 14
@@ -135,7 +136,7 @@ def overview_plot(
     shown = columns[:MOST_DISTRIBUTIONS]
     down, across = _layout(len(shown))
     heights = (0.4 + 2.0 * down, min(6.0, 2.6 + 0.7 * len(names)))
-    figure = canvas.new_figure((12.0 if len(shown) > 3 else 9.0, sum(heights)))
+    figure = new_figure((12.0 if len(shown) > 3 else 9.0, sum(heights)))
     above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=heights).flat
     cut = f" of the first {len(shown)} of {len(columns):,} columns" if len(shown) < len(columns) else ""
     above.suptitle(f"Distributions{cut}", fontsize=11)

@@ -42,7 +42,8 @@ _DIAGNOSTICS = {
 
 
 def _axes(size: tuple[float, float]) -> Any:
-    from fitline.document.canvas import new_figure, plain
+    from fitline.document.canvas import plain
+    from fitline.document.figures import new_figure
 
     return plain(new_figure(size, showable=False).subplots())
 
