@@ -8,6 +8,7 @@ from core import as_polars, correlated, polars_ds_report, slopes
 from harness import Race
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.preprocessing import OneHotEncoder
 
 import fitline
 from fitline import estimators
@@ -59,25 +60,48 @@ def few_rows():
         yield Race(f"{rows:,} x 5", partial(slopes, X, y), peers)
 
 
+def replacement(name, shape, X, y, **options):
+    def job(library):
+        return lambda: getattr(library, name)(**options).fit(X, y).coef_
+
+    shown = ", ".join(f"{option}={value}" for option, value in options.items())
+    # scikit-learn's iterations stop early.
+    return Race(f"{name}({shown}), {shape}", job(estimators), {"scikit-learn": (job(linear_model), 1)}, 1e-2)
+
+
 def replacements():
     rng = np.random.default_rng(0)
+
+    def scattered(rows, columns, density):
+        return sparse.random_array((rows, columns), density=density, rng=rng, format="csr")
+
+    def one_hot(rows, *levels):
+        return OneHotEncoder().fit_transform(rng.integers(levels, size=(rows, len(levels))))
+
+    # Each input, with the alpha of any lasso.
     inputs = {
-        "500 x 8 dummies": np.eye(8)[rng.integers(8, size=500)],
-        "1,000 x 50 of rank 45": rng.normal(size=(1_000, 45)) @ rng.normal(size=(45, 50)),
-        "50 x 150": rng.normal(size=(50, 150)),
+        "500 x 8 dummies": (np.eye(8)[rng.integers(8, size=500)], None),
+        "1,000 x 50 of rank 45": (rng.normal(size=(1_000, 45)) @ rng.normal(size=(45, 50)), None),
+        "50 x 150": (rng.normal(size=(50, 150)), 0.5),
+        "500 x 450": (rng.normal(size=(500, 450)), 0.5),
+        "2,000 x 200, float32": (rng.normal(size=(2_000, 200)).astype(np.float32), 0.2),
+        "sparse 500 x 50": (scattered(500, 50, 0.1), 0.005),
+        "sparse 2,000 x 300": (scattered(2_000, 300, 0.02), 0.002),
+        "sparse 20,000 x 2,000": (scattered(20_000, 2_000, 0.003), 0.0002),
+        "sparse 100,000 x 100": (scattered(100_000, 100, 0.05), None),
+        "sparse 500 x 5,000": (scattered(500, 5_000, 0.01), None),
+        "one-hot 20,000 x 560": (one_hot(20_000, 500, 50, 10), None),
     }
-    for rows, columns, density in ((500, 50, 0.1), (2_000, 300, 0.02), (20_000, 2_000, 0.003)):
-        matrix = sparse.random_array((rows, columns), density=density, rng=rng, format="csr")
-        inputs[f"sparse {rows:,} x {columns:,}"] = matrix
-    for shape, X in inputs.items():
+    for shape, (X, alpha) in inputs.items():
         y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=X.shape[0])
-        for name in ("LinearRegression", "Ridge"):
-
-            def job(library, name=name, X=X, y=y):
-                return lambda: getattr(library, name)().fit(X, y).coef_
-
-            # scikit-learn stops early on sparse input.
-            yield Race(f"{name}(), {shape}", job(estimators), {"scikit-learn": (job(linear_model), 1)}, 1e-2)
+        yield replacement("LinearRegression", shape, X, y)
+        yield replacement("Ridge", shape, X, y)
+        if alpha:
+            yield replacement("Lasso", shape, X, y, alpha=alpha)
+    X = rng.normal(size=(442, 10))
+    y = X @ rng.normal(size=(10, 20)) + rng.normal(size=(442, 20))
+    yield replacement("LinearRegression", "442 x 10, 20 targets", X, y, positive=True)
+    yield replacement("ElasticNet", "442 x 10, 20 targets", X, y, alpha=0.1)
 
 
 def races(folder):

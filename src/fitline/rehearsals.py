@@ -55,7 +55,7 @@ JOBS: dict[str, Callable[[], object]] = {
     "factor": lambda: fitline.ols(np.random.default_rng(0).normal(size=(200, 120)), _columns(200)["y"]),
     "narrow": lambda: fitline.robust("y ~ x", _columns(), method="huber"),
     "lasso": lambda: fitline.lasso("y ~ x + z", _columns(100)),
-    "ranks": lambda: fitline.describe(_columns(50_000)),
+    "ranks": lambda: fitline.describe(_columns()),
     "sparse": _sparse,
     "descent": _descent,
     "responses": lambda: fitline.ols(_columns()["x"], np.random.default_rng(0).normal(size=(50_000, 3))),

@@ -135,7 +135,7 @@ def _on_rows(
     path: Array,
 ) -> int:
     """Fill `path`, and return the steps taken. Descent takes what is too large to factor."""
-    steps = done = 0
+    steps = 0
 
     def descended(index: int, start: Array, patient: bool) -> bool:
         nonlocal steps

@@ -40,7 +40,7 @@ def descend(
     for rounds in range(1, _MOST_ROUNDS):
         residual = y - products.fitted((coef / lengths)[used], used) if len(used) else y.copy()
         moved, rate = sweeps(lines, (*problem, products.weight, bool(positive), count), coef, residual)
-        if moved <= ROUNDING or (rounds > 30 and moved <= _SETTLED):
+        if moved <= ROUNDING or (patient and rounds > 10 and moved <= _SETTLED):
             return coef, rounds, True
         used = np.flatnonzero(coef)
         sweep, factor = _nanoseconds(products, used)
@@ -50,7 +50,7 @@ def descend(
         is_slow = rounds > 1 and needed * sweep > by_face and len(used) > 0
         count = min(int(1.5 * needed) + _FIRST_SWEEPS, _MOST_SWEEPS)
         spent += count * sweep + is_slow * by_face
-        if not patient and spent > factor:
+        if not patient and (spent > factor or rounds > 30):
             break
         if is_slow:
             coef[used] = _on_face(products.among(used), residual, l1[used], l2[used], coef[used])
