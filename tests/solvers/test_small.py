@@ -1,11 +1,13 @@
 """Small fits turn to two kernels once they are repeated, and these give what NumPy does."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
 import fitline
 from fitline.estimation import least_squares
-from fitline.moments import summarise
+from fitline.moments import small_sums, summarise
 from fitline.solvers import exact, small_solve
 
 FORMULAS = ["y ~ a", "y ~ 1", "y ~ a + b + c - 1", "y ~ a * b + g", "y ~ g + a - 1", "y ~ far + b + whole"]
@@ -42,9 +44,10 @@ def test_the_kernels_agree_with_numpy(formula, rows, weights, both):
     np.testing.assert_allclose(compiled.se, plain.se, rtol=1e-11)
     np.testing.assert_allclose(compiled.fitted, plain.fitted, rtol=0, atol=1e-10)
     assert compiled.ranges == plain.ranges
-    ours, expected = compiled._model.estimate.solution, plain._model.estimate.solution
-    assert ours.error < 1e-11
-    if not any(fit._model.estimate.moments.origin.pilot.any() for fit in (plain, compiled)):
+    moments, slots = compiled._model.estimate.moments, compiled._model.design.slots
+    if not moments.precision:
+        ours = small_solve.small_solution(moments, slots, False)
+        expected = exact.solve(moments, slots, False, kept=slots >= 0)
         assert ours.error == pytest.approx(expected.error, rel=1e-3, abs=0)
         assert np.array_equal(ours.scale, expected.scale)
 
@@ -87,8 +90,19 @@ def test_a_gap_or_an_infinity_in_any_row_is_met(row, both):
 
 
 def test_one_compilation_serves_every_layout(both):
-    X, y = np.random.default_rng(0).normal(size=(300, 3)), np.arange(300)
+    X, y = np.random.default_rng(0).normal(size=(700, 19)), np.arange(700)
     X.flags.writeable = False
-    for matrix in (X, np.asfortranarray(X), X[:, ::2], X.astype(np.float32)):
-        list(both(matrix, y, weights=y + 1))
-    assert len(small_solve._solve._by_kinds) == 1
+    layouts = X, np.asfortranarray(X), X[:, ::2], X[::-1, 8::-1], X[:, :8], X.astype(np.float32), X > 0
+    for matrix, weights in product(layouts, (None, y + 1, y)):
+        plain, compiled = both(matrix, y, weights=weights)
+        assert np.allclose(compiled.coef, plain.coef, rtol=0, atol=1e-11 * plain.se)
+        assert compiled.ranges == plain.ranges
+    assert len(small_solve._solve._by_kinds) == len(small_sums._small_sums._by_kinds) == 1
+
+
+def test_a_nearly_constant_column_is_no_constant(both):
+    for seed in range(20):
+        a, b, noise = np.random.default_rng(seed).normal(size=(3, 300))
+        X, y = np.column_stack([1e8 + a, b]), 100 + b + noise
+        for fit in both(X, y, intercept=False):
+            assert fit.r_squared == pytest.approx(1 - fit.residuals @ fit.residuals / (y @ y), abs=1e-9)

@@ -189,4 +189,7 @@ def spans_constant(design: Design, moments: Moments, solution: Solution, final: 
     projection = sums @ solution.root
     if projection @ projection < 0.999 * moments.weight and not solution.precise:
         return False
-    return not solve(moments, np.append(slots, 0), final).kept[-1]
+    with_constant = solve(moments, np.append(slots, 0), final)
+    if not (final or moments.precision) and with_constant.error > 1e-3:
+        raise TooFewBits  # What the columns leave of the constant may be only rounding.
+    return not with_constant.kept[-1]

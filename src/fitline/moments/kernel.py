@@ -36,7 +36,7 @@ _two_product = kernel(wide.two_product, inline="always")
 
 
 @kernel
-def _plain_sums(
+def plain_sums(
     sources: Array, rows: int, size: int, shift: Array, pilot: Array, tile: int, sums: Array, ranges: int,
     since: int,
 ) -> None:  # fmt: skip
@@ -129,7 +129,7 @@ def compiled_sums(block: Block, origin: Origin, precision: int) -> DenseSums:
     sources = Sources(block)
     arguments = (*sources.arguments, origin.shift, origin.pilot)
     outputs = (space.tile, space.sums[0], space.ranges.ctypes.data)
-    _sliced_sums(*arguments, *outputs, precision) if precision else _plain_sums(*arguments, *outputs, 0)
+    _sliced_sums(*arguments, *outputs, precision) if precision else plain_sums(*arguments, *outputs, 0)
     return space.result(0, origin)
 
 
@@ -137,7 +137,7 @@ def response_products(block: Block, origin: Origin) -> Array:
     """The last row of the plain sums, without the cost of the others."""
     space, sources = Workspace(block.dense_slots, 0), Sources(block)
     outputs = (space.tile, space.sums[0], space.ranges.ctypes.data)
-    _plain_sums(*sources.arguments, origin.shift, origin.pilot, *outputs, (block.dense_slots - 1) // 4 * 4)
+    plain_sums(*sources.arguments, origin.shift, origin.pilot, *outputs, (block.dense_slots - 1) // 4 * 4)
     return space.last_products()
 
 
@@ -154,7 +154,7 @@ def sums_by_fold(
     shared = (origin.shift, origin.pilot, space.tile)
     for rows, sums, ranges in zip(listed, space.sums, space.ranges, strict=True):
         rows = np.ascontiguousarray(rows, np.int64)
-        _plain_sums(sources.table, rows.ctypes.data, len(rows), *shared, sums, ranges.ctypes.data, 0)
+        plain_sums(sources.table, rows.ctypes.data, len(rows), *shared, sums, ranges.ctypes.data, 0)
     _stretch_sums(sources.table, first, fold_orders, *shared, space.sums, space.ranges)
     return [space.result(index, origin) for index in range(len(listed))]
 
@@ -182,4 +182,4 @@ def _stretch_sums(
                 strided[slot, PREFETCH] = sources[slot, PREFETCH] + stride * (start + turn * ROWS)
             fold = fold_orders[stretch, turn]
             extremes = np.int64(ranges[fold].ctypes.data)
-            _plain_sums(strided, zero, np.int64(ROWS), shift, pilot, tile, sums[fold], extremes, zero)
+            plain_sums(strided, zero, np.int64(ROWS), shift, pilot, tile, sums[fold], extremes, zero)

@@ -27,7 +27,7 @@ def gram(x: Array, weights: Array) -> Array:
     if not (x.flags.c_contiguous and x.dtype == np.float64 and _is_compiled(*x.shape)):
         return (x * weights) @ x.T
     products, rows = np.zeros((len(x), len(x) + 3)), x.shape[1] // LANES * LANES
-    upper_gram(x, np.ascontiguousarray(weights, np.float64), rows, products)
+    _gram(x, np.ascontiguousarray(weights, np.float64), rows, products)
     square = products[:, : len(x)]
     return np.where(np.tri(len(x), dtype=bool), square.T, square) + gram(x[:, rows:], weights[rows:])
 
@@ -59,7 +59,7 @@ def squared_lengths(x: Array) -> Array:
 
 
 @kernel
-def upper_gram(x: Array, weights: Array, rows: int, products: Array) -> None:
+def _gram(x: Array, weights: Array, rows: int, products: Array) -> None:
     """The upper triangle, four at a time. Past the last column it repeats that one, into the padding."""
     base, pitch, last, scales = (
         np.int64(x.ctypes.data),

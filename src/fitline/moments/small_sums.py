@@ -1,118 +1,131 @@
-"""`dense_sums` of a block that fits in the cache, in one compiled call: NumPy takes twenty."""
+"""The plain sums of a small block, with the choice of their origin, in one compiled call.
+
+What `plan` and `compiled_sums` do in Python for a large table would here take longer than the sums.
+"""
+
+import math
 
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.formula.block import Block
 from fitline.moments.dense import DenseSums
+from fitline.moments.kernel import plain_sums
 from fitline.moments.moments import Origin
-from fitline.moments.narrow import upper_gram
+from fitline.moments.tiles import (
+    ADDRESS,
+    DTYPE,
+    FIRST_OF_EIGHT,
+    ONE_OF_EIGHT,
+    PITCH,
+    PREFETCH,
+    ROWS,
+    STEP,
+    STRIDE,
+    unpack,
+)
 from fitline.numerics.cholesky import invert_factor
 from fitline.numerics.compiled import LANES, deferred, kernel
 
-greater, lesser, load, splat, store, total = deferred(
-    "fitline.numerics.lanes", "greater lesser load splat store total"
-)
+lanes = deferred("fitline.numerics.lanes")
 
-
-_RUN = 256
 _MOST_CANCELLATION = 1000.0
 """Past this, the products' rounding could move a coefficient by 1e-11 of its standard error."""
+# The rows of what is kept by slot.
+_LOWEST, _HIGHEST, _SHIFT, _PILOT = range(4)
 
 
 def small_sums(block: Block, origin: Origin | None, centre: bool, may_pilot: bool) -> DenseSums:
-    """With no origin given, it is the block's mean if `centre`, and has a pilot if one may and must."""
-    values = block.dense()
-    slots = len(values)
-    weights = values[0] if block.weights is None else block.row_weights()
+    """With no origin given, it is near the block's mean if `centre`, and has a pilot if one may and must."""
+    # A matrix is read where it lies. Copying the other columns costs less than asking for their addresses.
+    strips, slots, matrix = block.strips, block.dense_slots, (0, 0, 0, 0)
+    if len(strips) > 1 and len(first := strips[0]) > 1 and first.dtype == np.float64 and block.rows is None:
+        strips, matrix = strips[1:], (len(first), first.ctypes.data, *first.strides)  # type: ignore[assignment]
+    if block.weights is not None:
+        strips = [*strips, block.weights[None]]
+    if block.rows is not None:
+        strips = [strip.take(block.rows, axis=1) for strip in strips]
+    others = np.concatenate(strips, out=np.empty((sum(map(len, strips)), block.size)))
     products, by_slot = np.empty((1, slots, slots)), np.zeros((4, slots))
     if origin:
-        by_slot[2], by_slot[3] = origin.shift, origin.pilot
+        by_slot[_SHIFT], by_slot[_PILOT] = origin.shift, origin.pilot
         centre = may_pilot = False
-    _small_sums(values, weights, bool(centre), bool(may_pilot), products, by_slot)
-    return DenseSums(products, by_slot[0], by_slot[1], origin or Origin(by_slot[2], by_slot[3]))
+    _small_sums(*matrix, others, bool(centre), bool(may_pilot), products, by_slot)
+    origin = origin or Origin(by_slot[_SHIFT], by_slot[_PILOT])
+    return DenseSums(products, by_slot[_LOWEST], by_slot[_HIGHEST], origin)
 
 
 @kernel
-def _range_and_mean(column: Array) -> tuple[float, float, float]:
-    whole, address, ends = len(column) // LANES * LANES, np.int64(column.ctypes.data), np.empty((2, LANES))
-    least, greatest, sums = splat(np.inf), splat(-np.inf), splat(0.0)
-    for at in range(address, address + 8 * whole, 8 * LANES):
-        least, greatest, sums = lesser(least, load(at)), greater(greatest, load(at)), sums + load(at)
-    store(np.int64(ends.ctypes.data), least)
-    store(np.int64(ends.ctypes.data) + 8 * LANES, greatest)
-    low, high, together = np.inf, -np.inf, total(sums)
-    for lane in range(LANES):
-        low, high = min(low, ends[0, lane]), max(high, ends[1, lane])
-    for value in column[whole:]:
-        low, high, together = min(low, value), max(high, value), together + value
-    return low, high, min(max(together / len(column), low), high)
-
-
-@kernel(fastmath={"reassoc", "contract"})
-def _weighted_dot(weights: Array, left: Array, right: Array) -> float:
-    together = 0.0
-    for row in range(len(weights)):
-        together += weights[row] * left[row] * right[row]
-    return together
+def _sum(sources: Array, rows: int, products: Array, by_slot: Array) -> None:
+    slots, none = by_slot.shape[1], np.int64(0)
+    fours = (slots + 3) // 4
+    memory, ranges = np.zeros(4 * fours * PITCH + STEP, np.uint8), np.empty((slots, 2, LANES))
+    tile, sums = (np.int64(memory.ctypes.data) + STEP) & -STEP, np.zeros((fours * (fours + 1) // 2, 2, 16))
+    ranges[:, 0], ranges[:, 1] = np.inf, -np.inf
+    shift, pilot = by_slot[_SHIFT], by_slot[_PILOT]
+    plain_sums(sources, none, rows, shift, pilot, tile, sums, np.int64(ranges.ctypes.data), none)
+    memory[0] = 0  # Numba frees an array after its last use, and does not count its address as one.
+    unpack(sums, products)
+    for slot in range(slots):
+        by_slot[_LOWEST, slot], by_slot[_HIGHEST, slot] = ranges[slot, 0].min(), ranges[slot, 1].max()
 
 
 @kernel
-def _take_off(values: Array, pilot: Array) -> None:
-    response = values[-1]
-    for slot in range(1, len(values) - 1):
-        slope, column = pilot[slot], values[slot]
-        if slope != 0:
-            for row in range(len(response)):
-                response[row] -= slope * column[row]
+def _centre(products: Array, shift: Array) -> None:
+    """Moves both to the means, shortened as in `best_origin`."""
+    weight = products[0, 0]
+    for j in range(1, len(shift)):
+        for k in range(1, len(shift)):
+            products[j, k] -= products[0, j] / weight * products[0, k]
+        if products[j, j] > 0:
+            grid = math.ldexp(1.0, math.frexp(math.sqrt(products[j, j] / weight))[1] - 10)
+            shift[j] = np.rint((shift[j] + products[0, j] / weight) / grid) * grid
 
 
 @kernel
-def _needed_pilot(products: Array, rows: int, pilot: Array) -> bool:
+def _pilot(products: Array, rows: int, pilot: Array) -> None:
     """Fills in the slopes, if the fit is so close that the residuals' squares would cancel."""
     last = len(products) - 2
     inverse = np.zeros((last + 1, last + 1))
     if not invert_factor(products, np.arange(1, last + 2), inverse):
-        return False
+        return
     # With the columns scaled to length 1, these are the squared sizes of the inverse and of the line.
     of_factor = of_line = 0.0
     for j in range(last + 1):
         of_line += products[j + 1, j + 1] * inverse[j, last] ** 2
         for k in range(j, last):
             of_factor += products[j + 1, j + 1] * inverse[j, k] ** 2
-    if not of_line + np.sqrt(of_factor * of_line * rows) > _MOST_CANCELLATION:
-        return False
-    for j in range(last):
-        pilot[j + 1] = inverse[j, last] / -inverse[last, last]
-    return True
+    if of_line + math.sqrt(of_factor * of_line * rows) > _MOST_CANCELLATION:
+        for j in range(last):
+            pilot[j + 1] = inverse[j, last] / -inverse[last, last]
 
 
 @kernel
 def _small_sums(
-    values: Array, weights: Array, centre: bool, may_pilot: bool, products: Array, by_slot: Array
-) -> None:
-    """The rows of `by_slot` are the lowest, the highest, the shift and the pilot."""
-    slots, rows = values.shape
-    by_slot[0, 0] = by_slot[1, 0] = 1.0
-    for slot in range(1, slots):
-        column = values[slot]
-        by_slot[0, slot], by_slot[1, slot], mean = _range_and_mean(column)
-        shift = by_slot[2, slot] = mean if centre else by_slot[2, slot]
-        for row in range(rows):
-            column[row] -= shift
-    _take_off(values, by_slot[3])
-    whole, upper, square = rows // LANES * LANES, np.zeros((slots, slots + 3)), products[0]
-    upper_gram(values, weights, whole, upper)
-    for j in range(slots):
-        for k in range(j, slots):
-            for row in range(whole, rows):
-                upper[j, k] += weights[row] * values[j, row] * values[k, row]
-            square[j, k] = square[k, j] = upper[j, k]
-    if may_pilot and _needed_pilot(square, rows, by_slot[3]):
-        _take_off(values, by_slot[3])
-        for j in range(slots):
-            together = 0.0
-            for start in range(0, rows, _RUN):
-                run = slice(start, start + _RUN)
-                together += _weighted_dot(weights[run], values[j][run], values[-1][run])
-            square[j, -1] = square[-1, j] = together
+    width: int, address: int, across: int, along: int, others: Array, centre: bool, may_pilot: bool,
+    products: Array, by_slot: Array,
+) -> None:  # fmt: skip
+    """The columns are those of a matrix in float64, and then `others`, which end with any weights."""
+    slots, rows = by_slot.shape[1], others.shape[1]
+    sources = np.zeros((slots, 4), np.int64)
+    for place in range(width + len(others)):
+        source = sources[(place + 1) % slots]
+        if place < width:
+            source[ADDRESS], source[STRIDE] = address + across * place, along
+            if across == 8 and place < width // LANES * LANES:
+                source[DTYPE] = ONE_OF_EIGHT if place % LANES else FIRST_OF_EIGHT
+        else:
+            source[ADDRESS], source[STRIDE] = np.int64(others[place - width].ctypes.data), 8
+        source[PREFETCH] = source[ADDRESS]
+    if centre or may_pilot:
+        sample, step = sources.copy(), -(-rows // ROWS)
+        for slot in range(slots):
+            sample[slot, STRIDE] *= step
+            if centre and slot:  # About its first value, a constant column's mean is exact.
+                by_slot[_SHIFT, slot] = lanes.load_one(sources[slot, ADDRESS], np.float64)
+        _sum(sample, rows // step, products, by_slot)
+        if centre:
+            _centre(products[0], by_slot[_SHIFT])
+        if may_pilot:
+            _pilot(products[0], rows, by_slot[_PILOT])
+    _sum(sources, rows, products, by_slot)

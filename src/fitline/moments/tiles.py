@@ -31,10 +31,10 @@ _SCRATCH_LINES = 4
 _NEAR, _FAR = 8, 192
 
 # The fields of a source. A zero address means that there is none.
-ADDRESS, STRIDE, _DTYPE, PREFETCH = range(4)
+ADDRESS, STRIDE, DTYPE, PREFETCH = range(4)
 _DTYPES = {np.dtype(dtype): code for code, dtype in enumerate((np.float64, np.float32, np.int64, np.int32))}
 # In place of a dtype: of eight float64 columns that lie side by side in each row, the first and the others.
-_FIRST_OF_EIGHT, _ONE_OF_EIGHT = 4, 5
+FIRST_OF_EIGHT, ONE_OF_EIGHT = 4, 5
 
 _two_sum = kernel(wide.two_sum, inline="always")
 
@@ -94,12 +94,12 @@ def locate(line: int, sources: Array, index: int, rows: int, start: int, count: 
 
     The predictors must be asked for in order, each with the next line.
     """
-    address, stride, dtype = sources[index, ADDRESS], sources[index, STRIDE], sources[index, _DTYPE]
+    address, stride, dtype = sources[index, ADDRESS], sources[index, STRIDE], sources[index, DTYPE]
     if dtype == 0 and rows == 0 and count == ROWS:
         return address + stride * start, stride
-    if dtype == _FIRST_OF_EIGHT:
+    if dtype == FIRST_OF_EIGHT:
         _copy_eight(line, address, stride, rows, start, count)
-    elif dtype != _ONE_OF_EIGHT:
+    elif dtype != ONE_OF_EIGHT:
         _copy(line, address, stride, dtype, rows, start, count)
     return line, 8
 
@@ -248,7 +248,7 @@ def _all_zero(tile: int, line: int) -> bool:
 
 
 @kernel
-def _unpack(sums: Array, products: Array) -> None:
+def unpack(sums: Array, products: Array) -> None:
     """The upper triangle of squares as whole symmetric matrices: all the words, or else their sum."""
     words, planes = products.shape[:2]
     for k0 in range(0, planes, 4):
@@ -327,7 +327,7 @@ class Sources:
             # Columns that share their rows' memory each prefetch a share of it.
             own[:, PREFETCH] += (across if abs(across) > abs(along) else ROWS * along // len(strip)) * places
             if across == 8 and dtype == 0:
-                own[:eights, _DTYPE], own[:eights:LANES, _DTYPE] = _ONE_OF_EIGHT, _FIRST_OF_EIGHT
+                own[:eights, DTYPE], own[:eights:LANES, DTYPE] = ONE_OF_EIGHT, FIRST_OF_EIGHT
         return slot + len(strip)
 
 
@@ -346,7 +346,7 @@ class Workspace:
     def products(self, index: int = 0) -> Wide:
         slots, slices = self._slots, self._depth + 1
         words = summing_words(self._depth, slots * slots)
-        _unpack(self.sums[index], products := np.empty((words, slices * slots, slices * slots)))
+        unpack(self.sums[index], products := np.empty((words, slices * slots, slices * slots)))
         if words == 1:
             return products
         pairs = products.reshape(words, slices, slots, slices, slots).swapaxes(2, 3)

@@ -85,11 +85,12 @@ class Kernel(Deferred):
         )
 
     def __call__(self, *arguments: Any) -> Any:
-        if (kinds := tuple(map(_kind, arguments))) not in self._by_kinds:
+        if (loaded := self._by_kinds.get(kinds := tuple(map(_kind, arguments)))) is None:
             with _loading:
                 if kinds not in self._by_kinds:
                     self._by_kinds[kinds] = self._loaded(arguments, kinds)
-        return self._by_kinds[kinds](arguments)
+                loaded = self._by_kinds[kinds]
+        return loaded(arguments)
 
     def _loaded(self, arguments: tuple[Any, ...], kinds: Any) -> Callable[[tuple[Any, ...]], Any]:
         if not numba_is_on():

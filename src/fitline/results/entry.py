@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
-from functools import cache
+from functools import cache, lru_cache
 from numbers import Real
 from typing import Any, TypedDict
 
@@ -115,10 +115,7 @@ def _fit_several(
     return announced_fits(fit_responses(many, replace(procedure, options=options), by), stacklevel=5)
 
 
-def bound_call(
-    kind: type[Method], function: str, formula: Any, data: Any, options: Mapping[str, Any], **naming: Any
-) -> tuple[ModelFrame, Procedure, list[str]]:
-    """The checked arguments: the rows, what to do with them, and the columns to group them by."""
+def _procedure(kind: type[Method], function: str, options: Mapping[str, Any]) -> Procedure:
     own, known = _options_of(kind)
     if "se" in options and not kind.default_se:
         raise FitlineError(
@@ -131,8 +128,20 @@ def bound_call(
     method, errors = kind(**settings), covariance_type(options.get("se", kind.default_se or "classical"))
     if errors.kind != kind.default_se:
         method.check_errors(errors.kind, errors.allows_dependence)
-    procedure = Procedure(method, errors, *_holdout(options, folding or "seed" in own), function, options)
+    return Procedure(method, errors, *_holdout(options, folding or "seed" in own), function, options)
 
+
+@lru_cache(maxsize=32)
+def _default_procedure(kind: type[Method], function: str) -> Procedure:
+    return _procedure(kind, function, {})
+
+
+def bound_call(
+    kind: type[Method], function: str, formula: Any, data: Any, options: Mapping[str, Any], **naming: Any
+) -> tuple[ModelFrame, Procedure, list[str]]:
+    """The checked arguments: the rows, what to do with them, and the columns to group them by."""
+    procedure = _procedure(kind, function, options) if options else _default_procedure(kind, function)
+    method, errors = procedure.method, procedure.errors
     by = group_columns(options.get("by"))
     required = {**dict.fromkeys(by, Kind.TEXT), **errors.required, **method.required}
     rows = {name: value for name, value in options.items() if name in RowOptions.__annotations__}
@@ -149,7 +158,9 @@ def bound_call(
 
 
 def group_columns(by: Any) -> list[str]:
-    names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    if by is None:
+        return []
+    names = list(by) if isinstance(by, list | tuple) else [by]
     if not all(isinstance(name, str) for name in names):
         raise FitlineError("by names a column, or several. Add the groups to the data as a column.")
     return list(dict.fromkeys(names))

@@ -69,7 +69,7 @@ def open_arrays(X: Any, y: Any = None, extras: Mapping[str, Any] = {}) -> Arrays
     table = open_named(X, DEFAULTS)
     if table is None:
         matrix = _matrix(X)
-        if _is_plain(matrix, 2) and not any(map(has_index, (y, *extras.values()))):
+        if _is_plain(matrix, 2) and not any(map(has_index, map(type, (y, *extras.values())))):
             vectors = {name: as_array(name, values) for name, values in extras.items()}
             unnamed = y is not None and library(y) in ("", "numpy")
             if arrays := _numeric_arrays(matrix, as_array("y", y) if unnamed else y, vectors):
