@@ -170,7 +170,7 @@ def test_a_date_that_is_the_time_keeps_its_plain_levels():
 
 
 def test_singletons_do_not_hide_the_held_out_rows(tmp_path):
-    alone = DATA.assign(firm=DATA.firm.where(DATA.index > 5, 100 + DATA.index))
+    alone = DATA.assign(firm=DATA.firm.where(DATA.index > 5, 100 + DATA.index.to_numpy()))
     fit = fitline.ols("y ~ x + s | firm", alone, test_size=0.2)
     assert "alone in an absorbed level" in " ".join(fit.notes)
     drawn = sum(len(points.get_offsets()) for points in fit.plot("actual").axes[0].collections)
