@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitline.data.batch import Array
+from fitline.numerics.arrays import aligned_zeros
 from fitline.numerics.on_demand import compiled_loops
 from fitline.solvers.compressed import add_line, line_times, lines_of
 from fitline.solvers.products import RowProducts
@@ -31,14 +32,17 @@ def descend(
     """
     lengths, columns = products.lengths, products.by_column
     if products.sparse:
-        sweeps, lines = compiled_loops(_sparse_sweeps, _sweeps, line_times, add_line), lines_of(columns)
+        sweeps, lines = (
+            compiled_loops(_sparse_sweeps, _sweeps, _sparse_turn, line_times, add_line),
+            lines_of(columns),
+        )
     else:
-        sweeps, lines = compiled_loops(_dense_sweeps, _sweeps, _row_times, _add_row), columns
+        sweeps, lines = compiled_loops(_dense_sweeps, _sweeps, _dense_turn), columns
     problem = np.flatnonzero(products.squares), products.offsets, products.roots, lengths, l1, l2
     coef, spent, count = coef.copy(), 0.0, _MOST_SWEEPS if patient else _FIRST_SWEEPS
-    used = np.flatnonzero(coef)
+    used, residual = np.flatnonzero(coef), aligned_zeros(len(y))
     for rounds in range(1, _MOST_ROUNDS):
-        residual = y - products.fitted((coef / lengths)[used], used) if len(used) else y.copy()
+        residual[:] = y - products.fitted((coef / lengths)[used], used) if len(used) else y
         moved, rate = sweeps(lines, (*problem, products.weight, bool(positive), count), coef, residual)
         if moved <= ROUNDING or (patient and rounds > 10 and moved <= _SETTLED):
             return coef, rounds, True
@@ -50,7 +54,7 @@ def descend(
         is_slow = rounds > 1 and needed * sweep > by_face and len(used) > 0
         count = min(int(1.5 * needed) + _FIRST_SWEEPS, _MOST_SWEEPS)
         spent += count * sweep + is_slow * by_face
-        if not patient and (spent > factor or rounds > 30):
+        if not patient and (min(spent, 2 * needed * sweep) > factor or rounds > 30):
             break
         if is_slow:
             coef[used] = _on_face(products.among(used), residual, l1[used], l2[used], coef[used])
@@ -87,8 +91,7 @@ def _on_face(face: RowProducts, residual: Array, l1: Array, l2: Array, coef: Arr
 
 
 def _sweeps(
-    line_times: Callable[..., float],
-    add_line: Callable[..., None],
+    turn: Callable[..., float],
     columns: Any,
     problem: Any,
     coef: Array,
@@ -102,19 +105,18 @@ def _sweeps(
     used, count, whole = everything.copy(), len(everything), True
     # Centring touches every row, so it is owed during the sweeps and paid at the end.
     owed, moved, goal, midway = 0.0, 0.0, 0.0, 1.0
+    last, change = np.int64(0), 0.0
     for sweep in range(most):
         chosen, count, moved = everything if whole else used[:count], 0, 0.0
         for j in chosen:
             # Reciprocals need not wait for the residual, as quotients would.
             unit, shrink = 1 / lengths[j], 1 / (1 + l2[j])
-            pull = (line_times(columns, j, residual) + owed * weight * offsets[j]) * unit + coef[j]
+            pull = (turn(columns, last, change, j, residual) + owed * weight * offsets[j]) * unit + coef[j]
             size = (pull if positive else abs(pull)) - l1[j]
             new = (size if pull > 0 else -size) * shrink if size > ROUNDING else 0.0
-            if new != coef[j]:
-                change = (new - coef[j]) * unit
-                add_line(columns, j, -change, residual)
-                owed += change * offsets[j]
-                moved, coef[j] = max(moved, abs(new - coef[j])), new
+            last, change = j, (new - coef[j]) * unit
+            owed += change * offsets[j]
+            moved, coef[j] = max(moved, abs(new - coef[j])), new
             if new != 0:
                 used[count] = j
                 count += 1
@@ -123,27 +125,35 @@ def _sweeps(
         midway = max(moved, ROUNDING) if sweep == most // 2 - 1 else midway
         goal = max(moved * (1e-2 if sweep == 0 else 1e-6), ROUNDING) if whole else goal
         whole = moved <= goal or sweep == most - 2
+    turn(columns, last, change, last, residual)
     for i in range(len(residual)):
         residual[i] += owed * roots[i]
     return moved, (moved / midway) ** (2 / most)
 
 
 def _sparse_sweeps(columns: Any, problem: Any, coef: Array, residual: Array) -> Any:
-    return _sweeps(line_times, add_line, columns, problem, coef, residual)
+    return _sweeps(_sparse_turn, columns, problem, coef, residual)
 
 
 def _dense_sweeps(columns: Array, problem: Any, coef: Array, residual: Array) -> Any:
-    return _sweeps(_row_times, _add_row, columns, problem, coef, residual)
+    return _sweeps(_dense_turn, columns, problem, coef, residual)
 
 
-def _row_times(matrix: Array, row: int, vector: Array) -> float:
-    """Indexed in full, since counting the references to a view takes as long as a short row."""
+def _sparse_turn(columns: Any, last: int, change: float, following: int, residual: Array) -> float:
+    """Take the last column's change off the residual, and multiply that by the following column."""
+    if change != 0:
+        add_line(columns, last, -change, residual)
+    return line_times(columns, following, residual)
+
+
+def _dense_turn(columns: Array, last: int, change: float, following: int, residual: Array) -> float:
     total = 0.0
-    for i in range(len(vector)):
-        total += matrix[row, i] * vector[i]
+    if change == 0:
+        for i in range(len(residual)):
+            total += columns[following, i] * residual[i]
+    else:
+        for i in range(len(residual)):
+            left = residual[i] - change * columns[last, i]
+            total += columns[following, i] * left
+            residual[i] = left
     return total
-
-
-def _add_row(matrix: Array, row: int, times: float, vector: Array) -> None:
-    for i in range(len(vector)):
-        vector[i] += times * matrix[row, i]
