@@ -10,7 +10,8 @@ from fitline.estimation import least_squares
 from fitline.moments import small_sums, summarise
 from fitline.solvers import exact, small_solve
 
-FORMULAS = ["y ~ a", "y ~ 1", "y ~ a + b + c - 1", "y ~ a * b + g", "y ~ g + a - 1", "y ~ far + b + whole"]
+FORMULAS = ["y ~ poly(a, 3) * g + C(whole) + b * c"]
+FORMULAS += ["y ~ a", "y ~ 1", "y ~ a + b + c - 1", "y ~ a * b + g", "y ~ g + a - 1", "y ~ far + b + whole"]
 
 
 def table(rows, noise=1.0):

@@ -28,7 +28,7 @@ from fitline.records import record
 LARGEST, SMALLEST = 1e120, 1e-120
 """Columns beyond these sizes have squares too near the ends of float64's range."""
 
-_SMALL_CELLS, _FEW_SLOTS = 1 << 17, 24
+_SMALL_CELLS, _FEW_SLOTS = 1 << 17, 48
 _WORTH_THREADS = 1 << 24  # Multiplications.
 # Slots times (precision + 1). Beyond, the kernel's sums outgrow the moments too far.
 _MAX_COMPILED_PLANES = 2560

@@ -6,6 +6,8 @@ from fitline.numerics.wide import ROUNDING
 
 CLOSEST = 2.0**-48
 """Even exactly stored columns are aliased once they agree this closely, which makes the test decidable."""
+FEW_COLUMNS = 16
+"""Beyond this many, the root of a matrix's sum of squares is far above its norm."""
 LAST_BITS = 2.0**-100
 """An intercept this far below the response is the rounding of two words, and should read 0, not 1e-32."""
 

@@ -11,7 +11,7 @@ from fitline.numerics import wide
 from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.wide import Wide
 from fitline.solvers.eliminate import eliminable, within_levels
-from fitline.solvers.error import CLOSEST, LAST_BITS, error_of_inverse, error_of_line
+from fitline.solvers.error import CLOSEST, FEW_COLUMNS, LAST_BITS, error_of_inverse, error_of_line
 from fitline.solvers.orthonormal import (
     Aliased,
     Orthonormal,
@@ -23,8 +23,8 @@ from fitline.solvers.solution import Eliminated, LinearPredictor, Solution, padd
 
 # Float64 data cannot leave a residual smaller than this, relative to the response, other than zero.
 _PERFECT = 2.0**-68
-# Beyond this many columns, the root of a matrix's sum of squares is far above its norm.
-_FEW_COLUMNS = 16
+# Short of the levels that are eliminated, and of the width at which LAPACK beats plain loops.
+_MOST_SMALL_SLOTS = 48
 _PLAIN_ERROR = 1e-11
 
 
@@ -61,7 +61,7 @@ def solve(
 
 
 def _suits_kernel(moments: Moments, slots: Array) -> bool:
-    few = 0 < len(slots) <= _FEW_COLUMNS and moments.size <= 2 * _FEW_COLUMNS
+    few = len(slots) > 0 and moments.size <= _MOST_SMALL_SLOTS
     return few and not moments.precision and moments.tally.rows > FEW_ROWS and worth_compiling(4e-5, "small")
 
 
@@ -252,7 +252,7 @@ def _norms(errors: Array, factor: Array) -> tuple[float, float]:
     squares = errors * errors
     by_row = squares * np.einsum("ij,ij->i", factor, factor)
     first, second = by_row.sum(axis=1).tolist()
-    if len(factor) > _FEW_COLUMNS:
+    if len(factor) > FEW_COLUMNS:
         vector = factor[by_row[0].argmax()]
         for _ in range(3):
             vector = (factor @ (vector / (_length(vector) or 1.0)) * squares[0]) @ factor

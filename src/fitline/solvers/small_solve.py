@@ -9,7 +9,7 @@ from fitline.moments.moments import Moments
 from fitline.numerics import wide
 from fitline.numerics.cholesky import invert_factor
 from fitline.numerics.compiled import kernel
-from fitline.solvers.error import CLOSEST, LAST_BITS, error_of_inverse, error_of_line
+from fitline.solvers.error import CLOSEST, FEW_COLUMNS, LAST_BITS, error_of_inverse, error_of_line
 from fitline.solvers.solution import LinearPredictor, Solution
 
 _two_sum, _two_product = kernel(wide.two_sum), kernel(wide.two_product)
@@ -43,6 +43,31 @@ def _intercept(shift: Array, line: Array) -> float:
         high, lost = _two_sum(high, term)
         low += lost + rest - line[1, slot] * shift[slot]
     return high + low if abs(high + low) > LAST_BITS * abs(shift[-1]) else 0.0
+
+
+@kernel
+def _squared_norm(factor: Array, errors: Array, slots: Array) -> float:
+    """About the square of the 2-norm of the factor with its rows scaled, as `exact._norms` finds it."""
+    vector, longest = factor[0], 0.0
+    for j, slot in enumerate(slots):
+        if longest < _dot(factor[j], factor[j]) * errors[slot] ** 2:
+            vector, longest = factor[j], _dot(factor[j], factor[j]) * errors[slot] ** 2
+    for _ in range(3):
+        image, length = np.zeros(len(vector)), math.sqrt(_dot(vector, vector))
+        for j, slot in enumerate(slots):
+            share = _dot(factor[j], vector) / length * errors[slot] ** 2
+            for k in range(j, len(vector)):
+                image[k] += share * factor[j, k]
+        vector = image
+    return 1.44 * math.sqrt(_dot(vector, vector))
+
+
+@kernel
+def _dot(left: Array, right: Array) -> float:
+    together = 0.0
+    for k in range(len(left)):
+        together += left[k] * right[k]
+    return together
 
 
 @kernel
@@ -88,12 +113,12 @@ def _solve(
         moved = math.hypot(moved, column_error[slot] * slope)
     sigma, least_t = residual / math.sqrt(max(observations - rank, 1)), np.inf
     for j, slot in enumerate(slots):
-        by_column[0, j], by_column[1, j] = line[0, slot] if slot else _intercept(shift, line), 0.0
-        for entry in roots[1, j]:
-            by_column[1, j] += entry * entry
+        by_column[0, j] = line[0, slot] if slot else _intercept(shift, line)
+        by_column[1, j] = _dot(roots[1, j], roots[1, j])
         least_t = min(least_t, abs(by_column[0, j]) / math.sqrt(by_column[1, j]) / sigma)
 
-    stretch, own = math.sqrt(stretch), product_error[response]
+    stretch = math.sqrt(stretch if rank <= FEW_COLUMNS else _squared_norm(roots[0], product_error, slots))
+    own = product_error[response]
     of_squares, of_coef = _error_of_line(stretch, from_slopes, moved, own, residual, lengths[response], sigma)
     error = _error_of_inverse(stretch, math.sqrt(from_columns), 0.0) + of_squares
     return residual * residual, error + (of_coef / max(least_t, 1.0) if of_coef > error else of_coef)
