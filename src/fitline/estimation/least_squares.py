@@ -14,8 +14,9 @@ from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.terms import Terms
 from fitline.moments.moments import FEW_ROWS, Moments, Origin
+from fitline.moments.origins import best_origin
 from fitline.moments.sample import Sample
-from fitline.moments.summarise import Summariser, best_origin, first_precision, quiet_blas
+from fitline.moments.summarise import Summariser, first_precision, quiet_blas
 from fitline.solvers.exact import solve, solve_again
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Solution

@@ -21,6 +21,7 @@ from fitline.formula.selection import Selection
 from fitline.formula.syntax import Node
 from fitline.moments.dense import DenseSums, dense_sums
 from fitline.moments.moments import FEW_ROWS, MANY_SLOTS, Moments, Origin, Tally, relative_error
+from fitline.moments.origins import best_origin, mean_origin
 from fitline.numerics import wide
 from fitline.numerics.compiled import worth_compiling
 from fitline.records import record
@@ -29,7 +30,7 @@ LARGEST, SMALLEST = 1e120, 1e-120
 """Columns beyond these sizes have squares too near the ends of float64's range."""
 
 _SMALL_CELLS, _FEW_SLOTS = 1 << 17, 48
-_WORTH_THREADS = 1 << 24  # Multiplications.
+_WORTH_THREADS = 1e-3  # Seconds.
 # Slots times (precision + 1). Beyond, the kernel's sums outgrow the moments too far.
 _MAX_COMPILED_PLANES = 2560
 # Spreadsheets and R write 15 digits, a little short of float64.
@@ -46,14 +47,14 @@ class Summariser:
     precision: int = 0
     origin: Origin | None = None
     compiled: bool = False
-    expect_gaps: bool = False
-    continuous: bool = False
-    """Whether no column repeats its values, so that the rows' rounding errors average out."""
     rows: int | None = None
     may_compile: bool = False
     """Whether a pass that starts without the kernel turns to it once it has gone on long enough."""
     may_repilot: bool = False
     """Whether `repiloted` applies, and costs little beside the pass."""
+    expect_gaps: bool = False
+    continuous: bool = False
+    """Whether no column repeats its values, so that the rows' rounding errors average out."""
 
     @property
     def wanted(self) -> Wanted:
@@ -68,7 +69,9 @@ class Summariser:
         most = max(cells // max(slots + len(self.design.cell_blocks), 4), 4 * slots)
         if self.compiled and self.rows and self.design.is_plain:  # The kernel seldom copies its rows.
             most = max(most, min(32 * slots, (1 << 24) // slots, -(-self.rows // (os.cpu_count() or 1))))
-        if self.rows is None or self.rows * slots * max(slots, 16) < _WORTH_THREADS:
+        quick = self.compiled and self.design.is_plain and not self.precision
+        seconds_a_row = slots * (slots + 32) * (1e-11 if quick else 3e-11)
+        if self.rows is None or self.rows * seconds_a_row < _WORTH_THREADS:
             return most
         return equal_batch_rows(self.rows, most)
 
@@ -88,7 +91,7 @@ class Summariser:
                 return response_products(self.block(batch)[0], origin)
             return response_products(self.whole_block(batch), origin)
 
-        row = table.reduce(self.wanted, of_batch, np.add, self.batch_rows)
+        row = sum(table.map(self.wanted, of_batch, self.batch_rows), np.zeros(moments.size))
         products, lengths = moments.products.copy(), np.append(moments.lengths[:-1], math.sqrt(row[-1]))
         products[:, -1], products[:, :, -1] = 0.0, 0.0
         products[0, -1], products[0, :, -1] = row, row
@@ -241,33 +244,9 @@ def _seconds_saved(rows: int, slots: int, precision: int) -> float:
     return rows * slots * (1 + slots / 300) * (1 + 8 * precision) * 1e-9
 
 
-def _shortened(means: Array, spreads: Array) -> Array:
-    """Subtracting a mean with low bits of its own would round every row the same way."""
-    grid = wide.power_of_two(spreads) / 1024
-    return np.where(spreads > 0, np.round(means / grid) * grid, means)
-
-
 def quiet_blas(slots: int) -> AbstractContextManager[object]:
     """For algebra between passes, where BLAS's threads would save less than their spinning costs the next."""
     return one_blas_thread() if 32 < slots < 1600 else nullcontext()
-
-
-def best_origin(moments: Moments, centre: bool, with_pilot: bool = True) -> Origin:
-    """The means, and the least squares slopes of the dense columns, as far as plain arithmetic finds them."""
-    dense = moments.response + 1
-    shift, pilot = np.zeros(dense), np.zeros(dense)
-    if centre:
-        shift[1:] = _shortened(moments.means()[1:dense], moments.lengths[1:dense] / math.sqrt(moments.weight))
-    if with_pilot and dense > 2:
-        first = 0 if centre else 1
-        scale = wide.power_of_two(moments.lengths[first : dense - 1])
-        products = moments.products[0, first : dense - 1, first:dense] / scale[:, None]
-        square = products[:, :-1] / scale
-        square[np.diag_indices(len(scale))] += 2.0**-40 if moments.precision == 0 else 2.0**-48
-        pilot[first:-1] = np.linalg.solve(square, products[:, -1]) / scale
-        pilot[0] = 0.0
-        pilot += moments.origin.pilot
-    return Origin(shift, pilot)
 
 
 def plan(
@@ -292,53 +271,36 @@ def plan(
     # A file is parsed no faster than NumPy takes plain sums.
     may_compile = suits_kernel and precision > 0 and not table.in_memory
     repilots = repilots and compiled and slots > MANY_SLOTS
-    sampler = Summariser(design, replace(selection, subset=None))
-    summariser = Summariser(
-        design,
-        selection,
-        precision,
-        origin,
-        compiled,
-        rows=table.rows,
-        may_compile=may_compile,
-        may_repilot=repilots,
-    )
+    summariser = Summariser(design, selection, precision, origin, compiled, table.rows, may_compile, repilots)
+    return summariser if origin else _sampled(summariser, table)
+
+
+def _sampled(summariser: Summariser, table: Table) -> Summariser:
+    """With what a few rows show: an origin, and whether there are gaps or repeated values."""
+    design, slots = summariser.design, summariser.design.response_slot + 1
+    sampler = Summariser(design, replace(summariser.selection, subset=None))
     # On few rows, a second look at the response costs less than solving a sample.
-    waits = repilots and in_memory_rows < slots * (512 + slots) // 16
-    sample_rows = 96 + slots // 4 if waits else 1024 + slots
-    if origin is not None or (sample := table.sample(sampler.wanted, sample_rows)) is None:
+    pilot_waits = summariser.may_repilot and (table.rows or 0) < slots * (512 + slots) // 16
+    if (sample := table.sample(sampler.wanted, 96 + slots // 4 if pilot_waits else 1024 + slots)) is None:
         return summariser
     try:
         block, dropped = sampler.block(sample)
     except FitlineError:  # The pass will meet the first faulty row, and name it.
         return summariser
-    if not block.size:
-        return summariser
-    if waits:
-        origin = _sample_means(block, design.terms.intercept)
-    else:
-        with quiet_blas(slots):
+    origin = None
+    with quiet_blas(slots):
+        if block.size and pilot_waits:
+            origin = mean_origin(block, design.terms.intercept)
+        elif block.size:
             trial = sampler.of_block(sample, replace(block, cells=[]), dropped)
             if math.isfinite(trial.product_error.sum()):
-                origin = best_origin(
-                    trial, design.terms.intercept, precision == 0 and block.size > slots + 16
-                )
+                with_pilot = not summariser.precision and block.size > slots + 16
+                origin = best_origin(trial, design.terms.intercept, with_pilot)
     if origin is None:
         return summariser
     few = np.sort(block.only(block.places[:: max(1, block.size // 64)]).dense()[1:])
     continuous = block.size > 64 and bool((few[:, 1:] == few[:, :-1]).sum(axis=1).max() <= 4)
     return replace(summariser, origin=origin, expect_gaps=bool(dropped), continuous=continuous)
-
-
-def _sample_means(block: Block, centre: bool) -> Origin | None:
-    """None if they overflow."""
-    values, weights, shift = block.dense()[1:], block.row_weights(), np.zeros(block.dense_slots)
-    if centre:
-        with np.errstate(all="ignore"):
-            steps = values - values[:, :1]  # So that a constant column's shift is exact.
-            means = values[:, 0] + steps @ weights / weights.sum()
-            shift[1:] = _shortened(means, np.abs(steps).mean(axis=1))
-    return Origin(shift, np.zeros(len(shift))) if np.isfinite(shift).all() else None
 
 
 def first_precision(table: Table) -> int:

@@ -90,9 +90,8 @@ def totals(builder: Any, square: Any) -> Any:
     """The `total` of each of eight values, at a third of the cost."""
     rows = unpack_tuple(builder, square)
     for run in (1, 2, 4):
-        rows = [
-            builder.fadd(*_interleaved(builder, *rows[at : at + 2], run)) for at in range(0, len(rows), 2)
-        ]
+        pairs = zip(rows[::2], rows[1::2], strict=True)
+        rows = [builder.fadd(*_interleaved(builder, a, b, run)) for a, b in pairs]
     return rows[0]
 
 

@@ -16,8 +16,9 @@ from fitline.formula.block import Block
 from fitline.formula.design import Design
 from fitline.formula.learn import relearned_states
 from fitline.moments.moments import Moments, Origin
+from fitline.moments.origins import best_origin
 from fitline.moments.sample import Sample
-from fitline.moments.summarise import Summariser, best_origin, checked
+from fitline.moments.summarise import Summariser, checked
 from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.totals import added
 from fitline.records import record
