@@ -17,10 +17,11 @@ from fitline.data.threads import map_in_order
 from fitline.estimation.observations import Rows
 from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.stacks import Condensed, Stack, folded, joined, stacks
-from fitline.numerics.totals import Grouped, Totals
+from fitline.numerics.totals import Grouped, group_sums, numbered
 from fitline.solvers.solution import Eliminated
 
 _FEW = 500
+_PATIENCE_CELLS = 1 << 23
 
 
 def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
@@ -43,7 +44,7 @@ def adjusted_sandwich(scores: Scores, name: str, power: float) -> Sandwich:
     if cells:
         others = np.zeros(sum(len(part.sums) for part in parts), np.intp)
         own, levels = np.append(others, cells.sums[:, 0]), np.append(others, cells.keys[1])
-        parts = [joined([*parts, Grouped(cells.keys[:1], cells.sums[:, 1:])])]
+        parts = [joined([*parts, Grouped(cells.keys[:1], cells.sums[:, 1:].copy())])]
 
     def work(job: tuple[Stack, Array]) -> list[tuple[HatBlocks, Array]]:
         some = replace(hat_blocks(*job, power, excess), may_compile=compiled)
@@ -109,27 +110,46 @@ def _cluster_rows(
         if (rows.weights != 1).any():
             roots = np.sqrt(rows.weights)
             design, residuals = design.scaled(roots), residuals / np.where(roots > 0, roots, 1.0)[:, None]
-        values, cells = np.hstack([design.within, residuals]), None
-        if design.levels:
-            crossed = np.column_stack([design.own, values]) * design.own[:, None]
-            cells = Grouped(np.vstack([codes, design.codes]), crossed)
-        return labels, *folded(Grouped(codes, values)), cells
+        if not design.levels:
+            return labels, *folded(Grouped(codes, np.hstack([design.within, residuals]))), None
+        values = np.hstack([design.own[:, None], design.within, residuals])
+        cells, rest = _by_cell(Grouped(np.vstack([codes, design.codes]), values))
+        return labels, *folded(rest), cells
 
-    numbering, condensed, totals = Numbering(), Condensed(), Totals(patience=1 << 20)
+    def merged(parts: list[Grouped]) -> Grouped:
+        cells, rest = _by_cell(joined(parts))
+        condensed.add(*folded(rest))
+        return cells
+
+    numbering, condensed, waiting = Numbering(), Condensed(), list[Grouped]()
     for labels, short, products, part in scores.map(work):
         condensed.add(numbering.renumbered(labels, short), numbering.renumbered(labels, products))
         if part:
-            totals.add(numbering.renumbered(labels, part))
-    if not (scores.fitted.solution.eliminated or (absorbed and absorbed.by_codes is not None)):
+            waiting.append(numbering.renumbered(labels, part))
+            if sum(own.sums.size for own in waiting) > max(2 * waiting[0].sums.size, _PATIENCE_CELLS):
+                waiting = [merged(waiting)]
+    if not waiting:
         return condensed.rows(), None, np.empty(0, np.intp)
-    cells = totals.merged()
+    cells = merged(waiting)
     held = cells.sums[:, 0] > 0
     shared = held & (np.bincount(cells.keys[1], held)[cells.keys[1]] > 1)
-    if not shared.any():
-        return condensed.rows(), None, cells.keys[1, held]
-    crossed = Grouped(cells.keys[:, shared], cells.sums[shared] / np.sqrt(cells.sums[shared, :1]))
-    rows = condensed.rows(less=Grouped(crossed.keys[:1], crossed.sums[:, 1:].copy()))
-    return rows, crossed, cells.keys[1, held & ~shared]
+    condensed.add(*folded(Grouped(cells.keys[:1, ~shared], cells.sums[~shared, 1:])))
+    crossed = Grouped(cells.keys[:, shared], cells.sums[shared]) if shared.any() else None
+    return condensed.rows(), crossed, cells.keys[1, held & ~shared]
+
+
+def _by_cell(rows: Grouped) -> tuple[Grouped, Grouped]:
+    """Rotates the rows of each cluster and level, so that only one has a value in the level's own column.
+
+    That column comes first. Gives those rows, and by cluster the rest without that column.
+    """
+    (keys, places), own = numbered(rows.keys), rows.sums[:, 0]
+    cells = group_sums(places, rows.sums, keys.shape[1], own)
+    lengths = np.sqrt(np.where(cells[:, 0] > 0, cells[:, 0], 1.0))
+    cells /= lengths[:, None]
+    some = np.flatnonzero(np.bincount(places)[places] > 1)
+    means = cells.take(places[some], axis=0) * (own[some] / lengths[places[some]])[:, None]
+    return Grouped(keys, cells), Grouped(rows.keys[:1, some], rows.sums[some, 1:] - means[:, 1:])
 
 
 def _meat(

@@ -109,30 +109,20 @@ class Condensed:
         if self._waiting > max(2 * self._kept, _PATIENCE_CELLS):
             self._fold()
 
-    def _fold(self, also: Array | None = None) -> tuple[Grouped, Grouped]:
+    def _fold(self) -> tuple[Grouped, Grouped]:
         assert self._products
-        keys = self._products.merged().keys
-        short, products = folded(joined(self._short), keys if also is None else np.hstack([keys, also]))
+        short, products = folded(joined(self._short), self._products.merged().keys)
         self._products.add(products)
         self._short, self._waiting, self._kept = [short], short.sums.size, short.sums.size
         return short, self._products.merged()
 
-    def rows(self, less: Grouped | None = None) -> list[Grouped]:
-        """About as many rows a group as columns, or fewer, with the products of the group less `less`.
-
-        Each group is whole in one of the parts.
-        """
-        short, products = self._fold(less.keys if less else None)
+    def rows(self) -> list[Grouped]:
+        """About as many rows a group as columns, or fewer. Each group is whole in one of the parts."""
+        short, products = self._fold()
         if not len(products.sums):
             return [short]
         width = short.sums.shape[1]
-        matrices = products.sums.reshape(-1, width, width)
-        lengths = np.sqrt(np.einsum("gii->gi", matrices))
-        if less:
-            own = folded(less, less.keys)[1]
-            places = numbered(np.hstack([products.keys, own.keys]))[1][len(matrices) :]
-            matrices[places] -= own.sums.reshape(-1, width, width)
-        roots = _roots(matrices, lengths).reshape(-1, width)
+        roots = _roots(products.sums.reshape(-1, width, width)).reshape(-1, width)
         return [short] * bool(len(short.sums)) + [Grouped(np.repeat(products.keys, width, axis=1), roots)]
 
 
@@ -142,8 +132,9 @@ def joined(parts: list[Grouped]) -> Grouped:
     return Grouped(np.hstack([part.keys for part in parts]), np.vstack([part.sums for part in parts]))
 
 
-def _roots(products: Array, lengths: Array) -> Array:
+def _roots(products: Array) -> Array:
     """R with R'R = products. A ridge the size of their rounding lets Cholesky's method take singular ones."""
+    lengths = np.sqrt(np.einsum("gii->gi", products))
     scale = np.where(lengths > 0, lengths, 1.0)
     scaled = products / (scale[:, :, None] * scale[:, None])
     try:
