@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from core import as_polars, correlated, polars_ds_report, slopes
+import statsmodels.formula.api as smf
+from core import as_polars, correlated, polars_ds_report, polars_ds_slopes, slopes
 from harness import Race
 from scipy import sparse
 from sklearn import linear_model
@@ -30,6 +31,21 @@ def wide(rows, columns):
     job = f"{rows:,} x {columns:,}"
     yield Race(job, lambda: slopes(X, y), {"scikit-learn-intelex": (lambda: intelex_slopes(X, y), 1)})
     yield Race(f"{job}, pace", lambda: slopes(X, y), {"`X.T @ X`": (lambda: X.T @ X, 0.8)}, agree=unchecked)
+    frame = as_polars(X, y)
+    peer = {"polars-ds `lin_reg`": (lambda: polars_ds_slopes(frame), 1)}
+    yield Race(f"{job}, polars", lambda: slopes("y ~ .", frame), peer)
+
+
+def many_factors():
+    """Shaped like a table of house sales: most levels are rare, and some columns repeat others."""
+    rng = np.random.default_rng(0)
+    data = {f"x{k}": rng.lognormal(size=1_460) for k in range(35)}
+    data |= {f"f{k}": np.char.add("level ", (rng.geometric(0.7, 1_460) - 1).astype(str)) for k in range(40)}
+    frame = pd.DataFrame(data).assign(total=data["x0"] + data["x1"], again=data["f0"])
+    frame["y"] = frame.total + rng.normal(size=len(frame))
+    formula = f"y ~ {' + '.join(frame.columns[:-1])}"
+    peer = {"statsmodels": (lambda: smf.ols(formula, frame).fit().rsquared, 2)}
+    yield Race("1,460 rows, 41 factors, some aliased", lambda: fitline.ols(formula, frame).r_squared, peer)
 
 
 def aliased():
@@ -108,6 +124,8 @@ def races(folder):
     yield from few_rows()
     yield from wide(20_000, 400)
     yield from wide(20_000, 1_000)
+    yield from wide(5_000, 555)
     yield from aliased()
+    yield from many_factors()
     yield from levels()
     yield from replacements()
