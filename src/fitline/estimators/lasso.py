@@ -10,26 +10,12 @@ from scipy import sparse
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.estimators.base import LinearEstimator, check_number, penalties
-from fitline.estimators.training import SMALL_CELLS, Training
+from fitline.estimators.training import Training
 from fitline.resampling.products import validated
 from fitline.solvers.active_set import solver_for
 from fitline.solvers.elastic_net import Penalty, duality_gaps, elastic_net_path, largest_alpha
 from fitline.solvers.products import Products
 from fitline.solvers.ridge import ridge_path
-
-_PASS_COLUMNS = 200
-_NANOSECONDS_A_TARGET = 100_000
-
-
-def _products(data: Training, bound: float) -> Products:
-    """For one alpha most of X'X goes unused, so it is formed only if that beats a few sweeps of the rows."""
-    width = data.x.shape[1]
-    if data.large and width <= _PASS_COLUMNS * data.targets:
-        return data.products()
-    rows, by_sweeps = data.row_products(), data.targets * (_NANOSECONDS_A_TARGET + 1.2 * data.x.size)
-    if data.x.size > SMALL_CELLS and np.abs(rows.xy).max() <= bound * rows.weight:
-        return rows  # No column enters.
-    return rows.as_matrix() if data.x.size * width / 60 + 3 * width**2 < by_sweeps else rows
 
 
 def _penalty(width: int, l1_ratio: float, positive: bool) -> Penalty:
@@ -64,7 +50,7 @@ class ElasticNet(LinearEstimator):
         """Fit each target on X. The input is checked whatever `check_input` says."""
         check_number("alpha", self.alpha, 0)
         data = self._training(X, y, sample_weight)
-        products = _products(data, self.alpha * self.l1_ratio)
+        products = data.for_one_alpha(self.alpha * self.l1_ratio)
         penalty, alphas = (
             _penalty(products.width, self.l1_ratio, self.positive),
             np.array([float(self.alpha)]),

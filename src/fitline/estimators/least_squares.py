@@ -75,7 +75,7 @@ class LinearRegression(LinearEstimator):
         if data.dense and not small and (rows > _KEPT_ROWS_A_COLUMN * columns or data.x.size > _KEPT_CELLS):
             return self._fit_moments(data)
         if self.positive:
-            coefs = non_negative(products := data.products())
+            coefs = non_negative(products := data.for_one_alpha())
             return self._adopt_clear(data, products.intercepts(coefs), coefs, None)
         found = clear_solution(products := data.row_products(), data.intercept, data.coarse)
         # One small fit takes little longer from exact moments, and then equals `ols` to the last bit.

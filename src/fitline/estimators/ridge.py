@@ -59,7 +59,7 @@ class Ridge(LinearEstimator):
                 f"There are {len(alphas)} alphas for {data.targets} targets. Give one, or one each."
             )
         alphas = np.broadcast_to(alphas, data.targets)
-        products = _products(data)
+        products = data.for_one_alpha() if self.positive else _products(data)
         if self.positive:
             penalty = Penalty(np.zeros(products.width), np.full(products.width, 1 / products.weight), True)
             paths = (

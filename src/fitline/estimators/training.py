@@ -24,7 +24,7 @@ from fitline.solvers.products import Products, RowProducts, row_products
 
 SMALL_CELLS = 1 << 16
 _COPIED_CELLS = 1 << 20
-_SPARSE_MATRIX_COLUMNS = 1_000
+_PASS_COLUMNS, _SPARSE_MATRIX_COLUMNS = 200, 1_000
 MATRIX_COLUMNS = 5_000
 
 
@@ -134,6 +134,19 @@ class Training:
         products = self.row_products()
         widest = min(len(self.y), MATRIX_COLUMNS if self.dense else _SPARSE_MATRIX_COLUMNS)
         return products.as_matrix() if self.x.shape[1] <= widest else products
+
+    def for_one_alpha(self, bound: float = 0.0) -> Products:
+        """Most of X'X would go unused, so it is formed only if that beats a few sweeps of the rows.
+
+        A column enters if its mean product with the residual is above `bound`.
+        """
+        width, cells = self.x.shape[1], self.x.size
+        if self.large and width <= _PASS_COLUMNS * self.targets:
+            return self.products()
+        rows, sweeping_nanoseconds = self.row_products(), self.targets * (100_000 + 1.2 * cells)
+        if cells > SMALL_CELLS and np.abs(rows.xy).max() <= bound * rows.weight:
+            return rows
+        return rows.as_matrix() if cells * width / 60 + 3 * width**2 < sweeping_nanoseconds else rows
 
     def splits(
         self, cv: Any, groups: Any, products: Callable[["Training"], Products]
