@@ -70,10 +70,19 @@ def levels():
 
 
 def few_rows():
-    for rows in (2_000, 5_000):
-        X, y = correlated(rows, 5)
-        peers = {"polars-ds `lin_reg_report`": (partial(polars_ds_report, as_polars(X, y)), 2)}
-        yield Race(f"{rows:,} x 5", partial(slopes, X, y), peers)
+    def race(job, frame, *arguments):
+        peers = {"polars-ds `lin_reg_report`": (partial(polars_ds_report, frame), 2)}
+        return Race(job, partial(slopes, *arguments), peers)
+
+    for rows, columns in ((2_000, 5), (5_000, 5), (3_000, 12), (50, 3)):
+        X, y = correlated(rows, columns)
+        yield race(f"{rows:,} x {columns}", as_polars(X, y), X, y)
+    X, y = correlated(5_000, 5)
+    close = X.sum(axis=1) + np.random.default_rng(1).normal(0, 0.01, len(X))
+    yield race("5,000 x 5, R² of 0.99999", as_polars(X, close), X, close)
+    frame, formula = as_polars(X, y), "y ~ x0 + x1 + x2 + x3 + x4"
+    yield race("5,000 x 5, formula on polars", frame, formula, frame)
+    yield race("5,000 x 5, formula on pandas", frame, formula, frame.to_pandas())
 
 
 def replacement(name, shape, X, y, **options):

@@ -292,6 +292,9 @@ class Family:
         errors = np.nan_to_num(columns.get("std_error", np.zeros(len(owners))))
         return np.searchsorted(owners, np.arange(len(self.labels) + 1)), columns["estimate"], errors
 
+    def first_member(self) -> Model:
+        return next(self.members(self.fitted[:1]))
+
     def members(self, groups: Sequence[int]) -> Iterator[Model]:
         """These groups' own models: with their rows, from one more pass, if the data is at hand."""
         if self.source is None and all(group in self.models for group in groups):

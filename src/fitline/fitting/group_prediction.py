@@ -50,7 +50,7 @@ def wanted_columns(family: Family) -> Wanted:
 def new_group_table(family: Family, new: Any, reading: ReadKeywords, also: Mapping[str, Kind] = {}) -> Table:
     wanted = {**wanted_columns(family), **also}
     table = open_new_data(new, wanted, None, **reading)
-    order = next(family.members(family.fitted[:1])).selection.order if any(map(lag_named, wanted)) else None
+    order = family.first_member().selection.order if any(map(lag_named, wanted)) else None
     return as_fitted(table, wanted, order, family.shared.readings)
 
 
@@ -186,7 +186,7 @@ def _on_scale(
     check_choice("scale", scale, ("model", "original"))
     if scale == "model":
         return work, np.asarray
-    first = next(family.members(family.fitted[:1]))
+    first = family.first_member()
     if not learners(first.design.terms.response.node):
         return work, partial(on_scale, first, scale)
 
@@ -210,7 +210,7 @@ def predict_groups(family: Family, new: Any, reading: ReadKeywords, scale: str, 
 def group_intervals(
     family: Family, table: Table, kind: str, level: float, weights: Any, scale: str, unseen: str
 ) -> dict[str, Array]:
-    table, weight = with_new_weights(next(family.members(family.fitted[:1])), table, kind, weights)
+    table, weight = with_new_weights(family.first_member(), table, kind, weights)
     work, finish = _on_scale(family, scale, lambda model: interval_work(model, kind, level, weight))
     by_group = ByGroup.of(family, work, 3, weight_column(weight), unseen, kind, level)
     values = finish(joined(table.map(by_group.wanted, by_group)).reshape(-1, 3))

@@ -223,7 +223,7 @@ class Model:
     def caption(self, name: str) -> str:
         return self.table.captions.get(name, name) if self.table else name
 
-    @cached_property
+    @property
     def se(self) -> Array:
         return np.sqrt(self.errors().variances)
 

@@ -206,7 +206,7 @@ def fit_responses(many: ManyResponses, procedure: Procedure, by: Sequence[str]) 
         raise FitlineError(reasons[0])
 
     common = first.selection.wanted(first.terms.predictor_kinds)
-    own = [{name: Kind.NUMBER for name in v.columns if table.has(name)} for v in many.variables or ()]
+    own = [dict.fromkeys(filter(table.has, v.columns), Kind.NUMBER) for v in many.variables or ()]
     wanted = {**common, **{name: kind for columns in own for name, kind in columns.items()}}
     everything, template = reading_notes(table, wanted), _model(first, None, common)
     template, remarks = replace(template, readings=table.readings(wanted)), {}

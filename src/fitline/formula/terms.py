@@ -352,7 +352,13 @@ def terms_for(text: str, table: Table, reserved: Collection[str] = ()) -> Terms:
         taken = {*map(table.resolve, [*response, *reserved]), *table.left_aside()}
         return tuple(name for name in table.names if name not in taken)
 
-    questions = (lambda name: table.kind(table.resolve(name)), others, table.resolve, table.has)
+    questions: dict[str, Callable[..., Any]] = {
+        "kind": lambda name: table.kind(table.resolve(name)),
+        "others": others,
+        "resolve": table.resolve,
+        "has": table.has,
+    }
+    # A notebook may define a basis again, and must then get the new one.
     earlier = _expansions(text, *map(id, BASES.values()))
     for answers, terms in tuple(earlier):
         with suppress(FitlineError):
@@ -360,19 +366,20 @@ def terms_for(text: str, table: Table, reserved: Collection[str] = ()) -> Terms:
                 return terms
     answers = {}
 
-    def ask(which: int, *about: str) -> Any:
+    def ask(which: str, *about: str) -> Any:
         answers[which, about] = None  # No answer equals this, should the question be refused.
         answers[which, about] = questions[which](*about)
         return answers[which, about]
 
     refuse_slips(parse(text.strip()))
-    terms = expand(text, partial(ask, 0), lambda taken: ask(1, *taken), partial(ask, 2), partial(ask, 3))
+    kind, resolve, has = (partial(ask, which) for which in ("kind", "resolve", "has"))
+    terms = expand(text, kind, lambda taken: ask("others", *taken), resolve, has)
     earlier.appendleft((answers, terms))
     return terms
 
 
 @lru_cache(maxsize=32)
-def _expansions(*_: object) -> deque[tuple[dict[tuple[int, tuple[str, ...]], Any], Terms]]:
+def _expansions(*_: object) -> deque[tuple[dict[tuple[str, tuple[str, ...]], Any], Terms]]:
     """A formula's latest terms, each with what it asked of the table: the same answers give the same."""
     return deque(maxlen=4)
 

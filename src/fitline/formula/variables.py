@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import MISSING, dataclass, field, fields, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from types import NoneType, UnionType
 from typing import Any, NoReturn, get_args, get_type_hints
 
@@ -144,13 +144,6 @@ def _label(node: Node) -> str:
 
 def as_variable(formula: str, call: Node) -> Variable:
     """A call that is a term of its own."""
-    # A notebook may define a basis again, and must then get the new one.
-    return _variable(formula, call, call.start, *map(id, bases().values()))
-
-
-@lru_cache(maxsize=64)
-def _variable(formula: str, call: Node, *also_keyed_by: object) -> Variable:
-    """Remembered because small fits come in their thousands."""
     if call.value in _FACTORS:
         return _factor(formula, call)
     read = _basis_call(formula, call) if call.value in bases() else call

@@ -59,10 +59,12 @@ def deferred(module: str, names: str = "") -> Any:
 
 def _kind(value: Any) -> Any:
     """Arguments of one kind have one type in Numba."""
+    if (kind := type(value)) is int or kind is bool:
+        return kind
     if isinstance(value, np.ndarray):
         flags = value.flags.num & _LAYOUT_FLAGS
         return value.dtype, value.ndim, flags & ~2 if flags & 1 else flags  # In both orders counts as in C's.
-    return (type(value), *map(_kind, value)) if isinstance(value, tuple) else type(value)
+    return (kind, *map(_kind, value)) if isinstance(value, tuple) else kind
 
 
 class Kernel(Deferred):

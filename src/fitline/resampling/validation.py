@@ -1,6 +1,7 @@
 """Held-out errors, their standard error, and the choice they make among candidate models."""
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +12,7 @@ from fitline.records import record
 from fitline.schema import TEXT, ArrayOf, Record
 
 
-@record
+@dataclass(frozen=True, eq=False)
 class Validation:
     """The mean squared error of each candidate model on each fold, when fitted to the others.
 

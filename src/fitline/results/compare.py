@@ -37,7 +37,7 @@ _TERMS_SHOWN = 30
 _QUICK_SECONDS = 0.3
 
 
-@record
+@dataclass(frozen=True)
 class Contender:
     """What one method found."""
 
