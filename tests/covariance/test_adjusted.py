@@ -185,6 +185,18 @@ def test_tall_clusters_need_no_matrix_of_their_rows(formula, kind, monkeypatch):
     np.testing.assert_allclose(found.drop("term"), expected.drop("term"), rtol=1e-9)
 
 
+def test_nor_do_the_firms_of_a_long_panel(monkeypatch):
+    random = np.random.default_rng(0)
+    firm, month = np.divmod(np.flatnonzero(random.random(300 * 60) < 0.97), 60)
+    x, y = random.normal(size=(2, len(firm)))
+    data, found = {"y": y, "x": x, "firm": firm, "month": month}, []
+    for name, value in (("_TALL", 1000), ("MAX_JOINT", 48)):
+        with monkeypatch.context() as patch:
+            patch.setattr(hat_blocks, name, value)
+            found.append(fitline.ols("y ~ x | firm + month", data, se="cluster:firm").coefficients())
+    np.testing.assert_allclose(*(table.drop("term") for table in found), rtol=1e-10)
+
+
 @pytest.mark.parametrize("se", ["cluster:region", "cr1:region"])
 def test_groups_solved_together_have_the_notes_and_df_of_their_own_fits(se):
     fits = fitline.ols("y ~ bmi + rare", TABLE, by="sex", se=se)

@@ -49,7 +49,7 @@ class HatBlocks:
         return self.design if self.weighted is None else self.weighted
 
     def adjusted(self, values: Array) -> Array:
-        if self._is_tall and self._by_series:
+        if self._slight is not None or (self._is_tall and self._by_series):
             return self.visible(self._by_products(self.visible(values)))
         return self._adjustment @ values
 
@@ -60,12 +60,13 @@ class HatBlocks:
         first, *others = np.polynomial.chebyshev.chebinterpolate(
             lambda t: (1 - bound * (t + 1) / 2) ** -self.power, degree
         )
-        across = transposed(self.design) * (4 / bound)
         diagonal = (0.0 if self.own is None else self.own**2) * (4 / bound) - 2
 
         def stretched(values: Array) -> Array:
             """Times twice what maps the eigenvalues from (0, bound) to (-1, 1)."""
-            return self.visible(self.design @ (across @ values) + diagonal * values)
+            return self.visible(
+                self.design @ (self.design.swapaxes(1, 2) @ values * (4 / bound)) + diagonal * values
+            )
 
         total, before = others.pop() * values, 0.0
         for coefficient in reversed(others):
@@ -79,7 +80,7 @@ class HatBlocks:
     @cached_property
     def lone(self) -> Array | None:
         """As columns, some of zeros: the directions that a cluster fits by itself, leaving no residual."""
-        if self._by_series and not self._is_tall:
+        if self._slight is not None or (self._by_series and not self._is_tall):
             return None
         values, vectors = self._column_spectrum if self._by_series else self._spectrum
         if not (at_one := values >= FULL_LEVERAGE).any():
@@ -130,6 +131,15 @@ class HatBlocks:
     def _is_tall(self) -> bool:
         return self.design.shape[1] > max(_TALL, 2 * self.design.shape[2]) and self.weighted is None
 
+    @cached_property
+    def _slight(self) -> Array | None:
+        """The blocks' traces, if those alone show leverages so low that H need never be formed."""
+        if self.design.shape[1] <= _TALL or self.weighted is not None:
+            return None
+        traces = np.einsum("gij,gij->g", self.design, self.design)
+        traces += 0.0 if self.own is None else (self.own**2).max(axis=(1, 2))
+        return traces if traces.max() < 0.25 else None
+
     @property
     def _series_limit(self) -> float:
         return 0.999 if self._is_tall else 0.75
@@ -143,6 +153,8 @@ class HatBlocks:
         """On each block's largest eigenvalue; of a tall one, but for the `lone` directions."""
         if self._compiled:
             return self._compiled[0]
+        if self._slight is not None:
+            return self._slight
         if not self._is_tall:
             return np.sqrt(np.einsum("gij,gij->g", self._blocks, self._blocks))
         gaps = 1 - _highest_short_of_one(self._column_spectrum[0])
