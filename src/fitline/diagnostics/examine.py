@@ -14,7 +14,7 @@ from fitline.diagnostics.influence import RowInfluence, Scale, influence
 from fitline.diagnostics.overlap import collinearity
 from fitline.diagnostics.serial import MAX_LAGS
 from fitline.diagnostics.survey import MOST_NOTABLE, surveyed, why_no_residuals
-from fitline.diagnostics.verdicts import ranked, unexamined
+from fitline.diagnostics.verdicts import PLOTS, Check, ranked
 from fitline.errors import FitlineError, check_whole
 from fitline.fitting.model import Model
 
@@ -33,9 +33,8 @@ def influence_batches(model: Model, dfbetas: bool = False) -> Iterator[tuple[Arr
 
 def all_influence(model: Model, dfbetas: bool) -> tuple[Array, dict[str, Array]]:
     positions, parts = zip(*influence_batches(model, dfbetas), strict=True)
-    return np.concatenate(positions), {
-        name: np.concatenate([part[name] for part in parts]) for name in parts[0]
-    }
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return np.concatenate(positions), columns
 
 
 def worst_rows(model: Model, count: int) -> tuple[Array, dict[str, Array]]:
@@ -85,7 +84,7 @@ def interval_caution(model: Model) -> str:
 
 def assumption_checks(model: Model) -> Checks:
     if reason := _why_unexamined(model, purpose := "Checking the assumptions"):
-        found = unexamined(reason)
+        found = [Check(name, "unclear", reason) for name in PLOTS if name != "collinearity"]
     else:
         found = Examiner(model, surveyed(model, purpose)).checks()
     return Checks(ranked([*found, collinearity(model)]))

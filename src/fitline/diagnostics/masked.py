@@ -114,15 +114,10 @@ class SecondOpinion:
         if not self._telling(self._sample, coef * unit, scale, 0.7) or not (line := self._line):
             return None
         # Where most responses are one value, as with many zeros, the others are no outliers.
-        if line.exact and self._mostly_constant:
+        response = self.survey.sample.points.fitted + self.survey.sample.points.residuals
+        if line.exact and np.median(np.abs(response - np.median(response))) <= self._least:
             return None
         return self._telling(self._sample, line.root @ line.coef, line.scale)
-
-    @property
-    def _mostly_constant(self) -> bool:
-        points = self.survey.sample.points
-        response = points.fitted + points.residuals
-        return bool(np.median(np.abs(response - np.median(response))) <= self._least)
 
     def far_rows(self) -> tuple[Array, int]:
         """The positions of the first rows that are far from the majority, and how many there are."""
@@ -150,12 +145,11 @@ class SecondOpinion:
         moves[0] *= not model.design.terms.intercept
         levels = model.design.slots > model.design.response_slot
         digits = 4 if self._whole else 2
+        order = np.lexsort((-moves, (moves <= 0) * 2 + levels))
         shown = [
             f"{model.terms[at]} {numbers.brief(model.coef[at] + change[at], digits)} "
             f"in place of {numbers.brief(model.coef[at], digits)}"
-            for at in np.lexsort((-moves, (moves <= 0) * 2 + levels))[
-                : max(1, min(3, int((moves > 0).sum())))
-            ]
+            for at in order[: max(1, min(3, int((moves > 0).sum())))]
         ]
         basis = "" if self._whole else f", tried on {len(self._sample.y):,} of the rows,"
         return f" fitline.robust (--method mm){basis} gives {'; '.join(shown)}."

@@ -35,10 +35,6 @@ def finding(name: str, size: float, summary: str, evidence: str, remedy: str) ->
     return Check(name, "problem" if size >= 1 else "warning", summary, evidence, remedy, size)
 
 
-def unexamined(reason: str) -> list[Check]:
-    return [Check(name, "unclear", reason) for name in PLOTS if name != "collinearity"]
-
-
 def ranked(checks: Sequence[Check]) -> tuple[Check, ...]:
     order = sorted(checks, key=lambda check: (VERDICTS.index(check.verdict), -check.size))
     return tuple(replace(check, plot=PLOTS[check.name]) for check in order)

@@ -108,8 +108,7 @@ def draw_membership(axis: Axis, members: Array, terms: Sequence[str], title: str
     size = min(9.0, 190 / max(len(shown), len(members))) ** 2
     colours = np.where(models == choice, VERMILION, BLUE).tolist()
     ax.scatter(axis.positions[models], rows, max(size, 4.0), colours, marker="s", linewidths=0, zorder=3)
-    cut = f" ({len(shown)} of {len(terms):,} terms)" if len(shown) < len(terms) else ""
-    axis.set_up(ax, None, title + cut)
+    axis.set_up(ax, None, title + numbers.some_of(len(shown), len(terms), "terms"))
     canvas.name_ticks(ax.yaxis, range(len(shown)), [terms[term] for term in shown], 24)
     ax.set_ylim(len(shown) - 0.4, -0.6)
 

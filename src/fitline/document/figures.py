@@ -71,11 +71,8 @@ def new_figure(size: tuple[float, float] = (7.0, 4.6), showable: bool = True) ->
     """`plt.show()` shows it if the program has imported pyplot, which works only in the main thread."""
     figure = Figure(size, layout=TextLayout())
     FigureCanvasAgg(figure)
-    if (
-        showable
-        and "matplotlib.pyplot" in sys.modules
-        and threading.current_thread() is threading.main_thread()
-    ):
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if showable and in_main_thread and "matplotlib.pyplot" in sys.modules:
         with suppress(ImportError):  # The chosen backend needs a display, and there is none.
             figure._join_pyplot()
     return figure

@@ -18,11 +18,8 @@ def shortened(text: str, width: int = 30) -> str:
 
 def room_for(names: Sequence[str], width: int) -> int:
     """How many of these names' characters fit where `width` Latin ones do. Chinese ones are wider."""
-    return (
-        width * 3 // 5
-        if any(east_asian_width(letter) in "WF" for name in names for letter in name)
-        else width
-    )
+    is_wide = any(east_asian_width(letter) in "WF" for name in names for letter in name)
+    return width * 3 // 5 if is_wide else width
 
 
 def abridged(names: Sequence[str], width: int) -> list[str]:

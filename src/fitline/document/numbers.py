@@ -100,6 +100,11 @@ def count(value: int, noun: str) -> str:
     return f"{value:,} {noun}{'' if value == 1 else 's'}"
 
 
+def some_of(shown: int, total: int, nouns: str) -> str:
+    """What a title adds if a plot leaves some out."""
+    return f" ({shown} of {total:,} {nouns})" if shown < total else ""
+
+
 def equation(
     response: str, terms: Sequence[str], coef: Any, intercept: bool, digits: int = 6, most: int = 12
 ) -> str:

@@ -44,9 +44,8 @@ def new_book(path: Path) -> Iterator[Any]:
             ]
             raise error.args[0] from None
         finally:
-            for file in left_open + [
-                one for sheet in book.worksheets() for one in (sheet.row_data_fh, sheet.fh)
-            ]:
+            left_open += [one for sheet in book.worksheets() for one in (sheet.row_data_fh, sheet.fh)]
+            for file in left_open:
                 with suppress(OSError):
                     file.close()
 
@@ -161,12 +160,8 @@ class Sheet:
         self.cells.set_row(self.row, min(409, 1.36 * size * lines + 3))
         for column, cell in enumerate([*cells, *[prose or ""] * (prose is not None)]):
             side = sides[column] if column < min(len(cells), len(sides)) else "left"
-            own = {
-                "text_wrap": True,
-                "valign": "top",
-                "align": side,
-                "indent": int(side == "left" and column > 0),
-            }
+            indent = int(side == "left" and column > 0)
+            own = {"text_wrap": True, "valign": "top", "align": side, "indent": indent}
             own |= style | _own_style(cell, shaded)
             if len(cells) == column < self.last:
                 self.cells.merge_range(self.row, column, self.row, self.last, "", self.format(**own))

@@ -83,11 +83,10 @@ def doubts(model: Model, keys: Mapping[str, Sequence[Any]], figures: Mapping[str
     """Why some figures are undefined, and which errors the others have."""
 
     def named(rows: Array) -> str:
-        names = [
-            " ".join(key_text(values[row]) for values in keys.values())
-            for row in np.flatnonzero(rows).tolist()
-        ]
-        return listing(names, 6)
+        return listing(
+            (" ".join(key_text(own[row]) for own in keys.values()) for row in np.flatnonzero(rows).tolist()),
+            6,
+        )
 
     notes, unknown = [], np.isnan(figures["estimate"])
     if unknown.any():
@@ -95,12 +94,11 @@ def doubts(model: Model, keys: Mapping[str, Sequence[Any]], figures: Mapping[str
     if not model.covariance:
         return [*notes, f"There are no errors: {model.estimate.why_no_errors}."]
     if (errorless := np.isnan(figures["std_error"]) & ~unknown).any():
-        absorbs = [
+        absorbs = (
             "A mean holds the absorbed effects, whose errors are not known. Differences are free of them."
-        ]
-        reasons = " ".join(
-            [*absorbs * bool(model.design.terms.absorbed), *model.goodness.notes, *model.covariance.notes]
         )
+        own = [*model.goodness.notes, *model.covariance.notes]
+        reasons = " ".join([absorbs, *own] if model.design.terms.absorbed else own)
         notes.append(f"No error for {named(errorless)}. {reasons or 'The data leaves no variance to go by.'}")
     return [*notes, f"Errors: {model.covariance.description}."]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitline.data.batch import Array
 from fitline.document import numbers
-from fitline.document.model import Bullets, Grid, Heading, Number, Part
+from fitline.document.model import Grid, Heading, Number, Part, bullets
 from fitline.document.printable import Printable
 from fitline.errors import FitlineError, check_choice, check_whole
 from fitline.fitting.model import Model
@@ -63,7 +63,7 @@ class DetectionLimits(Printable):
         return [
             Heading(f"Limits by {source}, for {mean}"),
             Grid(["limit", self.predictor, "definition"], rows),
-            *([Bullets(self.notes)] if self.notes else []),
+            *bullets(self.notes),
         ]
 
 
@@ -103,10 +103,8 @@ def _limits(
     if not blank.line_variance[0] + curve.model.goodness.sigma > 0:
         raise FitlineError(f"{_WHAT} needs the standards' scatter, and these show none. Add more standards.")
     notes, floor = [], 0.0
-    if (
-        curve.weight
-        and not curve.at(np.array([lowest])).own_variance[0] * 1e-12 < blank.own_variance[0] < np.inf
-    ):
+    at_lowest = curve.at(np.array([lowest])).own_variance[0]
+    if curve.weight and not at_lowest * 1e-12 < blank.own_variance[0] < np.inf:
         floor = lowest
         notes.append(
             f"The weights give a blank no spread, so below {name} = {lowest:g} the lowest standard's is used."

@@ -56,16 +56,8 @@ def _sets(design: Design) -> list[set[str]]:
 
 
 def companions(design: Design, name: str) -> set[str]:
-    """As `partners`, with offsets and computed factors."""
+    """The predictors and computed factors that share a term or an offset with this one."""
     return {other for names in _sets(design) if name in names for other in names} - {name}
-
-
-def partners(design: Design, name: str) -> list[str]:
-    """The predictors that share a term with this one."""
-    together = (term.columns for term in design.terms.terms)
-    return list(
-        {other: None for columns in together if name in columns for other in columns if other != name}
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +105,8 @@ class ReferenceGrid:
         batch, block = self.rows(varied)
         block, result = block.only(block.places[self._occurs(block)]), np.full((3, batch.size), np.nan)
         if self.model.covariance and not self.model.design.terms.absorbed:
-            work = interval_work(
-                self.model, kind, level, worked_weight(self.model) if kind != "mean" else None
-            )
-            result[:, block.places] = work(batch, block).T
+            weight = worked_weight(self.model) if kind != "mean" else None
+            result[:, block.places] = interval_work(self.model, kind, level, weight)(batch, block).T
         else:
             result[0, block.places] = self.model.predictor.predict(block)
         return result

@@ -130,20 +130,12 @@ def joint_test(
     found = effects(solution, contrasts[chosen], targets[chosen])
     test = covariance.f_test(found.directions, found.effects, float(np.max(df)) if len(chosen) == 1 else None)
     restrictions = map(Restriction, (text for text, _ in equations), gaps.tolist(), errors.tolist())
-    result = HypothesisTest(
-        tuple(restrictions),
-        *test,
-        test.p_value,
-        covariance.description,
-        level=level,
-        notes=baseline_notes(design, rows[:, :-1]),
-    )
+    notes = baseline_notes(design, rows[:, :-1])
     if np.isnan(errors).any() and covariance.sandwich and covariance.sandwich.leverage_one:
         lone = "cluster" if covariance.errors.clusters else "row"
-        result = replace(
-            result, notes=(*result.notes, f"It rests on a single {lone}, which has none to compare with.")
-        )
-    first = chosen[0]
+        notes += (f"It rests on a single {lone}, which has none to compare with.",)
+    kind, first = covariance.description, chosen[0]
+    result = HypothesisTest(tuple(restrictions), *test, test.p_value, kind, level=level, notes=notes)
     ends = np.array([-1, 1]) * t_critical(level, test.df_denominator) * errors[first]
     if wild:
         drawn = wild_test(model, found, level, wild)

@@ -61,12 +61,7 @@ class AdjustedMeans:
         return grid.averages(self.cells, {name: own for name, own in others.items() if len(own) > 1})
 
     def keys(self, names: Sequence[str]) -> dict[str, list[Any]]:
-        return {
-            settings.written(self.model, name): [
-                settings.shown(self.model, name, one) for one in self.cells[name]
-            ]
-            for name in names
-        }
+        return settings.key_columns(self.model, {name: self.cells[name] for name in names})
 
     def answer(self, title: str, keys: Any, figures: Any, df: Array, notes: list[str], **rest: Any) -> Answer:
         model, others = self.model, [name for name in self.values if name not in self.cells]
@@ -74,7 +69,8 @@ class AdjustedMeans:
             labels = (settings.written(model, name) for name in averaged)
             notes.append(f"Averaged with equal weights over the levels of {listing(labels)}.")
         if held := [name for name in others if name not in averaged]:
-            values = (key_text(settings.shown(model, name, self.values[name][0])) for name in held)
+            shown = settings.key_columns(model, {name: self.values[name] for name in held})
+            values = (key_text(value) for (value,) in shown.values())
             notes.append(f"At {listing(map('{} = {}'.format, held, values))}.")
         interacting = {other for name in self.names for other in companions(model.design, name)}
         if hidden := [name for name in others if name in interacting]:

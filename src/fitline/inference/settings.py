@@ -115,12 +115,16 @@ def _value(model: Model, name: str, given: Any) -> Value:
     return value
 
 
-def shown(model: Model, name: str, value: Value) -> Any:
-    """A value as a table holds it."""
+def _shown(model: Model, name: str, value: Value) -> Any:
     if isinstance(value, str) or model.design.terms.slope_kinds[name] is not Kind.DATE:
         return value
     moment = np.datetime64(round(value * 86_400), "s").item()
     return moment if any(end % 1 for end in model.ranges[name]) else moment.date()
+
+
+def key_columns(model: Model, cells: Settings) -> dict[str, list[Any]]:
+    """Columns of values, under the names and in the types that a table gives them."""
+    return {written(model, name): [_shown(model, name, one) for one in own] for name, own in cells.items()}
 
 
 def own_values(model: Model, name: str) -> list[Value]:

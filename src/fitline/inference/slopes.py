@@ -163,19 +163,10 @@ def slopes(model: Model, names: Any, by: Any, at: Any, scale: str, level: float)
     errors, df = combinations.errors()
     figures = tested(model, combinations.estimates, errors, df, level)
     keys: dict[str, Any] = {"term": [name for name in names for _ in range(count)]}
-    for name, values in cells.items():
-        keys[settings.written(model, name) + "_" * (name in keys)] = [
-            settings.shown(model, name, one) for one in values
-        ] * len(names)
+    for name, values in settings.key_columns(model, cells).items():
+        keys[name + "_" * (name in keys)] = values * len(names)
     notes += [*settings.outside_notes(model, fixed), *doubts(model, keys, figures)]
     what = "Ratio of {} for one unit more" if units.rate else "Change in {} for one unit more"
-    return Answer(
-        f"Average slopes: {what.lower().format(units.name)}",
-        keys,
-        as_ratios(figures, units.rate) if units.rate else figures,
-        df,
-        level,
-        what.format(units.caption),
-        notes,
-        float(bool(units.rate)),
-    )
+    title, quantity = f"Average slopes: {what.lower().format(units.name)}", what.format(units.caption)
+    figures = as_ratios(figures, units.rate) if units.rate else figures
+    return Answer(title, keys, figures, df, level, quantity, notes, null=float(bool(units.rate)))

@@ -37,11 +37,8 @@ class Amounts(Predictions):
     def _nominal(self) -> str | None:
         """The known amounts, if the data has standards or controls among its rows."""
         name = amount_column(self._model)
-        return (
-            name
-            if self.table.has(name) and self.table.kind(self.table.resolve(name)) is Kind.NUMBER
-            else None
-        )
+        is_known = self.table.has(name) and self.table.kind(self.table.resolve(name)) is Kind.NUMBER
+        return name if is_known else None
 
     @property
     def _wanted_names(self) -> list[str]:

@@ -14,18 +14,15 @@ def _normalised(effects: FixedEffects) -> list[Array]:
     """The first factor holds the constant, and the others average zero: the second of the two largest does
     so in each connected part. The sum of a row's effects stays as it is."""
     factors = effects.factors
-    estimates, weights = (
-        [own.estimates.copy() for own in factors],
-        [np.nan_to_num(own.weights) for own in factors],
-    )
+    estimates = [own.estimates.copy() for own in factors]
+    weights = [np.nan_to_num(own.weights) for own in factors]
     if linked := [at for at, own in enumerate(factors) if own.parts is not None]:
         first, second = (np.asarray(factors[at].parts) for at in linked)
         parts, codes = np.unique(np.concatenate([first, second]), return_inverse=True)
         first, second, at = codes[: len(first)], codes[len(first) :], linked[1]
         totals = np.bincount(second, weights[at], len(parts))
-        means = np.bincount(second, weights[at] * estimates[at], len(parts)) / np.where(
-            totals > 0, totals, 1.0
-        )
+        sums = np.bincount(second, weights[at] * estimates[at], len(parts))
+        means = sums / np.where(totals > 0, totals, 1.0)
         estimates[linked[0]] += means[first]
         estimates[at] -= means[second]
     for own, own_weights in zip(estimates[1:], weights[1:], strict=True):

@@ -146,11 +146,7 @@ class Predictions:
             while chunk := spool.read(8 * count << 16):
                 values = np.frombuffer(chunk).reshape(-1, count)
                 figures = self._figures(values[:, :-1])
-                yield (
-                    figures.with_columns(texts.gather(values[:, -1].astype(np.int64)))
-                    if explains
-                    else figures
-                )
+                yield figures.hstack([texts.gather(values[:, -1].astype(np.int64))] if explains else [])
 
     def _results(self) -> Iterator[tuple[Array, Array]]:
         """Each batch's figures, and the reason for each row that has none."""
@@ -197,11 +193,10 @@ class Predictions:
             )
         gaps = Counter({why: rows for why, rows in self._reasons.items() if why.endswith(" is missing")})
         if gaps:
+            advice = " To fill gaps, fit with --impute." * (not estimate.selection.impute)
+            rows = numbers.count(gaps.total(), "row")
             notes.append(
-                f"{numbers.count(gaps.total(), 'row')} had a predictor missing, and so no prediction: "
-                f"{reasons_text(gaps)}."
-                + " To fill gaps, fit with --impute."
-                * (not estimate.selection.impute)
+                f"{rows} had a predictor missing, and so no prediction: {reasons_text(gaps)}.{advice}"
             )
         if others := self._reasons - gaps:
             advice = " To predict them at the average, add --unseen average."
@@ -229,11 +224,9 @@ def _units_notes(model: Model, units: OriginalUnits | None) -> list[str]:
     note = f"predicted_{model.response} is on the scale of {model.response}, not of {units.name}. "
     note += f"predicted_{units.name} is turned back from it"
     is_curved = any(one.op == "power" or (one.value in ELEMENTARY and one.op == "call") for one in walk(node))
-    return [
-        note
-        + f", and so is the median of {units.name}, not its mean" * (is_curved and not model.estimate.target)
-        + "."
-    ]
+    if is_curved and not model.estimate.target:
+        note += f", and so is the median of {units.name}, not its mean"
+    return [f"{note}."]
 
 
 def any_model(fitted: Model | Family) -> Model:

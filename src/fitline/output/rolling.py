@@ -45,18 +45,12 @@ def rolling_parts(fits: WindowFits) -> list[Part]:
     headers = ["term", "lowest", "median", "highest", *["last", "its std error"] * (units == 1)]
     rows = []
     for term, coef, se in zip(fits.terms, fits.coef, fits.se, strict=True) if len(fitted) else ():
-        figures = [
-            *np.quantile(coef[fitted], [0, 0.5, 1]),
-            *[coef[fitted[-1]], se[fitted[-1]]] * (units == 1),
-        ]
+        last = [coef[fitted[-1]], se[fitted[-1]]] * (units == 1)
+        figures = [*np.quantile(coef[fitted], [0, 0.5, 1]), *last]
         rows.append([term, *(numbers.significant(value, 6) for value in figures)])
-    facts = [
-        ("Window", f"{fits.window.description}, {order}" + f", by {' and '.join(order.by)}" * bool(order.by)),
-        (
-            "Fitted",
-            f"{len(fitted):,} of {numbers.count(len(fits.n), 'row')}" + f", in {units:,} units" * (units > 1),
-        ),
-    ]
+    window = f"{fits.window.description}, {order}" + f", by {' and '.join(order.by)}" * bool(order.by)
+    count = f"{len(fitted):,} of {numbers.count(len(fits.n), 'row')}" + f", in {units:,} units" * (units > 1)
+    facts = [("Window", window), ("Fitted", count)]
     if len(explained := fits.r_squared[~np.isnan(fits.r_squared)]):
         facts.append(("R²", f"median {numbers.decimals(float(np.median(explained)), 4)}"))
     title = f"Rolling least squares: {fits.formula}"

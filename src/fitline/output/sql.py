@@ -215,10 +215,8 @@ def to_sql(fitted: Model | Family, scale: str, unseen: str, table: str | None) -
         raise FitlineError(f"table must be the name of a table or its alias, not {table!r}.")
     models = [fitted] if isinstance(fitted, Model) else list(fitted.members(fitted.fitted))
     lines = [_SqlLine(model, unseen == "average", table) for model in models]
-    for line in lines:
-        for name in filter(
-            lag_named, line.design.terms.predictor_kinds if line.model.selection.order else ()
-        ):
+    if models[0].selection.order:
+        for name in filter(lag_named, (name for line in lines for name in line.design.terms.predictor_kinds)):
             raise FitlineError(
                 f"{name} looks at other rows, which one SQL expression of a row cannot. "
                 "Make it a column with LAG() OVER, and fit on that."

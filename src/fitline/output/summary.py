@@ -70,11 +70,8 @@ def coefficient_grid(columns: Mapping[str, Any], baselines: Collection[str] = ()
 
     def cells(row: dict[str, Any]) -> list[str]:
         if math.isnan(row["estimate"]):
-            return [
-                row["term"],
-                "baseline" if row["term"] in baselines else "aliased",
-                *[""] * (len(shown) - 1),
-            ]
+            why = "baseline" if row["term"] in baselines else "aliased"
+            return [row["term"], why, *[""] * (len(shown) - 1)]
         return [row["term"], *(_FORMATS[name][1](row[name]) for name in shown)]
 
     return Grid(["term", *(_FORMATS[name][0] for name in shown)], list(map(cells, records(columns))))
@@ -122,23 +119,21 @@ def _inference_facts(
 def summary_parts(model: Model) -> list[Part]:
     estimate, goodness, columns = model.estimate, model.goodness, model.coefficients()
     r_squared = ("R²" if goodness.centred else "R² (uncentred)", numbers.share(goodness.r_squared))
-    more = []
+    hidden = 0
     if model.covariance:
         scores = _inference_facts(model, model.covariance, r_squared)
     else:
         places, scores = estimate.in_model, [(r_squared[0], f"{r_squared[1]} on the rows fitted")]
         columns = {name: np.asarray(values)[places[:_ESTIMATES_SHOWN]] for name, values in columns.items()}
-        more = [f"And {len(places) - _ESTIMATES_SHOWN:,} more: see coefficients()."] * (
-            len(places) > _ESTIMATES_SHOWN
-        )
+        hidden = len(places) - _ESTIMATES_SHOWN
+    grid = coefficient_grid(columns, {*estimate.aliased} - {*estimate.surprises})
     guess = model.frame.choice.guess if model.frame and model.frame.choice else ""
     return [
         Heading(f"{estimate.title}: {model.formula}"),
         *filter(None, [guess]),
         model.equation(),
-        *[coefficient_grid(columns, {*estimate.aliased} - {*estimate.surprises})]
-        * bool(len(columns["term"])),
-        *more,
+        *[grid] * bool(grid.rows),
+        *[f"And {hidden:,} more: see coefficients()."] * (hidden > 0),
         Facts([*data_facts(model), *method_facts(model), *scores]),
         *estimate.sections(),
         *(model.holdout._parts() if model.holdout else ()),

@@ -55,22 +55,17 @@ def effect_rows(
     """A factor has one row, whether a model absorbs it or has it among the `present` of the omitted terms."""
     marked = [{row.name: row.label for row in fit.estimate.table_rows() if row.value is True} for fit in fits]
     labels = {name: name for name in omitted} | {name: label for own in marked for name, label in own.items()}
+    has = [
+        {*own, *hidden, *_factor_terms(fit)} for fit, own, hidden in zip(fits, marked, present, strict=True)
+    ]
     return [
-        (
-            renamed.get(name, label),
-            [
-                _cell(name in own or name in hidden or _is_a_term(fit, name), 0)
-                for fit, own, hidden in zip(fits, marked, present, strict=True)
-            ],
-        )
-        for name, label in labels.items()
+        (renamed.get(name, label), [_cell(name in own, 0) for own in has]) for name, label in labels.items()
     ]
 
 
-def _is_a_term(fit: Model, name: str) -> bool:
+def _factor_terms(fit: Model) -> list[str]:
     terms = fit.design.terms
-    factors = (term for term in terms.terms if set(term.variables) <= set(terms.factors))
-    return any(":".join(term.columns) == name for term in factors)
+    return [":".join(term.columns) for term in terms.terms if set(term.variables) <= set(terms.factors)]
 
 
 def own_rows(rows: Any, models: int, digits: int) -> list[Row]:

@@ -12,18 +12,13 @@ from fitline.document import canvas
 from fitline.document.canvas import label, legend, name_ticks, panels
 from fitline.output.plots.fitted import Scatter, draw_scatter, emptiest_corner
 
+_OUTLINED = canvas.outlined(1.6, canvas.INK)
 # Each line is thinner than the one beneath it, and each mark smaller.
 _STYLES: Sequence[dict[str, Any]] = (
     {"color": canvas.SKY, "linewidth": 9, "linestyle": "-", "marker": "o", "markersize": 15},
     {"color": canvas.VERMILION, "linewidth": 5, "linestyle": (0, (3, 1.2)), "marker": "s", "markersize": 9.5},
     {"color": canvas.INK, "linewidth": 2.4, "linestyle": "-", "marker": "D", "markersize": 6},
-    {
-        "color": "#F0E442",
-        "linestyle": (0, (2, 2)),
-        "marker": "o",
-        "markersize": 3.5,
-        **canvas.outlined(1.6, canvas.INK),
-    },
+    {"color": "#F0E442", "linestyle": (0, (2, 2)), "marker": "o", "markersize": 3.5, **_OUTLINED},
 )
 _SIZE, _HEIGHTS = (7.6, 7.4), (2, 1)
 _NO_DIFFERENCE = 1e-17

@@ -15,7 +15,7 @@ from fitline.fitting.original_units import OriginalUnits
 from fitline.formula.design import as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.inverse import LOGARITHMS
-from fitline.inference.grid import ReferenceGrid, Value, levels_of, partners
+from fitline.inference.grid import ReferenceGrid, Value, levels_of
 from fitline.inference.scales import is_logged, response_rate
 from fitline.output.description import date_text
 
@@ -74,7 +74,9 @@ class PredictorEffects:
 
     def _partner(self, name: str) -> str:
         design = self.model.design
-        return max(partners(design, name), key=lambda other: bool(levels_of(design, other)), default="")
+        together = (term.columns for term in design.terms.terms if name in term.columns)
+        partners = (other for columns in together for other in columns if other != name)
+        return max(partners, key=lambda other: bool(levels_of(design, other)), default="")
 
     def _settings(self, name: str) -> list[tuple[str | None, dict[str, Value]]]:
         """One line, or if the predictor interacts with another, one for each of a few values of that."""

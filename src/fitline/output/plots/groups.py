@@ -53,7 +53,7 @@ def plot_groups(family: Family, keys: Sequence[Any] | None, shared: bool, ax: An
         if shared:
             axes[place].tick_params(labelbottom=lowest, labelleft=leftmost)
     if ax is None:
-        title = family.shared.formula + f" ({count} of {len(everyone):,} groups)" * (count < len(everyone))
+        title = family.shared.formula + numbers.some_of(count, len(everyone), "groups")
         canvas.headline(figure, title, int(10 * width))
     canvas.relabel(axes, **labels)
     return figure

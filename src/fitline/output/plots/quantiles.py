@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from fitline.document import canvas
+from fitline.document import canvas, numbers
 from fitline.document.canvas import GREY, PALETTE
 from fitline.fitting.family import Family
 
@@ -45,11 +45,8 @@ def plot_quantiles(family: Family, ax: Any, **labels: Any) -> Figure:
     if len(family.by) > 1:
         canvas.legend(axes[0])
     if ax is None:
-        shown = {
-            "terms": (len(terms), len(family.terms)),
-            "groups": (len(groups), len(family.labels) // count),
-        }
-        cut = "".join(f" ({some} of {all:,} {what})" for what, (some, all) in shown.items() if some < all)
+        cut = numbers.some_of(len(terms), len(family.terms), "terms")
+        cut += numbers.some_of(len(groups), len(family.labels) // count, "groups")
         title = f"{family.shared.formula}, with 95% intervals{cut}"
         canvas.headline(figure, title, int(10 * width))
     canvas.relabel(axes, **labels)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fitline.data.batch import Array
-from fitline.document import canvas
+from fitline.document import canvas, numbers
 from fitline.errors import FitlineError
 from fitline.fitting.rolling import WindowFits
 from fitline.formula.lookup import find
@@ -52,10 +52,8 @@ def plot_windows(fits: WindowFits, terms: Sequence[str] | None, level: float, ax
         canvas.legend(axes[0], ncols=min(len(units), 5))
     if ax is None:
         title = f"{fits.formula}; window: {fits.window.description}"
-        title += f" ({len(units)} of {len(ends) - 1:,} units)" * (len(units) < len(ends) - 1)
-        title += f" ({len(chosen)} of {len(fits.terms)} terms)" * (
-            terms is None and len(chosen) < len(fits.terms)
-        )
+        title += numbers.some_of(len(units), len(ends) - 1, "units")
+        title += numbers.some_of(len(chosen), len(fits.terms), "terms") * (terms is None)
         canvas.headline(figure, title, 70)
     return figure
 

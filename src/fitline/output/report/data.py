@@ -32,11 +32,8 @@ def columns_left_out(fit: Model) -> list[Part]:
 
 
 def distributions(fit: Model, description: Description) -> list[Part]:
-    notes = [
-        *description.notes,
-        *["Each row counts once here, whatever its weight."] * bool(fit.selection.weights),
-    ]
-    return [*distribution_grids(description.columns), *bullets(notes)]
+    unweighted = ["Each row counts once here, whatever its weight."] * bool(fit.selection.weights)
+    return [*distribution_grids(description.columns), *bullets([*description.notes, *unweighted])]
 
 
 def correlations(description: Description) -> list[Part]:

@@ -91,13 +91,9 @@ def overview(fit: Model, accuracy: Accuracy | None) -> list[Part]:
     share = Number(numbers.share(fit.goodness.r_squared), fit.goodness.r_squared, "0.0000")
     dropped = f"{fit.n_dropped:,} dropped" if fit.n_dropped else "none dropped"
     dropped += f", {fit.holdout.n_test:,} held out" if fit.holdout else ""
-    scores: list[tuple[str, ...]] = [
-        (
-            "R²" if fit.goodness.centred else "R² (uncentred)",
-            share if fit.goodness.r_squared > 0.999 else numbers.fixed(fit.goodness.r_squared, 3),
-            _aside("undefined for this data" if math.isnan(fit.goodness.r_squared) else explained),
-        )
-    ]
+    share = share if fit.goodness.r_squared > 0.999 else numbers.fixed(fit.goodness.r_squared, 3)
+    aside = _aside("undefined for this data" if math.isnan(fit.goodness.r_squared) else explained)
+    scores: list[tuple[str, ...]] = [("R²" if fit.goodness.centred else "R² (uncentred)", share, aside)]
     if target := fit.estimate.target:
         scores = [("Line", target.capitalize())]
     if fit.estimate.reweights:
@@ -165,11 +161,8 @@ def meanings(analysis: Analysis, found: Sequence[Meaning]) -> list[Part]:
 
 def _caution(one: Caution) -> list[str]:
     advice = [Styled(Styled("What to do:", style="strong"), " ", one.remedy)] if one.remedy else []
-    return [
-        Styled(one.title, " ", badge(one.verdict, "({})")),
-        f"{one.finding} {one.evidence}".strip(),
-        *advice,
-    ]
+    title = Styled(one.title, " ", badge(one.verdict, "({})"))
+    return [title, f"{one.finding} {one.evidence}".strip(), *advice]
 
 
 def warnings(fit: Model, cautions: Sequence[Caution]) -> list[Part]:

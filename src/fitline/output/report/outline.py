@@ -68,8 +68,8 @@ def outline(
     def calculating() -> list[Part]:
         return [calculator(fit, typical), *filter(None, [fit.once(interval_caution)])]
 
-    def classical(*topics: Any) -> list[Topic]:
-        return [topic(*one, fit) for one in topics if fit.estimate.is_least_squares]  # type: ignore[call-arg]
+    def classical(title: str, sheet: str, work: Callable[[Model], Sequence[Part]]) -> Topic:
+        return topic(title, sheet, work, fit) if fit.estimate.is_least_squares else (title, sheet, [])
 
     tried = [] if analysis.is_given_away else [topic("Changes that were tried", "Summary", suggestions, fit)]
     sections = {
@@ -83,7 +83,7 @@ def outline(
         ("coefficients", "Coefficients"): [
             topic("", "Coefficients", statistics.coefficients, fit),
             topic("", None, pictures.coefficient_plot, fit),
-            *classical(("Analysis of variance (ANOVA)", "ANOVA", statistics.anova)),
+            classical("Analysis of variance (ANOVA)", "ANOVA", statistics.anova),
         ],
         ("method", "Method"): [
             topic("", "Method", statistics.method, fit),
@@ -95,12 +95,10 @@ def outline(
         ],
         ("diagnostics", "Diagnostics"): [
             topic("", None, pictures.diagnostic_plots, fit),
-            *classical(
-                ("Checks", "Checks", statistics.checks),
-                ("Tests", "Checks", statistics.tests),
-                ("Collinearity", "Checks", statistics.collinearity),
-                ("Influential rows", "Checks", statistics.influential_rows),
-            ),
+            classical("Checks", "Checks", statistics.checks),
+            classical("Tests", "Checks", statistics.tests),
+            classical("Collinearity", "Checks", statistics.collinearity),
+            classical("Influential rows", "Checks", statistics.influential_rows),
         ],
         ("out-of-sample", "Out-of-sample error"): [topic("", "Summary", accuracy_blocks, fit, unseen)],
         ("calculator", "Calculator"): [topic("", None, calculating)] if interactive else [],
