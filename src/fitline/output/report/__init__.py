@@ -13,7 +13,6 @@ from fitline.errors import FitlineError, check_path
 from fitline.fitting.family import Family
 from fitline.fitting.model import Model
 from fitline.output.report.calculator import script
-from fitline.output.report.errors import as_reported
 from fitline.output.report.family import family_outline
 from fitline.output.report.outline import default_title, outline
 from fitline.output.report.recipe import recipe
@@ -44,10 +43,9 @@ def write_report(
     suffix, made_by = target.suffix.lower(), command or recipe(fitted, target, title)
     heading = default_title(fitted) if title is None else str(title)
     if isinstance(fitted, Model):
-        fit = as_reported(fitted)
-        parts, sheets, typical = outline(fit, heading, made_by, suffix.startswith(".htm"), command)
+        parts, sheets, typical = outline(fitted, heading, made_by, suffix.startswith(".htm"), command)
         if suffix == ".xlsx":
-            return write_workbook(heading, sheets, fit, typical, target)
+            return write_workbook(heading, sheets, fitted, typical, target)
     else:
         parts = family_outline(fitted, heading, made_by, command)
         if suffix == ".xlsx":

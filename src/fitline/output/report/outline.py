@@ -14,6 +14,7 @@ from fitline.output.report import data, findings, pictures, statistics
 from fitline.output.report.accuracy import accuracy_blocks
 from fitline.output.report.analysis import Analysis, attempt
 from fitline.output.report.calculator import calculator
+from fitline.output.report.errors import as_reported
 from fitline.output.report.opening import opening
 from fitline.output.report.predictors import Predictor
 from fitline.output.report.suggestions import suggestions
@@ -57,16 +58,18 @@ def finding_topics(analysis: Analysis, *more: Topic) -> list[Topic]:
 
 
 def outline(
-    fit: Model, title: str, recipe: str, interactive: bool, command: str | None = None
+    held: Model, title: str, recipe: str, interactive: bool, command: str | None = None
 ) -> tuple[list[Part], dict[str, list[Part]], dict[str, Predictor]]:
     """The report's parts in order, again by sheet, and usual values. `recipe` is the code that makes it."""
-    analysis = Analysis(fit, command)
+    analysis = Analysis(fit := as_reported(held), command)
     description, typical, unseen = analysis.description, analysis.typical, analysis.unseen
     strengths = {one.column: one.strength for one in analysis.meanings}
     ranked, clear = list(strengths | typical), sum(strength > 1 for strength in strengths.values())
 
     def calculating() -> list[Part]:
-        return [calculator(fit, typical), *filter(None, [fit.once(interval_caution)])]
+        """It must agree with `predict_interval` of the fit that the user holds."""
+        own = "These intervals are the fit's own, under classical errors." * (fit is not held)
+        return [calculator(held, typical), *filter(None, [own, fit.once(interval_caution)])]
 
     def classical(title: str, sheet: str, work: Callable[[Model], Sequence[Part]]) -> Topic:
         return topic(title, sheet, work, fit) if fit.estimate.is_least_squares else (title, sheet, [])
