@@ -1,6 +1,7 @@
 """Ridge and RidgeCV."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from inspect import signature
 from typing import Any, Self
@@ -11,6 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, check_cv
 
 from fitline.data.batch import Array
+from fitline.data.threads import one_blas_thread
 from fitline.errors import FitlineError, FitlineWarning
 from fitline.estimators.base import LinearEstimator, penalties
 from fitline.estimators.training import Training
@@ -105,7 +107,9 @@ class RidgeCV(LinearEstimator):
         """Choose alpha and fit with it. `groups` goes to a splitter such as GroupKFold."""
         alphas, data = penalties("alphas", self.alphas), self._training(X, y, sample_weight)
         if self.cv is None:
-            products, scores = self._left_out(data, alphas)
+            # BLAS's threads, woken by the decomposition, would spin through the pass for the leverages.
+            with one_blas_thread() if data.large else nullcontext():
+                products, scores = self._left_out(data, alphas)
         elif self.store_cv_results or self.alpha_per_target:
             raise FitlineError("store_cv_results and alpha_per_target need leave-one-out. Use cv=None.")
         else:

@@ -130,7 +130,8 @@ def _by_rows(products: RowProducts, shares: Array, alphas: Array) -> Array:
     kernel, basis = row_kernel(products, shares)
     left = y - basis @ (basis.T @ y)
     if len(alphas) <= FEW_ALPHAS and alphas.min() > WELL_CONDITIONED * kernel.trace():
-        duals, diagonal = np.empty((*y.shape, len(alphas))), kernel.diagonal().copy()
+        duals: Array = np.empty((*y.shape, len(alphas)))
+        diagonal = kernel.diagonal().copy()
         for index, alpha in enumerate(alphas):
             np.fill_diagonal(kernel, diagonal + alpha)
             duals[:, :, index] = np.linalg.solve(kernel, left)

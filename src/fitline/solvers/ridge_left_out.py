@@ -73,16 +73,18 @@ def _from_leverages(
     coefs = solved(xy)
     coefs += solved(xy - np.tensordot(xx, coefs, 1) - alphas * coefs)
     both, fits = np.hstack([coefs.reshape(len(xx), -1), vectors]), coefs[0].size
-    step, offsets = max(256, _TILE_CELLS // len(xx)), products.x_mean @ both
+    step, offsets = min(max(256, _TILE_CELLS // len(xx)), len(y)), products.x_mean @ both
 
     def errors(start: int) -> tuple[slice, Array]:
         rows = slice(start, min(start + step * _TILES_A_TASK, len(y)))
         # The rows run along the last axis, since NumPy is slow on a short one.
         fitted, leverages = np.empty((fits, rows.stop - start)), np.empty((len(alphas), rows.stop - start))
+        centred, room = np.empty((step, len(xx))), np.empty((both.shape[1], step))
         for at in range(0, rows.stop - start, step):
             tile = x[start + at : start + at + step]
             if isinstance(x, np.ndarray):
-                turned = both.T @ (tile - products.x_mean).T
+                tile = np.subtract(tile, products.x_mean, out=centred[: len(tile)])
+                turned = np.matmul(both.T, tile.T, out=room[:, : len(tile)])
             else:
                 turned = np.subtract(product := tile @ both, offsets, out=product).T
             fitted[:, at : at + step] = turned[:fits]
