@@ -299,3 +299,10 @@ def test_the_calculator_runs_every_function_of_a_formula(opened, formula, option
     for row in ((0.5, -0.2, "b", date(2020, 2, 29)), (4.4, 5.5, "b", date(2021, 12, 31))):
         values = dict(zip(data, row, strict=False))
         assert_agrees(page, fit, {name: values[name] for name in fit._model.design.terms.predictor_kinds})
+
+
+def test_an_infinite_weight_leaves_the_interval_of_the_line(opened):
+    x = np.arange(1.0, 41)
+    y = 3 * x + x * np.random.default_rng(0).normal(size=40) / 10
+    fit = fitline.ols("y ~ x", {"x": x, "y": y}, weights="1 / x^2", se="classical")
+    assert_agrees(opened(fit), fit, {"x": 0})
