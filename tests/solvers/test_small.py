@@ -107,3 +107,8 @@ def test_a_nearly_constant_column_is_no_constant(both):
         X, y = np.column_stack([1e8 + a, b]), 100 + b + noise
         for fit in both(X, y, intercept=False):
             assert fit.r_squared == pytest.approx(1 - fit.residuals @ fit.residuals / (y @ y), abs=1e-9)
+
+
+def test_counts_beyond_64_bits(both):
+    plain, compiled = both("y ~ a", table(200) | {"count": np.full(200, 1e18)}, frequency_weights="count")
+    np.testing.assert_allclose(compiled.se, plain.se, rtol=1e-11)

@@ -24,7 +24,7 @@ def small_solution(moments: Moments, slots: Array, final: bool) -> Solution | No
     by_slot = np.array((moments.product_error, moments.column_error, moments.rounding))
     roots, by_column, line = np.empty((2, rank, rank)), np.empty((2, rank)), np.zeros((3, size))
     given = products.copy(), slots.astype(np.int64), by_slot, np.array((origin.shift, origin.pilot))
-    squares, error = _solve(*given, int(moments.tally.observations), bool(final), roots, by_column, line)
+    squares, error = _solve(*given, float(moments.tally.observations), bool(final), roots, by_column, line)
     if not squares:
         return None
     predictor = LinearPredictor(origin.shift, line[:2])
@@ -72,7 +72,7 @@ def _dot(left: Array, right: Array) -> float:
 
 @kernel
 def _solve(
-    products: Array, slots: Array, by_slot: Array, origin: Array, observations: int, final: bool,
+    products: Array, slots: Array, by_slot: Array, origin: Array, observations: float, final: bool,
     roots: Array, by_column: Array, line: Array,
 ) -> tuple[float, float]:  # fmt: skip
     """The residual sum of squares, or 0 in any doubt, and the error. It fills the last three arrays."""
@@ -111,7 +111,7 @@ def _solve(
         line[0, slot], line[1, slot] = _two_sum(slope, pilot[slot] if slot < response else 0.0)
         from_slopes = math.hypot(from_slopes, product_error[slot] * slope)
         moved = math.hypot(moved, column_error[slot] * slope)
-    sigma, least_t = residual / math.sqrt(max(observations - rank, 1)), np.inf
+    sigma, least_t = residual / math.sqrt(max(observations - rank, 1.0)), np.inf
     for j, slot in enumerate(slots):
         by_column[0, j] = line[0, slot] if slot else _intercept(shift, line)
         by_column[1, j] = _dot(roots[1, j], roots[1, j])
