@@ -121,3 +121,16 @@ def test_the_compiled_factor_is_lapacks(size):
     products[-1, -1] *= -1
     with pytest.raises(np.linalg.LinAlgError):
         compiled_inverse_factor(products)
+
+
+@pytest.mark.parametrize("noise", [3e-2, 1e-2, 3e-3, 1e-3])
+def test_the_error_of_a_close_wide_fit_is_not_understated(noise, monkeypatch):
+    monkeypatch.setattr(summarise, "worth_compiling", lambda *_: True)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2300, 130))
+    y = X @ rng.normal(size=130) + noise * rng.normal(size=2300)
+    fit = fitline.ols(X, y)
+    monkeypatch.setattr("fitline.estimation.least_squares.likely_precision", lambda _: 2)
+    exact = fitline.ols(X, y)
+    errors = np.abs(fit.coef - exact.coef) / np.maximum(abs(exact.coef), exact.se)
+    assert errors.max() <= fit._model.estimate.solution.error <= 1e-11

@@ -14,7 +14,7 @@ from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.terms import Terms
 from fitline.moments.moments import FEW_ROWS, Moments, Origin
-from fitline.moments.origins import best_origin
+from fitline.moments.origins import best_origin, line_origin
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser, first_precision, quiet_blas
 from fitline.solvers.exact import solve, solve_again
@@ -122,7 +122,8 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
         assert moments is not None
         solution = solve(moments, design.slots, final, precedence=design.precedence, kept=kept)
         if _wants_pilot(summariser, moments, solution):
-            moments = summariser.repiloted(table, moments, solution.predictor.weights[0])
+            origin = line_origin(moments, solution.predictor.weights[0], solution.residual_squares)
+            moments = summariser.repiloted(table, moments, origin)
             solution = solve_again(moments, solution)
         return _if_accurate(moments, solution, final, allowed_error(moments))
 

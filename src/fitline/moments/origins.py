@@ -34,6 +34,13 @@ def best_origin(moments: Moments, centre: bool, with_pilot: bool = True) -> Orig
     return Origin(shift, pilot)
 
 
+def line_origin(moments: Moments, weights: Array, residual_squares: float) -> Origin:
+    """That of dense `moments`, with a line of these `weights` as the pilot."""
+    shift, spread = moments.origin.shift.copy(), math.sqrt(residual_squares / moments.weight)
+    shift[-1] = _shortened(shift[-1] + weights[0], np.array(spread))
+    return Origin(shift, np.append(0.0, weights[1:]))
+
+
 def mean_origin(block: Block, centre: bool) -> Origin | None:
     """The means and no pilot, which take no products. None if they overflow."""
     values, weights, shift = block.dense()[1:], block.row_weights(), np.zeros(block.dense_slots)

@@ -78,10 +78,8 @@ class Summariser:
     def over(self, table: Table) -> Moments:
         return checked(self.design, table.reduce(self.wanted, self, Moments.__add__, self.batch_rows))
 
-    def repiloted(self, table: Table, moments: Moments, weights: Array) -> Moments:
-        """Plain `moments` with a line's `weights` taken off the response, whose products are summed again."""
-        origin = Origin(moments.origin.shift.copy(), np.append(0.0, weights[1:]))
-        origin.shift[-1] += weights[0]
+    def repiloted(self, table: Table, moments: Moments, origin: Origin) -> Moments:
+        """Plain `moments` about an origin that differs only for the response, which is summed again."""
         if not self.compiled:
             return replace(self, origin=origin).over(table)
         from fitline.moments.kernel import response_products
@@ -95,7 +93,10 @@ class Summariser:
         products, lengths = moments.products.copy(), np.append(moments.lengths[:-1], math.sqrt(row[-1]))
         products[:, -1], products[:, :, -1] = 0.0, 0.0
         products[0, -1], products[0, :, -1] = row, row
-        errors = math.sqrt(relative_error(0)) * lengths, self._column_error(origin, lengths)
+        errors = (
+            math.sqrt(relative_error(0)) * lengths,
+            self._column_error(origin, lengths, moments.tally.rows),
+        )
         return Moments(products, moments.diagonal, origin, 0, *errors, moments.rounding, moments.tally)
 
     def __call__(self, batch: Batch) -> Moments:
@@ -148,7 +149,7 @@ class Summariser:
                 origin,
                 self.precision,
                 lengths * (excess * math.sqrt(relative_error(self.precision))),
-                self._column_error(origin, lengths),
+                self._column_error(origin, lengths, rows),
                 self.stored_rounding(block),
                 self.tally(batch, block, dropped, lowest, highest),
             )
@@ -171,7 +172,7 @@ class Summariser:
             return compiled_sums(block, self.origin, self.precision)
         return dense_sums(block, self.origin, self.precision, self.design.terms.intercept)
 
-    def _column_error(self, origin: Origin, lengths: Array) -> Array:
+    def _column_error(self, origin: Origin, lengths: Array, rows: int) -> Array:
         dense = len(origin.shift)
         sizes = lengths.copy()
         if not self.design.is_plain:
@@ -179,7 +180,9 @@ class Summariser:
             computed[list(self.design.plain_slots.values())] = 0.0
             sizes[:dense] += computed * np.abs(origin.shift) * lengths[0]
         if np.count_nonzero(origin.pilot):
-            sizes[dense - 1] += 2 * math.hypot(*(origin.pilot * sizes[:dense]).tolist())
+            # Each of the pilot's terms rounds the response again, which few rows do not average out.
+            roundings = 2 * max(1.0, 16 * math.sqrt(dense / rows) * self.continuous)
+            sizes[dense - 1] += roundings * math.hypot(*(origin.pilot * sizes[:dense]).tolist())
         return sizes * (
             wide.PAIR_ROUNDING if self.precision else wide.ROUNDING / (32 if self.continuous else 2)
         )
