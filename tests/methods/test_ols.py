@@ -78,10 +78,11 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("compiled", [False, True])
-def test_any_layout_and_type(layout, compiled, monkeypatch):
+@pytest.mark.parametrize("rows", [9001, 30_001])
+def test_any_layout_and_type(layout, rows, compiled, monkeypatch):
     monkeypatch.setattr(summarise, "worth_compiling", lambda *_: compiled)
     rng = np.random.default_rng(0)
-    X = rng.integers(-50, 50, (15_001, 3)) + 50.0
+    X = rng.integers(-50, 50, (rows, 3)) + 50.0
     y = X.sum(axis=1) + 9 * rng.normal(size=len(X))
     y[[5, 8000]] = np.nan
     X.flags.writeable = y.flags.writeable = False
