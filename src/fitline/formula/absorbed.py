@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fitline.records import record
 
 MAX_ABSORBED = 32
 _MOST_TABULATED = 1 << 22
+_MOST_MET = 1 << 18
 
 
 def absorbed_factors(formula: Formula, resolve: Callable[[str], str]) -> tuple[tuple[str, ...], ...]:
@@ -55,20 +57,28 @@ class ColumnLevels:
     def _places(self) -> dict[str, int]:
         return dict(zip(self.labels, range(len(self.labels)), strict=True))
 
+    @cached_property
+    def _met(self) -> dict[int, tuple[Sequence[str], Array]]:
+        """Other lists of labels, with their places. Many batches and passes bring the same list."""
+        return {}
+
     def __reduce__(self) -> tuple[type, tuple[Sequence[str]]]:
         return ColumnLevels, (self.labels,)
 
     def codes(self, column: Coded) -> Array:
         """Each row's place among the labels, or -1."""
-        ours, theirs = self.labels, column.labels
-        if theirs is ours:
+        if (theirs := column.labels) is self.labels:
             return column.codes
-        if isinstance(ours, WholeLabels) and isinstance(theirs, WholeLabels) and len(ours):
-            places = _places_in(ours.values, theirs.values)
-        else:
-            find = self._places.get
-            places = np.fromiter((find(label, -1) for label in theirs), np.intp, len(theirs))
-        return np.append(places, -1).astype(np.int32).take(column.codes)
+        if (known := self._met.get(id(theirs))) is None:
+            if sum(len(labels) + 1000 for labels, _ in list(self._met.values())) > _MOST_MET:
+                self._met.clear()
+            known = self._met[id(theirs)] = theirs, np.append(self._lookup(theirs), -1).astype(np.int32)
+        return known[1].take(column.codes)
+
+    def _lookup(self, theirs: Sequence[str]) -> Array:
+        if isinstance(ours := self.labels, WholeLabels) and isinstance(theirs, WholeLabels) and len(ours):
+            return _places_in(ours.values, theirs.values)
+        return np.fromiter(map(self._places.get, theirs, repeat(-1)), np.intp, len(theirs))
 
 
 @record
