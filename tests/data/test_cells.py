@@ -26,6 +26,10 @@ from fitline.errors import FitlineError
         (["$5", "$-", " $ -   ", "-$2"], [5, 0, 0, -2]),
         (["−1.5", "2.5-", "(3)", "+4", "１２"], [-1.5, -2.5, -3, 4, 12]),
         (["$(1,200.50)", "($3)", "$ (4)", "$5-", "−$6"], [-1200.5, -3, -4, -5, -6]),
+        (["Fr. 12.-", "Fr. 1.50", "Fr. 1'200.-"], [12, 1.5, 1200]),
+        (["12,-", "1,5", "2,5-"], [12, 1.5, -2.5]),
+        (["1.6D+03", '="007"', "\u200e2", "–3"], [1600, 7, 2, -3]),
+        (["0 days 06:00:00", "2 days 12:00:00"], [0.25, 2.5]),
         (["1,5E-3", "2e3"], [0.0015, 2000]),
         (["3504.", ".5"], [3504, 0.5]),
         (["12 kg", "3.5 kg"], [12, 3.5]),
@@ -122,11 +126,31 @@ def test_a_number_that_nothing_settles_asks_for_the_option(save, text):
         *("2024-01-31", "2024/1/31", "31/01/2024", "1/31/2024", "31.01.2024", "31 Jan 2024", "31-Jan-24"),
         *("January 31st, 2024", "Wed, 31 Jan 2024", "31jan2024", "1/31/24", "1/31/2024 12:00 AM"),
         *("2024-01-31T02:00:00+02:00", "2024-01-31 00:00:00.000", "2024-01-31T00:00:00Z"),
+        *("31JAN2024:00:00:00", "2024年1月31日", "2024. 1. 31.", "2024:01:31 00:00:00"),
+        *("Wed Jan 31 00:00:00 2024", "2024/01/31 1:00:00 AM GMT+1"),
         *("20240131T000000", "1/31/24 0:00", "31.01.2024 00:00:00", "Jan 31, 2024, 12:00:00 AM"),
     ],
 )
 def test_dates(cell, copies):
     assert set(read(pl.DataFrame({"day": [cell] * copies}))["day"]) == {datetime(2024, 1, 31)}
+
+
+@pytest.mark.parametrize("cell", ["2024M03", "2024 Mar", "03/2024", "2024-03", "March 2024"])
+def test_months(cell):
+    assert read({"month": [cell]})["month"].to_list() == [datetime(2024, 3, 1)]
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused():
+    with pytest.raises(FitlineError, match="day and month swapped"):
+        read({"day": [datetime(2024, 11, 1), datetime(2024, 12, 1), "13/01/2024"]})
+    assert read({"day": [datetime(2024, 1, 20), "13/01/2024"]})["day"][1] == datetime(2024, 1, 13)
+
+
+def test_text_among_stored_whole_numbers_may_be_whole():
+    with pytest.raises(FitlineError, match="--decimal"):
+        read({"x": [1200, 1800, "1.635"]})
+    assert read({"x": [1200, 1800, "1.635"]}, decimal=",")["x"][2] == 1635
+    assert read({"x": [1.2, 1.8, "1.635"]})["x"][2] == 1.635
 
 
 @pytest.mark.parametrize("cells", [["01/02/2024", "03/04/2024"], ["24-01-15", "24-02-28"]])

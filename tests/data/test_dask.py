@@ -61,6 +61,12 @@ def test_x_and_y_as_frames_or_arrays_of_unknown_length(sales):
     assert_same_fit(unknown, fitline.ols(whole[["x", "w"]].to_numpy(), whole["y"].to_numpy()))
 
 
+def test_one_predictor_as_a_series():
+    frame = pd.DataFrame({"x": [1.0, 2, 4, 5], "y": [3.0, 5, 9, 11]})
+    parts = dd.from_pandas(frame, 2)
+    assert list(fitline.ols(parts.x, parts.y).coef) == pytest.approx([1, 2])
+
+
 def test_a_series_is_matched_by_index_and_an_array_by_position(sales):
     X, whole = dd.from_pandas(sales[["x"]], npartitions=3), fitline.ols("y ~ x", sales)
     for y in (sales["y"][::-1], sales["y"].to_numpy(), da.from_array(sales["y"].to_numpy(), 999)):

@@ -155,6 +155,9 @@ def test_spss_durations_past_a_day(tmp_path):
     seconds = [timedelta(hours=36).total_seconds(), np.nan, 21600]
     pyreadstat.write_sav(pd.DataFrame({"t": seconds}), tmp_path / "a.sav", variable_format={"t": "DTIME11"})
     assert fitline.read(tmp_path / "a.sav")["t"].to_list() == [1.5, None, 0.25]
+    months = pd.DataFrame({"t": pd.to_datetime(["2024-03-01"]).date})
+    pyreadstat.write_sav(months, tmp_path / "a.sav", variable_format={"t": "MOYR8"})
+    assert str(fitline.read(tmp_path / "a.sav")["t"][0]) == "2024-03-01 00:00:00"
 
 
 def test_any_arrow_stream():

@@ -87,6 +87,19 @@ def test_a_bare_number_is_no_percentage(fitted, save):
             model.predict(new)
 
 
+@pytest.mark.parametrize(("cells", "new"), [([10, 20, 30], "40%"), ([100_000, 200_000, 400_000], "500K")])
+def test_a_sign_that_scales_is_not_dropped_against_plain_numbers(fitted, save, cells, new):
+    fit, path = fitted(cells), save(f"x,y\n{new},4\n", "new.csv")
+    for job in (fit.predict, fit.update):
+        with pytest.raises(FitlineError, match="fitted on plain numbers"):
+            job(path)
+
+
+def test_percentages_suit_a_model_of_fractions(fitted):
+    fit = fitted([0.1, 0.2, 0.4])
+    assert fit.predict({"x": ["30%"]}) == pytest.approx(fit.predict({"x": [0.3]}))
+
+
 def test_levels_are_found_however_the_number_comes(fitted, save):
     doses = fitted(["0.5", "1.0", "2.50"] * 2, "y ~ C(x)")
     assert doses.predict({"x": [0.5, 1, 2.5]}).tolist() == pytest.approx([4.5, 4.5, 4.5])

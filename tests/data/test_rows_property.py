@@ -87,6 +87,20 @@ def false_total(rng, rows):
     return Case(written, written if choice == "keep" else rows, "may be data or a total", {"totals": choice})
 
 
+def foreign_subtotals(rng, rows):
+    written, on_top = [], rng.random() < 0.4
+    for number, block in enumerate(blocks(rng, rows)):
+        row = total(f"Gebiet {number}", block)
+        written += [row, *block] if on_top else [*block, row]
+    written.append(total(rng.choice(["", "Grand Total"]), rows))
+    return Case(written, rows, "may be data or a total", {"totals": "skip"})
+
+
+def statistics(rng, rows):
+    figures = [total("Mean", rows, np.mean), total("St. Dev.", rows, np.std), total("n", rows, len)]
+    return Case(rows + figures[: rng.randint(2, 3)], rows, "may be data or a total", {"totals": "skip"})
+
+
 def notes(rng, rows):
     intruder = rng.choice([[HEADER], [["# recalibrated"]], [[], HEADER], [[], []], [["Page 2"], HEADER]])
     foot = rng.choice([[], [[], ["Source: a survey"]], [["* provisional"]]])
@@ -126,6 +140,8 @@ HABITS = [
     nested_totals,
     level,
     false_total,
+    foreign_subtotals,
+    statistics,
     notes,
     second_table,
     quotes,
@@ -141,7 +157,7 @@ def written(rows, sep, end):
     return "".join(sep.join(map(cell, row)) + "\n" for row in [HEADER, *rows]).replace("\n", end)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FITLINE_TABLES", 80))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FITLINE_TABLES", 96))))
 def test_one_result(seed, save, tmp_path, monkeypatch):
     rng = random.Random(seed)
     centre, count = rng.choice([0, 50]), rng.choice([16, 60, 500, 1500])

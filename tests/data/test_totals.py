@@ -124,3 +124,90 @@ def test_a_piece_refuses_what_it_cannot_judge(save, small_chunks):
     with pytest.raises(FitlineError, match="in pieces"):
         read(pickle.loads(pickle.dumps(table)).piece(1, 2))
     assert read(pickle.loads(pickle.dumps(table))).height == 4000
+
+
+def groups(label, closing="", of=np.sum, on_top=False, seed=0, rows=400):
+    values = np.random.default_rng(seed).uniform(1, 99, (4, rows, 2)).round(2)
+
+    def line(name, numbers):
+        return "{},{:.2f},{:.2f}\n".format(name, *numbers)
+
+    text = "g,x,y\n"
+    for name, block in zip(["East", "North", "South", "West"], values, strict=True):
+        lines = ["".join(line("a", row) for row in block), line(label.format(name), of(block, axis=0))]
+        text += "".join(lines[::-1] if on_top else lines)
+    return text + line(closing, of(values, axis=(0, 1))) * bool(closing)
+
+
+def assert_stops_until_told(source, rows):
+    with pytest.raises(FitlineError, match="may be data or a total"):
+        read(source)
+    assert read(source, totals="skip").height == rows
+    assert read(source, totals="keep").height > rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        groups("{} Ergebnis", "Gesamtergebnis"),
+        groups("{} 集計"),
+        groups("NULL", "NULL"),
+        groups("{}", on_top=True),
+        groups("{}", "Grand Total", on_top=True),
+        groups("{} Max", "Grand Max", np.max),
+    ],
+    ids=["German", "no grand total", "rollup", "on top", "pivot", "maxima"],
+)
+def test_subtotals_in_any_language_are_a_stop(save, size, text):
+    assert_stops_until_told(save(text), 1600)
+
+
+def test_a_label_at_the_foot_of_each_file_is_no_level(save):
+    pivots = [groups("{}", "Grand Total", on_top=True, seed=seed, rows=5) for seed in range(3)]
+    assert_stops_until_told([save(text, f"{n}.csv") for n, text in enumerate(pivots)], 60)
+    assert_stops_until_told(save("".join(pivots)), 60)
+    medians = [save(f"g,x,y\na,1,2\nb,{n + 4},5\nc,2,9\nMedian,2,5\n", f"m{n}.csv") for n in range(3)]
+    assert_stops_until_told(medians, 9)
+
+
+def test_totals_of_one_row_each_are_a_stop(save):
+    assert_stops_until_told(
+        save("g,x,y\n" + "".join(f"a,{n},{n * n}\n{n} Total,{n},{n * n}\n" for n in range(9))), 9
+    )
+
+
+def test_statistics_without_labels_are_a_stop(save, size):
+    values = np.random.default_rng(0).normal(50, 9, (2000, 2)).round(2)
+    rows = [*values, values.mean(axis=0), values.std(axis=0, ddof=1)]
+    assert_stops_until_told(save("x,y\n" + "".join(f"{x},{y}\n" for x, y in rows)), 2000)
+
+
+def test_rows_of_data_do_not_add_up_by_chance(save):
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        shape = rng.integers(5, 30), 2
+        values = [rng.poisson(2, shape), rng.lognormal(size=shape).round(1), rng.integers(0, 60, shape)]
+        text = "g,x,y\n" + "".join(f"a,{x},{y}\n" for x, y in values[rng.integers(3)])
+        assert read(save(text), totals="skip").height == shape[0]
+
+
+def test_rows_of_units_must_agree(save):
+    first, second = "x,y\nkg,mm\n1,2\n2,3\n3,5\n", "x,y\ng,mm\n4000,2\n5000,3\n6000,5\n"
+    with pytest.raises(FitlineError, match=r"'x' is in g in .*, but in kg"):
+        read([save(first, "1.csv"), save(second, "2.csv")])
+    with pytest.raises(FitlineError, match="more than one table"):
+        read(save(first + second))
+    assert read(save(first + second), table=2)["x"].to_list() == [4000, 5000, 6000]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x y\n1 2\n3 4\n5 7\n\n3 rows selected.\n",
+        "x,y\n1,2\n3,4\n5,7\n" + "\0" * 300,
+        '"TOA5","St","CR1000","1234","v32","CPU:a","5","T"\n"x","y"\n"degC","mV"\n1,2\n3,4\n5,7\n',
+    ],
+    ids=["count", "zeros", "station"],
+)
+def test_what_programs_put_around_a_table(save, text):
+    assert read(save(text)).to_dict(as_series=False) == {"x": [1, 3, 5], "y": [2, 4, 7]}

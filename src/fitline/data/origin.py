@@ -36,6 +36,8 @@ class Provenance:
     notes: Sequence[str] = ()
     remarks: Mapping[str, str] = field(default_factory=dict)
     """Notes that matter only if their column is used."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """What a row of units says of each column."""
     row_name_columns: Sequence[str] = ()
     typed: bool = True
     """False for text files and spreadsheets, whose cells people type."""

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -135,6 +135,11 @@ class RuledTable(Table):
         if kind is Kind.TEXT:
             return self.labeller(name).reading()
         return self.converter(name).reading(kind, self._old(name), self._separator)
+
+    def units(self, names: Iterable[str]) -> dict[str, str]:
+        own = {name: self.resolve(name) for name in names if self.has(name)}
+        texts = {name: self.converter(o).spelling for name, o in own.items() if not self.stored(o).kind}
+        return {name: how.unit for name, how in texts.items() if how.unit}
 
     def read_as(self, readings: Readings) -> Table:
         known, remembered = self._known_names, {}
@@ -279,6 +284,8 @@ class RuledTable(Table):
             self._labellers[own] = whole.labeller(name)
             self._presumed_text |= {own} if name in whole._presumed_text else set()
             return
+        if stated := whole.origin.units.get(name):
+            self._check_unit(name, self.origin.units.get(own, ""), stated, "the first file")
         shared = whole.converter(name)
         spelling, unit = shared.spelling, shared.spelling.full_unit
         if whole.stored(name).kind:  # The others hold numbers, and so tell nothing of this file's text.

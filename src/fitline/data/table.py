@@ -1,7 +1,7 @@
 """What every source of rows offers, and the one piece of code that runs a pass over it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property, reduce
 from itertools import islice
@@ -108,6 +108,10 @@ class Table(ABC):
 
     def readings(self, wanted: Wanted) -> dict[str, ColumnReading]:
         """How these columns were read, for those with anything to remember. Ask after a pass."""
+        return {}
+
+    def units(self, names: Iterable[str]) -> dict[str, str]:
+        """What is written beside the numbers, in those of these columns that have anything."""
         return {}
 
     def read_as(self, readings: Readings) -> "Table":

@@ -1,6 +1,6 @@
 """The base of tables that get their rows from another, and have its columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 
 from fitline.data.batch import Array, Batch, Kind
@@ -40,6 +40,9 @@ class WrappedTable(Table):
 
     def readings(self, wanted: Wanted) -> dict[str, ColumnReading]:
         return self.inner.readings({n: kind for n, kind in wanted.items() if self.holder(n) is self.inner})
+
+    def units(self, names: Iterable[str]) -> dict[str, str]:
+        return self.inner.units(names)
 
     def read_as(self, readings: Readings) -> Table:
         if (inner := self.inner.read_as(readings)) is self.inner:

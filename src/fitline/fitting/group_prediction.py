@@ -18,6 +18,7 @@ from fitline.fitting.new_data import open_new_data
 from fitline.fitting.original_units import on_scale
 from fitline.fitting.prediction import (
     RowWork,
+    check_signs,
     fitted_and_residuals,
     interval_work,
     joined,
@@ -51,7 +52,9 @@ def new_group_table(family: Family, new: Any, reading: ReadKeywords, also: Mappi
     wanted = {**wanted_columns(family), **also}
     table = open_new_data(new, wanted, None, **reading)
     order = family.first_member().selection.order if any(map(lag_named, wanted)) else None
-    return as_fitted(table, wanted, order, family.shared.readings)
+    table = as_fitted(table, wanted, order, family.shared.readings)
+    check_signs(table, wanted, family.first_member)
+    return table
 
 
 @record

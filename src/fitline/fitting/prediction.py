@@ -11,8 +11,9 @@ import numpy as np
 from fitline.data.batch import Array, Batch, Kind
 from fitline.data.names import fold
 from fitline.data.options import ReadKeywords
+from fitline.data.reading import NOTHING
 from fitline.data.source import with_columns
-from fitline.data.table import Table
+from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError, FitlineWarning, RowError, check_choice, is_vector, listing
 from fitline.estimation.observations import Rows
 from fitline.fitting.chronology import as_fitted
@@ -47,7 +48,21 @@ def new_table(
     terms = needed(model).design.terms
     table = open_new_data(new, {**terms.predictor_kinds, **kinds}, model.array_columns, **reading)
     check_zones(table, terms.kinds, (variable.node for variable in terms.numerics[:-1]))
-    return as_fitted(table, [*terms.predictor_kinds, *kinds, *also], model.selection.order, model.readings)
+    table = as_fitted(table, [*terms.predictor_kinds, *kinds, *also], model.selection.order, model.readings)
+    check_signs(table, terms.kinds if also else terms.predictor_kinds, lambda: model)
+    return table
+
+
+def check_signs(table: Table, kinds: Wanted, fitted: Callable[[], Model]) -> None:
+    """40% and 400K are read as 0.4 and 400, which is wrong if the model was fitted on 30 or 300000."""
+    for name, unit in table.units(name for name, kind in kinds.items() if kind is Kind.NUMBER).items():
+        model = fitted()
+        size, known = max(map(abs, model.ranges.get(name, [0]))), model.readings.get(name, NOTHING).unit
+        if not known and size > {"%": 1, "k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9}.get(unit[-1], np.inf):
+            raise FitlineError(
+                f"Column {name!r} is in {unit} in {table.source or 'the new data'}, but the model was fitted "
+                f"on plain numbers as large as {size:g}. Write them alike."
+            )
 
 
 def on_complete_rows(

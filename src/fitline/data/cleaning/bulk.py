@@ -108,8 +108,8 @@ def _glimpse(cells: pl.Series) -> str:
 
 
 def _with_leading_minus(cells: pl.Series, sample: str) -> pl.Series:
-    if "−" in sample:
-        cells = cells.str.replace("−", "-", literal=True)
+    for dash in {"−", "–"} & set(sample):
+        cells = cells.str.replace(dash, "-", literal=True)
     if ")" in sample:
         bracketed = cells.str.contains(r"^[^0-9(]*\(.*[0-9].*\)$")
         cells = cells.str.replace("(", "-", literal=True).str.head(-1).zip_with(bracketed, cells)

@@ -191,6 +191,11 @@ class Converter:
             return cell
         if isinstance(cell, str) and is_blank(cell):
             return None
+        if self.spelling.half_converted:
+            raise _StrayCellError(
+                "beside dates that a spreadsheet seems to have converted with day and month swapped. "
+                "Give the file as it was before, or import it again with the right order of dates"
+            )
         readings = date_readings(cell if isinstance(cell, str) else number_label(cell))
         order = self.spelling.date_order
         if found := readings.get("") or readings.get(order or ""):

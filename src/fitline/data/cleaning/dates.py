@@ -2,14 +2,13 @@
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)
 }
 _DIGITS = re.compile(r"\d\d")
-_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _CLOCK = re.compile(
     r"(?:,? |t|, at | at )(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(?:z|utc|gmt)?"
     r"(?:([-+])(\d\d):?(\d\d)?)?$"
@@ -17,9 +16,18 @@ _CLOCK = re.compile(
 _PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _CALENDAR = re.compile(rf"{_PART}(?:[-/]|[.,]? |\.){_PART}(?:(?:[-/]|[.,]? |\.){_PART})?", re.ASCII)
 COMPACT_DATE = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
-_COMPACT_TIME = re.compile(r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)")
 _QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[- /](\d{4})")
-_STATA = re.compile(r"^(\d\d)([a-z]{3})(\d{4})")
+_REWRITTEN = {
+    r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ": "",
+    r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)": r"\1-\2-\3t\4:\5:\6",
+    r"^(\d\d)([a-z]{3})(\d{4}):?": r"\1 \2 \3 ",  # Stata and SAS
+    r"^(\d{4})(?:m|[-/ ](?=[a-z]))(\d\d|[a-z]{3,9})$": r"\1-\2-1",
+    r"^(\d\d?)/(\d{4})$": r"\2-\1-1",
+    r"^(\d{4}) ?[年년:.] ?(\d\d?) ?[月월:.] ?(\d\d?)[日일.]?(?= |$)": r"\1-\2-\3",
+    r"^([a-z]{3} \d\d?) (\d\d:\d\d:\d\d) (\d{4})$": r"\1 \3 \2",  # C's ctime
+    r"gmt([-+])(\d)$": r"\g<1>0\2",
+}
+"""Other ways of writing a date, each with the usual one."""
 
 
 def moment(value: date) -> datetime:
@@ -29,6 +37,11 @@ def moment(value: date) -> datetime:
     return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
 
 
+@cache
+def _rewritings() -> list[tuple[re.Pattern[str], str]]:
+    return [(re.compile(pattern), usual) for pattern, usual in _REWRITTEN.items()]
+
+
 @lru_cache(maxsize=8192)
 def date_readings(text: str) -> dict[str, datetime]:
     """What a cell means under each order of day, month and year; under "" if it needs none."""
@@ -36,8 +49,9 @@ def date_readings(text: str) -> dict[str, datetime]:
         return {}
     if compact := COMPACT_DATE.fullmatch(text):
         text = "-".join(compact.groups())
-    text = _STATA.sub(r"\1 \2 \3", _WEEKDAY.sub("", " ".join(text.lower().split())))
-    text = _COMPACT_TIME.sub(r"\1-\2-\3t\4:\5:\6", text)
+    text = " ".join(text.lower().split())
+    for pattern, usual in _rewritings():
+        text = " ".join(pattern.sub(usual, text).split()) if pattern.search(text) else text
     if quarter := _QUARTER.fullmatch(text):
         text = f"{quarter[1] or quarter[4]}-{3 * int(quarter[2] or quarter[3]) - 2}-1"
     clock = _CLOCK.search(text)

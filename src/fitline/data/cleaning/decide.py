@@ -47,6 +47,8 @@ def decide(name: str, seen: Evidence, around: Surroundings, is_whole: bool) -> S
         decimal, reason = ".", ""
     elif decimal is None:
         decimal, reason = _decimal_from_around(seen.two_way_number, around)
+        if seen.two_way_number and seen.stored_larger and not (reason or seen.stored_decimals):
+            decimal = None  # Among stored whole numbers, 1.635 may well be one too.
         written = take_apart(seen.two_way_number)
         if written and decimal and (decimal == "," or "," in written.digits or seen.currencies):
             notes.append(
@@ -82,6 +84,7 @@ def decide(name: str, seen: Evidence, around: Surroundings, is_whole: bool) -> S
         footnotes="".join(sorted(set("".join(suffixes)))) * (is_flag and "" in seen.units),
         marks="".join(seen.marks),
         two_way=bool(seen.two_way_number),
+        half_converted=seen.is_half_converted,
         only_zeros=not seen.units,
     )
 

@@ -22,7 +22,7 @@ DATE_NAME = re.compile(r"date|day|time|datum|fecha|data\b", re.IGNORECASE)
 _PLAIN_NUMBERS = re.compile(r"(?:(?>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|NA)?\n)*+", re.ASCII)
 _SURELY_A_POINT = re.compile(r"\.(?:(?!\d{3}\n)|(?<!\d\.)|(?<=\d{4}\.)|(?<=(?<!\d)0\.))")
 # Neither can be read, but a column of numbers stays one however many it has, and so gets an error.
-_ANNOTATED = re.compile(r"['~≈]-?\d[\d.,]*|[-+]?\d[\d.,]*+(?: ?(?:±|\+/-).*| ?[*#†‡]+|[dD][-+]\d+)")
+_ANNOTATED = re.compile(r"['~≈]-?\d[\d.,]*|[-+]?\d[\d.,]*+(?: ?(?:±|\+/-).*| ?[*#†‡]+)")
 _PLACEHOLDER = re.compile(r"[<>≤≥]=? ?[\d.,]+|missing|unknown|n\.?d\.?|nil|tbd|bdl|1:\d\d", re.IGNORECASE)
 _MOST_DISTINCT = 20_000
 _FEW = 12
@@ -43,7 +43,8 @@ class Evidence:
         self.units: Counter[str] = Counter()
         self.currencies: Counter[str] = Counter()
         self.two_way_number = self.punctuation = ""
-        self.short_years = False
+        self.short_years = self.stored_decimals = False
+        self._stored_days: set[int] = set()
         self._orders: Counter[str] = Counter()
         self._extremes: dict[str, tuple[datetime, datetime]] = {}
 
@@ -114,11 +115,13 @@ class Evidence:
             return
         if isinstance(cell, datetime):
             self.dates += count
+            self._stored_days.add(cell.day)
         elif not isinstance(cell, str | bool):
             self._add_number(cell, count)
             self.units[CLOCK * is_duration] += count
             self.stored_fractions += count * bool(0 < abs(cell) <= 1)
             self.stored_larger += count * bool(abs(cell) > 1)
+            self.stored_decimals |= bool(cell % 1)
         elif isinstance(cell, bool) or not self._add_text(cell, count):
             self.words += count
             _keep(self._distinct_words, cell)
@@ -151,8 +154,8 @@ class Evidence:
         return True
 
     def _add_written(self, text: str, written: Written, count: int) -> None:
-        if written.unit[:1] in ("q", "Q") and date_readings(text):  # 2021Q2 is no area.
-            self.dates += count
+        if written.unit[:1].isalpha() and len(written.digits) == 4 and date_readings(text):
+            self.dates += count  # 2021Q2 is no area.
             return
         if written.unit[:1].isalpha() and written.unit != CLOCK:
             _keep(self._amounts, written.digits)
@@ -210,6 +213,12 @@ class Evidence:
         """One letter after every number is no more than a unit."""
         suffixes = self.suffixes
         return suffixes <= MAGNITUDES.keys() and (len(suffixes) > 1 or ("K" in suffixes and "" in self.units))
+
+    @property
+    def is_half_converted(self) -> bool:
+        """A spreadsheet that takes days for months converts the dates that it can, and leaves the rest."""
+        one_way = bool(self._orders["dmy"]) != bool(self._orders["mdy"])
+        return one_way and bool(self._stored_days) and max(self._stored_days) <= 12
 
     def date_order(self, remembered: str | None, is_whole: bool) -> str | None:
         """The order that fits most dates, or None if these cannot settle it."""

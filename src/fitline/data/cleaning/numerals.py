@@ -25,12 +25,17 @@ KNOWN_UNIT = re.compile(
     r"|h|x|(?i:lb|oz|ft|in|mi|mph|mpg|kph|min|sec|hr|hour|day|week|month|year|yr|ppm|ppb|psi|bar|k?cal|cc|hp|rpm"
     r"|bpm|db|sqft|sqm|ha|px|pt|pct|deg|mmhg)s?"
 )
-_CLOCK = re.compile(r"(-?)(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([ap])\.?m\.?)?", re.I | re.A)
+_CLOCK = re.compile(
+    r"(?:(\d{1,5}) days?,? |(-))?(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([ap])\.?m\.?)?",
+    re.I | re.A,
+)
 
-_CURRENCY = r"(?:[A-Z]{0,3}[$£¥¢₠-₿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|Rs\.?|kr\.?)(?![a-z]))"
+_CURRENCY = (
+    r"(?:[A-Z]{0,3}[$£¥¢₠-₿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|Rs\.?|Fr\.|kr\.?)(?![a-z]))"
+)
 _WRITTEN = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY})? ?(?P<inner>[-+]?)"
-    r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?\.?)(?P<power>[eE][-+]?\d+)?(?P<minus>-?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?\.?)(?P<power>[eE][-+]?\d+|[dD][-+]\d+)?(?P<minus>-?)"
     rf"(?P<gap> ?)(?:(?P<after>{_CURRENCY})|(?P<unit>[%‰]|(?:°|[^\W\d_])(?:[^\W\d_]|[/°.]){{0,15}}[23]?))?"
 )
 _ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- *({_CURRENCY})")
@@ -93,6 +98,10 @@ def take_apart(text: str) -> Written | None:
         text = "".join(bracketed.groups(""))
     if ":" in text:
         return _clock(text)
+    if text.endswith(
+        ("-", '"')
+    ):  # 12.- is twelve and no cents, and ="12" is how Excel is told to keep zeros.
+        text = re.sub(r'(?<=\d)[.,/]--?$|^="(.*)"$', r"\1", text)
     match = _WRITTEN.fullmatch(text)
     if not match:
         zero = _ACCOUNTING_ZERO.fullmatch(text)
@@ -101,15 +110,15 @@ def take_apart(text: str) -> Written | None:
     signs = sign + inner + minus + ("-" if bracketed else "")
     if len(signs) > 1 or not any(pattern.fullmatch(digits) for pattern in _DIGITS.values()):
         return None
-    return Written(digits, power, signs == "-", before or after, unit, bool(gap))
+    return Written(digits, power and "e" + power[1:], signs == "-", before or after, unit, bool(gap))
 
 
 def _clock(text: str) -> Written | None:
     """Its digits count microseconds."""
-    if not (match := _CLOCK.fullmatch(text)) or (match[5] and int(match[2]) > 12):
+    if not (match := _CLOCK.fullmatch(text)) or (match[6] and int(match[3]) > 12):
         return None
-    sign, hour, minute, second, half = match.groups("")
-    hours = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)
+    days, sign, hour, minute, second, half = match.groups("")
+    hours = int(hour) % 12 + 12 * (half in "pP") if half else int(hour) + 24 * int(days or 0)
     ticks = (60 * hours + int(minute)) * 60_000_000 + round(float(second.replace(",", ".") or 0) * 1e6)
     return Written(str(ticks), "", bool(sign), "", CLOCK, True)
 

@@ -14,7 +14,7 @@ from fitline.records import record
 def plain_cell(cell: Any) -> str | float | bool | datetime | None:
     """A cell of any type as trimmed text, a number, a truth value, a time or nothing."""
     if isinstance(cell, str):
-        return cell.strip().strip("\0\u200b\ufeff")
+        return cell.strip().strip("\0\u200b\u200e\u200f\u202a\u202c\ufeff")
     if cell is None or type(cell).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return None
     if isinstance(cell, bool | np.bool_):
@@ -57,6 +57,8 @@ class Spelling:
     """The decimal marks that some cell is sure of."""
     two_way: bool = False
     """Whether some cell, like 1,234, could be read with either."""
+    half_converted: bool = False
+    """Whether the stored dates among its text may have day and month swapped."""
     only_zeros: bool = False
     """Whether no cell could show a unit."""
 

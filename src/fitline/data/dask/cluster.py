@@ -26,7 +26,7 @@ def open_dask(data: Any, options: ReadOptions = DEFAULTS) -> Table:
     if hasattr(data, "columns") or hasattr(data, "to_frame"):
         if library(data) != "dask":
             raise FitlineError("X is in memory but y or the weights are Dask's. Make them all alike.")
-        return DaskFrame(data if hasattr(data, "columns") else data.to_frame(data.name or "x1"), options)
+        return DaskFrame(data if data.ndim == 2 else data.to_frame(data.name or "x1"), options)
     import dask.array as da
 
     if library(data) == "dask" and not hasattr(data, "chunks"):

@@ -37,7 +37,8 @@ _bytes_split = 0
 
 def delimited_body(file: TextFile, head: bytes, held: bool, options: ReadOptions, origin: Provenance) -> Body:
     """`head` is the file's first chunk, and `held` says that the table is to be held in memory."""
-    if 20 * head.count(b"\0", 0, 4096) > len(head[:4096]) or re.search(rb"(?s)[\1-\7].*[\1-\7]", head[:512]):
+    start = head[:4096].rstrip(b"\0")  # A logger fills its last block with zeros.
+    if 20 * start.count(b"\0") > len(start) or re.search(rb"(?s)[\1-\7].*[\1-\7]", start[:512]):
         raise FitlineError(
             f"{origin.source} is neither text nor a format that fitline reads. "
             "Save it as CSV, or if it is UTF-16 text, set --encoding utf-16-le."

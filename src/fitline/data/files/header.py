@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 
 from fitline.data.batch import Kind
 from fitline.data.cleaning.numerals import are_empty, take_apart
@@ -162,6 +162,8 @@ def plan_table(
             notes.append(f"Column {place + 1} has no name and is called {name}.")
             aside.append(name)
     numeric = [p for p in places if pattern.typed.get(p) is Kind.NUMBER and final[p] not in aside]
+    described = filter(is_units, map(_tidy, head[at + 1 : top.start]))
+    units = {final[p]: row[p] for row in islice(described, 1) for p in numeric if p < len(row) and row[p]}
     return Plan(
         names=list(final.values()),
         places=places,
@@ -170,7 +172,7 @@ def plan_table(
         header=header,
         top=[filled(row) for row in head[: top.start] if pattern.typed and not has_numeral(row)],
         pattern=pattern,
-        origin=replace(origin, notes=notes, row_name_columns=aside),
+        origin=replace(origin, notes=notes, units=units, row_name_columns=aside),
         summed=numeric[:_MOST_SUMMED],
         sample=body[:40],
         options=options,

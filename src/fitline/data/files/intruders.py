@@ -11,13 +11,26 @@ import numpy as np
 from fitline.data.batch import Kind
 from fitline.data.files.grid import CellGrid, Run
 from fitline.data.files.header import Plan
-from fitline.data.files.layout import Pattern, Row, cell_kind, cell_text, filled, has_numeral, is_prose
-from fitline.data.files.totals import claim_of
+from fitline.data.files.layout import (
+    Pattern,
+    Row,
+    cell_kind,
+    cell_text,
+    filled,
+    has_numeral,
+    is_prose,
+    is_units,
+)
+from fitline.data.files.totals import claim_of, last_digit
 from fitline.errors import FitlineError
 
 _FOOT_ROWS = 200
 TITLE_ROWS = 5
 _SUMMARY = re.compile(r"count|n|sd|var(?:iance)?|.*[:=]", re.IGNORECASE)
+_STATISTIC = re.compile(
+    r"count|n|s\.?[de]\.?m?|var(?:iance)?|st(?:d|andard)?\.? ?(?:dev|err).*", re.IGNORECASE
+)
+_ROW_COUNT = re.compile(r"\(\d+ rows?.*\)|\d+ (?:row|record)\S* (?:selected|returned|in set).*|```")
 _NO_TITLE = re.compile(r"\W*page \d+( of \d+)?\W*$|[#%*©]|(?:notes?|sources?|copyright)\b", re.IGNORECASE)
 
 
@@ -47,7 +60,7 @@ def _is_note(row: Row, pattern: Pattern, at_foot: bool = False, set_off: bool = 
     (hits, misses), cells = pattern.match(row), filled(row)
     if pattern.is_comment(row) and (not hits or pattern.spaced):
         return True
-    if len(cells) == 1 and re.fullmatch(r"\(\d+ rows?.*\)|```", cells[0]):
+    if len(cells) < 8 and _ROW_COUNT.fullmatch(" ".join(cells)):
         return at_foot
     if not cells or cell_kind(cells[0]) is not Kind.TEXT:
         return False
@@ -83,11 +96,23 @@ def _foot(run: Run, plan: Plan) -> tuple[list[int], int | None]:
     last = next((index for index in reversed(range(top, size)) if index not in notes), None)
     if last is None or not plan.summed:
         return notes, None
-    # A sum of many rows dwarfs its neighbours, which spares other files the arithmetic.
-    sizes = abs(tail.only(range(max(0, last - top - 8), last - top + 1)).amounts(plan))
-    dwarfs = np.count_nonzero(sizes[-1] > 1.5 * np.nan_to_num(sizes[:-1]).max(axis=0, initial=0))
-    unnamed = not filled(tail.rows[last - top][plan.places[0] :][:1])
-    return notes, last if unnamed or 2 * dwarfs >= max(1, np.isfinite(sizes[-1]).sum()) else None
+    closing = tail.only(range(max(0, last - top - 11), last - top + 1))
+    return notes, last if _may_be_summary(closing, plan) else None
+
+
+def _may_be_summary(closing: CellGrid, plan: Plan) -> bool:
+    """A sum dwarfs its neighbours, and a mean has more digits. That spares most files the arithmetic."""
+    label, sizes = filled(closing.rows[-1][plan.places[0] :][:1]), abs(closing.amounts(plan))
+    if not label or _STATISTIC.fullmatch(label[0]):
+        return True
+    given, known = np.isfinite(sizes[-1]), np.nan_to_num(sizes)
+    if 2 * np.count_nonzero(sizes[-1] > 1.5 * known[-9:-1].max(axis=0, initial=0)) >= max(1, given.sum()):
+        return True
+    if len(sizes) < 8:
+        return False
+    digits = last_digit(known)
+    finer = (50 * digits[-1] < digits[:-4].min(axis=0))[given].all()
+    return bool(finer or (known[-4:] > 4 * known[:-4].max(axis=0)).all(axis=1).any())
 
 
 def _new_table(plan: Plan, row: Row, line: int, above: CellGrid) -> int | None:
@@ -105,6 +130,8 @@ def _new_table(plan: Plan, row: Row, line: int, above: CellGrid) -> int | None:
     apart = start < line or (len(gaps) > 1 and gaps[-1] and not gaps[-2])
     if names == plan.header:
         return start if start < line else None
+    if plan.origin.units and is_units(row) and above.rows and filled(above.rows[-1]) == plan.header:
+        return above.lines[-1]
     if len(names) == 1:
         is_title = names[0] == cell_text(row[plan.places[0]]) and (apart or is_prose(names[0]))
         return start if is_title and pattern.used > 1 else None

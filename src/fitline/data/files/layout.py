@@ -22,8 +22,9 @@ UNCALCULATED = "#UNCALCULATED"
 """Stands for a workbook's formula that has no value yet."""
 NUMERAL = re.compile(r"""[-+(<>$€£¥ "]*[.,]?[0-9]""")
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|[^\w\s]+|°.*|\S{1,6}/\S{1,6}|[kmcµμndMG]?(?:g|m|s|l|L|W|Wh|J|N|Pa|V|A|Hz|mol)[23²³]?|in .+"
-    r"|(?i:usd|eur|gbp|lbs?|ft|in|mi|mph|mpg|min|sec|hrs?|(?:hour|day|week|month|year|unit)s|ppm|psi|bar|deg.?)"
+    r"[(\[].*[)\]]|[^\w\s]+|°.*|\S{1,6}/\S{1,6}|[khmcµμndMG]?(?:g|m|s|l|L|W|Wh|J|N|Pa|V|A|Hz|mol)[23²³]?"
+    r"|in .+|(?i:usd|eur|gbp|lbs?|ft|in|mi|mph|mpg|ppm|psi|bar|deg.?"
+    r"|min|sec|[hy]rs?|mo|(?:hour|day|week|month|year|unit)s)"
 )
 _PROSE = re.compile(r"^[#*`©]|:( |$)|(\S+ +){4}|^(?:notes?|sources?)\b", re.IGNORECASE)
 
@@ -114,6 +115,8 @@ class Pattern:
         kinds = [row for row in kinds if Kind.NUMBER in row or Kind.DATE in row] or kinds
         width = Counter(map(len, kinds[::-1])).most_common(1)[0][0]
         kinds = [row for row in kinds if len(row) == width] if spaced else kinds
+        if len(kinds) > 2:  # A logger's first line is about itself, and may be longer than any other.
+            kinds[0] = kinds[0][: max(map(len, kinds[1:]))]
         typed, used = {}, 0
         for place, column in enumerate(zip_longest(*kinds)):
             counts = Counter(filter(None, column))

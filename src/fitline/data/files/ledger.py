@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from functools import partial
-from itertools import compress
+from itertools import compress, pairwise, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,10 +15,11 @@ from fitline.data.files.grid import Run
 from fitline.data.files.header import Plan
 from fitline.data.files.intruders import find_intruders
 from fitline.data.files.totals import Claim, Marks, claim_of, judge, last_digit, powers
+from fitline.data.files.unlabelled import MOST_COLUMNS, MOST_ROWS, group_sums, summaries_at_foot
 from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError, listing
 
-_LEVEL_ROWS = 200
+_LEVEL_ROWS, _LINE_BITS = 200, 40
 
 
 class Ledger:
@@ -46,20 +47,40 @@ class Ledger:
                 books.enter(body)
         marks = Marks(*map(np.concatenate, zip(*books.marks, strict=True)))
         proved, doubted, level = books.judged(marks)
-        if doubted.any() and not self.choice:
-            file, label = marks.files[doubted][0], list(books.labels)[marks.labels[doubted][0]]
-            raise _doubt(books.plans[file], marks.lines[doubted & (marks.files == file)], label)
+        keys = _keys(marks.files, marks.lines)
+        in_doubt = np.union1d(keys[doubted], books.unlabelled(keys, marks.claims, proved, doubted))
+        if len(in_doubt) and not self.choice:
+            file, at = in_doubt[0] >> _LINE_BITS, keys == in_doubt[0]
+            label = list(books.labels)[marks.labels[at][0]] if (at & doubted).any() else ""
+            raise _doubt(books.plans[file], _lines(in_doubt, file), label)
         # Whoever keeps a row in doubt does not thereby ask for the proved totals.
-        skipped = proved & doubted.any() if self.choice == "keep" else proved | doubted
-        kept = np.unique(marks.labels[~skipped & (proved | (level & (marks.claims == Claim.SUM)))])
+        if self.choice == "keep":
+            skipped = keys[proved] if len(in_doubt) else keys[:0]
+        else:
+            skipped = np.union1d(keys[proved], in_doubt)
+        labelled = proved | (level & (marks.claims == Claim.SUM))
+        kept = np.unique(marks.labels[labelled & ~np.isin(keys, skipped)])
         self.kept = [label for label, code in books.labels.items() if code in {*kept[:3]}]
-        paths = (tuple(plan.origin.paths) for plan in books.plans)
-        self.totals = {path: marks.lines[skipped & (marks.files == file)] for file, path in enumerate(paths)}
+        self.totals = {
+            tuple(plan.origin.paths): _lines(skipped, file) for file, plan in enumerate(books.plans)
+        }
+
+
+def _keys(files: Array | int, lines: Array | int) -> Array:
+    """One ascending number for each row of each file."""
+    return (np.asarray(files, np.int64) << _LINE_BITS) + lines
+
+
+def _lines(keys: Array, file: int) -> Array:
+    start, stop = np.searchsorted(keys, [file << _LINE_BITS, (file + 1) << _LINE_BITS])
+    return keys[start:stop] - (file << _LINE_BITS)
 
 
 def _doubt(plan: Plan, lines: Array, label: str) -> FitlineError:
     reason = (
-        f"it says {label!r}, but its numbers do not prove it" if label else "it adds up, but has no label"
+        f"it says {label!r}, but its numbers do not prove it"
+        if label
+        else "it sums up others, but has no label that says so"
     )
     return FitlineError(
         f"{plan.origin.row_word.title()} {lines[0]} of {plan.origin.source} may be data or a total: {reason}"
@@ -119,6 +140,9 @@ class _Books:
         self._digits = np.ones(1)
         self._carried: Any = 0
         """The sums of the rows since the last mark."""
+        self._rows = 0
+        self._held: list[tuple[Array, Array]] = []
+        """The keys and the numbers of all the rows, unless they are too many."""
 
     def enter(self, body: Any) -> None:
         plan = body.plan.summing_as(self.plans[0]) if self.plans else body.plan
@@ -131,7 +155,35 @@ class _Books:
             marked = np.array([*(label not in self._levels for label in page.labels.labels), False])
             rows = np.union1d(np.flatnonzero(marked[page.labels.codes]), np.array(page.final, int))
             self._add(*self._marked(page, rows))
+            self._hold(page)
         self._add_edge()
+
+    def _hold(self, page: _Page) -> None:
+        self._rows += len(page.lines)
+        if self._rows > MOST_ROWS:
+            self._held = []
+            return
+        values = page.amounts[:, -MOST_COLUMNS:]
+        filled = np.isfinite(values).any(axis=1)
+        self._held.append((_keys(len(self.plans) - 1, page.lines[filled]), values[filled]))
+
+    def unlabelled(self, marked: Array, claims: Array, proved: Array, doubted: Array) -> Array:
+        """The keys of further rows in doubt, given those of the marks and what was found of them."""
+        if not self._held:
+            return marked[:0]
+        keys, values = map(np.concatenate, zip(*self._held, strict=True))
+        known, is_proved = np.isin(keys, marked[proved | doubted]), np.isin(keys, marked[proved])
+        edges, found = np.searchsorted(keys, _keys(np.arange(len(self.plans) + 1), 0)), known.copy()
+        with np.errstate(all="ignore"):
+            for rows in starmap(slice, {(0, len(keys)), *pairwise(edges.tolist())}):
+                found[rows] |= summaries_at_foot(values[rows], known[rows])
+            named = is_proved | np.isin(keys, marked[(claims >= Claim.SUM) & (claims <= Claim.MEAN)])
+            for aside in [named, found | named][: 1 + (found & ~named).any()]:
+                if sums := group_sums(values[~aside], self._digits[-MOST_COLUMNS:]):
+                    found |= aside  # The groups leave no room for them.
+                    found[np.flatnonzero(~aside)[sums]] = True
+                    break
+        return keys[found & ~is_proved]
 
     def judged(self, marks: Marks) -> tuple[Array, Array, Array]:
         return judge(marks, self._digits, np.isin(marks.labels, [self.labels[one] for one in self._levels]))

@@ -34,6 +34,7 @@ class PartsTable(RuledTable):
             paths,
             remarks=first.origin.remarks,
             row_name_columns=first.row_name_columns,
+            units=first.origin.units,
             typed=first.origin.typed,
             sep=first.origin.sep,
             stamps=list(map(Stamp.of, self._absolute)),

@@ -13,6 +13,8 @@ from fitline.data.files.header import LINES_SHOWN, Plan, rows_note
 from fitline.data.files.intruders import TITLE_ROWS, SecondTableError, find_intruders
 from fitline.data.files.layout import Row
 from fitline.data.files.ledger import Ledger, labelled
+from fitline.data.files.totals import Claim, claim_of
+from fitline.data.files.unlabelled import may_start_with_total
 from fitline.data.memory import MemoryTable
 from fitline.data.options import ReadOptions
 from fitline.data.stored import Stored
@@ -31,7 +33,7 @@ class Sieve:
         self.plan, self.ledger, self._piece = plan, ledger, piece
         self._noted: dict[str, dict[int, tuple[list[int], int, Row]]] = {}
         """By note, and by run however often it is sifted: a few lines, their count, and the first row."""
-        if plan.summed and ledger.choice == "skip":
+        if plan.summed and not piece and (ledger.choice == "skip" or may_start_with_total(plan)):
             ledger.settle()  # Totals without a label arouse no suspicion until the last.
 
     @property
@@ -45,7 +47,10 @@ class Sieve:
         """The rows that are not data. The others must fit the table."""
         plan = self.plan
         within, below, likely_total = find_intruders(run, plan)
-        suspicious = self.totals is None and (likely_total is not None or labelled(run, plan)[0].labels)
+        suspicious = self.totals is None and (
+            likely_total is not None
+            or any(claim_of(label) != Claim.OF_GROUP for label in labelled(run, plan)[0].labels)
+        )
         if self._piece and (
             suspicious or min(within, default=TITLE_ROWS) < TITLE_ROWS > len(run.before().rows)
         ):

@@ -17,6 +17,7 @@ from fitline.data.table import Table
 from fitline.errors import FitlineError, install_hint
 
 _DURATION = re.compile(r"[DM]?TIME")
+_PERIOD = re.compile("MOYR|QYR|WKYR")
 _NUMBER_TYPES = {"float": np.float32, **dict.fromkeys(("double", "int8", "int16", "int32"), np.float64)}
 
 
@@ -31,7 +32,8 @@ def open_statistical(path: Path, stata: bool, options: ReadOptions, origin: Prov
         about = read(metadataonly=True)[1]
         size = 8 * (about.number_rows or 0) * len(about.column_names)
         check_unpacked(origin.source, max(path.stat().st_size, size))
-        cells, about = read()
+        forms = about.original_variable_types.values()
+        cells, about = read(extra_date_formats=[form for form in forms if _PERIOD.match(form or "")])
         # As times of day, SPSS's durations would start again after 24 hours.
         spans = [name for name, form in about.original_variable_types.items() if _DURATION.match(form or "")]
         seconds = read(usecols=spans, disable_datetime_conversion=True)[0] if spans else {}

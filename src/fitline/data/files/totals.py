@@ -26,21 +26,27 @@ class Claim(IntEnum):
     """Sums cannot check it."""
     STATISTIC = 6
     """Nor `Max` or `STD`, which are also names."""
+    OF_GROUP = 7
+    """`East Count`, but also `Pro Max`. It means something only above a `Grand Count`."""
+    OF_TABLE = 8
 
 
 LONGEST_LABEL = 80
 ENDINGS = "total|totals|totale|totaal|totalt|totaux|summe|summa|gesamt|итого|всего|合计|合計|小計|小计|总计"
-_SUMS, _MEANS, _AVERAGES = "sum|sums", "mean|means|avg|mittelwert|moyenne", "average"
+_SUMS = "sum|sums|carried forward|brought forward"
+_MEANS, _AVERAGES = "mean|means|avg|mittelwert|moyenne", "average"
 _STATISTICS = "minimum|maximum|min|max|std|stdev"
-WORDS = f"{_SUMS}|{_MEANS}|{_AVERAGES}|{_STATISTICS}|median|stddev|all|overall|suma|somme"
+WORDS = f"{_SUMS}|{_MEANS}|{_AVERAGES}|{_STATISTICS}|median|stddev|count|var|all|overall|suma|somme"
 """Every label holds one of these words, or a word with one of those endings."""
 _LABELS = {
     Claim.SUM: f"(?:grand|overall|sub|gesamt|zwischen|ins)?[- ]?(?:{ENDINGS})|{_SUMS}",
     Claim.MEAN: f"(?:grand |overall )?(?:{_MEANS})",
     Claim.AVERAGE: f"(?:.+ )?(?:{_MEANS}|{_AVERAGES})",
+    Claim.OF_TABLE: "grand (?:count|max|min|stddev|var)",
     Claim.MEDIAN: r"median|std\.? ?dev\w*",
     Claim.STATISTIC: _STATISTICS,
     Claim.PERHAPS: rf"(?:all|overall|suma|somme|{ENDINGS}|{_SUMS})\b.*|.*\b(?:sub)?totals?\b.*",
+    Claim.OF_GROUP: ".+ (?:count|max|min|stddev|var)",
 }
 _LABEL = "|".join(f"({pattern})" for pattern in _LABELS.values())
 
@@ -155,6 +161,14 @@ def judge(marks: Marks, digits: Array, known_level: Array) -> tuple[Array, Array
     columns = np.isfinite(marks.values).sum(axis=1)
     weak = (claims == Claim.PERHAPS) | (claims == Claim.AVERAGE)
     named = np.isin(claims, (Claim.SUM, Claim.MEAN, Claim.MEDIAN)) | (crowded & (claims == Claim.STATISTIC))
+    named |= (claims >= Claim.OF_GROUP) & (claims == Claim.OF_TABLE).any()
+    # A label that comes once at the foot of each file is no level for that.
+    above = np.cumsum(marks.gaps[:, 0].sum(axis=1))
+    at_foot = real & (above == above[::-1][_previous(~real[::-1])][::-1])
+    feet = np.bincount(
+        np.unique((label * len(label) + marks.files)[at_foot]) // len(label), minlength=len(label)
+    )
+    repeated = count > np.maximum(1, feet[label])
 
     def share(flags: Array) -> Array:
         return np.bincount(label, flags)[label] / count
@@ -168,7 +182,10 @@ def judge(marks: Marks, digits: Array, known_level: Array) -> tuple[Array, Array
         adds_up, partly, near, exactly = upward | downward
         evident = adds_up | partly
         by_chance = (share(evident) == 0) | ((share(evident) < 0.5) & (share(near) < 1))
-        level = known_level | (real & (count > 1) & by_chance & ~marks.misplaced)
+        # Where each group is one row, each total only repeats it.
+        kind = np.bincount(claims[real], minlength=len(Claim))[claims]
+        echoes = (kind >= 5) & (np.bincount(claims, near)[claims] == kind) & (claims > 0) & ~evident.any()
+        level = known_level | (real & repeated & by_chance & ~echoes & ~marks.misplaced)
         # One row can add up by chance, so it needs the rest of its label with it, or a long sum.
         backed = (share(near) >= 0.8) & ~level & (claims != Claim.NOTHING)
         kin = np.bincount(claims, adds_up & backed)[claims]
@@ -176,7 +193,7 @@ def judge(marks: Marks, digits: Array, known_level: Array) -> tuple[Array, Array
         # Beside proved totals of its kind, a label is believed, and a group may be of one row.
         believed = (np.bincount(claims, proved)[claims] > 0) & (claims <= Claim.SUM)
         proved |= (near & believed & backed) | (marks.misplaced & named & (claims >= Claim.MEDIAN))
-        suspect = named | believed | (share(evident) > 0) | (near & (claims == Claim.AVERAGE))
+        suspect = named | believed | echoes | (share(evident) > 0) | (near & (claims == Claim.AVERAGE))
         suspect = np.where(claims == Claim.NOTHING, adds_up, marks.misplaced | (suspect & (columns > 0)))
         doubted = real & ~proved & np.where(level, last & exactly, suspect)
         if (left_out == (proved | doubted)).all():
