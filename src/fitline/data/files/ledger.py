@@ -15,7 +15,13 @@ from fitline.data.files.grid import Run
 from fitline.data.files.header import Plan
 from fitline.data.files.intruders import find_intruders
 from fitline.data.files.totals import Claim, Marks, claim_of, judge, last_digit, powers
-from fitline.data.files.unlabelled import MOST_COLUMNS, MOST_ROWS, group_sums, summaries_at_foot
+from fitline.data.files.unlabelled import (
+    MOST_COLUMNS,
+    MOST_ROWS,
+    group_sums,
+    may_start_with_total,
+    summaries_at_foot,
+)
 from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError, listing
 
@@ -48,7 +54,17 @@ class Ledger:
         marks = Marks(*map(np.concatenate, zip(*books.marks, strict=True)))
         proved, doubted, level = books.judged(marks)
         keys = _keys(marks.files, marks.lines)
-        in_doubt = np.union1d(keys[doubted], books.unlabelled(keys, marks.claims, proved, doubted))
+        in_doubt = keys[doubted]
+        # Where sums and levels account for all that aroused suspicion, there is no call to look further.
+        explained = np.where(
+            marks.claims == Claim.PERHAPS, proved | level, proved & (marks.claims == Claim.SUM)
+        )
+        if (
+            self.choice == "skip"
+            or not explained[marks.labels >= 0].all()
+            or any(map(may_start_with_total, books.plans))
+        ):
+            in_doubt = np.union1d(in_doubt, books.unlabelled(keys, marks.claims, proved, doubted))
         if len(in_doubt) and not self.choice:
             file, at = in_doubt[0] >> _LINE_BITS, keys == in_doubt[0]
             label = list(books.labels)[marks.labels[at][0]] if (at & doubted).any() else ""

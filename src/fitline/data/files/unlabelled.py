@@ -3,6 +3,7 @@
 from collections import defaultdict
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,7 +41,9 @@ def summaries_at_foot(values: Array, known: Array) -> Array:
         figures = [*body.figures, *(body.extremes if found.any() else ())]
         agrees = ((abs(value - figures) <= digit / 2).any(axis=0) | absent).all()
         chance = np.where(digit < abs(value) / 20, np.fmin(1, 3 * digit / body.spread), 1).prod()
-        found[row] = agrees and (chance < _BY_CHANCE or found[row - 1] or (known[row] and chance < 0.01))
+        found[row] = agrees and (
+            chance < _BY_CHANCE or found[row - 1] or (known[row - 1 : row + 1].any() and chance < 0.002)
+        )
         if not (known[row] or found.any()):
             body.add(value[None])
     return found
@@ -80,55 +83,80 @@ class _Statistics:
 
 def group_sums(values: Array, digits: Array) -> list[int]:
     """The rows that each sum a group beside them, if such groups fill the table too neatly for chance."""
+    whole, count = _Running.of(values, digits), len(digits)
     chances: dict[tuple[int, ...], dict[int, float]] = defaultdict(dict)
     # A column of years or of prices does not add up, so each is also tried alone.
-    places = [list(range(len(digits))), *([place] for place in range(len(digits)) if len(digits) > 1)]
-    for columns, depth in product(places, range(1, _DEEPEST + 1)):
+    alone = [(whole.columns(slice(place, place + 1)), [place]) for place in range(count) if count > 1]
+    tries = [(whole._replace(drift=0 * digits), range(count)), (whole, range(count)), *alone]
+    for (running, places), depth in product(tries, range(1, _DEEPEST + 1)):
         # One sum at the foot is left to stricter tests, since each term of a doubling series is nearly one.
-        if (groups := _groups(values[:, columns], digits[columns], depth)).keys() - {len(values) - 1}:
+        if (groups := running.groups(depth)).keys() - {len(values) - 1}:
             by_column = chances[tuple(sorted(groups))]
-            by_column.update(zip(columns, np.prod(list(groups.values()), axis=0), strict=True))
+            by_column.update(zip(places, np.prod(list(groups.values()), axis=0), strict=True))
             if prod(by_column.values()) < _BY_CHANCE / 10 and (len(groups) > 2 or len(by_column) > 1):
                 return list(groups)
     return []
 
 
-def _groups(values: Array, digits: Array, depth: int) -> dict[int, Array]:
-    """Each sum's row, with the chance that it fits by luck. All stand above their groups, or all below."""
-    below = _headed_groups(values[::-1], digits, depth)
-    return {len(values) - 1 - row: luck for row, luck in below.items()} or _headed_groups(
-        values, digits, depth
-    )
+class _Running(NamedTuple):
+    """Some rows, with the running sums of their columns. Each array has the columns first."""
 
+    values: Array
+    sums: Array
+    """Of the rows before each, and of all."""
+    digits: Array
+    drift: Array
+    """How far the rounding of one row may move a sum."""
+    rising: Array
+    sign: int = 1
+    """-1 if the rows are in reverse, so that the sums fall."""
 
-def _headed_groups(values: Array, digits: Array, depth: int) -> dict[int, Array]:
-    """A group that has `depth` - 1 ranks of subtotals within it adds up to `depth` times its sum."""
-    groups, head = {}, 0
-    while head < len(values):
-        total, rows = depth * values[head], values[head + 1 :]
-        size, error = _rows_that_reach(total, rows, digits)
-        inner = _groups(rows[:size], digits, depth - 1) if size and depth > 1 else {}
-        if not size or (depth > 1 and not inner):
-            return {}
-        # The last group must also end where the table does. One row equal to the next is no evidence.
-        usual = abs(total) / (1 if size == len(rows) else size) * (size > 1)
-        groups[head] = np.fmin(1, (2 * error + digits) / usual)
-        groups |= {head + 1 + row: luck for row, luck in inner.items()}
-        head += size + 1
-    return groups
+    @classmethod
+    def of(cls, values: Array, digits: Array) -> "_Running":
+        sums = np.pad(np.where(np.isnan(values.T), 0, values.T), [(0, 0), (1, 0)])
+        usual, rising = np.sqrt(np.einsum("ij,ij->i", sums, sums) / sums.shape[1]), sums.min(axis=1) >= 0
+        return cls(values.T, sums.cumsum(axis=1), digits, np.minimum(2 * digits, usual / 100), rising)
 
+    def columns(self, which: slice) -> "_Running":
+        return self._replace(**{name: getattr(self, name)[which] for name in self._fields[:-1]})
 
-def _rows_that_reach(total: Array, rows: Array, digits: Array) -> tuple[int, Array]:
-    """How many of the first rows add up to `total`, or 0, and how closely. Their rounding adds up too."""
-    reach, absent = 32, np.isnan(total)
-    while not absent.all():
-        errors = abs(np.nancumsum(rows[:reach], axis=0) - total)
-        drift = 2 * digits * np.arange(1, len(errors) + 1)[:, None] ** 0.5
-        slack = np.minimum(drift, np.nancumsum(rows[:reach] ** 2, axis=0) ** 0.5 / 100) + 1e-11 * abs(total)
-        hits = np.append(((errors <= slack) | absent).all(axis=1), reach < len(rows))
-        if len(ends := np.flatnonzero(hits[:-1] & ~hits[1:])):  # Zeros that follow belong to the group.
-            return int(ends[0]) + 1, errors[ends[0]]
-        if reach >= len(rows):
-            break
-        reach *= 8
-    return 0, total
+    def groups(self, depth: int) -> dict[int, Array]:
+        """Each sum's row, with the chance that it fits by luck. All are above their groups, or all below."""
+        backwards = self._replace(values=self.values[:, ::-1], sums=self.sums[:, ::-1], sign=-self.sign)
+        upwards, last = backwards._headed_groups(depth), self.values.shape[1] - 1
+        return {last - row: luck for row, luck in upwards.items()} or self._headed_groups(depth)
+
+    def _headed_groups(self, depth: int) -> dict[int, Array]:
+        """A group that has `depth` - 1 ranks of subtotals within it adds up to `depth` times its sum."""
+        groups, start, count = {}, 1, self.values.shape[1]
+        while start <= count:
+            total = depth * self.values[:, start - 1]
+            size, error = self._rows_that_reach(total, start)
+            stop = start + size
+            inside = self._replace(values=self.values[:, start:stop], sums=self.sums[:, start : stop + 1])
+            if not size or (depth > 1 and not (inner := inside.groups(depth - 1))):
+                return {}
+            # The last group must also end where the table does. One row equal to the next is no evidence.
+            usual = abs(total) / (1 if stop == count else size) * (size > 1)
+            groups[start - 1] = np.fmin(1, (2 * error + self.digits) / usual)
+            groups |= {start + row: luck for row, luck in inner.items()} if depth > 1 else {}
+            start = stop + 1
+        return groups
+
+    def _rows_that_reach(self, total: Array, start: int) -> tuple[int, Array]:
+        """How many rows from `start` add up to `total`, or 0, and how closely."""
+        given, left, reach = np.flatnonzero(~np.isnan(total)), self.values.shape[1] - start, 32
+        noise = 1e-11 * abs(total) + 1e-13 * abs(self.sums[:, start])
+        while len(given):
+            sizes = np.arange(1, min(reach, left) + 1)
+            for place in given:
+                reached = self.sign * (self.sums[place, start + sizes] - self.sums[place, start])
+                sizes = sizes[abs(reached - total[place]) <= self.drift[place] * sizes**0.5 + noise[place]]
+            # Zeros that follow belong to the group.
+            ends = sizes[np.diff(sizes, append=left + 2 if reach >= left else reach + 1) > 1]
+            size = int(ends[0]) if len(ends) else min(reach, left)
+            error = self.sign * (self.sums[:, start + size] - self.sums[:, start]) - total
+            if len(ends) or reach >= left or (self.rising & (error > abs(total))).any():
+                return size * bool(len(ends)), abs(error)
+            reach *= 8
+        return 0, total
