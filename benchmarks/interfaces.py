@@ -1,14 +1,13 @@
-"""Each feature through each interface, on an untidy panel.
+"""Untidy data: a feature's time on polars plus one plain read, over its time through each interface.
 
-A cell is the time of the feature on a polars frame, plus that of one plain read, over the interface's time.
 The plain read is polars' for a file, and a whole `fitline fit` of one predictor for the command.
+The last column is how many times the time and NumPy's peak memory grow with ten times the rows.
 """
 
 import shlex
 import time
 import tracemalloc
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -113,9 +112,9 @@ FEATURES = {
 
 
 def timed(job, *arguments):
-    """Its answer, and its best time of five, or of as many as fit in a quarter of a second."""
+    """Its answer, and its best time of five, or of as many as fit in a tenth of a second."""
     times = []
-    while len(times) < 5 and sum(times) < 0.25:
+    while len(times) < 5 and sum(times) < 0.1:
         start = time.perf_counter()
         answer = job(*arguments)
         times.append(time.perf_counter() - start)
@@ -148,8 +147,9 @@ def cell(feature, interface, data, budget, expected):
         answer, seconds = timed(feature, data)
         agrees = np.allclose(answer, expected, rtol=1e-7, atol=1e-12, equal_nan=True)
         return f"{budget / seconds:.2f}" + " (answer differs)" * (not agrees)
-    job = partial(run_process, FITLINE, *feature.arguments(data))
-    return f"{budget / timed(job)[1]:.2f}" if feature.command else ""
+    if not feature.command:
+        return ""
+    return f"{budget / timed(run_process, FITLINE, *feature.arguments(data))[1]:.2f}"
 
 
 def races(folder):

@@ -1,6 +1,7 @@
 """Errors that allow any dependence among the rows of a cluster."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from fitline.covariance.fused import fused
 from fitline.covariance.kind import CovarianceType, Sandwich, Scores
 from fitline.covariance.meat import Meat, Whitened, cluster_meat
 from fitline.data.names import fold
+from fitline.data.threads import one_blas_thread
 from fitline.errors import FitlineError
 from fitline.estimation.observations import Rows
 from fitline.numerics.totals import Grouped, Totals, grouped
@@ -81,7 +83,9 @@ class Clustered(CovarianceType):
             return self._unadjusted(scores)
         from fitline.covariance.adjusted import adjusted_sandwich
 
-        sandwich = adjusted_sandwich(scores, self.clusters[0], self.power)
+        # Absorbed effects widen the small matrices just enough to wake BLAS's threads, which only costs time.
+        with one_blas_thread() if scores.estimate.within else nullcontext():
+            sandwich = adjusted_sandwich(scores, self.clusters[0], self.power)
         factor = self.cluster_factor(sandwich.clusters[0]) * sandwich.scaling
         return replace(sandwich, meat=sandwich.meat * factor)
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -57,9 +58,11 @@ class HatBlocks:
         """Chebyshev's series by Clenshaw's rule, which only multiplies by H and never forms it."""
         bound = max(self._bound, 1e-4)
         degree = 1 + int(math.log(_ROUNDING * (1 - bound), bound / (1 + math.sqrt(1 - bound)) ** 2))
-        first, *others = np.polynomial.chebyshev.chebinterpolate(
-            lambda t: (1 - bound * (t + 1) / 2) ** -self.power, degree
-        )
+
+        def exact(t: Any) -> Any:
+            return (1 - bound * (t + 1) / 2) ** -self.power
+
+        first, *others = np.polynomial.chebyshev.chebinterpolate(exact, degree)
         diagonal = (0.0 if self.own is None else self.own**2) * (4 / bound) - 2
 
         def stretched(values: Array) -> Array:

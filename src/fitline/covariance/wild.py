@@ -188,7 +188,7 @@ def _in_their_span(units: Array, directions: Array) -> tuple[Array, Array]:
     vectors = np.vstack([directions, units.reshape(-1, directions.shape[1])])
     if 2 * len(vectors) > directions.shape[1]:
         return units, directions
-    directions, turned = np.split(np.linalg.qr(vectors.T, mode="r").T, [len(directions)])
+    directions, turned = np.split(np.transpose(np.linalg.qr(vectors.T, mode="r")), [len(directions)])
     return turned.reshape(*units.shape[:2], -1), directions
 
 

@@ -125,7 +125,10 @@ def _near(cases: Cases, residuals: Array, scale: float, reach: float) -> Array:
 
 def _collapse(cases: Cases, coef: Array, scale: float, reach: float, share: float, salt: int) -> tuple:
     residuals = cases.residuals(coef)
-    kept = cases.take(np.flatnonzero(_near(cases, residuals, scale, reach)))
+    near = _near(cases, residuals, scale, reach)
     if share < 1:
-        kept = kept.thinned(share * kept.counts * np.maximum(1.0, kept.lengths**2 / (4 * len(coef))), salt)
+        chances = share * cases.counts * np.maximum(1.0, cases.lengths**2 / (4 * len(coef)))
+        kept = cases.thinned(chances * near, salt)
+    else:
+        kept = cases.take(np.flatnonzero(near))
     return *Collapsed.of(cases, coef, scale, residuals)[1:], [kept]
