@@ -171,9 +171,14 @@ def test_a_label_at_the_foot_of_each_file_is_no_level(save):
 
 
 def test_totals_of_one_row_each_are_a_stop(save):
-    assert_stops_until_told(
-        save("g,x,y\n" + "".join(f"a,{n},{n * n}\n{n} Total,{n},{n * n}\n" for n in range(9))), 9
-    )
+    text = "g,x,y\n" + "".join(f"a,{n},{n * n}\n{n} Total,{n},{n * n}\n" for n in range(9))
+    assert_stops_until_told(save(text), 9)
+    assert_stops_until_told(save(text + "Grand Total,36,204\n"), 9)
+
+
+def test_a_file_that_ends_with_its_header(save, size):
+    rows = "".join(f"a,{n},{n % 7}\n" for n in range(3000))
+    assert read(save(f"g,x,y\n{rows}g,x,y\n"), totals="skip").height == 3000
 
 
 def test_statistics_without_labels_are_a_stop(save, size):

@@ -82,7 +82,9 @@ def period_of(times: Array, follows: Array) -> Period:
     if day_gaps.min() >= 24:
         months = days.view("M8[D]").astype("M8[M]")
         month_gaps = np.diff(months.view(np.int64))[follows]
-        starts = (days - first.astype("M8[D]").view(np.int64) for first in (months, months + 1))
+        starts = (
+            days - first.astype("M8[D]").view(np.int64) for first in (months, months + np.timedelta64(1, "M"))
+        )
         same_day = any(not np.diff(offsets)[follows].any() for offsets in starts)
         if month_gaps.all() and (same_day or (day_gaps % day_gaps.min()).any()):
             return Period("month", _divisor(month_gaps))

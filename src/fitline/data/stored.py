@@ -169,7 +169,7 @@ class PandasColumn(Stored):
     def __getitem__(self, rows: slice | Array) -> Array:
         values = self._values[rows]
         if self.is_duration:
-            return values.to_numpy("m8[ns]", na_value=np.timedelta64("NaT")) / DAY
+            return values.to_numpy("m8[ns]", na_value=np.timedelta64("NaT", "ns")) / DAY
         if self.kind is Kind.DATE:
             import pandas as pd
 
@@ -217,6 +217,7 @@ class PolarsColumn(Stored):
             self.text = series if name == "String" else series.dt.to_string("%H:%M:%S%.f")
         elif dtype.is_nested():
             self.fault = "lists or records"
+        self.is_extension = name == "Extension"
         self._is_wide = name in ("Decimal", "Int128", "UInt128")
         plain = name.startswith(("Float", "Int", "UInt")) and series.n_chunks() == 1 and not self._is_wide
         self._view: Array | None = series.to_numpy() if plain and not series.has_nulls() else None

@@ -12,6 +12,7 @@ from fitline.data.batch import Array, Batch, Coded, Kind, is_missing, joined
 from fitline.data.periods import Period, period_of
 from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError
+from fitline.numerics.stacks import stable_order
 
 MAX_LAGS = 10_000
 _APART = MAX_LAGS + 1
@@ -230,10 +231,8 @@ def _ascending(values: Array, kind: Any = None) -> Array:
     values = values.view(np.int64) if values.dtype.kind == "M" else values
     if (values[1:] >= values[:-1]).all():
         return np.arange(len(values))
-    if values.dtype.kind != "f" and int(values.max()) - int(least := values.min()) < 1 << 16:
-        return np.argsort(
-            (values.astype(np.int64) - least).astype(np.uint16), kind="stable"
-        )  # In linear time.
+    if values.dtype.kind != "f" and (span := int(values.max()) - int(least := values.min())) < 1 << 31:
+        return stable_order(values.astype(np.int64) - least, span + 1)
     return np.argsort(values, kind=kind)
 
 

@@ -170,7 +170,7 @@ def _dates(cells: pl.Series, order: str, missing: Sequence[str]) -> pl.Series:
         return pl.Series(_each_distinct(cells, day, "M8[us]"))
     cut = cells.str.find(":", literal=True).cast(pl.Int32) - 2
     clocks = _clocks(cells.str.slice(cut))
-    clocks[clocks >= DAY] = np.timedelta64("NaT")
+    clocks[clocks >= DAY] = np.timedelta64("NaT", "us")
     days = _each_distinct(cells.str.head(cut), lambda text: day(text.rstrip("T, ")), "M8[us]")
     return pl.Series(days + clocks)
 

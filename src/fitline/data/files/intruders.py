@@ -108,7 +108,7 @@ def _may_be_summary(closing: CellGrid, plan: Plan) -> bool:
     given, known = np.isfinite(sizes[-1]), np.nan_to_num(sizes)
     if 2 * np.count_nonzero(sizes[-1] > 1.5 * known[-9:-1].max(axis=0, initial=0)) >= max(1, given.sum()):
         return True
-    if len(sizes) < 8:
+    if len(sizes) < 8 or not given.any():
         return False
     digits = last_digit(known)
     finer = (50 * digits[-1] < digits[:-4].min(axis=0))[given].all()

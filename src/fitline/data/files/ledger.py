@@ -132,7 +132,7 @@ class _Page(NamedTuple):
     def of(cls, plan: Plan, load: Callable[[], Run]) -> "_Page":
         within, below, likely_total = find_intruders(run := load(), plan)
         (labels, misplaced), amounts = labelled(run, plan), run.amounts(plan)
-        final = [] if likely_total is None else [likely_total]
+        final = [] if likely_total is None or likely_total in within else [likely_total]
         bare = (
             np.zeros(len(labels), bool)
             if plan.places[0] in plan.summed

@@ -184,7 +184,8 @@ def judge(marks: Marks, digits: Array, known_level: Array) -> tuple[Array, Array
         by_chance = (share(evident) == 0) | ((share(evident) < 0.5) & (share(near) < 1))
         # Where each group is one row, each total only repeats it.
         kind = np.bincount(claims[real], minlength=len(Claim))[claims]
-        echoes = (kind >= 5) & (np.bincount(claims, near)[claims] == kind) & (claims > 0) & ~evident.any()
+        echoes = (kind >= 5) & (np.bincount(claims, near)[claims] == kind) & (claims > 0)
+        echoes &= np.bincount(claims, evident)[claims] == 0
         level = known_level | (real & repeated & by_chance & ~echoes & ~marks.misplaced)
         # One row can add up by chance, so it needs the rest of its label with it, or a long sum.
         backed = (share(near) >= 0.8) & ~level & (claims != Claim.NOTHING)

@@ -94,9 +94,11 @@ def _pandas_column(frame: Any, place: int) -> Stored:
 
 
 def _polars_column(frame: Any, place: int) -> Stored:
+    if not (column := PolarsColumn(frame.to_series(place))).is_extension:
+        return column
     from fitline.data.frames.declared import as_declared
 
-    return PolarsColumn(as_declared(frame.to_series(place)))
+    return PolarsColumn(as_declared(column.series))
 
 
 def _arrow_column(table: Any, pandas: PandasTypes, place: int) -> Stored:
@@ -135,7 +137,7 @@ def _is_single(values: Any) -> bool:
 
 
 def has_index(values: Any) -> bool:
-    return hasattr(values, "iloc")
+    return hasattr(type(values), "iloc")
 
 
 def check_length(name: str, length: int, rows: int, other: str) -> None:

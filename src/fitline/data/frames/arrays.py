@@ -69,7 +69,7 @@ def open_arrays(X: Any, y: Any = None, extras: Mapping[str, Any] = {}) -> Arrays
     table = open_named(X, DEFAULTS)
     if table is None:
         matrix = _matrix(X)
-        if _is_plain(matrix, 2) and not any(map(has_index, map(type, (y, *extras.values())))):
+        if _is_plain(matrix, 2) and not any(map(has_index, (y, *extras.values()))):
             vectors = {name: as_array(name, values) for name, values in extras.items()}
             unnamed = y is not None and library(y) in ("", "numpy")
             if arrays := _numeric_arrays(matrix, as_array("y", y) if unnamed else y, vectors):
@@ -98,7 +98,7 @@ def with_columns(table: Table, extras: Mapping[str, Any]) -> Table:
         return JoinedTable(table, extras)
     index = table.pandas_index
     if index is None:
-        index = next((values.index for values in extras.values() if has_index(type(values))), None)
+        index = next((values.index for values in extras.values() if has_index(values)), None)
     columns = {name: vector(name, values, index) for name, values in extras.items()}
     for name, column in columns.items():
         check_length(name, len(column), table.rows, "the data")

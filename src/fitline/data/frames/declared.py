@@ -60,7 +60,8 @@ def _durations(name: str, intervals: Any) -> Any:
 
     parts = np.frombuffer(intervals.buffers()[1] or b"", "i4,i4,i8", len(intervals), 16 * intervals.offset)
     absent = intervals.is_null().to_numpy(zero_copy_only=False)
-    if parts["f0"][~absent].any():
+    parts = np.where(absent, np.zeros(1, parts.dtype), parts)  # A null's bytes may hold anything.
+    if parts["f0"].any():
         raise FitlineError(f"Column {name!r} counts months, which differ in length. Convert it to days.")
     spans = parts["f1"].astype("m8[D]") + parts["f2"].astype("m8[ns]").astype("m8[us]")
     return pl.Series(np.where(absent, np.timedelta64("NaT", "us"), spans))
@@ -114,5 +115,5 @@ def _period_starts(ordinals: Any, frequency: str) -> Any:
     elif unit == "B":
         counts, unit = np.busday_offset(np.datetime64("1970-01-01"), counts).astype(np.int64), "D"
     starts = counts.astype(f"M8[{_NUMPY_UNITS.get(unit, unit)}]").astype("M8[us]")
-    starts[ordinals.is_null().to_numpy()] = np.datetime64("NaT")
+    starts[ordinals.is_null().to_numpy()] = np.datetime64("NaT", "us")
     return pl.Series(ordinals.name, starts)
