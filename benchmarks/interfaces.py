@@ -16,7 +16,7 @@ from harness import FITLINE, duration, run_process
 
 import fitline
 
-SMALL, LARGE, PERIODS = 2000, 200_000, 40
+SMALL, LARGE, PERIODS = 2000, 150_000, 40
 INTERFACES = ("arrays", "pandas", "CSV", "Parquet", "command")
 HEADER = f"| job | polars | {' | '.join(INTERFACES)} | ten times the rows: time, memory |\n"
 HEADER += "| --- |" + " --: |" * (len(INTERFACES) + 2)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.covariance.wild import MAX_DRAWS, wild_bootstrap
+from fitline.data.threads import one_blas_thread
 from fitline.errors import FitlineError, check_choice, check_whole
 from fitline.fitting.model import Model
 from fitline.inference.wald import OrthonormalEffects
@@ -43,7 +44,8 @@ def wild_test(model: Model, found: OrthonormalEffects, level: float, request: Wi
     if np.isnan(covariance.standardised(directions, effects)).any():
         return WildTest({"statistic": math.nan, "p_value": math.nan})
     fitted = model.fitted_rows("The bootstrap")
-    drawn = wild_bootstrap(fitted, cluster, directions, effects, request.draws, request.seed)
+    with one_blas_thread():  # Its products are many and thin.
+        drawn = wild_bootstrap(fitted, cluster, directions, effects, request.draws, request.seed)
     units, n = drawn.weights.units, model.n
     factor = (n - 1) / model.goodness.df_residual * units / (units - 1)
     statistic = "CR1" if cluster else "HC1"
