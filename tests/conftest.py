@@ -18,8 +18,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
-# Repeated jobs then turn to their kernels at once, whatever is in the cache.
+# Jobs then turn to their kernels whatever is in the cache, and repeated ones only between tests.
 compiled._COMPILING_SECONDS = 0
+PATIENCE_SECONDS, compiled._PATIENCE_SECONDS = compiled._PATIENCE_SECONDS, np.inf
 
 ROOT = Path(__file__).parent.parent
 NO_REFERENCE_DATA = "the reference data sets are not in ../shared/data"
@@ -44,6 +45,12 @@ def pytest_terminal_summary(terminalreporter):
         for test, count in sorted(skipped.items()):
             terminalreporter.line(f"{count:5}  {test}")
         terminalreporter.line(SOURCES)
+
+
+@pytest.fixture(autouse=True)
+def one_route_a_test():
+    """Kernels and NumPy differ in their last bits, which would tell where a test makes one fit twice."""
+    compiled.in_use.update(job for job, lost in compiled._seconds_lost.items() if lost >= PATIENCE_SECONDS)
 
 
 @pytest.fixture(scope="session")
