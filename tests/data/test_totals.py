@@ -196,6 +196,19 @@ def test_rows_of_data_do_not_add_up_by_chance(save):
         assert read(save(text), totals="skip").height == shape[0]
 
 
+def test_a_last_row_filled_with_means_is_data(save):
+    values = np.random.default_rng(0).normal(50, 9, (30, 3)).round(1)
+    rows = [*values, values.mean(axis=0)]
+    assert (
+        read(save("id,h,w,age\n" + "".join(f"P{n},{h},{w},{a}\n" for n, (h, w, a) in enumerate(rows)))).height
+        == 31
+    )
+
+
+def test_an_average_where_a_number_belongs_is_proved_by_one_column(save):
+    assert read(save("mass,length\n50,12.1\n100,13.9\n150,16.0\n200,18.1\nAverage,15.03\n")).height == 4
+
+
 def test_rows_of_units_must_agree(save):
     first, second = "x,y\nkg,mm\n1,2\n2,3\n3,5\n", "x,y\ng,mm\n4000,2\n5000,3\n6000,5\n"
     with pytest.raises(FitlineError, match=r"'x' is in g in .*, but in kg"):

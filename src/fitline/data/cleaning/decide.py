@@ -49,6 +49,8 @@ def decide(name: str, seen: Evidence, around: Surroundings, is_whole: bool) -> S
         decimal, reason = _decimal_from_around(seen.two_way_number, around)
         if seen.two_way_number and seen.stored_larger and not (reason or seen.stored_decimals):
             decimal = None  # Among stored whole numbers, 1.635 may well be one too.
+        if not decimal and "," in seen.two_way_number and {"$", "£"} & {*seen.currencies}:
+            decimal, reason = ".", "dollars and pounds mostly have decimal points"
         written = take_apart(seen.two_way_number)
         if written and decimal and (decimal == "," or "," in written.digits or seen.currencies):
             notes.append(

@@ -45,7 +45,7 @@ _LABELS = {
     Claim.OF_TABLE: "grand (?:count|max|min|stddev|var)",
     Claim.MEDIAN: r"median|std\.? ?dev\w*",
     Claim.STATISTIC: _STATISTICS,
-    Claim.PERHAPS: rf"(?:all|overall|suma|somme|{ENDINGS}|{_SUMS})\b.*|.*\b(?:sub)?totals?\b.*",
+    Claim.PERHAPS: rf"(?:all|overall|suma|somme|{ENDINGS}|{_SUMS})(?![-\w]).*|.*\b(?:sub)?totals?\b.*",
     Claim.OF_GROUP: ".+ (?:count|max|min|stddev|var)",
 }
 _LABEL = "|".join(f"({pattern})" for pattern in _LABELS.values())
@@ -190,7 +190,9 @@ def judge(marks: Marks, digits: Array, known_level: Array) -> tuple[Array, Array
         # One row can add up by chance, so it needs the rest of its label with it, or a long sum.
         backed = (share(near) >= 0.8) & ~level & (claims != Claim.NOTHING)
         kin = np.bincount(claims, adds_up & backed)[claims]
-        proved = (adds_up & backed & (~weak | (columns > 1) | (kin > 1))) | (exactly & ~level & (claims > 0))
+        proved = (adds_up & backed & (~weak | (columns > 1) | (kin > 1) | marks.misplaced)) | (
+            exactly & ~level & (claims > 0)
+        )
         # Beside proved totals of its kind, a label is believed, and a group may be of one row.
         believed = (np.bincount(claims, proved)[claims] > 0) & (claims <= Claim.SUM)
         proved |= (near & believed & backed) | (marks.misplaced & named & (claims >= Claim.MEDIAN))

@@ -33,7 +33,7 @@ def may_start_with_total(plan: Plan) -> bool:
 def summaries_at_foot(values: Array, known: Array) -> Array:
     """The last rows whose every number is a statistic of the rows above. `known` ones are no data either."""
     found, start = np.zeros(len(values), bool), max(4, len(values) - _FOOT_ROWS)
-    body = _Statistics(values[:start][~known[:start]])
+    body, only_means = _Statistics(values[:start][~known[:start]]), True
     for row in range(start, len(values)):
         value, absent = values[row], np.isnan(values[row])
         digit = np.maximum(last_digit(value), 1e-8) + 1e-12 * abs(value)
@@ -44,9 +44,11 @@ def summaries_at_foot(values: Array, known: Array) -> Array:
         found[row] = agrees and (
             chance < _BY_CHANCE or found[row - 1] or (known[row - 1 : row + 1].any() and chance < 0.002)
         )
+        only_means &= not found[row] or ((abs(value - body.mean) <= digit / 2) | absent).all()
         if not (known[row] or found.any()):
             body.add(value[None])
-    return found
+    # Means alone may be a row whose gaps were filled, and lie on the line in any case.
+    return found & (not only_means)
 
 
 class _Statistics:
@@ -59,23 +61,13 @@ class _Statistics:
 
     def add(self, rows: Array) -> None:
         centred = rows - self._centre
-        self._sums += [
-            np.isfinite(rows).sum(axis=0),
-            np.nansum(centred, axis=0),
-            np.nansum(centred**2, axis=0),
-        ]
+        self._sums += [np.nansum(power, axis=0) for power in (np.isfinite(rows), centred, centred**2)]
         count, total, squares = self._sums
-        mean, scatter = self._centre + total / count, (squares - total**2 / count).clip(0)
+        self.mean = mean = self._centre + total / count
+        scatter = (squares - total**2 / count).clip(0)
         self.spread = spread = (scatter / (count - 1)) ** 0.5
-        self.figures = [
-            count,
-            count * mean,
-            mean,
-            spread,
-            spread**2,
-            spread / count**0.5,
-            (scatter / count) ** 0.5,
-        ]
+        spreads = [spread, spread**2, spread / count**0.5, (scatter / count) ** 0.5]
+        self.figures = [count, count * mean, mean, *spreads]
         self._lowest = low = np.fmin(self._lowest, np.fmin.reduce(rows, initial=np.inf))
         self._highest = high = np.fmax(self._highest, np.fmax.reduce(rows, initial=-np.inf))
         self.extremes = [low, high, high - low, spread / mean, 100 * spread / mean]
@@ -93,7 +85,9 @@ def group_sums(values: Array, digits: Array) -> list[int]:
         if (groups := running.groups(depth)).keys() - {len(values) - 1}:
             by_column = chances[tuple(sorted(groups))]
             by_column.update(zip(places, np.prod(list(groups.values()), axis=0), strict=True))
-            if prod(by_column.values()) < _BY_CHANCE / 10 and (len(groups) > 2 or len(by_column) > 1):
+            if prod(by_column.values()) < _BY_CHANCE / 10 and (
+                len(by_column) > 1 or 2 < len(groups) < len(values) / 3
+            ):
                 return list(groups)
     return []
 
