@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from exact import correct_digits, exact_fit
 
 import fitline
 from fitline.fitting.frame import model_frame
@@ -134,3 +135,13 @@ def test_the_error_of_a_close_wide_fit_is_not_understated(noise, monkeypatch):
     exact = fitline.ols(X, y)
     errors = np.abs(fit.coef - exact.coef) / np.maximum(abs(exact.coef), exact.se)
     assert errors.max() <= fit._model.estimate.solution.error <= 1e-11
+
+
+@pytest.mark.parametrize("route", ["numpy", "compiled"])
+def test_slopes_by_level_keep_their_digits_far_from_zero(route, monkeypatch):
+    monkeypatch.setattr(cells, "worth_compiling", lambda *_: route == "compiled")
+    rng = np.random.default_rng(0)
+    x, g = 2e4 + rng.normal(size=130), rng.integers(2, size=130)
+    y = x + g + rng.normal(size=130)
+    fit = fitline.ols("y ~ x * C(g)", {"x": x, "g": g, "y": y})
+    assert correct_digits(fit, *exact_fit([np.ones(130), x, g, x * g], y)) >= fit.digits >= 11

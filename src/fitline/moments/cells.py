@@ -30,13 +30,13 @@ def _product(a: Wide | None, b: Wide | None, precision: int) -> Wide | None:
 
 
 @kernel
-def _add_by_code(codes: Array, lines: Array, values: Array, sums: Array) -> None:
-    """Into two words. `lines` has one word or two, and `values` as many, or none for a column of ones."""
+def _add_by_code(codes: Array, lines: Array, values: Array, precise: bool, sums: Array) -> None:
+    """Into two words. `lines` and `values` have one word or two, or `values` none for a column of ones."""
     for row in range(len(codes)):
         code = codes[row]
         for line in range(lines.shape[1]):
             high, low = lines[0, line, row], lines[1, line, row] if len(lines) > 1 else 0.0
-            if len(values) and len(lines) > 1:
+            if len(values) and precise:
                 low = low * values[0, row] + (high * values[1, row] if len(values) > 1 else 0.0)
                 high, lost = _two_product(high, values[0, row])
                 low += lost
@@ -59,8 +59,9 @@ class _Adder:
             parts = [np.bincount(codes, minlength=width)]
         elif self.compiled:
             given = lines, np.empty((0, 0)) if values is None else values
+            words = (frozen(one, np.float64) for one in given)
             sums = np.zeros((width, count, 2))
-            _add_by_code(frozen(codes, np.intp), *(frozen(one, np.float64) for one in given), sums)
+            _add_by_code(frozen(codes, np.intp), *words, self.precision > 0, sums)
             parts = list(sums.T)
         else:
             # Slices keep a long running sum from drifting.
