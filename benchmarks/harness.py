@@ -78,6 +78,7 @@ def run_process(*command):
 
 
 def duration(seconds):
+    seconds = float(f"{seconds:.3g}") if seconds < 1 else seconds  # It may round up into the next unit.
     if seconds >= 1:
         return f"{seconds:.2f} s"
     return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
