@@ -13,6 +13,7 @@ from fitline.data.batch import Array
 from fitline.data.threads import map_in_order
 from fitline.numerics.stacks import Condensed, Stack, folded, group_products, joined, stacks, transposed
 from fitline.numerics.totals import Grouped, Totals, group_sums, grouped, numbered
+from fitline.numerics.wide import power_of_two
 
 
 class GroupErrors(NamedTuple):
@@ -73,7 +74,9 @@ def _adjusted(errors: Clustered, equal: bool, root: Array, rows: Grouped) -> Gro
     (owners, _), codes = numbered(rows.keys)
     groups, width, satterthwaite = len(root), root.shape[2], errors.estimator == "CR2"
     excess = group_products(rows.keys[0], rows.sums[:, width:-1].copy(), groups) if equal else None
-    by_column, moves = transposed(root), np.empty((len(owners), width))
+    # The df are of fourth powers, which the units of a coefficient could take out of range.
+    sizes = power_of_two(np.abs(root).max(axis=2))
+    by_column, moves = transposed(root / sizes[:, :, None]), np.empty((len(owners), width))
     own, links = (
         np.empty((len(owners) * satterthwaite, *shape)) for shape in ([width], [width, width * (1 + equal)])
     )
@@ -100,6 +103,7 @@ def _adjusted(errors: Clustered, equal: bool, root: Array, rows: Grouped) -> Gro
     list(map_in_order(work, stacks(codes, rows.sums.shape[1]), 4))
     counts = np.bincount(owners, minlength=groups)
     variances = group_sums(owners, moves**2, groups) * np.reshape(errors.cluster_factor(counts), (-1, 1))
+    variances *= sizes**2
     if not satterthwaite:
         return GroupErrors(variances, np.broadcast_to(counts[:, None] - 1.0, variances.shape), counts)
     # As `Satterthwaite` has it, for one coefficient at a time.

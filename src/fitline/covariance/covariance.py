@@ -20,7 +20,7 @@ from fitline.estimation.goodness import Goodness
 from fitline.formula.block import Block
 from fitline.formula.learn import MAX_COLUMNS
 from fitline.numerics.distributions import f_p_value
-from fitline.numerics.wide import ROUNDING
+from fitline.numerics.wide import ROUNDING, power_of_two
 from fitline.records import record
 from fitline.solvers.solution import Solution
 
@@ -76,7 +76,7 @@ class Covariance:
         """Those of each coefficient's t: one number if they are all alike."""
         if not self.degrees:
             return self.df
-        return np.where(np.isnan(self.variances), np.nan, self.solution.padded(self.degrees.coefficients))
+        return np.where(np.isnan(self.se), np.nan, self.solution.padded(self.degrees.coefficients))
 
     def df_of_directions(self, directions: Array) -> Array | int:
         """Likewise for combinations in whitened coordinates (m x rank), each on its own."""
@@ -98,7 +98,7 @@ class Covariance:
         from fitline.covariance.meat import whitened_contrasts
 
         directions = whitened_contrasts(self.solution, contrasts)
-        errors = np.sqrt(self.of_directions(directions).diagonal())
+        errors = self.se_of_directions(directions)
         if not self.degrees:
             return errors, self.df
         single = np.count_nonzero(contrasts, axis=1) == 1
@@ -133,18 +133,20 @@ class Covariance:
             )
         matrix = np.full((len(kept), len(kept)), np.nan)
         matrix[np.ix_(kept, kept)] = self.of_directions(self.solution.root)
-        undefined = np.isnan(self.variances)
+        undefined = np.isnan(self.se)
         matrix[undefined], matrix[:, undefined] = np.nan, np.nan
         return (matrix + matrix.T) / 2
 
     @cached_property
-    def variances(self) -> Array:
-        solution, sandwich = self.solution, self.sandwich
+    def se(self) -> Array:
+        """No variance is formed: in the units of a coefficient, it may be beyond float64's range."""
+        solution, sandwich, sigma = self.solution, self.sandwich, self.goodness.sigma
         if sandwich is None:
-            return self.goodness.sigma**2 * solution.unit_variances
-        robust = sandwich.meat.of_coefficients(solution)
+            return sigma * np.sqrt(solution.unit_variances)
+        robust = (sandwich.meat * sigma**-2).of_coefficients(solution)
         leverage_one = sandwich.leverage_one.of_coefficients(solution) if sandwich.leverage_one else 0.0
-        return solution.padded(self._defined(robust, leverage_one, solution.unit_variances[solution.kept]))
+        units = solution.unit_variances[solution.kept]
+        return sigma * solution.padded(np.sqrt(_defined(robust, leverage_one, units, 1.0)))
 
     @cached_property
     def error(self) -> float:
@@ -153,9 +155,9 @@ class Covariance:
         if sandwich is None or sandwich.gap is None:
             return solution.error
         # A residual's rounding counts for more where the robust variance is far below the classical one.
-        classical = self.goodness.sigma**2 * solution.unit_variances
-        shrinkage = float(np.nanmax(classical / self.variances, initial=1.0))
-        residuals = solution.residual_rounding / self.goodness.sigma * (shrinkage**0.5 + sandwich.gap**-0.5)
+        classical = self.goodness.sigma * np.sqrt(solution.unit_variances)
+        shrinkage = float(np.nanmax(classical / self.se, initial=1.0))
+        residuals = solution.residual_rounding / self.goodness.sigma * (shrinkage + sandwich.gap**-0.5)
         return solution.error / sandwich.gap + residuals + 2 * ROUNDING * self._cancellation
 
     @property
@@ -163,7 +165,7 @@ class Covariance:
         """How much larger than a variance the terms are that add up to it."""
         assert self.sandwich
         terms = np.abs(self.solution.unshifted_factor) @ np.sqrt(np.abs(self.sandwich.meat.within.diagonal()))
-        return float(np.nanmax(terms**2 / self.variances[self.solution.kept], initial=1.0))
+        return float(np.nanmax(terms / self.se[self.solution.kept], initial=1.0)) ** 2
 
     def of_predictions(self, block: Block) -> Array:
         """The variance of the fitted mean at each row."""
@@ -171,7 +173,7 @@ class Covariance:
             return self.goodness.sigma**2 * self.solution.unit_leverages(block)
         rows = self._whiten(block)
         leverage_one = sandwich.leverage_one.of_rows(rows) if sandwich.leverage_one else 0.0
-        return self._defined(sandwich.meat.of_rows(rows), leverage_one, rows.unit_leverages)
+        return _defined(sandwich.meat.of_rows(rows), leverage_one, rows.unit_leverages, self.goodness.sigma)
 
     def of_directions(self, directions: Array) -> Array:
         """The covariance of combinations given in whitened coordinates (m x rank); NaN where undefined."""
@@ -180,8 +182,13 @@ class Covariance:
         matrix = sandwich.meat.between(directions)
         leverage_one = sandwich.leverage_one.between(directions).diagonal() if sandwich.leverage_one else 0.0
         units = np.einsum("ij,ij->i", directions, directions)
-        np.fill_diagonal(matrix, self._defined(matrix.diagonal(), leverage_one, units))
+        np.fill_diagonal(matrix, _defined(matrix.diagonal(), leverage_one, units, self.goodness.sigma))
         return matrix
+
+    def se_of_directions(self, directions: Array) -> Array:
+        """The roots of that diagonal, whatever the directions' units."""
+        sizes = power_of_two(np.abs(directions).max(axis=1, initial=0.0))
+        return sizes * np.sqrt(self.of_directions(directions / sizes[:, None]).diagonal())
 
     def standardised(self, directions: Array, effects: Array) -> Array:
         """Effects along orthonormal directions, made independent in turn and of variance 1.
@@ -235,7 +242,7 @@ class Covariance:
         if (sandwich := self.sandwich) is None:
             return ()
         notes, at_one = [], sandwich.leverage_one_rows
-        undefined = int(np.isnan(self.variances[self.solution.kept]).sum())
+        undefined = int(np.isnan(self.se[self.solution.kept]).sum())
         errors = "1 error is" if undefined == 1 else f"{undefined:,} errors are"
         if at_one:
             cause = f"{at_one:,} row{' has' if at_one == 1 else 's have'} leverage 1"
@@ -246,7 +253,7 @@ class Covariance:
             notes.append(f"{cause}: {effect}. Merge rare levels, or leave out such rows.")
         elif undefined and sandwich.leverage_one:
             notes.append(
-                f"{errors} undefined, for {self._named(np.isnan(self.variances))}: what rests on a single "
+                f"{errors} undefined, for {self._named(np.isnan(self.se))}: what rests on a single "
                 "cluster, as its own dummy or a treatment given to it alone does, has none to compare with."
             )
         elif undefined:
@@ -282,9 +289,10 @@ class Covariance:
 
         return Whitener(self.solution)
 
-    def _defined(self, robust: Array, leverage_one: Array | float, units: Array) -> Array:
-        sound = (robust >= VANISHING * self.goodness.sigma**2 * units) & (leverage_one <= VANISHING * units)
-        return np.where(sound, robust, np.nan)
+
+def _defined(robust: Array, leverage_one: Array | float, units: Array, sigma: float) -> Array:
+    sound = (robust >= VANISHING * sigma**2 * units) & (leverage_one <= VANISHING * units)
+    return np.where(sound, robust, np.nan)
 
 
 def few_clusters_notes(terms: Sequence[Any], df: Array | int) -> list[str]:

@@ -25,6 +25,7 @@ from fitline.covariance.meat import MAX_JOINT, Whitened, beyond
 from fitline.data.batch import Array
 from fitline.data.threads import map_in_order
 from fitline.numerics.stacks import transposed
+from fitline.numerics.wide import power_of_two
 from fitline.solvers.solution import Solution
 
 MAX_STORED = 36
@@ -137,6 +138,8 @@ class Satterthwaite(DegreesOfFreedom):
             return np.concatenate([self.of(directions[at : at + step]) for at in range(0, count, step)])
         if not directions.size or not self._width:
             return np.full(count, np.nan)
+        # The sums are of fourth powers, which the units of a coefficient could take out of range.
+        directions = directions / power_of_two(np.abs(directions).max(axis=2, keepdims=True))
         if q > 1:
             directions = inverse_roots(self._mean(directions)) @ directions
         if self._is_affordable(q):

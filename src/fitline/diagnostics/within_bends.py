@@ -49,7 +49,7 @@ def within_bends(model: Model, sample: SampledRows) -> list[Bend]:
     clusters = model.errors().errors.clusters
     kinds = "classical", f"cr1:{quote(clusters[0])}" if clusters else "hc1"
     plain, sturdy = (covariance(covariance_type(kind), table, wider) for kind in kinds)
-    t, robust_t = ((wider.coef / np.sqrt(own.variances))[-len(found) :] for own in (plain, sturdy))
+    t, robust_t = ((wider.coef / own.se)[-len(found) :] for own in (plain, sturdy))
     new, robust_p_values = np.flatnonzero(~np.isnan(t)), t_p_value(robust_t, sturdy.df)
     results = (found[at][0].tested(t[at], plain.df, len(new), robust_p_values[at]) for at in new)
     return sorted(results, key=lambda bend: -bend.share)

@@ -94,7 +94,7 @@ class SharedFit:
 
     @cached_property
     def se(self) -> Array:
-        return np.sqrt(np.outer(self.solution.unit_variances, self.residual_squares / self.df))
+        return np.outer(np.sqrt(self.solution.unit_variances), np.sqrt(self.residual_squares / self.df))
 
     @cached_property
     def _spread(self) -> tuple[Array, Array]:

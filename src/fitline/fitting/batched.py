@@ -200,11 +200,11 @@ def _estimates(
         solutions = solutions.refine(rough, products(rough))
         error = solutions.error(df, computed, robust)
     plain &= error <= ALLOWED_ERROR
-    left = solutions.residual_squares
-    variances = solutions.unit_variances * (left / df)[:, None]
+    # The variances are in units of the residual sum of squares, or else they could overflow.
+    left, variances = solutions.residual_squares, solutions.unit_variances / df[:, None]
     if isinstance(errors, Heteroskedastic) and len(groups := np.flatnonzero(plain)):
         meat = products(groups, partial(_scores, errors, frequency))
-        root, factor = solutions.root[groups], left * errors.small_sample_factor(n, solutions.rank)
+        root, factor = solutions.root[groups], errors.small_sample_factor(n, solutions.rank) * np.ones(len(n))
         sandwiches = np.einsum("gij,gij->gi", root @ meat[:, :-1, :-1], root) * factor[groups, None]
         plain[groups] = (sandwiches >= 1e-4 * variances[groups]).all(axis=1)
         variances[groups] = sandwiches
@@ -213,7 +213,8 @@ def _estimates(
         found = _clustered(
             table, passes, [keys[group] for group in groups.tolist()], solutions, groups, errors
         )
-        sandwiches = found.variances * (left * errors.small_sample_factor(n, solutions.rank))[groups, None]
+        factor = errors.small_sample_factor(n, solutions.rank) * np.ones(len(n))
+        sandwiches = found.variances * factor[groups, None]
         plain[groups] = (sandwiches >= 1e-4 * variances[groups]).all(axis=1) & (found.clusters > 1)
         variances[groups], errors_df[groups], clusters[groups] = sandwiches, found.df, found.clusters
     sigma, r_squared, adjusted = least_squares_scores(left, total, n, solutions.rank, centred)
@@ -224,7 +225,8 @@ def _estimates(
         cells, labels = (groups[:, None], columns), [column.label for column in own.columns]
         coef, figures = solutions.coef[cells], {name: values[groups] for name, values in statistics.items()}
         centres = np.column_stack([sums.shift[cells] + (columns == 0), solutions.height[groups]])
-        se, own_df = np.sqrt(variances[cells]), isinstance(errors, Clustered) and errors.estimator == "CR2"
+        se = np.sqrt(variances[cells]) * np.sqrt(left[groups, None])
+        own_df = isinstance(errors, Clustered) and errors.estimator == "CR2"
         yield GroupEstimates(
             groups, labels, coef, se, errors_df[cells], figures, own, centres, clusters[groups], own_df
         )

@@ -103,7 +103,6 @@ class Combinations:
             for start in range(0, len(places), _AT_ONCE):
                 some = places[start : start + _AT_ONCE]
                 directions = self.parts[some, _DIRECTIONS:]
-                variances = covariance.of_directions(directions).diagonal()
-                errors[some] = np.sqrt(np.where(directions.any(axis=1), variances, 0.0))
+                errors[some] = np.where(directions.any(axis=1), covariance.se_of_directions(directions), 0.0)
                 df[some] = covariance.df_of_directions(directions)
         return errors, df

@@ -123,7 +123,7 @@ class GroupSolutions:
         stretch, response = np.linalg.norm(self.amplification[:, :-1], axis=1), self.amplification[:, -1]
         sizes = np.where(computed, self._given_lengths, _lengths(sums.products))
         column_error = _column_norms(sizes, self.whitening) * (wide.ROUNDING / 2)
-        se = np.sqrt(self.unit_variances * (self.residual_squares / df)[:, None])
+        se = np.sqrt(self.unit_variances) * np.sqrt(self.residual_squares / df)[:, None]
         size = np.maximum(np.abs(self.coef), se)
         least_t = 1.0 if of_residuals else np.min(size / se, axis=1, where=self.used[:, :-1], initial=np.inf)
         # The residual's products with the columns are sums of mixed signs, whose rounding stays small.

@@ -84,7 +84,7 @@ def _solve(
             explained = multiply_add(load(last + p * _LANE), load(pivotal + k * _LANE), explained)
 
     squares, cancelled, trouble = load(last + k * _LANE), load(raw + k * _LANE), zero
-    variance = squares / (load(counts) - float(k))
+    sigma = root(squares / (load(counts) - float(k)))
     for i in range(k):
         coef, unit, length = (
             load(last + i * _LANE),
@@ -92,11 +92,11 @@ def _solve(
             load(raw + i * _LANE),
         )
         store(out + i * stride, coef)
-        store(out + (k + i) * stride, root(variance * unit))
+        store(out + (k + i) * stride, sigma * root(unit))
         inflation = length * unit * (1 / _MOST_INFLATION)
         trouble, cancelled = (
             multiply_add(inflation, inflation, trouble),
-            multiply_add(coef * coef, length, cancelled),
+            multiply_add(coef * length, coef, cancelled),
         )
         least = lesser(least, length)
     if centred:
@@ -111,8 +111,8 @@ def _solve(
             unit = unit - place * multiply_add(place, load(at + i * _LANE), line + line)
             at += (i + 1) * _LANE
         store(out, intercept)
-        store(out + k * stride, root(variance * unit))
-    store(out + 2 * k * stride, root(variance))
+        store(out + k * stride, sigma * root(unit))
+    store(out + 2 * k * stride, sigma)
     store(out + (2 * k + 1) * stride, explained / (explained + squares))
     cancelled = cancelled / squares * (1 / _MOST_CANCELLATION)
     store(doubt, multiply_add(cancelled, cancelled, trouble))

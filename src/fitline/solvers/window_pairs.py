@@ -62,7 +62,8 @@ def _solved(sums: Array, columns: int, centred: bool, counts: Array) -> Array:
         if p or not centred:
             explained += scaled[0, k] * pivotal[0, k]
     coef, units, squares = a[0, place[k, :k]], -a[0, place.diagonal()[:k]], a[0, -1]
-    squares = np.where(squares * _SINGULAR * 1e3 > total + (coef**2 * lengths[:k]).sum(axis=0), squares, 0.0)
+    cancelled = total + (coef * lengths[:k] * coef).sum(axis=0)
+    squares = np.where(squares * _SINGULAR * 1e3 > cancelled, squares, 0.0)
     varies = (explained + squares) * _SINGULAR * 1e3 > total
     sigma = np.sqrt(squares / np.where(counts > k, counts - k, np.nan))
     result = np.vstack(
