@@ -69,6 +69,7 @@ def races(folder):
     habits = {
         "an inch mark every 3,000 rows": sometimes("remark", 3000, 'a 5" nail'),
         "a cell of two lines every 10 rows": sometimes("remark", 10, '"a\nnail"'),
+        "a cell of two lines in every row": worded.with_columns(remark=pl.lit('"a\nnail"')),
         "a level 'Total knee' in half the rows": sometimes("g", 2, "Total knee"),
         "a subtotal every 100 rows": pl.concat([blocks, sums], how="diagonal")
         .sort("block", maintain_order=True)
@@ -77,6 +78,12 @@ def races(folder):
     for job, rows in habits.items():
         rows.write_csv(path, quote_style="never")
         yield Race(job, lambda: fit(path), {"fitline on the clean CSV": (lambda: fit(clean), 0.33)})
+
+    header, *lines = clean.read_text().splitlines(keepends=True)
+    pages = (f"Page {top // 50}\n{header}" + "".join(lines[top : top + 50]) for top in range(0, ROWS, 50))
+    path.write_text("".join(pages))
+    job = "a page number and the header every 50 rows"
+    yield Race(job, lambda: fit(path), {"fitline on the clean CSV": (lambda: fit(clean), 0.33)})
 
     for rows, suffix, write, read in (
         (442, "csv", pl.DataFrame.write_csv, pd.read_csv),
