@@ -171,6 +171,13 @@ def test_declared_missing_values(save):
     assert read({"x": [1, -999]}, missing=-999)["x"].to_list() == [1, None]
 
 
+@pytest.mark.parametrize("twin", ["Oslo.", "Ｏｓｌｏ"])
+def test_levels_that_look_alike_are_pointed_out(twin):
+    table = open_table({"g": ["Oslo", twin]})
+    assert read(table)["g"].to_list() == ["Oslo", twin]
+    assert "differ only in spelling" in table.notes(["g"])[0]
+
+
 def test_levels_are_trimmed_and_unified_and_case_is_pointed_out(save):
     table = open_table(save("g,y\nZ\u00fcrich ,1\n Zu\u0308rich,2\nOslo,3\noslo,4\nNA,5\n"))
     assert read(table)["g"].to_list() == ["Zürich", "Zürich", "Oslo", "oslo", None]

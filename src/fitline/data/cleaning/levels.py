@@ -12,6 +12,7 @@ import numpy as np
 from fitline.data.batch import Coded, WholeLabels
 from fitline.data.cleaning.numerals import MISSING_WORDS, number_label, take_apart
 from fitline.data.cleaning.spelling import plain_cell
+from fitline.data.names import fold
 from fitline.data.options import ReadOptions
 from fitline.data.reading import ColumnReading, UnsettledError
 from fitline.data.stored import Distinct, WholeCells
@@ -132,7 +133,7 @@ class Labeller:
     def notes(self) -> list[str]:
         name, notes, first = self._name, list[str](), dict[str, str]()
         for label in sorted(self._seen) if len(self._seen) <= _MOST_COMPARED else ():
-            if (twin := first.setdefault(_as_stored(label).casefold(), label)) != label and len(notes) < 5:
+            if (twin := first.setdefault(fold(_as_stored(label)).rstrip("."), label)) != label and len(notes) < 5:
                 how = "case" if twin.casefold() == label.casefold() else "spelling"
                 notes.append(
                     f"{name} has levels that differ only in {how}, kept apart: {twin!r} and {label!r}."
