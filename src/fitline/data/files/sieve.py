@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fitline.data.batch import Array
+from fitline.data.files.books import labelled
 from fitline.data.files.grid import Run
 from fitline.data.files.header import LINES_SHOWN, Plan, rows_note
 from fitline.data.files.intruders import TITLE_ROWS, SecondTableError, find_intruders
 from fitline.data.files.layout import Row
-from fitline.data.files.ledger import Ledger, labelled
+from fitline.data.files.ledger import Ledger
 from fitline.data.files.totals import Claim, claim_of
 from fitline.data.files.unlabelled import may_start_with_total
 from fitline.data.memory import MemoryTable
