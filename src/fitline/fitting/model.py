@@ -225,7 +225,7 @@ class Model:
 
     @property
     def se(self) -> Array:
-        return self.errors().se
+        return self.errors().se.copy()
 
     def coefficients(self, level: float = 0.95) -> dict[str, Any]:
         if self.covariance is None:

@@ -286,6 +286,7 @@ def read_model(content: dict[str, Any]) -> Model:
     )
     _check_parts(estimate, sizes)
     require((errors is None) == (estimate.solution is None), "errors")
+    require(not (errors and errors["sandwich"]) or estimate.goodness.sigma > 0, "errors.sandwich")
     return Model(estimate, errors and Covariance(estimate=estimate, **errors), **saved)
 
 
