@@ -6,6 +6,7 @@ At alpha = 0 this is least squares, and where that has many solutions, the one o
 import numpy as np
 
 from fitline.data.batch import Array
+from fitline.numerics.wide import power_of_two
 from fitline.solvers.products import EPSILON, Products, RowProducts
 from fitline.solvers.sparse_ridge import FEW_ALPHAS, by_steps
 
@@ -120,7 +121,7 @@ def clearly_definite(matrix: Array, least: float = 1e-10) -> bool:
 def shortest(coef: Array, null_space: Array, shares: Array) -> Array:
     """Of the solutions `coef + null_space @ anything`, the one with the least sum(shares * b²)."""
     roots = np.sqrt(shares)[:, None]
-    null_space = null_space / np.linalg.norm(null_space, axis=0)
+    null_space = null_space / power_of_two(np.linalg.norm(null_space * roots, axis=0))
     return coef - null_space @ np.linalg.lstsq(null_space * roots, coef * roots)[0]
 
 
@@ -141,8 +142,10 @@ def _by_rows(products: RowProducts, shares: Array, alphas: Array) -> Array:
         values, vectors = values[kept], vectors[:, kept]
         unsettled = len(values) and values[0] + alphas.min() < WELL_CONDITIONED * values[-1]
         lost = len(values) < len(y) - 1 - len(free) and alphas.min() < WELL_CONDITIONED * kernel.trace()
-        if (unsettled or lost) and not products.sparse and not len(free):
-            return _by_singular_values(products.columns, y, inverse, alphas)
+        # Sparse rows are often empty or alike, which loses eigenvalues but no digits.
+        lost = lost and (not products.sparse or is_uneven(products, inverse, alphas))
+        if (unsettled or lost) and not len(free):
+            return _by_singular_values(products, y, inverse, alphas)
         duals = np.tensordot(vectors, (vectors.T @ left)[:, :, None] / (values[:, None, None] + alphas), 1)
     duals = duals.reshape(len(y), -1)
     coefs = products.against(duals - basis @ (basis.T @ duals)) * inverse[:, None]
@@ -153,12 +156,37 @@ def _by_rows(products: RowProducts, shares: Array, alphas: Array) -> Array:
     return coefs.reshape(products.width, y.shape[1], len(alphas))
 
 
-def _by_singular_values(columns: Array, y: Array, inverse: Array, alphas: Array) -> Array:
+def is_uneven(products: RowProducts, inverse: Array, alphas: Array) -> bool:
+    """Whether the longest column would drown both the penalty and a typical column, in the kernel."""
+    sizes = (products.squares * inverse)[products.squares > 0]
+    return len(sizes) > 0 and bool(WELL_CONDITIONED * sizes.max() > np.median(sizes) + alphas.min())
+
+
+def kernel_root(products: RowProducts, inverse: Array) -> tuple[Array, Array, Array]:
+    """R, for which R'R is the kernel, and the columns that are its first rows once scaled.
+
+    Sparse columns would take too much room, so all but the longest are summed, and the rest of R is
+    their own kernel's root. Third comes the inverse of that root.
+    """
+    count = len(products.y) if products.sparse else products.width
+    longest, others = np.argsort(-products.squares * inverse)[:count], inverse.copy()
+    root, others[longest] = products.dense(longest) * np.sqrt(inverse[longest, None]), 0.0
+    if not others.any():
+        return root, longest, np.empty((len(products.y), 0))
+    values, vectors = np.linalg.eigh(products.scaled_kernel(np.sqrt(others)))
+    kept = _above_rounding(values)
+    lengths, vectors = np.sqrt(values[kept]), vectors[:, kept]
+    return np.vstack([root, (vectors * lengths).T]), longest, vectors / lengths
+
+
+def _by_singular_values(products: RowProducts, y: Array, inverse: Array, alphas: Array) -> Array:
     """Slower than the kernel, but keeps twice the digits."""
-    scale = np.sqrt(inverse)[:, None]
-    right, values, left = np.linalg.svd(columns * scale, full_matrices=False)
+    root, longest, to_duals = kernel_root(products, inverse)
+    right, values, left = np.linalg.svd(root, full_matrices=False)
     kept = _above_rounding(values)
     values = values[kept, None, None]
-    return np.tensordot(
-        right[:, kept] * scale, (left[kept] @ y)[:, :, None] * values / (values**2 + alphas), 1
-    )
+    turned = ((left[kept] @ y)[:, :, None] * values / (values**2 + alphas)).reshape(len(values), -1)
+    own, rest = np.split(right[:, kept] @ turned, [len(longest)])
+    coefs = products.against(to_duals @ rest) * inverse[:, None]
+    coefs[longest] = own * np.sqrt(inverse[longest, None])
+    return coefs.reshape(products.width, y.shape[1], len(alphas))

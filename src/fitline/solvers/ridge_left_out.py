@@ -8,7 +8,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.data.threads import map_in_order
 from fitline.solvers.products import ALL, Products, RowProducts
-from fitline.solvers.ridge import WELL_CONDITIONED, ridge_path, row_kernel
+from fitline.solvers.ridge import WELL_CONDITIONED, is_uneven, kernel_root, ridge_path, row_kernel
 
 _TILE_CELLS = 1 << 16
 _TILES_A_TASK = 16
@@ -29,7 +29,12 @@ def _from_kernel(products: RowProducts, x: Any, y: Array, intercept: bool, alpha
     shares = np.ones(products.width)
     kernel, constant = row_kernel(products, shares)[0], products.roots / np.sqrt(products.weight) * intercept
     # The intercept's direction is given the largest eigenvalue, so that it can be told apart and dropped.
-    values, vectors = np.linalg.eigh(kernel + (2 * kernel.trace() + 1) * np.outer(constant, constant))
+    constant = constant * np.sqrt(2 * kernel.trace() or 1.0)
+    if is_uneven(products, shares, alphas):
+        _, lengths, turn = np.linalg.svd(np.vstack([constant, kernel_root(products, shares)[0]]), False)
+        values, vectors = lengths[::-1] ** 2, turn[::-1].T
+    else:
+        values, vectors = np.linalg.eigh(kernel + np.outer(constant, constant))
     if intercept:
         values, vectors = values[:-1], vectors[:, :-1]
     inverse = 1 / (np.maximum(values, 0.0)[:, None] + alphas)

@@ -72,8 +72,8 @@ def _steps(
         if size <= near * slack**2 and (np.abs(gradient) <= slack * floors).all():
             return True, trace
         # `square` is the direction's squared length, in the preconditioner's norm.
-        direction, square = step + size / before * direction, size + (size / before) ** 2 * square
-        before = size
+        share, before = size / before if count else 0.0, size
+        direction, square = step + share * direction, size + share**2 * square
         multiply(matrix, direction, change, tall)
         subtract(change, dot(offsets, direction, width), roots, rows)
         curvature = dot(change, change, rows) + dot(ridge * direction, direction, width)

@@ -40,7 +40,7 @@ def by_steps(products: RowProducts, shares: Array, alphas: Array, condition: flo
     for response, index in np.ndindex(coefs.shape[1:]):
         ridge, found = alphas[index] * shares, None
         is_firm = (ridge > _FAINT * squares).all()
-        metric = 1 / (sizes + ridge if is_firm else shares)
+        metric = 1 / (sizes + ridge if is_firm else shares * sizes.max())  # Keeps the sums in range.
         diagonal = (sizes + ridge) * metric
         if not must and affordable < _EVEN_STEPS * (diagonal.max() / diagonal.mean()) ** 0.3:
             return None
