@@ -133,9 +133,8 @@ class Labeller:
     def notes(self) -> list[str]:
         name, notes, first = self._name, list[str](), dict[str, str]()
         for label in sorted(self._seen) if len(self._seen) <= _MOST_COMPARED else ():
-            if (twin := first.setdefault(fold(_as_stored(label)).rstrip("."), label)) != label and len(
-                notes
-            ) < 5:
+            twin = first.setdefault(fold(_as_stored(label)).rstrip("."), label)
+            if twin != label and len(notes) < 5:
                 how = "case" if twin.casefold() == label.casefold() else "spelling"
                 notes.append(
                     f"{name} has levels that differ only in {how}, kept apart: {twin!r} and {label!r}."
