@@ -121,6 +121,30 @@ def test_a_wild_response_changes_nothing():
     np.testing.assert_allclose([wild.coef, wild.se], [fit.coef, fit.se], rtol=1e-10)
 
 
+@pytest.mark.parametrize("rows", [400, 50_000])
+@pytest.mark.parametrize("se", ["kernel", "cluster:firm"])
+def test_nearly_exact_rows_give_the_fit_of_their_noise(rows, se):
+    x, noise = np.random.default_rng(0).normal(size=(2, rows))
+    y, firm = x + 1e-12 * noise, np.arange(rows) // 4
+    fit, alone = (
+        fitline.quantile("y ~ x", {"x": x, "y": own, "firm": firm}, 0.3, se=se) for own in (y, y - x)
+    )
+    assert_optimal(alone, x[:, None], 0.3)
+    assert fit.loss == pytest.approx(alone.loss, rel=1e-4, abs=0)
+    np.testing.assert_allclose(fit.coef - [0, 1], alone.coef, rtol=0, atol=1e-15)
+    np.testing.assert_allclose(fit.se, alone.se, rtol=0.02)
+
+
+@pytest.mark.parametrize("se", ["kernel", "cluster:firm"])
+@pytest.mark.parametrize(("x_mean", "y_mean"), [(0, 1e3), (0, 1e9), (1e6, 0)])
+def test_decimals_far_from_zero_tie_as_whole_numbers_do(x_mean, y_mean, se):
+    x, noise = np.random.default_rng(0).integers(0, 4, (2, 2000))
+    whole = {"x": x, "y": x + noise, "firm": np.arange(2000) // 4}
+    tenths = whole | {"x": x_mean + x / 10, "y": y_mean + whole["y"] / 10}
+    fit, expected = (fitline.quantile("y ~ x", data, se=se) for data in (tenths, whole))
+    assert fit.se[1] == pytest.approx(expected.se[1], rel=0.05)
+
+
 def test_of_equal_minimisers_the_lowest_is_taken_in_any_order():
     y, g = np.arange(12.0), np.repeat(list("abc"), 4)
     for seed in range(5):

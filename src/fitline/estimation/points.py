@@ -13,7 +13,8 @@ from fitline.solvers.solution import Solution
 _SALT = 1
 
 
-def points_of(solution: Solution, centre: float, block: Block, positions: Array) -> Points:
+def points_of(solution: Solution, centre: float, base: Array, block: Block, positions: Array) -> Points:
+    """The response is measured from `centre`, and from the plane with the coefficients `base`."""
     points = Points(np.empty((solution.rank + 4, block.size)))
     if solution.precise:
         points.columns[:] = solution.whiten(block).T
@@ -21,6 +22,8 @@ def points_of(solution: Solution, centre: float, block: Block, positions: Array)
         narrow.combined(block, solution.predictor.shift, solution.combinations[0].T, points.columns)
     squares = narrow.squared_lengths(points.columns)
     points.response[:], points.weights[:] = block.response() - centre, 1.0
+    if base.any():
+        points.response[:] = points.residuals(base)
     np.sqrt(squares + 1e-100, out=points.lengths)  # With no intercept a row may be all zeros.
     points.jitter[:] = draws(positions, _SALT)
     if block.weights is not None:

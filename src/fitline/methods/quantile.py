@@ -27,9 +27,9 @@ from fitline.moments.sample import Sample
 from fitline.numerics import wide
 from fitline.schema import REAL, Converted, Record, require
 from fitline.solvers.density import Spread, sample_bread, spread
-from fitline.solvers.passes import held
+from fitline.solvers.passes import Passes, held
 from fitline.solvers.quantile import Drawn, minimiser, sample_size
-from fitline.solvers.simplex import NOT_CONVERGED, ROUNDING, UnboundedError
+from fitline.solvers.simplex import NOT_CONVERGED, ROUNDING, TIED, Points, UnboundedError, Vertex
 from fitline.solvers.solution import LinearPredictor, Solution
 
 MAX_COLUMNS = 1000
@@ -148,25 +148,36 @@ class Quantile(Method):
             )
         centre = float(middle_values(sample)[-1]) if sample.design.terms.intercept else 0.0
         weighing = moments.weight, sample.selection.has_precisions
-        reader, convert = (
-            RowReader(sample, moments, solution, solution.precise),
-            partial(points_of, solution, centre),
-        )
-        # On a narrow design, waking BLAS's threads for each step costs more than they save.
-        with one_blas_thread() if width < 100 and tally.rows * width > 20_000 else nullcontext():
+        reader = RowReader(sample, moments, solution, solution.precise)
+
+        def solved(base: Array) -> tuple[Passes[Points], Drawn, Vertex]:
+            convert = partial(points_of, solution, centre, base)
             drawn = Drawn.of(*reader.sampled(convert, size), tally.rows)
             passes = held(drawn.points) if drawn.whole else reader.passes(convert)
             bread_at = partial(sample_bread, drawn, self.q, *weighing)
             try:
-                vertex = minimiser(passes, drawn, self.q, tally.rows, most, bread_at)
+                return passes, drawn, minimiser(passes, drawn, self.q, tally.rows, most, bread_at)
             except (UnboundedError, np.linalg.LinAlgError):
                 raise FitlineError(NOT_CONVERGED) from None
+
+        # On a narrow design, waking BLAS's threads for each step costs more than they save.
+        with one_blas_thread() if width < 100 and tally.rows * width > 20_000 else nullcontext():
+            passes, drawn, vertex = solved(np.zeros(width))
+            coef = vertex.plane[0]
+            line, near = _line(solution, coef, centre), ROUNDING * math.hypot(*coef)
+            blur = _blur(line.predictor, coef, moments.weight)
+            if blur < near and not drawn.points.has_gap(coef, near):
+                # The noise is so slight that rows were taken to tie. What this line leaves tells them apart.
+                passes, drawn, vertex = solved(coef)
+                coef = coef + vertex.plane[0]
+                line, near = _line(solution, coef, centre), blur
+            if blur >= near and drawn.points.has_gap(vertex.plane[0], blur):
+                vertex, near = vertex._replace(blur=max(blur, TIED)), blur
             found = spread(passes, drawn, self.q, vertex, *weighing)
-        coef = vertex.plane[0]
-        return self._estimate(sample, moments, _line(solution, coef, centre), coef, found)
+        return self._estimate(sample, moments, line, coef, found, near)
 
     def _estimate(
-        self, sample: Sample, moments: Moments, solution: Solution, coef: Array, found: Spread
+        self, sample: Sample, moments: Moments, solution: Solution, coef: Array, found: Spread, near: float
     ) -> QuantileEstimate:
         n, centred = moments.tally.observations, spans_constant(sample.design, moments, solution)
         covariance = found.bread @ found.meat @ found.bread
@@ -216,7 +227,7 @@ class Quantile(Method):
             ),
             q=self.q,
             loss=float(found.loss),
-            tied=(ROUNDING * math.hypot(*coef) * math.sqrt(len(coef) / moments.weight), found.tied_score),
+            tied=(near * math.sqrt(len(coef) / moments.weight), found.tied_score),
         )
 
 
@@ -228,6 +239,14 @@ def _kurtosis(q: float, weight: float, squares: float, clusters: int) -> float:
     spread = q * (1 - q)
     shared = min(squares * clusters / weight**2 / spread, 1.0)  # 1 if a cluster's rows all lie on one side.
     return 6 * shared * ((1 - 2 * q) ** 2 / spread - 1 - shared) / ((1 + shared) * (1 + 2 * shared))
+
+
+def _blur(line: LinearPredictor, coef: Array, weight: float) -> float:
+    """How far the data's own rounding moves a row off a plane, as it does 1000.1, 1000.2 and 1000.3."""
+    size, root = math.hypot(*coef), math.sqrt(weight)
+    terms = root * np.abs(line.weights[0, : len(line.shift) - 1]) @ np.abs(line.shift[:-1])
+    # Terms that dwarf the line are more likely powers of one column, whose roundings cancel as they do.
+    return float(2.0**-50 * (size + root * abs(line.shift[-1]) + min(terms, 2.0**24 * size)))
 
 
 def _line(solution: Solution, coef: Array, centre: float) -> Solution:

@@ -17,7 +17,7 @@ from fitline.numerics.totals import added
 from fitline.records import record
 from fitline.solvers.passes import Passes, weighted_median
 from fitline.solvers.quantile import Drawn
-from fitline.solvers.simplex import TIED, Points, Vertex
+from fitline.solvers.simplex import Points, Vertex
 from fitline.solvers.solution import FULL_LEVERAGE
 
 _WIDTH = 1.7
@@ -63,7 +63,9 @@ class _DensityKernel:
 
     def residuals(self, points: Points) -> Array:
         distances = points.distances(self.vertex.plane)
-        return np.where(np.abs(distances) < TIED, 0.0, distances * points.lengths / points.weights)
+        return np.where(
+            np.abs(distances) < self.vertex.blur, 0.0, distances * points.lengths / points.weights
+        )
 
     def counts(self, points: Points, residuals: Array, shares: Array | float = 1.0) -> tuple[Array, Array]:
         """How much each row counts in a density, and which have leverage 1."""

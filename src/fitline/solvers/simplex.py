@@ -84,11 +84,18 @@ class Points:
             distances[tied] = INFINITESIMAL * (on.jitter * on.weights - plane[1] @ on.columns) / on.lengths
         return distances
 
+    def has_gap(self, coef: Array, distance: float) -> bool:
+        """Whether hardly a row lies just beyond this distance from a plane, so that those within it tie."""
+        sizes = np.abs(self.residuals(coef)) / self.lengths
+        return bool(np.count_nonzero(sizes < 64 * distance) <= 1.01 * np.count_nonzero(sizes <= distance))
+
 
 class Vertex(NamedTuple):
     plane: Array
     basis: Points | None = None
     """None for a plane that is only a place to start from."""
+    blur: float = TIED
+    """The errors count a row this near as on the plane."""
 
 
 def simplex(points: Points, q: float, pull: Array, start: Vertex) -> Vertex:
