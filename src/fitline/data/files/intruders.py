@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -143,6 +143,8 @@ def _new_table(plan: Plan, row: Row, line: int, above: CellGrid) -> int | None:
 
 def _within(run: Run, plan: Plan, below: list[int]) -> Iterator[int]:
     pattern, indexes = plan.pattern, sorted({*run.unusual(plan)} - {*below})
+    if not indexes:
+        return
 
     @cache
     def look(row: Row) -> tuple[list[str], bool, bool]:
@@ -155,9 +157,15 @@ def _within(run: Run, plan: Plan, below: list[int]) -> Iterator[int]:
             plan.starts_as_header(row) or (not has_numeral(row) and pattern.match(row)[1] > 0),
         )
 
+    starts = np.setdiff1d(indexes, np.add(indexes, 1)).astype(int)
+    over = dict(zip(starts[starts > 0].tolist(), run.only(starts[starts > 0] - 1).rows, strict=True))
+    untitled = False  # Whether only notes lie between this row and data, as on most pages.
     for index, row in zip(indexes, run.only(indexes).rows, strict=True):
         cells, is_note, wordy = look(tuple(row))
-        if is_note:
+        if index in over:
+            untitled = sum(islice(pattern.fits(over[index]), 2)) == 2
+        is_again, untitled = untitled and cells == plan.header, untitled and is_note
+        if is_note or (is_again and wordy):
             yield index
         elif pattern.typed and wordy:
             start = _new_table(plan, row, run.lines[index], _rows_above(run, index))

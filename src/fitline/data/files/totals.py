@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,15 +48,20 @@ _LABELS = {
     Claim.PERHAPS: rf"(?:all|overall|suma|somme|{ENDINGS}|{_SUMS})(?![-\w]).*|.*\b(?:sub)?totals?\b.*",
     Claim.OF_GROUP: ".+ (?:count|max|min|stddev|var)",
 }
-_LABEL = "|".join(f"({pattern})" for pattern in _LABELS.values())
+_CLAIMS = (Claim.NOTHING, *_LABELS)
+
+
+@cache
+def _label_pattern() -> re.Pattern[str]:
+    return re.compile("|".join(f"({pattern})" for pattern in _LABELS.values()))
 
 
 @lru_cache(maxsize=4096)
 def claim_of(cell: str) -> Claim:
     if len(cell) >= LONGEST_LABEL or not cell.strip("0123456789.,-"):
         return Claim.NOTHING
-    match = re.fullmatch(_LABEL, cell.strip(" :*=.-").lower())
-    return list(_LABELS)[match.lastindex - 1] if match and match.lastindex else Claim.NOTHING
+    match = _label_pattern().fullmatch(cell.strip(" :*=.-").lower())
+    return _CLAIMS[(match and match.lastindex) or 0]
 
 
 class Marks(NamedTuple):
@@ -119,9 +124,12 @@ def _arithmetic(marks: Marks, left_out: Array, digits: Array, asked: Array) -> A
     through = np.cumsum(marks.gaps + own, axis=0)
     above, rounding = through - own, last_digit(marks.values) / 2
     usual = (marks.gaps[:, 2].sum(axis=0) / marks.gaps[:, 0].sum(axis=0)) ** 0.5
+    tried: list[Array] = []
     for start in _starts(marks, left_out):
-        if not len(rows := np.flatnonzero(asked & ~found[0])):
+        if not (unproved := asked & ~found[0]).any():
             break
+        rows = np.flatnonzero(unproved & np.all([start != other for other in tried], axis=0))
+        tried.append(start)
         count, total, squares = np.moveaxis(above[rows] - through[start[rows]], 1, 0)
         value, claims, shown = marks.values[rows], marks.claims[rows, None], rounding[rows]
         absent, noise = np.isnan(value), 1e-13 * np.sqrt(above[rows, 0] * above[rows, 2])
