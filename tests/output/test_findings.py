@@ -178,3 +178,20 @@ def test_several_responses_do_not_overwrite_their_data(draws):
     pl.DataFrame({"x": draws[0], "y": draws[1], "z": draws[2]}).write_csv("data.csv")
     with pytest.raises(fitline.FitlineError, match="is an input"):
         fitline.ols("cbind(y, z) ~ x", "data.csv").save("data.csv")
+
+
+def test_rows_lost_are_explained_beside_singletons(draws):
+    x, z, noise = draws[:3]
+    firm = np.r_[np.arange(ROWS - 3) % 20, 20, 21, 22]
+    gappy = np.where(np.arange(ROWS) < 90, np.nan, z)
+    text = report({"x": x, "z": gappy, "firm": firm, "y": x + noise}, "y ~ x + z | firm")
+    assert "93 of 300 rows went unused: z missing in 90" in text and "Without z," in text
+
+
+def test_year_effects_are_tested_in_random_folds(draws):
+    firm, year = np.divmod(np.arange(ROWS), 10)
+    columns = {"x": draws[0], "firm": firm, "year": year, "y": draws[0] + year + draws[1]}
+    text = report(columns, "y ~ x | firm + year", "--time", "year", "--panel", "firm")
+    rmse = fitline.cross_validate("y ~ x + C(firm) + C(year)", columns).rmse
+    assert f"misses y by {rmse:.3g}" in text and "not that of a forecast" in text
+    assert "time=False" not in text

@@ -182,3 +182,8 @@ def test_cooks_contours_are_those_of_the_verdict():
     assert seen() == ([], True)
     x[0], y[0] = 12, 12
     assert seen() == (["Cook's distance 0.5", "Cook's distance 1"], False)
+
+
+def test_effects_promise_intervals_only_where_they_draw_them(twelve):
+    titles = [fitline.ols(f, twelve).plot("effects").get_suptitle() for f in ("y ~ x + z", "y ~ x + z | g")]
+    assert ["95% intervals" in title for title in titles] == [True, False]

@@ -226,3 +226,19 @@ def test_the_command_makes_the_same_table_of_saved_models(twelve, tmp_path):
     assert (tmp_path / "table.tex").read_text("utf-8") == expected.to_latex()
     assert CliRunner().invoke(main, ["table", *paths[:2], "-o", paths[1]]).exit_code == 1
     assert "NAME=TEXT" in CliRunner().invoke(main, ["table", paths[0], "--label", "x"]).stderr
+
+
+@pytest.mark.filterwarnings("ignore:The instruments are weak")
+def test_methods_are_named_unless_all_are_least_squares(twelve):
+    fits = [fitline.ols("y ~ z", twelve), fitline.iv("y ~ 1 | z ~ x", twelve)]
+    assert ["Method", "Least squares", "Two-stage least squares"] in lines(fitline.table(fits))
+    assert "Method" not in str(fitline.table(fits[0]))
+
+
+def test_four_clustered_models_fit_the_width_of_an_article(tmp_path, program, twelve):
+    data = {"y": twelve["y"], "z": twelve["z"], "state": twelve["g"]}
+    table = fitline.table([fitline.ols("y ~ z", data, se="cluster:state")] * 4)
+    opening = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "t.tex").write_text(opening + table.to_latex() + r"\end{document}", "utf-8")
+    command = [program("pdflatex"), "-interaction=nonstopmode", "t.tex"]
+    assert b"Overfull" not in subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout

@@ -236,3 +236,10 @@ def test_the_command(data, tmp_path):
     result = CliRunner().invoke(main, [*command, "--json", "--plot", str(tmp_path / "groups.svg")])
     assert [group["group"]["store"] for group in json.loads(result.stdout)["groups"]] == list(range(10))
     assert (tmp_path / "groups.svg").stat().st_size
+
+
+def test_the_summary_names_the_condition_and_the_weights(twelve, tmp_path):
+    fits = fitline.ols("y ~ x", twelve, by="h", where="x > 1", weights="1 / x")
+    fits.save(tmp_path / "fits.json")
+    for text in map(str, (fits, fitline.load(tmp_path / "fits.json"))):
+        assert "Where    x > 1" in text and "Weights  1 / x, as precisions" in text

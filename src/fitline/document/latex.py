@@ -1,6 +1,7 @@
 """Tables as LaTeX, in which users' text is typeset as it was typed."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from fitline.errors import FitlineError
 
 _BEYOND_PDFLATEX = re.compile(r"[^\x00-\u017f\u2010-\u2027€]")
 _FONT_HINT = "% Compile with XeLaTeX or LuaLaTeX, and a font (\\setmainfont) that has this table's script.\n"
+_COLUMN_WIDTH = 10
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi "
     "chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
@@ -59,6 +61,16 @@ def _cell(cell: str) -> str:
     return f"${text}$" + (rf"\rlap{{$^{{{stars}}}$}}" if stars else "")
 
 
+def _folded(cell: str) -> str:
+    """Words such as "clustered by state" would set each column's width, and push the table off the page."""
+    if isinstance(cell, Number | Styled):
+        return _cell(cell)
+    lines = textwrap.wrap(printable(cell), _COLUMN_WIDTH, break_long_words=False, break_on_hyphens=False)
+    if len(lines) < 2:
+        return _cell(cell)
+    return r"\begin{tabular}[t]{@{}c@{}}" + r"\\".join(map(latex, lines)) + r"\end{tabular}"
+
+
 def as_latex(grid: Grid, caption: str | None, notes: Sequence[str], label: str | None) -> str:
     """A `table` environment that needs only booktabs. The first group of rows belongs to the head."""
     if label is not None and not (caption and re.fullmatch(r"[\w:./-]+", label, re.ASCII)):
@@ -70,7 +82,7 @@ def as_latex(grid: Grid, caption: str | None, notes: Sequence[str], label: str |
     lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
     for place, row in enumerate([grid.headers, *grid.rows]):
         lines += [
-            "  " + " & ".join(map(_cell, row)) + r" \\",
+            "  " + " & ".join([_cell(row[0]), *map(_folded, row[1:])]) + r" \\",
             *[r"\midrule"] * (place in grid.group_ends[:-1]),
         ]
     lines += [r"\bottomrule", r"\end{tabular}"]

@@ -11,7 +11,7 @@ from fitline.document.model import Facts, Grid, Heading, Part, bullets
 from fitline.errors import listing
 from fitline.fitting.family import Family
 from fitline.fitting.variants import Variants
-from fitline.output.summary import coefficient_grid, records
+from fitline.output.summary import coefficient_grid, records, selection_facts
 
 _MOST_ROWS_SHOWN = 200
 _MOST_NOTES_SHOWN = 12
@@ -55,6 +55,12 @@ def family_data(family: Family) -> dict[str, Any]:
     return head | {"notes": list(family.remarks), "groups": groups}
 
 
+def _chosen_rows(family: Family) -> list[tuple[str, str]]:
+    """The condition and the weights, which all the fits share."""
+    known = family.origin.frame if family.origin else next(iter(family.models.values()), None)
+    return selection_facts(known.selection) if known else []
+
+
 def family_parts(family: Family) -> list[Part]:
     (owners, columns), statistics, shared = family.coefficients(0.95), family.statistics, family.shared
     starts = np.searchsorted(owners, np.arange(len(family.labels) + 1))
@@ -80,6 +86,7 @@ def family_parts(family: Family) -> list[Part]:
     facts = [
         ("Groups", fitted),
         ("Rows", f"{statistics['n'].sum():,} observations" + f", {dropped:,} dropped" * bool(dropped)),
+        *_chosen_rows(family),
         *([("Errors", shared.se_type)] if shared.se_type else []),
     ]
     by, noun = family.by, "group"

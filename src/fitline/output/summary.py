@@ -11,6 +11,7 @@ from fitline.document import numbers
 from fitline.document.model import Facts, Grid, Heading, Part, bullets
 from fitline.errors import listing
 from fitline.fitting.model import Model
+from fitline.formula.selection import Selection
 
 _ESTIMATES_SHOWN = 40
 _FORMATS: Mapping[str, tuple[str, Any]] = {
@@ -77,16 +78,20 @@ def coefficient_grid(columns: Mapping[str, Any], baselines: Collection[str] = ()
     return Grid(["term", *(_FORMATS[name][0] for name in shown)], list(map(cells, records(columns))))
 
 
-def data_facts(model: Model) -> list[tuple[str, str]]:
-    selection, baselines = model.selection, model.baselines
-    rows = f"{model.estimate.tally.rows:,} used" + f", {model.n_dropped:,} dropped" * bool(model.n_dropped)
-    facts = [("Rows", rows + f", standing for {model.n:,} observations" * selection.frequency)]
-    if selection.where:
-        facts.append(("Where", selection.where.text))
+def selection_facts(selection: Selection) -> list[tuple[str, str]]:
+    facts = [("Where", selection.where.text)] if selection.where else []
     if selection.weights is not None:
         facts.append(
             ("Weights", f"{selection.weights}, as {'frequencies' if selection.frequency else 'precisions'}")
         )
+    return facts
+
+
+def data_facts(model: Model) -> list[tuple[str, str]]:
+    selection, baselines = model.selection, model.baselines
+    rows = f"{model.estimate.tally.rows:,} used" + f", {model.n_dropped:,} dropped" * bool(model.n_dropped)
+    facts = [("Rows", rows + f", standing for {model.n:,} observations" * selection.frequency)]
+    facts += selection_facts(selection)
     if baselines:
         facts.append(("Baselines", listing((f"{name} = {level}" for name, level in baselines.items()), 50)))
     return facts

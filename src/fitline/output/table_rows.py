@@ -122,12 +122,14 @@ def _adjustment(fit: Model) -> str:
 
 
 def method_rows(fits: Sequence[Model], renamed: Mapping[str, str]) -> list[Row]:
-    """Rows for the kind of errors and the weights, if any model departs from the plain."""
+    """Rows for the method, the kind of errors and the weights, if any model departs from the plain."""
     kinds = {_adjustment(fit) for fit in fits if fit.covariance and fit.covariance.errors.clusters}
     errors, counts = zip(*(_errors(fit, len(kinds) > 1) for fit in fits), strict=True)
     offsets = [" + ".join(expression(one.node, renamed) for one in fit.design.terms.offsets) for fit in fits]
     targeted = any(fit.estimate.target for fit in fits)
+    methods = [fit.estimate.title for fit in fits]
     rows: dict[str, Sequence[str]] = {
+        "Method": methods if set(methods) != {"Least squares"} else (),
         "Line": [fit.estimate.target.removeprefix("the ") or "mean" for fit in fits if targeted],
         "Standard errors": errors if set(errors) - {"classical", ""} else (),
         "Clusters": counts,

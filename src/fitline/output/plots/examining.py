@@ -244,9 +244,8 @@ def effects(fit: Model, ax: Any, *, terms: Names = None, level: float = 0.95) ->
         raise FitlineError("The fitted model has no predictor whose effect could be drawn.")
     remark = f" (the first {_MOST_PANELS} of {len(names):,})" * (len(names) > _MOST_PANELS)
     held = ", others at their median or commonest level" * (len(known) > 1)
-    figure, axes = _grid(
-        ax, min(len(names), _MOST_PANELS), f"Effects{_with_intervals(fit, level)}{remark}{held}"
-    )
+    intervals = "" if fit.design.terms.absorbed else _with_intervals(fit, level)
+    figure, axes = _grid(ax, min(len(names), _MOST_PANELS), f"Effects{intervals}{remark}{held}")
     found = PredictorEffects(fit, sample.batch, sample.points.counts, level)
     for name, panel in zip(names, axes, strict=False):
         found.draw(panel, name)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fitline.document import numbers
@@ -18,6 +18,8 @@ from fitline.output.report.shapes import unlogged
 from fitline.resampling.holdout import TrainingRows
 from fitline.resampling.scheme import FoldScheme
 from fitline.resampling.scoring import scored_sides
+
+_PURPOSE = "Cross-validation"
 
 
 @dataclass(frozen=True)
@@ -80,13 +82,26 @@ def accuracy(fit: Model) -> Accuracy:
         if fit.selection.has_precisions and isinstance(training := fit.selection.first_subset, TrainingRows):
             return _unweighted(fit, rows, [(fit.estimate, training, training.complement)], holdout.notes)
         return Accuracy(rows, holdout.test.rmse, holdout.baseline_test.rmse, holdout.notes)
-    fit.require_convergence(purpose := "Cross-validation")
-    frame, procedure = fit.source(purpose)
+    fit.require_convergence(_PURPOSE)
+    frame, procedure = fit.source(_PURPOSE)
+    if isinstance(procedure.method, FoldingMethod) and not procedure.method.scheme.leaves_one_out:
+        return _in_folds(fit, procedure.method.scheme)
     scheme = procedure.errors.fold_scheme()
     if (order := frame.selection.order) and (order.time or not order.panel):
         scheme = FoldScheme(5, in_time=True, column=order.time)
-    if isinstance(procedure.method, FoldingMethod) and not procedure.method.scheme.leaves_one_out:
-        scheme = procedure.method.scheme
+    try:
+        return _in_folds(fit, scheme)
+    except FitlineError:
+        if not scheme.in_time:
+            raise
+    # The periods are too few, or have effects of their own, which no earlier row can tell.
+    found = _in_folds(fit, FoldScheme())
+    note = "The model cannot be tested on later periods, so this error is not that of a forecast."
+    return replace(found, notes=[note, *found.notes])
+
+
+def _in_folds(fit: Model, scheme: FoldScheme) -> Accuracy:
+    frame, procedure = fit.source(_PURPOSE)
     absorbs_clusters = fit.design.terms.absorbed and scheme.column and not scheme.in_time
     if (absorbs_clusters or scheme.column in fit.design.levels) and not scheme.given:
         scheme = FoldScheme()  # A cluster with a coefficient of its own can be predicted only from its rows.

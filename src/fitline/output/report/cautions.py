@@ -107,18 +107,17 @@ def _rows_lost(fit: Model, command: str | None) -> list[Caution]:
     causes = [f"{reason} in {count:,}" for reason, count in tally.dropped.most_common(4)]
     remedy = "Check that they resemble the rest."
     kinds, response = fit.design.terms.kinds, fit.design.terms.response.columns
-    if fit.table and any(f"{name} missing" in tally.dropped for name in kinds):
+    if fit.table and fit.frame and any(f"{name} missing" in tally.dropped for name in kinds):
+        offered = fit.frame.selection  # The fit's own has lost its singletons, which depend on every column.
         # The tally counts a row under its first gap only, which can hide the column that is to blame.
-        gaps = {
-            n: own[0] for n, own in zip(kinds, rows_lost(fit.table, kinds, fit.selection, {}), strict=True)
-        }
+        gaps = {n: own[0] for n, own in zip(kinds, rows_lost(fit.table, kinds, offered, {}), strict=True)}
         emptiest = sorted((n for n in kinds if gaps[n] >= 0.1 * max(gaps.values())), key=lambda n: -gaps[n])
         if gaps[emptiest[0]] >= max(tally.dropped.values()):
             causes = [f"{name} missing in {gaps[name]:,}" for name in emptiest]
         blamed = [name for name in emptiest if name not in response and gaps[name] > 0.1 * rows]
         blamed = (blamed or [name for name in emptiest if name not in response])[:_MOST_NAMED]
         if blamed and len(rest := {n: kind for n, kind in kinds.items() if n not in blamed}) > len(response):
-            _, lost, considered = rows_lost(fit.table, rest, fit.selection, {})[-1]
+            _, lost, considered = rows_lost(fit.table, rest, offered, {})[-1]
             if considered - lost >= tally.rows + 0.05 * rows:
                 remedy += f" Without {joined(blamed)}, {considered - lost:,} rows can be used."
                 remedy += f" {_without(fit, blamed, command)}"

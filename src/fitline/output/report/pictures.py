@@ -132,7 +132,7 @@ def effect_plots(fit: Model, ranked: Sequence[str], clear: int) -> list[Part]:
         Illustration(f"effect-{place + 1}", f"The effect of {name}", partial(lambda at: drawn()[at], place))
         for place, name in enumerate(names)
     ]
-    band = ", with its 95% band," * bool(fit.covariance)
+    band = ", with its 95% band," * bool(fit.covariance and not fit.design.terms.absorbed)
     text = f"The prediction{band} as one predictor varies and the others stay typical."
     if len(ranked) > len(names):
         text += f" Not drawn, as less clear: {listing(ranked[len(names) :])}."
