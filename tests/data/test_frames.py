@@ -165,3 +165,9 @@ def test_small_jobs_import_nothing_heavy():
         "print(sorted({'polars', 'pandas', 'ftfy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_levels_are_numbered_alike_every_time():
+    random = np.random.default_rng(0)
+    data = pl.DataFrame({"y": random.normal(size=600), "g": random.choice(list("abcdefgh"), 600)})
+    assert len({tuple(open_table(data).stored("g").distinct.cells) for _ in range(5)}) == 1

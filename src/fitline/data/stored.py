@@ -246,7 +246,7 @@ class PolarsColumn(Stored):
         series = self.series
         if self._type == "Enum":
             return Distinct(_physical(series), self.levels or [])
-        if self.text is not None and len(early := self.text.head(5000).unique().drop_nulls()) < 100:
+        if self.text is not None and len(early := _in_order_met(self.text.head(5000))) < 100:
             # Most columns show all their levels early, which saves a pass to find them.
             coded = self.text.cast(pl.Enum(early), strict=False)
             if coded.null_count() == series.null_count():
@@ -255,7 +255,7 @@ class PolarsColumn(Stored):
             # Categories of its own, since the usual ones are shared with every other column.
             text = series.cast(pl.String) if self.text is None else self.text
             series = text.cast(pl.Categorical(pl.Categories.random()))
-            used = series.unique().drop_nulls()
+            used = _in_order_met(series)
             codes, places = _physical(series), _physical(used)
             recode = np.full(places.max(initial=0) + 2, -1, code_type(len(used)))
             recode[places] = np.arange(len(used))
@@ -266,6 +266,11 @@ class PolarsColumn(Stored):
             codes = series.rank("dense").cast(pl.Int32).fill_null(0).to_numpy() - 1
             return Distinct(codes, series.drop_nulls().unique().sort().to_list())
         return _factorise_numbers(self[:]) if self.kind else factorise(series.to_list())
+
+
+def _in_order_met(series: Any) -> Any:
+    """polars' own order is random, and would reach the last bits of sums over the levels."""
+    return series.unique(maintain_order=True).drop_nulls()
 
 
 def _physical(series: Any) -> Array:
