@@ -9,6 +9,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
+import fitline
 from fitline.data.files import limits
 from fitline.data.source import example, open_table, read
 from fitline.errors import FitlineError
@@ -49,6 +50,14 @@ def test_formats(suffix, tmp_path):
     frame = read(path)
     assert frame.drop("y").rows() == [row[:2] for row in ROWS]
     assert frame["y"].to_list() == pytest.approx(FRAME["y"], rel=1e-15, abs=1e-15 * (suffix == "json"))
+
+
+@pytest.mark.parametrize("form", ["columns", "split", "table", "wrapped"])
+def test_json_rows_are_found_beside_other_details(form, tmp_path):
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 5], "y": [2.0, 4, 7, 9]}, index=[3, 9, 4, 7])
+    wrapped = json.dumps({"status": "ok", "errors": [], "results": frame.to_dict("records")})
+    (path := tmp_path / "data.json").write_text(wrapped if form == "wrapped" else frame.to_json(orient=form))
+    assert fitline.ols("y ~ .", path).coef == pytest.approx(np.polyfit(frame.x, frame.y, 1)[::-1])
 
 
 def test_the_first_sheet_with_a_table_is_read(workbook):

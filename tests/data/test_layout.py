@@ -7,6 +7,7 @@ import io
 
 import pytest
 
+import fitline
 from fitline.data.files import pipe
 from fitline.data.source import open_table, read
 from fitline.errors import FitlineError
@@ -252,3 +253,16 @@ def test_sections_are_pooled_only_on_request(save):
     path = save("North\nx,y\n" + BODY + "\nSouth\nx,y\n" + BODY + "\nEast: no header\n" + BODY)
     assert read(path, table="all").rows() == ROWS * 3
     assert read(path, table=2).rows() == read(path, table=3).rows() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x:y\n1:2\n2:4\n3:7\n", "set --sep"),
+        ('"x,y"\n"1,2"\n"2,4"\n"3,7"\n', "quotes around whole lines"),
+        ("g,x,y\n" + "a,1,2\n" * 5 + '"a \\"b, c\\"",3,7\n', "must be doubled"),
+    ],
+)
+def test_a_file_that_is_split_wrongly_is_told_why(save, text, cause):
+    with pytest.raises(FitlineError, match=cause):
+        fitline.ols("y ~ x", save(text))

@@ -24,4 +24,6 @@ def match_name(name: str, names: Sequence[str], what: str = "column") -> str:
         raise FitlineError(f"{name!r} could be the {what} {listing(map(repr, matches))}. Spell it exactly.")
     garbled = what == "column" and any(map(_GARBLED.search, names))
     remedy = " If these names are garbled, set --encoding (encoding= in Python)." * garbled
+    if what == "column" and len(names) == 1 and folded in re.split(r"\W+", fold(names[0])):
+        remedy = " If that is several columns, set --sep, or remove the quotes around whole lines."
     raise FitlineError(f"There is no {what} {name!r}. {suggestion(name, names)}{remedy}")

@@ -103,10 +103,12 @@ class Plan:
                 if spaced
                 else f"Put quotes around cells that hold {self.origin.sep!r}, or set --sep"
             )
-            if self.header and line == self.first_line:
+            if '\\"' in "".join(row[: self.width + 2]):
+                remedy = 'A quote within a cell must be doubled, and not written \\". Export it with escape="'
+            elif self.header and line == self.first_line:
                 remedy += f". To do without the names, give --skip-rows {line - 1} --no-header"
             raise FitlineError(
-                f"Line {line} of {self.origin.source} has {len(row)} cells, "
+                f"Line {line} of {self.origin.source} has {len(row)} cell{'s' * (len(row) > 1)}, "
                 f"but the table has {self.width} columns. {remedy}."
             )
 

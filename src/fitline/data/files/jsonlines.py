@@ -42,10 +42,26 @@ def _document(file: TextFile, options: ReadOptions, origin: Provenance) -> Table
         text += chunk
         check_limit(origin.source, "bytes of JSON", len(text), _LARGEST_DOCUMENT, "Save it as JSON Lines.")
     with reading_errors(origin.source):
-        table = open_frame(json.loads(text), options, replace(origin, row_word="record", first_row=1))
+        rows, index = _unwrapped(json.loads(text))
+        origin = replace(origin, row_word="record", first_row=1, row_name_columns=index)
+        table = open_frame(rows, options, origin)
     if table is None:
         raise FitlineError(f"{origin.source} holds no table. Give a list of objects, or one object a line.")
     return table
+
+
+def _unwrapped(document: Any) -> tuple[Any, list[str]]:
+    """The rows, which a web service or pandas may put beside details of its own, and pandas' index."""
+    match document:
+        case {"columns": list(names), "data": [list(), *_] as rows} if len({*names}) == len(names):
+            return [dict(zip(names, row, strict=True)) for row in rows], []
+        case {"schema": {"primaryKey": list(index)}, "data": rows}:
+            return rows, index
+        case dict():
+            match [value for value in document.values() if value and isinstance(value, list)]:
+                case [[dict(), *_] as rows]:
+                    return rows, []
+    return document, []
 
 
 def _records(chunk: bytes, first_line: int, source: str) -> tuple[list[dict[str, Any]], list[int]]:
