@@ -18,6 +18,7 @@ _PEER_OPTIONS = {
     "fit_intercept": "intercept=",
     "add_constant": "intercept=",
     "groupby": "by=",
+    "subset": "where=",
     "train_size": "test_size=",
     "max_iter": "max_steps=",
     "cv": "folds=",

@@ -77,6 +77,12 @@ def test_models_that_dropped_different_rows_are_refitted():
     agree(ours[1, "statistic"], fitline.ols("y ~ bp + bmi", table).t_values[2] ** 2)
 
 
+def test_a_lag_is_tested_on_the_rows_that_have_one():
+    small, large = (fitline.ols(f, diabetes(), time=True) for f in ("y ~ bp", "y ~ bp + lag(bp)"))
+    with pytest.warns(FitlineWarning, match="refitted"):
+        agree(fitline.anova(small, large)[1, "statistic"], large.t_values[2] ** 2)
+
+
 @pytest.mark.parametrize(
     ("small", "message"),
     [

@@ -223,13 +223,22 @@ def test_fold_labels_are_matched_by_index():
         ({"seed": -1}, "seed"),
         ({"groups": "site", "time": True}, "only one"),
         ({"time": "g"}, "is text"),
-        ({"time": "w"}, "different times"),
+        ({"time": "w", "folds": 10}, "different times"),
         ({"groups": [1] * 60}, "at least two"),
     ],
 )
 def test_bad_options_are_named(options, message):
     with pytest.raises((FitlineError, TypeError), match=message):
         fitline.cross_validate("y ~ x", table(), **options)
+
+
+def test_a_short_panel_has_a_fold_for_each_year_but_the_first():
+    data = pl.DataFrame(table()).with_columns(year=np.arange(60) % 6)
+    assert np.array_equal(
+        fitline.cross_validate("y ~ x", data, time="year").row_folds(),
+        fitline.cross_validate("y ~ x", data, time="year", folds=5).row_folds(),
+    )
+    assert fitline.lasso("y ~ x + w", data, time="year").n == 60
 
 
 def test_no_spare_rows_is_an_error():

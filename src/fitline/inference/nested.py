@@ -80,10 +80,11 @@ def _on_rows_of(largest: Model, model: Model) -> Model:
         return model
     refusal = FitlineError(
         f"{model.formula!r} and {largest.formula!r} were not fitted on the same rows with the same weights "
-        f"({model.n:,} and {largest.n:,} observations). Model both on the rows that are complete for both."
+        f"({model.n:,} and {largest.n:,} observations). Fit both on the rows that are complete for both."
     )
     table, chosen, kinds = largest.table, largest.selection, largest.design.terms.kinds
-    comparable = replace(model.selection, required={}) == replace(chosen, required={})
+    # An order drops rows only through the columns that it requires.
+    comparable = replace(model.selection, required={}, order=None) == replace(chosen, required={}, order=None)
     if table is None or model.table is None or model.n <= largest.n or not comparable:
         raise refusal
     try:

@@ -242,14 +242,15 @@ def by_group(sample: Sample, column: str, count: int | None, seed: int) -> Folds
     return ByValue(count, f"of whole groups of {column}, seed {seed}", column, assigned)
 
 
-def in_time_order(sample: Sample, column: str | None, count: int) -> Folds:
+def in_time_order(sample: Sample, column: str | None, count: int, or_fewer: bool) -> Folds:
     """`count` equal periods after a first one that takes what is over. Rows of one time stay together."""
     times, counts = distinct_times(sample, column)
     total, before = int(counts.sum()), np.cumsum(counts) - counts
+    count = min(count, max(2, len(times) - 1)) if or_fewer else count
     if len(times) <= count:
         raise FitlineError(
             f"{count} folds in time order need {count + 1} different times, and there are {len(times)}. "
-            "Use fewer folds."
+            + ("Use fewer folds." if len(times) > 2 else "Give time=False for folds at random.")
         )
     wanted = total - total // (count + 1) * np.arange(count, 0, -1)
     starts = times[np.unique(np.clip(np.searchsorted(before, wanted), 1, len(times) - 1))]

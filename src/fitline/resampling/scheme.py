@@ -91,7 +91,7 @@ class FoldScheme:
                 from fitline.data.timeline import check_time_kind
 
                 check_time_kind(self.column, sample.wanted[self.column])
-            return in_time_order(sample, self.column, self.count or 0)
+            return in_time_order(sample, self.column, self.count or 0, or_fewer="folds" not in self.given)
         if self.column is not None:
             return by_group(sample, self.column, self.count, self.seed)
         if self.count is None:
