@@ -193,5 +193,26 @@ def test_year_effects_are_tested_in_random_folds(draws):
     columns = {"x": draws[0], "firm": firm, "year": year, "y": draws[0] + year + draws[1]}
     text = report(columns, "y ~ x | firm + year", "--time", "year", "--panel", "firm")
     rmse = fitline.cross_validate("y ~ x + C(firm) + C(year)", columns).rmse
-    assert f"misses y by {rmse:.3g}" in text and "not that of a forecast" in text
+    assert f"misses y by {rmse:.3g}" in text and "cannot be tested on later periods" in text
     assert "time=False" not in text
+
+
+@pytest.mark.parametrize("words", [(), ("--by", "half")])
+def test_effects_alone_have_a_report(draws, words):
+    firm = np.arange(ROWS) % 20
+    columns = {"firm": firm, "half": firm % 2, "y": firm + draws[0]}
+    assert "effect of firm" in report(columns, "y ~ 1 | firm", *words)
+    assert run("fit", "data.csv", "y ~ 1 | firm", *words).exit_code == 0
+
+
+@pytest.mark.parametrize("words", [("suggest",), ("ask", "--slopes", "bmi"), ("report", "--check")])
+def test_commands_for_one_model_refuse_several(words):
+    result = run(words[0], "example:diabetes", "cbind(y, bp) ~ bmi", *words[1:])
+    assert result.exit_code == 2 and "works on one model" in result.output
+
+
+def test_weighted_year_dummies_are_tested_in_random_folds(draws):
+    firm, year = np.divmod(np.arange(ROWS), 10)
+    columns = {"x": draws[0], "firm": firm, "year": year, "t": year, "y": draws[0] + year + draws[1]}
+    words = "--time", "t", "--panel", "firm", "--weights", "1 + year"
+    assert "cannot be tested on later periods" in report(columns, "y ~ x + C(year)", *words)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from fitline.cli.method import fit_by_method, method_options
+from fitline.cli.method import fit_by_method, method_options, one_fit
 from fitline.cli.model import ModelArguments, model_arguments
 from fitline.cli.output import SHARE, given, json_option, plot_option, show, write_beside
 from fitline.document import numbers
@@ -69,7 +69,7 @@ def command(model: ModelArguments, as_json: bool, plot: str | None, **options: A
         raise click.UsageError(f"--{question} takes no --{name}.")
     if not all("=" in text for text in own.get("at", ())):
         raise click.UsageError("Write --at COL=VALUE.")
-    fit = fit_by_method(model, **options)
+    fit = one_fit(fit_by_method(model, **options), f"--{question}")
     for name, _, text in [text.partition("=") for text in own.pop("at", ())]:
         own.setdefault("at", {}).setdefault(name, []).append(_value(fit, name, text))
     if len(own.get("ref", ())) == 1:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from fitline.cli.method import fit_by_method, method_options
+from fitline.cli.method import fit_by_method, method_options, one_fit
 from fitline.cli.model import ModelArguments, by_option, holdout_options, model_arguments
 from fitline.cli.output import json_option, plot_option, present, save_option, stacked, write_beside
 from fitline.results.fit import Fit
@@ -42,7 +42,7 @@ def fitted(model: ModelArguments, check: bool, files: Mapping[str, Any], options
     fit = fit_by_method(model, **options)
     if files["kind"] and not isinstance(fit, Fit):
         raise click.UsageError("--plot-kind works on one model, and there are several.")
-    return fit
+    return one_fit(fit, "--check") if check else fit
 
 
 @click.command("fit")

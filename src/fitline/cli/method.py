@@ -41,6 +41,12 @@ method_options = stacked(
 )
 
 
+def one_fit(fit: Any, what: str) -> Any:
+    if isinstance(fit, fitline.Fits):
+        raise click.UsageError(f"{what} works on one model. Fit one response or quantile at a time.")
+    return fit
+
+
 def fit_by_method(model: ModelArguments, method: str, **options: Any) -> Any:
     for name in given(options):
         if (owner := _OWNERS.get(name, method)) != method:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import fitline
+from fitline.cli.method import one_fit
 from fitline.cli.model import ModelArguments, groups_option, model_arguments, se_option
 from fitline.cli.output import json_option, present, remark
 from fitline.formula.syntax import parse
@@ -36,7 +37,7 @@ def command(model: ModelArguments, se: str | None, groups: str | None, as_json: 
     takes_all = not model.written or any(node.op == "dot" for node in walk(parse(model.written).predictors))
     if groups and takes_all and not model.rows.get("x"):
         model = replace(model, rows={**model.rows, "exclude": [*model.rows.get("exclude", ()), groups]})
-    fit = model.fit(fitline.ols, se=se)
+    fit = one_fit(model.fit(fitline.ols, se=se), "suggest")
     for note in fit._model.source("A search")[0].notes:
         remark(note)
     present(fit.suggest(groups=groups, **options), as_json)

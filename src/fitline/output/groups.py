@@ -74,7 +74,7 @@ def family_parts(family: Family) -> list[Part]:
         if group in family.reasons:
             rows.append([*keys, "not fitted", *[""] * (len(grid.headers) + len(scores))])
             continue
-        first, *rest = grid.rows[starts[group] : starts[group + 1]]
+        first, *rest = grid.rows[starts[group] : starts[group + 1]] or [[""] * len(grid.headers)]
         shares = [numbers.share(statistics[name][group]) for name in scores]
         rows.append([*keys, *first, f"{statistics['n'][group]:,}", *shares])
         rows += [[*[""] * len(keys), *row, *[""] * (1 + len(scores))] for row in rest]

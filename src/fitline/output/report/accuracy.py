@@ -68,6 +68,8 @@ def _unweighted(
             baseline += float(
                 test.response.squares + test.rows * (test.response.mean - train.response.mean) ** 2
             )
+    if not rows:
+        raise FitlineError("Every held-out row has a level that no training row has.")
     (own,) = scored_sides(table, fit.estimate, [fit.selection.subset or fit.selection.considered], plain=True)
     fitted = math.sqrt(own.squares[0] / own.rows), math.sqrt(own.response.squares / own.rows)
     return Accuracy(scheme, math.sqrt(squares / rows), math.sqrt(baseline / rows), notes, fitted)
@@ -92,11 +94,12 @@ def accuracy(fit: Model) -> Accuracy:
     try:
         return _in_folds(fit, scheme)
     except FitlineError:
-        if not scheme.in_time:
+        if scheme == FoldScheme():
             raise
-    # The periods are too few, or have effects of their own, which no earlier row can tell.
+    # The periods or clusters are too few, or have effects of their own, which no other rows can tell.
     found = _in_folds(fit, FoldScheme())
-    note = "The model cannot be tested on later periods, so this error is not that of a forecast."
+    unseen = "later periods" if scheme.in_time else "new clusters"
+    note = f"The model cannot be tested on {unseen}, where its error may be larger."
     return replace(found, notes=[note, *found.notes])
 
 

@@ -46,7 +46,7 @@ def equation(fit: Model) -> list[Part]:
         constant = [at for at in present if fit.design.columns[at].term is None and abs(fit.coef[at]) > noise]
         present = sorted({*given.places, *constant})
     moments = fit.estimate.moments
-    spread, largest = fit.goodness.spread, abs(fit.coef[0]) * fit.design.terms.intercept
+    spread, largest = fit.goodness.spread, abs(fit.coef[0]) if present and fit.design.terms.intercept else 0.0
     if moments:
         spread = math.sqrt(abs(moments.total_squares(centred=True)) / moments.weight)
         largest = max(abs(fit.coef * moments.means()[fit.design.slots])[present], default=0.0)
@@ -68,7 +68,8 @@ def equation(fit: Model) -> list[Part]:
         terms += [" ", Styled(sign, numbers.brief(abs(value), digits), *name)]
     if len(present) > _MOST_TERMS:
         terms.append(f" + {numbers.count(len(present) - _MOST_TERMS, 'more term')}")
-    terms += [f" + effect of {':'.join(columns)}" for columns in fit.design.terms.absorbed]
+    for columns in fit.design.terms.absorbed:
+        terms.append(f" {'+ ' * bool(terms)}effect of {':'.join(columns)}")
     for offset in fit.design.terms.offsets:
         terms += [" + ", Styled(f"offset({expression(offset.node)})", style="name")]
     response = Styled(expression(fit.design.terms.response.node), style="name")
