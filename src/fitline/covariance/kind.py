@@ -164,6 +164,6 @@ def _parsed(se: str) -> CovarianceType:
         for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
             import_module(f"{__package__}.{path.stem}")
     if kind not in _TYPES or (colon and not _TYPES[kind].usage):
-        usages = (f"{name}:{found.usage}".rstrip(":") for name, found in _TYPES.items())
+        usages = (f"{name}:{_TYPES[name].usage}".rstrip(":") for name in _TYPES if _HOMES.get(name) != "own")
         raise FitlineError(f"se cannot be {se!r}. Choose from: {', '.join(usages)}.")
     return _TYPES[kind](kind, argument)

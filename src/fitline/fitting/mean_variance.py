@@ -75,7 +75,9 @@ def _level_leverages(errors: LevelErrors, factors: Sequence[FactorEffects], code
 def _level_errors(model: Model, kind: str) -> LevelErrors:
     within, dummies = model.estimate.within, "write the factors as terms, as in + C(firm)"
     if kind == "mean" and model.errors().errors != CLASSICAL:
-        reason = f'absorbed effects have classical errors only. Use those, or kind="prediction", or {dummies}'
+        reason = (
+            f"absorbed effects have classical errors only. Use those, or a prediction interval, or {dummies}"
+        )
     elif model.estimate.level_errors:
         return model.estimate.level_errors
     elif within is None:

@@ -216,7 +216,7 @@ class Model:
             raise self.estimate.refusal(
                 what,
                 f"its line is {target}, not the centre of new cases. For their range, fit two quantiles. "
-                'For the uncertainty of the line, use predict_interval with kind="mean"',
+                'For the uncertainty of the line, ask for kind="mean" (--interval mean)',
             )
         return self.errors(what)
 

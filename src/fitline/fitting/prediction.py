@@ -315,7 +315,7 @@ def with_new_weights(model: Model, table: Table, kind: str, weights: Any) -> tup
         if lacking := [name for name in worked.kinds if not table.has(name)]:
             raise FitlineError(
                 f"A prediction interval needs each new row's weight, {weighting.text}. Give the new data a "
-                f'column {lacking[0]!r}, or pass weights=, or ask for kind="mean".'
+                f'column {lacking[0]!r}, or pass weights=, or ask for kind="mean" (--interval mean).'
             )
         return table.read_as({n: how for n, how in model.readings.items() if n in worked.kinds}), worked
     if weights is None and model.selection.has_precisions:
@@ -324,7 +324,7 @@ def with_new_weights(model: Model, table: Table, kind: str, weights: Any) -> tup
             raise FitlineError(
                 "The fit is weighted, so a prediction interval needs each new row's weight. Give "
                 + ("" if weights == GIVEN_WEIGHTS else f"the new data a column {weights!r}, or pass ")
-                + 'weights=, or ask for kind="mean".'
+                + 'weights=, or ask for kind="mean" (--interval mean).'
             )
     if not (
         weights is None or isinstance(weights, str) or (isinstance(weights, Real) and float(weights) > 0)

@@ -29,7 +29,8 @@ _MEANT = {
     "not": "Write ! for not, as in !(g in [1, 2]).",
     "~": "A formula has one ~. In a condition, write ! for not.",
 } | dict.fromkeys(
-    (*_COMPARISONS, "&", "!"), "Put a condition inside I(), as in I(x > 1), and join two with & or |."
+    (*_COMPARISONS, "&", "!"),
+    "In a formula, put a condition inside I(); join two with &, as in 1 < x & x < 3.",
 )
 
 

@@ -169,8 +169,10 @@ def _method(method: str | None, terms: int, crowded: bool) -> str:
     if method == "exact" and terms > limit:
         raise FitlineError(
             f"There are {terms:,} terms, and the exact search takes {limit}{' with so few rows' * crowded}. "
-            'Use method="forward", or fitline.lasso.'
+            'Use method="forward" (--search forward), or the lasso.'
         )
     if method == "backward" and crowded:
-        raise FitlineError('Backward search needs more rows than coefficients. Use method="forward".')
+        raise FitlineError(
+            'Backward search needs more rows than coefficients. Use method="forward" (--search forward).'
+        )
     return method
