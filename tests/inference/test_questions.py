@@ -246,3 +246,13 @@ def test_the_command_line_asks_the_same():
     assert rows == fitline.ols("y ~ a * x", DATA, se="hc3").pairwise("a", ref="a2", at={"x": 2}).to_dicts()
     assert "Average slopes" in ask("--slopes", "x", "--by", "a").stdout
     assert ask("--means", "a", "--adjust", "holm").exit_code == ask().exit_code == 2
+
+
+def test_averages_that_straddle_the_parts_of_a_large_grid(monkeypatch):
+    monkeypatch.setattr("fitline.inference.grid._CELLS_AT_ONCE", 1)
+    y = np.random.default_rng(0).normal(size=(100, 3, 2))
+    g, h, _ = np.indices(y.shape).reshape(3, -1)
+    fit = fitline.ols("y ~ C(g) * C(h)", {"y": y.ravel(), "g": g, "h": h})
+    means = fit.means("g")
+    np.testing.assert_allclose(means["estimate"], y.mean(axis=(1, 2)), atol=1e-10)
+    np.testing.assert_allclose(means["std_error"], fit.sigma / np.sqrt(6))

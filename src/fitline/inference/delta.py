@@ -22,7 +22,8 @@ class FunctionParser(HypothesisParser):
     endings = HypothesisParser.endings + "^"
 
     def __init__(self, text: str, model: Model) -> None:
-        super().__init__(text, model.design)
+        super().__init__(model.design)
+        self.start(text)
         self.coef = model.coef
         self.named: list[int] = []
 

@@ -130,12 +130,15 @@ class ReferenceGrid:
     def combinations(self, varied: Varied, run: int = 1) -> Combinations:
         """The fitted mean at each row, or its average over each `run` of rows."""
         block = self.defined(varied)[1]
-        groups, parts = np.arange(block.size) // run, np.zeros(())
+        groups, parts = np.arange(block.size) // run, None
         step = max(256, _CELLS_AT_ONCE // len(self.model.coef))
         for start in range(0, block.size, step):
             part, own = block.part(start, start + step), groups[start : start + step]
-            parts = parts + Combinations.of_rows(self.model, part, own, block.size // run).parts
-        return Combinations(self.model, parts / run)
+            sums = Combinations.of_rows(self.model, part, own - own[0], own[-1] - own[0] + 1).parts
+            parts = np.zeros((block.size // run, sums.shape[1])) if parts is None else parts
+            parts[own[0] : own[-1] + 1] += sums / run
+        assert parts is not None
+        return Combinations(self.model, parts)
 
     def averages(self, varied: Varied, over: Mapping[str, Sequence[Value]]) -> Combinations:
         """The fitted mean at each row, averaged with equal weights over every combination of `over`.

@@ -106,9 +106,8 @@ def joint_test(
     model.require_convergence("A test")
     solution = covariance.solution
     with np.errstate(all="ignore"):
-        equations = [
-            equation for text in hypotheses for equation in HypothesisParser(text, design).equations()
-        ]
+        parser = HypothesisParser(design)
+        equations = [equation for text in hypotheses for equation in parser.equations(text)]
     if not equations:
         raise FitlineError('There is no hypothesis to test. Write, for example, "x = 0" or "x = 2 * z".')
     check_joint(len(equations))

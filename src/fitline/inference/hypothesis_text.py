@@ -30,11 +30,8 @@ class HypothesisParser:
     endings = "+-*/()=,;\n"
     """What may follow a name."""
 
-    def __init__(self, text: str, design: Design) -> None:
-        self.given = text
-        self.text, self.origins = _squeezed(text)
+    def __init__(self, design: Design) -> None:
         self.labels = [column.label for column in design.columns]
-        self.at = self.nesting = 0
         self.names: dict[str, list[int]] = {}
         self.terms: dict[str, list[int]] = {}
         for place, column in enumerate(design.columns):
@@ -49,6 +46,11 @@ class HypothesisParser:
         self.baselines -= {*self.names, *self.terms}
         self.known = {*self.names, *self.terms, *self.baselines}
         self.lengths = sorted(set(map(len, self.known)), reverse=True)
+
+    def start(self, text: str) -> None:
+        self.given = text
+        self.text, self.origins = _squeezed(text)
+        self.at = self.nesting = 0
 
     def fail(self, problem: str, remedy: str = 'Write, for example, "x = 0" or "x = 2 * z".') -> NoReturn:
         raise FitlineError(f"The hypothesis {self.given[:200]!r} {problem}. {remedy}")
@@ -71,7 +73,8 @@ class HypothesisParser:
                 return name
         return ""
 
-    def equations(self) -> list[tuple[str, Array]]:
+    def equations(self, text: str) -> list[tuple[str, Array]]:
+        self.start(text)
         found: list[tuple[str, Array]] = []
         while self.at < len(self.text):
             if self.take(",;\n"):
