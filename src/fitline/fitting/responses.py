@@ -68,17 +68,17 @@ class ManyResponses:
             return MatrixResponses(self.matrix), np.arange(len(self.labels))
         table, terms, variables = self.frames[0].table, self.frames[0].terms, self.variables or []
         taken = {*terms.variables, *(v for term in terms.instruments for v in term.variables)}
+        plain = {one.plain for one in taken if isinstance(one, Numeric)}
 
         def is_number(name: str) -> bool:
             return table.has(name) and table.kind(table.resolve(name)) is Kind.NUMBER
 
         def is_able(one: Numeric) -> bool:
-            if one.plain is not None:
-                return is_number(one.plain)
-            return all(map(is_number, one.columns)) and not learners(one.node)
+            if (name := one.plain) is not None:
+                return name not in plain and is_number(name)
+            return one not in taken and all(map(is_number, one.columns)) and not learners(one.node)
 
-        able = [one not in taken and is_able(one) for one in variables]
-        return ColumnResponses(variables), np.flatnonzero(able)
+        return ColumnResponses(variables), np.flatnonzero(list(map(is_able, variables)))
 
 
 @record
@@ -206,13 +206,17 @@ def fit_responses(many: ManyResponses, procedure: Procedure, by: Sequence[str]) 
         raise FitlineError(reasons[0])
 
     common = first.selection.wanted(first.terms.predictor_kinds)
-    own = [dict.fromkeys(filter(table.has, v.columns), Kind.NUMBER) for v in many.variables or ()]
-    wanted = {**common, **{name: kind for columns in own for name, kind in columns.items()}}
+
+    def wanted_by(variables: Sequence[Numeric]) -> dict[str, Kind]:
+        return {**common, **{name: Kind.NUMBER for v in variables for name in v.columns if table.has(name)}}
+
+    wanted = wanted_by(many.variables or ())
     everything, template = reading_notes(table, wanted), _model(first, None, common)
     template, remarks = replace(template, readings=table.readings(wanted)), {}
     if everything != list(template.remarks):
         remarks = {
-            place: tuple(reading_notes(table, {**common, **columns})) for place, columns in enumerate(own)
+            place: tuple(reading_notes(table, wanted_by([one])))
+            for place, one in enumerate(many.variables or ())
         }
     together, batched = [], []
     for frame, fit in shared:

@@ -79,8 +79,12 @@ class Numeric:
     def width(self) -> int:
         return (self.call and self.call.basis.width) or 1
 
-    @cached_property
+    @property
     def columns(self) -> tuple[str, ...]:
+        return (self.node.value,) if self.node.op == "name" else self._named
+
+    @cached_property
+    def _named(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(node.value for node in walk(self.node) if node.op == "name"))
 
     @property
