@@ -15,6 +15,7 @@ import fitline
 from fitline.cli import main
 from fitline.estimation import reader
 from fitline.methods import robust
+from fitline.solvers import m_estimation, thin
 from fitline.solvers import robust as solver
 
 R = json.loads(Path(__file__).with_name("robust.json").read_text())
@@ -83,6 +84,36 @@ def test_the_size_of_an_outlier_is_nothing_to_mm():
         data.loc[0, "y"], data.loc[1, "x"] = size, size
         fits.append(fitline.robust("y ~ x + g", data))
     assert_allclose(*([fit.coef, fit.se] for fit in fits), rtol=1e-7)
+
+
+@pytest.mark.parametrize("rows", [60, 20_000])
+def test_the_size_of_a_wild_response_is_nothing_to_huber(rows):
+    data, wild = contaminated(rows), np.arange(rows) % 20 == 0
+    fits = [
+        fitline.robust("y ~ x + g", data.assign(y=data.y.mask(wild, size)), method="huber")
+        for size in (1e9, 1e16, 9.97e36)
+    ]
+    for fit in fits[1:]:
+        assert_allclose([fit.coef, fit.se], [fits[0].coef, fits[0].se], rtol=1e-7)
+
+
+@both
+@pytest.mark.parametrize("rows", [1500, 8000])
+def test_sparse_levels_give_what_dense_columns_do(method, rows, monkeypatch):
+    data = contaminated(rows).assign(g=np.arange(rows) % 70)
+    sparse = fitline.robust("y ~ x + C(g)", data, method=method, weights="w")
+    monkeypatch.setattr(thin, "sparse_if_thin", lambda x: x)
+    monkeypatch.setattr(m_estimation, "_FEW_COLUMNS", 1000)
+    dense = fitline.robust("y ~ x + C(g)", data, method=method, weights="w")
+    assert_allclose([sparse.coef, sparse.se], [dense.coef, dense.se], rtol=1e-7)
+
+
+def test_huber_solves_its_equations_when_levels_differ_in_spread():
+    random, g = np.random.default_rng(0), np.arange(20_000) % 20
+    y = random.normal(size=len(g)) * np.where(g % 3 == 1, 1e4, 1)
+    fit = fitline.robust("y ~ C(g)", {"y": y, "g": g}, method="huber")
+    assert_allclose(np.bincount(g, (fit.residuals / fit.sigma).clip(-1.345, 1.345)), 0, atol=1e-6)
+    assert fit.sigma == pytest.approx(np.median(np.abs(fit.residuals)) / 0.6745)
 
 
 def test_many_levels_with_outliers_in_most():

@@ -160,8 +160,9 @@ class Quantile(Method):
             except (UnboundedError, np.linalg.LinAlgError):
                 raise FitlineError(NOT_CONVERGED) from None
 
-        # On a narrow design, waking BLAS's threads for each step costs more than they save.
-        with one_blas_thread() if width < 100 and tally.rows * width > 20_000 else nullcontext():
+        # With few columns but for levels, waking BLAS's threads for each step costs more than they save.
+        is_narrow = sample.design.response_slot < 100
+        with one_blas_thread() if is_narrow and tally.rows * width > 20_000 else nullcontext():
             passes, drawn, vertex = solved(np.zeros(width))
             coef = vertex.plane[0]
             line, near = _line(solution, coef, centre), ROUNDING * math.hypot(*coef)

@@ -22,6 +22,7 @@ from fitline.estimation.reader import RowReader
 from fitline.methods.method import Method
 from fitline.methods.ols import LeastSquaresEstimate
 from fitline.moments.sample import Sample
+from fitline.moments.summarise import quiet_blas
 from fitline.schema import COUNT, REAL, TEXT, Record, Scalar
 from fitline.solvers.m_estimation import EFFICIENT, HUBER, SETTLED, Loss
 from fitline.solvers.passes import held
@@ -131,7 +132,7 @@ class Robust(Method):
             least = least_scale(cases.y, coordinates.shift[-1] * weight)
             line = mm_line(cases, n, least, self.seed) if self.method == "mm" else huber_line(cases, least)
         coordinates = replace(coordinates, root=line.root)
-        with np.errstate(over="ignore"):
+        with quiet_blas(rank), np.errstate(over="ignore"):
             if len(cases.y) == plain.tally.rows:
                 passes = held(cases.turned(line.root))
             else:

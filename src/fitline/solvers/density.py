@@ -15,6 +15,7 @@ import numpy as np
 from fitline.numerics.arrays import Array
 from fitline.numerics.totals import added
 from fitline.records import record
+from fitline.solvers import thin
 from fitline.solvers.passes import Passes, weighted_median
 from fitline.solvers.quantile import Drawn
 from fitline.solvers.simplex import Points, Vertex
@@ -219,7 +220,8 @@ def _kernel(drawn: Drawn, q: float, vertex: Vertex, weight: float, frequency: bo
 def _gram(points: Points, factors: Array) -> Array:
     """The weighted cross-products, with each row counted `factors` times."""
     if len(points) > 5000 and 2 * np.count_nonzero(factors) < len(points):
-        points, factors = points.take(rows := factors.nonzero()[0]), factors[rows]
+        rows = factors.nonzero()[0]
+        return thin.gram(thin.rows_of(points.design, rows), factors[rows] / points.weights[rows])
     return points.gram(factors / points.weights)
 
 

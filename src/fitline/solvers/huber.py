@@ -5,11 +5,13 @@ keeps those rows and sums the rest. If the solution of that small problem stays 
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from fitline.errors import FitlineError
 from fitline.numerics.arrays import Array
 from fitline.numerics.totals import added
 from fitline.solvers.m_estimation import (
@@ -27,6 +29,7 @@ MAD = 0.6745
 _MOST_KEPT = 8000
 # The scale is known less well than the line after a pass, so it gets this many times the room.
 _LINE_SHARE = 4
+_FURTHEST = 1e10
 
 
 class Collapsed(NamedTuple):
@@ -53,6 +56,8 @@ class Collapsed(NamedTuple):
 
     def with_kept(self, kept: Cases, coef: Array, scale: float) -> Sums:
         sums, move = Sums.of(kept, HUBER, coef, scale), (coef - self.at) / scale
+        if abs(self.n) > 0.5 and not np.abs(move).max() < _FURTHEST:
+            raise not_converged()
         push, back = self.inside / scale + HUBER.c * self.outside, self.gram @ move
         # The far rows' own size would swamp the changes in the loss, and it is constant.
         return sums._replace(
@@ -75,7 +80,8 @@ def huber(kept: Cases, coef: Array, least_scale: float, rest: Collapsed | None =
 
     scale, low, high, last = scale_of(coef), 0.0, math.inf, None
     for _ in range(200):
-        coef = minimise(partial(rest.with_kept, kept), coef, scale, least_scale, near=True)[0]
+        sums_at = partial(rest.with_kept, _drawn_in(kept, coef, _FURTHEST * scale))
+        coef = minimise(sums_at, coef, scale, least_scale, near=True)[0]
         gap = scale_of(coef) - scale
         if min(abs(gap), high - low) <= SETTLED * scale + 1e-2 * least_scale:
             return coef, scale
@@ -88,6 +94,14 @@ def huber(kept: Cases, coef: Array, least_scale: float, rest: Collapsed | None =
         )
         scale = guess if low < guess < high else (low + high) / 2
     raise not_converged()
+
+
+def _drawn_in(cases: Cases, coef: Array, most: float) -> Cases:
+    """A far row counts only by its side, and a fill value such as 1e30 would hide any change in the loss."""
+    residuals = cases.residuals(coef)
+    if not (far := np.abs(residuals) > most).any():
+        return cases
+    return replace(cases, y=np.where(far, coef @ cases.x + np.copysign(most, residuals), cases.y))
 
 
 def huber_in_passes(
@@ -109,7 +123,11 @@ def huber_in_passes(
             continue
         own = Collapsed.of(kept, coef, scale, kept.residuals(coef))
         rest = Collapsed(coef, *(whole - part for whole, part in zip(sums, own[1:], strict=True)))
-        before, (coef, scale) = (coef, scale), huber(kept, coef, least_scale, rest)
+        try:
+            before, (coef, scale) = (coef, scale), huber(kept, coef, least_scale, rest)
+        except FitlineError:  # A level of wide spread has too few rows near to hold its line.
+            reach *= 8
+            continue
         moved = max(_LINE_SHARE * float(np.linalg.norm(coef - before[0])), HUBER.c * abs(scale - before[1]))
         if moved <= SETTLED * scale + 1e-2 * least_scale or (share == 1 and moved <= reach):
             return coef, scale

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fitline.moments import narrow
 from fitline.numerics.arrays import Array
 from fitline.numerics.totals import added
 from fitline.records import record
+from fitline.solvers import thin
 from fitline.solvers.passes import Passes, draw
 
 SETTLED = 1e-10
@@ -19,6 +21,7 @@ SETTLED = 1e-10
 MOST_STEPS = 1000
 # In scales. Beyond it, one step in the scale no longer tells whether a line is better.
 _FURTHEST = 0.2
+_FEW_COLUMNS = 32
 
 
 class Bisquare(NamedTuple):
@@ -86,15 +89,19 @@ class Cases:
     def lengths(self) -> Array:
         return np.sqrt(narrow.squared_lengths(self.x))
 
+    @cached_property
+    def design(self) -> Any:
+        return thin.sparse_if_thin(self.x)
+
     def turned(self, root: Array) -> "Cases":
         """With the columns times `root`."""
-        return Cases(root.T @ self.x, self.y, self.counts, self.positions)
+        return Cases(np.ascontiguousarray(root.T @ self.design), self.y, self.counts, self.positions)
 
     def residuals(self, coef: Array) -> Array:
-        return self.y - coef @ self.x
+        return self.y - coef @ self.design
 
     def gram(self, weights: Array | float = 1.0) -> Array:
-        return narrow.gram(self.x, self.counts * weights)
+        return thin.gram(self.design, self.counts * weights)
 
     def take(self, rows: Array) -> "Cases":
         return Cases(self.x.take(rows, axis=1), self.y[rows], self.counts[rows], self.positions[rows])
@@ -108,7 +115,7 @@ class Cases:
 
 def inverse_root(gram: Array) -> Array:
     """R with R' gram R the identity, but for directions that no row informs."""
-    sizes = np.sqrt(gram.diagonal())
+    sizes = np.sqrt(np.abs(gram.diagonal()))
     sizes = np.where(sizes > 0, sizes, 1.0)
     values, vectors = np.linalg.eigh(gram / sizes / sizes[:, None])
     return vectors / np.sqrt(np.maximum(values, 1e-14)) / sizes[:, None]
@@ -136,12 +143,18 @@ class Sums(NamedTuple):
         rho, weights, slopes = loss.parts(u)
         counted = cases.counts * u
         psi = counted * weights
-        linear = cases.x @ psi, cases.x @ (counted * slopes)
+        linear = cases.design @ psi, cases.design @ (counted * slopes)
         totals = float(cases.counts @ rho), float(psi @ u)
         return cls(cases.n, *totals, *linear, cases.gram(weights), cases.gram(slopes))
 
     def step(self, gradient: Array, damping: float) -> tuple[Array, float]:
         """Newton's step, and how far it moves the rows. A damping of 1 makes it reweighted least squares."""
+        if len(gradient) > _FEW_COLUMNS:
+            with suppress(np.linalg.LinAlgError):  # If no curvature is too low, no eigenvector is needed.
+                curvature = self.weighted if damping == 1 else self.hessian
+                np.linalg.cholesky(curvature - min(damping, 0.5) * self.weighted)
+                step = np.linalg.solve(curvature, gradient)
+                return step, math.sqrt(abs(step @ self.weighted @ step) / self.n)
         root = inverse_root(self.weighted)
         values, vectors = np.linalg.eigh(root.T @ self.hessian @ root)
         step = vectors @ (gradient @ root @ vectors / np.clip(values, damping, 1.0))

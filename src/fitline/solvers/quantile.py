@@ -15,6 +15,7 @@ import numpy as np
 from fitline.errors import FitlineError
 from fitline.numerics.arrays import Array
 from fitline.numerics.totals import added
+from fitline.solvers import thin
 from fitline.solvers.passes import Passes
 from fitline.solvers.passes import held as in_memory
 from fitline.solvers.simplex import TIED, Points, UnboundedError, Vertex, simplex
@@ -207,7 +208,7 @@ def narrowed(
 
 def _approach(points: Points, q: float, pull: Array, plane: Array, held: int) -> Array:
     """Newton's steps, with the density taken from the `held` nearest rows. Only speed depends on them."""
-    columns, lengths, coef = points.columns, points.lengths, plane[0]
+    columns, lengths, coef = points.design, points.lengths, plane[0]
     residuals, width, first = points.residuals(coef), len(pull), 0.0
     for _ in range(_NEWTON_STEPS):
         sizes = np.abs(residuals) / lengths
@@ -216,8 +217,7 @@ def _approach(points: Points, q: float, pull: Array, plane: Array, held: int) ->
         near = (sizes <= reach).nonzero()[0]
         if not first and 2 * np.count_nonzero(sizes[near] < 1e-9 * reach) > held:
             break
-        rows = columns.take(near, axis=1)
-        curvature = (rows / lengths[near]) @ rows.T
+        curvature = thin.gram(thin.rows_of(columns, near), 1 / lengths[near])
         curvature.flat[:: width + 1] += 0.02 * curvature.trace() / width
         force = columns @ (q - (below := residuals < 0)) + pull
         step = 2 * reach * np.linalg.solve(curvature, force)

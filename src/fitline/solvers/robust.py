@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.moments import narrow
 from fitline.numerics.arrays import Array
 from fitline.numerics.totals import added
 from fitline.records import record
+from fitline.solvers import thin
 from fitline.solvers.huber import huber, huber_in_passes
 from fitline.solvers.m_estimation import (
     EFFICIENT,
@@ -53,8 +53,11 @@ class RobustLine:
 
 def _whitening(cases: Cases, weights: Array) -> Array:
     """What gives the columns a weighted mean square of 1 and no correlation, with the accuracy of QR."""
-    triangle = np.linalg.qr((cases.x * np.sqrt(cases.counts * weights)).T, mode="r")
-    return np.linalg.inv(triangle) * np.sqrt(cases.counts @ weights)
+    # With the emptiest columns first, and rounding cleared away, a factor's levels stay apart.
+    order = np.argsort(np.count_nonzero(cases.x, axis=1), kind="stable")
+    triangle = np.asarray(np.linalg.qr((cases.x[order] * np.sqrt(cases.counts * weights)).T, mode="r"))
+    triangle[np.triu(np.abs(triangle) < 1e-13 * np.abs(triangle.diagonal()), 1)] = 0.0
+    return np.linalg.inv(triangle)[order.argsort()] * np.sqrt(cases.counts @ weights)
 
 
 def _usual_size(values: Array) -> float:
@@ -144,17 +147,18 @@ def sandwich(line: RobustLine, found: Outcome, n: float, passes: Passes[Cases]) 
     average = len(line.coef) / n
 
     def work(cases: Cases) -> tuple[Array, Array, int]:
-        residuals, x = cases.residuals(line.coef), found.root.T @ cases.x
+        residuals = cases.residuals(line.coef)
         weights = line.loss.weights(residuals / line.scale)
-        leverages = weights * narrow.squared_lengths(x)
+        leverages = weights * thin.squared_lengths_under(found.root.T, cases.design)
         alone, high = leverages >= FULL_LEVERAGE, np.flatnonzero(leverages > 2 * average)
-        lone, freedom = x[:, alone], np.where(alone, np.inf, 1 - leverages)
+        lone, freedom = found.root.T @ cases.x[:, alone], np.where(alone, np.inf, 1 - leverages)
         freedom[high] **= np.minimum(leverages[high] / (2 * average), 2.0)
-        meat = narrow.gram(x, cases.counts * (weights * residuals / freedom) ** 2)
+        meat = cases.gram((weights * residuals / freedom) ** 2)
         return meat, lone @ lone.T, lone.shape[1]
 
     meat, products, count = passes(work, added)
-    return found.bread @ meat @ found.bread, products, count
+    bread = found.root @ found.bread
+    return bread.T @ meat @ bread, products, count
 
 
 def _huber_sums(line: RobustLine, cases: Cases, u: Array) -> tuple:

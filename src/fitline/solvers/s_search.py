@@ -6,6 +6,7 @@ Lines through random sets of rows are improved on a few rows, and the best of th
 import numpy as np
 
 from fitline.numerics.arrays import Array
+from fitline.solvers import thin
 from fitline.solvers.m_estimation import (
     HALF_BREAKDOWN,
     Cases,
@@ -98,7 +99,7 @@ def _steps(cases: Cases, weights: Array, residuals: Array) -> Array:
     if rank <= min(len(weights), 40):
         grams = (weights @ (x[:, None] * x).reshape(rank * rank, -1).T).reshape(-1, rank, rank)
     else:
-        grams = np.array([(x * own) @ x.T for own in weights])
+        grams = np.array([thin.gram(cases.design, own) for own in weights])
     diagonal = np.arange(rank)
     grams[:, diagonal, diagonal] *= 1 + 1e-11
     grams[:, diagonal, diagonal] += 1e-13 * cases.n

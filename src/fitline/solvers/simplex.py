@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.errors import FitlineError
-from fitline.moments import narrow
 from fitline.numerics.arrays import Array
 from fitline.records import record
+from fitline.solvers import thin
 
 INFINITESIMAL = 1e-200
 TIED = 1e-180
@@ -56,21 +56,13 @@ class Points:
 
     @cached_property
     def design(self) -> Any:
-        """`columns`, as a sparse matrix where a factor of many levels makes that quicker to multiply."""
-        columns = self.columns
-        if len(columns) < 64 or 10 * np.count_nonzero(columns) > columns.size:
-            return columns
-        from scipy.sparse import csr_array
-
-        return csr_array(columns)
+        return thin.sparse_if_thin(self.columns)
 
     def gram(self, weights: Array) -> Array:
-        if isinstance(design := self.design, np.ndarray):
-            return narrow.gram(design, weights)
-        return (design * weights @ design.T).toarray()
+        return thin.gram(self.design, weights)
 
     def lengths_under(self, matrix: Array) -> Array:
-        return np.sqrt(narrow.squared_lengths(matrix @ self.design))
+        return np.sqrt(thin.squared_lengths_under(matrix, self.design))
 
     def residuals(self, coef: Array) -> Array:
         return self.response - coef @ self.columns
