@@ -12,6 +12,7 @@ from fitline.moments.kernel import compiled_sums, response_products
 from fitline.moments.moments import Origin
 from fitline.solvers.exact import solve
 from fitline.solvers.factor_kernel import compiled_inverse_factor
+from fitline.solvers.orthonormal import Aliased, refined_orthonormal
 
 LAYOUTS = {
     "rows": np.ascontiguousarray,
@@ -145,3 +146,25 @@ def test_slopes_by_level_keep_their_digits_far_from_zero(route, monkeypatch):
     y = x + g + rng.normal(size=130)
     fit = fitline.ols("y ~ x * C(g)", {"x": x, "g": g, "y": y})
     assert correct_digits(fit, *exact_fit([np.ones(130), x, g, x * g], y)) >= fit.digits >= 11
+
+
+@pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+@pytest.mark.parametrize(("columns", "least"), [(8, 0.1), (70, 0.01), (70, 1e-4)])
+def test_a_close_fit_keeps_its_residuals_when_a_mix_stands_in(columns, least):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(1500, columns))
+    X[:, -1] = least * X[:, 0] + X[:, 1:-1].sum(axis=1)
+    y = X[:, :-1].sum(axis=1) + 0.003 * rng.normal(size=1500)
+    moments = fitline.ols(X, y)._model.estimate.moments
+    swapped = solve(moments, np.delete(np.arange(columns + 1), 1))
+    own = fitline.ols(X[:, 1:], y)
+    assert swapped.residual_squares == pytest.approx(own.sigma**2 * own.df_residual, rel=3e-11, abs=0)
+
+
+@pytest.mark.parametrize("size", [5, 70])
+def test_a_column_of_which_rounding_left_less_than_nothing_is_aliased(size):
+    products = np.eye(size)
+    products[1:3, 1:3] = [[1, 1], [1, 0.98]]
+    with pytest.raises(Aliased) as raised:
+        refined_orthonormal(products[None], np.full(size, 0.05), np.full(size, 1e-15), 1, True)
+    assert raised.value.places.tolist() == [2]

@@ -4,6 +4,7 @@ Plain moments only suggest that a column is aliased: what the others leave of it
 Its recipe, applied to the rows, leaves a remainder that is rounded only once, and so shows whether it is.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,17 +12,19 @@ import numpy as np
 
 from fitline.data.batch import Array, Batch
 from fitline.moments.cells import add_cell_sums
-from fitline.moments.moments import MANY_SLOTS, Moments
+from fitline.moments.moments import MANY_SLOTS, Moments, relative_error
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser
 from fitline.numerics import wide
 from fitline.solvers.exact import storage_slack
 from fitline.solvers.orthonormal import inverse_factor
-from fitline.solvers.solution import NOT_IN_RECIPE
+from fitline.solvers.solution import NOT_IN_RECIPE, Solution
 
 _RIDGE = 2.0**-44
 _SUSPECT = 2.0**-30
 _MOST_LEVELS = 1000
+# Shares of the residual sum of squares. Tied moments need only keep the solver from calling a fit perfect.
+_PLAIN_DOUBT, _TIED_DOUBT = 3e-10, 1e-3
 
 
 class _Ties(NamedTuple):
@@ -37,10 +40,20 @@ class _Ties(NamedTuple):
 @dataclass(frozen=True)
 class Rank:
     kept: Array
-    swap_error: float
-    """The moments' error in a model that keeps an aliased column and drops the least part of its recipe."""
+    doubts: Array
+    """By slot, the moments' error in a model that drops it and keeps an aliased column in its place."""
     ties: _Ties | None = None
-    """Given if `swap_error` counts on `tied`."""
+    tied_error: float = math.inf
+    """What `tied` leaves of the largest doubt."""
+
+    def slices_lacking(self, moments: Moments, solution: Solution, allowed: float) -> int:
+        """For such models, in which the aliased column takes over a term that may dwarf the residuals."""
+        doubts = self.doubts * (relative_error(moments.precision) / relative_error(0))
+        terms = solution.predictor.weights[0] * moments.lengths
+        of_squares = (doubts * terms**2).max() / (solution.residual_squares or math.inf)
+        if not moments.precision and self.tied_error <= allowed and of_squares <= _TIED_DOUBT:
+            return 0
+        return math.ceil(math.log2(max(doubts.max() / allowed, of_squares / _PLAIN_DOUBT, 1)) / 20)
 
     def tied(self, moments: Moments) -> Moments:
         """The same moments, with each aliased column's products made up of its recipe's and its remainder's.
@@ -104,13 +117,15 @@ def rank_from_rows(sample: Sample, moments: Moments) -> Rank | None:
     kept = np.zeros(len(design.slots), bool)
     kept[order[~suspect]] = True
     # The constant only makes up for the rounding of the shifts, and no model swaps it for a column.
-    least = np.where((sizes > NOT_IN_RECIPE) & (slots > 0)[:, None], sizes, np.inf).min(axis=0)
+    parts = np.where((sizes > NOT_IN_RECIPE) & (slots > 0)[:, None], sizes, np.inf)
+    doubts = np.zeros(moments.size)
+    doubts[slots] = ((moments.product_error[slots] / scale) ** 2 @ sizes**2 / parts**2).max(axis=1)
     if design.cell_blocks or moments.size <= MANY_SLOTS:
-        return Rank(kept, float(((moments.product_error[slots] / scale) ** 2 @ sizes**2 / least**2).max()))
-    error = 4 * np.sqrt((moments.column_error[slots] / scale) ** 2 @ sizes**2) / least
+        return Rank(kept, doubts)
+    error = 4 * np.sqrt((moments.column_error[slots] / scale) ** 2 @ sizes**2) / parts.min(axis=0)
     own = scale[suspect]
     ties = _Ties(slots[suspect], weights * own, shift, left.products * own, left.squares * own**2)
-    return Rank(kept, float(error.max()), ties)
+    return Rank(kept, doubts, ties, float(error.max()))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from fitline.moments.summarise import Summariser, first_precision, quiet_blas
 from fitline.solvers.exact import solve, solve_again
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from fitline.estimation.aliasing import Rank
 
 Result = TypeVar("Result")
 
@@ -115,12 +118,16 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
     design, table = sample.design, sample.table
     _check_rows(design, table.rows)
     moments: Moments | None = None
-    kept: Array | None = None
+    rank: Rank | None = None
 
     def solved(summariser: Summariser, final: bool) -> Solution:
         nonlocal moments
         assert moments is not None
+        kept = rank.kept if rank else None
         solution = solve(moments, design.slots, final, precedence=design.precedence, kept=kept)
+        # ANOVA and the like solve models that keep an aliased column from these moments.
+        if rank and not final and (slices := rank.slices_lacking(moments, solution, ALLOWED_ERROR)):
+            raise TooFewBits(slices)
         if _wants_pilot(summariser, moments, solution):
             origin = line_origin(moments, solution.predictor.weights[0], solution.residual_squares)
             moments = summariser.repiloted(table, moments, origin)
@@ -128,9 +135,9 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
         return _if_accurate(moments, solution, final, allowed_error(moments))
 
     def attempt(precision: int, final: bool) -> tuple[Moments, Solution]:
-        nonlocal moments, kept
+        nonlocal moments, rank
         origin = None if moments is None else better_origin(design, moments, precision)
-        if origin is not None and kept is not None and precision == 1:
+        if origin is not None and rank and precision == 1:
             # Taking a pilot off in wide arithmetic is dear, and the slice does its job.
             origin = Origin(origin.shift, np.zeros(len(origin.pilot)))
         summariser = sample.plan(precision, origin, pilot_may_wait=True)
@@ -145,9 +152,6 @@ def least_squares(sample: Sample) -> tuple[Moments, Solution]:
             cheap_bits = rows <= FEW_ROWS or (rows > _TALL_ROWS and len(design.slots) <= _FEW_COLUMNS)
             if precision or cheap_bits or not (rank := rank_from_rows(sample, moments)):
                 raise
-            kept = rank.kept
-            if rank.swap_error > ALLOWED_ERROR:  # ANOVA and the like solve such models from these moments.
-                raise TooFewBits(1) from None
             solution = solved(summariser, final)
             moments = rank.tied(moments)
         spans_constant(design, moments, solution, final)

@@ -62,11 +62,11 @@ def inverse_factor(products: Array, ridge: float = 0.0) -> Array:
     return _invert_upper(np.linalg.cholesky(products).T)
 
 
-def _damped_inverse_factor(products: Array) -> Array:
+def _damped_inverse_factor(products: Array) -> tuple[Array, float]:
     """Where rounding has made the matrix indefinite, a small ridge still yields useful combinations."""
-    for ridge in (0.0, 2.0**-44, 2.0**-36, 2.0**-24, 2.0**-8):
+    for ridge in (0.0, 2.0**-44, 2.0**-36, 2.0**-24, 2.0**-8, 2.0**-5, 0.25):
         try:
-            return inverse_factor(products, ridge)
+            return inverse_factor(products, ridge), ridge
         except np.linalg.LinAlgError:
             continue
     raise TooFewBits
@@ -76,6 +76,7 @@ def plain_orthonormal(products: Array, slack: Array, doubt: Array | None = None)
     """One plain round, on products with the response last. Their scale makes no difference to it.
 
     It refuses a column of which the others leave no more than their `slack`, or their `doubt`, could explain.
+    The response is judged by `doubt` alone.
     """
     try:
         inverse = inverse_factor(products)
@@ -84,7 +85,7 @@ def plain_orthonormal(products: Array, slack: Array, doubt: Array | None = None)
     factor, last = inverse[:-1, :-1], float(inverse[-1, -1])
     if np.count_nonzero(slack[:-1].dot(np.abs(factor)) >= 1):
         raise TooFewBits
-    if doubt is not None and (doubt[:-1] ** 2 @ factor**2 >= 1).any():
+    if doubt is not None and (doubt**2 @ inverse**2 >= 1).any():
         raise TooFewBits
     return Orthonormal(factor[None], inverse[None, :-1, -1] / -last, last**-2, 0.0)
 
@@ -156,9 +157,10 @@ def refined_orthonormal(
     for attempt in range(_MAX_ROUNDS):
         if perfect or current[-1, -1] <= 0:
             current[-1], current[:, -1], current[-1, -1] = 0.0, 0.0, 1.0
-        inverse = _damped_inverse_factor(current)
+        inverse, ridge = _damped_inverse_factor(current)
         amplifications = np.einsum("ij,ij->j", inverse, inverse)
-        rough = amplifications > roughest
+        # A large ridge caps the amplification of the very columns that needed it.
+        rough = (amplifications > roughest) | (amplifications * ridge > 0.25)
         # The response is refined until its residual has no part left that the predictors explain.
         leftover = inverse[:-1, -1] @ inverse[:-1, -1] > 2.0**-40 * inverse[-1, -1] ** 2
         rough[-1] = not perfect and (attempt == 0 or leftover)
