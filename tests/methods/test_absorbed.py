@@ -347,6 +347,7 @@ def test_refusals_give_the_reason(call, message):
         ("y ~ x | year + firm + g", {"weights": "1 + x^2", "test_size": 0.3}),
         ("y ~ x | firm + g:year", {"se": "hc1"}),
         ("y ~ 1 | firm + year | x ~ z", {}),
+        ("y ~ 1 | firm + year", {"se": "cluster:firm"}),
     ],
 )
 def test_a_saved_model_gives_the_same_intervals(formula, options, tmp_path):
@@ -369,3 +370,16 @@ def test_a_file_too_large_for_the_effects_errors_refuses_intervals(tmp_path, mon
     fitline.ols("y ~ bmi | age", "example:diabetes").save(tmp_path / "model.json")
     with pytest.raises(fitline.FitlineError, match="no errors of absorbed effects"):
         fitline.load(tmp_path / "model.json").predict_interval("example:diabetes")
+
+
+@pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+@pytest.mark.parametrize(("dtype", "mean", "slope"), [("f4", 0, 2), ("f8", 1e6, 2), ("f8", 1e7, 1e-9)])
+def test_a_fit_that_is_perfect_to_its_rounding_has_residuals(dtype, mean, slope):
+    random = np.random.default_rng(0)
+    x, firm = random.normal(size=200), random.integers(10, size=200)
+    data = {"x": x, "firm": firm, "y": (mean + slope * x + 0.3 * firm).astype(dtype)}
+    fit = fitline.ols("y ~ x | firm", data)
+    assert np.abs(fit.residuals).max() < 4 * np.spacing(data["y"].max())
+    data["y"][7] += 0.01
+    with pytest.raises(FitlineError, match="has changed"):
+        fit.influence()

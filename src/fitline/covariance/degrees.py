@@ -87,6 +87,8 @@ class StoredDf(DegreesOfFreedom):
     bound: MeatBound | None = None
 
     def of(self, directions: Array) -> Array:
+        if not len(self.coefficients):  # Absorbed effects alone.
+            return np.full(len(directions), np.nan)
         if not (kept := self.moments or self.bound):
             raise UnavailableError(
                 "Under CR2 this needs degrees of freedom of its own, and a saved model of this size keeps "

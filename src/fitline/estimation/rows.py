@@ -18,6 +18,7 @@ from fitline.formula.filled import Fills, filled
 from fitline.formula.selection import Selection
 from fitline.moments.moments import Moments
 from fitline.records import record
+from fitline.solvers.exact import storage_slack
 from fitline.solvers.solution import Solution
 
 Result = TypeVar("Result")
@@ -154,8 +155,13 @@ class FittedRows:
         slack = 1e-11 * (probe @ solution.scale) + 1e-15 * root_weight * (probe @ np.abs(given))
         length = math.sqrt(squares) + 1e-7 * math.sqrt(moments.total_squares(centred=False))
         tolerance = 1e-9 + 100 * solution.error
+        # With absorbed effects, a fit that counts as perfect still leaves the rounding of its inputs.
+        left = 0.0
+        if (within := self.estimate.within) and not squares:
+            stored = storage_slack(within.given) + within.error
+            left = 2 * (stored[-1] + stored @ np.abs(solution.predictor.weights[0]))
         return bool(
             abs(sums[1] - moments.weight * (probe @ offsets)) <= slack * root_weight
-            and abs(sums[2]) <= slack * length * tolerance / 1e-11
-            and abs(sums[3] - squares) <= tolerance * length**2
+            and abs(sums[2]) <= slack * (length * tolerance + left) / 1e-11
+            and abs(sums[3] - squares) <= tolerance * length**2 + left**2
         )
