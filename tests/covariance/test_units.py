@@ -29,3 +29,13 @@ def test_rolling_errors_follow_the_units(units, compiled, monkeypatch):
     monkeypatch.setattr(windows, "worth_compiling", lambda *_: compiled)
     plain, scaled = (fitline.rolling("y ~ x", data, window=50).se[49:, 1] for data in (rows(), rows(*units)))
     np.testing.assert_allclose(scaled * units[0] / units[1], plain, 1e-11, equal_nan=False)
+
+
+@UNITS
+@pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+def test_clustered_prediction_intervals_follow_the_units(units):
+    plain, scaled = (
+        fitline.ols("y ~ x", data, se="cluster:g").predict_interval(data).to_numpy()
+        for data in (rows(), rows(*units))
+    )
+    np.testing.assert_allclose(scaled / units[1], plain, 1e-9, equal_nan=False)

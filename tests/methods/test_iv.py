@@ -390,3 +390,12 @@ def test_the_commands_pick_it_from_the_formula(tmp_path):
 def test_the_report_warns_of_weak_instruments(twelve, tmp_path):
     text = fitline.iv("y ~ 1 | z ~ x", twelve).report(tmp_path / "report.md").read_text("utf-8")
     assert "Weak instruments" in text and "Left out." not in text
+
+
+def test_robust_errors_claim_no_digits_that_the_projected_columns_lost():
+    z, v, e = np.random.default_rng(1).normal(size=(3, 200))
+    far = 0.3 * z + v + 2.0**26
+    near, fit = (
+        fitline.iv("y ~ 1 | x ~ z", {"y": v + e, "x": x, "z": z}, se="hac:1") for x in (far - 2.0**26, far)
+    )
+    assert abs(fit.se[1] / near.se[1] - 1) < 10.0**-fit.digits < 1e-5

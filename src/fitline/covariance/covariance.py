@@ -90,7 +90,8 @@ class Covariance:
         """Those of a fitted mean's variance plus a new observation's, whose sigma rests on every cluster."""
         if not (self.degrees and self.df):
             return df
-        pooled = (variance + noise) ** 2 / (variance**2 / df + noise**2 / self.df)
+        both = variance + noise
+        pooled = 1 / ((variance / both) ** 2 / df + (noise / both) ** 2 / self.df)
         return np.minimum(pooled, np.maximum(df, self.df))
 
     def of_contrasts(self, contrasts: Array) -> tuple[Array, Array | int]:
@@ -158,7 +159,21 @@ class Covariance:
         classical = self.goodness.sigma * np.sqrt(solution.unit_variances)
         shrinkage = float(np.nanmax(classical / self.se, initial=1.0))
         residuals = solution.residual_rounding / self.goodness.sigma * (shrinkage + sandwich.gap**-0.5)
-        return solution.error / sandwich.gap + residuals + 2 * ROUNDING * self._cancellation
+        return (
+            solution.error / sandwich.gap + residuals + ROUNDING * (2 * self._cancellation + self._projecting)
+        )
+
+    @property
+    def _projecting(self) -> float:
+        """Projected columns are rounded at their own size. This is how much whitening magnifies that."""
+        solution, moments, terms = self.solution, self.estimate.moments, self.estimate.design.terms
+        if not (terms.endogenous and moments):
+            return 0.0
+        columns = self.estimate.design.columns
+        first = len(terms.terms) - terms.endogenous
+        projected = np.array([column.term is not None and column.term >= first for column in columns])
+        sizes = np.sqrt(moments.column_squares(centred=False))[solution.slots] * projected
+        return float(np.linalg.norm(sizes[solution.kept, None] * solution.inverse_factor[0]))
 
     @property
     def _cancellation(self) -> float:
