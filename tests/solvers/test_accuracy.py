@@ -193,3 +193,11 @@ def test_a_line_through_the_origin_has_an_intercept_of_zero():
     assert fitline.ols([0, 1, 2], [2.0**-50, 1 + 2.0**-50, 2 + 2.0**-50]).coef[0] == pytest.approx(
         2.0**-50, abs=0, rel=1e-6
     )
+
+
+def test_the_residuals_of_an_all_but_perfect_fit_keep_their_digits():
+    x, errors = np.random.default_rng(0).normal(size=(2, 300))
+    y = 0.3 * x + 1e-15 * errors
+    exact_x, exact_y = (np.array(list(map(Fraction, column))) for column in (x, y))
+    expected = (exact_y - exact_x * (exact_x @ exact_y / (exact_x @ exact_x))).astype(float)
+    assert np.abs(fitline.ols(x, y, intercept=False).residuals - expected).max() < 1e-29

@@ -159,9 +159,8 @@ class Covariance:
         classical = self.goodness.sigma * np.sqrt(solution.unit_variances)
         shrinkage = float(np.nanmax(classical / self.se, initial=1.0))
         residuals = solution.residual_rounding / self.goodness.sigma * (shrinkage + sandwich.gap**-0.5)
-        return (
-            solution.error / sandwich.gap + residuals + ROUNDING * (2 * self._cancellation + self._projecting)
-        )
+        from_line = solution.error * max(1 / sandwich.gap, shrinkage)
+        return from_line + residuals + ROUNDING * (2 * self._cancellation + self._projecting)
 
     @property
     def _projecting(self) -> float:

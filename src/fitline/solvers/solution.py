@@ -31,7 +31,11 @@ def padded(values: Array, kept: Array) -> Array:
 
 def _times(block: Block, shift: Array, matrix: Wide, scale: Array | None) -> Array:
     """The shifted design times a matrix; in wide arithmetic if the slots' `scale` is given."""
-    slots = matrix.shape[1]
+    slots, response = matrix.shape[1], len(shift) - 1
+    if scale is not None and (shares := np.abs(matrix[0, response])).any():
+        # The response's scale is of what a pilot left, but the rows hold all of it: as much as it cancels.
+        scale, column = scale.copy(), shares.argmax()
+        scale[response] = wide.power_of_two(np.abs(matrix[0, :, column] * scale).max() / shares[column])
     step = max(256, (1 << 16) // (block.dense_slots if scale is None else slots))
     result = np.empty((block.size, matrix.shape[2]))
     for start in range(0, block.size, step):
