@@ -1,14 +1,16 @@
 """Passes give their results and faults in order, and parse a column of a middling file only once."""
 
+import threading
 import time
 
 import numpy as np
 import polars as pl
 import pytest
+from threadpoolctl import threadpool_info
 
 from fitline.data.batch import Kind, joined
 from fitline.data.source import open_table
-from fitline.data.threads import map_in_order
+from fitline.data.threads import map_in_order, one_blas_thread
 
 
 def test_the_first_fault_is_the_one_raised():
@@ -39,3 +41,19 @@ def test_columns_are_kept_from_pass_to_pass(tmp_path, small_chunks, monkeypatch)
     assert rows.numbers("x").tolist() == frame["x"].to_list()
     assert rows.coded("g").texts().tolist() == frame["g"].to_list()
     assert rows.coded("n").texts().tolist() == frame["n"].cast(str).to_list()
+
+
+def test_blas_gets_its_threads_back_whichever_borrower_is_last():
+    before, inside, done = threadpool_info(), threading.Event(), threading.Event()
+
+    def borrow():
+        with one_blas_thread():
+            inside.set()
+            done.wait(10)
+
+    with one_blas_thread():
+        (other := threading.Thread(target=borrow)).start()
+        inside.wait(10)
+    done.set()
+    other.join()
+    assert threadpool_info() == before

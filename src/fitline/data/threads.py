@@ -26,27 +26,23 @@ class _BlasLoan:
     """Borrows BLAS's threads for our own. The limit is process-wide, so overlapping passes share one loan."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._borrowers = 0
-        self._limit: Any = None
+        self._taken = threading.Lock()
         self._threads = 1
 
     @contextmanager
     def threads(self) -> Iterator[int]:
-        with self._lock:
-            if not self._borrowers:
-                allowed = [library.num_threads for library in _blas().lib_controllers]
-                allowed += [int(text) for name in _LIMITS if (text := os.environ.get(name, "")).isdecimal()]
-                self._threads = max(1, min([os.cpu_count() or 1, *allowed]))
-                self._limit = _blas().limit(limits=1)
-            self._borrowers += 1
-        try:
+        """The first borrower returns the loan too, since threadpoolctl heeds no other thread meanwhile."""
+        if not (taken := self._taken).acquire(blocking=False):
             yield self._threads
+            return
+        try:
+            allowed = [library.num_threads for library in _blas().lib_controllers]
+            allowed += [int(text) for name in _LIMITS if (text := os.environ.get(name, "")).isdecimal()]
+            self._threads = max(1, min([os.cpu_count() or 1, *allowed]))
+            with _blas().limit(limits=1):
+                yield self._threads
         finally:
-            with self._lock:
-                self._borrowers -= 1
-                if not self._borrowers:
-                    self._limit.restore_original_limits()
+            taken.release()
 
 
 _loan = _BlasLoan()
