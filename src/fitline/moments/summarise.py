@@ -29,7 +29,7 @@ from fitline.records import record
 LARGEST, SMALLEST = 1e120, 1e-120
 """Columns beyond these sizes have squares too near the ends of float64's range."""
 
-_SMALL_CELLS, _FEW_SLOTS = 1 << 17, 48
+_SMALL_CELLS, _SMALL_PRECISE_CELLS, _FEW_SLOTS = 1 << 17, 1 << 14, 48
 _WORTH_THREADS = 1e-3  # Seconds.
 # Slots times (precision + 1). Beyond, the kernel's sums outgrow the moments too far.
 _MAX_COMPILED_PLANES = 2560
@@ -159,11 +159,11 @@ class Summariser:
     def _dense_sums(self, block: Block) -> DenseSums:
         rows, slots = block.size, block.dense_slots
         is_small = not self.compiled and slots <= _FEW_SLOTS and FEW_ROWS < rows <= _SMALL_CELLS // slots
-        if is_small and not self.precision and worth_compiling(2e-5, "small"):
+        saving = _seconds_saved(rows, slots, self.precision)
+        if is_small and not self.precision and worth_compiling(2e-5 + saving, "small"):
             from fitline.moments.small_sums import small_sums
 
             return small_sums(block, self.origin, self.design.terms.intercept, self.may_repilot)
-        saving = _seconds_saved(rows, slots, self.precision)
         if self.origin is not None and (
             self.compiled or (self.may_compile and worth_compiling(saving, _job(self.precision)))
         ):
@@ -264,7 +264,7 @@ def plan(
     check_moments_fit(design)
     slots = design.response_slot + 1
     repilots = pilot_may_wait and table.in_memory and not precision and not design.cell_blocks
-    if table.rows is not None and table.rows * slots <= _SMALL_CELLS:
+    if table.rows is not None and table.rows * slots <= (_SMALL_PRECISE_CELLS if precision else _SMALL_CELLS):
         return Summariser(design, selection, precision, origin, may_repilot=repilots)
     suits_kernel = slots * (precision + 1) <= _MAX_COMPILED_PLANES
     in_memory_rows = (table.rows or 0) if table.in_memory else 0
