@@ -77,6 +77,15 @@ def test_models_that_dropped_different_rows_are_refitted():
     agree(ours[1, "statistic"], fitline.ols("y ~ bp + bmi", table).t_values[2] ** 2)
 
 
+def test_a_line_through_zero_is_within_one_with_a_large_intercept():
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 200))
+    small, large = (
+        fitline.ols(f, {"x": x, "z": z, "y": 1e5 + x + noise}) for f in ("y ~ x - 1", "y ~ x + z")
+    )
+    squares = [np.sum(np.square(fit.residuals)) for fit in (small, large)]
+    agree(fitline.anova(small, large)[1, "statistic"], (squares[0] / squares[1] - 1) * 197 / 2)
+
+
 def test_a_lag_is_tested_on_the_rows_that_have_one():
     small, large = (fitline.ols(f, diabetes(), time=True) for f in ("y ~ bp", "y ~ bp + lag(bp)"))
     with pytest.warns(FitlineWarning, match="refitted"):

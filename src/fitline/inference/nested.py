@@ -63,8 +63,12 @@ def _same_rows(first: Model, second: Model) -> bool:
         left = solve(moments, slots).residual_squares if len(slots) else 0.0
         return [moments.weight, moments.total_squares(centred=True), moments.total_squares(False), left]
 
-    counts = {(fit.n, fit.estimate.tally.rows) for fit in (first, second)}
-    return len(counts) == 1 and np.allclose(marks(first), marks(second), rtol=1e-9, atol=0)
+    if len({(fit.n, fit.estimate.tally.rows) for fit in (first, second)}) > 1:
+        return False
+    ours, theirs = marks(first), marks(second)
+    # With no intercept the sums are not centred, so they are rounded at the size of the response.
+    rounding = 0 if first.design.terms.intercept and second.design.terms.intercept else 1e-13 * ours[2]
+    return bool(np.isclose(ours, theirs, rtol=1e-9, atol=np.array([0, rounding, 0, rounding])).all())
 
 
 def _on_rows_of(largest: Model, model: Model) -> Model:

@@ -211,6 +211,7 @@ class Scorer:
         With it comes the number of independent units.
         """
         left = self._residuals[0] - self.weights * step
+        step = step / (np.abs(step).max() or 1.0)  # Its size cancels, and a fourth power could overflow.
         scores = left * step if self.rows.units is None else np.bincount(self.rows.units, left * step)
         units = max(int(np.count_nonzero(scores)), 2)
         plain = (left @ (left / self.weights)) * (self.weights @ step**2) / self.n
