@@ -229,3 +229,14 @@ def test_rows_of_units_must_agree(save):
 )
 def test_what_programs_put_around_a_table(save, text):
     assert read(save(text)).to_dict(as_series=False) == {"x": [1, 3, 5], "y": [2, 4, 7]}
+
+
+@pytest.mark.parametrize(
+    "design", [[0, 10, 20, 30], [25, 25, 50, 100], [0, 250, 0, 0, 0, 250, 250, 0, 0, 250]]
+)
+@pytest.mark.parametrize("rows", [60, 20_000])
+def test_a_repeated_design_is_not_taken_for_subtotals(save, design, rows):
+    x, y = np.random.default_rng(0).uniform(1, 2, (2, rows)).round(3)
+    x[-1], y[-1] = 777, 88888  # So large a last row has the table searched.
+    lines = map("{},{},{}\n".format, x, np.resize(design, rows), y)
+    assert len(read(save("x,dose,y\n" + "".join(lines)))) == rows

@@ -14,7 +14,7 @@ from fitline.data.files.totals import last_digit
 
 MOST_ROWS, MOST_COLUMNS = 1_500_000, 6
 """The rows are held, so only so many are looked at. A spreadsheet has at most 1,048,576."""
-_FOOT_ROWS, _DEEPEST, _MOST_PAIRS = 8, 3, 100
+_FOOT_ROWS, _DEEPEST, _MOST_COPIES = 8, 3, 100
 _BY_CHANCE = 1e-4
 
 
@@ -123,16 +123,22 @@ class _Running(NamedTuple):
     def _headed_groups(self, depth: int) -> dict[int, Array]:
         """A group that has `depth` - 1 ranks of subtotals within it adds up to `depth` times its sum."""
         groups, start, count = dict[int, Array](), 1, self.values.shape[1]
+        seen, copies = set[bytes](), 0
         while start <= count:
             total = depth * self.values[:, start - 1]
             size, error = self._rows_that_reach(total, start)
             stop = start + size
             inside = self._replace(values=self.values[:, start:stop], sums=self.sums[:, start : stop + 1])
-            only_pairs = stop == 2 * _MOST_PAIRS == 2 * len(groups) + 2  # Then every row is there twice.
-            if not size or only_pairs or (depth > 1 and not (inner := inside.groups(depth - 1))):
+            # Copies are no evidence: every row repeated, or a design such as 10, 20, 30 run again.
+            opening = self.values[:, start - 1 : min(stop, start + 3)].tobytes()
+            is_copy = opening in seen or stop == (depth + 1) * (copies + 1)
+            copies = copies + 1 if is_copy else 0
+            if not size or copies == _MOST_COPIES or (depth > 1 and not (inner := inside.groups(depth - 1))):
                 return {}
-            # The last group must also end where the table does. One row equal to the next is no evidence.
-            usual = abs(total) / (1 if stop == count else size) * (size > 1)
+            # The last group must also end where the table does. One number equal to another is no evidence.
+            telling = ((abs(inside.values) > 0).sum(axis=1) > depth) & (opening not in seen)
+            usual = abs(total) / (1 if stop == count else size) * telling
+            seen.add(opening)
             groups[start - 1] = np.fmin(1, (2 * error + self.digits) / usual)
             groups |= {start + row: luck for row, luck in inner.items()} if depth > 1 else {}
             start = stop + 1
