@@ -266,3 +266,12 @@ def test_sections_are_pooled_only_on_request(save):
 def test_a_file_that_is_split_wrongly_is_told_why(save, text, cause):
     with pytest.raises(FitlineError, match=cause):
         fitline.ols("y ~ x", save(text))
+
+
+def test_cells_of_many_lines_in_every_row_are_read_a_chunk_at_a_time(save, small_chunks, monkeypatch):
+    monkeypatch.setattr("fitline.data.files.delimited.LONGEST_LINE", 20_000)
+    rows = [(i, "a\n" * 9 + "b", f'"{i}"\nc') for i in range(20_000)]
+    text = "x,p,q\n" + "".join(f'{i},"{p}","""{i}""\nc"\n' for i, p, _ in rows)
+    assert read(save(text)).rows() == rows
+    with pytest.raises(FitlineError, match=f"Line {2 + 11 * len(rows)} "):
+        read(save(text + "1,a,b,4\n2,a,b\n"))

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitline.data.batch import Kind
 from fitline.data.files.chunk import Chunk
-from fitline.data.files.dialect import declared_separator, ends_in_quotes, guess_separator
+from fitline.data.files.dialect import declared_separator, guess_separator, records_end
 from fitline.data.files.grid import CellGrid, Run
 from fitline.data.files.header import Plan, plan_table
 from fitline.data.files.layout import HEAD_ROWS
@@ -82,15 +82,17 @@ class _Section:
         first, held = self.first, b""
         for text, line, last in _between(self.file, self.first, self.stop):
             first, held = first if held else line, held + text
-            if last or len(held) > 2 * LONGEST_LINE or not ends_in_quotes(held, self.sep):
-                yield held, first, last
-                held = b""
+            end = len(held) if last or len(held) > 2 * LONGEST_LINE else records_end(held, self.sep)
+            if 2 * end >= len(held):
+                text, held = held[:end], held[end:]
+                yield text, first, last
+                first += count_byte(text, "\n") if held else 0
 
 
 def _body(section: _Section, text: bytes, held: bool, options: ReadOptions, origin: Provenance) -> Body:
     """`text` is the section's first run."""
     sep, cuts = section.sep, (_line_start(text, _HEAD_LINES + more) for more in range(20))
-    end = next((cut for cut in cuts if not ends_in_quotes(text[:cut], sep)), None)
+    end = next((cut for cut in cuts if records_end(text[:cut], sep) == cut), None)
     top = next(section.chunks()) if end is None else section.chunk(text[:end])
     if sep != " " and count_byte(top.text, sep) > MOST_COLUMNS:
         check_columns(origin.source, max(line.count(sep.encode()) for line in top.records.text.split(b"\n")))

@@ -83,16 +83,23 @@ def _quote_runs(codes: Array, sep: str) -> tuple[Array, Array, Array, Array]:
     return first, last, starts, (flips - np.maximum.accumulate(flips * (odd & ~starts))) & 1 == 1
 
 
-def ends_in_quotes(chunk: bytes, sep: str) -> bool:
-    """Whether the last record goes on. What follows the last quote that can only close decides it."""
+def records_end(chunk: bytes, sep: str) -> int:
+    """Where the last whole record ends. Only what follows a quote that can only close need be looked at."""
     end, reach = chunk.rfind(b'"') + 1, 1 << 12
     while end:
         start = chunk.rfind(b"\n", 0, max(0, end - reach)) + 1
-        first, last, starts, is_open = _quote_runs(np.frombuffer(chunk[start:end] + b"\n", np.uint8), sep)
-        if not start or (((last - first) & 1 == 0) & ~starts).any():
-            return bool(is_open[-1])
+        first, last, starts, is_open = _quote_runs(
+            codes := np.frombuffer(chunk[start:end] + b"\n", np.uint8), sep
+        )
+        sure = last[((last - first) & 1 == 0) & ~starts].min(initial=len(codes)) if start else -1
+        if sure < len(codes) and not is_open[-1]:
+            break
+        ends = np.flatnonzero(codes == _LINE_FEED)
+        ends = ends[(ends > sure) & ~np.append(False, is_open)[np.searchsorted(last, ends)]]
+        if len(ends) or not start:
+            return start + int(ends.max(initial=-1)) + 1
         reach *= 16
-    return False
+    return len(chunk)
 
 
 def records(chunk: bytes, sep: str, first_line: int, source: str) -> Records:
