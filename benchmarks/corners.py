@@ -51,7 +51,11 @@ def many_factors():
 def aliased():
     X, y = correlated(20_000, 400)
     clean = {"fitline with none aliased": (lambda: slopes(X, y), 0.33)}
-    recipes = {"the sum of two": X[:, 0] + X[:, 1], "a mix of all": X[:, :-1] @ np.sin(np.arange(399))}
+    recipes = {
+        "the sum of two": X[:, 0] + X[:, 1],
+        "the mean of all": X[:, :-1].mean(axis=1),
+        "a mix of all, with parts from 0.00003 to 1": X[:, :-1] @ np.sin(np.arange(399)),
+    }
     for name, column in recipes.items():
         A = np.column_stack([X[:, :-1], column])
         yield Race(f"20,000 x 400, one {name}", lambda A=A: fitline.ols(A, y).coef, clean, agree=unchecked)

@@ -13,7 +13,7 @@ from fitline.data.table import Table
 from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.terms import Terms
-from fitline.moments.moments import FEW_ROWS, Moments, Origin
+from fitline.moments.moments import FEW_ROWS, MANY_SLOTS, Moments, Origin
 from fitline.moments.origins import best_origin, line_origin
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser, first_precision, quiet_blas
@@ -94,7 +94,14 @@ def _if_accurate(moments: Moments, solution: Solution, final: bool, allowed: flo
     if final or solution.error <= allowed:
         return solution
     # Where the response is the trouble, a better origin does most of what more slices would.
-    lacking = max(min(solution.error, _design_error(moments, solution)) / allowed, 2.0)
+    lacking = max(min(solution.error, of_design := _design_error(moments, solution)) / allowed, 2.0)
+    if (
+        moments.precision
+        and of_design < allowed
+        and moments.size <= MANY_SLOTS
+        and moments.origin.pilot.any()
+    ):
+        raise TooFewBits(HIGHEST_PRECISION)  # The pilot's own rounding is in the way, and that pass has none.
     raise TooFewBits(math.ceil(math.log2(lacking) / 20))
 
 
