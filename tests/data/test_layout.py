@@ -275,3 +275,11 @@ def test_cells_of_many_lines_in_every_row_are_read_a_chunk_at_a_time(save, small
     assert read(save(text)).rows() == rows
     with pytest.raises(FitlineError, match=f"Line {2 + 11 * len(rows)} "):
         read(save(text + "1,a,b,4\n2,a,b\n"))
+
+
+@pytest.mark.parametrize("stray", ["12abc", "high", "Total"])
+def test_a_stray_word_is_not_lost_among_repeated_headers(save, small_chunks, stray):
+    page = "x,y\n" + "".join(f"{i},{i % 7}.5\n" for i in range(50))
+    assert fitline.ols("y ~ x", save(page * 200)).n == 10_000
+    with pytest.raises(FitlineError, match=r"ine 5152\b"):
+        fitline.ols("y ~ x", save(page * 101 + f"{stray},3.5\n" + page * 99))

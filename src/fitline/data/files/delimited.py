@@ -163,7 +163,9 @@ class DelimitedTable(StreamedTable):
         )
         super().__init__(plan.names, plan.options, replace(plan.origin, first_row=plan.first_line))
         head.is_last = False
-        self._head = dict(zip(plan.names, head.columns(plan, sieve.skipped(head)), strict=True))
+        self._head = dict(zip(plan.names, head.columns(plan, skipped := sieve.skipped(head)), strict=True))
+        self._has_pages = bool(skipped)
+        """Whether words among the numbers are likely to be in rows that are skipped."""
         self._places = dict(zip(plan.names, plan.places, strict=True))
         self._reaches_foot = True
 
@@ -194,8 +196,11 @@ class DelimitedTable(StreamedTable):
         places = [self._places[name] for name in wanted]
         numbers = {name: self.converter(name).spelling for name in wanted if wanted[name] is Kind.NUMBER}
         marks = {self._places[name]: own.decimal for name, own in numbers.items() if own.are_bare_numbers}
-        run = self._splitter.split(self._plan, chunk, places, marks, self._sieve.totals is None)
-        lines = np.delete(run.lines, skipped := self._sieve.skipped(run))
-        size = run.end - chunk.first_line
-        offsets = None if len(lines) == size else lines - chunk.first_line
-        return Piece(run.without(skipped, places), size, offsets, share=share)
+        lenient = self._has_pages
+        run = self._splitter.split(self._plan, chunk, places, marks, self._sieve.totals is None, lenient)
+        frame = run.without(skipped := self._sieve.skipped(run), places)
+        if lenient and any(frame[str(place)].has_nulls() for place in marks):
+            self._has_pages = False  # A gap in a row that is kept may have been a word.
+            return self._load(wanted, chunk, share)
+        lines, size = np.delete(run.lines, skipped), run.end - chunk.first_line
+        return Piece(frame, size, None if len(lines) == size else lines - chunk.first_line, share=share)

@@ -28,8 +28,19 @@ class Splitter:
         self._gaps = gaps
         """By place, the one word that a column has for a missing number."""
 
-    def split(self, plan: Plan, chunk: Chunk, places: list[int], marks: Decimals, labels: bool) -> SplitChunk:
-        """With `labels`, also the cells that may label a total, which costs less than searching the text."""
+    def split(
+        self,
+        plan: Plan,
+        chunk: Chunk,
+        places: list[int],
+        marks: Decimals,
+        labels: bool,
+        lenient: bool = False,
+    ) -> SplitChunk:
+        """With `labels`, also the cells that may label a total, which costs less than searching the text.
+
+        If `lenient`, a word among numbers is left as a gap.
+        """
         import polars as pl
 
         if labels and np.frombuffer(chunk.records.text, np.uint8).max(initial=0) >= ord("A"):
@@ -39,7 +50,7 @@ class Splitter:
         places = list(dict.fromkeys(places))
         marks = {place: mark for place, mark in marks.items() if place not in self._untidy}
         try:
-            return SplitChunk(chunk, _scan(plan, chunk, places, marks, self._gaps), plan)
+            return SplitChunk(chunk, _scan(plan, chunk, places, marks, self._gaps, lenient), plan)
         except pl.exceptions.ComputeError:
             run = SplitChunk(chunk, _scan(plan, chunk, places, {}, {}), plan)
         for place, mark in () if chunk.is_last else marks.items():
@@ -59,7 +70,14 @@ class Splitter:
             self._untidy.add(place)
 
 
-def _scan(plan: Plan, chunk: Chunk, places: list[int], marks: Decimals, gaps: Mapping[int, str]) -> Any:
+def _scan(
+    plan: Plan,
+    chunk: Chunk,
+    places: list[int],
+    marks: Decimals,
+    gaps: Mapping[int, str],
+    lenient: bool = False,
+) -> Any:
     import polars as pl
 
     text, masks = chunk.records.text, chunk.records.masks
@@ -78,6 +96,7 @@ def _scan(plan: Plan, chunk: Chunk, places: list[int], marks: Decimals, gaps: Ma
         decimal_comma=comma,
         null_values={names[place]: word for place, word in gaps.items() if place in numbers} or None,
         truncate_ragged_lines=True,
+        ignore_errors=lenient,
     )
     columns = [
         names[p] if p in numbers or not masks else pl.col(names[p]).str.replace_many(masks) for p in places
