@@ -142,3 +142,17 @@ def test_a_plain_fit_imports_no_features():
     ).stdout
     features = "bases.splines timeline resampling.folds holdout covariance.meat document.model cleaning"
     assert [name for name in features.split() if name in loaded] == []
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_a_lasso_is_optimal_however_often_its_columns_come_and_go(form):
+    """More columns than rows, in very unequal units, so that most are hardly penalised."""
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(60, 300)) * (rng.random((60, 300)) < 0.1) * 10 ** rng.uniform(-8, 8, 300)
+        y = rng.normal(size=60)
+        alpha = np.abs(X.T @ y).max() / 60 * 10 ** rng.uniform(-12, -6)
+        coef = estimators.Lasso(alpha, fit_intercept=False).fit(form(X), y).coef_
+        gradient = X.T @ (y - X @ coef) / 60
+        excess = np.where(coef, np.abs(gradient - alpha * np.sign(coef)), np.abs(gradient) - alpha)
+        assert (excess <= 1e-10 * X.std(axis=0) * y.std()).all(), seed

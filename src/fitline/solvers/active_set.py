@@ -61,15 +61,21 @@ def solve_path(
                 else:
                     coef[j] = 0.0
             factored = not ridged
-        for j in range(width):
-            barred[j] = 0
-        limit = steps + 100 + 50 * width
+        limit, lowest = steps + 100 + 50 * width, np.inf
         while not solved:
             steps += 1
             if steps > limit:
                 return -1
             count = _settle(factor, active, count, xy, l1, alpha, positive, sign, coef, work)
-            slack = _gradient(gram, xy, coef, gradient)
+            slack, objective = _gradient(gram, xy, coef, gradient), 0.0
+            for i in range(count):
+                j = active[i]
+                objective += alpha * l1[j] * abs(coef[j])
+                objective += coef[j] * (alpha * l2[j] * coef[j] - xy[j] - gradient[j]) / 2
+            if objective < lowest:
+                lowest = objective
+                for j in range(width):
+                    barred[j] = 0
             for j in range(width):
                 correlation = gradient[j] if positive else abs(gradient[j])
                 excess[j] = correlation - alpha * l1[j] - slack if sign[j] == 0 and barred[j] < 8 else 0.0
@@ -86,7 +92,7 @@ def solve_path(
                 if _append(gram, factor, active, count, worst, alpha * l2[worst]):
                     sign[worst] = direction
                     count += 1
-                    # Only rounding can make one column the best candidate again and again.
+                    # Only rounding can make one column the best candidate again and again, with no gain.
                     barred[worst] += entered == 0
                     continue
                 if entered == 0:
