@@ -99,3 +99,22 @@ def test_after_the_parent_ran_polars_without_fitline(in_a_worker):
 def test_everything_runs_if_the_parent_never_started_the_threads(in_a_worker):
     outcomes = in_a_worker("import fitline; fitline.ols('y ~ x', frame)", MAY_NEED_THREADS[:-1])
     assert set(outcomes.values()) == {"finished"}
+
+
+MID_FIT = """
+import threading, fitline
+from fitline.solvers.solution import Solution
+inside, compute = threading.Event(), Solution._residual_weights.func
+def stall(solution):
+    Solution._residual_weights.func = compute
+    inside.set()
+    threading.Event().wait()
+Solution._residual_weights.func = stall
+threading.Thread(target=lambda: str(fitline.ols(X, y, se="hc3")), daemon=True).start()
+assert inside.wait(20)
+"""
+
+
+def test_while_another_thread_of_the_parent_is_fitting(in_a_worker):
+    outcomes = in_a_worker(MID_FIT, ["str(fitline.ols(X, y, se='hc3'))"])
+    assert list(outcomes.values()) == ["finished"]

@@ -3,7 +3,6 @@
 import re
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from fitline.data.threads import one_blas_thread
 from fitline.errors import FitlineError
 from fitline.estimation.observations import Rows
 from fitline.numerics.totals import Grouped, Totals, grouped
+from fitline.records import cached_property
 from fitline.resampling.scheme import FoldScheme
 
 

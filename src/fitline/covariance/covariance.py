@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from fitline.formula.block import Block
 from fitline.formula.learn import MAX_COLUMNS
 from fitline.numerics.distributions import f_p_value
 from fitline.numerics.wide import ROUNDING, power_of_two
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.solvers.solution import Solution
 
 if TYPE_CHECKING:

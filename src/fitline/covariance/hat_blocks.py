@@ -7,7 +7,6 @@ cross-products of all its own. No block is then larger than the columns that the
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from fitline.covariance.meat import MAX_JOINT
 from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.numerics.stacks import transposed
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.solvers.solution import FULL_LEVERAGE
 
 _TALL = 48

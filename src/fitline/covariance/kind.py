@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from fitline.data.batch import Array, Kind
 from fitline.errors import FitlineError
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.resampling.scheme import FoldScheme
 
 if TYPE_CHECKING:

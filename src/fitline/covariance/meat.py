@@ -5,7 +5,6 @@ each level, and a row touches only its own, so that part is held as codes and ne
 """
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from fitline.data.batch import Array
 from fitline.errors import FitlineError
 from fitline.formula.block import Block
 from fitline.numerics.totals import Grouped, group_sums, numbered
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.solvers.solution import Eliminated, Solution
 
 MAX_JOINT = 3000

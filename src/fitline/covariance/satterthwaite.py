@@ -7,7 +7,7 @@ related only through the coefficients, P(g, h) = -U(g)'U(h), so that sum needs n
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from fitline.data.batch import Array
 from fitline.data.threads import map_in_order
 from fitline.numerics.stacks import transposed
 from fitline.numerics.wide import power_of_two
+from fitline.records import cached_property
 from fitline.solvers.solution import Solution
 
 MAX_STORED = 36

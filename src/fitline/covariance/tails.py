@@ -5,7 +5,6 @@ under normal scores. Satterthwaite's rule turns that back into degrees of freedo
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from fitline.covariance.degrees import DegreesOfFreedom, MeatBound, MeatMoments, StoredDf
 from fitline.covariance.meat import Whitened
 from fitline.data.batch import Array
+from fitline.records import cached_property
 
 
 def wishart_covariance(mean: Array, df: float) -> Array:

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,6 +27,7 @@ from fitline.data.reading import NOTHING, ColumnReading, Readings, UnsettledErro
 from fitline.data.stored import Distinct, Stored
 from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError, RowError, listing
+from fitline.records import cached_property
 
 if TYPE_CHECKING:
     from fitline.data.cleaning.convert import Converter

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ from fitline.data.batch import Array, Batch, Coded, Column, joined_column
 from fitline.data.spool import Spool, packed
 from fitline.data.table import Table, Wanted
 from fitline.data.wrapped import WrappedTable
+from fitline.records import cached_property
 
 _BUCKET_CELLS = 1 << 22
 _GROUP, _POSITION = range(2)

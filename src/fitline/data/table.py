@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -15,6 +15,7 @@ from fitline.data.progress import on_terminal, progress
 from fitline.data.reading import ColumnReading, Readings, UnsettledError
 from fitline.data.threads import map_in_order
 from fitline.errors import FitlineError, RowError
+from fitline.records import cached_property
 
 if TYPE_CHECKING:
     from pathlib import Path

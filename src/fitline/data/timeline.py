@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from operator import iadd
 from typing import Any
 
@@ -13,6 +12,7 @@ from fitline.data.periods import Period, period_of
 from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError
 from fitline.numerics.stacks import stable_order
+from fitline.records import cached_property
 
 MAX_LAGS = 10_000
 _APART = MAX_LAGS + 1

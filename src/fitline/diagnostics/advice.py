@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from fitline.covariance.classical import CLASSICAL
 from fitline.covariance.kind import CovarianceType, covariance_type
@@ -17,6 +16,7 @@ from fitline.fitting.procedure import Procedure
 from fitline.formula.syntax import quote
 from fitline.formula.terms import Term, terms_for
 from fitline.methods.ols import LeastSquares
+from fitline.records import cached_property
 from fitline.search.changes import dropping
 from fitline.search.climb import LEAST_GAIN, SHORT, Search, Trial, starting_scorer
 from fitline.search.columns import Draft

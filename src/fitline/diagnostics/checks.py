@@ -5,7 +5,6 @@ docs/statistics.md gives the thresholds, and benchmarks/rates/checks.py measures
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from fitline.fitting.model import Model
 from fitline.formula.syntax import quote
 from fitline.methods.robust import named_rows
 from fitline.numerics.distributions import chi_squared_p_value
+from fitline.records import cached_property
 
 _ALPHA = 0.01
 _ENOUGH_DF = 30

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from fitline.errors import check_choice
 from fitline.estimation.observations import Rows
 from fitline.estimation.rows import FittedRows
 from fitline.numerics.distributions import t_critical, t_p_value
+from fitline.records import cached_property
 from fitline.solvers.solution import FULL_LEVERAGE
 
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from fitline.errors import FitlineError
 from fitline.estimation.observations import Rows
 from fitline.fitting.model import Model
 from fitline.numerics.distributions import t_critical
+from fitline.records import cached_property
 from fitline.solvers.m_estimation import Cases, inverse_root
 from fitline.solvers.robust import RobustLine, least_scale, mm_line
 from fitline.solvers.s_search import fewer, rough_s_estimate

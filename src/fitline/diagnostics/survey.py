@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from fitline.estimation.rows import FittedRows
 from fitline.fitting.model import Model
 from fitline.numerics.hashing import draws
 from fitline.numerics.lagged import Stretch
+from fitline.records import cached_property
 from fitline.search.rows import compacted
 
 MOST_NOTABLE = 100

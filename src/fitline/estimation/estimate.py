@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -18,6 +17,7 @@ from fitline.formula.selection import Selection
 from fitline.formula.variables import Factor
 from fitline.moments.moments import Moments, Tally
 from fitline.moments.summarise import Summariser
+from fitline.records import cached_property
 from fitline.schema import Record
 from fitline.solvers.exact import solve
 from fitline.solvers.solution import LinearPredictor, Solution

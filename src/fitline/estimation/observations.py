@@ -1,12 +1,12 @@
 """What an estimate makes of the rows in one batch."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from fitline.data.batch import Array, Batch
 from fitline.formula.block import Block
+from fitline.records import cached_property
 
 
 @dataclass(frozen=True, eq=False)

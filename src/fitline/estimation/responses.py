@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser, checked
 from fitline.numerics import wide
 from fitline.numerics.compiled import worth_compiling
+from fitline.records import cached_property
 from fitline.solvers.exact import solve
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Solution

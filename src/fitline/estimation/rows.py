@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -17,7 +16,7 @@ from fitline.formula.design import Design
 from fitline.formula.filled import Fills, filled
 from fitline.formula.selection import Selection
 from fitline.moments.moments import Moments
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.solvers.exact import storage_slack
 from fitline.solvers.solution import Solution
 

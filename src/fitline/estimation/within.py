@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import field, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -24,7 +23,7 @@ from fitline.moments.moments import Moments, Origin
 from fitline.moments.sample import Sample
 from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.wide import ROUNDING
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.solvers.effects import EffectEquations
 
 SINGLETON = "alone in an absorbed level"

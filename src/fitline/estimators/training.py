@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from fitline.formula.selection import GIVEN_WEIGHTS, Selection
 from fitline.formula.terms import additive_terms
 from fitline.moments.moments import Moments
 from fitline.moments.sample import Sample
+from fitline.records import cached_property
 from fitline.resampling.fold_moments import fold_moments
 from fitline.resampling.folds import MAX_FOLDS, Listed
 from fitline.solvers.from_moments import matrix_products

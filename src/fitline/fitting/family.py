@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from fitline.fitting.procedure import Procedure
 from fitline.formula.design import Design
 from fitline.moments.by_group import group_numbers
 from fitline.numerics.totals import numbered
-from fitline.records import record
+from fitline.records import cached_property, record
 
 COUNTS = ("n", "n_dropped", "df_residual")
 

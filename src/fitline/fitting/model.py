@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import field, fields, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -29,7 +28,7 @@ from fitline.formula.terms import Terms
 from fitline.formula.variables import CONDITIONS, BasisCall, Factor
 from fitline.moments.moments import Moments
 from fitline.numerics.distributions import t_critical, t_p_value
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.solvers.solution import LinearPredictor, Solution
 
 if TYPE_CHECKING:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ from fitline.moments.moments import Moments
 from fitline.moments.responses import ColumnResponses, MatrixResponses, Responses
 from fitline.moments.summarise import checked, first_precision
 from fitline.numerics.lazy import LazySequence
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import Solution
 

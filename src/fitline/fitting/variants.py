@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from fitline.fitting.frame import ModelFrame
 from fitline.fitting.model import Model, formula_notes
 from fitline.fitting.pipeline import fit_model, reading_notes
 from fitline.fitting.procedure import Procedure
-from fitline.records import record
+from fitline.records import cached_property, record
 
 
 @record

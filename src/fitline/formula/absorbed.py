@@ -1,14 +1,13 @@
 """The part of a formula after |: the factors to absorb, and how their levels are found in a batch."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import repeat
 
 import numpy as np
 
 from fitline.data.batch import Array, Coded, WholeLabels
 from fitline.formula.syntax import Formula, Node, fail
-from fitline.records import record
+from fitline.records import cached_property, record
 
 MAX_ABSORBED = 32
 _MOST_TABULATED = 1 << 22

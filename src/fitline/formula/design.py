@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field
-from functools import cached_property, partial, reduce, wraps
+from functools import partial, reduce, wraps
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -17,7 +17,7 @@ from fitline.formula.filled import FILLS, FilledBatch, Fills, filled, with_fill
 from fitline.formula.terms import Term, Terms
 from fitline.formula.variables import CONDITIONS, BasisCall, Factor, Numeric
 from fitline.numerics.wide import Pair
-from fitline.records import record
+from fitline.records import cached_property, record
 
 if TYPE_CHECKING:
     from fitline.formula.evaluate import Evaluator

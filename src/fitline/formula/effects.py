@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fitline.formula.absorbed import AbsorbedFactor
 from fitline.formula.design import UNSEEN_REMEDY, Design, as_coded
 from fitline.formula.evaluate import Evaluator
 from fitline.formula.filled import unfilled
-from fitline.records import record
+from fitline.records import cached_property, record
 
 
 @record

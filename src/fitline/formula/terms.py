@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 from fitline.data.batch import Kind
@@ -31,7 +31,7 @@ from fitline.formula.variables import (
     require_columns,
     walk,
 )
-from fitline.records import record
+from fitline.records import cached_property, record
 
 MAX_TERMS = 100_000
 _MAX_PRODUCTS = 2_000_000

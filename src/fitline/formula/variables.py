@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import MISSING, dataclass, field, fields, replace
-from functools import cached_property
 from types import NoneType, UnionType
 from typing import Any, NoReturn, get_args, get_type_hints
 
@@ -12,6 +11,7 @@ from fitline.errors import FitlineError, suggestion
 from fitline.formula.basis import Basis, bases
 from fitline.formula.operand import ELEMENTARY
 from fitline.formula.syntax import Node, fail, quote
+from fitline.records import cached_property
 
 _OTHER_SPELLINGS = {
     "as.factor": "factor",

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from fitline.formula.design import Design
 from fitline.inference.averaged import averaged_contrasts
 from fitline.inference.wald import effects, selecting
 from fitline.moments.moments import Moments
+from fitline.records import cached_property
 from fitline.solvers.exact import solve
 from fitline.solvers.solution import Solution
 

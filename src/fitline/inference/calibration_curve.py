@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from fitline.formula.block import Block
 from fitline.formula.row_expression import WorkedWeight
 from fitline.inference.combinations import heights_of
 from fitline.numerics.distributions import t_critical
+from fitline.records import cached_property
 
 FLAT_LINE = "The line is flat, so y says nothing about x. Calibrate over a range where y changes."
 _STEPS = 256

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from fitline.inference.grid import ReferenceGrid, any_row, companions
 from fitline.inference.multiplicity import ADJUSTMENTS, adjusted
 from fitline.inference.scales import ResponseScale
 from fitline.inference.settings import Settings
+from fitline.records import cached_property
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from fitline.formula.block import Block
 from fitline.methods.first_stage import InstrumentTest
 from fitline.methods.projection import Observer, Projection, spanning, with_columns
 from fitline.numerics.distributions import f_critical, f_p_value
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.solvers.solution import LinearPredictor, Solution
 
 # The instruments leave so small a share of a column only if they determine it.

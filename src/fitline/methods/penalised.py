@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -19,6 +18,7 @@ from fitline.methods.chosen import RULES, require_predictors
 from fitline.methods.method import FoldingMethod
 from fitline.methods.path import ON_PATH, CoefficientPath, PathEstimate, scales
 from fitline.moments.sample import Sample
+from fitline.records import cached_property
 from fitline.resampling.products import FoldedProducts, folded_products
 from fitline.resampling.validation import Validation
 from fitline.schema import REAL, TEXT, Nullable, Record

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,6 +22,7 @@ from fitline.methods.method import Method
 from fitline.methods.ols import LeastSquaresEstimate
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import quiet_blas
+from fitline.records import cached_property
 from fitline.schema import COUNT, REAL, TEXT, Record, Scalar
 from fitline.solvers.m_estimation import EFFICIENT, HUBER, SETTLED, Loss
 from fitline.solvers.passes import held

@@ -5,7 +5,6 @@ Each group's rows are laid in tiles of one height, so that one batched product s
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
@@ -22,6 +21,7 @@ from fitline.formula.evaluate import Evaluator
 from fitline.formula.selection import Selection
 from fitline.moments.summarise import Summariser
 from fitline.numerics.stacks import Stack, stacks
+from fitline.records import cached_property
 
 Result = TypeVar("Result")
 RowsWork = Callable[[Batch, Block, Array, Array], Result]

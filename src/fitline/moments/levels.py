@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from fitline.moments.dense import DenseSums
 from fitline.moments.moments import Origin
 from fitline.moments.sample import Sample
 from fitline.numerics.arrays import aligned_zeros, frozen
-from fitline.records import record
+from fitline.records import cached_property, record
 
 MAX_ABSORBED_LEVELS = 200_000_000
 _NO_ROWS, _NO_WEIGHTS = frozen(np.empty(0), np.intp), frozen(np.empty(0), np.float64)

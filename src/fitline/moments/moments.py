@@ -2,14 +2,13 @@
 
 from collections import Counter
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
-from fitline.records import record
+from fitline.records import cached_property, record
 
 FEW_ROWS = 100
 """A textbook-sized table. It is held to more digits, and no kernel changes its last bits."""

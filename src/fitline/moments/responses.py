@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from fitline.moments.summarise import Summariser
 from fitline.numerics import wide
 from fitline.numerics.hashing import scrambled
 from fitline.numerics.wide import Wide
+from fitline.records import cached_property
 
 _TILE_CELLS, _TALLEST_TILE = 1 << 16, 1024
 

@@ -4,11 +4,13 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from threading import RLock
 from typing import Any
 
 import numpy as np
+
+from fitline.records import cached_property
 
 _LAYOUT_FLAGS = 0x503  # C order, Fortran order, aligned and writeable: Numba compiles anew for each.
 _loading = RLock()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -16,6 +15,7 @@ from fitline.inference.calibration import calibration, reading_column, recovered
 from fitline.inference.calibration_curve import amount_column
 from fitline.moments.by_group import group_codes
 from fitline.output.predictions import Predictions
+from fitline.records import cached_property
 
 
 @dataclass

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
@@ -36,6 +35,7 @@ from fitline.fitting.variants import Variants
 from fitline.formula.lagged_table import LaggedTable
 from fitline.formula.operand import ELEMENTARY
 from fitline.formula.variables import learners, walk
+from fitline.records import cached_property
 from fitline.resampling.scoring import reasons as reasons_text
 
 _PARTS = ("predicted", "lower", "upper")

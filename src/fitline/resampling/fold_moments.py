@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import accumulate
 from operator import add
 
@@ -21,7 +21,7 @@ from fitline.moments.sample import Sample
 from fitline.moments.summarise import Summariser, checked
 from fitline.numerics.compiled import worth_compiling
 from fitline.numerics.totals import added
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.resampling.folds import NO_TRAINING_ROWS, Folds, InTimeOrder, Shuffled
 
 

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +19,7 @@ from fitline.moments.moments import Moments, Tally
 from fitline.moments.sample import Sample
 from fitline.moments.summarise import LARGEST, SMALLEST, Summariser
 from fitline.numerics.scatter import MeanAndSquares
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.resampling.fold_moments import FoldMoments, fold_moments, learned_without, unseen_level_notes
 from fitline.resampling.folds import NO_TRAINING_ROWS, Folds
 from fitline.resampling.validation import Validation

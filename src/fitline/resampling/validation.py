@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.document import numbers
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.schema import TEXT, ArrayOf, Record
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from copy import copy
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.data.threads import one_blas_thread
 from fitline.numerics.distributions import f_p_value
+from fitline.records import cached_property
 from fitline.search.columns import Columns, Draft, Product, Values
 
 _RIDGE = 1e-10

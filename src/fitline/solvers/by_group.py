@@ -5,7 +5,6 @@ comes near one is marked as doubtful, for the exact solver to settle.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from fitline.data.batch import Array
 from fitline.moments.by_group import GroupSums
 from fitline.moments.moments import relative_error
 from fitline.numerics import wide
+from fitline.records import cached_property
 
 # The exact solver starts to ask whether a column is aliased at 1.
 _NEAR_ALIASING = 0.05

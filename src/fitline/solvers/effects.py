@@ -5,7 +5,6 @@ otherwise by preconditioned conjugate gradients, four columns at a time.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.moments.pairs import NARROW
 from fitline.numerics.arrays import aligned_zeros
+from fitline.records import cached_property
 
 if TYPE_CHECKING:
     from fitline.solvers.level_graph import LevelGraph

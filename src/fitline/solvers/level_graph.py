@@ -1,6 +1,6 @@
 """One wide factor once the largest is eliminated: its block of the equations is a graph's Laplacian."""
 
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from fitline.data.batch import Array
 from fitline.data.threads import map_in_order
 from fitline.numerics.arrays import aligned_zeros
+from fitline.records import cached_property
 from fitline.solvers import laplacian
 
 Edges = tuple[Array, Array, Array]

@@ -6,11 +6,11 @@ soft threshold. That leaves a small, convex, piecewise quadratic problem, which 
 
 from bisect import bisect
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fitline.data.batch import Array
+from fitline.records import cached_property
 from fitline.solvers.active_set import SLACK, Solver
 from fitline.solvers.products import Columns, Products
 

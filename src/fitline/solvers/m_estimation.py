@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from fitline.errors import FitlineError
 from fitline.moments import narrow
 from fitline.numerics.arrays import Array
 from fitline.numerics.totals import added
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.solvers import thin
 from fitline.solvers.passes import Passes, draw
 

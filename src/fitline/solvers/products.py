@@ -6,13 +6,13 @@ They are held as a matrix where that is small, and as the rows themselves where 
 from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from fitline.data.batch import Array
 from fitline.numerics.compiled import worth_compiling
+from fitline.records import cached_property
 from fitline.solvers.compressed import gram
 
 EPSILON = float(np.finfo(np.float64).eps)

@@ -8,14 +8,13 @@ multiple of its `jitter`, which decides the side of a row that lies on the plane
 """
 
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.numerics.arrays import Array
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.solvers import thin
 
 INFINITESIMAL = 1e-200

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from fitline.data.batch import Array
 from fitline.formula.block import Block
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
-from fitline.records import record
+from fitline.records import cached_property, record
 
 # A plain sum whose terms are this many times its result still has 12 digits.
 _TOLERABLE_CANCELLATION = 4096.0

@@ -6,7 +6,6 @@ one of the instruments, and e the least squares residual. Then Q'U and Q'e are a
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from fitline.data.batch import Array
 from fitline.moments.moments import Moments, Origin
 from fitline.numerics import wide
 from fitline.numerics.wide import Wide
-from fitline.records import record
+from fitline.records import cached_property, record
 from fitline.solvers.exact import solve
 from fitline.solvers.orthonormal import TooFewBits
 from fitline.solvers.solution import SlotCombinations, Solution

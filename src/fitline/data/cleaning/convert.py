@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from fitline.data.options import ReadOptions
 from fitline.data.reading import ColumnReading, UnsettledError
 from fitline.data.stored import BULK_CELLS, Distinct, NumpyColumn, PolarsColumn, Stored
 from fitline.errors import RowError
-from fitline.records import record
+from fitline.records import cached_property, record
 
 _OR_MISSING = "Correct it, or declare it missing with --missing (missing= in Python)"
 _MIXED_PERCENT = (

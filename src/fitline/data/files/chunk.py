@@ -14,6 +14,7 @@ from fitline.data.files.header import Plan
 from fitline.data.files.layout import NUMERAL, has_numeral
 from fitline.data.files.totals import ENDINGS, LONGEST_LABEL, WORDS
 from fitline.data.stored import Distinct, PolarsColumn
+from fitline.records import cached_property
 
 _ENDINGS = "|".join([ENDINGS, *(f"{w.title()}|{w.upper()}" for w in ENDINGS.split("|") if not w.isascii())])
 _WORDS = rf"(?:{_ENDINGS})(?-u:\b{{end-half}})|(?-u:\b)(?:{WORDS})(?-u:\b)"
@@ -41,23 +42,17 @@ class Chunk:
     source: str
     is_last: bool = True
     before: "Chunk | None" = None
-    # cached_property would hold one lock for all chunks.
-    _records: Records | None = None
-    _bounds: Array | None = None
 
-    @property
+    @cached_property
     def records(self) -> Records:
-        self._records = self._records or records(self.text, self.sep, self.first_line, self.source)
-        return self._records
+        return records(self.text, self.sep, self.first_line, self.source)
 
-    @property
+    @cached_property
     def bounds(self) -> Array:
         """Where each record starts, and where another would."""
-        if self._bounds is None:
-            text = self.records.text
-            starts = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
-            self._bounds = np.concatenate([[0], starts, [len(text) + 1][text.endswith(b"\n") :]]).astype(int)
-        return self._bounds
+        text = self.records.text
+        starts = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
+        return np.concatenate([[0], starts, [len(text) + 1][text.endswith(b"\n") :]]).astype(int)
 
     def numbered(self, indexes: Array) -> Array:
         """The lines on which these records start."""

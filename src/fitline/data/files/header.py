@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import accumulate, chain, islice
 
 from fitline.data.batch import Kind
@@ -28,7 +27,7 @@ from fitline.data.options import ReadOptions
 from fitline.data.origin import Provenance
 from fitline.data.ruled import ROW_NAMES
 from fitline.errors import FitlineError, listing
-from fitline.records import record
+from fitline.records import cached_property, record
 
 LINES_SHOWN = 5
 _MOST_SUMMED = 64

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from fitline.data.ruled import SAMPLE_CELLS, RuledTable
 from fitline.data.stored import Stored
 from fitline.data.table import Table, Wanted
 from fitline.errors import FitlineError, RowError
+from fitline.records import cached_property
 
 _MOST_NOTES = 12
 

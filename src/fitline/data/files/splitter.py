@@ -1,7 +1,6 @@
 """Having polars split a file's chunks into columns: as numbers where it can, and otherwise as text."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ from fitline.data.files.grid import CellGrid
 from fitline.data.files.header import Plan
 from fitline.data.stored import Distinct, PolarsColumn, Stored
 from fitline.forks import check_polars
+from fitline.records import cached_property
 
 Decimals: TypeAlias = Mapping[int, str | None]
 """The columns to parse as numbers, by place, each with its decimal mark if that is known."""

@@ -1,7 +1,6 @@
 """What a fit predicts as one predictor varies and the others stay typical, in the data's own units."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from fitline.formula.inverse import LOGARITHMS
 from fitline.inference.grid import ReferenceGrid, Value, levels_of
 from fitline.inference.scales import is_logged, response_rate
 from fitline.output.description import date_text
+from fitline.records import cached_property
 
 MOST_LEVELS = 24
 _MOST_LINES, _STEPS, _MOST_IN_RUG = 6, 80, 300
